@@ -1,0 +1,152 @@
+# The first automatic preset whose `envs` (id patterns or families) and `up_to` fit is used.
+# With `whole_tasks`, a rollout is one task and gamma is 1 - 1 / its steps.
+
+- name: cartpole
+  envs: [CartPole-v*]
+  settings: {max_timesteps: 500_000}
+- name: acrobot
+  envs: [Acrobot-v*]
+  settings: {max_timesteps: 1e6}
+- name: mountaincar
+  envs: [MountainCar-v*]
+  settings: {max_timesteps: 3e6}
+- name: pendulum
+  envs: [Pendulum-v*]
+  settings: {max_timesteps: 2e6, gamma: 0.95, gae_lambda: 0.9, entropy_coef: 0}
+
+- name: informative
+  envs: [InformativeBandit-v0]
+  whole_tasks: true
+  settings:
+    max_timesteps: 3e6
+    num_processes: 128
+    hidden_sizes: [32]
+    activation: relu
+    shared_network: true
+    memory: lstm
+    memory_size: 48
+    meta: true
+    logit_scale: 3
+    gamma: 1
+    gae_lambda: 0.8
+    optimizer: adam
+    learning_rate: 0.01
+    critic_learning_rate: null
+    entropy_coef: 0.3
+    entropy_schedule: linear
+    normalize_advantages: true
+    eval_episodes: 500
+- name: bandit
+  envs: [bandit]
+  up_to: {steps: 30}
+  whole_tasks: true
+  settings: &bandit
+    max_timesteps: 2e6
+    num_processes: 64
+    network: armwise
+    hidden_sizes: [16]
+    memory: lstm
+    memory_size: 8
+    meta: true
+    logit_scale: 10
+    learning_signal: regret
+    gae_lambda: 1
+    optimizer: adam
+    learning_rate: 0.03
+    critic_learning_rate: null
+    entropy_coef: 0.01
+    entropy_schedule: linear
+    normalize_advantages: true
+    eval_episodes: 500
+- name: bandit
+  envs: [bandit]
+  up_to: {steps: 200, arms: 20}
+  whole_tasks: true
+  base: *bandit
+  settings: {max_timesteps: 1e7}
+- name: bandit
+  envs: [bandit]
+  up_to: {steps: 200}
+  whole_tasks: true
+  base: *bandit
+  settings: {max_timesteps: 4e6, num_processes: 32, entropy_coef: 0.003, eval_episodes: 200}
+- name: bandit
+  envs: [bandit]
+  up_to: {arms: 20}
+  whole_tasks: true
+  base: *bandit
+  settings:
+    {max_timesteps: 2.4e7, num_processes: 32, learning_rate: 0.02, entropy_coef: 0.015, eval_episodes: 200}
+- name: bandit
+  envs: [bandit]
+  whole_tasks: true
+  base: *bandit
+  settings: {max_timesteps: 4e6, num_processes: 16, entropy_coef: 0.003, eval_episodes: 100}
+- name: twostep
+  envs: [TwoStep-v0]
+  whole_tasks: true
+  base: *bandit
+  settings:
+    {max_timesteps: 2e6, network: plain, hidden_sizes: [], shared_network: true, memory_size: 48,
+     logit_scale: 3, gamma: 0.9, learning_rate: 0.01, entropy_coef: 0.05}
+- name: mdp
+  envs: [RandomMDP-v0]
+  whole_tasks: true
+  base: *bandit
+  settings:
+    {max_timesteps: 1.6e6, num_processes: 32, gae_lambda: 0.5, learning_rate: 0.02, eval_episodes: 100}
+- name: paper  # Wang et al. 2016: 20,000 tasks of 100 pulls, one task an update
+  envs: [bandit, meta_mdp]
+  automatic: false
+  whole_tasks: true
+  settings:
+    max_timesteps: 2e6
+    num_processes: 1
+    hidden_sizes: []
+    shared_network: true
+    memory: lstm
+    memory_size: 48
+    meta: true
+    gamma: 0.8
+    gae_lambda: 1
+    learning_rate: 1e-3
+    critic_learning_rate: null
+    learning_rate_schedule: constant
+    max_grad_norm: 50
+    value_loss_coef: 0.05
+    entropy_coef: 0.05
+    entropy_schedule: linear
+    normalize_rewards: false
+    eval_episodes: 300
+
+- name: atari
+  envs: [atari]
+  settings: &atari
+    max_timesteps: 2e6
+    num_processes: 32
+    num_steps: 5
+    screen_size: 64
+    encoder: small
+    hidden_sizes: []
+    optimizer: adam
+    learning_rate: 1e-3
+    critic_learning_rate: null
+    value_loss_coef: 0.25
+    normalize_rewards: false
+    clip_rewards: true
+    end_on_life_loss: true
+    eval_episodes: 4
+- name: paper  # the Nature network, with the RL Baselines3 Zoo's settings
+  envs: [atari]
+  automatic: false
+  base: *atari
+  settings:
+    {max_timesteps: 1e7, num_processes: 16, screen_size: 84, encoder: nature, gae_lambda: 1,
+     normalize_observations: false, optimizer: rmsprop, learning_rate: 7e-4,
+     learning_rate_schedule: constant}
+- name: images
+  envs: [images]
+  settings: {hidden_sizes: [128], activation: relu, learning_rate: 7e-4, critic_learning_rate: null}
+- name: continuous
+  envs: [continuous]
+  settings: {entropy_coef: 0.001}

@@ -1,0 +1,150 @@
+# The first automatic preset whose `envs` (id patterns or families) and `up_to` fit is used.
+# With `whole_tasks`, a rollout is one task and gamma is 1 - 1 / its steps.
+
+- name: cartpole
+  envs: [CartPole-v*]
+  settings: &control {max_timesteps: 300_000, num_processes: 32, num_steps: 64, num_minibatches: 8}
+- name: acrobot
+  envs: [Acrobot-v*]
+  base: *control
+  settings: {max_timesteps: 500_000}
+- name: mountaincar
+  envs: [MountainCar-v*]
+  base: *control
+  settings: {max_timesteps: 1e6}
+- name: mountaincar_continuous
+  envs: [MountainCarContinuous-v*]
+  base: *control
+  settings: {max_timesteps: 500_000, initial_log_std: 0.5}
+- name: pendulum
+  envs: [Pendulum-v*]
+  base: *control
+  settings: {max_timesteps: 1e6, gamma: 0.95}
+- name: cartpole_memory
+  envs: [CartPoleNoVelocity-v*]
+  settings:
+    {max_timesteps: 600_000, num_processes: 64, num_steps: 32, memory: lstm, memory_size: 32,
+     hidden_sizes: [32], learning_rate: 3e-3}
+- name: lunarlander
+  envs: [LunarLander-v*]
+  settings:
+    {max_timesteps: 1e6, num_processes: 16, num_steps: 256, num_epochs: 8, num_minibatches: 16,
+     gamma: 0.999, gae_lambda: 0.98}
+
+- name: informative
+  envs: [InformativeBandit-v0]
+  whole_tasks: true
+  settings:
+    max_timesteps: 2e6
+    num_processes: 256
+    num_epochs: 2
+    num_minibatches: 2
+    hidden_sizes: [32]
+    activation: relu
+    shared_network: true
+    memory: lstm
+    memory_size: 48
+    meta: true
+    logit_scale: 3
+    gamma: 1
+    gae_lambda: 0.8
+    learning_rate: 0.01
+    critic_learning_rate: null
+    entropy_coef: 0.3
+    entropy_schedule: linear
+    eval_episodes: 500
+- name: bandit
+  envs: [bandit]
+  up_to: {steps: 30}
+  whole_tasks: true
+  settings: &bandit
+    max_timesteps: 2e6
+    num_processes: 128
+    num_epochs: 2
+    num_minibatches: 2
+    network: armwise
+    hidden_sizes: [16]
+    memory: lstm
+    memory_size: 8
+    meta: true
+    logit_scale: 10
+    learning_signal: regret
+    gae_lambda: 1
+    learning_rate: 0.02
+    critic_learning_rate: null
+    entropy_coef: 0.005
+    entropy_schedule: linear
+    eval_episodes: 500
+- name: bandit
+  envs: [bandit]
+  up_to: {steps: 200, arms: 20}
+  whole_tasks: true
+  base: *bandit
+  settings: {max_timesteps: 1.2e7}
+- name: bandit
+  envs: [bandit]
+  up_to: {steps: 200}
+  whole_tasks: true
+  base: *bandit
+  settings: {max_timesteps: 3e6, num_processes: 64, entropy_coef: 0.003, eval_episodes: 200}
+- name: bandit
+  envs: [bandit]
+  up_to: {arms: 20}
+  whole_tasks: true
+  base: *bandit
+  settings: {max_timesteps: 1.6e7, num_processes: 64, entropy_coef: 0.015, eval_episodes: 200}
+- name: bandit
+  envs: [bandit]
+  whole_tasks: true
+  base: *bandit
+  settings: {max_timesteps: 4e6, num_processes: 32, entropy_coef: 0.003, eval_episodes: 100}
+- name: twostep
+  envs: [TwoStep-v0]
+  whole_tasks: true
+  base: *bandit
+  settings:
+    {network: plain, hidden_sizes: [], shared_network: true, memory_size: 48, logit_scale: 3,
+     gamma: 0.9, learning_rate: 0.01, entropy_coef: 0.05}
+- name: mdp
+  envs: [RandomMDP-v0]
+  whole_tasks: true
+  base: *bandit
+  settings: {max_timesteps: 1.2e6, num_processes: 64, gae_lambda: 0.5, eval_episodes: 100}
+
+- name: atari
+  envs: [atari]
+  settings: &atari
+    max_timesteps: 600_000
+    num_processes: 32
+    num_steps: 64
+    num_epochs: 3
+    num_minibatches: 8
+    screen_size: 64
+    encoder: small
+    hidden_sizes: []
+    critic_learning_rate: null
+    normalize_rewards: false
+    clip_rewards: true
+    end_on_life_loss: true
+    eval_episodes: 4
+- name: paper  # the Nature network, with the RL Baselines3 Zoo's settings
+  envs: [atari]
+  automatic: false
+  base: *atari
+  settings:
+    {max_timesteps: 1e7, num_processes: 8, num_steps: 128, num_epochs: 4, num_minibatches: 4,
+     screen_size: 84, encoder: nature, normalize_observations: false, learning_rate: 2.5e-4,
+     clip_range: 0.1, clip_schedule: linear}
+- name: minigrid
+  envs: [minigrid]
+  settings:
+    {max_timesteps: 150_000, num_processes: 16, hidden_sizes: [64], critic_learning_rate: null,
+     num_minibatches: 8, normalize_rewards: false}
+- name: images
+  envs: [images]
+  settings: {hidden_sizes: [128], activation: relu, learning_rate: 5e-4, critic_learning_rate: null}
+- name: continuous
+  envs: [continuous]
+  settings:
+    {num_steps: 256, num_epochs: 10, num_minibatches: 16, learning_rate: 5e-4,
+     critic_learning_rate: 1e-3, entropy_coef: 0, initial_log_std: -0.5}

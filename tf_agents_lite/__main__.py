@@ -1,0 +1,3 @@
+from tf_agents_lite.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Scores, classical bandit rules and plots."""

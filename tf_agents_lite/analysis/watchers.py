@@ -1,0 +1,121 @@
+"""What an evaluation can note beside the scores. Each watcher sees every chunk of steps."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tf_agents_lite import runtime
+from tf_agents_lite.errors import InputError
+from tf_agents_lite.networks.actor import Actor, Decision
+from tf_agents_lite.rollout import Percept, Steps, Tensors
+from tf_agents_lite.runs.archive import replacing
+from tf_agents_lite.spaces import Arrays
+from tf_agents_lite.training.collector import Position
+
+RANKS = 5
+
+
+def choices(actor: Actor, percept: Percept, decision: Decision) -> Tensors:
+    return {**percept.observation, **decision.action}
+
+
+def everything(actor: Actor, percept: Percept, decision: Decision) -> Tensors:
+    probabilities = actor.network.heads.probabilities(decision.parameters)
+    notes = choices(actor, percept, decision)
+    notes |= {f"{name}_probabilities": part for name, part in probabilities.items()}
+    notes |= {f"memory_{name}": part for name, part in actor.carry(decision.state).items()}
+    return notes | ({"value": decision.value * actor.value_scale} if actor.has_critic else {})
+
+
+class BanditCurves:
+    """Means over tasks at each pull. Each chunk must be one whole task of every environment."""
+
+    def __init__(self) -> None:
+        self._sums: dict[str, Any] = {}
+        self._tasks = 0
+        self.best_totals: list[np.ndarray] = []
+
+    def __call__(self, position: Position, steps: Steps, counts: np.ndarray) -> None:
+        used = counts[0]
+        self._tasks += int(used.sum())
+        self.best_totals.append(steps.info["best_mean"][:, used].sum(0, dtype=float))
+        found = {"regret": steps.info["regret"][:, used].sum(1, dtype=float)}
+        if "means" in steps.info:
+            means = steps.info["means"][:, used]
+            chosen = np.take_along_axis(means, steps.notes["action"][:, used, None], 2)
+            rank = np.minimum((means > chosen).sum(2), RANKS - 1)
+            found["ranks"] = (rank[..., None] == np.arange(min(RANKS, means.shape[2]))).sum(1)
+        self._sums = {name: self._sums.get(name, 0) + value for name, value in found.items()}
+
+    def curves(self) -> Arrays:
+        return {name: total / self._tasks for name, total in self._sums.items()}
+
+
+class StayCounts:
+    """On TwoStep: how often a trial's first action is repeated, by what followed it."""
+
+    def __init__(self) -> None:
+        self._counts = np.zeros((2, 2, 2))  # unrewarded or not, rare or not, stayed or not
+
+    def __call__(self, position: Position, steps: Steps, counts: np.ndarray) -> None:
+        used = counts[0]
+        first = steps.notes["action"][::2, used]
+        is_rare = steps.notes["observation"][1::2, used] != first + 1
+        kinds = (steps.reward[1::2, used][:-1] == 0, is_rare[:-1], first[1:] == first[:-1])
+        np.add.at(self._counts, tuple(kind.astype(int) for kind in kinds), 1)
+
+    def probabilities(self) -> dict[str, float | None]:
+        return {
+            f"{outcome}_{transition}": float(row[1] / row.sum()) if row.sum() else None
+            for outcome, rows in zip(("rewarded", "unrewarded"), self._counts, strict=True)
+            for transition, row in zip(("common", "rare"), rows, strict=True)
+        }
+
+
+class Trace:
+    """Every step as `[episode, step, ...]`, padded with zeros past each episode's `length`."""
+
+    def __init__(self, is_meta_task: bool) -> None:
+        self._is_meta_task = is_meta_task
+        self._episodes: list[Arrays] = []
+        self._open: dict[int, list[Arrays]] = {}
+        self._bytes = 0
+
+    def __call__(self, position: Position, steps: Steps, counts: np.ndarray) -> None:
+        columns = {**steps.notes, **steps.info, "reward": steps.reward}
+        columns.pop("fault", None)
+        self._bytes += sum(column[counts].nbytes for column in columns.values())
+        if self._bytes > runtime.usable_memory() / 4:
+            raise InputError("The trace would fill a quarter of the memory. Lower --num_episodes.")
+        task = position.env["task"] if self._is_meta_task else {}
+        truth = {f"task_{k}": v.numpy() for k, v in task.items() if k not in ("time", "place")}
+        start = np.zeros(counts.shape[1], int)
+        for t, row in np.argwhere(steps.episode_done & counts):
+            self._extend(row, columns, slice(start[row], t + 1))
+            self._close(row, {name: value[row] for name, value in truth.items()})
+            start[row] = t + 1
+        for row in np.flatnonzero(counts.sum(0) > start).tolist():
+            self._extend(row, columns, slice(start[row], counts[:, row].sum()))
+
+    def save(self, path: Path) -> None:
+        for row in list(self._open):  # stopped at the cap
+            self._close(row, {})
+        arrays: dict[str, Any] = {}
+        for name, first in self._episodes[0].items():
+            parts = [episode[name] for episode in self._episodes]
+            shape = np.max([part.shape for part in parts], 0).astype(int)
+            arrays[name] = np.zeros((len(parts), *shape), first.dtype)
+            for index, part in enumerate(parts):
+                arrays[name][(index, *map(slice, part.shape))] = part
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as file:
+            np.savez(file, **arrays)
+
+    def _extend(self, row: int, columns: Arrays, span: slice) -> None:
+        self._open.setdefault(row, []).append({k: v[span, row].copy() for k, v in columns.items()})
+
+    def _close(self, row: int, truth: Arrays) -> None:
+        parts = self._open.pop(row)
+        episode = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        self._episodes.append({**episode, **truth, "length": np.array(len(episode["reward"]))})

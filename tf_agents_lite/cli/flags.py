@@ -1,0 +1,82 @@
+"""absl flags, made from the declarations of the settings."""
+
+import dataclasses
+import inspect
+import shutil
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from absl import flags
+
+from tf_agents_lite.config.fields import Field, fields_of
+from tf_agents_lite.errors import InputError, suggest
+
+# Given bare, these write to a default place in the run's folder.
+_OPTIONAL_VALUE = ("--record", "--record_observations", "--trace")
+
+
+def parse(
+    arguments: Sequence[str], fields: Mapping[str, Field], known_only: bool = False
+) -> tuple[dict[str, Any], list[str]]:
+    """Return the flags that are present, still untyped, and the other arguments."""
+    values = flags.FlagValues()
+    for name, field in fields.items():
+        if field.kind is bool:
+            parser: Any = flags.ArgumentParser()  # lets --xla=auto through, for the field to judge
+            values[name] = flags.Flag(parser, None, name, None, field.rules.help, boolean=True)
+        else:
+            flags.DEFINE_string(name, None, field.rules.help, flag_values=values)
+    try:
+        rest = values(["main", *_with_default_values(arguments)], known_only)[1:]
+    except flags.UnrecognizedFlagError as error:
+        hint = suggest(f"--{error.flagname.replace('-', '_')}", [f"--{name}" for name in fields])
+        raise InputError(f"Unknown flag --{error.flagname}.{hint or ' See --help.'}") from None
+    except flags.Error as error:
+        raise InputError(f"{str(error).rstrip('.')}.") from None
+    return {name: values[name].value for name in fields if values[name].present}, rest
+
+
+def groups(classes: Iterable[type]) -> dict[str, list[Field]]:
+    """The fields of settings classes, under the title of the class that declares each."""
+    found: dict[str, list[Field]] = {}
+    for kind in classes:
+        for owner in filter(dataclasses.is_dataclass, reversed(kind.__mro__)):
+            if names := inspect.get_annotations(owner):
+                found[str(owner.__doc__)] = [fields_of(kind)[name] for name in names]
+    return found
+
+
+def explain(field: Field) -> str:
+    choices = f" One of: {', '.join(field.rules.choices)}." if field.rules.choices else ""
+    return field.rules.help + choices
+
+
+def shown_default(field: Field) -> str:
+    if isinstance(field.default, tuple):
+        return ",".join(map(str, field.default))
+    if isinstance(field.default, bool):
+        return str(field.default).lower()
+    return "" if field.default in (None, {}) else str(field.default)
+
+
+def help_text(titled: Mapping[str, Sequence[Field]]) -> str:
+    width, lines = min(shutil.get_terminal_size().columns, 110), []
+    for title, fields in titled.items():
+        lines += ["", f"{title}:"]
+        for field in fields:
+            default = f" [{shown_default(field)}]" if shown_default(field) else ""
+            flag = f"  --{'[no]' * (field.kind is bool)}{field.name}".ljust(30)
+            wrap = {"initial_indent": f"{flag} ", "subsequent_indent": " " * 31}
+            lines += textwrap.wrap(explain(field) + default, max(width, 60), **wrap)  # type: ignore[arg-type]
+    return "\n".join(lines)
+
+
+def _with_default_values(arguments: Sequence[str]) -> list[str]:
+    def is_bare(argument: str, following: str) -> bool:
+        return argument in _OPTIONAL_VALUE and not following.lower().endswith(
+            (".mp4", ".gif", ".npz")
+        )
+
+    pairs = zip(arguments, [*arguments[1:], ""], strict=False)
+    return [f"{first}=true" if is_bare(first, second) else first for first, second in pairs]

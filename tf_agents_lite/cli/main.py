@@ -1,0 +1,136 @@
+"""Chooses the command, and turns its outcome into output and an exit status."""
+
+import contextlib
+import json
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from tf_agents_lite import __version__, planning, runtime
+from tf_agents_lite.cli import flags, reports
+from tf_agents_lite.config.commands import EvalSettings, ExportSettings
+from tf_agents_lite.config.fields import Field, Rules, fields_of
+from tf_agents_lite.config.settings import ALGORITHMS
+from tf_agents_lite.errors import InputError, RunError, say, suggest
+from tf_agents_lite.evaluate_run import evaluate
+from tf_agents_lite.export_run import export
+from tf_agents_lite.train_run import train
+from tf_agents_lite.training.signals import Signals
+
+COMMANDS = {
+    "train": "train a policy, or continue a run with --resume (the default command)",
+    "eval": "play the policy of the run in the folder RUN",
+    "export": "write the policy of RUN as SavedModel or LiteRT",
+    "list": "show algorithms, presets and built-in environments",
+}
+CONFIG = Field("config", str, True, None, Rules("A YAML file with the same keys as these flags."))
+JSON = Field("json", bool, False, False, Rules("Print the result as one JSON object."))
+
+
+def main() -> NoReturn:
+    status = run(sys.argv[1:])
+    if status == 0:
+        sys.exit(0)
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError):
+            stream.flush()
+    os._exit(status)  # all is saved and closed; do not wait for a compiled call that was abandoned
+
+
+def run(arguments: Sequence[str]) -> int:
+    try:
+        # Only results go to stdout, whatever an environment prints.
+        with Signals() as signals, signals.allowed(), runtime.redirected(1, 2):
+            output = _dispatch(list(arguments))
+        with contextlib.suppress(BrokenPipeError):
+            print(output, flush=True)
+    except KeyboardInterrupt as interrupt:
+        _explain("Interrupted.", interrupt)
+        return getattr(interrupt, "exit_status", 128 + signal.SIGINT)
+    except InputError as error:
+        say(f"Error: {error}")
+        return 2
+    except (RunError, OSError) as error:
+        _explain(f"Error: {error}", error)
+        return 1
+    except Exception:
+        traceback.print_exc()
+        return 1
+    return 0
+
+
+def _dispatch(arguments: list[str]) -> str:
+    if "--version" in arguments:
+        return f"tf_agents_lite {__version__}"
+    is_help = bool({"-h", "--help", "--helpfull", "--helpshort"} & set(arguments))
+    arguments = [argument for argument in arguments if argument not in ("-h", "--help")]
+    command = "train"
+    if arguments and not arguments[0].startswith("-"):
+        command = arguments.pop(0)
+    elif named := [
+        word for word in flags.parse(arguments, _all_fields(), True)[1] if word in COMMANDS
+    ]:
+        command = named[0]
+        arguments.remove(command)
+    if command not in COMMANDS:
+        hint = suggest(command, COMMANDS) or f" The commands are {', '.join(COMMANDS)}."
+        raise InputError(f"Unknown command {command!r}.{hint}")
+    titled = _flag_groups(command, arguments)
+    if is_help:
+        return _usage(command) + flags.help_text(titled)
+    fields = {field.name: field for group in titled.values() for field in group}
+    values, rest = flags.parse(arguments, fields)
+    takes_run = command in ("eval", "export")
+    if takes_run and not rest:
+        raise InputError(f"{command} needs a run's folder: {reports.program()} {command} RUN")
+    if len(rest) > takes_run:
+        raise InputError(f"Unexpected argument {rest[takes_run]!r}. Flags look like --name=value.")
+    if command == "list":
+        return reports.catalogue()
+    if command == "train":
+        return reports.training_report(train(**values))
+    as_json = JSON.parse(planning.Given(values.pop("json", False)))
+    action, report = {
+        "eval": (evaluate, reports.evaluation_report),
+        "export": (export, reports.export_report),
+    }[command]
+    result = action(rest[0], **values)
+    return json.dumps(result, default=str) if as_json else report(result)
+
+
+def _all_fields() -> dict[str, Field]:
+    classes: list[Any] = [EvalSettings, ExportSettings, *ALGORITHMS.values()]
+    fields = {name: field for kind in classes for name, field in fields_of(kind).items()}
+    return fields | {"config": CONFIG, "json": JSON}
+
+
+def _flag_groups(command: str, arguments: Sequence[str]) -> dict[str, list[Field]]:
+    if command == "list":
+        return {}
+    if command != "train":
+        return flags.groups([EvalSettings if command == "eval" else ExportSettings]) | {
+            "Output": [JSON]
+        }
+    # The user's own agent may bring flags of its own.
+    early, _ = flags.parse(arguments, _all_fields(), known_only=True)
+    algo = planning.peek(planning.gather(early), "algo")
+    classes = [*ALGORITHMS.values(), planning.settings_class_of(algo)]
+    return {"Files": [CONFIG]} | flags.groups(classes)
+
+
+def _usage(command: str) -> str:
+    name = reports.program()
+    lines = [f"Usage: {name} [COMMAND] [RUN] --flag=value ...", ""]
+    lines += [f"  {word:<8}{job}" for word, job in COMMANDS.items()]
+    lines += ["", f"Example: {name} --algo=a2c --env_name=CartPole-v1"]
+    if command == "train":
+        lines += ["Defaults [in brackets] give way to the algorithm's, a preset's, then --config."]
+    return "\n".join(lines) + "\n"
+
+
+def _explain(message: str, error: BaseException) -> None:
+    with contextlib.suppress(OSError):
+        say("\n".join([message, *getattr(error, "__notes__", ())]))

@@ -1,0 +1,116 @@
+"""What the commands print."""
+
+import shlex
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tf_agents_lite import planning, resuming
+from tf_agents_lite.config import presets
+from tf_agents_lite.config.settings import ALGORITHMS
+from tf_agents_lite.envs import registry
+from tf_agents_lite.runs.folder import RunFolder
+from tf_agents_lite.train_run import Run
+
+_COLUMNS = {
+    "return": "reward",
+    "share_of_best": "share of best",
+    "regret": "expected regret",
+    "suboptimal_pulls": "suboptimal pulls",
+}
+
+
+def program() -> str:
+    """How the user started us, for commands that they can paste."""
+    name = Path(sys.argv[0]).name
+    if name == "__main__.py":
+        return "python -m tf_agents_lite"
+    return f"python {shlex.quote(sys.argv[0])}" if name.endswith(".py") else "tf-agents-lite"
+
+
+def training_report(run: Run) -> str:
+    summary, folder = run.summary, shlex.quote(str(run.directory))
+    score = (
+        "no episode finished"
+        if summary["mean_return"] is None
+        else f"{summary['mean_return']:,.2f}"
+    )
+    saved = resuming.saved_settings(RunFolder(run.directory))
+    named = {name: planning.peek(saved, name) or "" for name in ("env_name", "encoder")}
+    again = "".join(f" --{k}={shlex.quote(value)}" for k, value in named.items() if ":" in value)
+    lines = [
+        f"Trained for {summary['timesteps']:,} steps in {summary['train_seconds']:,.1f} s "
+        f"({summary['steps_per_second']:,.0f} steps/s), stopped by {summary['stopped_by']}.",
+        f"Network: {summary['description']}",
+        f"Mean return of the last 100 training episodes: {score}",
+    ]
+    if "test" in summary:
+        lines += ["", evaluation_report(summary["test"])]
+    return "\n".join(
+        [
+            *lines,
+            "",
+            f"The run is in {run.directory}. Next:",
+            f"  {program()} eval {folder}{again}",
+            f"  tensorboard --logdir {folder}",
+        ]
+    )
+
+
+def evaluation_report(result: Mapping[str, Any]) -> str:
+    arguments = f" {result['env_kwargs']}" if result["env_kwargs"] else ""
+    lines = [
+        f"Policy: {result['checkpoint']} (step {result['step']:,}) of {result['run']}",
+        f"Network: {result['description']}",
+        f"Played: {result['episodes']:,} episodes of {result['env_name']}{arguments} "
+        f"({result['env_backend']}), {result['action_mode']} actions, seed {result['seed']}",
+    ]
+    if result["baselines"] is None and result["mean_regret"] is None:
+        lines.append(
+            f"Return: {_with_interval(result, 'return')} (95% interval), standard deviation "
+            f"{result['std_return']:,.2f}; mean length {result['mean_length']:,.1f}"
+        )
+    else:
+        players = {"agent": result, **(result["baselines"] or {})}
+        columns = [name for name in _COLUMNS if result[f"mean_{name}"] is not None]
+        rows = [["", *(_COLUMNS[name] for name in columns)]]
+        rows += [[who, *(_with_interval(row, c) for c in columns)] for who, row in players.items()]
+        lines += ["", *(row[0].ljust(15) + "".join(c.rjust(18) for c in row[1:]) for row in rows)]
+        lines.append("Means per task, +/- their 95% intervals. Every row played the same tasks.")
+    return "\n".join(lines + [f"Saved {path}" for path in result["files"].values()])
+
+
+def export_report(result: Mapping[str, Any]) -> str:
+    lines = [f"Wrote the policy of step {result['step']:,} to {result['output']}"]
+    for side in ("inputs", "outputs"):
+        lines.append(f"{side.title()} of the signature serving_default:")
+        for name, spec in result[side].items():
+            shape = ", ".join(map(str, ["batch", *spec["shape"][1:]]))
+            lines.append(f"  {name}: {spec['dtype']} [{shape}]")
+    wrappers = ", ".join(result["wrappers"]) or "none"
+    return "\n".join([*lines, f"Wrappers that stay outside, for you to apply: {wrappers}"])
+
+
+def catalogue() -> str:
+    lines = ["Algorithms, and their presets:"]
+    for algo in ALGORITHMS:
+        lines.append(f"  {algo}")
+        envs: dict[str, list[str]] = {}
+        for preset in presets.presets(algo):
+            envs.setdefault(preset.name + " (on request)" * (not preset.automatic), []).extend(
+                preset.envs
+            )
+        lines += [f"    {name:<22}{', '.join(dict.fromkeys(ids))}" for name, ids in envs.items()]
+    meta = registry.BANDITS | registry.META_MDPS
+    lines += ["", "Environments that compile with the learner:"]
+    lines += [f"  {id}" for id in registry.GRAPH_ENVS if id not in meta]
+    lines += ["", "Bandits and other meta-learning tasks, also compiled:"]
+    lines += [f"  {id}" for id in meta]
+    return "\n".join([*lines, "", "Any other Gymnasium id trains too, Atari's included."])
+
+
+def _with_interval(row: Mapping[str, Any], name: str) -> str:
+    mean, interval = row[f"mean_{name}"], row[f"{name}_ci95"]
+    digits = 3 if name == "share_of_best" else 2
+    return f"{mean:,.{digits}f}" + ("" if interval is None else f" +/- {interval:,.{digits}f}")

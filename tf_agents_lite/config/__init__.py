@@ -1,0 +1,1 @@
+"""Typed settings, and how flags, files and presets become them. Loads no TensorFlow."""

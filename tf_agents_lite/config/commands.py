@@ -1,0 +1,54 @@
+"""The settings of the commands that read a run."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from tf_agents_lite.config.fields import setting
+from tf_agents_lite.config.settings import MAX_SEED
+
+# fmt: off
+
+
+@dataclass(frozen=True)
+class PolicySettings:
+    """Which policy"""
+
+    checkpoint: str = setting("final", "final (the latest), best, or the step of a checkpoint.")
+    encoder: str | None = setting(
+        None, "module:Name of the run's own encoder, if it has layers that Keras does not.")
+
+
+@dataclass(frozen=True)
+class EvalSettings(PolicySettings):
+    """Evaluating"""
+
+    num_episodes: int | None = setting(
+        None, "Default: 100; 10 on Atari, 2,000 on the built-in bandits, 1 when watching.",
+        low=1, high=10**6)
+    seed: int = setting(
+        0, "Decides the episodes, which are never those of training.", low=0, high=MAX_SEED)
+    stochastic: bool = setting(False, "Sample actions instead of taking the most likely.")
+    env_name: str | None = setting(None, "Play another environment, or name the module again.")
+    env_kwargs: dict[str, Any] = setting(
+        {}, "Arguments of the environment, laid over the run's own if the id is the same.")
+    max_episode_steps: int | None = setting(
+        None, "Truncate episodes at this length. Default: as in training.", low=1, high=2**31 - 1)
+    baselines: bool = setting(True, "On the built-in bandits, also play the classical rules.")
+    plot: str | None = setting(
+        None, "Where to draw a built-in bandit's figure (.png, .pdf or .svg). Default: in the "
+        "run's eval/ folder.")
+    trace: str | None = setting(None, "Save every step to this .npz file.")
+    record: str | None = setting(None, "Save a video to this .mp4 or .gif file.")
+    record_observations: str | None = setting(
+        None, "Save the images that the network is given to this .mp4 or .gif file.")
+    render: bool = setting(False, "Show the episodes in a window.")
+    device: str = setting("auto", "Where to compute: auto, cpu, gpu or gpu:N.")
+
+
+@dataclass(frozen=True)
+class ExportSettings(PolicySettings):
+    """Exporting"""
+
+    format: str = setting("saved_model", "What to write.", choices=("saved_model", "litert"))
+    output: str | None = setting(
+        None, "A new folder (saved_model) or file (litert). Default: in the run's folder.")

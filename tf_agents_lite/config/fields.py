@@ -1,0 +1,168 @@
+"""How a setting is declared, and how text or a Python value becomes its typed value."""
+
+import dataclasses
+import math
+import numbers
+import os
+import re
+import types
+import typing
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from tf_agents_lite.config import yaml_files
+from tf_agents_lite.errors import InputError, suggest
+
+MAX_LIST_LENGTH = 10_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Rules:
+    help: str
+    low: float | None = None
+    high: float | None = None
+    above: float | None = None
+    choices: tuple[str, ...] = ()
+    importable: bool = False  # `module:Name` is accepted beside the choices
+    needs: str | None = None  # a condition of `planning.conditions` without which it cannot apply
+    learning: bool = True  # changes what is learned, so a resumed run must keep it
+
+
+def setting(default: Any, help: str, **rules: Any) -> Any:
+    """Declare a dataclass field that is at once a flag, a config key and a keyword."""
+    metadata = {"rules": Rules(help, **rules)}
+    if isinstance(default, dict):
+        return dataclasses.field(default_factory=default.copy, metadata=metadata)
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+class Given(NamedTuple):
+    """A value as supplied, and where from, for messages."""
+
+    value: Any
+    where: str = ""
+
+
+class Field(NamedTuple):
+    name: str
+    kind: Any
+    optional: bool
+    default: Any
+    rules: Rules
+
+    def parse(self, given: Given) -> Any:
+        try:
+            return self._parse(given.value)
+        except ValueError as error:
+            raise InputError(f"{given.where}{self.name}: {error}") from None
+
+    def _parse(self, value: Any) -> Any:
+        unset = ("",) if self.kind is str else ("", "none", "null", "auto")
+        if value is None or (isinstance(value, str) and value.strip().lower() in unset):
+            if self.optional:
+                return None
+            if typing.get_origin(self.kind) is tuple:
+                return ()
+            if typing.get_origin(self.kind) is dict:
+                return {}
+            raise ValueError("needs a value.")
+        if typing.get_origin(self.kind) is dict:
+            return _mapping(value)
+        if typing.get_origin(self.kind) is tuple:
+            item_kind = typing.get_args(self.kind)[0]
+            return tuple(self._scalar(item, item_kind) for item in _items(value))
+        return self._scalar(value, self.kind)
+
+    def _scalar(self, value: Any, kind: type) -> Any:
+        if kind is bool:
+            return _boolean(value)
+        if kind is str:
+            return self._text(value)
+        number, rules = _number(value, kind), self.rules
+        if rules.above is not None and number <= rules.above:
+            raise ValueError(f"must be above {rules.above:g}, not {value}.")
+        if rules.low is not None and number < rules.low:
+            raise ValueError(f"must be at least {rules.low:,}, not {value}.")
+        if rules.high is not None and number > rules.high:
+            raise ValueError(f"must be at most {rules.high:,}, not {value}.")
+        return number
+
+    def _text(self, value: Any) -> str:
+        if not isinstance(value, str | os.PathLike) or "\0" in str(value):
+            raise ValueError(f"must be text, not {value!r}.")
+        text, choices = os.fspath(value), self.rules.choices
+        if not choices or (self.rules.importable and ":" in text):
+            return str(text)
+        if text.strip().lower() not in choices:
+            allowed = ", ".join(choices + ("module:Name",) * self.rules.importable)
+            raise ValueError(f"{text!r} is not one of {allowed}.{suggest(text, choices)}")
+        return str(text.strip().lower())
+
+
+def fields_of(settings_class: Any) -> dict[str, Field]:
+    hints = typing.get_type_hints(settings_class)
+    found = {}
+    for field in dataclasses.fields(settings_class):
+        kind = hints[field.name]
+        optional = typing.get_origin(kind) in (types.UnionType, typing.Union)
+        default = {} if field.default is dataclasses.MISSING else field.default
+        rules = field.metadata.get("rules", Rules(""))
+        kind = typing.get_args(kind)[0] if optional else kind
+        found[field.name] = Field(field.name, kind, optional, default, rules)
+    return found
+
+
+def parse_all(settings_class: type, given: Mapping[str, Given]) -> dict[str, Any]:
+    """Return the typed values, refusing a name that `settings_class` does not have."""
+    fields = fields_of(settings_class)
+    for name, (_, where) in given.items():
+        if name not in fields:
+            raise InputError(f"{where}unknown setting {name!r}.{suggest(name, fields)}")
+    return {name: fields[name].parse(value) for name, value in given.items()}
+
+
+def _boolean(value: Any) -> bool:
+    word = str(value).strip().lower()
+    if word not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
+        raise ValueError(f"must be true or false, not {value!r}.")
+    return word in ("true", "yes", "on", "1")
+
+
+def _number(value: Any, kind: type) -> float:
+    text = str(value).strip()
+    if re.fullmatch(r"[-+]?[\d.]*,[\d,.eE+-]+", text):
+        raise ValueError(f"{text!r} has a comma. Write 0.5 for a fraction, 1_000 for a thousand.")
+    if not isinstance(value, str | numbers.Real) or not yaml_files.NUMBER.fullmatch(text):
+        raise ValueError(f"must be a number, not {value!r}.")
+    if not math.isfinite(float(text)):
+        raise ValueError(f"{text} is too large.")
+    if kind is float:
+        return float(text)
+    exact = Decimal(text)
+    if exact != exact.to_integral_value():
+        raise ValueError(f"must be a whole number, not {text}.")
+    return int(exact)
+
+
+def _items(value: Any) -> Sequence[Any]:
+    if isinstance(value, str):
+        value = [item.strip() for item in value.strip("[]() ").split(",") if item.strip()]
+    elif isinstance(value, numbers.Real):
+        value = [value]
+    elif isinstance(value, Mapping) or not hasattr(value, "__len__"):
+        raise ValueError(f"must be a list, not {value!r}.")
+    if len(value) > MAX_LIST_LENGTH:
+        raise ValueError(f"may have at most {MAX_LIST_LENGTH:,} items.")
+    return list(value)
+
+
+def _mapping(value: Any) -> dict[str, Any]:
+    if isinstance(value, str):
+        value = yaml_files.parse(value)
+    if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
+        raise ValueError('must be a mapping, such as "{arms: 5, pulls: 100}".')
+    for key in value:
+        if ":" in key or "=" in key:
+            raise ValueError(f'write "name: value", with a space after the colon, not {key!r}.')
+    return dict(yaml_files.plain_data(value))

@@ -1,0 +1,73 @@
+"""The defaults and tuned presets shipped in `configs/`."""
+
+import fnmatch
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tf_agents_lite.config import yaml_files
+from tf_agents_lite.config.settings import ALGORITHMS
+from tf_agents_lite.errors import InputError, suggest
+
+_PACKAGE = Path(__file__).parent.parent
+# A wheel holds the folder inside the package; a checkout holds it beside.
+CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+
+
+@dataclass(frozen=True)
+class Preset:
+    name: str
+    envs: list[str] = field(default_factory=list)  # id patterns or families
+    base: dict[str, Any] = field(default_factory=dict)  # another preset's settings, to build on
+    settings: dict[str, Any] = field(default_factory=dict)
+    automatic: bool = True
+    up_to: dict[str, int] = field(default_factory=dict)  # the largest task it is meant for
+    whole_tasks: bool = False  # a rollout is one task, and gamma follows its length
+
+    def suits(self, names: list[str], size: dict[str, int]) -> bool:
+        named = any(fnmatch.fnmatchcase(name, pattern) for name in names for pattern in self.envs)
+        return named and self.fits(size)
+
+    def fits(self, size: dict[str, int]) -> bool:
+        return all(size.get(measure, 0) <= limit for measure, limit in self.up_to.items())
+
+    def values(self, size: dict[str, int]) -> dict[str, Any]:
+        steps = size["steps"] if self.whole_tasks else 0
+        fitted = {"num_steps": steps, "gamma": 1 - 1 / steps} if steps else {}
+        return {**fitted, **self.base, **self.settings}
+
+
+def defaults(algo: str) -> dict[str, Any]:
+    return _read(CONFIGS / f"{algo}.yaml") if algo in ALGORITHMS else {}
+
+
+def presets(algo: str) -> list[Preset]:
+    entries = _read(CONFIGS / "presets" / f"{algo}.yaml") if algo in ALGORITHMS else []
+    return [Preset(**entry) for entry in entries]
+
+
+def choose(algo: str, name: str, env_names: list[str], size: dict[str, int]) -> Preset:
+    """Return the preset called `name`, or for 'auto' the first that suits the environment."""
+    known, name = presets(algo), name.strip().lower()
+    if name == "auto":
+        return next((p for p in known if p.automatic and p.suits(env_names, size)), Preset("none"))
+    if name == "none":
+        return Preset("none")
+    named = [preset for preset in known if preset.name == name]
+    if not named:
+        names = ["auto", "none", *sorted({preset.name for preset in known})]
+        raise InputError(
+            f"{algo} has no preset {name!r}.{suggest(name, names)} It has: {', '.join(names)}."
+        )
+    # An automatic preset may be borrowed for any environment; 'paper' means one thing per family.
+    usable = [preset for preset in named if preset.suits(env_names, size)] or [
+        preset for preset in named if preset.automatic and preset.fits(size)
+    ]
+    if not usable:
+        meant_for = ", ".join(pattern for preset in named for pattern in preset.envs)
+        raise InputError(f"The preset {name!r} of {algo} is only for: {meant_for}. Leave it out.")
+    return usable[0]
+
+
+def _read(path: Path) -> Any:
+    return yaml_files.parse(path.read_text(encoding="utf-8"), f"{path}, ")

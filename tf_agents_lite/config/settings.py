@@ -1,0 +1,223 @@
+"""Every training setting, declared once. `configs/` overrides the defaults given here."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from tf_agents_lite.config.fields import setting
+
+SCHEDULES = ("constant", "linear", "cosine")
+MAX_SEED = 2**63 - 1
+
+# fmt: off
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    """The run"""
+
+    algo: str = setting(
+        "ppo", "The algorithm.", choices=("a2c", "ppo", "reinforce"), importable=True)
+    preset: str = setting(
+        "auto", "A named set of tuned settings, 'none', or 'auto' for the environment's own.")
+    seed: int = setting(0, "Every random number derives from this.", low=0, high=MAX_SEED)
+    max_timesteps: int = setting(
+        1_000_000, "Budget in steps over all environments, rounded up to whole rollouts. "
+        "Schedules follow it.", low=1, high=10**15, learning=False)
+    max_episodes: int | None = setting(
+        None, "Stop after the update in which this many episodes have finished.",
+        low=1, high=10**15, learning=False)
+    max_seconds: float | None = setting(
+        None, "Stop after this much training time, totalled across resumes.",
+        above=0, learning=False)
+    target_return: float | None = setting(
+        None, "Stop once the mean of the last 100 training episodes (at least 10) reaches this.",
+        learning=False)
+    logs_dir: str = setting("logs", "Where new runs are put.", learning=False)
+    save_dir: str | None = setting(
+        None, "This run's folder. Default: a new one under logs_dir.", learning=False)
+    resume: bool = setting(
+        False, "Continue the run in save_dir, or start it if there is none.", learning=False)
+    log_interval: int | None = setting(
+        None, "Updates between TensorBoard points. Default: a few hundred points a run.",
+        low=1, learning=False)
+    log_info: tuple[str, ...] = setting(
+        (), "Keys of the environment's info whose numbers go to TensorBoard.", learning=False)
+    save_interval: int | None = setting(
+        None, "Updates between checkpoints. Default: one every 30 seconds.", low=1, learning=False)
+    keep_checkpoints: int = setting(3, "How many checkpoints to keep.", low=2, learning=False)
+    eval_interval: int | None = setting(
+        None, "Updates between evaluations; 0 for none. Default: as many as fit in 4% of the "
+        "training steps.", low=0, learning=False)
+    eval_episodes: int = setting(
+        10, "Episodes in each evaluation during training.",
+        low=1, high=100_000, needs="evaluation", learning=False)
+    eval_clips: str = setting(
+        "none", "Record an episode into clips/ at each evaluation.",
+        choices=("none", "mp4", "gif"), needs="evaluation", learning=False)
+    quiet: bool = setting(False, "Show no banner or progress.", learning=False)
+
+
+@dataclass(frozen=True)
+class EnvSettings:
+    """The environment"""
+
+    env_name: str | None = setting(
+        None, "A Gymnasium id, or module:Id to import a module first.")
+    env_kwargs: dict[str, Any] = setting(
+        {}, 'Arguments of the environment, such as "{arms: 5, pulls: 100}".')
+    env_backend: str = setting(
+        "auto", "How to step: a compiled twin (graph), ale-py's vector environment (atari) or "
+        "Gymnasium itself. 'auto' takes the first that matches the id and its arguments.",
+        choices=("auto", "graph", "atari", "gymnasium"))
+    max_episode_steps: int | None = setting(
+        None, "Truncate episodes at this length. Default: the environment's own limit.",
+        low=1, high=2**31 - 1)
+    test_env: str | None = setting(
+        None, "Where to test the final policy. Never used to choose the best one.", learning=False)
+    test_env_kwargs: dict[str, Any] = setting(
+        {}, "Arguments of test_env.", needs="test_env", learning=False)
+    num_processes: int = setting(8, "Parallel environments.", low=1, high=65_536)
+    num_workers: int = setting(
+        1, "Operating-system processes that share the environments; 1 steps them in this one.",
+        low=1, high=256, needs="gymnasium", learning=False)
+    env_timeout: float = setting(
+        300.0, "Seconds without an answer after which a worker counts as hung.",
+        above=0, high=10**6, needs="workers", learning=False)
+    resume_replay_steps: int = setting(
+        10_000, "The longest unfinished episode that a resume rebuilds by replaying its "
+        "actions; 0 never replays.", low=0, high=1_000_000, needs="gymnasium", learning=False)
+    screen_size: int = setting(
+        84, "Side of Atari's preprocessed frames.", low=36, high=210, needs="atari")
+
+
+@dataclass(frozen=True)
+class NetworkSettings:
+    """The network"""
+
+    network: str = setting(
+        "plain", "'plain': encoder, dense layers, memory. 'armwise': one memory cell shared by "
+        "all arms of a bandit.", choices=("plain", "armwise"))
+    hidden_sizes: tuple[int, ...] = setting(
+        (64, 64), "Widths of the dense layers; for 'armwise', of the critic's.",
+        low=1, high=16_384)
+    activation: str = setting(
+        "tanh", "Activation of the dense layers.", choices=("tanh", "relu", "elu", "silu"))
+    layer_norm: bool = setting(False, "Normalise each dense layer before its activation.")
+    shared_network: bool | None = setting(
+        None, "Actor and critic share all but their last layer. Default: only with images.",
+        needs="plain")
+    encoder: str = setting(
+        "auto", "What reads images; module:Name is a function from a shape to a Keras model, "
+        "and 'custom' stands for one passed from Python.",
+        choices=("auto", "nature", "small", "grid", "flat", "custom"), importable=True,
+        needs="plain")
+    frame_stack: int = setting(
+        1, "How many of the latest observations the network sees.",
+        low=1, high=64, needs="stackable")
+    normalize_observations: bool = setting(
+        True, "Standardise Box observations by running statistics; images lose their mean.")
+    memory: str = setting("none", "The recurrent core.", choices=("none", "lstm", "gru"))
+    memory_size: int = setting(
+        64, "Units in the recurrent core.", low=1, high=4096, needs="memory")
+    meta: bool = setting(False, "Also feed the network its last action, last reward and time.")
+    episodes_per_trial: int = setting(
+        1, "Episodes across which memory and returns run.", low=1, high=10**6, needs="memory")
+    logit_scale: float = setting(
+        1.0, "Multiplies the logits, which lets a small memory commit to a choice sooner.",
+        above=0, high=1000, needs="discrete_actions")
+    allowed_actions: tuple[int, ...] = setting(
+        (), "Use only these actions.", needs="single_discrete")
+    box_policy: str = setting(
+        "gaussian", "'angular' is for Box actions that are directions: it gives unit vectors.",
+        choices=("gaussian", "angular"), needs="box_actions")
+    initial_log_std: float = setting(
+        0.0, "Log of the first standard deviation of Box actions; 0 is half their range.",
+        low=-10, high=5, needs="box_actions")
+
+
+@dataclass(frozen=True)
+class LearningSettings:
+    """Learning"""
+
+    num_steps: int = setting(128, "Steps of each environment in a rollout.", low=1, high=10**6)
+    gamma: float = setting(0.99, "The discount.", low=0, high=1)
+    optimizer: str = setting("adam", "The optimizer.", choices=("adam", "rmsprop"))
+    learning_rate: float = setting(3e-4, "The optimizer's rate.", low=0, high=1000)
+    critic_learning_rate: float | None = setting(
+        None, "A rate of their own for weights that only the critic uses.",
+        low=0, high=1000, needs="critic")
+    learning_rate_schedule: str = setting(
+        "linear", "How the rates fall to 0 over the budget.", choices=SCHEDULES)
+    max_grad_norm: float | None = setting(
+        0.5, "Clip the gradients' global norm to this; 'none' for no clipping.", above=0)
+    entropy_coef: float = setting(0.0, "Weight of the entropy bonus.", low=0)
+    entropy_schedule: str = setting(
+        "constant", "How entropy_coef falls to 0 over the budget.", choices=SCHEDULES)
+    value_loss_coef: float = setting(
+        0.5, "Weight of the critic's mean squared error.", low=0, needs="critic")
+    normalize_advantages: bool = setting(True, "Standardise each rollout's advantages.")
+    normalize_rewards: bool = setting(
+        True, "Divide rewards by the running standard deviation of the discounted return.")
+    clip_rewards: bool = setting(False, "Learn from rewards clipped to [-1, 1].")
+    end_on_life_loss: bool = setting(
+        False, "Learn as if each lost life ended the game.", needs="atari")
+    learning_signal: str = setting(
+        "reward", "'regret' learns from the chosen arm's true mean less the best one's, which "
+        "only a simulator knows. The policy never sees it.",
+        choices=("reward", "regret"), needs="arms")
+
+
+@dataclass(frozen=True)
+class ComputeSettings:
+    """Computing"""
+
+    device: str = setting("auto", "Where to compute: auto, cpu, gpu or gpu:N.", learning=False)
+    xla: bool | None = setting(
+        None, "Compile with XLA. Default: yes, except convolutions on a CPU, which it slows.",
+        learning=False)
+    debug: bool = setting(
+        False, "Run eagerly with numeric checks, on the same random numbers.", learning=False)
+
+
+@dataclass(frozen=True)
+class Settings(ComputeSettings, LearningSettings, NetworkSettings, EnvSettings, RunSettings):
+    """What every algorithm takes."""
+
+
+@dataclass(frozen=True)
+class A2CSettings(Settings):
+    """A2C and PPO"""
+
+    gae_lambda: float = setting(0.95, "Lambda of generalised advantage estimation.", low=0, high=1)
+
+
+@dataclass(frozen=True)
+class PPOSettings(A2CSettings):
+    """PPO"""
+
+    num_epochs: int = setting(4, "Passes over each rollout.", low=1, high=1000)
+    num_minibatches: int = setting(
+        4, "Gradient steps in each pass. With memory, each takes whole sequences.", low=1)
+    clip_range: float = setting(0.2, "How far the probability ratio may leave 1.", above=0)
+    clip_schedule: str = setting(
+        "constant", "How clip_range falls to 0 over the budget.", choices=SCHEDULES)
+    value_clip_range: float | None = setting(
+        None, "How far a value may move from the rollout's.", above=0)
+    target_kl: float | None = setting(
+        None, "End an update after the first minibatch whose KL divergence passes this.", above=0)
+
+
+@dataclass(frozen=True)
+class ReinforceSettings(Settings):
+    """REINFORCE"""
+
+    baseline: bool = setting(True, "Subtract a learned value from the returns.")
+
+
+# fmt: on
+
+ALGORITHMS: dict[str, type[Settings]] = {
+    "a2c": A2CSettings,
+    "ppo": PPOSettings,
+    "reinforce": ReinforceSettings,
+}

@@ -1,0 +1,185 @@
+"""YAML as people save it, read as they meant it.
+
+PyYAML follows YAML 1.1, where `1e-4` is text, `010` is 8 and a repeated key silently wins,
+so only its parser is used and the values are built here.
+"""
+
+import codecs
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from tf_agents_lite.errors import InputError
+
+MAX_BYTES = 256 * 1024
+MAX_DEPTH = 16
+MAX_VALUES = 20_000  # counted with aliases expanded
+
+_DIGITS = r"[0-9]+(?:_[0-9]+)*"
+NUMBER = re.compile(rf"[-+]?(?:{_DIGITS}\.?(?:{_DIGITS})?|\.{_DIGITS})(?:[eE][-+]?[0-9]{{1,4}})?")
+_WORDS = {"": None, "~": None, "null": None, ".inf": np.inf, "-.inf": -np.inf}
+_WORDS |= dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
+_DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+")
+
+
+def parse(text: str, source: str = "") -> Any:
+    root = _compose(text, source)
+    return None if root is None else _Builder(source).value(root)
+
+
+def read_settings(path: Path) -> dict[str, tuple[Any, str]]:
+    """Return each key's value and place. Top-level scalars stay text, for their field to type."""
+    source = f"{path}, "
+    root = _compose(_read_text(path), source)
+    if root is None or root.tag.endswith(":null"):
+        return {}
+    if not isinstance(root, yaml.MappingNode):
+        raise InputError(f"{_place(source, root)}expected lines of the form 'name: value'.")
+    builder = _Builder(source)
+    settings = {}
+    for key, node in builder.pairs(root, lambda name: str(name).strip().lower()):
+        is_text = isinstance(node, yaml.ScalarNode) and node.tag.endswith(_SCALAR_TAGS)
+        settings[key] = (node.value if is_text else builder.value(node), _place(source, node))
+    return settings
+
+
+def dump(values: Mapping[str, Any]) -> str:
+    """Return YAML that `read_settings` reads back as `values`."""
+    data = plain_data(values)
+    return yaml.dump(
+        data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None
+    )
+
+
+def plain_data(value: Any, depth: int = 0) -> Any:
+    """Return `value` as the lists, mappings and scalars that a config file can hold."""
+    if depth > MAX_DEPTH:
+        raise ValueError(f"is nested more than {MAX_DEPTH} deep.")
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return {key: plain_data(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain_data(item, depth + 1) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if value is None or type(value) in (str, int, float, bool):
+        return value
+    raise ValueError(
+        f"a {type(value).__name__} cannot be kept in config.yaml. Pass env=lambda: ... instead."
+    )
+
+
+def _read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{path} is larger than a config file may be ({MAX_BYTES // 1024} KiB).")
+    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        encodings = ["utf-32"]
+    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encodings = ["utf-16"]
+    elif b"\0" in data[:2]:
+        encodings = ["utf-16-le" if data[0] else "utf-16-be"]
+    else:
+        encodings = ["utf-8-sig", "cp1252"]
+    for encoding in encodings:
+        try:
+            return data.decode(encoding).rstrip("\x1a")
+        except UnicodeDecodeError:
+            continue
+    raise InputError(f"{path} is not text in a known encoding. Save it as UTF-8.")
+
+
+def _compose(text: str, source: str) -> Any:
+    # Tabs and no-break spaces become spaces, except inside quotes.
+    text = re.sub(
+        r"""("(?:\\.|[^"\\\n])*"|'[^'\n]*')|[\t\xa0]""",
+        lambda match: match[1] or ("    " if match[0] == "\t" else " "),
+        text,
+    )
+    try:
+        depth = 0
+        for event in yaml.parse(text, yaml.SafeLoader):  # composing recurses, so measure first
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_DEPTH:
+                raise InputError(f"{_place(source, event)}nested more than {MAX_DEPTH} deep.")
+        return yaml.compose(text, yaml.SafeLoader)
+    except yaml.MarkedYAMLError as error:
+        mark = error.context_mark or error.problem_mark
+        line = f"line {mark.line + 1}: " if mark and source else ""
+        raise InputError(f"{source}{line}not valid YAML ({error.problem}).") from None
+    except yaml.YAMLError as error:
+        raise InputError(f"{source}not valid YAML ({str(error).splitlines()[0]}).") from None
+
+
+def _place(source: str, node: Any) -> str:
+    return f"{source}line {node.start_mark.line + 1}: " if source else ""
+
+
+_SCALAR_TAGS = (":str", ":int", ":float", ":bool", ":timestamp")
+
+
+class _Builder:
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self.count = 0
+
+    def refuse(self, node: Any, problem: str) -> InputError:
+        return InputError(f"{_place(self.source, node)}{problem}")
+
+    def value(self, node: Any, depth: int = 0) -> Any:
+        self.count += 1
+        if self.count > MAX_VALUES or depth > MAX_DEPTH:
+            limits = f"{MAX_VALUES:,} values or {MAX_DEPTH} levels"
+            raise self.refuse(node, f"more than {limits}, with aliases expanded.")
+        if not node.tag.endswith((*_SCALAR_TAGS, ":null", ":seq", ":map")):
+            raise self.refuse(node, "tags and merge keys are not supported. Write plain values.")
+        if isinstance(node, yaml.SequenceNode):
+            return [self.value(item, depth + 1) for item in node.value]
+        if isinstance(node, yaml.MappingNode):
+            return {key: self.value(item, depth + 1) for key, item in self.pairs(node, _key)}
+        if node.style is None and _DECIMAL_COMMA.fullmatch(node.value):
+            raise self.refuse(node, f"{node.value} has a comma. Write 0.5, or [1, 2] for a list.")
+        return node.value if node.style else _typed(node.value)
+
+    def pairs(self, node: Any, read_key: Any) -> Iterator[tuple[Any, Any]]:
+        seen = set()
+        for key_node, item in node.value:
+            if not isinstance(key_node, yaml.ScalarNode):
+                raise self.refuse(key_node, "a key must be a name.")
+            key = read_key(key_node.value)
+            if key in seen:
+                raise self.refuse(key_node, f"{key} is given twice. Keep one.")
+            if node.flow_style and NUMBER.fullmatch(key_node.value) and item.value == "":
+                raise self.refuse(key_node, f"a stray {key}: write 0.5 rather than 0,5.")
+            seen.add(key)
+            yield key, item
+
+
+def _key(text: str) -> Any:
+    return _typed(text) if NUMBER.fullmatch(text) else text
+
+
+def _typed(text: str) -> Any:
+    if len(text) < 100 and NUMBER.fullmatch(text):
+        return float(text) if re.search("[.eE]", text) else int(text)
+    return _WORDS.get(text.lower(), text)
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        needs_quotes = _typed(text) != text or re.search(r"[,\t\xa0'\"]", text)
+        return self.represent_scalar("tag:yaml.org,2002:str", text, '"' if needs_quotes else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)

@@ -1,0 +1,44 @@
+"""The contract between the collector and any kind of environment."""
+
+import abc
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from tf_agents_lite.envs.bridge import Bridge
+from tf_agents_lite.rollout import Tensors, TimeStep
+from tf_agents_lite.spaces import Arrays, Interface
+
+
+class BatchedEnv(abc.ABC):
+    """N environments that step together, each reset within the step that ends its episode."""
+
+    in_graph: bool  # stepping never leaves TensorFlow, so it can be compiled with XLA
+    noise_size = 0  # uniform numbers that one environment consumes in a step
+
+    def __init__(self, interface: Interface, size: int) -> None:
+        self.interface = interface
+        self.size = size
+        self.bridge = Bridge()
+
+    @abc.abstractmethod
+    def reset(self, index: tf.Tensor) -> tuple[Any, Tensors]:
+        """Start new episodes, which depend on `index`. Returns the state and observations."""
+
+    @abc.abstractmethod
+    def step(
+        self, state: Any, action: Tensors, noise: tf.Tensor, clock: tf.Tensor
+    ) -> tuple[Any, TimeStep]:
+        """Take actions `[N, ...]`; `clock` counts the steps that each environment has taken."""
+
+    def snapshot(self) -> Callable[[], Arrays]:
+        """Note cheaply any state held outside tensors; the result gives it as arrays later."""
+        return dict
+
+    def restore(self, arrays: Arrays) -> str | None:
+        """Return to a snapshot, or say why that is not possible."""
+        return None
+
+    def close(self) -> None:
+        self.bridge.close()

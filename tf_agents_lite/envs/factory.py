@@ -1,0 +1,39 @@
+"""Turns a task and a backend into a batch of environments."""
+
+from collections.abc import Sequence
+
+import gymnasium as gym
+
+from tf_agents_lite.config.settings import EnvSettings
+from tf_agents_lite.envs import registry
+from tf_agents_lite.envs.atari import NativeAtari
+from tf_agents_lite.envs.batched import BatchedEnv
+from tf_agents_lite.envs.graph import GraphBatch
+from tf_agents_lite.envs.group import Group, GymnasiumGroup
+from tf_agents_lite.envs.host import HostBatch
+from tf_agents_lite.envs.task import Task
+from tf_agents_lite.envs.workers import WorkerGroup
+
+
+def make_batch(
+    task: Task, settings: EnvSettings, seed: int, info_keys: Sequence[str] = ()
+) -> BatchedEnv:
+    size, interface = settings.num_processes, task.interface
+    backend = task.backend(settings.env_backend)
+    info_keys = list(dict.fromkeys([*task.learner_info, *info_keys]))
+    if backend == "graph":
+        rules = registry.build_rules(registry.GRAPH_ENVS[task.name], task.rule_kwargs)
+        return GraphBatch(rules, interface, size, seed, info_keys)
+    group: Group
+    workers = min(settings.num_workers, size)
+    if backend == "atari":
+        kwargs = {**gym.spec(task.name).kwargs, **task.kwargs}
+        group = NativeAtari(kwargs, task.screen_size, size, info_keys)
+    elif workers > 1:
+        group = WorkerGroup(task.make, interface, size, info_keys, workers, settings.env_timeout)
+    else:
+        group = GymnasiumGroup(task.make, interface, range(size), info_keys)
+    replay_steps = (
+        0 if backend == "atari" or task.offers_own_state else settings.resume_replay_steps
+    )
+    return HostBatch(group, interface, size, seed, info_keys, replay_steps)

@@ -1,0 +1,135 @@
+"""Environments written in TensorFlow, which compile together with the learner."""
+
+import abc
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import tensorflow as tf
+
+from tf_agents_lite.envs.batched import BatchedEnv
+from tf_agents_lite.envs.checks import checks_for, component_sizes
+from tf_agents_lite.errors import InputError, suggest
+from tf_agents_lite.ops.loops import select
+from tf_agents_lite.ops.random import Stream
+from tf_agents_lite.rollout import Tensors, TimeStep
+from tf_agents_lite.spaces import MASK, Interface
+
+FAULT = "fault"  # in info: 0, or 1 + the position in `checks_for` of the first check that failed
+
+
+class Transition(NamedTuple):
+    """What `GraphEnv.step` returns; each part is `[N, ...]`."""
+
+    state: Any
+    reward: tf.Tensor
+    terminated: tf.Tensor
+    info: Mapping[str, tf.Tensor] = MappingProxyType({})
+
+
+class GraphEnv(abc.ABC):
+    """The rules of an environment, as pure functions over a batch of N states.
+
+    A state is any nest of `[N, ...]` tensors. All randomness comes in as `noise`, uniform in
+    (0, 1), which is what makes runs repeat and resume. The library resets finished episodes
+    and applies the time limit.
+    """
+
+    observation_space: gym.Space[Any]
+    action_space: gym.Space[Any]
+    reset_noise: int = 0
+    step_noise: int = 0
+
+    @abc.abstractmethod
+    def reset(self, noise: tf.Tensor) -> Any:
+        """Return first states, given `noise` `[N, reset_noise]`."""
+
+    @abc.abstractmethod
+    def step(self, state: Any, action: Any, noise: tf.Tensor) -> Transition:
+        """Take actions (int32 if discrete, else float32), given `noise` `[N, step_noise]`."""
+
+    def observe(self, state: Any) -> Any:
+        """Return observations `[N, ...]`, nested like the space. By default, the state itself."""
+        return state
+
+    def action_mask(self, state: Any) -> tf.Tensor | None:
+        """Return `[N, choices]` flags of the allowed actions, or None if all always are."""
+        return None
+
+
+class GraphBatch(BatchedEnv):
+    in_graph = True
+
+    def __init__(
+        self, env: GraphEnv, interface: Interface, size: int, seed: int, info_keys: Sequence[str]
+    ) -> None:
+        super().__init__(interface, size)
+        self.env = env
+        self.noise_size = env.step_noise
+        self._info_keys = info_keys
+        self._first_episodes = Stream(seed, "first episodes")
+        self._later_episodes = Stream(seed, "later episodes")
+
+    def reset(self, index: tf.Tensor) -> tuple[Any, Tensors]:
+        state = self._fresh(self._first_episodes, index)
+        return state, self._observe(state)
+
+    def step(
+        self, state: Any, action: Tensors, noise: tf.Tensor, clock: tf.Tensor
+    ) -> tuple[Any, TimeStep]:
+        result = self.env.step(state["task"], self.interface.action.nest(action), noise)
+        reward = self._column(result.reward, "reward", tf.float32)
+        terminated = self._column(result.terminated, "terminated", tf.bool)
+        reached = {"task": result.state, "steps": state["steps"] + 1}
+        limit = self.interface.time_limit
+        truncated = reached["steps"] >= limit if limit else tf.zeros_like(terminated)
+        done = terminated | truncated
+        state = tf.cond(
+            tf.reduce_any(done),
+            lambda: select(done, self._fresh(self._later_episodes, clock), reached),
+            lambda: reached,
+        )
+        observation, final = self._observe(state), self._observe(reached)
+        for key in self._info_keys:
+            if key not in result.info:
+                raise InputError(
+                    f"The environment's info has no {key!r}.{suggest(key, result.info)}"
+                )
+        info = {key: tf.cast(result.info[key], tf.float32) for key in self._info_keys}
+        info[FAULT] = self._fault({**observation, "reward": reward})
+        return state, TimeStep(observation, final, reward, terminated, truncated, info)
+
+    def _fresh(self, stream: Stream, index: tf.Tensor) -> Any:
+        task = self.env.reset(stream.uniform(index, [self.size, self.env.reset_noise]))
+        return {"task": task, "steps": tf.zeros([self.size], tf.int32)}
+
+    def _observe(self, state: Any) -> Tensors:
+        nested = self.env.observe(state["task"])
+        flat = {leaf.name: leaf.pick(nested) for leaf in self.interface.observation.leaves}
+        if self.interface.masked:
+            is_observed = self.interface.mask_in_observation
+            flat[MASK] = nested[MASK] if is_observed else self.env.action_mask(state["task"])
+        return {
+            name: self._column(flat[name], name, dtype, shape)
+            for name, (shape, dtype) in self.interface.observed.items()
+        }
+
+    def _column(self, value: Any, name: str, dtype: Any, shape: tuple[int, ...] = ()) -> tf.Tensor:
+        value, expected = tf.cast(value, dtype), (self.size, *shape)
+        if not value.shape.is_compatible_with(expected):
+            kind = type(self.env).__name__
+            raise InputError(f"{kind} gave {name} of shape {value.shape}; it must be {expected}.")
+        return tf.ensure_shape(value, expected)
+
+    def _fault(self, fields: Tensors) -> tf.Tensor:
+        """XLA drops assertions, so a failed check travels out as data, `[N]`."""
+        if MASK in fields:
+            parts = tf.split(tf.cast(fields[MASK], tf.float32), component_sizes(self.interface), 1)
+            fields[MASK] = tf.stack([tf.reduce_sum(part, 1) for part in parts], 1)
+        code = tf.zeros([self.size], tf.int32)
+        for number, check in reversed(list(enumerate(checks_for(self.interface), 1))):
+            value = fields[check.field]
+            passed = tf.reshape((value >= check.low) & (value <= check.high), [self.size, -1])
+            code = tf.where(tf.reduce_all(passed, 1), code, number)
+        return code

@@ -1,0 +1,59 @@
+"""An in-graph environment as an ordinary Gymnasium one, so that its rules are written once."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import tensorflow as tf
+
+from tf_agents_lite.envs.graph import GraphEnv
+from tf_agents_lite.spaces import MASK, Layout
+
+
+class GraphAsGymnasium(gym.Env[Any, Any]):
+    def __init__(self, rules: GraphEnv) -> None:
+        self.rules = rules
+        self.observation_space = rules.observation_space
+        self.action_space = rules.action_space
+        self._observation = Layout(self.observation_space, "observation")
+        self._action = Layout(self.action_space, "action")
+        self._state: Any = None
+        self._compiled_step = tf.function(self._step, autograph=False)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._state = self.rules.reset(self._noise(self.rules.reset_noise))
+        return self._single(*self._look(self._state, {}))
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        actions = {}
+        for leaf in self._action.leaves:
+            value = np.asarray(leaf.pick(action))
+            if leaf.is_categorical and ((value < leaf.bounds[0]) | (value > leaf.bounds[1])).any():
+                raise ValueError(f"{leaf.label} is {value}, which is not in {leaf.space}.")
+            actions[leaf.name] = value.astype(leaf.dtype).reshape(1, *leaf.shape)
+        noise = self._noise(self.rules.step_noise)
+        self._state, reward, terminated, seen = self._compiled_step(self._state, actions, noise)
+        observation, info = self._single(*seen)
+        return observation, float(reward.numpy()[0]), bool(terminated.numpy()[0]), False, info
+
+    def _step(self, state: Any, actions: dict[str, Any], noise: tf.Tensor) -> Any:
+        result = self.rules.step(state, self._action.nest(actions), noise)
+        return result.state, result.reward, result.terminated, self._look(result.state, result.info)
+
+    def _look(self, state: Any, info: Any) -> tuple[Any, dict[str, Any]]:
+        mask = self.rules.action_mask(state)
+        masks = {} if mask is None else {MASK: tf.cast(mask, tf.int8)}
+        return self.rules.observe(state), {**info, **masks}
+
+    def _single(self, observation: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        leaves = {
+            leaf.name: np.array(leaf.pick(observation), leaf.space.dtype)[0]
+            for leaf in self._observation.leaves
+        }
+        return self._observation.nest(leaves), {k: np.array(v)[0] for k, v in info.items()}
+
+    def _noise(self, size: int) -> tf.Tensor:
+        return tf.constant(np.maximum(self.np_random.random((1, size), np.float32), 2.0**-24))

@@ -1,0 +1,198 @@
+"""Steps a list of Gymnasium environments in this process. Loads no TensorFlow."""
+
+import json
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import gymnasium as gym
+import numpy as np
+
+from tf_agents_lite.errors import RunError
+from tf_agents_lite.spaces import MASK, Arrays, Interface
+
+
+class HostStep(NamedTuple):
+    """A `TimeStep` in NumPy."""
+
+    observation: Arrays
+    final_observation: Arrays
+    reward: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    info: Arrays  # NaN where an environment gave no such number
+    origins: list[Any]  # for each environment just reset, its generator's state before; else None
+
+
+class Episode(NamedTuple):
+    """What it takes to bring a new environment to the middle of an episode."""
+
+    seed: int  # of the environment's first reset
+    origin: Any  # its generator's state before this episode's reset; None for the first episode
+    actions: Arrays  # [steps, ...]
+    rewards: np.ndarray
+    own_state: Arrays | None = None  # used in place of a replay
+
+
+class Group(Protocol):
+    def reset(self, seeds: Sequence[int | None]) -> tuple[Arrays, list[Any]]:
+        """Return observations, and origins as in `HostStep`."""
+
+    def step(self, actions: Arrays) -> HostStep: ...
+
+    def own_states(self) -> list[Arrays | None]:
+        """Return the state of each environment that offers one."""
+
+    def rebuild(self, episodes: Sequence[Episode], expected: Arrays) -> str | None:
+        """Return to the episodes, whose observations are `expected`, or say why not."""
+
+    def close(self) -> None: ...
+
+
+class GymnasiumGroup:
+    def __init__(
+        self,
+        make: Callable[[], gym.Env[Any, Any]],
+        interface: Interface,
+        numbers: range,
+        info_keys: Sequence[str],
+    ) -> None:
+        self.interface = interface
+        self.numbers = numbers
+        self.info_keys = info_keys
+        self.envs = [make() for _ in numbers]
+        if len({id(env.unwrapped) for env in self.envs}) < len(self.envs):
+            raise RunError("The env factory must make a new environment each time it is called.")
+
+    def reset(self, seeds: Sequence[int | None]) -> tuple[Arrays, list[Any]]:
+        observations, origins = self._blank(), []
+        for row, (env, seed) in enumerate(zip(self.envs, seeds, strict=True)):
+            origins.append(_origin(env) if seed is None else None)
+            self._write(observations, row, *env.reset(seed=seed))
+        return observations, origins
+
+    def step(self, actions: Arrays) -> HostStep:
+        size, exact = len(self.envs), self.interface.exact_actions(actions)
+        final, rewards = self._blank(), np.empty(size, np.float32)
+        terminated, truncated = np.empty(size, bool), np.empty(size, bool)
+        infos = {key: np.full(size, np.nan, np.float32) for key in self.info_keys}
+        ended = []
+        for row, env in enumerate(self.envs):
+            seen, reward, is_over, is_cut, info = env.step(self.interface.single_action(exact, row))
+            terminated[row], truncated[row] = is_over, is_cut
+            self._write(final, row, seen, info, is_final=is_over or is_cut)
+            self._write_number(rewards, row, reward, "a reward")
+            for key, column in infos.items():
+                if key in info:
+                    self._write_number(column, row, info[key], f"info[{key!r}]")
+            if is_over or is_cut:
+                ended.append(row)
+        observations = {name: array.copy() for name, array in final.items()} if ended else final
+        origins: list[Any] = [None] * size
+        for row in ended:
+            origins[row] = _origin(self.envs[row])
+            self._write(observations, row, *self.envs[row].reset())
+        return HostStep(observations, final, rewards, terminated, truncated, infos, origins)
+
+    def own_states(self) -> list[Arrays | None]:
+        return [_own_state(env) for env in self.envs]
+
+    def rebuild(self, episodes: Sequence[Episode], expected: Arrays) -> str | None:
+        found = {name: array.copy() for name, array in expected.items()}
+        for row, (env, episode) in enumerate(zip(self.envs, episodes, strict=True)):
+            seen, info = env.reset(seed=episode.seed)
+            if episode.own_state is not None:
+                _load_own_state(env, episode.own_state)
+                continue
+            if episode.origin is not None:
+                env.unwrapped.np_random.bit_generator.state = episode.origin
+                seen, info = env.reset()
+            exact = self.interface.exact_actions(episode.actions)
+            for step, expected_reward in enumerate(episode.rewards):
+                seen, reward, *ends, info = env.step(self.interface.single_action(exact, step))
+                if np.array(reward, np.float32).item() != expected_reward or any(ends):
+                    return f"environment {self.numbers[row]} gave other rewards when replayed"
+            self._write(found, row, seen, info)
+            if not all(np.array_equal(found[name][row], expected[name][row]) for name in found):
+                return f"environment {self.numbers[row]} gave another observation when replayed"
+        return None
+
+    def close(self) -> None:
+        for env in self.envs:
+            env.close()
+
+    def _blank(self) -> Arrays:
+        observed = self.interface.observed.items()
+        return {name: np.empty((len(self.envs), *shape), kind) for name, (shape, kind) in observed}
+
+    def _write(
+        self, arrays: Arrays, row: int, seen: Any, info: dict[str, Any], is_final: bool = False
+    ) -> None:
+        """Copy at once: an environment may reuse its array for the next observation."""
+        interface, label = self.interface, MASK
+        try:
+            for leaf in interface.observation.leaves:
+                label = leaf.label
+                value = np.asarray(leaf.pick(seen))
+                if value.shape != leaf.shape:
+                    raise ValueError(f"its shape is {value.shape}, not {leaf.shape}")
+                arrays[leaf.name][row] = value
+                is_narrowed = leaf.dtype is not np.float32 and value.dtype != leaf.dtype
+                if is_narrowed and (arrays[leaf.name][row] != value).any():
+                    raise ValueError(f"its values do not fit {leaf.space.dtype}")
+            label = MASK
+            if interface.masked:
+                mask = (seen if interface.mask_in_observation else info).get(MASK)
+                if mask is None and not is_final:
+                    raise ValueError("it was given after reset, but is missing now")
+                arrays[MASK][row] = True if mask is None else interface.flat_mask(mask)
+            elif MASK in info:
+                raise ValueError("it must be given after reset too")
+        except (LookupError, TypeError, ValueError, OverflowError) as error:
+            cause = f"it has no part {error}" if isinstance(error, KeyError) else error
+            raise RunError(
+                f"Environment {self.numbers[row]} gave an {label} that breaks its declared "
+                f"space: {cause}."
+            ) from error
+
+    def _write_number(self, column: np.ndarray, row: int, value: Any, label: str) -> None:
+        try:
+            column[row] = value.item() if isinstance(value, np.ndarray) else float(value)
+        except (TypeError, ValueError):
+            problem = f"{label} that is not one number: {value!r}"
+            raise RunError(f"Environment {self.numbers[row]} gave {problem}.") from None
+
+
+def offers_own_state(env: gym.Env[Any, Any]) -> bool:
+    return env.has_wrapper_attr("save_state") and env.has_wrapper_attr("load_state")
+
+
+def to_json_array(value: Any) -> np.ndarray:
+    return np.array(json.dumps(value, default=lambda array: array.tolist()))
+
+
+def _origin(env: gym.Env[Any, Any]) -> Any:
+    generator = getattr(env.unwrapped.np_random, "bit_generator", None)
+    return {} if generator is None else generator.state
+
+
+def _time_limits(env: Any) -> list[Any]:
+    inner = _time_limits(env.env) if isinstance(env, gym.Wrapper) else []
+    return [env, *inner] if isinstance(env, gym.wrappers.TimeLimit) else inner
+
+
+def _own_state(env: gym.Env[Any, Any]) -> Arrays | None:
+    if not offers_own_state(env):
+        return None
+    state = {f"own/{k}": np.array(v) for k, v in env.get_wrapper_attr("save_state")().items()}
+    if any(array.dtype.hasobject for array in state.values()):
+        raise RunError("save_state() must return a dict of numbers, text and arrays of them.")
+    elapsed = [limit._elapsed_steps for limit in _time_limits(env)]
+    return {**state, "generator": to_json_array(_origin(env)), "elapsed": np.array(elapsed)}
+
+
+def _load_own_state(env: gym.Env[Any, Any], state: Arrays) -> None:
+    own = {name[4:]: array for name, array in state.items() if name.startswith("own/")}
+    env.get_wrapper_attr("load_state")(own)
+    env.unwrapped.np_random.bit_generator.state = json.loads(str(state["generator"]))
+    for limit, elapsed in zip(_time_limits(env), state["elapsed"], strict=True):
+        limit._elapsed_steps = int(elapsed)

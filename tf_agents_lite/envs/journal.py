@@ -1,0 +1,85 @@
+"""Remembers how the unfinished episodes went, so that a resumed run can replay them.
+
+Pickling is no alternative: it would run code on load, and Box2D, MuJoCo and Atari environments
+pickle without complaint into fresh ones.
+"""
+
+import json
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tf_agents_lite.envs.group import Episode, to_json_array
+from tf_agents_lite.spaces import Arrays
+
+
+class Journal:
+    def __init__(self, limit: int) -> None:
+        self._steps: deque[tuple[Arrays, np.ndarray]] = deque(maxlen=limit)
+        self._clock = 0
+        self._seeds: Sequence[int] = ()
+        self._origins: list[Any] = []
+        self._starts: list[int] = []
+
+    def begin(self, seeds: Sequence[int], origins: Sequence[Any]) -> None:
+        self._seeds, self._origins = seeds, list(origins)
+        self._starts = [self._clock] * len(seeds)
+
+    def add(self, actions: Arrays, rewards: np.ndarray, origins: Sequence[Any]) -> None:
+        self._steps.append((actions, rewards))
+        self._clock += 1
+        for row, origin in enumerate(origins):
+            if origin is not None:
+                self._origins[row], self._starts[row] = origin, self._clock
+
+    def snapshot(self, own_states: Sequence[Arrays | None]) -> Callable[[], Arrays]:
+        lengths = [self._clock - start for start in self._starts]
+        while len(self._steps) > max(lengths):
+            self._steps.popleft()
+        steps = list(self._steps)
+        is_replayable = bool(self._steps.maxlen) and len(steps) == max(lengths)
+        header = {"seeds": self._seeds, "origins": list(self._origins), "lengths": lengths}
+
+        def arrays() -> Arrays:
+            saved = {"header": to_json_array(header)}
+            for row, state in enumerate(own_states):
+                saved |= {f"state/{row}/{name}": array for name, array in (state or {}).items()}
+            if is_replayable:
+                saved["rewards"] = np.reshape([reward for _, reward in steps], (-1, len(lengths)))
+                for name in steps[0][0] if steps else ():
+                    saved[f"actions/{name}"] = np.stack([action[name] for action, _ in steps])
+            return saved
+
+        return arrays
+
+    def restore(self, saved: Arrays, blank_actions: Arrays) -> list[Episode] | None:
+        """Take up a snapshot and return its episodes, or None if it could not keep them."""
+        header = json.loads(str(saved["header"]))
+        seeds, lengths = header["seeds"], header["lengths"]
+        states = [under(f"state/{row}", saved) or None for row in range(len(seeds))]
+        if "rewards" not in saved and not all(states):
+            return None
+        rewards = saved.get("rewards", np.zeros((0, len(seeds)), np.float32))
+        actions = under("actions", saved) or blank_actions
+        self._steps.clear()
+        self._steps.extend(
+            ({k: v[t] for k, v in actions.items()}, r) for t, r in enumerate(rewards)
+        )
+        self._seeds, self._origins = seeds, header["origins"]
+        self._starts = [self._clock - length for length in lengths]
+        episodes = []
+        for row, length in enumerate(lengths):
+            own = np.s_[len(rewards) - length :, row]
+            taken = {name: array[own] for name, array in actions.items()}
+            episodes.append(
+                Episode(seeds[row], self._origins[row], taken, rewards[own], states[row])
+            )
+        return episodes
+
+
+def under(prefix: str, arrays: Arrays) -> Arrays:
+    """The arrays named `prefix/...`, without the prefix."""
+    start = len(prefix) + 1
+    return {name[start:]: array for name, array in arrays.items() if name.startswith(f"{prefix}/")}

@@ -1,0 +1,97 @@
+"""Which ids have in-graph rules. Registering loads no TensorFlow."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import gymnasium as gym
+
+from tf_agents_lite import runtime
+from tf_agents_lite.errors import InputError, suggest
+
+Rules = Callable[..., Any] | str  # a GraphEnv class, or its `module:Name`
+
+TWINS = {
+    "CartPole-v1": "classic:CartPole",
+    "Acrobot-v1": "classic:Acrobot",
+    "MountainCar-v0": "classic:MountainCar",
+    "MountainCarContinuous-v0": "classic:MountainCarContinuous",
+    "Pendulum-v1": "classic:Pendulum",
+}
+BANDITS = {
+    "IndependentBandit-v0": "bandits:IndependentBandit",
+    "UniformBandit-v0": "bandits:UniformBandit",
+    "EasyBandit-v0": "bandits:EasyBandit",
+    "MediumBandit-v0": "bandits:MediumBandit",
+    "HardBandit-v0": "bandits:HardBandit",
+    "InformativeBandit-v0": "bandits:InformativeBandit",
+    "RestlessBandit-v0": "bandits:RestlessBandit",
+    "BanditTenArmedRandomRandom-v0": "bandits:RandomPayoutBandit",
+    "BanditTenArmedGaussian-v0": "bandits:GaussianBandit",
+}
+META_MDPS = {"TwoStep-v0": "mdps:TwoStep", "RandomMDP-v0": "mdps:RandomMDP"}
+
+GRAPH_ENVS: dict[str, Rules] = {}
+
+
+def register_graph_env(id: str, rules: Rules, max_episode_steps: int | None = None) -> None:
+    """Make `id` train in-graph on `rules`, a `GraphEnv` class or its `module:Name`.
+
+    If Gymnasium knows the id, the rules become its twin and `eval` still plays the original.
+    Otherwise the id is registered with Gymnasium too, with the time limit given here.
+    """
+    known = gym.registry.get(id)
+    if known is None or getattr(known.entry_point, "func", None) is _as_gymnasium:
+        gym.registry.pop(id, None)
+        entry_point = functools.partial(_as_gymnasium, rules)
+        gym.register(id, entry_point, max_episode_steps=max_episode_steps)
+    elif max_episode_steps not in (None, known.max_episode_steps):
+        raise InputError(f"A twin has the time limit of {id}. Leave out max_episode_steps.")
+    GRAPH_ENVS[id] = rules
+
+
+def unknown_arguments(rules: Rules, kwargs: Mapping[str, Any]) -> str | None:
+    """Say which of `kwargs` the rules do not take, if any."""
+    taken = inspect.signature(_class_of(rules)).parameters
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in taken.values()):
+        return None
+    for name in kwargs:
+        if name not in taken:
+            known = ", ".join(taken) or "no arguments"
+            return f"it takes {known}, not {name!r}.{suggest(name, taken)}"
+    return None
+
+
+def build_rules(rules: Rules, kwargs: Mapping[str, Any]) -> Any:
+    if problem := unknown_arguments(rules, kwargs):
+        raise ValueError(problem)
+    return _class_of(rules)(**kwargs)
+
+
+def register_builtins() -> None:
+    gym.register("CartPoleNoVelocity-v0", _cartpole_no_velocity, max_episode_steps=500)
+    hidden = {"CartPoleNoVelocity-v0": "classic:CartPoleNoVelocity"}
+    for id, rules in (TWINS | hidden | BANDITS | META_MDPS).items():
+        register_graph_env(id, f"tf_agents_lite.envs.{rules}")
+
+
+def _class_of(rules: Rules) -> Any:
+    runtime.load_tensorflow()
+    return runtime.import_object(rules) if isinstance(rules, str) else rules
+
+
+def _as_gymnasium(rules: Rules, render_mode: str | None = None, **kwargs: Any) -> Any:
+    built = build_rules(rules, kwargs)
+    from tf_agents_lite.envs.graph_as_gymnasium import GraphAsGymnasium
+
+    return GraphAsGymnasium(built)
+
+
+def _cartpole_no_velocity(**kwargs: Any) -> Any:
+    from gymnasium.envs.classic_control import CartPoleEnv
+
+    env = CartPoleEnv(**kwargs)
+    full: Any = env.observation_space
+    seen = gym.spaces.Box(full.low[::2], full.high[::2])
+    return gym.wrappers.TransformObservation(env, lambda state: state[::2].copy(), seen)

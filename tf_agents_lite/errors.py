@@ -1,0 +1,38 @@
+"""The two ways a command can fail, and how the user is told things."""
+
+import difflib
+import sys
+from collections.abc import Iterable
+
+from tqdm import tqdm
+
+
+class InputError(ValueError):
+    """The request cannot be carried out as given. The command line exits with 2."""
+
+
+class RunError(RuntimeError):
+    """Something failed once work had begun. The command line exits with 1."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """Return ' Did you mean X?' for the closest of `known`, or nothing."""
+    by_lowercase = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(word.lower(), by_lowercase, n=1)
+    return f" Did you mean {by_lowercase[close[0]]}?" if close else ""
+
+
+def missing_extra(feature: str, extra: str) -> InputError:
+    return InputError(
+        f"{feature} needs the '{extra}' extra. In the tf_agents_lite checkout, run: "
+        f'pip install ".[{extra}]"'
+    )
+
+
+def say(text: str) -> None:
+    """Write a line to stderr without breaking a progress bar."""
+    tqdm.write(text, file=sys.stderr)
+
+
+def notice(text: str) -> None:
+    say(f"Note: {text}")

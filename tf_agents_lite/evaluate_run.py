@@ -1,0 +1,215 @@
+"""`load` and `evaluate`: reading a run's policy, and playing it."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gymnasium import spaces
+
+from tf_agents_lite import runtime
+from tf_agents_lite.config.commands import EvalSettings, PolicySettings
+from tf_agents_lite.config.fields import Given, parse_all
+from tf_agents_lite.envs.recording import check_can_show, recorded
+from tf_agents_lite.envs.task import Factory, Task, find_task
+from tf_agents_lite.errors import InputError, notice
+from tf_agents_lite.resuming import check_needs_no_import
+from tf_agents_lite.runs.folder import RunFolder, check_new_file
+from tf_agents_lite.spaces import Interface
+
+if TYPE_CHECKING:
+    from tf_agents_lite.runs.policy import Policy
+
+RunPath = str | os.PathLike[str]
+CustomObjects = Mapping[str, Any] | None
+
+_DEFAULT_EPISODES = {"atari": 10, "bandit": 2000, "meta_mdp": 2000}
+_FILE_NAMES = {"trace": "trace.npz", "record": "video.mp4", "record_observations": "frames.mp4"}
+
+
+def load(
+    directory: RunPath,
+    checkpoint: str | int = "final",
+    custom_objects: CustomObjects = None,
+    *,
+    arms: int | None = None,
+    seed: int | None = None,
+) -> "Policy":
+    """Return a run's policy. It needs no environment, and imports nothing that the run names.
+
+    Args:
+        checkpoint: `final` (the latest), `best`, or the step of a checkpoint.
+        custom_objects: by name, the layers of the run's own encoder that Keras does not have.
+        arms: another number of arms, for an armwise network.
+        seed: for the actions that `act` samples.
+    """
+    saved = RunFolder(directory).read_policy(checkpoint)
+    interface = Interface.from_json(saved.header["actor"]["interface"])
+    if arms is not None:
+        if saved.header["actor"]["settings"]["network"] != "armwise" or not 2 <= arms <= 1000:
+            raise InputError("arms takes 2 to 1,000, and a policy trained with network=armwise.")
+        kept = (interface.masked, interface.time_limit)
+        interface = Interface(interface.observation.space, spaces.Discrete(arms), *kept)
+    runtime.load_tensorflow()
+    from tf_agents_lite.runs.policy import Policy, load_actor
+
+    return Policy(load_actor(saved, custom_objects, interface), seed)
+
+
+def evaluate(
+    directory: RunPath,
+    *,
+    env: Factory | None = None,
+    custom_objects: CustomObjects = None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Play a run's policy, and return what `eval --json` prints. Keywords are `eval`'s flags."""
+    if "checkpoint" in settings:
+        settings["checkpoint"] = str(settings["checkpoint"])
+    wanted = EvalSettings(**parse_all(EvalSettings, {k: Given(v) for k, v in settings.items()}))
+    folder = RunFolder(directory)
+    saved = folder.read_policy(wanted.checkpoint)
+    trained = saved.header["settings"]
+    task = _task_for(trained, wanted, env)
+    own = Interface.from_json(saved.header["actor"]["interface"])
+    interface = fitted_interface(own, trained["network"], task)
+    if trained["meta"] and own.time_limit and (task.interface.time_limit or 0) > own.time_limit:
+        notice(
+            f"The policy was trained on {own.time_limit} steps; after them it acts as on the last."
+        )
+    files = _files(folder, wanted, task)
+    is_watched = wanted.render or "record" in files or "record_observations" in files
+    episodes = wanted.num_episodes or trained["episodes_per_trial"] * (
+        1 if is_watched else _DEFAULT_EPISODES.get(task.family or "", 100)
+    )
+    if is_watched:
+        shown = (files.get("record"), files.get("record_observations"), wanted.render)
+        check_can_show(task, *shown)
+        task = recorded(task, episodes, *shown)
+    runtime.load_tensorflow()
+    from tf_agents_lite.analysis.scoring import score
+    from tf_agents_lite.runs.policy import load_actor
+
+    actor = load_actor(saved, named_objects(wanted, custom_objects), interface)
+    is_best = saved.path.name == "best.npz"
+    facts = {
+        "run": str(folder.path),
+        "checkpoint": "best" if is_best else wanted.checkpoint.lower().replace("best", "final"),
+        "step": saved.header["step"],
+        "env_name": task.name,
+        "env_kwargs": dict(task.kwargs),
+        "action_mode": "stochastic" if wanted.stochastic else "deterministic",
+        "seed": wanted.seed,
+        "network": trained["network"],
+        "learning_signal": trained["learning_signal"],
+        "description": describe_network(trained, task.family == "bandit"),
+    }
+    return facts | score(actor, task, wanted, episodes, is_watched, files)
+
+
+def named_objects(wanted: PolicySettings, custom_objects: CustomObjects) -> dict[str, Any]:
+    """The caller's custom objects, and all that the module of `--encoder` defines."""
+    name = (wanted.encoder or "").partition(":")[0]
+    defined = vars(runtime.import_module(name)) if name else {}
+    usable = {
+        key: value
+        for key, value in defined.items()
+        if hasattr(value, "from_config") or getattr(value, "__module__", "") == name
+    }
+    return {**usable, **(custom_objects or {})}
+
+
+def fitted_interface(own: Interface, network: str, task: Task) -> Interface:
+    """The interface with which a policy trained on `own` can play `task`."""
+    other = task.interface
+    is_armwise = network == "armwise" and isinstance(other.action.space, spaces.Discrete)
+    for side in ("observation",) if is_armwise else ("observation", "action"):
+        mine, theirs = getattr(own, side), getattr(other, side)
+        if _outline(mine, side) != _outline(theirs, side):
+            raise InputError(
+                f"The policy's {side} space is {mine.space}, but {task.name} has {theirs.space}."
+            )
+    return Interface(own.observation.space, other.action.space, other.masked, own.time_limit)
+
+
+def describe_network(settings: Mapping[str, Any], is_bandit: bool) -> str:
+    sizes = "-".join(map(str, settings["hidden_sizes"]))
+    parts = [f"{settings['encoder']} encoder"] * (settings["encoder"] != "auto")
+    if settings["network"] == "plain" and sizes:
+        parts.append(f"dense {sizes}")
+    if settings["memory"] != "none":
+        shared = " shared by all arms" * (settings["network"] == "armwise")
+        parts.append(f"{settings['memory'].upper()} {settings['memory_size']}{shared}")
+    parts += ["meta inputs"] * settings["meta"]
+    text = f"{settings['network']} ({', '.join(parts)})" if parts else settings["network"]
+    if settings["learning_signal"] == "regret":
+        return f"{text}; the simulator's arm means shaped learning (expected regret)"
+    return f"{text}; learning used sampled rewards alone" if is_bandit else text
+
+
+def _outline(layout: Any, side: str) -> list[Any]:
+    """What must agree for the same network to apply; an observation's bounds need not."""
+    return [
+        (leaf.path, type(leaf.space), leaf.shape)
+        + (
+            tuple(bound.tolist() for bound in leaf.bounds)
+            if side == "action" or not leaf.is_box
+            else ()
+        )
+        for leaf in layout.leaves
+    ]
+
+
+def _task_for(trained: Mapping[str, Any], wanted: EvalSettings, factory: Factory | None) -> Task:
+    own_name = trained["env_name"]
+    name, kwargs, limit = wanted.env_name, wanted.env_kwargs, wanted.max_episode_steps
+    if name is None and factory is None:
+        if own_name is None:
+            raise InputError(
+                "This run was given its environment from Python. Pass env= to tal.evaluate, or "
+                "name one with --env_name."
+            )
+        check_needs_no_import("env_name", own_name)
+        name = own_name
+    if (name or "").rpartition(":")[2] == (own_name or "").rpartition(":")[2]:
+        kwargs, limit = {**trained["env_kwargs"], **kwargs}, limit or trained["max_episode_steps"]
+    if kwargs.get("render_mode") == "human":
+        kwargs = {key: value for key, value in kwargs.items() if key != "render_mode"}
+    task = find_task(name, kwargs, factory, limit, trained["screen_size"])
+    # A policy trained through Gymnasium's preprocessing is played through it too.
+    keeps_adapter = task.family == "atari" and trained["env_backend"] == "gymnasium"
+    return dataclasses.replace(task, has_own_time_limit=False) if keeps_adapter else task
+
+
+def _files(folder: RunFolder, wanted: EvalSettings, task: Task) -> dict[str, Path]:
+    """Where each output goes. Named files must be new; default ones are numbered."""
+    files = {}
+    label = re.sub(r"[^\w.-]+", "-", task.name)
+    for name, default in _FILE_NAMES.items():
+        value = getattr(wanted, name)
+        if value is not None:
+            is_default = value.lower() == "true"
+            path = (
+                _unused(folder.path / "eval" / f"{label}_{default}") if is_default else Path(value)
+            )
+            files[name] = path.expanduser()
+    if wanted.plot is not None:
+        files["plot"] = Path(wanted.plot).expanduser()
+        if not task.is_meta_task or task.name == "RandomMDP-v0":
+            raise InputError("plot cannot apply: it needs a built-in bandit or TwoStep-v0.")
+        if files["plot"].suffix.lower() not in (".png", ".pdf", ".svg"):
+            raise InputError("plot: the name must end in .png, .pdf or .svg.")
+    elif task.is_meta_task and task.name != "RandomMDP-v0" and os.access(folder.path, os.W_OK):
+        files["plot"] = _unused(folder.path / "eval" / f"{label}.png")
+    if len({path.resolve() for path in files.values()}) < len(files):
+        raise InputError("Each output needs a file of its own.")
+    for path in files.values():
+        check_new_file(path)
+    return files
+
+
+def _unused(path: Path) -> Path:
+    numbered = (path.with_stem(f"{path.stem}_{number}") for number in range(2, 10**9))
+    return next(name for name in numbered if not name.exists()) if path.exists() else path

@@ -1,0 +1,36 @@
+"""`export`: a run's policy in a form that runs without this package."""
+
+from pathlib import Path
+from typing import Any
+
+from tf_agents_lite import runtime
+from tf_agents_lite.config.commands import ExportSettings
+from tf_agents_lite.config.fields import Given, parse_all
+from tf_agents_lite.evaluate_run import CustomObjects, RunPath, named_objects
+from tf_agents_lite.runs.folder import RunFolder, check_new_file
+
+
+def export(
+    directory: RunPath, *, custom_objects: CustomObjects = None, **settings: Any
+) -> dict[str, Any]:
+    """Write the policy, and return its path, signature and the wrappers that stay outside it.
+
+    Keywords are the flags of the `export` command.
+    """
+    if "checkpoint" in settings:
+        settings["checkpoint"] = str(settings["checkpoint"])
+    wanted = ExportSettings(**parse_all(ExportSettings, {k: Given(v) for k, v in settings.items()}))
+    folder = RunFolder(directory)
+    saved = folder.read_policy(wanted.checkpoint)
+    default = folder.path / ("policy.tflite" if wanted.format == "litert" else "saved_model")
+    output = Path(wanted.output).expanduser() if wanted.output else default
+    check_new_file(output)
+    runtime.load_tensorflow()
+    from tf_agents_lite.runs.exported import write_export
+    from tf_agents_lite.runs.policy import load_actor
+
+    actor = load_actor(saved, named_objects(wanted, custom_objects))
+    facts = {"output": str(output), "format": wanted.format, "step": saved.header["step"]}
+    return (
+        facts | write_export(actor, wanted.format, output) | {"wrappers": saved.header["wrappers"]}
+    )

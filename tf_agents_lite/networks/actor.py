@@ -1,0 +1,171 @@
+"""A network with all that surrounds it when it acts: frame stack, meta inputs and memory.
+
+Training, evaluation, `Policy.act` and exports all go through `Actor.decide`.
+"""
+
+import dataclasses
+import random
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tf_agents_lite.config.fields import Given, parse_all
+from tf_agents_lite.config.settings import NetworkSettings
+from tf_agents_lite.networks import inputs as keys
+from tf_agents_lite.networks.actor_critic import ActorCritic, ArmwiseNetwork, PlainNetwork
+from tf_agents_lite.networks.blocks import named_weights
+from tf_agents_lite.networks.choice import encoder_for
+from tf_agents_lite.networks.custom import CustomEncoders
+from tf_agents_lite.ops.loops import clear, select
+from tf_agents_lite.rollout import Percept, Tensors
+from tf_agents_lite.spaces import Interface
+
+DEFAULT_HORIZON = 1000  # the scale of the time input where episodes have no limit
+
+
+class Decision(NamedTuple):
+    """Each part is `[N, ...]`."""
+
+    state: Tensors
+    action: Tensors  # for the environment
+    sample: Tensors  # for the learner
+    parameters: Tensors
+    value: tf.Tensor
+    inputs: Tensors
+
+
+class Actor:
+    """Its state is a flat dict of `[N, ...]` tensors, all zero before the first step."""
+
+    def __init__(
+        self,
+        interface: Interface,
+        settings: NetworkSettings,
+        has_critic: bool = True,
+        seed: int = 0,
+        custom: CustomEncoders | None = None,
+    ) -> None:
+        self.interface = interface
+        self.settings = settings
+        self.has_critic = has_critic
+        self.custom = custom or CustomEncoders()
+        self.horizon = interface.time_limit or DEFAULT_HORIZON
+        leaves = interface.observation.leaves
+        self.convolves = any(encoder_for(leaf, settings.encoder) != "flat" for leaf in leaves)
+        self._stacked = [leaf.name for leaf in leaves if settings.frame_stack > 1]
+        host_state = random.getstate()  # Keras seeds its initializers from Python's generator
+        random.seed(seed)
+        try:
+            self.network = self._build()
+            self.decide(self.initial_state(1), self.blank_percept(1), None)  # creates the weights
+        finally:
+            random.setstate(host_state)
+        # What one unit of the critic's output is in the task's reward.
+        self.value_scale = keras.Variable(1.0, trainable=False)
+        self.weights = named_weights(self.network, "network") | {"value_scale": self.value_scale}
+
+    def initial_state(self, size: int) -> Tensors:
+        specs = {name: (shape, tf.float32) for name, shape in self.network.carry_shapes.items()}
+        for name in self._stacked:
+            shape, dtype = self.interface.observed[name]
+            specs[f"frames_{name}"] = ((self.settings.frame_stack, *shape), dtype)
+        if self.settings.meta:
+            specs[keys.LAST_ACTION] = ((self.network.heads.size,), tf.float32)
+        if specs:  # `step` counts within the episode and is 0 only before the first
+            specs |= dict.fromkeys(("step", "episode"), ((), tf.int32))
+        return {name: tf.zeros((size, *shape), dtype) for name, (shape, dtype) in specs.items()}
+
+    def blank_percept(self, size: int) -> Percept:
+        observed = self.interface.observed.items()
+        observation = {name: tf.zeros((size, *shape), dtype) for name, (shape, dtype) in observed}
+        return Percept(observation, tf.zeros([size]), tf.ones([size], tf.bool))
+
+    def decide(self, state: Tensors, percept: Percept, noise: tf.Tensor | None) -> Decision:
+        """Sample with `noise` `[N, heads.size]`, or without it take the most likely action."""
+        state, inputs = self._perceive(state, percept)
+        outputs = self.network.unroll({k: v[None] for k, v in inputs.items()}, self.carry(state))
+        heads = self.network.heads
+        parameters = {name: value[0] for name, value in outputs.parameters.items()}
+        sample = heads.choose(parameters, noise)
+        state = {**state, **outputs.carry}
+        if self.settings.meta:
+            state[keys.LAST_ACTION] = heads.features(sample)
+        return Decision(state, heads.to_env(sample), sample, parameters, outputs.value[0], inputs)
+
+    def carry(self, state: Tensors) -> Tensors:
+        return {name: state[name] for name in self.network.carry_shapes}
+
+    def in_last_episode(self, state: Tensors) -> Any:
+        """`[N]`: whether the end of this episode is the end of the trial."""
+        episodes = self.settings.episodes_per_trial
+        return state["episode"] >= episodes - 1 if episodes > 1 else True
+
+    def describe(self) -> dict[str, Any]:
+        """What `from_description` needs, as JSON."""
+        names = (field.name for field in dataclasses.fields(NetworkSettings))
+        return {
+            "interface": self.interface.to_json(),
+            "settings": {name: getattr(self.settings, name) for name in names},
+            "has_critic": self.has_critic,
+            "encoders": self.custom.configs,
+        }
+
+    @classmethod
+    def from_description(
+        cls,
+        description: Mapping[str, Any],
+        custom_objects: Mapping[str, Any] | None = None,
+        interface: Interface | None = None,
+    ) -> "Actor":
+        given = {name: Given(value) for name, value in description["settings"].items()}
+        return cls(
+            interface or Interface.from_json(description["interface"]),
+            NetworkSettings(**parse_all(NetworkSettings, given)),
+            description["has_critic"],
+            custom=CustomEncoders(None, description["encoders"], custom_objects),
+        )
+
+    def _build(self) -> ActorCritic:
+        if self.settings.network == "armwise":
+            return ArmwiseNetwork(self.interface, self.settings, self.has_critic)
+        stack = (self.settings.frame_stack,) * bool(self._stacked)
+        example = {
+            leaf.name: tf.constant(np.zeros((1, 1, *stack, *leaf.shape), leaf.dtype))
+            for leaf in self.interface.observation.leaves
+        }
+        return PlainNetwork(self.interface, self.settings, self.has_critic, example, self.custom)
+
+    def _perceive(self, state: Tensors, percept: Percept) -> tuple[Tensors, Tensors]:
+        """Advance the counters and the frame stack, and make the network's inputs."""
+        inputs = dict(percept.observation)
+        if not state:
+            return state, inputs
+        is_first = tf.equal(state["step"], 0)
+        new_episode = percept.episode_start | is_first
+        starts = is_first | (new_episode & self.in_last_episode(state))
+        step = tf.where(new_episode, 0, state["step"])
+        episode = tf.where(starts, 0, state["episode"] + tf.cast(new_episode, tf.int32))
+        state = {**state, "step": step + 1, "episode": episode}
+        inputs[keys.STARTS] = starts
+        for name in self._stacked:
+            newest = inputs[name][:, None]
+            shifted = tf.concat([state[f"frames_{name}"][:, 1:], newest], 1)
+            repeated = tf.concat([newest] * self.settings.frame_stack, 1)
+            inputs[name] = state[f"frames_{name}"] = select(new_episode, repeated, shifted)
+        if self.settings.meta:
+            within = tf.cast(tf.minimum(step, self.horizon - 1), tf.float32) / self.horizon
+            passed = tf.cast(episode, tf.float32) + within
+            inputs[keys.TIME] = passed / self.settings.episodes_per_trial
+            inputs[keys.NEW_EPISODE] = tf.cast(new_episode, tf.float32)
+            inputs[keys.LAST_ACTION] = clear(starts, state[keys.LAST_ACTION])
+            inputs[keys.LAST_REWARD] = clear(starts, _compress(percept.reward))
+        return state, inputs
+
+
+def _compress(reward: tf.Tensor) -> tf.Tensor:
+    """Keep rewards within [-1, 1] as they are, and let larger ones grow as their logarithm."""
+    size = tf.maximum(tf.abs(reward), 1.0)
+    return reward / size * (1 + tf.math.log(size))

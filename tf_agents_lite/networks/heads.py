@@ -1,0 +1,265 @@
+"""Action distributions, one head for each leaf of the action space.
+
+Probabilities and entropies are TFP's. Samples are made from uniform noise that the caller draws,
+so that a whole rollout's noise comes at once and is the same with and without XLA.
+"""
+
+import abc
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+import tensorflow_probability as tfp
+
+from tf_agents_lite.config.settings import NetworkSettings
+from tf_agents_lite.networks.blocks import Block, flatten
+from tf_agents_lite.rollout import Tensors
+from tf_agents_lite.spaces import Interface, Leaf
+
+tfd = tfp.distributions
+
+_FORBIDDEN = -1e9  # finite, so that 0 * log 0 and an empty mask give no NaN
+_UNBOUNDED = 1e6  # a wider Box is not rescaled
+
+
+class Head(Block, abc.ABC):
+    """Parameters and noise are `[..., size]`; samples are `[..., components]`."""
+
+    def __init__(self, leaf: Leaf, size: int) -> None:
+        super().__init__()
+        self._leaf = leaf
+        self.size = size
+
+    @abc.abstractmethod
+    def distribution(self, parameters: tf.Tensor) -> Any:
+        """A TFP distribution with one batch member per component."""
+
+    @abc.abstractmethod
+    def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor: ...
+
+    @abc.abstractmethod
+    def mode(self, parameters: tf.Tensor) -> tf.Tensor: ...
+
+    def log_prob(self, parameters: tf.Tensor, sample: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(self.distribution(parameters).log_prob(sample), -1)
+
+    def entropy(self, parameters: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(self.distribution(parameters).entropy(), -1)
+
+    def probabilities(self, parameters: tf.Tensor) -> tf.Tensor | None:
+        return None
+
+    def features(self, sample: tf.Tensor) -> tf.Tensor:
+        """The sample as an input to the network, `[B, size]`."""
+        return sample
+
+    def to_env(self, sample: tf.Tensor) -> tf.Tensor:
+        """The sample `[B, components]` as the environment takes it."""
+        return tf.reshape(sample, [-1, *self._leaf.shape])
+
+
+class CategoricalHead(Head):
+    """Discrete and MultiDiscrete; the components' logits lie end to end."""
+
+    def __init__(self, leaf: Leaf) -> None:
+        super().__init__(leaf, int(leaf.counts.sum()))
+        self._used = np.arange(leaf.counts.max()) < leaf.counts[:, None]
+
+    def distribution(self, parameters: tf.Tensor) -> Any:
+        return tfd.Categorical(self._table(parameters))
+
+    def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
+        return self.mode(parameters - tf.math.log(-tf.math.log(noise)))  # the Gumbel-max trick
+
+    def mode(self, parameters: tf.Tensor) -> tf.Tensor:
+        return tf.argmax(self._table(parameters), -1, tf.int32)
+
+    def probabilities(self, parameters: tf.Tensor) -> tf.Tensor:
+        return self._end_to_end(self.distribution(parameters).probs_parameter())
+
+    def features(self, sample: tf.Tensor) -> tf.Tensor:
+        return self._end_to_end(tf.one_hot(sample, self._used.shape[1]))
+
+    def to_env(self, sample: tf.Tensor) -> tf.Tensor:
+        return super().to_env(sample) + self._leaf.bounds[0].astype(np.int32)
+
+    def _table(self, flat: tf.Tensor) -> tf.Tensor:
+        """`[..., size]` to `[..., components, most choices]`."""
+        if len(self._used) == 1:
+            return flat[..., None, :]
+        places = np.cumsum(self._used).reshape(self._used.shape) - 1
+        return tf.where(self._used, tf.gather(flat, places, axis=-1), 2 * _FORBIDDEN)
+
+    def _end_to_end(self, table: tf.Tensor) -> tf.Tensor:
+        flat = flatten(table)
+        return flat if self._used.all() else tf.gather(flat, np.flatnonzero(self._used), axis=1)
+
+
+class BernoulliHead(Head):
+    def __init__(self, leaf: Leaf) -> None:
+        super().__init__(leaf, leaf.size)
+
+    def distribution(self, parameters: tf.Tensor) -> Any:
+        return tfd.Bernoulli(parameters, dtype=tf.float32)
+
+    def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
+        return tf.cast(noise < tf.sigmoid(parameters), tf.float32)
+
+    def mode(self, parameters: tf.Tensor) -> tf.Tensor:
+        return tf.cast(parameters > 0, tf.float32)
+
+    def probabilities(self, parameters: tf.Tensor) -> tf.Tensor:
+        return tf.reshape(tf.sigmoid(parameters), [-1, *self._leaf.shape])
+
+
+class GaussianHead(Head):
+    """In a sample, -1 and 1 are the Box's bounds. It is clipped only on the way out."""
+
+    def __init__(self, leaf: Leaf, initial_log_std: float, spreads: int) -> None:
+        super().__init__(leaf, leaf.size)
+        first = keras.initializers.Constant(initial_log_std)
+        self.log_std = self.add_weight((spreads,), first, name="log_std")
+        low, high = (np.clip(bound.ravel(), -1e38, 1e38) for bound in leaf.bounds)
+        is_bounded = high - low < _UNBOUNDED
+        self._is_integer = leaf.space.dtype.kind != "f"
+        # Rounding gives the two outermost integers half a share unless the range is widened.
+        self._scale = np.float32(np.where(is_bounded, (high - low + self._is_integer) / 2, 1))
+        self._center = np.float32(np.where(is_bounded, (high + low) / 2, np.clip(0, low, high)))
+        self._low, self._high = np.float32(low), np.float32(high)
+
+    def distribution(self, parameters: tf.Tensor) -> Any:
+        return tfd.Normal(parameters, tf.exp(self.log_std))
+
+    def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
+        return self.distribution(parameters).quantile(noise)
+
+    def mode(self, parameters: tf.Tensor) -> tf.Tensor:
+        return parameters
+
+    def features(self, sample: tf.Tensor) -> tf.Tensor:
+        return (self._bounded(sample) - self._center) / np.maximum(self._scale, 1e-8)
+
+    def to_env(self, sample: tf.Tensor) -> tf.Tensor:
+        return super().to_env(self._bounded(sample))
+
+    def _bounded(self, sample: tf.Tensor) -> tf.Tensor:
+        action = self._center + self._scale * sample
+        action = tf.round(action) if self._is_integer else action
+        return tf.minimum(tf.maximum(action, self._low), self._high)
+
+
+class AngularHead(GaussianHead):
+    """The direction of a Gaussian about a unit vector.
+
+    Its length never reaches the environment, so integrating it out leaves the policy gradient's
+    mean as it is and lowers its variance.
+    """
+
+    _RADII = 96
+
+    def distribution(self, parameters: tf.Tensor) -> Any:
+        return super().distribution(self.mode(parameters))
+
+    def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
+        return tf.math.l2_normalize(super().sample(parameters, noise), -1)
+
+    def mode(self, parameters: tf.Tensor) -> tf.Tensor:
+        # A new network outputs about 0, where a direction is undefined and its gradient huge.
+        return tf.math.l2_normalize(parameters + np.eye(self.size, dtype=np.float32)[0] / 2, -1)
+
+    def log_prob(self, parameters: tf.Tensor, sample: tf.Tensor) -> tf.Tensor:
+        """`log integral r^(d-1) N(r * sample) dr`, by the midpoint rule around the peak."""
+        std = tf.stop_gradient(tf.exp(self.log_std))
+        along = tf.reduce_sum(sample * tf.stop_gradient(self.mode(parameters)), -1, True)
+        peak = (along + tf.sqrt(along**2 + 4 * (self.size - 1) * std**2)) / 2
+        reach = 8 * tf.minimum(std, 2 * peak)
+        start = tf.maximum(peak - reach, 0.0)
+        width = (peak + reach - start) / self._RADII
+        radii = start + width * (np.arange(self._RADII, dtype=np.float32) + 0.5)
+        points = radii[..., None] * sample[..., None, :]
+        density = super().log_prob(parameters[..., None, :], points)
+        return tf.reduce_logsumexp(
+            density + (self.size - 1) * tf.math.log(radii) + tf.math.log(width), -1
+        )
+
+    def entropy(self, parameters: tf.Tensor) -> tf.Tensor:
+        """That of the Gaussian's d - 1 sideways axes, which is exact as the spread gets small."""
+        return super().entropy(parameters) * (self.size - 1) / self.size
+
+    def _bounded(self, sample: tf.Tensor) -> tf.Tensor:
+        return tf.minimum(tf.maximum(sample, self._low), self._high)
+
+
+class ActionHeads(Block):
+    """The whole action: independent heads whose parameters lie end to end."""
+
+    def __init__(self, interface: Interface, settings: NetworkSettings) -> None:
+        super().__init__()
+        leaves = interface.action.leaves
+        self._names = tuple(leaf.name for leaf in leaves)
+        self.leaves = {leaf.name: _head_for(leaf, settings) for leaf in leaves}
+        sizes = [self.leaves[name].size for name in self._names]
+        self.size = sum(sizes)
+        is_choice = np.repeat([leaf.is_categorical for leaf in leaves], sizes)
+        self._scale = np.where(is_choice, settings.logit_scale, 1).astype(np.float32)
+        self._is_choice, self._mask_places = is_choice, np.maximum(np.cumsum(is_choice) - 1, 0)
+        self._allowed = None
+        if settings.allowed_actions:
+            actions = np.arange(self.size) + leaves[0].bounds[0]
+            self._allowed = np.isin(actions, settings.allowed_actions)
+
+    def parameters(self, outputs: tf.Tensor, mask: tf.Tensor | None) -> Tensors:
+        """Scale, mask and split the network's `outputs` `[..., size]`."""
+        outputs = outputs * self._scale if (self._scale != 1).any() else outputs
+        if self._allowed is not None:
+            outputs = tf.where(self._allowed, outputs, _FORBIDDEN)
+        if mask is not None:
+            if not self._is_choice.all():
+                mask = tf.gather(mask, self._mask_places, axis=-1) | ~self._is_choice
+            # Lower still: if the two disagree, obey the environment.
+            outputs = tf.where(mask, outputs, 1.5 * _FORBIDDEN)
+        return self._split(outputs)
+
+    def choose(self, parameters: Tensors, noise: tf.Tensor | None) -> Tensors:
+        """Sample with `noise` `[..., size]`, or without it take the most likely action."""
+        if noise is None:
+            return self._each("mode", parameters)
+        return self._each("sample", parameters, self._split(noise))
+
+    def log_prob(self, parameters: Tensors, sample: Tensors) -> tf.Tensor:
+        return tf.add_n(list(self._each("log_prob", parameters, sample).values()))
+
+    def entropy(self, parameters: Tensors) -> tf.Tensor:
+        return tf.add_n(list(self._each("entropy", parameters).values()))
+
+    def probabilities(self, parameters: Tensors) -> Tensors:
+        """For the leaves that have them."""
+        found = self._each("probabilities", parameters)
+        return {name: value for name, value in found.items() if value is not None}
+
+    def features(self, sample: Tensors) -> tf.Tensor:
+        return tf.concat(list(self._each("features", sample).values()), -1)
+
+    def to_env(self, sample: Tensors) -> Tensors:
+        return self._each("to_env", sample)
+
+    def _each(self, method: str, *arguments: Tensors) -> Tensors:
+        return {
+            name: getattr(self.leaves[name], method)(*(argument[name] for argument in arguments))
+            for name in self._names
+        }
+
+    def _split(self, values: tf.Tensor) -> Tensors:
+        parts = tf.split(values, [self.leaves[name].size for name in self._names], -1)
+        return dict(zip(self._names, parts, strict=True))
+
+
+def _head_for(leaf: Leaf, settings: NetworkSettings) -> Head:
+    if leaf.is_categorical:
+        return CategoricalHead(leaf)
+    if not leaf.is_box:
+        return BernoulliHead(leaf)
+    if settings.box_policy == "angular":
+        return AngularHead(leaf, settings.initial_log_std, spreads=1)
+    return GaussianHead(leaf, settings.initial_log_std, spreads=leaf.size)

@@ -1,0 +1,44 @@
+"""Running mean and variance."""
+
+import math
+
+import keras
+import tensorflow as tf
+
+
+class RunningMoments(keras.layers.Layer):
+    """The mean and variance of all samples seen, in float64 so that long runs keep counting."""
+
+    def __init__(self, shape: tuple[int, ...] = ()) -> None:
+        super().__init__()
+        self.sample_shape = shape
+        kept = {"dtype": "float64", "trainable": False, "autocast": False}
+        self.mean = self.add_weight(shape, "zeros", name="mean", **kept)
+        self.variance = self.add_weight(shape, "ones", name="variance", **kept)
+        self.count = self.add_weight((), "zeros", name="count", **kept)
+        self.built = True
+
+    def update(self, samples: tf.Tensor) -> None:
+        """Merge in `samples` `[..., *shape]` (Chan's formula)."""
+        samples = tf.reshape(tf.cast(samples, tf.float64), [-1, *self.sample_shape])
+        count = samples.shape[0]
+        mean, variance = tf.nn.moments(samples, [0])
+        total = self.count + count
+        gap, share = mean - self.mean, count / total
+        self.variance.assign((1 - share) * (self.variance + share * gap * gap) + share * variance)
+        self.mean.assign(self.mean + share * gap)
+        self.count.assign(total)
+
+    def update_mean(self, samples: tf.Tensor) -> None:
+        """Like `update`, for images, whose variance is costly and not used."""
+        axes = list(range(samples.shape.rank - len(self.sample_shape)))
+        count = math.prod(samples.shape[: len(axes)])
+        mean = tf.cast(tf.reduce_mean(tf.cast(samples, tf.float32), axes), tf.float64)
+        self.count.assign(self.count + count)
+        self.mean.assign(self.mean + (mean - self.mean) * count / self.count)
+
+    def center(self) -> tf.Tensor:
+        return tf.cast(self.mean, tf.float32)
+
+    def spread(self) -> tf.Tensor:
+        return tf.cast(tf.sqrt(self.variance + 1e-8), tf.float32)

@@ -1,0 +1,115 @@
+"""Squares a command with the run that it continues."""
+
+import os
+import platform
+import sys
+from collections.abc import Mapping
+from importlib import metadata
+from typing import Any
+
+import gymnasium as gym
+
+from tf_agents_lite import planning, runtime
+from tf_agents_lite.config import yaml_files
+from tf_agents_lite.config.fields import Given, fields_of
+from tf_agents_lite.config.settings import Settings
+from tf_agents_lite.errors import InputError, notice
+from tf_agents_lite.runs.folder import RunFolder
+from tf_agents_lite.training.stopping import stop_reason, total_updates
+
+_PACKAGES = (
+    "tf_agents_lite",
+    "tensorflow",
+    "keras",
+    "tensorflow-probability",
+    "gymnasium",
+    "ale-py",
+    "numpy",
+)
+_OPEN_CHOICES = {"preset": "auto", "env_backend": "auto", "shared_network": None}
+
+
+def saved_settings(folder: RunFolder) -> dict[str, Given]:
+    return {name: Given(*entry) for name, entry in yaml_files.read_settings(folder.config).items()}
+
+
+def continued(folder: RunFolder, given: Mapping[str, Given], has_factory: bool) -> dict[str, Given]:
+    """Return the run's own settings under the given ones, which may not change what it learns."""
+    saved = {k: v for k, v in saved_settings(folder).items() if k not in planning.NOT_SAVED}
+    for name in ("algo", "env_name", "test_env", "encoder"):
+        if name not in given and ":" in (reference := planning.peek(saved, name) or ""):
+            check_needs_no_import(name, reference)
+    if planning.peek(saved, "env_name") is None and not has_factory:
+        raise InputError("This run was given its environment from Python. Pass env= again.")
+    algo = planning.peek(given, "algo") if "algo" in given else planning.peek(saved, "algo")
+    if algo != planning.peek(saved, "algo"):
+        raise _contradiction(folder, "algo", planning.peek(saved, "algo"), algo)
+    before, now = planning.typed_values(algo, saved), planning.typed_values(algo, given)
+    fields, kept = fields_of(planning.settings_class_of(algo)), dict(given)
+    for name, value in now.items():
+        old = before.get(name, fields[name].default)
+        if name in _OPEN_CHOICES and value == _OPEN_CHOICES[name]:
+            del kept[name]
+        elif fields[name].rules.learning and _comparable(name, value) != _comparable(name, old):
+            raise _contradiction(folder, name, old, value)
+    return saved | kept
+
+
+def check_needs_no_import(flag: str, reference: str) -> None:
+    """Of the `module:Name` that a run holds, only an id already registered may be used unasked."""
+    module, _, name = reference.strip().rpartition(":")
+    is_registered = "env" in flag and module in sys.modules and name in gym.registry
+    if module and not is_registered:
+        raise InputError(
+            f"The run uses {reference!r}, and nothing that a run names is imported by itself. If "
+            f"you trust that module, name it again: --{flag}={reference}"
+        )
+
+
+def is_finished(summary: Mapping[str, Any] | None, settings: Settings, before: Any) -> bool:
+    """Whether the run has ended, and `settings` ask for no more than those `before` did."""
+    if summary is None:
+        return False
+    limits = ("max_timesteps", "max_episodes", "max_seconds", "target_return")
+    if all(getattr(settings, name) == planning.peek(before, name) for name in limits):
+        return True
+    figures = (summary[name] for name in ("timesteps", "episodes", "train_seconds", "mean_return"))
+    return stop_reason(settings, *figures) is not None
+
+
+def mention_changes(header: Mapping[str, Any], settings: Settings) -> None:
+    if header["total_updates"] != total_updates(settings):
+        verb = "extended" if total_updates(settings) > header["total_updates"] else "cut"
+        notice(
+            f"The budget is {verb} to {settings.max_timesteps:,} steps, and the schedules are "
+            "re-stretched over it."
+        )
+    before, now = {**header["machine"], **header["versions"]}, machine() | versions()
+    if changed := [f"{k} {before.get(k)} to {v}" for k, v in now.items() if before.get(k) != v]:
+        notice(f"Changed since the checkpoint: {', '.join(changed)}. Results may differ slightly.")
+
+
+def machine() -> dict[str, Any]:
+    cores = {"cores": runtime.usable_cores(), "installed cores": os.cpu_count()}
+    return {"system": platform.system(), "processor": platform.machine(), **cores}
+
+
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        module = sys.modules.get(package.replace("-", "_"))
+        found[package] = getattr(module, "__version__", None) or metadata.version(package)
+    return found
+
+
+def _comparable(name: str, value: Any) -> Any:
+    if name == "env_name" and value:
+        return value.rpartition(":")[2]
+    return value.lower() if name == "preset" else value
+
+
+def _contradiction(folder: RunFolder, name: str, old: Any, new: Any) -> InputError:
+    return InputError(
+        f"{name} is {old!r} in {folder.path}, and cannot become {new!r} on resuming. Leave it "
+        "out, or start a new run."
+    )

@@ -1,0 +1,1 @@
+"""Parts that relabel a rollout before the agent learns from it."""

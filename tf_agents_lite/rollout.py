@@ -1,0 +1,79 @@
+"""The data that passes from environments, through the collector, to agents."""
+
+from typing import Any, NamedTuple, Protocol
+
+import tensorflow as tf
+
+Tensors = dict[str, tf.Tensor]
+
+
+class TimeStep(NamedTuple):
+    """One step of N environments. Those whose episode ended have already been reset."""
+
+    observation: Tensors  # what to act on next, with the action mask if there is one
+    final_observation: Tensors  # what the step led to, before any reset
+    reward: tf.Tensor
+    terminated: tf.Tensor
+    truncated: tf.Tensor
+    info: Tensors  # for the learner and the logs, never for the policy
+
+
+class Percept(NamedTuple):
+    """All that a player is told before it acts; each part is `[N, ...]`."""
+
+    observation: Tensors
+    reward: tf.Tensor  # for its last action
+    episode_start: tf.Tensor
+
+
+class Steps(NamedTuple):
+    """What the collector gathered; each part is `[T, N, ...]`."""
+
+    notes: Any  # from `Player.act`
+    review: Any  # from `Player.review`
+    reward: tf.Tensor
+    episode_done: tf.Tensor
+    totals: Tensors  # the episode's return, length and other sums so far
+    info: Tensors
+
+
+class Player(Protocol):
+    """Whatever chooses actions for the collector: a learner, a saved policy or a fixed rule."""
+
+    noise_size: int
+
+    def initial_state(self, size: int) -> Any: ...
+
+    def act(self, state: Any, percept: Percept, noise: tf.Tensor) -> tuple[Any, Tensors, Any]:
+        """Return the next state, the environments' actions, and notes to keep."""
+
+    def review(self, state: Any, step: TimeStep) -> Any:
+        """Return notes about what the action led to."""
+
+
+class Rollout(NamedTuple):
+    """Experience as an on-policy agent learns from it; `[T, N, ...]` unless stated."""
+
+    inputs: Tensors  # of the network
+    carry: Any  # [N, ...]: its memory before the first step
+    action: Tensors  # as sampled, before clipping
+    log_prob: tf.Tensor
+    value: tf.Tensor
+    reward: tf.Tensor
+    done: tf.Tensor  # the return stops here; in a trial, only after its last episode
+    final_value: tf.Tensor  # where done: V(final observation) if truncated, else 0
+    last_value: tf.Tensor  # [N]: V of the observation after the last step
+    info: Tensors
+
+
+class Batch(NamedTuple):
+    """What a loss needs: sequences `[T, B, ...]`, and the memory `[B, ...]` they start from."""
+
+    inputs: Tensors
+    carry: Any
+    action: Tensors
+    log_prob: tf.Tensor
+    value: tf.Tensor
+    advantage: tf.Tensor
+    target: tf.Tensor  # for the critic
+    weight: tf.Tensor  # 0 for steps that must not count

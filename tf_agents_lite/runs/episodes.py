@@ -1,0 +1,78 @@
+"""episodes.csv, and the recent episodes' means."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tf_agents_lite.spaces import Arrays
+
+RECENT = 100
+SINGLE_ROWS = 10_000  # after so many episodes, a row averages 1 in ROW_DIVISOR of those so far
+ROW_DIVISOR = 1000
+
+
+class EpisodeLog:
+    def __init__(self, path: Path, sums: Sequence[str], state: Mapping[str, Any] | None) -> None:
+        state = state or {"count": 0, "bytes": 0, "recent": [], "pending": []}
+        self.names = ("return", "length", *sums)
+        self.count: int = state["count"]
+        self._recent = np.reshape(state["recent"], (-1, len(self.names)))
+        # The episodes of the row in the making: how many, then the sums of their totals.
+        self._pending = np.array(state["pending"] or [0.0] * (1 + len(self.names)))
+        self._last = tuple(state.get("last", (0, 0.0)))
+        self._file = path.open("ab")
+        self._file.truncate(min(state["bytes"], path.stat().st_size))
+        if self._file.seek(0, os.SEEK_END) == 0:
+            self._write_line(["step", *self.names[:2], "seconds", "episodes", *sums])
+
+    def add(self, steps: np.ndarray, seconds: np.ndarray, totals: Arrays) -> None:
+        """Take finished episodes, in order; each argument has one entry per episode."""
+        values = np.stack([totals[name] for name in self.names], 1, dtype=float)
+        self._recent = np.concatenate([self._recent, values])[-RECENT:]
+        counted = np.column_stack([np.ones(len(values)), values])
+        while len(counted):
+            before = self.count - int(self._pending[0])
+            size = 1 if before < SINGLE_ROWS else before // ROW_DIVISOR
+            taken = min(size - int(self._pending[0]), len(counted))
+            # Summed one by one, so that a row does not depend on how the episodes arrived.
+            self._pending = np.vstack([self._pending, counted[:taken]]).cumsum(0)[-1]
+            self._last = (int(steps[taken - 1]), float(seconds[taken - 1]))
+            self.count += taken
+            counted, steps, seconds = counted[taken:], steps[taken:], seconds[taken:]
+            if self._pending[0] == size:
+                self.end_row()
+        self._file.flush()
+
+    def end_row(self) -> None:
+        episodes, *sums = self._pending.tolist()
+        if episodes:
+            score, length, *rest = (f"{total / episodes:.8g}" for total in sums)
+            step, seconds = self._last
+            self._write_line([str(step), score, length, f"{seconds:.3f}", f"{episodes:.0f}", *rest])
+        self._pending = np.zeros_like(self._pending)
+
+    def mean(self, name: str) -> float | None:
+        """Over the last `RECENT` episodes."""
+        return float(self._recent[:, self.names.index(name)].mean()) if self.count else None
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "count": self.count,
+            "bytes": self._file.tell(),
+            "recent": self._recent.tolist(),
+            "pending": self._pending.tolist(),
+            "last": self._last,
+        }
+
+    def sync(self) -> None:
+        self._file.flush()
+        os.fsync(self._file.fileno())
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _write_line(self, cells: Sequence[str]) -> None:
+        self._file.write(f"{','.join(cells)}\n".encode())

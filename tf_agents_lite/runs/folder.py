@@ -1,0 +1,185 @@
+"""A run's folder. It holds no absolute path, so it can be moved."""
+
+import contextlib
+import itertools
+import json
+import os
+import re
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from tf_agents_lite.config import yaml_files
+from tf_agents_lite.errors import InputError, notice
+from tf_agents_lite.runs import archive
+from tf_agents_lite.runs.archive import Archive, DamagedError
+from tf_agents_lite.spaces import Arrays
+
+_LOCK = "run.lock"
+
+
+class RunFolder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser()
+        self.config = self.path / "config.yaml"
+        self.episodes = self.path / "episodes.csv"
+        self.board = self.path / "tb"
+        self.curves = self.path / "curves.png"
+        self._summary = self.path / "summary.json"
+        self._best = self.path / "best.npz"
+        self._checkpoints = self.path / "checkpoints"
+
+    @classmethod
+    def create(cls, logs_dir: str, algo: str, env_name: str) -> "RunFolder":
+        """Make a new folder with a readable name, which no other job can get."""
+        label = re.sub(r"[^\w.-]+", "-", f"{algo}_{env_name}")[:100]
+        name = f"{label}_{time.strftime('%Y-%m-%d_%H-%M-%S')}"
+        parent = Path(logs_dir).expanduser()
+        with _writable(parent):
+            parent.mkdir(parents=True, exist_ok=True)
+            for number in itertools.count(1):
+                path = parent / (name if number == 1 else f"{name}_{number}")
+                with contextlib.suppress(FileExistsError):
+                    path.mkdir()
+                    break
+        return cls(path)
+
+    @property
+    def holds_run(self) -> bool:
+        # A folder of the user's own may have a config.yaml too, but not beside these.
+        return os.path.isfile(self.config) and os.path.isdir(self._checkpoints)
+
+    def check_can_train(self, resume: bool) -> None:
+        if self.holds_run and not resume:
+            raise InputError(
+                f"{self.path} already holds a run. Add --resume to continue it, or choose "
+                "another --save_dir."
+            )
+        with _writable(self.path):
+            names = {entry.name for entry in self.path.iterdir()} if self.path.exists() else set()
+        if _LOCK in names:  # what a run killed in its first moment leaves
+            names -= {_LOCK, self._checkpoints.name, self.config.name + archive.PARTIAL}
+        if not self.holds_run and (names or self._checkpoint_steps()):
+            raise InputError(
+                f"{self.path} is not empty and holds no run. Choose another --save_dir."
+            )
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other trainers out. The system frees the lock when its holder dies."""
+        lock = filelock.FileLock(self.path / _LOCK, timeout=0)
+        with _writable(self.path):
+            self.path.mkdir(parents=True, exist_ok=True)
+            try:
+                lock.acquire()
+            except filelock.Timeout:
+                raise InputError(
+                    f"Another process is training in {self.path}. Stop it, or wait for it."
+                ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def begin(self, settings: Mapping[str, Any], step: int) -> None:
+        """Get ready to train on from `step`."""
+        self._checkpoints.mkdir(exist_ok=True)
+        self._summary.unlink(missing_ok=True)
+        with archive.replacing(self.config) as file:
+            file.write(yaml_files.dump(settings).encode())
+        for leftover in self._checkpoints.glob(f"*{archive.PARTIAL}"):
+            leftover.unlink()
+        for later in (s for s in self._checkpoint_steps() if s > step):  # found damaged
+            self._checkpoint(later).replace(self._checkpoint(later).with_suffix(".damaged"))
+        if step == 0:
+            self._best.unlink(missing_ok=True)
+
+    def save_checkpoint(self, header: Mapping[str, Any], arrays: Arrays, keep: int) -> None:
+        archive.write(self._checkpoint(header["step"]), header, arrays)
+        for step in self._checkpoint_steps()[keep:]:
+            self._checkpoint(step).unlink(missing_ok=True)
+
+    def save_best(self, header: Mapping[str, Any], weights: Arrays) -> None:
+        archive.write(self._best, header, weights)
+
+    def save_summary(self, summary: Mapping[str, Any]) -> None:
+        with archive.replacing(self._summary) as file:
+            file.write(json.dumps(summary, indent=2).encode() + b"\n")
+
+    def summary(self) -> dict[str, Any] | None:
+        """Only a finished run has one."""
+        try:
+            return dict(json.loads(self._summary.read_bytes()))
+        except (FileNotFoundError, ValueError):
+            return None
+
+    def best_score(self) -> float | None:
+        try:
+            return float(archive.read(self._best).header["score"])
+        except (FileNotFoundError, DamagedError):
+            return None
+
+    def latest_checkpoint(self) -> Archive | None:
+        """The newest that can be read."""
+        steps = self._checkpoint_steps()
+        for step in steps:
+            try:
+                return archive.read(self._checkpoint(step))
+            except FileNotFoundError:  # pruned by a live run since we looked
+                if self._checkpoint_steps() != steps:
+                    return self.latest_checkpoint()
+            except DamagedError as error:
+                if step == steps[-1]:
+                    raise DamagedError(f"{error} No earlier checkpoint is left.") from error
+                notice(f"Warning: {error} Falling back to the checkpoint before it.")
+        return None
+
+    def read_policy(self, which: str | int) -> Archive:
+        """Read `final` (the latest checkpoint), `best`, or the checkpoint at a step."""
+        if not self.holds_run:
+            inside = sorted(self.path.glob("*/checkpoints")) if os.path.isdir(self.path) else []
+            hint = f" Did you mean {inside[-1].parent}?" if inside else ""
+            raise InputError(f"{self.path} holds no run.{hint}")
+        name, steps = str(which).lower().replace("_", ""), self._checkpoint_steps()
+        if name == "best" and self._best.exists():
+            return archive.read(self._best)
+        if name.isdecimal() and int(name) in steps:
+            return archive.read(self._checkpoint(int(name)))
+        if name not in ("best", "final"):
+            known = ", ".join(["final", "best", *map(str, steps)])
+            raise InputError(f"{self.path} has no checkpoint {which!r}. It has: {known}.")
+        latest = self.latest_checkpoint()
+        if latest is None:
+            raise InputError(f"{self.path} has no checkpoint yet. Let it train a little longer.")
+        if name == "best":
+            notice("The run has had no evaluation, so its latest policy stands for the best.")
+        return latest
+
+    def _checkpoint(self, step: int) -> Path:
+        return self._checkpoints / f"step_{step}.npz"
+
+    def _checkpoint_steps(self) -> list[int]:
+        """Newest first."""
+        names = os.listdir(self._checkpoints) if os.path.isdir(self._checkpoints) else []
+        matches = (re.fullmatch(r"step_([1-9]\d*)\.npz", name) for name in names)
+        return sorted((int(match[1]) for match in matches if match), reverse=True)
+
+
+def check_new_file(path: Path) -> None:
+    """Refuse, before any work, an output that would overwrite something or cannot be written."""
+    if os.path.lexists(path):
+        raise InputError(f"{path} already exists. Remove it, or choose another name.")
+    parent = next(folder for folder in path.absolute().parents if os.path.exists(folder))
+    if not parent.is_dir() or not os.access(parent, os.W_OK):
+        raise InputError(f"Cannot write {path}: {parent} is not a writable folder.")
+
+
+@contextlib.contextmanager
+def _writable(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot keep a run in {path}: {error.strerror}.") from error

@@ -1,0 +1,212 @@
+"""A trained policy, for use in the caller's own loop."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tf_agents_lite.envs.checks import component_sizes
+from tf_agents_lite.errors import InputError, notice
+from tf_agents_lite.networks.actor import Actor
+from tf_agents_lite.rollout import Percept, Tensors
+from tf_agents_lite.runs.archive import Archive, assign
+from tf_agents_lite.spaces import MASK, Arrays, Interface
+
+
+def load_actor(
+    saved: Archive, custom_objects: Mapping[str, Any] | None, interface: Interface | None = None
+) -> Actor:
+    actor = Actor.from_description(saved.header["actor"], custom_objects, interface)
+    assign(actor.weights, saved.arrays)
+    return actor
+
+
+class Policy:
+    """Its methods take one observation or a batch, told apart by the space's shape.
+
+    They also take, each as one value or one per row:
+        state: what `act` last returned; None for empty memory.
+        reward: for the previous action; a meta policy needs it after its first step.
+        action_mask: the allowed actions, unless the observation holds them.
+        episode_start: this observation begins an episode. Memory is cleared once a trial's
+            episodes have been played.
+        trial_start: clear the memory now.
+    """
+
+    def __init__(self, actor: Actor, seed: int | None = None) -> None:
+        self._actor = actor
+        self._interface = actor.interface
+        self.observation_space = actor.interface.observation.space
+        self.action_space = actor.interface.action.space
+        self._random = np.random.default_rng(seed)
+        self._blank = {k: v.numpy() for k, v in actor.initial_state(1).items()}
+        self._has_passed_horizon = False
+        self._compiled: dict[tuple[bool, bool], Any] = {}
+
+    def act(
+        self,
+        observation: Any,
+        state: Arrays | None = None,
+        reward: Any = None,
+        deterministic: bool = True,
+        **context: Any,
+    ) -> tuple[Any, Arrays]:
+        """Return an action that the action space contains, and the state to pass next time."""
+        outputs, is_batch = self._run(observation, state, reward, deterministic, **context)
+        exact = self._interface.exact_actions(outputs["action"])
+        if is_batch:
+            return self._interface.action.nest(exact), outputs["state"]
+        return self._interface.single_action(exact, 0), outputs["state"]
+
+    def value(
+        self, observation: Any, state: Arrays | None = None, reward: Any = None, **context: Any
+    ) -> Any:
+        """Return V(s), in the units of the task's reward."""
+        if not self._actor.has_critic:
+            raise InputError("This policy was trained without a critic, so it has no values.")
+        outputs, is_batch = self._run(observation, state, reward, True, **context)
+        return outputs["value"] if is_batch else outputs["value"][0]
+
+    def action_probabilities(
+        self, observation: Any, state: Arrays | None = None, reward: Any = None, **context: Any
+    ) -> Any:
+        """Return them nested like the action: MultiDiscrete's end to end, None for a Box."""
+        leaves = self._interface.action.leaves
+        if all(leaf.is_box for leaf in leaves):
+            raise InputError("Box actions have a density, not probabilities. Use act.")
+        outputs, is_batch = self._run(observation, state, reward, True, **context)
+        found = {k: v if is_batch else v[0] for k, v in outputs["probabilities"].items()}
+        return self._interface.action.nest({leaf.name: found.get(leaf.name) for leaf in leaves})
+
+    def get_weights(self) -> list[np.ndarray]:
+        """Return the network's weights and the normalisers' statistics."""
+        return [weight.numpy() for _, weight in sorted(self._actor.weights.items())]
+
+    def _run(
+        self,
+        observation: Any,
+        state: Arrays | None,
+        reward: Any,
+        deterministic: bool,
+        action_mask: Any = None,
+        episode_start: Any = False,
+        trial_start: Any = False,
+    ) -> tuple[Any, bool]:
+        arrays, batch = self._flatten(observation, action_mask)
+        size = batch[0] if batch else 1
+        state = self._checked_state(state, size)
+        new_episode = _per_row(episode_start, "episode_start", bool, size)
+        if state:  # step 0 is the mark of empty memory
+            new_trial = _per_row(trial_start, "trial_start", bool, size)
+            state["step"] = np.where(new_trial, 0, state["step"])
+        rewards = self._checked_reward(reward, state, new_episode)
+        noise_size = 0 if deterministic else self._actor.network.heads.size
+        noise = np.maximum(self._random.random((size, noise_size), np.float32), 2.0**-24)
+        arguments = (state, Percept(arrays, rewards, new_episode), noise)
+        flat = tf.nest.flatten(arguments)
+        key = (deterministic, MASK in arrays)
+        if key not in self._compiled:  # for any batch size, so that nothing is traced twice
+            specs = [tf.TensorSpec((None, *part.shape[1:]), part.dtype) for part in flat]
+            unpack = functools.partial(tf.nest.pack_sequence_as, arguments)
+            self._compiled[key] = tf.function(
+                lambda *parts: serve(self._actor, *unpack(parts)), specs, autograph=False
+            )
+        outputs = tf.nest.map_structure(lambda part: part.numpy(), self._compiled[key](*flat))
+        self._mention_horizon(outputs["state"])
+        return outputs, bool(batch)
+
+    def _flatten(self, observation: Any, mask: Any) -> tuple[Arrays, tuple[int, ...]]:
+        arrays, batch = {}, None
+        for leaf in self._interface.observation.leaves:
+            try:
+                value = np.asarray(leaf.pick(observation), np.float64)
+            except (LookupError, TypeError, ValueError) as error:
+                raise InputError(
+                    f"{leaf.label} is missing or is not an array of numbers."
+                ) from error
+            if batch is None:
+                batch = value.shape[:1] if value.ndim > len(leaf.shape) else ()
+            if value.shape != (*batch, *leaf.shape):
+                raise InputError(
+                    f"{leaf.label} has the shape {value.shape}, but must be {leaf.shape} or a "
+                    "batch of that."
+                )
+            if not (np.abs(value) <= np.finfo(np.float32).max).all():
+                raise InputError(f"{leaf.label} holds NaN or infinity.")
+            if leaf.dtype is not np.float32:
+                low, high = leaf.bounds if leaf.is_categorical else (0, 255)
+                if ((value < low) | (value > high) | (value != np.rint(value))).any():
+                    raise InputError(f"{leaf.label} is outside its space, {leaf.space}.")
+            arrays[leaf.name] = value.astype(leaf.dtype).reshape(-1, *leaf.shape)
+        batch = batch or ()
+        if mask is None and self._interface.mask_in_observation:
+            mask = observation.get(MASK)
+        if mask is not None:
+            arrays[MASK] = self._checked_mask(mask, batch)
+        return arrays, batch
+
+    def _checked_mask(self, mask: Any, batch: tuple[int, ...]) -> np.ndarray:
+        if not self._interface.choices:
+            raise InputError(f"{MASK} applies to Discrete and MultiDiscrete actions only.")
+        try:
+            flat = self._interface.flat_mask(mask, batch).reshape(-1, self._interface.mask_size)
+        except (LookupError, TypeError, ValueError) as error:
+            raise InputError(f"{MASK} does not fit the actions: {error}.") from error
+        starts = np.cumsum([0, *component_sizes(self._interface)])[:-1]
+        if not np.logical_or.reduceat(flat, starts, 1).all():
+            raise InputError(f"{MASK} allows no action.")
+        return flat
+
+    def _checked_state(self, state: Arrays | None, size: int) -> Arrays:
+        blank = {name: np.repeat(row, size, 0) for name, row in self._blank.items()}
+        if state is None:
+            return blank
+        shapes = {k: np.shape(v) for k, v in state.items()} if isinstance(state, Mapping) else None
+        if shapes != {name: rows.shape for name, rows in blank.items()}:
+            raise InputError("state must be None, or what act returned for as many observations.")
+        return {name: np.asarray(state[name], rows.dtype) for name, rows in blank.items()}
+
+    def _checked_reward(self, reward: Any, state: Arrays, episode_start: np.ndarray) -> np.ndarray:
+        settings, size = self._actor.settings, len(episode_start)
+        if not settings.meta:
+            return np.zeros(size, np.float32)
+        ends_trial = episode_start & (state["episode"] >= settings.episodes_per_trial - 1)
+        if reward is None and not ((state["step"] == 0) | ends_trial).all():
+            raise InputError("A meta policy needs reward=, the reward for its last action.")
+        rewards = _per_row(0.0 if reward is None else reward, "reward", np.float32, size)
+        if not np.isfinite(rewards).all():
+            raise InputError("reward holds NaN or infinity.")
+        return rewards
+
+    def _mention_horizon(self, state: Arrays) -> None:
+        horizon = self._interface.time_limit
+        if self._actor.settings.meta and horizon and not self._has_passed_horizon:
+            self._has_passed_horizon = bool((state["step"] > horizon).any())
+            if self._has_passed_horizon:
+                notice(
+                    f"This policy was trained on episodes of {horizon} steps, and from here on "
+                    "acts as on their last. Pass episode_start=True when an episode begins."
+                )
+
+
+def serve(
+    actor: Actor, state: Tensors, percept: Percept, noise: tf.Tensor | None
+) -> dict[str, Any]:
+    """One step of a policy as users and exports see it; every tensor is `[N, ...]`."""
+    is_sampled = noise is not None and noise.shape[1] > 0
+    decision = actor.decide(state, percept, noise if is_sampled else None)
+    return {
+        "action": decision.action,
+        "probabilities": actor.network.heads.probabilities(decision.parameters),
+        "value": decision.value * actor.value_scale,
+        "state": decision.state,
+    }
+
+
+def _per_row(value: Any, name: str, dtype: Any, size: int) -> np.ndarray:
+    try:
+        return np.broadcast_to(np.asarray(value, dtype), (size,))
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be one value, or one for each of {size} rows.") from None

@@ -1,0 +1,87 @@
+"""The process we run in: loading TensorFlow and users' modules, cores and memory."""
+
+import contextlib
+import importlib
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import psutil
+
+from tf_agents_lite.errors import InputError, suggest
+
+
+def load_tensorflow(threads: int | None = None) -> None:
+    """Import TensorFlow quietly. A program that imported it first keeps its own settings."""
+    if "tensorflow" in sys.modules:
+        return
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    # Some start-up lines are written before TensorFlow reads its log level.
+    with open(os.devnull, "w") as nowhere, redirected(2, nowhere.fileno()):
+        import tensorflow as tf
+
+        if threads:
+            tf.config.threading.set_intra_op_parallelism_threads(threads)
+        tf.config.list_physical_devices()
+    tf.get_logger().setLevel("ERROR")
+
+
+@contextlib.contextmanager
+def redirected(descriptor: int, target: int) -> Iterator[None]:
+    """Point a file descriptor elsewhere for a while, so that native code follows too."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    original = os.dup(descriptor)
+    try:
+        os.dup2(target, descriptor)
+        yield
+    finally:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os.dup2(original, descriptor)
+        os.close(original)
+
+
+def import_module(name: str) -> ModuleType:
+    """Import a module that the user named, searching the working directory too."""
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    try:
+        return importlib.import_module(name)
+    except Exception as error:
+        raise InputError(
+            f"Could not import {name!r} ({type(error).__name__}: {error}). It must be "
+            "installed or in the working directory, and named without '.py'."
+        ) from error
+
+
+def import_object(reference: str) -> Any:
+    """Return what `module:Name` refers to."""
+    module_name, _, name = reference.partition(":")
+    module = import_module(module_name)
+    if not hasattr(module, name):
+        raise InputError(f"Module {module_name} has no {name!r}.{suggest(name, dir(module))}")
+    return getattr(module, name)
+
+
+def usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def usable_memory() -> int:
+    """Bytes this process may use: the least of the machine's, its container's and its rlimit."""
+    limits = [psutil.virtual_memory().total]
+    for name in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        with contextlib.suppress(OSError, ValueError):
+            limits.append(int(Path(name).read_text()))
+    if hasattr(psutil, "RLIMIT_AS"):
+        limits.append(psutil.Process().rlimit(psutil.RLIMIT_AS)[0])
+    return int(min(limit for limit in limits if limit > 0))

@@ -1,0 +1,174 @@
+"""`train`: plan a run, carry it out in its folder, test it and sum it up."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from tf_agents_lite import planning, resuming, runtime
+from tf_agents_lite.config.settings import Settings
+from tf_agents_lite.envs.task import Factory, Task, find_task
+from tf_agents_lite.errors import InputError, notice, say
+from tf_agents_lite.evaluate_run import describe_network, evaluate, fitted_interface
+from tf_agents_lite.planning import Plan
+from tf_agents_lite.runs.archive import Archive
+from tf_agents_lite.runs.folder import RunFolder
+from tf_agents_lite.training.progress import Progress
+from tf_agents_lite.training.signals import Signals
+from tf_agents_lite.training.stopping import total_updates
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """A finished run."""
+
+    directory: Path
+    summary: dict[str, Any]  # as in summary.json
+
+
+def train(
+    *,
+    env: Factory | None = None,
+    callbacks: Sequence[Callable[[Progress], Any]] = (),
+    **settings: Any,
+) -> Run:
+    """Train one run. The keywords are the command line's flags.
+
+    Args:
+        env: makes one Gymnasium environment each time it is called; in place of `env_name`.
+        callbacks: each is called with a `Progress` at every logging point.
+        **settings: also `config`, a YAML file; `encoder` may be a Keras model, or a function
+            from an input shape to one.
+
+    On SIGINT or SIGTERM it saves, frees its workers and raises `KeyboardInterrupt`.
+    """
+    if not isinstance(callbacks, Sequence) or not all(map(callable, callbacks)):
+        raise InputError("callbacks must be a list of functions, each taking a Progress.")
+    encoder = settings["encoder"] if callable(settings.get("encoder")) else None
+    given = planning.gather(settings if encoder is None else {**settings, "encoder": "custom"})
+    save_dir, resume = planning.peek(given, "save_dir"), planning.peek(given, "resume")
+    if resume and save_dir is None:
+        raise InputError("--resume needs --save_dir, the folder of the run to continue.")
+    with Signals() as signals, contextlib.ExitStack() as stack:
+        folder = None if save_dir is None else RunFolder(save_dir)
+        checkpoint = None
+        with signals.allowed():
+            if folder is not None:
+                folder.check_can_train(resume)
+            is_continued = folder is not None and folder.holds_run
+            if folder is not None and is_continued:
+                stack.enter_context(folder.locked())
+                checkpoint = folder.latest_checkpoint()
+                given = resuming.continued(folder, given, env is not None)
+            plan = planning.make_plan(given, env)
+            if folder is not None and is_continued:
+                summary, before = folder.summary(), resuming.saved_settings(folder)
+                if summary is not None and resuming.is_finished(summary, plan.settings, before):
+                    notice(f"{folder.path} is finished. A larger budget would extend it.")
+                    return Run(folder.path, summary)
+            _check_fits(plan, checkpoint)
+            runtime.load_tensorflow()
+            from tf_agents_lite.training.session import Session
+
+            session = Session(*plan, planning.has_critic(plan.settings), encoder)
+            stack.callback(session.close)
+        folder = folder or RunFolder.create(
+            plan.settings.logs_dir, plan.settings.algo, plan.task.name
+        )
+        if not is_continued:
+            stack.enter_context(folder.locked())
+            folder.check_can_train(resume=False)  # another job may have been quicker
+        folder.begin(plan.saved_settings(), checkpoint.header["step"] if checkpoint else 0)
+        _announce(plan, folder, checkpoint)
+        header = _header(plan)
+        try:
+            figures = session.run(folder, checkpoint, header, callbacks, signals)
+        except BaseException as error:
+            error.add_note(
+                f"To continue from its last checkpoint: --resume --save_dir={folder.path}"
+            )
+            raise
+        summary = _facts(plan, session.compute) | figures | {"versions": header["versions"]}
+        with signals.allowed():
+            return _conclude(plan.settings, folder, summary, session.actor)
+
+
+def _check_fits(plan: Plan, checkpoint: Archive | None) -> None:
+    settings, interface = plan.settings, plan.task.interface
+    if settings.test_env is not None:
+        test = find_task(
+            settings.test_env, settings.test_env_kwargs, None, None, settings.screen_size
+        )
+        fitted_interface(interface, settings.network, test)
+    if checkpoint and checkpoint.header["actor"]["interface"] != interface.to_json():
+        raise InputError("The environment's spaces or time limit are not those of the saved run.")
+
+
+def _header(plan: Plan) -> dict[str, Any]:
+    """What every checkpoint and policy file of the run says about itself."""
+    return {
+        "settings": plan.saved_settings(),
+        "wrappers": plan.task.wrappers,
+        "total_updates": total_updates(plan.settings),
+        "machine": resuming.machine(),
+        "versions": resuming.versions(),
+    }
+
+
+def _facts(plan: Plan, compute: Any) -> dict[str, Any]:
+    names = ("algo", "env_backend", "preset", "seed", "network", "memory", "learning_signal")
+    return {
+        "env_name": plan.task.name,
+        **{name: getattr(plan.settings, name) for name in names},
+        "description": describe_network(plan.saved_settings(), plan.task.family == "bandit"),
+        "device": compute.device,
+        "xla": compute.xla,
+    }
+
+
+def _announce(plan: Plan, folder: RunFolder, checkpoint: Archive | None) -> None:
+    settings, task = plan
+    rollout = settings.num_steps * settings.num_processes
+    if not settings.quiet:
+        say(f"{settings.algo} on {task.name} ({settings.env_backend}), preset {settings.preset}")
+        say(f"Network: {describe_network(plan.saved_settings(), task.family == 'bandit')}")
+        say(
+            f"Budget: {total_updates(settings):,} updates of {settings.num_processes} "
+            f"environments x {settings.num_steps} steps, seed {settings.seed}"
+        )
+        resumed = f", resumed at step {checkpoint.header['step']:,}" if checkpoint else ""
+        say(f"Run: {folder.path}{resumed}")
+    if checkpoint is not None:
+        resuming.mention_changes(checkpoint.header, settings)
+    if settings.max_timesteps < rollout:
+        notice(f"max_timesteps is below one rollout, so the run takes {rollout:,} steps.")
+    _mention_task(settings, task)
+
+
+def _mention_task(settings: Settings, task: Task) -> None:
+    for part in task.interface.observation.unsupported:
+        notice(f"{part} cannot be encoded, and is left out.")
+    limit = task.interface.time_limit
+    if settings.algo == "reinforce" and (limit is None or limit > settings.num_steps):
+        notice(
+            f"REINFORCE learns only from episodes that end within num_steps={settings.num_steps}. "
+            "If they can be longer, raise it or set --max_episode_steps."
+        )
+
+
+def _conclude(settings: Settings, folder: RunFolder, summary: dict[str, Any], actor: Any) -> Run:
+    from tf_agents_lite.analysis.plots import draw_learning_curves
+
+    draw_learning_curves(
+        folder.episodes, folder.curves, f"{settings.algo} on {summary['env_name']}"
+    )
+    if settings.test_env is not None:
+        summary["test"] = evaluate(
+            folder.path,
+            env_name=settings.test_env,
+            env_kwargs=settings.test_env_kwargs,
+            custom_objects=actor.custom.classes,
+        )
+    folder.save_summary(summary)  # last: it marks the run as finished
+    return Run(folder.path, summary)

@@ -1,0 +1,1 @@
+"""The collector, the loop and evaluation."""

@@ -1,0 +1,36 @@
+"""Where a run's time goes, totalled across resumes."""
+
+import contextlib
+import time
+from collections.abc import Iterator, Mapping
+
+
+class Clock:
+    def __init__(self, saved: Mapping[str, float] | None = None) -> None:
+        self._parts = {"compile": 0.0, "evaluation": 0.0, "checkpoint": 0.0, "untimed_steps": 0.0}
+        self._parts |= saved or {}
+        self._started = time.perf_counter() - self._parts.pop("seconds", 0.0)
+
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self._started
+
+    @contextlib.contextmanager
+    def timing(self, part: str, steps: int = 0) -> Iterator[None]:
+        """Count time under `part`, and leave its `steps` out of the rate."""
+        start = time.perf_counter()
+        try:
+            yield
+            self._parts["untimed_steps"] += steps
+        finally:
+            self._parts[part] += time.perf_counter() - start
+
+    def steps_per_second(self, steps: int) -> float:
+        """Less compiling and evaluation, unless the only update so far was the compiling one."""
+        timed = steps - self._parts["untimed_steps"]
+        if timed <= 0:
+            return steps / self.seconds
+        return timed / (self.seconds - self._parts["compile"] - self._parts["evaluation"])
+
+    def state(self) -> dict[str, float]:
+        return {**self._parts, "seconds": self.seconds}

@@ -1,0 +1,118 @@
+"""Plays episodes through the collector, without learning."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tf_agents_lite.config.settings import EnvSettings
+from tf_agents_lite.envs.factory import make_batch
+from tf_agents_lite.envs.task import Task
+from tf_agents_lite.networks.actor import Actor
+from tf_agents_lite.ops.compute import Compute
+from tf_agents_lite.rollout import Percept, Player, Steps, Tensors, TimeStep
+from tf_agents_lite.spaces import Arrays
+from tf_agents_lite.training.collector import Collector, Position
+
+EPISODE_CAP = 100_000  # steps, for environments with no time limit
+
+
+class Performer:
+    """A `Player` that follows a policy, and keeps the notes that `keep` takes of each decision."""
+
+    def __init__(
+        self, actor: Actor, stochastic: bool, keep: Callable[..., Tensors] | None = None
+    ) -> None:
+        self._actor = actor
+        self._keep = keep
+        self.noise_size = actor.network.heads.size if stochastic else 0
+
+    def initial_state(self, size: int) -> Tensors:
+        return self._actor.initial_state(size)
+
+    def act(self, state: Tensors, percept: Percept, noise: tf.Tensor) -> tuple[Any, Tensors, Any]:
+        decision = self._actor.decide(state, percept, noise if self.noise_size else None)
+        notes = self._keep(self._actor, percept, decision) if self._keep else {}
+        return decision.state, decision.action, notes
+
+    def review(self, state: Tensors, step: TimeStep) -> Any:
+        return ()
+
+
+class Scores(NamedTuple):
+    totals: Arrays  # return, length and other sums, one entry per episode
+    capped: int  # how many of them were cut off at the cap
+    steps: int  # spent, including those of environments that waited for the others
+
+
+class Evaluator:
+    def __init__(
+        self,
+        task: Task,
+        settings: EnvSettings,
+        player: Player,
+        seed: int,
+        compute: Compute,
+        info_keys: Sequence[str] = (),
+    ) -> None:
+        self.env = make_batch(
+            task, dataclasses.replace(settings, resume_replay_steps=0), seed, info_keys
+        )
+        self.chunk = 128 if self.env.in_graph else 8
+        if task.is_meta_task:
+            self.chunk = task.interface.time_limit or self.chunk
+        collector = Collector(self.env, player, self.chunk, seed, compute, task.episode_sums)
+        self._reset = compute.program(collector.reset, in_graph=False)
+        self._collect = compute.program(collector.collect, self.env.in_graph)
+
+    def chunks(self) -> Iterator[tuple[Position, Steps]]:
+        """Play for ever, the same way each time, giving each chunk with the position before it."""
+        position = self.env.bridge.run(self._reset, tf.constant(0, tf.int64))
+        for index in range(2**62):
+            after, steps = self.env.bridge.run(
+                self._collect, position, tf.constant(index, tf.int64)
+            )
+            yield position, tf.nest.map_structure(np.asarray, steps)
+            position = after
+
+    def play(
+        self,
+        episodes: int,
+        episodes_per_trial: int = 1,
+        cap: int = EPISODE_CAP,
+        watch: Callable[[Position, Steps, np.ndarray], None] | None = None,
+    ) -> Scores:
+        """Score `episodes` episodes. `watch` also gets `[T, N]` flags of the steps that count.
+
+        Each environment's share is fixed beforehand; taking the first to finish would favour
+        short episodes. One that reaches `cap` steps is scored as it stands, and plays no more.
+        """
+        size = self.env.size
+        trials = math.ceil(episodes / episodes_per_trial)
+        quota = (trials // size + (np.arange(size) < trials % size)) * episodes_per_trial
+        quota[(trials - 1) % size] -= trials * episodes_per_trial - episodes
+        found: list[Arrays] = []
+        capped = spent = 0
+        for position, steps in self.chunks():
+            at_cap = (steps.totals["length"] >= cap) & ~steps.episode_done
+            ends = steps.episode_done | at_cap
+            ended_before, capped_before = (np.cumsum(x, 0) - x for x in (ends, at_cap))
+            counts = (ended_before < quota) & (capped_before == 0)
+            found.append({name: total[ends & counts] for name, total in steps.totals.items()})
+            if watch is not None:
+                watch(position, steps, counts)
+            capped += int((at_cap & counts).sum())
+            spent += ends.size
+            quota = np.where(at_cap.any(0), 0, quota - (ends & counts).sum(0))
+            if not quota.any():
+                break
+        totals = {
+            name: np.concatenate([part[name] for part in found], dtype=float) for name in found[0]
+        }
+        return Scores(totals, capped, spent)
+
+    def close(self) -> None:
+        self.env.close()

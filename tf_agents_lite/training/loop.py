@@ -1,0 +1,217 @@
+"""The one training loop: advance the learner, log, evaluate, save, and decide when to stop."""
+
+import contextlib
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tf_agents_lite.config.settings import Settings
+from tf_agents_lite.errors import notice
+from tf_agents_lite.runs.archive import Archive
+from tf_agents_lite.runs.folder import RunFolder
+from tf_agents_lite.runs.logbook import Logbook
+from tf_agents_lite.spaces import Arrays
+from tf_agents_lite.training.clock import Clock
+from tf_agents_lite.training.learner import Learner
+from tf_agents_lite.training.progress import Display, Progress
+from tf_agents_lite.training.signals import Signals
+from tf_agents_lite.training.stopping import stop_reason, total_updates
+from tf_agents_lite.training.validation import Validation, ValidationState
+
+Callback = Callable[[Progress], Any]
+
+_CALL_SECONDS = 0.5  # the most work that an interrupt throws away, unless one update takes longer
+_SAVE_SECONDS = 30.0
+_ENDLESS_STEPS = 10_000
+
+
+class Loop:
+    """After each call it holds a snapshot, so whatever ends the run, there is a state to save."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        learner: Learner,
+        validation: Validation,
+        folder: RunFolder,
+        logbook: Logbook,
+        header: dict[str, Any],
+        callbacks: Sequence[Callback],
+    ) -> None:
+        self._settings = settings
+        self._learner = learner
+        self._validation = validation
+        self._folder = folder
+        self._logbook = logbook
+        self._header = header
+        self._callbacks = callbacks
+        self._total = total_updates(settings)
+        self._clock = Clock()
+        self._snapshot: tuple[dict[str, Any], Callable[[], Arrays]] | None = None
+        self._saved_update, self._saved_seconds = 0, 0.0
+        self._update_seconds: float | None = None
+        self._stopped_by: str | None = None
+
+    @property
+    def steps(self) -> int:
+        return self._learner.updates * self._learner.rollout_size
+
+    def run(self, checkpoint: Archive | None, signals: Signals) -> dict[str, Any]:
+        """Train to the end, and return the figures for the summary."""
+        with signals.allowed():
+            self._begin(checkpoint)
+        display = Display(
+            self.steps, self._total * self._learner.rollout_size, self._settings.quiet
+        )
+        try:
+            self._take_snapshot()
+            while not (reason := self._stop_reason()):
+                if self._is_boundary():
+                    self._evaluate_if_due(signals, is_last=False)
+                self._advance(signals)
+                display.show(self.steps, self._logbook.episodes.mean("return"), self._speed())
+        finally:
+            display.close()
+            self._save()
+        figures = self._figures(reason)
+        # What follows lies after the checkpoint, so a longer run can take it back.
+        self._logbook.finish(self.steps, self._speed())
+        self._evaluate_if_due(signals, is_last=True)
+        spent = self._clock.state()["evaluation"]
+        return figures | {"evaluation_seconds": spent, "best_return": self._validation.best}
+
+    def _begin(self, checkpoint: Archive | None) -> None:
+        if checkpoint is None:
+            self._learner.start()
+            self._clock = Clock()
+            return
+        header = checkpoint.header
+        problem = self._learner.restore(checkpoint.arrays, header["updates"])
+        if problem is not None:
+            notice(f"The learner resumes exactly, but episodes restart: {problem}.")
+        self._validation.state = ValidationState(**header["validation"])
+        self._clock = Clock(header["clock"])
+        self._saved_update, self._saved_seconds = header["updates"], self._clock.seconds
+
+    def _advance(self, signals: Signals) -> None:
+        learner, settings, episodes = self._learner, self._settings, self._logbook.episodes
+        steps_before, updates_before, started = self.steps, learner.updates, self._clock.seconds
+        with contextlib.ExitStack() as stack:
+            if self._update_seconds is None:
+                stack.enter_context(self._clock.timing("compile", learner.rollout_size))
+            stack.enter_context(signals.allowed())
+            left = (settings.max_episodes or 2**62) - episodes.count
+            results = learner.advance(self._call_size(), self._total, left)
+        now = self._clock.seconds
+        self._update_seconds = (now - started) / (learner.updates - updates_before)
+        self._logbook.add(*results, steps_before, (started, now))
+        if not episodes.count and steps_before < _ENDLESS_STEPS * learner.env.size <= self.steps:
+            notice(
+                f"No episode has ended in {_ENDLESS_STEPS:,} steps of each environment. If they "
+                "never do, set a time limit with --max_episode_steps."
+            )
+        metrics = (
+            self._logbook.write(self.steps, self._speed()) if self._is_logging_point() else None
+        )
+        self._take_snapshot()
+        if metrics is not None:
+            figures = (self.steps, learner.updates, episodes.count, now, episodes.mean("return"))
+            progress = Progress(*figures, metrics)
+            with signals.allowed():
+                for callback in self._callbacks:
+                    callback(progress)
+            self._stopped_by = "callback" if progress.stop_requested else None
+        interval = settings.save_interval
+        if (
+            learner.updates % interval == 0
+            if interval
+            else now - self._saved_seconds > _SAVE_SECONDS
+        ):
+            self._save()
+
+    def _call_size(self) -> int:
+        """Calls end wherever the loop has something to do, so their size changes no result."""
+        updates, settings = self._learner.updates, self._settings
+        if self._update_seconds is None:
+            return 1
+        intervals = filter(
+            None, (self._log_interval(), settings.save_interval, settings.eval_interval)
+        )
+        seconds = min(_CALL_SECONDS, (settings.max_seconds or math.inf) - self._clock.seconds)
+        return min(
+            max(1, int(seconds / self._update_seconds)),
+            self._learner.capacity,
+            self._total - updates,
+            *(interval - updates % interval for interval in intervals),
+        )
+
+    def _log_interval(self) -> int:
+        """Grows with the run, so that one cut short by another limit has a useful curve too."""
+        if self._settings.log_interval:
+            return self._settings.log_interval
+        wanted = max(1, min(self._learner.updates // 16, self._total // 64))
+        return 1 << (wanted.bit_length() - 1)
+
+    def _is_logging_point(self) -> bool:
+        return self._learner.updates % self._log_interval() == 0
+
+    def _is_boundary(self) -> bool:
+        return bool(self._settings.eval_interval) or self._is_logging_point()
+
+    def _stop_reason(self) -> str | None:
+        episodes = self._logbook.episodes
+        # Looked at only where every run looks, however its calls were cut.
+        is_judged = self._is_logging_point() and episodes.count >= 10
+        mean_return = episodes.mean("return") if is_judged else None
+        figures = (self.steps, episodes.count, self._clock.seconds, mean_return)
+        return stop_reason(self._settings, *figures) or self._stopped_by
+
+    def _evaluate_if_due(self, signals: Signals, is_last: bool) -> None:
+        updates, length = self._learner.updates, self._logbook.episodes.mean("length")
+        if not self._validation.is_due(updates, self._total, length, is_last):
+            return
+        with self._clock.timing("evaluation"):
+            with signals.allowed():
+                score = self._validation.run(updates, self.steps, length)
+            self._validation.keep_if_best(score, self.steps, self._header)
+            self._logbook.board.scalars({"eval/return": score}, self.steps)
+            if not is_last:
+                self._take_snapshot()
+
+    def _take_snapshot(self) -> None:
+        header = {
+            "step": self.steps,
+            "updates": self._learner.updates,
+            "logbook": self._logbook.state(),
+            "validation": dataclasses.asdict(self._validation.state),
+        }
+        self._snapshot = (header, self._learner.snapshot())
+
+    def _save(self) -> None:
+        if self._snapshot is None or self._snapshot[0]["updates"] == self._saved_update:
+            return
+        header, arrays = self._snapshot
+        self._saved_update = header["updates"]  # a failed attempt is not repeated on the way out
+        with self._clock.timing("checkpoint"):
+            self._logbook.sync()
+            header = {**self._header, **header, "clock": self._clock.state()}
+            self._folder.save_checkpoint(header, arrays(), self._settings.keep_checkpoints)
+        self._saved_seconds = self._clock.seconds
+
+    def _speed(self) -> float:
+        return self._clock.steps_per_second(self.steps)
+
+    def _figures(self, reason: str) -> dict[str, Any]:
+        clock, episodes = self._clock.state(), self._logbook.episodes
+        return {
+            "stopped_by": reason,
+            "timesteps": self.steps,
+            "updates": self._learner.updates,
+            "episodes": episodes.count,
+            "mean_return": episodes.mean("return"),
+            "train_seconds": clock["seconds"],
+            "compile_seconds": clock["compile"],
+            "checkpoint_seconds": clock["checkpoint"],
+            "steps_per_second": self._speed(),
+        }

@@ -1,0 +1,61 @@
+"""What the user sees of a run as it goes: on the terminal, and in callbacks."""
+
+import dataclasses
+import sys
+import time
+from typing import Any
+
+from tqdm import tqdm
+
+from tf_agents_lite.errors import say
+
+_SECONDS_BETWEEN_LINES = 5.0
+
+
+@dataclasses.dataclass
+class Progress:
+    """Given to each callback at every logging point."""
+
+    timesteps: int
+    updates: int
+    episodes: int
+    seconds: float
+    mean_return: float | None  # of the last 100 training episodes
+    metrics: dict[str, float]  # as written to TensorBoard
+    stop_requested: bool = False
+
+    def stop(self) -> None:
+        """End the run here, as finished."""
+        self.stop_requested = True
+
+
+class Display:
+    """A bar on a terminal, and a plain line now and then in a file or pipe."""
+
+    def __init__(self, done: int, total: int, quiet: bool) -> None:
+        self._total = total
+        self._quiet = quiet
+        self._last_line = time.monotonic()
+        self._bar: Any = tqdm(
+            total=total,
+            initial=done,
+            file=sys.stderr,
+            disable=quiet or not (sys.stderr.isatty() or "ipykernel" in sys.modules),
+            unit_scale=True,
+            dynamic_ncols=True,
+            postfix="compiling",
+            bar_format="{l_bar}{bar}| {n_fmt}/{total_fmt} [{elapsed}<{remaining}{postfix}]",
+        )
+
+    def show(self, steps: int, mean_return: float | None, steps_per_second: float) -> None:
+        score = "-" if mean_return is None else f"{mean_return:,.2f}"
+        status = f"return {score}, {steps_per_second:,.0f} steps/s"
+        if not self._bar.disable:
+            self._bar.set_postfix_str(status, refresh=False)
+            self._bar.update(steps - self._bar.n)
+        elif not self._quiet and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
+            self._last_line = time.monotonic()
+            say(f"{steps:,} of {self._total:,} steps, {status}")
+
+    def close(self) -> None:
+        self._bar.close()

@@ -1,0 +1,50 @@
+"""SIGINT and SIGTERM: acted on at once where that is safe, and held back where it is not."""
+
+import contextlib
+import signal
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+
+class Interrupted(KeyboardInterrupt):
+    def __init__(self, number: int) -> None:
+        super().__init__(signal.Signals(number).name)
+        self.exit_status = 128 + number
+
+
+class Signals:
+    """Inside it, a signal raises `Interrupted` only within `allowed`, or on leaving."""
+
+    def __init__(self) -> None:
+        self._received: int | None = None
+        self._is_allowed = False
+        self._previous: dict[int, Any] = {}
+
+    def __enter__(self) -> "Signals":
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                self._previous[number] = signal.signal(number, self._handle)
+        return self
+
+    def __exit__(self, kind: Any, *_: Any) -> None:
+        for number, handler in self._previous.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+        if self._received is not None and not (kind and issubclass(kind, Interrupted)):
+            raise Interrupted(self._received)
+
+    @contextlib.contextmanager
+    def allowed(self) -> Iterator[None]:
+        try:
+            self._is_allowed = True
+            if self._received is not None:
+                raise Interrupted(self._received)
+            yield
+        finally:
+            self._is_allowed = False
+
+    def _handle(self, number: int, _: Any) -> None:
+        self._received = self._received or number
+        if self._is_allowed:
+            self._is_allowed = False  # a second signal must not break the saving
+            raise Interrupted(number)

@@ -1,0 +1,95 @@
+"""Evaluation during training, which keeps the best policy."""
+
+import dataclasses
+import math
+from typing import Any
+
+from tf_agents_lite.config.settings import Settings
+from tf_agents_lite.envs.recording import recorded
+from tf_agents_lite.envs.task import Task
+from tf_agents_lite.networks.actor import Actor
+from tf_agents_lite.ops.compute import Compute
+from tf_agents_lite.runs.folder import RunFolder
+from tf_agents_lite.seeds import derive_seed
+from tf_agents_lite.training.evaluation import EPISODE_CAP, Evaluator, Performer
+
+SHARE = 0.04  # of the training steps. Counting steps, not seconds, keeps `best` repeatable.
+
+
+@dataclasses.dataclass
+class ValidationState:
+    last_update: int = 0
+    steps_spent: int = 0
+    last_cost: int = 0
+
+
+class Validation:
+    def __init__(
+        self, task: Task, settings: Settings, actor: Actor, compute: Compute, folder: RunFolder
+    ) -> None:
+        self.state = ValidationState()
+        self.best = folder.best_score()
+        self._task = task
+        self._settings = settings
+        self._actor = actor
+        # XLA would take longer to compile these few steps than it could save.
+        self._compute = dataclasses.replace(compute, xla=False)
+        self._folder = folder
+        self._evaluator: Evaluator | None = None
+        self._episodes = settings.eval_episodes * settings.episodes_per_trial
+
+    def is_due(self, update: int, total: int, mean_length: float | None, is_last: bool) -> bool:
+        """Asked at each logging point and each multiple of `eval_interval`."""
+        interval, since = self._settings.eval_interval, update - self.state.last_update
+        if interval == 0 or since == 0:
+            return False
+        if interval is not None:
+            return is_last or update % interval == 0
+        if mean_length is None or (since < min(total / 10, update / 2) and not is_last):
+            return False
+        cost = max(self._episodes * mean_length, self.state.last_cost)
+        allowance = SHARE * update * self._settings.num_steps * self._settings.num_processes
+        return (
+            self.state.steps_spent + cost * (1 if is_last else 2) <= allowance
+        )  # keep one in hand
+
+    def run(self, update: int, step: int, mean_length: float | None) -> float:
+        """Return the mean return of greedy play, always on the same episodes."""
+        settings, limit = self._settings, self._task.interface.time_limit or EPISODE_CAP
+        # A greedy policy can get stuck where the sampling one never does.
+        cap = min(limit, max(1000, math.ceil(10 * (mean_length or 0))))
+        if self._evaluator is None:
+            is_cheap = settings.env_backend == "graph"
+            most = 1024 if is_cheap else settings.num_processes
+            self._evaluator = self._make(
+                self._task, num_processes=min(settings.eval_episodes, most)
+            )
+        scores = self._evaluator.play(self._episodes, settings.episodes_per_trial, cap)
+        if settings.eval_clips != "none":
+            self._record(step, cap)
+        self.state = ValidationState(update, self.state.steps_spent + scores.steps, scores.steps)
+        return float(scores.totals["return"].mean())
+
+    def keep_if_best(self, score: float, step: int, header: dict[str, Any]) -> None:
+        if self.best is None or score >= self.best:  # on a tie, the longer-trained one
+            weights = {name: weight.numpy() for name, weight in self._actor.weights.items()}
+            self._folder.save_best({**header, "step": step, "score": score}, weights)
+            self.best = score
+
+    def close(self) -> None:
+        if self._evaluator is not None:
+            self._evaluator.close()
+
+    def _make(self, task: Task, **changes: Any) -> Evaluator:
+        settings = dataclasses.replace(self._settings, **changes)
+        seed = derive_seed(settings.seed, "validation")
+        return Evaluator(task, settings, Performer(self._actor, False), seed, self._compute)
+
+    def _record(self, step: int, cap: int) -> None:
+        path = self._folder.path / "clips" / f"step_{step}.{self._settings.eval_clips}"
+        task = recorded(self._task, episodes=1, video=path)
+        evaluator = self._make(task, num_processes=1, env_backend="gymnasium")
+        try:
+            evaluator.play(1, cap=cap)
+        finally:
+            evaluator.close()
