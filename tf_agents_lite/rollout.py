@@ -30,9 +30,10 @@ class Steps(NamedTuple):
     """What the collector gathered; each part is `[T, N, ...]`."""
 
     notes: Any  # from `Player.act`
-    review: Any  # from `Player.review`
     reward: tf.Tensor
     episode_done: tf.Tensor
+    terminated: tf.Tensor
+    appraisal: tf.Tensor  # where truncated, the value of the final observation
     totals: Tensors  # the episode's return, length and other sums so far
     info: Tensors
 
@@ -40,15 +41,13 @@ class Steps(NamedTuple):
 class Player(Protocol):
     """Whatever chooses actions for the collector: a learner, a saved policy or a fixed rule."""
 
-    noise_size: int
+    noise_size: int  # uniform numbers that it consumes for one action
+    weights: list[Any]
 
     def initial_state(self, size: int) -> Any: ...
 
     def act(self, state: Any, percept: Percept, noise: tf.Tensor) -> tuple[Any, Tensors, Any]:
         """Return the next state, the environments' actions, and notes to keep."""
-
-    def review(self, state: Any, step: TimeStep) -> Any:
-        """Return notes about what the action led to."""
 
 
 class Rollout(NamedTuple):

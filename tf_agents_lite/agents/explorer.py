@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_agents_lite.networks.actor import Actor
-from tf_agents_lite.rollout import Percept, Rollout, Steps, Tensors, TimeStep
+from tf_agents_lite.rollout import Percept, Rollout, Steps, Tensors
 
 
 class Explorer:
@@ -13,6 +13,7 @@ class Explorer:
 
     def __init__(self, actor: Actor) -> None:
         self.actor = actor
+        self.weights = list(actor.weights.values())
         self.noise_size = actor.network.heads.size
 
     def initial_state(self, size: int) -> Tensors:
@@ -20,24 +21,19 @@ class Explorer:
 
     def act(self, state: Tensors, percept: Percept, noise: tf.Tensor) -> tuple[Any, Tensors, Any]:
         decision = self.actor.decide(state, percept, noise)
-        notes = (decision.inputs, decision.sample, decision.parameters, decision.value)
+        ends_trial = self.actor.in_last_episode(decision.state) & tf.ones_like(
+            percept.episode_start
+        )
+        notes = (decision.inputs, decision.sample, decision.parameters, decision.value, ends_trial)
         return decision.state, decision.action, notes
 
-    def review(self, state: Tensors, step: TimeStep) -> tuple[tf.Tensor, tf.Tensor]:
-        """Return whether the return stops here, and the value it stops with; both `[N]`."""
-        done = (step.terminated | step.truncated) & self.actor.in_last_episode(state)
-        is_cut_short = done & ~step.terminated
-
-        def bootstrap() -> tf.Tensor:  # as if the episode went on, with the memory it had
-            percept = Percept(step.final_observation, step.reward, tf.zeros_like(done))
-            return tf.where(is_cut_short, self._value(state, percept), 0.0)
-
-        return done, tf.cond(tf.reduce_any(is_cut_short), bootstrap, lambda: tf.zeros(done.shape))
+    def appraise(self, state: Tensors, percept: Percept) -> tf.Tensor:
+        return self.actor.decide(state, percept, None).value
 
     def rollout(self, first: Tensors, steps: Steps, last: Tensors, percept: Percept) -> Rollout:
         """Assemble `steps`, given the player's state before and after, and what it sees next."""
-        inputs, action, parameters, value = steps.notes
-        done, final_value = steps.review
+        inputs, action, parameters, value, ends_trial = steps.notes
+        done = steps.episode_done & ends_trial
         return Rollout(
             inputs=inputs,
             carry=self.actor.carry(first),
@@ -46,10 +42,7 @@ class Explorer:
             value=value,
             reward=steps.reward,
             done=done,
-            final_value=final_value,
-            last_value=self._value(last, percept),
+            final_value=tf.where(done & ~steps.terminated, steps.appraisal, 0.0),
+            last_value=self.appraise(last, percept),
             info=steps.info,
         )
-
-    def _value(self, state: Tensors, percept: Percept) -> tf.Tensor:
-        return self.actor.decide(state, percept, None).value

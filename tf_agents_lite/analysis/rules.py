@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from tf_agents_lite.analysis import gittins
 from tf_agents_lite.envs import bandits
-from tf_agents_lite.rollout import Percept, Tensors, TimeStep
+from tf_agents_lite.rollout import Percept, Tensors
 
 EPSILON = 0.1
 RESTLESS_DISCOUNT = 0.8
@@ -127,6 +127,7 @@ class RulePlayer:
     noise_size = 1
 
     def __init__(self, rule: Rule, task: bandits.MetaTask, discount: float) -> None:
+        self.weights: list[Any] = []
         self._rule = rule
         self._arms = task.num_actions
         self._discount = discount
@@ -139,9 +140,6 @@ class RulePlayer:
         inputs = [last, percept.reward, percept.episode_start[0], noise]
         action = tf.ensure_shape(tf.numpy_function(self._choose, inputs, tf.int32), last.shape)
         return action, {"action": action}, {}
-
-    def review(self, state: Any, step: TimeStep) -> Any:
-        return ()
 
     def _choose(
         self, last: np.ndarray, reward: np.ndarray, is_new: bool, noise: np.ndarray

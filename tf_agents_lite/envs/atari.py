@@ -83,6 +83,8 @@ class PressFire(gym.Wrapper[Any, Any, Any, Any]):
 class NativeAtari:
     """A `Group` on ale-py's threaded vector environment."""
 
+    cannot_rebuild: str | None = "ale-py's vector environment cannot be saved"
+
     def __init__(
         self, kwargs: Mapping[str, Any], screen_size: int, size: int, info_keys: Sequence[str]
     ) -> None:
@@ -106,10 +108,10 @@ class NativeAtari:
         self._lives = np.zeros(size, int)
         self._just_died = np.zeros(size, bool)
 
-    def reset(self, seeds: Sequence[int | None]) -> tuple[Arrays, list[Any]]:
+    def reset(self, seeds: Sequence[int]) -> Arrays:
         frames, info = self.env.reset(seed=np.array(seeds))
         self._lives, self._just_died = info["lives"].copy(), np.zeros(len(seeds), bool)
-        return {"observation": frames}, [None] * len(seeds)
+        return {"observation": frames}
 
     def step(self, actions: Arrays) -> HostStep:
         action = actions["action"]
@@ -132,7 +134,7 @@ class NativeAtari:
         return []
 
     def rebuild(self, episodes: Sequence[Episode], expected: Arrays) -> str | None:
-        return "ale-py's vector environment cannot be saved"
+        return self.cannot_rebuild
 
     def close(self) -> None:
         self.env.close()

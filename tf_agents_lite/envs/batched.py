@@ -6,7 +6,6 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_agents_lite.envs.bridge import Bridge
 from tf_agents_lite.rollout import Tensors, TimeStep
 from tf_agents_lite.spaces import Arrays, Interface
 
@@ -14,13 +13,12 @@ from tf_agents_lite.spaces import Arrays, Interface
 class BatchedEnv(abc.ABC):
     """N environments that step together, each reset within the step that ends its episode."""
 
-    in_graph: bool  # stepping never leaves TensorFlow, so it can be compiled with XLA
+    in_graph: bool  # works on tensors and can be compiled; otherwise on NumPy arrays
     noise_size = 0  # uniform numbers that one environment consumes in a step
 
     def __init__(self, interface: Interface, size: int) -> None:
         self.interface = interface
         self.size = size
-        self.bridge = Bridge()
 
     @abc.abstractmethod
     def reset(self, index: tf.Tensor) -> tuple[Any, Tensors]:
@@ -41,4 +39,4 @@ class BatchedEnv(abc.ABC):
         return None
 
     def close(self) -> None:
-        self.bridge.close()
+        return None

@@ -19,8 +19,8 @@ class Check(NamedTuple):
     problem: str
     fatal: bool = True
 
-    def report(self, step: int, environment: int) -> None:
-        text = f"At step {step:,}, environment {environment} gave {self.problem}."
+    def report(self, when: str, environment: int) -> None:
+        text = f"{when}, environment {environment} gave {self.problem}."
         if self.fatal:
             raise RunError(text)
         notice(f"{text} It is used as it is; correct the space's bounds if they are wrong.")

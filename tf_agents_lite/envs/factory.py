@@ -36,4 +36,4 @@ def make_batch(
     replay_steps = (
         0 if backend == "atari" or task.offers_own_state else settings.resume_replay_steps
     )
-    return HostBatch(group, interface, size, seed, info_keys, replay_steps)
+    return HostBatch(group, interface, size, seed, replay_steps)

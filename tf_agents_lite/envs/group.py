@@ -34,8 +34,9 @@ class Episode(NamedTuple):
 
 
 class Group(Protocol):
-    def reset(self, seeds: Sequence[int | None]) -> tuple[Arrays, list[Any]]:
-        """Return observations, and origins as in `HostStep`."""
+    cannot_rebuild: str | None  # why not, if it never can
+
+    def reset(self, seeds: Sequence[int]) -> Arrays: ...
 
     def step(self, actions: Arrays) -> HostStep: ...
 
@@ -49,6 +50,8 @@ class Group(Protocol):
 
 
 class GymnasiumGroup:
+    cannot_rebuild: str | None = None
+
     def __init__(
         self,
         make: Callable[[], gym.Env[Any, Any]],
@@ -63,12 +66,11 @@ class GymnasiumGroup:
         if len({id(env.unwrapped) for env in self.envs}) < len(self.envs):
             raise RunError("The env factory must make a new environment each time it is called.")
 
-    def reset(self, seeds: Sequence[int | None]) -> tuple[Arrays, list[Any]]:
-        observations, origins = self._blank(), []
+    def reset(self, seeds: Sequence[int]) -> Arrays:
+        observations = self._blank()
         for row, (env, seed) in enumerate(zip(self.envs, seeds, strict=True)):
-            origins.append(_origin(env) if seed is None else None)
             self._write(observations, row, *env.reset(seed=seed))
-        return observations, origins
+        return observations
 
     def step(self, actions: Arrays) -> HostStep:
         size, exact = len(self.envs), self.interface.exact_actions(actions)

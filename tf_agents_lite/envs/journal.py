@@ -23,8 +23,8 @@ class Journal:
         self._origins: list[Any] = []
         self._starts: list[int] = []
 
-    def begin(self, seeds: Sequence[int], origins: Sequence[Any]) -> None:
-        self._seeds, self._origins = seeds, list(origins)
+    def begin(self, seeds: Sequence[int]) -> None:
+        self._seeds, self._origins = seeds, [None] * len(seeds)
         self._starts = [self._clock] * len(seeds)
 
     def add(self, actions: Arrays, rewards: np.ndarray, origins: Sequence[Any]) -> None:

@@ -28,6 +28,8 @@ _START_SECONDS = 60  # on top of the timeout, for a worker's imports
 
 
 class WorkerGroup:
+    cannot_rebuild: str | None = None
+
     def __init__(
         self,
         make: Callable[[], gym.Env[Any, Any]],
@@ -49,12 +51,12 @@ class WorkerGroup:
             self.close()
             raise
 
-    def reset(self, seeds: Sequence[int | None]) -> tuple[Arrays, list[Any]]:
-        observations, origins = self._joined("reset", lambda rows: (_share(seeds, rows),))
-        return observations, origins
+    def reset(self, seeds: Sequence[int]) -> Arrays:
+        return dict(_join(self._ask("reset", lambda rows: (_share(seeds, rows),))))
 
     def step(self, actions: Arrays) -> HostStep:
-        return HostStep(*self._joined("step", lambda rows: (_share(actions, rows),)))
+        steps = self._ask("step", lambda rows: (_share(actions, rows),))
+        return HostStep(*map(_join, zip(*steps, strict=True)))
 
     def own_states(self) -> list[Arrays | None]:
         return list(_join(self._ask("own_states", lambda _: ())))
@@ -73,9 +75,6 @@ class WorkerGroup:
             worker.dismiss()
         for worker in self._workers:
             worker.reap()
-
-    def _joined(self, method: str, arguments: Callable[[range], Any]) -> list[Any]:
-        return [_join(parts) for parts in zip(*self._ask(method, arguments), strict=True)]
 
     def _ask(self, method: str, arguments: Callable[[range], Any], grace: float = 0) -> list[Any]:
         for worker in self._workers:

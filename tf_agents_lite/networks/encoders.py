@@ -68,7 +68,7 @@ class Preprocessor(Block):
         values = tf.cast(values, tf.float32)
         if leaf.name in self.moments:
             moments = self.moments[leaf.name]
-            values = tf.clip_by_value((values - moments.center()) / moments.spread(), -CLIP, CLIP)
+            values = tf.clip_by_value((values - moments.center) / moments.spread, -CLIP, CLIP)
         elif leaf.dtype is np.uint8:
             values /= max(leaf.bounds[1].max(), 1)
         return flatten(values)
@@ -89,7 +89,7 @@ class Preprocessor(Block):
         values = tf.cast(raw, tf.float32)
         if leaf.name in self.moments:  # without its background, what moves can be made larger
             gain = 8 if self._encoders[leaf.name] != "grid" else 1
-            scaled = (values - self.moments[leaf.name].center()) * (gain / (high - low))
+            scaled = (values - self.moments[leaf.name].center) * (gain / (high - low))
         else:
             scaled = (values - low) / (high - low)
         if self._encoders[leaf.name] != "grid" or leaf.space.dtype.kind == "f" or high - low < 2:

@@ -1,8 +1,8 @@
 """How tensor functions are run: on which device, and compiled how far."""
 
-import contextlib
 import re
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,7 @@ class Compute:
     device: str = "/CPU:0"
     xla: bool = True
     eager: bool = False
+    litert: bool = False  # act through LiteRT where Python steps the environments
 
     @classmethod
     def choose(cls, device: str, xla: bool | None, eager: bool, convolves: bool) -> "Compute":
@@ -27,29 +28,29 @@ class Compute:
         if not match or int(match[2] or 0) >= (gpus if match[1] == "gpu" else 1):
             known = ", ".join(["auto", "cpu", *(f"gpu:{index}" for index in range(gpus))])
             raise InputError(f"device: there is no {device!r} here. Use one of: {known}.")
+        is_cpu = match[1] == "cpu"
         if xla is None:
-            xla = not (convolves and match[1] == "cpu")  # XLA halves a CPU's convolution speed
-        return cls(f"/{match[1].upper()}:{match[2] or 0}", xla and not eager, eager)
+            xla = not (convolves and is_cpu)  # XLA halves a CPU's convolution speed
+        xla = xla and not eager
+        return cls(
+            f"/{match[1].upper()}:{match[2] or 0}", xla, eager, xla and is_cpu and not convolves
+        )
 
-    def kernel(self, function: Function, in_graph: bool) -> Function:
-        """Compile a piece of a `program` by itself, when the whole cannot be."""
-        if in_graph or not self.xla:
-            return function
-        return tf.function(function, jit_compile=True, autograph=False)
-
-    def program(self, function: Function, in_graph: bool) -> Function:
-        """Compile a top-level function. `in_graph` says that it never calls back into Python."""
+    def compiled(self, function: Function) -> Function:
         if not self.eager:
-            function = tf.function(function, jit_compile=self.xla and in_graph, autograph=False)
+            function = tf.function(function, jit_compile=self.xla, autograph=False)
 
         def run(*args: Any) -> Any:
-            with contextlib.ExitStack() as contexts:
-                contexts.enter_context(tf.device(self.device))
-                if "CPU" in self.device and not (self.eager or (self.xla and in_graph)):
-                    # Spares a thread hand-over per small op; large ops still use every core.
-                    contexts.enter_context(
-                        tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR")
-                    )
-                return function(*args)
+            with tf.device(self.device):
+                return function(*tf.nest.map_structure(tf.convert_to_tensor, args))
 
         return run
+
+    def interruptible(self, function: Function) -> Function:
+        """Like `compiled`, for long calls. Python handles no signal while its thread is inside
+        TensorFlow, so they run on another, which an interrupt abandons."""
+        run = self.compiled(function)
+        if self.eager:
+            return run
+        helper = ThreadPoolExecutor(1, "tf_agents_lite")
+        return lambda *args: helper.submit(run, *args).result()

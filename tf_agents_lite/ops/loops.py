@@ -40,7 +40,9 @@ def scan(
         parts = tf.nest.flatten(output)
         return index + 1, state, [b.write(index, p) for b, p in zip(buffers, parts, strict=True)]
 
-    _, state, buffers = tf.while_loop(condition, body, (index, state, buffers))
+    _, state, buffers = tf.while_loop(
+        condition, body, (index, state, buffers), parallel_iterations=1
+    )
     return state, tf.nest.pack_sequence_as(template, [buffer.stack() for buffer in buffers])
 
 

@@ -16,6 +16,9 @@ class RunningMoments(keras.layers.Layer):
         self.mean = self.add_weight(shape, "zeros", name="mean", **kept)
         self.variance = self.add_weight(shape, "ones", name="variance", **kept)
         self.count = self.add_weight((), "zeros", name="count", **kept)
+        # What networks read: LiteRT has no float64 arithmetic.
+        self.center = self.add_weight(shape, "zeros", trainable=False, name="center")
+        self.spread = self.add_weight(shape, "ones", trainable=False, name="spread")
         self.built = True
 
     def update(self, samples: tf.Tensor) -> None:
@@ -28,6 +31,8 @@ class RunningMoments(keras.layers.Layer):
         self.variance.assign((1 - share) * (self.variance + share * gap * gap) + share * variance)
         self.mean.assign(self.mean + share * gap)
         self.count.assign(total)
+        self.center.assign(tf.cast(self.mean, tf.float32))
+        self.spread.assign(tf.cast(tf.sqrt(self.variance + 1e-8), tf.float32))
 
     def update_mean(self, samples: tf.Tensor) -> None:
         """Like `update`, for images, whose variance is costly and not used."""
@@ -36,9 +41,4 @@ class RunningMoments(keras.layers.Layer):
         mean = tf.cast(tf.reduce_mean(tf.cast(samples, tf.float32), axes), tf.float64)
         self.count.assign(self.count + count)
         self.mean.assign(self.mean + (mean - self.mean) * count / self.count)
-
-    def center(self) -> tf.Tensor:
-        return tf.cast(self.mean, tf.float32)
-
-    def spread(self) -> tf.Tensor:
-        return tf.cast(tf.sqrt(self.variance + 1e-8), tf.float32)
+        self.center.assign(tf.cast(self.mean, tf.float32))

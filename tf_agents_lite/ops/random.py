@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import tensorflow as tf
 
 from tf_agents_lite.seeds import derive_seed
@@ -17,3 +18,10 @@ class Stream:
         counter = tf.cast(tf.cast(index, tf.int64) % 2**31, tf.int32)
         noise = tf.random.stateless_uniform(shape, tf.stack([self.key, counter]), alg="philox")
         return tf.maximum(noise, 2.0**-24)
+
+    def uniform_array(self, index: int, shape: Sequence[int]) -> np.ndarray:
+        """Like `uniform`, with other numbers, for loops that run in Python."""
+        if 0 in shape:
+            return np.empty(shape, np.float32)
+        noise = np.random.default_rng((self.key, index)).random(shape, np.float32)
+        return np.maximum(noise, 2.0**-24)

@@ -61,7 +61,7 @@ class NormalizeRewards(Relabeler):
         self.discounted.assign(carried[-1])
         self.moments.update(sums)
         # Where every return is the same, their spread is 0 and their size is the only scale.
-        spread = tf.maximum(self.moments.spread(), 0.1 * tf.abs(self.moments.center()))
+        spread = tf.maximum(self.moments.spread, 0.1 * tf.abs(self.moments.center))
         self._on_scale(spread)
         return rollout._replace(
             reward=tf.clip_by_value(rollout.reward / spread, -self._CLIP, self._CLIP)

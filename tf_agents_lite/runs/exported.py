@@ -1,18 +1,15 @@
 """A policy as one function of flat, named tensors, written as SavedModel or LiteRT."""
 
-import contextlib
-import io
 import os
 import tempfile
-import warnings
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 
-from tf_agents_lite import runtime
 from tf_agents_lite.errors import RunError
 from tf_agents_lite.networks.actor import Actor
+from tf_agents_lite.ops import litert
 from tf_agents_lite.rollout import Percept, Tensors
 from tf_agents_lite.runs.policy import serve
 
@@ -65,16 +62,9 @@ def _signature(actor: Actor) -> Any:
 
 
 def _to_litert(saved_model: Path) -> bytes:
-    with (
-        open(os.devnull, "w") as nowhere,
-        runtime.redirected(2, nowhere.fileno()),
-        contextlib.redirect_stdout(io.StringIO()),
-        warnings.catch_warnings(action="ignore"),
-    ):
-        try:
-            return bytes(tf.lite.TFLiteConverter.from_saved_model(str(saved_model)).convert())
-        except Exception as error:
-            cause = str(error).strip().splitlines()[0][:300]
-            raise RunError(
-                f"LiteRT cannot express this network ({cause}). Use --format=saved_model."
-            ) from error
+    try:
+        return litert.convert(lambda: tf.lite.TFLiteConverter.from_saved_model(str(saved_model)))
+    except litert.NotConvertibleError as error:
+        raise RunError(
+            f"LiteRT cannot express this network ({error}). Use --format=saved_model."
+        ) from error

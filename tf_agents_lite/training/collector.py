@@ -1,15 +1,14 @@
 """The one loop in which a player meets environments, in training and in evaluation."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import tensorflow as tf
+import numpy as np
 
 from tf_agents_lite.envs.batched import BatchedEnv
-from tf_agents_lite.ops.compute import Compute
-from tf_agents_lite.ops.loops import clear, scan
 from tf_agents_lite.ops.random import Stream
 from tf_agents_lite.rollout import Percept, Player, Steps, Tensors
+from tf_agents_lite.training.drivers import Driver, as_arrays
 
 
 class Position(NamedTuple):
@@ -22,48 +21,66 @@ class Position(NamedTuple):
 
 
 class Collector:
+    """Works on tensors or on NumPy arrays, as its driver does."""
+
     def __init__(
         self,
         env: BatchedEnv,
         player: Player,
         num_steps: int,
         seed: int,
-        compute: Compute,
+        driver: Driver,
         episode_sums: Sequence[str] = (),
+        appraise: Callable[[Any, Percept], Any] | None = None,
     ) -> None:
-        self.env = env
-        self.player = player
-        self.num_steps = num_steps
-        self._sums = episode_sums
-        self._act = compute.kernel(player.act, env.in_graph)
+        """`appraise` values the observation `[N]` at which an episode was truncated."""
+        self._env = env
+        self._num_steps = num_steps
+        self._driver = driver
+        self._noise_size = player.noise_size
+        self._act = driver.per_step(player.act, player.weights)
+        self._appraise = appraise and driver.part(appraise)
         self._action_noise = Stream(seed, "actions")
         self._env_noise = Stream(seed, "steps")
+        self._zeros = np.zeros(env.size, np.float32)
+        self._first_state = as_arrays(player.initial_state(env.size))
+        self._sums = ("return", "length", *episode_sums)
 
-    def reset(self, index: tf.Tensor) -> Position:
-        env_state, observation = self.env.reset(index)
-        zeros = tf.zeros([self.env.size])
-        percept = Percept(observation, zeros, tf.ones_like(zeros, tf.bool))
-        totals = dict.fromkeys(("return", "length", *self._sums), zeros)
-        return Position(env_state, self.player.initial_state(self.env.size), percept, totals)
+    def reset(self, index: Any) -> Position:
+        env_state, observation = self._env.reset(index)
+        percept = Percept(observation, self._zeros, np.ones(self._env.size, bool))
+        position = Position(
+            env_state, self._first_state, percept, dict.fromkeys(self._sums, self._zeros)
+        )
+        return self._driver.native(position)
 
-    def collect(self, position: Position, index: tf.Tensor) -> tuple[Position, Steps]:
+    def collect(self, position: Position, index: Any) -> tuple[Position, Steps]:
         """Take `num_steps` steps. `index` (int64) numbers the rollout and decides its noise."""
-        shape = [self.num_steps, self.env.size]
-        action_noise = self._action_noise.uniform(index, [*shape, self.player.noise_size])
-        env_noise = self._env_noise.uniform(index, [*shape, self.env.noise_size])
+        driver, env, xp = self._driver, self._env, self._driver.xp
+        shape = [self._num_steps, env.size]
+        action_noise = driver.uniform(self._action_noise, index, [*shape, self._noise_size])
+        env_noise = driver.uniform(self._env_noise, index, [*shape, env.noise_size])
+        zeros = driver.native(self._zeros)
+        driver.refresh()
 
-        def step(now: Position, t: tf.Tensor) -> tuple[Position, Steps]:
-            state, action, notes = self._act(now.player, now.percept, tf.gather(action_noise, t))
-            clock = index * self.num_steps + tf.cast(t, tf.int64)
-            env_state, result = self.env.step(now.env, action, tf.gather(env_noise, t), clock)
+        def step(now: Position, t: Any) -> tuple[Position, Steps]:
+            state, action, notes = self._act(now.player, now.percept, driver.at(action_noise, t))
+            clock = index * self._num_steps + driver.int64(t)
+            env_state, result = env.step(now.env, action, driver.at(env_noise, t), clock)
             done = result.terminated | result.truncated
             gains = {**result.info, "return": result.reward, "length": 1.0}
             totals = {name: total + gains[name] for name, total in now.totals.items()}
+            appraisal = zeros
+            if appraise := self._appraise:  # as if the episode went on, with the memory it had
+                final = Percept(result.final_observation, result.reward, done & False)
+                appraisal = driver.if_any(result.truncated, lambda: appraise(state, final), zeros)
             percept = Percept(result.observation, result.reward, done)
-            review = self.player.review(state, result)
+            carried = {name: xp.where(done, zeros, total) for name, total in totals.items()}
             return (
-                Position(env_state, state, percept, clear(done, totals)),
-                Steps(notes, review, result.reward, done, totals, result.info),
+                Position(env_state, state, percept, carried),
+                Steps(
+                    notes, result.reward, done, result.terminated, appraisal, totals, result.info
+                ),
             )
 
-        return scan(step, position, self.num_steps)
+        return driver.scan(step, position, self._num_steps)

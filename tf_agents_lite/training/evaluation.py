@@ -1,6 +1,7 @@
 """Plays episodes through the collector, without learning."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -13,9 +14,10 @@ from tf_agents_lite.envs.factory import make_batch
 from tf_agents_lite.envs.task import Task
 from tf_agents_lite.networks.actor import Actor
 from tf_agents_lite.ops.compute import Compute
-from tf_agents_lite.rollout import Percept, Player, Steps, Tensors, TimeStep
+from tf_agents_lite.rollout import Percept, Player, Steps, Tensors
 from tf_agents_lite.spaces import Arrays
 from tf_agents_lite.training.collector import Collector, Position
+from tf_agents_lite.training.drivers import as_arrays, driver_for
 
 EPISODE_CAP = 100_000  # steps, for environments with no time limit
 
@@ -28,6 +30,7 @@ class Performer:
     ) -> None:
         self._actor = actor
         self._keep = keep
+        self.weights = list(actor.weights.values())
         self.noise_size = actor.network.heads.size if stochastic else 0
 
     def initial_state(self, size: int) -> Tensors:
@@ -37,9 +40,6 @@ class Performer:
         decision = self._actor.decide(state, percept, noise if self.noise_size else None)
         notes = self._keep(self._actor, percept, decision) if self._keep else {}
         return decision.state, decision.action, notes
-
-    def review(self, state: Tensors, step: TimeStep) -> Any:
-        return ()
 
 
 class Scores(NamedTuple):
@@ -64,18 +64,16 @@ class Evaluator:
         self.chunk = 128 if self.env.in_graph else 8
         if task.is_meta_task:
             self.chunk = task.interface.time_limit or self.chunk
-        collector = Collector(self.env, player, self.chunk, seed, compute, task.episode_sums)
-        self._reset = compute.program(collector.reset, in_graph=False)
-        self._collect = compute.program(collector.collect, self.env.in_graph)
+        driver = driver_for(self.env.in_graph, compute)
+        self._collector = Collector(self.env, player, self.chunk, seed, driver, task.episode_sums)
+        self._collect = driver.whole(self._collector.collect)
 
     def chunks(self) -> Iterator[tuple[Position, Steps]]:
         """Play for ever, the same way each time, giving each chunk with the position before it."""
-        position = self.env.bridge.run(self._reset, tf.constant(0, tf.int64))
-        for index in range(2**62):
-            after, steps = self.env.bridge.run(
-                self._collect, position, tf.constant(index, tf.int64)
-            )
-            yield position, tf.nest.map_structure(np.asarray, steps)
+        position = self._collector.reset(0)
+        for index in itertools.count():
+            after, steps = self._collect(position, np.int64(index))
+            yield position, as_arrays(steps)
             position = after
 
     def play(

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import keras
 import numpy as np
+import optree
 import tensorflow as tf
 
 from tf_agents_lite.agents.base import Agent
@@ -19,13 +19,13 @@ from tf_agents_lite.errors import RunError
 from tf_agents_lite.networks.actor import Actor
 from tf_agents_lite.networks.blocks import named_weights
 from tf_agents_lite.ops.compute import Compute
-from tf_agents_lite.ops.loops import scan
 from tf_agents_lite.ops.losses import explained_variance
 from tf_agents_lite.rewards.signal import relabelers_for
-from tf_agents_lite.rollout import Rollout, Tensors
+from tf_agents_lite.rollout import Batch, Tensors
 from tf_agents_lite.runs.archive import assign
 from tf_agents_lite.spaces import Arrays
 from tf_agents_lite.training.collector import Collector, Position
+from tf_agents_lite.training.drivers import as_arrays, driver_for
 
 _STEPS_PER_CALL = 2**15  # the most whose records one call hands back
 _UPDATES_PER_CALL = 256
@@ -57,8 +57,15 @@ class Learner:
         self.capacity = max(1, min(_UPDATES_PER_CALL, _STEPS_PER_CALL // self.rollout_size))
         self._settings = settings
         self._explorer = Explorer(actor)
+        self._driver = driver = driver_for(env.in_graph, compute)
         self._collector = Collector(
-            env, self._explorer, settings.num_steps, settings.seed, compute, episode_sums
+            env,
+            self._explorer,
+            settings.num_steps,
+            settings.seed,
+            driver,
+            episode_sums,
+            self._explorer.appraise,
         )
         self._relabelers = relabelers_for(settings, actor.value_scale.assign)
         updater = Updater(actor.network, settings)
@@ -68,40 +75,36 @@ class Learner:
         self._variables |= named_weights(self._relabelers, "rewards") | named_weights(own, "agent")
         self._checks = dict(enumerate(checks_for(env.interface), 1))
         self._fatal_codes = sum(check.fatal for check in self._checks.values())
-        self._learn = compute.kernel(self._learn_from, env.in_graph)
-        self._reset = compute.program(self._collector.reset, in_graph=False)
-        self._run = compute.program(self._run_updates, env.in_graph)
+        self._learn = driver.part(self._learn_from)
+        self._read = driver.part(self._read_variables)
+        self._run = driver.whole(self._run_updates)
         self._position: Any = None
         self._values: Tensors = {}  # of the variables, as the last call left them
 
     def start(self) -> None:
         """Begin new episodes."""
-        self._position = self.env.bridge.run(self._reset, tf.constant(self.updates, tf.int64))
+        self._position = position = self._collector.reset(self.updates)
         if self.updates == 0 and self.actor.convolves:
             # Otherwise the first update would see images with their background still on.
-            first = self.actor.decide(self._position.player, self._position.percept, None).inputs
-            self.actor.network.preprocessor.update({k: v[None] for k, v in first.items()}, True)
+            seen = tf.nest.map_structure(tf.convert_to_tensor, (position.player, position.percept))
+            inputs = self.actor.decide(seen[0], seen[1], None).inputs
+            self.actor.network.preprocessor.update({k: v[None] for k, v in inputs.items()}, True)
+        self._values = self._read_variables()
 
     def advance(self, count: int, total_updates: int, episodes_left: int) -> Results:
         """Run up to `count` updates; fewer if `episodes_left` finish first."""
-        limits = tf.constant([self.updates, count, total_updates, episodes_left], tf.int64)
-        outputs = self.env.bridge.run(self._run, self._position, limits)
-        self._position, self._values, results, made = outputs
-        made = int(made)
-        results = tf.nest.map_structure(lambda rows: rows.numpy()[:made], results)
+        limits = np.array([self.updates, count, total_updates, episodes_left], np.int64)
+        self._position, self._values, results, made = self._run(self._position, limits)
+        results = tf.nest.map_structure(lambda rows: rows[: int(made)], as_arrays(results))
         self._report_faults(results)
-        self.updates += made
+        self.updates += int(made)
         return Results(*results)
 
     def snapshot(self) -> Callable[[], Arrays]:
         """Hold on to the present state, cheaply; the result gives it as arrays later."""
-        values, position, env_arrays = (
-            self._values or self._read(),
-            self._position,
-            self.env.snapshot(),
-        )
+        values, position, env_arrays = self._values, self._position, self.env.snapshot()
         return lambda: (
-            {name: tensor.numpy() for name, tensor in (values | _named(position)).items()}
+            as_arrays(values | _named(position))
             | {f"env/{name}": array for name, array in env_arrays().items()}
         )
 
@@ -109,52 +112,53 @@ class Learner:
         """Take up a snapshot. If the episodes cannot be rebuilt, restart them and say why."""
         assign(self._variables, arrays)
         self.updates = updates
+        self.start()
         problem = self.env.restore(under("env", arrays))
         if problem is not None:
             self.start()
             return problem
-        template = tf.function(self._collector.reset, autograph=False).get_concrete_function(
-            tf.TensorSpec([], tf.int64)
-        )
-        position = template.structured_outputs
-        parts = [tf.constant(arrays[name]) for name in _named(position)]
-        self._position = tf.nest.pack_sequence_as(position, parts)
+        parts = [arrays[name] for name in _named(self._position)]
+        self._position = optree.tree_structure(self._position).unflatten(parts)
         return None
 
-    def _run_updates(self, position: Position, limits: tf.Tensor) -> Any:
-        first, count, total, episodes_left = tf.unstack(limits)
+    def _run_updates(self, position: Position, limits: Any) -> Any:
+        driver, (first, count, total, episodes_left) = self._driver, (limits[i] for i in range(4))
 
-        def one(state: Any, _: tf.Tensor) -> Any:
+        def one(state: Any, _: Any) -> Any:
             position, made, episodes, _ = state
-            position, results = self._update(position, first + made, total)
-            episodes += tf.reduce_sum(tf.cast(results.episode_done, tf.int64))
-            is_healthy = tf.reduce_all(tf.math.is_finite(list(results.metrics.values())))
-            if FAULT in results.info:
-                codes = results.info[FAULT]
-                is_healthy &= ~tf.reduce_any((codes > 0) & (codes <= self._fatal_codes))
-            return (position, made + 1, episodes, is_healthy), results
+            position, results, faults = self._update(position, first + made, total)
+            return (
+                position,
+                made + 1,
+                episodes + driver.count(results.episode_done),
+                faults,
+            ), results
 
-        def proceed(state: Any, _: tf.Tensor) -> tf.Tensor:
-            return (state[1] < count) & (state[2] < episodes_left) & state[3]
+        def proceed(state: Any, _: Any) -> Any:
+            return (state[1] < count) & (state[2] < episodes_left) & (state[3] < 1)
 
-        zero = tf.constant(0, tf.int64)
-        start = (position, zero, zero, tf.constant(True))
-        (position, made, *_), results = scan(one, start, self.capacity, proceed)
-        return position, self._read(), results, made
+        zero = 0 * first
+        state, results = driver.scan(one, (position, zero, zero, zero), self.capacity, proceed)
+        return state[0], self._read(), results, state[1]
 
-    def _read(self) -> Tensors:
-        return {name: variable.value.read_value() for name, variable in self._variables.items()}
-
-    def _update(self, before: Position, update: tf.Tensor, total: tf.Tensor) -> Any:
+    def _update(self, before: Position, update: Any, total: Any) -> tuple[Position, Results, Any]:
         if self._agent.whole_episodes:
             before = self._collector.reset(update)
         after, steps = self._collector.collect(before, update)
-        rollout = self._explorer.rollout(before.player, steps, after.player, after.percept)
-        metrics = self._learn(rollout, tf.cast(update / total, tf.float32), update)
+        metrics, faults = self._learn(
+            (before.player, steps, after.player, after.percept), update, total
+        )
         info = {k: v for k, v in steps.info.items() if k == FAULT or k in self._settings.log_info}
-        return after, Results(metrics, steps.episode_done, steps.totals, info)
+        return after, Results(metrics, steps.episode_done, steps.totals, info), faults
 
-    def _learn_from(self, rollout: Rollout, progress: tf.Tensor, update: tf.Tensor) -> Tensors:
+    def _read_variables(self) -> Tensors:
+        return {name: variable.value.read_value() for name, variable in self._variables.items()}
+
+    def _learn_from(
+        self, collected: Any, update: tf.Tensor, total: tf.Tensor
+    ) -> tuple[Tensors, tf.Tensor]:
+        """Return the update's metrics, and how many things in it must stop the run."""
+        rollout, progress = self._explorer.rollout(*collected), tf.cast(update / total, tf.float32)
         for part in self._relabelers.values():
             rollout = part.relabel(rollout)
         batch = self._agent.prepare(rollout)
@@ -165,8 +169,10 @@ class Learner:
             fit = explained_variance(batch.value, batch.target, batch.weight)
             metrics["diagnostics/explained_variance"] = fit
         if self._settings.debug:
-            _check_numerics(batch._asdict())
-        return metrics
+            _check_numerics(batch)
+        codes = rollout.info.get(FAULT, tf.zeros([1], tf.int32))
+        faults = tf.math.count_nonzero((codes > 0) & (codes <= self._fatal_codes))
+        return metrics, faults + tf.math.count_nonzero(~tf.math.is_finite(list(metrics.values())))
 
     def _report_faults(self, results: Results) -> None:
         steps_before = self.updates * self.rollout_size
@@ -174,7 +180,7 @@ class Learner:
         if codes.any():
             for t, row in np.argwhere(np.isin(codes, list(self._checks))):
                 if check := self._checks.pop(codes[t, row], None):
-                    check.report(steps_before + (t + 1) * self.env.size, row)
+                    check.report(f"At step {steps_before + (t + 1) * self.env.size:,}", row)
         for name, values in sorted(results.metrics.items(), key=lambda item: "loss" not in item[0]):
             if not np.isfinite(values).all():
                 step = steps_before + len(values) * self.rollout_size
@@ -184,13 +190,13 @@ class Learner:
                 )
 
 
-def _named(position: Position) -> Tensors:
-    named = keras.tree.flatten_with_path(position._asdict())
-    return {"/".join(map(str, ("collector", *path))): part for path, part in named}
+def _named(nest: Any, root: str = "collector") -> Tensors:
+    places, parts, _ = optree.tree_flatten_with_accessor(nest)
+    names = ([root, *(getattr(key, "field", key.entry) for key in place)] for place in places)
+    return {"/".join(map(str, name)): part for name, part in zip(names, parts, strict=True)}
 
 
-def _check_numerics(nest: Any) -> None:
-    for path, part in keras.tree.flatten_with_path(nest):
+def _check_numerics(batch: Batch) -> None:
+    for name, part in _named(batch, "batch").items():
         if part.dtype.is_floating and not np.isfinite(part).all():
-            name = "/".join(map(str, path))
-            raise RunError(f"The batch's {name} holds NaN or infinity.")
+            raise RunError(f"{name} holds NaN or infinity.")

@@ -1,0 +1,138 @@
+"""The two ways in which the collector's loop runs: inside the graph, or in Python over NumPy."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import optree
+import tensorflow as tf
+
+from tf_agents_lite.ops import loops
+from tf_agents_lite.ops.compute import Compute, Function
+from tf_agents_lite.ops.litert import LiteFunction, NotConvertibleError
+from tf_agents_lite.ops.random import Stream
+
+_MAX_LITERT_WEIGHTS = 200_000  # beyond this, TensorFlow's faster kernels make up for its overhead
+
+
+class GraphDriver:
+    """For in-graph environments: the parts stay plain functions, and the whole is compiled."""
+
+    xp: Any = tf
+    scan = staticmethod(loops.scan)
+    at = staticmethod(tf.gather)
+
+    def __init__(self, compute: Compute) -> None:
+        self._compute = compute
+
+    def whole(self, function: Function) -> Function:
+        """Prepare a function that steps environments."""
+        return self._compute.interruptible(function)
+
+    def part(self, function: Function) -> Function:
+        """Prepare a tensor function that such a whole calls now and then."""
+        return function
+
+    def per_step(self, function: Function, weights: Sequence[Any]) -> Function:
+        """Prepare a tensor function of `weights` that it calls at every step."""
+        return function
+
+    def refresh(self) -> None:
+        """Take notice of changed weights."""
+
+    def uniform(self, stream: Stream, index: Any, shape: Sequence[int]) -> Any:
+        return stream.uniform(index, shape)
+
+    def if_any(self, flags: Any, compute: Callable[[], Any], otherwise: Any) -> Any:
+        return tf.cond(tf.reduce_any(flags), compute, lambda: otherwise)
+
+    def count(self, flags: Any) -> Any:
+        return tf.reduce_sum(tf.cast(flags, tf.int64))
+
+    def int64(self, number: Any) -> Any:
+        return tf.cast(number, tf.int64)
+
+    def native(self, nest: Any) -> Any:
+        return tf.nest.map_structure(tf.convert_to_tensor, nest)
+
+
+class HostDriver:
+    """For all others: the whole runs in the caller's thread, and each part is compiled."""
+
+    xp: Any = np
+
+    def __init__(self, compute: Compute) -> None:
+        self._compute = compute
+        self._lite: list[LiteFunction] = []
+
+    def whole(self, function: Function) -> Function:
+        return function
+
+    def part(self, function: Function) -> Function:
+        return _giving_arrays(self._compute.interruptible(function))
+
+    def per_step(self, function: Function, weights: Sequence[Any]) -> Function:
+        prepared: list[Function] = []
+
+        def run(*args: Any) -> Any:
+            if not prepared:
+                prepared.append(self._fastest(function, args, weights))
+            return prepared[0](*args)
+
+        return run
+
+    def refresh(self) -> None:
+        for function in self._lite:
+            function.refresh()
+
+    @staticmethod
+    def scan(step: Any, state: Any, length: int, proceed: Any = None) -> tuple[Any, Any]:
+        rows: list[Any] = []
+        while len(rows) < length and (proceed is None or proceed(state, len(rows))):
+            state, output = step(state, len(rows))
+            rows.append(optree.tree_leaves(output))
+        columns = [np.array(column) for column in zip(*rows, strict=True)]
+        return state, optree.tree_structure(output).unflatten(columns)
+
+    @staticmethod
+    def at(array: Any, index: int) -> Any:
+        return array[index]
+
+    def uniform(self, stream: Stream, index: Any, shape: Sequence[int]) -> Any:
+        return stream.uniform_array(int(index), shape)
+
+    def if_any(self, flags: Any, compute: Callable[[], Any], otherwise: Any) -> Any:
+        return compute() if flags.any() else otherwise
+
+    def count(self, flags: Any) -> Any:
+        return np.count_nonzero(flags)
+
+    def int64(self, number: Any) -> Any:
+        return number
+
+    def native(self, nest: Any) -> Any:
+        return nest
+
+    def _fastest(self, function: Function, example: Any, weights: Sequence[Any]) -> Function:
+        if self._compute.litert and sum(np.prod(w.shape) for w in weights) <= _MAX_LITERT_WEIGHTS:
+            try:
+                self._lite.append(LiteFunction(function, example, weights))
+                return self._lite[-1]
+            except NotConvertibleError:
+                pass  # TensorFlow computes the same, more slowly
+        return _giving_arrays(self._compute.compiled(function))
+
+
+Driver = GraphDriver | HostDriver
+
+
+def driver_for(in_graph: bool, compute: Compute) -> Driver:
+    return GraphDriver(compute) if in_graph else HostDriver(compute)
+
+
+def as_arrays(nest: Any) -> Any:
+    return optree.tree_map(lambda part: part.numpy() if tf.is_tensor(part) else part, nest)
+
+
+def _giving_arrays(function: Function) -> Function:
+    return lambda *args: as_arrays(function(*args))
