@@ -4,24 +4,22 @@ Everything that can be refused is refused here, before any work starts or any fi
 """
 
 import dataclasses
-import itertools
-import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 from gymnasium import spaces
 
-from tf_agents_lite import runtime
+from tf_agents_lite import resources, runtime
 from tf_agents_lite.config import presets, yaml_files
 from tf_agents_lite.config.fields import Given, fields_of, parse_all
 from tf_agents_lite.config.settings import ALGORITHMS, Settings
+from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.recording import check_can_show
 from tf_agents_lite.envs.task import Factory, Task, find_task
 from tf_agents_lite.envs.workers import pickled_factory
 from tf_agents_lite.errors import InputError
-from tf_agents_lite.networks.choice import encoder_for
+from tf_agents_lite.networks.choice import convolves
 
 NOT_SAVED = ("save_dir", "resume")
 
@@ -78,6 +76,8 @@ def make_plan(given: Mapping[str, Given], factory: Factory | None = None) -> Pla
     algo = peek(given, "algo")
     settings_class, chosen = settings_class_of(algo), typed_values(algo, given)
     settings = settings_class(**chosen)
+    if (settings.env_name or "").rpartition(":")[2] in registry.GRAPH_ENVS:
+        resources.size_threads(settings, None)  # looking at such a task starts TensorFlow
     task = _task_of(settings, factory)
     size = {"steps": task.interface.time_limit or 0, "arms": task.interface.mask_size}
     preset = presets.choose(algo, settings.preset, _names_for_presets(task), size)
@@ -90,7 +90,7 @@ def make_plan(given: Mapping[str, Given], factory: Factory | None = None) -> Pla
     settings = _without_inapplicable(settings, task, chosen, given)
     _check_network(settings, task)
     _check_rollout(settings, task)
-    if settings.num_workers > 1:
+    if _has_workers(settings):
         pickled_factory(task.make)
     if settings.eval_clips != "none":
         check_can_show(task, Path(f"clip.{settings.eval_clips}"), None, window=False)
@@ -120,8 +120,12 @@ def conditions(settings: Settings, task: Task) -> dict[str, tuple[bool, str]]:
             "--network=plain, and an environment other than Atari, which stacks its own",
         ),
         "test_env": (settings.test_env is not None, "--test_env"),
-        "workers": (settings.num_workers > 1, "--num_workers of 2 or more"),
+        "workers": (_has_workers(settings), "--num_workers of 2 or more"),
     }
+
+
+def _has_workers(settings: Settings) -> bool:
+    return (settings.num_workers or 1) > 1
 
 
 def _task_of(settings: Settings, factory: Factory | None) -> Task:
@@ -139,15 +143,20 @@ def _names_for_presets(task: Task) -> list[str]:
 def _resolved(settings: Settings, task: Task, chosen: Mapping[str, Any]) -> Settings:
     """Fill in what is left to the environment and to the other settings."""
     backend = settings.env_backend
-    if backend == "auto" and settings.num_workers > 1:
+    if backend == "auto" and _has_workers(settings):
         backend = "gymnasium"
-    changes: dict[str, Any] = {"env_backend": task.backend(backend)}
+    backend = task.backend(backend)
+    changes: dict[str, Any] = {"env_backend": backend}
+    if settings.num_workers is None:
+        is_host = backend == "gymnasium"
+        changes["num_workers"] = resources.workers_for(task, settings) if is_host else 1
+    elif _has_workers(settings) and backend != "gymnasium":
+        raise InputError("num_workers cannot apply: it needs --env_backend=gymnasium.")
     if settings.network == "armwise" and "network" not in chosen:
         if settings.memory == "none" or not settings.meta:
             changes["network"] = "plain"
     if settings.shared_network is None and changes.get("network", settings.network) == "plain":
-        leaves = task.interface.observation.leaves
-        changes["shared_network"] = any(encoder_for(x, settings.encoder) != "flat" for x in leaves)
+        changes["shared_network"] = convolves(task.interface, settings.encoder)
     if settings.algo == "reinforce" and "num_steps" not in chosen:
         episode = task.interface.time_limit or settings.num_steps
         changes["num_steps"] = episode * (
@@ -179,7 +188,7 @@ def _check_network(settings: Settings, task: Task) -> None:
     if settings.layer_norm and not settings.hidden_sizes:
         raise InputError("layer_norm cannot apply: it needs hidden_sizes.")
     if settings.encoder in ("nature", "small", "grid"):
-        if all(encoder_for(leaf, settings.encoder) == "flat" for leaf in observation.leaves):
+        if not convolves(task.interface, settings.encoder):
             raise InputError(
                 f"encoder={settings.encoder} cannot apply: it needs image observations."
             )
@@ -210,32 +219,6 @@ def _check_rollout(settings: Settings, task: Task) -> None:
     if getattr(settings, "num_minibatches", 1) > _units(settings):
         unit = "steps" if settings.memory == "none" else "sequences (one per environment)"
         raise InputError(f"num_minibatches may be at most a rollout's {_units(settings)} {unit}.")
-    if settings.num_workers > settings.num_processes:
+    if (settings.num_workers or 1) > settings.num_processes:
         raise InputError(f"num_workers may be at most num_processes, {settings.num_processes}.")
-    needed, usable = _memory_needed(settings, task), runtime.usable_memory()
-    if needed > usable:
-        raise InputError(
-            f"This rollout and network need about {needed / 2**30:,.1f} GiB, but the process may "
-            f"use {usable / 2**30:,.1f}. Lower num_processes, num_steps or the network's size."
-        )
-
-
-def _memory_needed(settings: Settings, task: Task) -> float:
-    """Roughly the bytes in one rollout, its gradients, and the weights with their slots."""
-    interface, steps = task.interface, settings.num_steps * settings.num_processes
-    stored = inputs = 0
-    for leaf in interface.observation.leaves:
-        stored += settings.frame_stack * leaf.size * np.dtype(leaf.dtype).itemsize
-        width = np.minimum(leaf.counts, 1024).sum() if leaf.is_categorical else leaf.size
-        inputs += settings.frame_stack * int(width)
-    outputs = interface.mask_size + sum(leaf.size for leaf in interface.action.leaves)
-    memory = settings.memory_size * (settings.memory != "none")
-    widths = [min(inputs, 4096), *settings.hidden_sizes, *[memory] * 8 * bool(memory), outputs]
-    weights = sum(map(math.prod, itertools.pairwise(widths)))
-    if settings.network == "armwise":
-        memory *= inputs * outputs
-    activations = 3 * inputs + 4 * (sum(settings.hidden_sizes) + 2 * memory + outputs)
-    per_gradient = steps / getattr(settings, "num_minibatches", 1)
-    shuffles = getattr(settings, "num_epochs", 0) * steps
-    kept = steps * (2 * stored + 12 * outputs + 100)
-    return float(kept + 4 * (per_gradient * activations + 3 * shuffles + 12 * weights))
+    resources.check_memory(settings, task)

@@ -1,6 +1,7 @@
 """The process we run in: loading TensorFlow and users' modules, cores and memory."""
 
 import contextlib
+import gc
 import importlib
 import os
 import sys
@@ -13,8 +14,10 @@ import psutil
 
 from tf_agents_lite.errors import InputError, suggest
 
+_owns_process = False
 
-def load_tensorflow(threads: int | None = None) -> None:
+
+def load_tensorflow() -> None:
     """Import TensorFlow quietly. A program that imported it first keeps its own settings."""
     if "tensorflow" in sys.modules:
         return
@@ -26,10 +29,32 @@ def load_tensorflow(threads: int | None = None) -> None:
     with open(os.devnull, "w") as nowhere, redirected(2, nowhere.fileno()):
         import tensorflow as tf
 
-        if threads:
-            tf.config.threading.set_intra_op_parallelism_threads(threads)
         tf.config.list_physical_devices()
     tf.get_logger().setLevel("ERROR")
+
+
+def claim_process() -> None:
+    """Say that no host program shares this process, so that we may tune it."""
+    global _owns_process
+    _owns_process = True
+    gc.set_threshold(200_000)  # importing and tracing make millions of objects that all stay
+
+
+def use_threads(count: int, is_required: bool) -> int:
+    """Size TensorFlow's pool, which is fixed by its first operation, and return its size."""
+    load_tensorflow()
+    import tensorflow as tf
+
+    if is_required or _owns_process:
+        with contextlib.suppress(RuntimeError):
+            tf.config.threading.set_intra_op_parallelism_threads(count)
+    actual = tf.config.threading.get_intra_op_parallelism_threads() or usable_cores()
+    if is_required and actual != count:
+        raise InputError(
+            f"threads cannot apply: TensorFlow is already running with {actual}. Leave it out, "
+            "or start a new process."
+        )
+    return int(actual)
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from tf_agents_lite import planning, resuming, runtime
+from tf_agents_lite import planning, resources, resuming
 from tf_agents_lite.config.settings import Settings
 from tf_agents_lite.envs.task import Factory, Task, find_task
 from tf_agents_lite.errors import InputError, notice, say
@@ -68,7 +68,7 @@ def train(
                     notice(f"{folder.path} is finished. A larger budget would extend it.")
                     return Run(folder.path, summary)
             _check_fits(plan, checkpoint)
-            runtime.load_tensorflow()
+            threads = resources.size_threads(plan.settings, plan.task)
             from tf_agents_lite.training.session import Session
 
             session = Session(*plan, planning.has_critic(plan.settings), encoder)
@@ -89,7 +89,9 @@ def train(
                 f"To continue from its last checkpoint: --resume --save_dir={folder.path}"
             )
             raise
-        summary = _facts(plan, session.compute) | figures | {"versions": header["versions"]}
+        summary = (
+            _facts(plan, session.compute, threads) | figures | {"versions": header["versions"]}
+        )
         with signals.allowed():
             return _conclude(plan.settings, folder, summary, session.actor)
 
@@ -116,7 +118,7 @@ def _header(plan: Plan) -> dict[str, Any]:
     }
 
 
-def _facts(plan: Plan, compute: Any) -> dict[str, Any]:
+def _facts(plan: Plan, compute: Any, threads: int) -> dict[str, Any]:
     names = ("algo", "env_backend", "preset", "seed", "network", "memory", "learning_signal")
     return {
         "env_name": plan.task.name,
@@ -124,6 +126,8 @@ def _facts(plan: Plan, compute: Any) -> dict[str, Any]:
         "description": describe_network(plan.saved_settings(), plan.task.family == "bandit"),
         "device": compute.device,
         "xla": compute.xla,
+        "threads": threads,
+        "num_workers": plan.settings.num_workers,
     }
 
 

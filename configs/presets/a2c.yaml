@@ -20,11 +20,11 @@
   settings:
     max_timesteps: 3e6
     num_processes: 128
-    hidden_sizes: [32]
+    hidden_sizes: [64]
     activation: relu
     shared_network: true
     memory: lstm
-    memory_size: 48
+    memory_size: 32
     meta: true
     logit_scale: 3
     gamma: 1
@@ -32,7 +32,7 @@
     optimizer: adam
     learning_rate: 0.01
     critic_learning_rate: null
-    entropy_coef: 0.3
+    entropy_coef: 0.5
     entropy_schedule: linear
     normalize_advantages: true
     eval_episodes: 500

@@ -39,18 +39,18 @@
     num_processes: 256
     num_epochs: 2
     num_minibatches: 2
-    hidden_sizes: [32]
+    hidden_sizes: [64]
     activation: relu
     shared_network: true
     memory: lstm
-    memory_size: 48
+    memory_size: 32
     meta: true
     logit_scale: 3
     gamma: 1
     gae_lambda: 0.8
     learning_rate: 0.01
     critic_learning_rate: null
-    entropy_coef: 0.3
+    entropy_coef: 0.5
     entropy_schedule: linear
     eval_episodes: 500
 - name: bandit
@@ -138,7 +138,7 @@
 - name: minigrid
   envs: [minigrid]
   settings:
-    {max_timesteps: 150_000, num_processes: 16, hidden_sizes: [64], critic_learning_rate: null,
+    {max_timesteps: 100_000, num_processes: 16, hidden_sizes: [64], critic_learning_rate: null,
      num_minibatches: 8, normalize_rewards: false}
 - name: images
   envs: [images]

@@ -15,16 +15,23 @@ class Explorer:
         self.actor = actor
         self.weights = list(actor.weights.values())
         self.noise_size = actor.network.heads.size
+        # A separate critic without memory need not run at each step: once a rollout is cheaper.
+        self._values_later = not (actor.settings.shared_network or actor.network.carry_shapes)
 
     def initial_state(self, size: int) -> Tensors:
         return self.actor.initial_state(size)
 
     def act(self, state: Tensors, percept: Percept, noise: tf.Tensor) -> tuple[Any, Tensors, Any]:
         decision = self.actor.decide(state, percept, noise)
-        ends_trial = self.actor.in_last_episode(decision.state) & tf.ones_like(
-            percept.episode_start
-        )
-        notes = (decision.inputs, decision.sample, decision.parameters, decision.value, ends_trial)
+        notes = {
+            "inputs": decision.inputs,
+            "action": decision.sample,
+            "parameters": decision.parameters,
+        }
+        if not self._values_later:
+            notes["value"] = decision.value
+        if self.actor.settings.episodes_per_trial > 1:
+            notes["ends_trial"] = self.actor.in_last_episode(decision.state)
         return decision.state, decision.action, notes
 
     def appraise(self, state: Tensors, percept: Percept) -> tf.Tensor:
@@ -32,13 +39,16 @@ class Explorer:
 
     def rollout(self, first: Tensors, steps: Steps, last: Tensors, percept: Percept) -> Rollout:
         """Assemble `steps`, given the player's state before and after, and what it sees next."""
-        inputs, action, parameters, value, ends_trial = steps.notes
-        done = steps.episode_done & ends_trial
+        notes, network, carry = steps.notes, self.actor.network, self.actor.carry(first)
+        done = steps.episode_done & notes.get("ends_trial", True)
+        value = (
+            network.unroll(notes["inputs"], carry).value if self._values_later else notes["value"]
+        )
         return Rollout(
-            inputs=inputs,
-            carry=self.actor.carry(first),
-            action=action,
-            log_prob=self.actor.network.heads.log_prob(parameters, action),
+            inputs=notes["inputs"],
+            carry=carry,
+            action=notes["action"],
+            log_prob=network.heads.log_prob(notes["parameters"], notes["action"]),
             value=value,
             reward=steps.reward,
             done=done,

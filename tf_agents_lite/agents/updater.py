@@ -1,5 +1,6 @@
 """The only gradient step."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -13,58 +14,59 @@ from tf_agents_lite.rollout import Tensors
 
 Loss = Callable[[], tuple[tf.Tensor, Tensors]]
 
-GRADIENT_NORM = "optimizer/gradient_norm"
-
 
 def make_optimizer(name: str) -> Any:
+    """With a rate of 1, for the caller to scale."""
     if name == "adam":
-        return keras.optimizers.Adam(epsilon=1e-5)
+        return keras.optimizers.Adam(1.0, epsilon=1e-5)
     # Keras adds epsilon under the root, so 1e-10 stands for the usual 1e-5 outside it.
-    return keras.optimizers.RMSprop(rho=0.99, epsilon=1e-10)
+    return keras.optimizers.RMSprop(1.0, rho=0.99, epsilon=1e-10)
 
 
 class Updater:
+    """The optimizer works on one flat vector: on a CPU, a few kernels for each weight would cost
+    a small network more than its gradients do, and as much again to compile."""
+
     def __init__(self, network: ActorCritic, settings: Settings) -> None:
         self._settings = settings
         self._weights = network.trainable_weights
-        has_own_rate = settings.critic_learning_rate is not None
-        critic = {id(weight) for weight in network.critic_weights() if has_own_rate}
-        self._groups = {}
-        for name in ("learning_rate", "critic_learning_rate")[: 1 + has_own_rate]:
-            is_critic = name != "learning_rate"
-            places = [i for i, w in enumerate(self._weights) if (id(w) in critic) == is_critic]
-            optimizer = make_optimizer(settings.optimizer)
-            optimizer.build([self._weights[place] for place in places])
-            self._groups[name] = (optimizer, places)
+        self._critic = set(map(id, network.critic_weights()))
+        self._sizes = [math.prod(weight.shape) for weight in self._weights]
+        self._change = keras.Variable("zeros", (sum(self._sizes),))
+        self._optimizer = make_optimizer(settings.optimizer)
+        self._optimizer.build([self._change])
 
     @property
     def variables(self) -> dict[str, Any]:
-        return {
-            f"optimizer/{name}/{index}": variable
-            for name, (optimizer, _) in self._groups.items()
-            for index, variable in enumerate(optimizer.variables)
-        }
+        return {f"optimizer/{i}": variable for i, variable in enumerate(self._optimizer.variables)}
 
     def minimize(self, loss: Loss, progress: tf.Tensor) -> Tensors:
         """Take one step down `loss`, and return its metrics and the optimizer's."""
-        gradients, metrics = self.gradients(loss)
-        return metrics | self.apply(gradients, progress)
+        gradient, metrics = self.gradient(loss)
+        return metrics | self.apply(gradient, progress)
 
-    def gradients(self, loss: Loss) -> tuple[list[tf.Tensor], Tensors]:
+    def gradient(self, loss: Loss) -> tuple[tf.Tensor, Tensors]:
+        """Return the flat gradient, and the loss's metrics."""
         with tf.GradientTape() as tape:
             value, metrics = loss()
-        found = tape.gradient(value, self._weights, unconnected_gradients="zero")
-        return [tf.convert_to_tensor(part) for part in found], metrics | {"losses/total": value}
+        parts = tape.gradient(value, self._weights, unconnected_gradients="zero")
+        flat = tf.concat([tf.reshape(part, [-1]) for part in parts], 0)
+        return flat, metrics | {"losses/total": value}
 
-    def apply(self, gradients: list[tf.Tensor], progress: tf.Tensor) -> Tensors:
-        norm = tf.linalg.global_norm(gradients)
-        if self._settings.max_grad_norm is not None:
-            gradients, _ = tf.clip_by_global_norm(gradients, self._settings.max_grad_norm, norm)
-        metrics = {GRADIENT_NORM: norm}
-        for name, (optimizer, places) in self._groups.items():
-            start, schedule = getattr(self._settings, name), self._settings.learning_rate_schedule
-            optimizer.learning_rate = metrics[f"schedules/{name}"] = scheduled(
-                start, schedule, progress
-            )
-            optimizer.apply([gradients[i] for i in places], [self._weights[i] for i in places])
-        return metrics
+    def apply(self, gradient: tf.Tensor, progress: tf.Tensor) -> Tensors:
+        settings, norm = self._settings, tf.norm(gradient)
+        if settings.max_grad_norm is not None:
+            gradient *= settings.max_grad_norm / tf.maximum(norm, settings.max_grad_norm)
+        rates = {
+            f"schedules/{name}": scheduled(start, settings.learning_rate_schedule, progress)
+            for name in ("learning_rate", "critic_learning_rate")
+            if (start := getattr(settings, name)) is not None
+        }
+        actor_rate = rates["schedules/learning_rate"]
+        critic_rate = rates.get("schedules/critic_learning_rate", actor_rate)
+        self._change.assign(tf.zeros_like(gradient))
+        self._optimizer.apply([gradient], [self._change])
+        for weight, change in zip(self._weights, tf.split(self._change, self._sizes), strict=True):
+            rate = critic_rate if id(weight) in self._critic else actor_rate
+            weight.assign_add(rate * tf.reshape(change, weight.shape))
+        return rates | {"optimizer/gradient_norm": norm}

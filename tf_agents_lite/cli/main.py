@@ -1,6 +1,7 @@
 """Chooses the command, and turns its outcome into output and an exit status."""
 
 import contextlib
+import gc
 import json
 import os
 import signal
@@ -31,8 +32,10 @@ JSON = Field("json", bool, False, False, Rules("Print the result as one JSON obj
 
 
 def main() -> NoReturn:
+    runtime.claim_process()
     status = run(sys.argv[1:])
     if status == 0:
+        gc.freeze()  # spares the interpreter a second of tidying up after TensorFlow
         sys.exit(0)
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(OSError):

@@ -45,6 +45,10 @@ def training_report(run: Run) -> str:
         f"Network: {summary['description']}",
         f"Mean return of the last 100 training episodes: {score}",
     ]
+    if "profile" in summary:
+        whole = sum(summary["profile"].values())
+        lines += ["", "Where the time went:"]
+        lines += [f"  {k:<12}{v:>9,.1f} s{v / whole:>6.0%}" for k, v in summary["profile"].items()]
     if "test" in summary:
         lines += ["", evaluation_report(summary["test"])]
     return "\n".join(

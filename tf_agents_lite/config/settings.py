@@ -77,9 +77,10 @@ class EnvSettings:
     test_env_kwargs: dict[str, Any] = setting(
         {}, "Arguments of test_env.", needs="test_env", learning=False)
     num_processes: int = setting(8, "Parallel environments.", low=1, high=65_536)
-    num_workers: int = setting(
-        1, "Operating-system processes that share the environments; 1 steps them in this one.",
-        low=1, high=256, needs="gymnasium", learning=False)
+    num_workers: int | None = setting(
+        None, "Operating-system processes that share the environments; 1 steps them in this one. "
+        "Default: one a core if env_name is slow to step, else 1.",
+        low=1, high=256, learning=False)
     env_timeout: float = setting(
         300.0, "Seconds without an answer after which a worker counts as hung.",
         above=0, high=10**6, needs="workers", learning=False)
@@ -175,6 +176,11 @@ class ComputeSettings:
     xla: bool | None = setting(
         None, "Compile with XLA. Default: yes, except convolutions on a CPU, which it slows.",
         learning=False)
+    threads: int | None = setting(
+        None, "TensorFlow's threads. Default: 1 for a small network, else all usable cores.",
+        low=1, high=1024, learning=False)
+    profile: bool = setting(
+        False, "Report where the time went: environment, acting, update, logging.", learning=False)
     debug: bool = setting(
         False, "Run eagerly with numeric checks, on the same random numbers.", learning=False)
 

@@ -15,6 +15,7 @@ class BatchedEnv(abc.ABC):
 
     in_graph: bool  # works on tensors and can be compiled; otherwise on NumPy arrays
     noise_size = 0  # uniform numbers that one environment consumes in a step
+    seconds = 0.0  # spent stepping, where that happens outside the graph
 
     def __init__(self, interface: Interface, size: int) -> None:
         self.interface = interface

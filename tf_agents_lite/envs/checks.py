@@ -1,6 +1,6 @@
 """What an environment's output must satisfy, for both NumPy and TensorFlow to test."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,9 @@ class Check(NamedTuple):
     high: np.ndarray
     problem: str
     fatal: bool = True
+
+    def passed(self, values: Any) -> Any:
+        return (values >= self.low) & (values <= self.high)
 
     def report(self, when: str, environment: int) -> None:
         text = f"{when}, environment {environment} gave {self.problem}."

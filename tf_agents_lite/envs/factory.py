@@ -25,7 +25,7 @@ def make_batch(
         rules = registry.build_rules(registry.GRAPH_ENVS[task.name], task.rule_kwargs)
         return GraphBatch(rules, interface, size, seed, info_keys)
     group: Group
-    workers = min(settings.num_workers, size)
+    workers = min(settings.num_workers or 1, size)
     if backend == "atari":
         kwargs = {**gym.spec(task.name).kwargs, **task.kwargs}
         group = NativeAtari(kwargs, task.screen_size, size, info_keys)

@@ -129,7 +129,6 @@ class GraphBatch(BatchedEnv):
             fields[MASK] = tf.stack([tf.reduce_sum(part, 1) for part in parts], 1)
         code = tf.zeros([self.size], tf.int32)
         for number, check in reversed(list(enumerate(checks_for(self.interface), 1))):
-            value = fields[check.field]
-            passed = tf.reshape((value >= check.low) & (value <= check.high), [self.size, -1])
+            passed = tf.reshape(check.passed(fields[check.field]), [self.size, -1])
             code = tf.where(tf.reduce_all(passed, 1), code, number)
         return code

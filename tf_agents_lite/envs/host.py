@@ -1,12 +1,13 @@
 """Environments that live outside TensorFlow: checked, and journalled for resuming."""
 
+import time
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tf_agents_lite.envs.batched import BatchedEnv
-from tf_agents_lite.envs.checks import checks_for, component_sizes
+from tf_agents_lite.envs.checks import Check, checks_for, component_sizes
 from tf_agents_lite.envs.group import Group
 from tf_agents_lite.envs.journal import Journal, under
 from tf_agents_lite.errors import RunError
@@ -26,6 +27,7 @@ class HostBatch(BatchedEnv):
         self._seed = seed
         self._journal = Journal(replay_steps)
         self._checks = checks_for(interface)
+        self._screens = _tightest(self._checks)
         self._component_starts = np.cumsum([0, *component_sizes(interface)])[:-1]
         self._observation: Arrays = {}
 
@@ -33,15 +35,16 @@ class HostBatch(BatchedEnv):
         seeds = [derive_seed(self._seed, int(index), row) for row in range(self.size)]
         self._observation = self._group.reset(seeds)
         self._journal.begin(seeds)
-        self._check(self._observation, "At a reset")
+        self._check(self._observation, None)
         return (), self._observation
 
     def step(self, state: Any, action: Arrays, noise: Any, clock: Any) -> tuple[Any, TimeStep]:
-        when = f"At step {(int(clock) + 1) * self.size:,}"
+        when, started = (int(clock) + 1) * self.size, time.perf_counter()
         try:
             step = self._group.step(action)
         except RunError as error:
-            raise RunError(f"{when}: {error}") from error
+            raise RunError(f"At step {when:,}: {error}") from error
+        self.seconds += time.perf_counter() - started
         if step.final_observation is not step.observation:
             self._check({k: v for k, v in step.final_observation.items() if k != MASK}, when)
         self._check({**step.observation, "reward": step.reward}, when)
@@ -68,14 +71,23 @@ class HostBatch(BatchedEnv):
     def close(self) -> None:
         self._group.close()
 
-    def _check(self, fields: Arrays, when: str) -> None:
-        for check in self._checks:
-            value = fields.get(check.field)
-            if value is None:
-                continue
-            if check.field == MASK:
-                value = np.add.reduceat(value, self._component_starts, 1, dtype=np.float32)
-            passed = (value >= check.low) & (value <= check.high)
-            if np.count_nonzero(passed) < passed.size:
+    def _check(self, fields: Arrays, step: int | None) -> None:
+        if MASK in fields:
+            left = np.add.reduceat(fields[MASK], self._component_starts, 1, dtype=np.float32)
+            fields = {**fields, MASK: left}
+        for check in self._screens:
+            if check.field in fields and np.count_nonzero(~check.passed(fields[check.field])):
+                return self._report(fields, "At a reset" if step is None else f"At step {step:,}")
+
+    def _report(self, fields: Arrays, when: str) -> None:
+        for check in [check for check in self._checks if check.field in fields]:
+            passed = check.passed(fields[check.field]).reshape(self.size, -1).all(1)
+            if not passed.all():
                 self._checks = [other for other in self._checks if other is not check]
-                check.report(when, int(passed.reshape(self.size, -1).all(1).argmin()))
+                self._screens = _tightest(self._checks)
+                check.report(when, int(passed.argmin()))
+
+
+def _tightest(checks: list[Check]) -> list[Check]:
+    """One check a field: what passes a field's last check passes its others."""
+    return list({check.field: check for check in checks}.values())

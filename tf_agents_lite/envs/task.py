@@ -43,6 +43,10 @@ class Task:
         return self.family in ("bandit", "meta_mdp")
 
     @property
+    def has_graph_rules(self) -> bool:
+        return self.is_registered and self.name in registry.GRAPH_ENVS
+
+    @property
     def episode_sums(self) -> tuple[str, ...]:
         """Keys of info that are totalled over each episode."""
         return ("regret", "suboptimal") if self.family == "bandit" else ()
@@ -64,7 +68,7 @@ class Task:
 
     def _obstacle(self, backend: str) -> str | None:
         if backend == "graph":
-            if not self.is_registered or self.name not in registry.GRAPH_ENVS:
+            if not self.has_graph_rules:
                 return "it has no in-graph twin."
             return registry.unknown_arguments(registry.GRAPH_ENVS[self.name], self.rule_kwargs)
         if backend == "atari":

@@ -17,7 +17,7 @@ from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.networks import inputs as keys
 from tf_agents_lite.networks.actor_critic import ActorCritic, ArmwiseNetwork, PlainNetwork
 from tf_agents_lite.networks.blocks import named_weights
-from tf_agents_lite.networks.choice import encoder_for
+from tf_agents_lite.networks.choice import convolves
 from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.ops.loops import clear, select
 from tf_agents_lite.rollout import Percept, Tensors
@@ -54,7 +54,7 @@ class Actor:
         self.custom = custom or CustomEncoders()
         self.horizon = interface.time_limit or DEFAULT_HORIZON
         leaves = interface.observation.leaves
-        self.convolves = any(encoder_for(leaf, settings.encoder) != "flat" for leaf in leaves)
+        self.convolves = convolves(interface, settings.encoder)
         self._stacked = [leaf.name for leaf in leaves if settings.frame_stack > 1]
         host_state = random.getstate()  # Keras seeds its initializers from Python's generator
         random.seed(seed)

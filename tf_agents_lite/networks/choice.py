@@ -1,9 +1,13 @@
 """Which encoder reads which leaf. Loads no TensorFlow, so that planning can ask too."""
 
 from tf_agents_lite.errors import InputError
-from tf_agents_lite.spaces import Leaf
+from tf_agents_lite.spaces import Interface, Leaf
 
 _SMALLEST_SIDE = {"nature": 36, "small": 32}
+
+
+def convolves(interface: Interface, setting: str) -> bool:
+    return any(encoder_for(leaf, setting) != "flat" for leaf in interface.observation.leaves)
 
 
 def encoder_for(leaf: Leaf, setting: str) -> str:

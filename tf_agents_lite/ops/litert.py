@@ -6,7 +6,7 @@ import io
 import os
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import keras
 import numpy as np
@@ -43,12 +43,14 @@ class LiteFunction:
         arrays, inputs = optree.tree_flatten(example)
 
         def flat(*parts: tf.Tensor) -> list[tf.Tensor]:
-            with keras.StatelessScope(list(zip(weights, parts[len(arrays) :], strict=True))):
+            values = map(_flipped, parts[len(arrays) :])
+            with keras.StatelessScope(list(zip(weights, values, strict=True))):
                 result = function(*inputs.unflatten(parts[: len(arrays)]))
             outputs, self._structure = optree.tree_flatten(result)
             return outputs
 
-        specs = [tf.TensorSpec(x.shape, x.dtype) for x in (*arrays, *weights)]
+        self._read = tf.function(lambda: list(map(_flipped, weights)), autograph=False)
+        specs = [tf.TensorSpec(x.shape, x.dtype) for x in (*arrays, *self._read())]
         traced = tf.function(flat, autograph=False).get_concrete_function(*specs)
         if traced.variables:
             raise NotConvertibleError("it reads a variable that is not among its weights")
@@ -62,9 +64,6 @@ class LiteFunction:
         slots = _slots(self._model.get_input_details(), traced.inputs[: len(specs)])
         self._input_slots, self._weight_slots = slots[: len(arrays)], slots[len(arrays) :]
         self._output_slots = _slots(self._model.get_output_details(), traced.outputs)
-        self._read = tf.function(
-            lambda: [tf.convert_to_tensor(weight) for weight in weights], autograph=False
-        )
         self.refresh()
 
     def refresh(self) -> None:
@@ -72,12 +71,17 @@ class LiteFunction:
             self._model.set_tensor(slot, value.numpy())
 
     def __call__(self, *args: Any) -> Any:
-        model = self._model
-        for slot, array in zip(self._input_slots, optree.tree_leaves(args), strict=True):
+        model, nest = self._model, cast(Any, args)
+        for slot, array in zip(self._input_slots, optree.tree_leaves(nest), strict=True):
             if array.size:
                 model.set_tensor(slot, np.ascontiguousarray(array))
         model.invoke()
         return self._structure.unflatten([model.get_tensor(slot) for slot in self._output_slots])
+
+
+def _flipped(weight: Any) -> tf.Tensor:
+    """LiteRT wants its matrices transposed, and would otherwise do that at every call."""
+    return tf.transpose(weight) if len(weight.shape) == 2 else tf.convert_to_tensor(weight)
 
 
 def _slots(details: Sequence[Any], tensors: Sequence[tf.Tensor]) -> list[int]:

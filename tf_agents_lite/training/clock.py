@@ -7,7 +7,9 @@ from collections.abc import Iterator, Mapping
 
 class Clock:
     def __init__(self, saved: Mapping[str, float] | None = None) -> None:
-        self._parts = {"compile": 0.0, "evaluation": 0.0, "checkpoint": 0.0, "untimed_steps": 0.0}
+        self._parts = dict.fromkeys(
+            ("compile", "learner", "evaluation", "checkpoint", "untimed_steps"), 0.0
+        )
         self._parts |= saved or {}
         self._started = time.perf_counter() - self._parts.pop("seconds", 0.0)
 
@@ -34,3 +36,11 @@ class Clock:
 
     def state(self) -> dict[str, float]:
         return {**self._parts, "seconds": self.seconds}
+
+
+def breakdown(state: Mapping[str, float], learner_parts: Mapping[str, float]) -> dict[str, float]:
+    """Seconds by activity, given a clock's state and the proportions of the learner's parts."""
+    whole = sum(learner_parts.values()) or 1.0
+    seconds = {name: state["learner"] * part / whole for name, part in learner_parts.items()}
+    seconds |= {name: state[name] for name in ("checkpoint", "evaluation", "compile")}
+    return seconds | {"logging": state["seconds"] - sum(seconds.values())}

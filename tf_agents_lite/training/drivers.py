@@ -90,9 +90,8 @@ class HostDriver:
         rows: list[Any] = []
         while len(rows) < length and (proceed is None or proceed(state, len(rows))):
             state, output = step(state, len(rows))
-            rows.append(optree.tree_leaves(output))
-        columns = [np.array(column) for column in zip(*rows, strict=True)]
-        return state, optree.tree_structure(output).unflatten(columns)
+            rows.append(output)
+        return state, optree.tree_map(lambda *column: np.array(column), *rows)
 
     @staticmethod
     def at(array: Any, index: int) -> Any:

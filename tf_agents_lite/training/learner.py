@@ -1,5 +1,6 @@
 """Collector, reward parts and agent, compiled together so that one call runs many updates."""
 
+import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -26,6 +27,7 @@ from tf_agents_lite.runs.archive import assign
 from tf_agents_lite.spaces import Arrays
 from tf_agents_lite.training.collector import Collector, Position
 from tf_agents_lite.training.drivers import as_arrays, driver_for
+from tf_agents_lite.training.profile import RandomPlayer, rollout_seconds
 
 _STEPS_PER_CALL = 2**15  # the most whose records one call hands back
 _UPDATES_PER_CALL = 256
@@ -80,6 +82,9 @@ class Learner:
         self._run = driver.whole(self._run_updates)
         self._position: Any = None
         self._values: Tensors = {}  # of the variables, as the last call left them
+        self._has_compiled = False
+        self._collect_seconds = 0.0
+        self._spent = np.zeros(4)  # updates, and their seconds in environments, collecting, all
 
     def start(self) -> None:
         """Begin new episodes."""
@@ -94,11 +99,28 @@ class Learner:
     def advance(self, count: int, total_updates: int, episodes_left: int) -> Results:
         """Run up to `count` updates; fewer if `episodes_left` finish first."""
         limits = np.array([self.updates, count, total_updates, episodes_left], np.int64)
+        started, env_before = time.perf_counter(), self.env.seconds
+        self._collect_seconds = 0.0
         self._position, self._values, results, made = self._run(self._position, limits)
+        if self._has_compiled:
+            times = (self.env.seconds - env_before, self._collect_seconds)
+            self._spent += (int(made), *times, time.perf_counter() - started)
+        self._has_compiled = True
         results = tf.nest.map_structure(lambda rows: rows[: int(made)], as_arrays(results))
         self._report_faults(results)
         self.updates += int(made)
         return Results(*results)
+
+    def profile(self) -> dict[str, float]:
+        """The seconds of one update's parts, as this process ran them once compiled."""
+        environment, collecting, whole = self._spent[1:] / max(self._spent[0], 1)
+        if self.env.in_graph:
+            environment, collecting = (
+                rollout_seconds(self.env, player, self._settings.num_steps, self._driver)
+                for player in (RandomPlayer(self.actor.network.heads), self._explorer)
+            )
+        parts = np.diff(np.minimum([0, environment, max(environment, collecting), whole], whole))
+        return dict(zip(("environment", "acting", "update"), parts.tolist(), strict=True))
 
     def snapshot(self) -> Callable[[], Arrays]:
         """Hold on to the present state, cheaply; the result gives it as arrays later."""
@@ -144,7 +166,9 @@ class Learner:
     def _update(self, before: Position, update: Any, total: Any) -> tuple[Position, Results, Any]:
         if self._agent.whole_episodes:
             before = self._collector.reset(update)
+        started = time.perf_counter()
         after, steps = self._collector.collect(before, update)
+        self._collect_seconds += time.perf_counter() - started
         metrics, faults = self._learn(
             (before.player, steps, after.player, after.percept), update, total
         )

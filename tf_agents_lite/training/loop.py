@@ -12,7 +12,7 @@ from tf_agents_lite.runs.archive import Archive
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.runs.logbook import Logbook
 from tf_agents_lite.spaces import Arrays
-from tf_agents_lite.training.clock import Clock
+from tf_agents_lite.training.clock import Clock, breakdown
 from tf_agents_lite.training.learner import Learner
 from tf_agents_lite.training.progress import Display, Progress
 from tf_agents_lite.training.signals import Signals
@@ -78,6 +78,9 @@ class Loop:
         # What follows lies after the checkpoint, so a longer run can take it back.
         self._logbook.finish(self.steps, self._speed())
         self._evaluate_if_due(signals, is_last=True)
+        if self._settings.profile:
+            with signals.allowed():
+                figures["profile"] = breakdown(self._clock.state(), self._learner.profile())
         spent = self._clock.state()["evaluation"]
         return figures | {"evaluation_seconds": spent, "best_return": self._validation.best}
 
@@ -100,6 +103,8 @@ class Loop:
         with contextlib.ExitStack() as stack:
             if self._update_seconds is None:
                 stack.enter_context(self._clock.timing("compile", learner.rollout_size))
+            else:
+                stack.enter_context(self._clock.timing("learner"))
             stack.enter_context(signals.allowed())
             left = (settings.max_episodes or 2**62) - episodes.count
             results = learner.advance(self._call_size(), self._total, left)

@@ -16,7 +16,7 @@ from tf_agents_lite.envs.factory import make_batch
 from tf_agents_lite.envs.task import Task
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.networks.actor import Actor
-from tf_agents_lite.networks.choice import encoder_for
+from tf_agents_lite.networks.choice import convolves
 from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.ops.compute import Compute
 from tf_agents_lite.runs.archive import Archive
@@ -41,9 +41,8 @@ class Session:
             encoder = runtime.import_object(settings.encoder)
         elif settings.encoder == "custom" and encoder is None:
             raise InputError("encoder=custom stands for a model passed from Python. Pass encoder=.")
-        leaves = task.interface.observation.leaves
-        convolves = any(encoder_for(leaf, settings.encoder) != "flat" for leaf in leaves)
-        self.compute = Compute.choose(settings.device, settings.xla, settings.debug, convolves)
+        has_images = convolves(task.interface, settings.encoder)
+        self.compute = Compute.choose(settings.device, settings.xla, settings.debug, has_images)
         agent_class = AGENTS.get(settings.algo) or runtime.import_object(settings.algo)
         with tf.device(self.compute.device):
             seed = derive_seed(settings.seed, "weights")

@@ -1,0 +1,87 @@
+"""What a run needs of the machine: memory, threads and worker processes."""
+
+import contextlib
+import itertools
+import math
+import statistics
+import time
+
+import numpy as np
+
+from tf_agents_lite import runtime
+from tf_agents_lite.config.settings import Settings
+from tf_agents_lite.envs.task import Task
+from tf_agents_lite.envs.workers import pickled_factory
+from tf_agents_lite.errors import InputError
+from tf_agents_lite.networks.choice import convolves
+
+_WIDE_LAYER = 256  # below this, handing work to other threads costs more than it saves
+_SLOW_STEP_SECONDS = 0.002  # of all environments; a round trip to workers costs a fraction of it
+
+
+def size_threads(settings: Settings, task: Task | None) -> int:
+    """Give TensorFlow the threads that suit the network, where we may. Returns how many it has."""
+    is_wide = max((settings.memory_size, *settings.hidden_sizes)) >= _WIDE_LAYER
+    is_large = is_wide or (task is not None and convolves(task.interface, settings.encoder))
+    wanted = settings.threads or (runtime.usable_cores() if is_large else 1)
+    return runtime.use_threads(wanted, is_required=settings.threads is not None)
+
+
+def workers_for(task: Task, settings: Settings) -> int:
+    """One worker a core if a few timed steps are slow. Their number changes no result.
+
+    A factory stays in this process, since it may share objects with its caller.
+    """
+    workers = min(runtime.usable_cores(), settings.num_processes)
+    if workers == 1 or not task.is_registered or task.interface.masked or task.has_graph_rules:
+        return 1
+    try:
+        pickled_factory(task.make)
+        is_slow = _step_seconds(task) * settings.num_processes > _SLOW_STEP_SECONDS
+    except Exception:  # training will meet the same fault, and name its step
+        return 1
+    return workers if is_slow else 1
+
+
+def check_memory(settings: Settings, task: Task) -> None:
+    needed, usable = _memory_needed(settings, task), runtime.usable_memory()
+    if needed > usable:
+        raise InputError(
+            f"This rollout and network need about {needed / 2**30:,.1f} GiB, but the process may "
+            f"use {usable / 2**30:,.1f}. Lower num_processes, num_steps or the network's size."
+        )
+
+
+def _step_seconds(task: Task) -> float:
+    seconds: list[float] = []
+    with contextlib.closing(task.make()) as env:
+        env.reset(seed=0)
+        env.action_space.seed(0)
+        while len(seconds) < 25 and sum(seconds) < 0.2:
+            action, started = env.action_space.sample(), time.perf_counter()
+            _, _, terminated, truncated, _ = env.step(action)
+            seconds.append(time.perf_counter() - started)
+            if terminated or truncated:
+                break
+    return statistics.median(seconds)
+
+
+def _memory_needed(settings: Settings, task: Task) -> float:
+    """Roughly the bytes in one rollout, its gradients, and the weights with their slots."""
+    interface, steps = task.interface, settings.num_steps * settings.num_processes
+    stored = inputs = 0
+    for leaf in interface.observation.leaves:
+        stored += settings.frame_stack * leaf.size * np.dtype(leaf.dtype).itemsize
+        width = np.minimum(leaf.counts, 1024).sum() if leaf.is_categorical else leaf.size
+        inputs += settings.frame_stack * int(width)
+    outputs = interface.mask_size + sum(leaf.size for leaf in interface.action.leaves)
+    memory = settings.memory_size * (settings.memory != "none")
+    widths = [min(inputs, 4096), *settings.hidden_sizes, *[memory] * 8 * bool(memory), outputs]
+    weights = sum(map(math.prod, itertools.pairwise(widths)))
+    if settings.network == "armwise":
+        memory *= inputs * outputs
+    activations = 3 * inputs + 4 * (sum(settings.hidden_sizes) + 2 * memory + outputs)
+    per_gradient = steps / getattr(settings, "num_minibatches", 1)
+    shuffles = getattr(settings, "num_epochs", 0) * steps
+    kept = steps * (2 * stored + 12 * outputs + 100)
+    return float(kept + 4 * (per_gradient * activations + 3 * shuffles + 12 * weights))
