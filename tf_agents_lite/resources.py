@@ -33,7 +33,8 @@ def workers_for(task: Task, settings: Settings) -> int:
     A factory stays in this process, since it may share objects with its caller.
     """
     workers = min(runtime.usable_cores(), settings.num_processes)
-    if workers == 1 or not task.is_registered or task.interface.masked or task.has_graph_rules:
+    is_restricted = task.interface.masked or settings.allowed_actions  # random actions may harm
+    if workers == 1 or not task.is_registered or is_restricted or task.has_graph_rules:
         return 1
     try:
         pickled_factory(task.make)

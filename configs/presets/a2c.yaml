@@ -63,7 +63,7 @@
   up_to: {steps: 200, arms: 20}
   whole_tasks: true
   base: *bandit
-  settings: {max_timesteps: 1e7}
+  settings: {max_timesteps: 8e6}
 - name: bandit
   envs: [bandit]
   up_to: {steps: 200}

@@ -14,7 +14,7 @@ class Explorer:
     def __init__(self, actor: Actor) -> None:
         self.actor = actor
         self.weights = list(actor.weights.values())
-        self.noise_size = actor.network.heads.size
+        self.noise_size = actor.network.heads.noise_size
         # A separate critic without memory need not run at each step: once a rollout is cheaper.
         self._values_later = not (actor.settings.shared_network or actor.network.carry_shapes)
 

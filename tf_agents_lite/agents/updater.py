@@ -49,7 +49,7 @@ class Updater:
         """Return the flat gradient, and the loss's metrics."""
         with tf.GradientTape() as tape:
             value, metrics = loss()
-        parts = tape.gradient(value, self._weights, unconnected_gradients="zero")
+        parts = tape.gradient(value, [w.value for w in self._weights], unconnected_gradients="zero")
         flat = tf.concat([tf.reshape(part, [-1]) for part in parts], 0)
         return flat, metrics | {"losses/total": value}
 

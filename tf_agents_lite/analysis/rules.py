@@ -12,7 +12,7 @@ from tf_agents_lite.envs import bandits
 from tf_agents_lite.rollout import Percept, Tensors
 
 EPSILON = 0.1
-RESTLESS_DISCOUNT = 0.8
+RESTLESS_DISCOUNT = 0.9  # the best of seven values from 0.5 to 0.95
 
 
 class Record(NamedTuple):

@@ -42,7 +42,7 @@ def read_settings(path: Path) -> dict[str, tuple[Any, str]]:
         raise InputError(f"{_place(source, root)}expected lines of the form 'name: value'.")
     builder = _Builder(source)
     settings = {}
-    for key, node in builder.pairs(root, lambda name: str(name).strip().lower()):
+    for key, node in builder.pairs(root, lambda key: key.value.strip().lower()):
         is_text = isinstance(node, yaml.ScalarNode) and node.tag.endswith(_SCALAR_TAGS)
         settings[key] = (node.value if is_text else builder.value(node), _place(source, node))
     return settings
@@ -157,7 +157,7 @@ class _Builder:
         for key_node, item in node.value:
             if not isinstance(key_node, yaml.ScalarNode):
                 raise self.refuse(key_node, "a key must be a name.")
-            key = read_key(key_node.value)
+            key = read_key(key_node)
             if key in seen:
                 raise self.refuse(key_node, f"{key} is given twice. Keep one.")
             if node.flow_style and NUMBER.fullmatch(key_node.value) and item.value == "":
@@ -166,8 +166,8 @@ class _Builder:
             yield key, item
 
 
-def _key(text: str) -> Any:
-    return _typed(text) if NUMBER.fullmatch(text) else text
+def _key(node: Any) -> Any:
+    return _typed(node.value) if not node.style and NUMBER.fullmatch(node.value) else node.value
 
 
 def _typed(text: str) -> Any:

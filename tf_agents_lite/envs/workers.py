@@ -5,6 +5,7 @@ spawn would run the user's script again. They talk to us over their standard pip
 """
 
 import contextlib
+import functools
 import os
 import pickle
 import subprocess
@@ -157,8 +158,14 @@ def _registered_specs() -> dict[str, bytes]:
         with contextlib.suppress(Exception):  # most ids are not needed; one that is will say so
             if isinstance(entry, str) and entry.startswith("__main__:"):
                 entry = gym.envs.registration.load_env_creator(entry)
+            if callable(entry):  # unpickling may import much, so it waits until the id is used
+                entry = functools.partial(_call_pickled, cloudpickle.dumps(entry))
             specs[id] = cloudpickle.dumps(replace(spec, entry_point=entry))
     return specs
+
+
+def _call_pickled(function: bytes, /, **kwargs: Any) -> Any:
+    return pickle.loads(function)(**kwargs)
 
 
 def _share(values: Any, rows: range) -> Any:

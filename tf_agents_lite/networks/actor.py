@@ -16,7 +16,7 @@ from tf_agents_lite.config.fields import Given, parse_all
 from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.networks import inputs as keys
 from tf_agents_lite.networks.actor_critic import ActorCritic, ArmwiseNetwork, PlainNetwork
-from tf_agents_lite.networks.blocks import named_weights
+from tf_agents_lite.networks.blocks import flatten, named_weights
 from tf_agents_lite.networks.choice import convolves
 from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.ops.loops import clear, select
@@ -84,9 +84,10 @@ class Actor:
         return Percept(observation, tf.zeros([size]), tf.ones([size], tf.bool))
 
     def decide(self, state: Tensors, percept: Percept, noise: tf.Tensor | None) -> Decision:
-        """Sample with `noise` `[N, heads.size]`, or without it take the most likely action."""
+        """Sample with `noise` `[N, heads.noise_size]`, or else take the most likely action."""
         state, inputs = self._perceive(state, percept)
-        outputs = self.network.unroll({k: v[None] for k, v in inputs.items()}, self.carry(state))
+        sequence = {name: tf.expand_dims(part, 0) for name, part in inputs.items()}
+        outputs = self.network.unroll(sequence, self.carry(state))
         heads = self.network.heads
         parameters = {name: value[0] for name, value in outputs.parameters.items()}
         sample = heads.choose(parameters, noise)
@@ -151,10 +152,8 @@ class Actor:
         state = {**state, "step": step + 1, "episode": episode}
         inputs[keys.STARTS] = starts
         for name in self._stacked:
-            newest = inputs[name][:, None]
-            shifted = tf.concat([state[f"frames_{name}"][:, 1:], newest], 1)
-            repeated = tf.concat([newest] * self.settings.frame_stack, 1)
-            inputs[name] = state[f"frames_{name}"] = select(new_episode, repeated, shifted)
+            key = f"frames_{name}"
+            inputs[name] = state[key] = _pushed(state[key], inputs[name], new_episode)
         if self.settings.meta:
             within = tf.cast(tf.minimum(step, self.horizon - 1), tf.float32) / self.horizon
             passed = tf.cast(episode, tf.float32) + within
@@ -163,6 +162,16 @@ class Actor:
             inputs[keys.LAST_ACTION] = clear(starts, state[keys.LAST_ACTION])
             inputs[keys.LAST_REWARD] = clear(starts, _compress(percept.reward))
         return state, inputs
+
+
+def _pushed(frames: tf.Tensor, newest: tf.Tensor, restart: tf.Tensor) -> tf.Tensor:
+    """Shift `newest` `[N, ...]` into `frames` `[N, K, ...]`; at a restart, it fills them all."""
+    # Flat and not in bytes, which is all that LiteRT can select.
+    kind = tf.int32 if frames.dtype == tf.uint8 else frames.dtype
+    old, new = (tf.cast(flatten(part), kind) for part in (frames, newest))
+    shifted = tf.concat([old[:, new.shape[1] :], new], 1)
+    stack = select(restart, tf.tile(new, [1, frames.shape[1]]), shifted)
+    return tf.reshape(tf.cast(stack, frames.dtype), [-1, *frames.shape[1:]])
 
 
 def _compress(reward: tf.Tensor) -> tf.Tensor:

@@ -24,12 +24,12 @@ _UNBOUNDED = 1e6  # a wider Box is not rescaled
 
 
 class Head(Block, abc.ABC):
-    """Parameters and noise are `[..., size]`; samples are `[..., components]`."""
+    """Parameters are `[..., size]`, noise `[..., noise_size]`, samples `[..., components]`."""
 
     def __init__(self, leaf: Leaf, size: int) -> None:
         super().__init__()
         self._leaf = leaf
-        self.size = size
+        self.size = self.noise_size = size
 
     @abc.abstractmethod
     def distribution(self, parameters: tf.Tensor) -> Any:
@@ -118,6 +118,7 @@ class GaussianHead(Head):
 
     def __init__(self, leaf: Leaf, initial_log_std: float, spreads: int) -> None:
         super().__init__(leaf, leaf.size)
+        self.noise_size = 2 * leaf.size
         first = keras.initializers.Constant(initial_log_std)
         self.log_std = self.add_weight((spreads,), first, name="log_std")
         low, high = (np.clip(bound.ravel(), -1e38, 1e38) for bound in leaf.bounds)
@@ -132,7 +133,9 @@ class GaussianHead(Head):
         return tfd.Normal(parameters, tf.exp(self.log_std))
 
     def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
-        return self.distribution(parameters).quantile(noise)
+        radius, turn = tf.split(noise, 2, -1)  # Box-Muller, since LiteRT has no normal quantile
+        standard = tf.sqrt(-2 * tf.math.log(radius)) * tf.cos(2 * np.pi * turn)
+        return self.mode(parameters) + tf.exp(self.log_std) * standard
 
     def mode(self, parameters: tf.Tensor) -> tf.Tensor:
         return parameters
@@ -201,6 +204,7 @@ class ActionHeads(Block):
         self.leaves = {leaf.name: _head_for(leaf, settings) for leaf in leaves}
         sizes = [self.leaves[name].size for name in self._names]
         self.size = sum(sizes)
+        self.noise_size = sum(head.noise_size for head in self.leaves.values())
         is_choice = np.repeat([leaf.is_categorical for leaf in leaves], sizes)
         self._scale = np.where(is_choice, settings.logit_scale, 1).astype(np.float32)
         self._is_choice, self._mask_places = is_choice, np.maximum(np.cumsum(is_choice) - 1, 0)
@@ -219,13 +223,13 @@ class ActionHeads(Block):
                 mask = tf.gather(mask, self._mask_places, axis=-1) | ~self._is_choice
             # Lower still: if the two disagree, obey the environment.
             outputs = tf.where(mask, outputs, 1.5 * _FORBIDDEN)
-        return self._split(outputs)
+        return self._split(outputs, "size")
 
     def choose(self, parameters: Tensors, noise: tf.Tensor | None) -> Tensors:
-        """Sample with `noise` `[..., size]`, or without it take the most likely action."""
+        """Sample with `noise` `[..., noise_size]`, or without it take the most likely action."""
         if noise is None:
             return self._each("mode", parameters)
-        return self._each("sample", parameters, self._split(noise))
+        return self._each("sample", parameters, self._split(noise, "noise_size"))
 
     def log_prob(self, parameters: Tensors, sample: Tensors) -> tf.Tensor:
         return tf.add_n(list(self._each("log_prob", parameters, sample).values()))
@@ -250,8 +254,8 @@ class ActionHeads(Block):
             for name in self._names
         }
 
-    def _split(self, values: tf.Tensor) -> Tensors:
-        parts = tf.split(values, [self.leaves[name].size for name in self._names], -1)
+    def _split(self, values: tf.Tensor, width: str) -> Tensors:
+        parts = tf.split(values, [getattr(self.leaves[name], width) for name in self._names], -1)
         return dict(zip(self._names, parts, strict=True))
 
 

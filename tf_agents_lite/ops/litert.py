@@ -4,6 +4,7 @@ cost hundreds. The network stays defined once: its weights become inputs of the 
 import contextlib
 import io
 import os
+import re
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, cast
@@ -32,7 +33,9 @@ def convert(make_converter: Callable[[], Any]) -> bytes:
         try:
             return bytes(make_converter().convert())
         except Exception as error:
-            raise NotConvertibleError(str(error).strip().splitlines()[0][:300]) from error
+            lacking = ", ".join(sorted(set(re.findall(r"'tf\.(\w+)' op", str(error)))))
+            cause = f"it lacks {lacking}" if lacking else str(error).strip().split("\n")[0][:200]
+            raise NotConvertibleError(cause) from error
 
 
 class LiteFunction:

@@ -14,10 +14,15 @@ class Stream:
 
     def uniform(self, index: tf.Tensor | int, shape: Sequence[int]) -> tf.Tensor:
         """Return the stream's draw number `index`: floats strictly between 0 and 1."""
-        # XLA and plain TensorFlow agree only for Philox with 32-bit seeds.
-        counter = tf.cast(tf.cast(index, tf.int64) % 2**31, tf.int32)
-        noise = tf.random.stateless_uniform(shape, tf.stack([self.key, counter]), alg="philox")
-        return tf.maximum(noise, 2.0**-24)
+        # XLA and plain TensorFlow agree on Philox's bits, but make other floats of them.
+        bits = tf.raw_ops.StatelessRandomUniformFullIntV2(
+            shape=shape,
+            key=tf.constant([self.key], tf.uint64),
+            counter=tf.cast(tf.stack([0, tf.cast(index, tf.int64)]), tf.uint64),
+            alg=tf.random.Algorithm.PHILOX.value,
+            dtype=tf.uint32,
+        )
+        return (tf.cast(tf.bitwise.right_shift(bits, 9), tf.float32) + 0.5) / 2**23
 
     def uniform_array(self, index: int, shape: Sequence[int]) -> np.ndarray:
         """Like `uniform`, with other numbers, for loops that run in Python."""

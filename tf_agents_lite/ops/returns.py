@@ -20,12 +20,12 @@ def discount_with_dones(rewards: Any, dones: Any, gamma: float, bootstrap: Any =
         raise ValueError(
             f"rewards {rewards.shape} and dones {dones.shape} must both be [T] or [T, N]."
         )
-    bootstrap = tf.cast(_floats(bootstrap), rewards.dtype)
+    bootstrap = tf.cast(_floats(bootstrap, rewards.dtype), rewards.dtype)
     if bootstrap.shape.rank and not bootstrap.shape.is_compatible_with(rewards.shape[1:]):
         raise ValueError(f"bootstrap {bootstrap.shape} must be a scalar or {rewards.shape[1:]}.")
     if rewards.shape[0] == 0:
         return rewards
-    discount = tf.cast(_floats(gamma), rewards.dtype)
+    discount = tf.cast(_floats(gamma, rewards.dtype), rewards.dtype)
     return tf.scan(
         lambda later, now: now[0] + tf.where(now[1], tf.zeros_like(later), discount * later),
         (rewards, dones),
@@ -54,7 +54,7 @@ def generalized_advantages(
     return discount_with_dones(rewards + gamma * next_values - values, dones, gamma * gae_lambda)
 
 
-def _floats(values: Any) -> tf.Tensor:
-    """Lists and integers become float32; float arrays and tensors keep their precision."""
-    tensor = tf.convert_to_tensor(values)
-    return tensor if tensor.dtype.is_floating else tf.cast(tensor, tf.float32)
+def _floats(values: Any, dtype: Any = tf.float32) -> tf.Tensor:
+    """Lists and integers become `dtype`; float arrays and tensors keep their precision."""
+    tensor = tf.convert_to_tensor(values, dtype_hint=None if hasattr(values, "dtype") else dtype)
+    return tensor if tensor.dtype.is_floating else tf.cast(tensor, dtype)

@@ -102,7 +102,7 @@ class Policy:
             new_trial = _per_row(trial_start, "trial_start", bool, size)
             state["step"] = np.where(new_trial, 0, state["step"])
         rewards = self._checked_reward(reward, state, new_episode)
-        noise_size = 0 if deterministic else self._actor.network.heads.size
+        noise_size = 0 if deterministic else self._actor.network.heads.noise_size
         noise = np.maximum(self._random.random((size, noise_size), np.float32), 2.0**-24)
         arguments = (state, Percept(arrays, rewards, new_episode), noise)
         flat = tf.nest.flatten(arguments)

@@ -23,14 +23,14 @@ class RandomPlayer:
 
     def __init__(self, heads: ActionHeads) -> None:
         self.weights: list[Any] = []
-        self.noise_size = heads.size
+        self.noise_size = heads.noise_size
         self._heads = heads
 
     def initial_state(self, size: int) -> Tensors:
         return {}
 
     def act(self, state: Any, percept: Percept, noise: tf.Tensor) -> tuple[Any, Tensors, Any]:
-        parameters = self._heads.parameters(tf.zeros_like(noise), None)
+        parameters = self._heads.parameters(tf.zeros([noise.shape[0], self._heads.size]), None)
         return state, self._heads.to_env(self._heads.choose(parameters, noise)), {}
 
 

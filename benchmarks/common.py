@@ -1,0 +1,71 @@
+"""Runs the real commands, and keeps each result, so that a script can be stopped and started again,
+or started once on each core. Delete logs/benchmarks to measure afresh."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+import tf_agents_lite as tal
+
+ROOT = Path(__file__).parent.parent
+RESULTS = Path(os.getenv("BENCHMARK_DIR", ROOT / "logs" / "benchmarks"))
+
+Result = dict[str, Any]
+
+
+def train_command(folder: Path, settings: Mapping[str, Any]) -> list[str]:
+    flags = [f"--{name}={value}" for name, value in settings.items()]
+    return [sys.executable, str(ROOT / "main.py"), f"--save_dir={folder}", *flags]
+
+
+def train(folder: Path, **settings: Any) -> Result:
+    """The run's summary, with the whole command's wall time."""
+    shutil.rmtree(folder, ignore_errors=True)
+    started = time.perf_counter()
+    subprocess.run(train_command(folder, settings), check=True, stdout=sys.stderr)
+    wall = time.perf_counter() - started
+    return {**json.loads((folder / "summary.json").read_text()), "wall_seconds": wall}
+
+
+def once(name: str, measure: Callable[[Path], Result]) -> Result | None:
+    """Measure in a folder of its own, unless that is done. None if another process is at it."""
+    RESULTS.mkdir(parents=True, exist_ok=True)
+    kept = RESULTS / f"{name}.json"
+    try:
+        with filelock.FileLock(RESULTS / f"{name}.lock", timeout=0):
+            if not kept.exists():
+                kept.write_text(json.dumps(measure(RESULTS / name)))
+            return dict(json.loads(kept.read_text()))
+    except filelock.Timeout:
+        return None
+
+
+def trained_and_scored(name: str, scoring: Mapping[str, Any], **settings: Any) -> Result | None:
+    """The final policy, on evaluation seed 0. Presets were tuned on seed 100, in both roles."""
+    return once(
+        name, lambda folder: train(folder, **settings) | {"eval": tal.evaluate(folder, **scoring)}
+    )
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """As Markdown, for the docs."""
+    for row in (header, ["---"] * len(header), *rows):
+        print("|", " | ".join(map(str, row)), "|")
+    print(flush=True)
+
+
+def run_parts(*parts: Callable[[], None]) -> None:
+    """Run the parts named on the command line, or all."""
+    known = {part.__name__: part for part in parts}
+    if not set(sys.argv[1:]) <= known.keys():
+        sys.exit(f"Usage: python {sys.argv[0]} [{' '.join(known)}]")
+    for name in sys.argv[1:] or known:
+        known[name]()

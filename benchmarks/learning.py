@@ -1,0 +1,64 @@
+"""How well the presets learn: no flags but the algorithm, the environment and the seed."""
+
+from typing import Any
+
+from common import print_table, run_parts, trained_and_scored
+
+BARS = {"CartPole-v1": 475, "Acrobot-v1": -100, "MountainCar-v0": -120, "Pendulum-v1": -200}
+HEADER = ["Algorithm", "Environment", "Return, by seed", "Bar", "Seeds at the bar", "Wall time, s"]
+
+
+def row(
+    algo: str, env: str, bar: float, seeds: int, episodes: int = 100, **flags: Any
+) -> list[Any]:
+    label = "".join(f" --{name}={value}" for name, value in flags.items())
+    runs = [
+        trained_and_scored(
+            f"{algo}_{env}{label.replace(' --', '_')}_seed{seed}",
+            {"num_episodes": episodes},
+            **{"algo": algo, "env_name": env, "seed": seed, **flags},
+        )
+        for seed in range(seeds)
+    ]
+    scores = [run["eval"]["mean_return"] for run in runs if run]
+    walls = [run["wall_seconds"] for run in runs if run]
+    return [
+        f"`{algo}{label}`",
+        env,
+        ", ".join(f"{score:.4g}" for score in scores),
+        bar,
+        f"{sum(score >= bar for score in scores)} of {len(scores)}",
+        ", ".join(f"{wall:.0f}" for wall in walls),
+    ]
+
+
+def control() -> None:
+    rows = [row(algo, env, bar, 5) for algo in ("a2c", "ppo") for env, bar in BARS.items()]
+    print_table(HEADER, [*rows, row("reinforce", "CartPole-v1", 475, 5)])
+
+
+def memory() -> None:
+    task = ("ppo", "CartPoleNoVelocity-v0", 475, 3)
+    print_table(HEADER, [row(*task), row(*task, memory="none")])
+
+
+def simulators() -> None:
+    rows = [row("ppo", "LunarLander-v3", 200, 3), row("ppo", "MiniGrid-DoorKey-5x5-v0", 0.9, 1)]
+    print_table(HEADER, rows)
+
+
+def no_preset() -> None:
+    rows = [
+        row(algo, env, BARS[env], 1, preset="none")
+        for algo in ("a2c", "ppo")
+        for env in ("Acrobot-v1", "Pendulum-v1")
+    ]
+    print_table(HEADER, rows)
+
+
+def pong() -> None:
+    print_table(HEADER, [row("ppo", "PongNoFrameskip-v4", 16, 3, episodes=20)])
+
+
+if __name__ == "__main__":
+    run_parts(control, memory, simulators, no_preset, pong)

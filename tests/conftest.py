@@ -1,0 +1,54 @@
+import gc
+import itertools
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import tf_agents_lite as tal
+from tests.support import SMALL
+from tf_agents_lite import runtime
+
+gc.set_threshold(200_000)  # tracing is much quicker without constant collections
+runtime.load_tensorflow()
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def skip_curves(request, monkeypatch):
+    """Drawing them takes a third of a tiny run's time."""
+    if "draws_curves" not in request.keywords:
+        monkeypatch.setattr("tf_agents_lite.analysis.plots.draw_learning_curves", lambda *_: None)
+
+
+@pytest.fixture
+def train(tmp_path):
+    """`tal.train` with a small network, no XLA, and a new folder each time."""
+    numbers = itertools.count()
+
+    def run(**overrides):
+        return tal.train(**{**SMALL, "save_dir": tmp_path / f"run{next(numbers)}", **overrides})
+
+    return run
+
+
+@pytest.fixture
+def spy(train):
+    """Train eagerly without learning; returns the run, and the rollouts and batches it made."""
+    from tests.agents.spies import Spy
+
+    def run(steps=6, envs=1, updates=1, **overrides):
+        Spy.rollouts, Spy.batches, Spy.log_ratios = [], [], []
+        sizes = {"num_steps": steps, "num_processes": envs, "max_timesteps": steps * envs * updates}
+        plain = {"normalize_observations": False, "normalize_rewards": False, "learning_rate": 0}
+        fixed = {"algo": "tests.agents.spies:Spy", "debug": True, "normalize_advantages": False}
+        return train(**{**sizes, **plain, **fixed, **overrides}), Spy
+
+    return run

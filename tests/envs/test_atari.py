@@ -1,0 +1,90 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import tf_agents_lite as tal
+from tests.support import episodes
+from tf_agents_lite.config.settings import EnvSettings
+from tf_agents_lite.envs import atari
+from tf_agents_lite.envs.factory import make_batch
+from tf_agents_lite.envs.task import find_task
+
+
+class TwoLives(gym.Env):
+    """Scores 4 and loses a life, then scores 7 and loses the last."""
+
+    observation_space = gym.spaces.Box(0, 255, (4, 84, 84), np.uint8)
+    action_space = gym.spaces.Discrete(4)
+
+    def get_action_meanings(self):
+        return ["NOOP", "RIGHT", "LEFT", "UP"]
+
+    def reset(self, *, seed=None, options=None):
+        self.script = [(4, 2), (0, 1), (7, 1), (0, 0)]
+        return np.zeros((4, 84, 84), np.uint8), {"lives": 2}
+
+    def step(self, action):
+        reward, lives = self.script.pop(0)
+        return np.zeros((4, 84, 84), np.uint8), reward, lives == 0, False, {"lives": lives}
+
+
+def test_logs_hold_the_score_while_the_learner_sees_clipped_rewards_and_lives(spy, monkeypatch):
+    monkeypatch.setattr(atari, "make_atari", lambda *_: atari.PressFire(TwoLives()))
+    learning = {"clip_rewards": True, "end_on_life_loss": True}
+    run, seen = spy(steps=4, env_name="ALE/Breakout-v5", env_backend="gymnasium", **learning)
+    (rollout,) = seen.rollouts
+    assert [(row["return"], row["length"]) for row in episodes(run.directory)] == [(11, 4)]
+    assert rollout.reward[:, 0].numpy().tolist() == [1, 0, 1, 0]
+    assert rollout.done[:, 0].numpy().tolist() == [False, True, False, True]
+    assert rollout.inputs["observation"].dtype == np.uint8
+
+
+def play(id, backend, actions, **kwargs):
+    settings = EnvSettings(env_backend=backend, num_processes=1)
+    env = make_batch(find_task(id, kwargs), settings, seed=0)
+    first = env.reset(0)[1]["observation"][0]
+    steps = [env.step((), {"action": np.array([a])}, None, t)[1] for t, a in enumerate(actions)]
+    env.close()
+    return first, steps
+
+
+@pytest.mark.parametrize("backend", ["atari", "gymnasium"])
+def test_play_goes_on_after_a_lost_life_without_the_policy_pressing_fire(backend):
+    first, steps = play("BreakoutNoFrameskip-v4", backend, [0] * 250)
+    assert first.shape == (4, 84, 84)
+    assert not first[:2].any() and first[-1].any()
+    end = next(t for t, step in enumerate(steps) if step.terminated[0])
+    assert sum(step.info[atari.LIFE_LOST][0] for step in steps[: end + 1]) == 4
+    assert steps[end].final_observation["observation"][0, 0].any()
+    assert not steps[end].observation["observation"][0, 0].any()
+
+
+def test_both_backends_show_the_same_picture_and_unclipped_rewards():
+    played = [play("SpaceInvadersNoFrameskip-v4", b, [1] * 150) for b in ("atari", "gymnasium")]
+    assert np.abs(played[0][0][-1].astype(int) - played[1][0][-1]).mean() < 2
+    assert all(max(step.reward[0] for step in steps) >= 5 for _, steps in played)
+
+
+@pytest.mark.parametrize(("id", "sticky"), [("ALE/Pong-v5", 0.25), ("PongNoFrameskip-v4", 0)])
+def test_each_style_of_id_keeps_its_sticky_actions(id, sticky, monkeypatch):
+    ale_py, seen = atari.load_ale(), {}
+    native = ale_py.AtariVectorEnv
+    monkeypatch.setattr(ale_py, "AtariVectorEnv", lambda **k: seen.update(k) or native(**k))
+    play(id, "atari", [])
+    assert (seen["repeat_action_probability"], seen["frameskip"]) == (sticky, 4)
+    assert tal.make_atari(id).unwrapped.ale.getFloat("repeat_action_probability") == sticky
+
+
+def test_a_recurrent_atari_run_resumes_with_new_episodes_and_is_recorded(train, tmp_path, capfd):
+    game = {"env_name": "ALE/Breakout-v5", "env_kwargs": {"max_num_frames_per_episode": 200}}
+    run = train(**game, memory="lstm", memory_size=4, screen_size=36)
+    longer = tal.train(save_dir=run.directory, resume=True, max_timesteps=24)
+    assert longer.summary["timesteps"] == 24
+    assert "episodes restart" in capfd.readouterr().err
+    video, frames = tmp_path / "game.mp4", tmp_path / "seen.gif"
+    result = tal.evaluate(run.directory, record=video, record_observations=frames)
+    from imageio_ffmpeg import count_frames_and_secs
+    from PIL import Image
+
+    assert count_frames_and_secs(str(video))[0] == result["mean_length"] + 1
+    assert Image.open(frames).size == (4 * 36, 36)

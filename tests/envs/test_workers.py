@@ -1,0 +1,62 @@
+import os
+import signal
+import time
+
+import gymnasium as gym
+import psutil
+import pytest
+
+import tf_agents_lite as tal
+from tests.support import Counter, Faulty, episodes, learner_state
+from tf_agents_lite import planning, runtime
+
+
+@pytest.fixture(autouse=True)
+def no_orphans():
+    before = set(psutil.Process().children())
+    yield
+    assert set(psutil.Process().children()) <= before
+
+
+def test_workers_change_no_result_and_take_classes_that_only_we_know(train):
+    class Local(gym.Wrapper):  # as if from a notebook's cell
+        def __init__(self):
+            super().__init__(gym.make("CartPole-v1", max_episode_steps=5))
+
+        def step(self, action):
+            print("chatter")
+            return super().step(action)
+
+    gym.register("Local-v0", lambda: Local())
+    sizes = {"num_processes": 3, "max_timesteps": 36, "debug": True}
+    alone, shared = (
+        train(env=lambda: gym.make("Local-v0"), num_workers=n, **sizes).directory for n in (1, 2)
+    )
+    assert learner_state(alone) == learner_state(shared)
+    assert episodes(alone) == episodes(shared) != []
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda *_: 1 / 0, "At step 6.*ZeroDivisionError"),
+        (lambda *_: os.kill(os.getpid(), signal.SIGKILL), "killed by signal 9"),
+        (lambda *_: time.sleep(1000), "no answer for 3 seconds"),
+    ],
+)
+def test_a_worker_s_fault_reaches_the_user(train, spoil, message):
+    with pytest.raises(tal.RunError, match=message):
+        train(env=lambda: Faulty(spoil), num_workers=2, env_timeout=3, debug=True)
+
+
+def test_only_slow_environments_get_workers(monkeypatch):
+    monkeypatch.setattr(runtime, "usable_cores", lambda: 4)
+    gym.register("Slow-v0", lambda: Faulty(lambda *result: time.sleep(0.002) or result, after=0))
+    gym.register("Quick-v0", lambda: Counter(length=1000))
+
+    def workers(**given):
+        return planning.make_plan(planning.gather(given)).settings.num_workers
+
+    assert workers(env_name="Slow-v0", num_processes=8) == 4
+    assert workers(env_name="Slow-v0", num_processes=8, num_workers=1) == 1
+    assert workers(env_name="Quick-v0", num_processes=2) == 1

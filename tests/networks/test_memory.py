@@ -1,0 +1,72 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from gymnasium import spaces
+
+from tf_agents_lite.config.settings import NetworkSettings
+from tf_agents_lite.networks.actor import Actor
+from tf_agents_lite.networks.memory import CELLS, unroll
+from tf_agents_lite.rollout import Percept
+from tf_agents_lite.spaces import Interface
+
+KERAS = {
+    "lstm": keras.layers.LSTM,
+    "gru": lambda *a, **k: keras.layers.GRU(*a, **k, reset_after=False),
+}
+
+
+@pytest.mark.parametrize("kind", CELLS)
+def test_outputs_and_gradients_equal_keras_s(kind):
+    cell, layer = CELLS[kind](2, 3), KERAS[kind](3, return_sequences=True)
+    inputs = tf.random.stateless_normal([5, 2, 4], [0, 0])  # time, features, batch
+    first = [tf.random.stateless_normal([3, 4], [1, i]) for i in range(len(cell.parts))]
+    layer.build((4, 5, 2))
+    kernel = cell.kernel.numpy()
+    layer.set_weights([kernel[:2], kernel[2:5], kernel[5]])
+
+    def step(weights, carry, now):
+        carry = cell.step(weights[0], carry, now[0])
+        return carry, [tf.identity(carry[0])]
+
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch([inputs, first])
+        ours = tf.transpose(unroll(step, [cell.kernel], first, [inputs])[1][0], [2, 0, 1])
+        theirs = layer(tf.transpose(inputs, [2, 0, 1]), [tf.transpose(part) for part in first])
+        losses = [tf.reduce_sum(tf.sin(3 * outputs)) for outputs in (ours, theirs)]
+    np.testing.assert_allclose(ours, theirs, atol=1e-6)
+    d_kernel = np.vstack(tape.gradient(losses[1], layer.weights))
+    np.testing.assert_allclose(tape.gradient(losses[0], cell.kernel), d_kernel, atol=1e-4)
+    for source in (inputs, *first):
+        np.testing.assert_allclose(*(tape.gradient(loss, source) for loss in losses), atol=1e-4)
+
+
+def decisions(starts, **settings):
+    interface = Interface(spaces.Box(0, 9, (1,)), spaces.Discrete(2), time_limit=2)
+    actor = Actor(interface, NetworkSettings(**settings))
+    state, made = actor.initial_state(1), []
+    for t, start in enumerate(starts):
+        seen = {"observation": tf.constant([[t % 2 + 1.0]])}
+        made.append(actor.decide(state, Percept(seen, tf.ones(1), tf.constant([start])), None))
+        state = made[-1].state
+    return made
+
+
+@pytest.mark.parametrize(("per_trial", "period"), [(1, 2), (2, 4)])
+def test_memory_and_meta_inputs_run_across_a_trial_and_no_further(per_trial, period):
+    made = decisions([True, False] * 4, memory="gru", meta=True, episodes_per_trial=per_trial)
+    values = [decision.value.numpy().item() for decision in made]
+    assert len(set(values)) == period
+    assert values[:-period] == values[period:]
+    assert [d.inputs["time"].numpy().item() for d in made] == [
+        t % period / period for t in range(8)
+    ]
+    assert [d.inputs["last_reward"].numpy().item() for d in made] == [
+        t % period > 0 for t in range(8)
+    ]
+
+
+def test_no_frame_stack_spans_a_reset():
+    made = decisions([True, False, False, True], frame_stack=3)
+    stacks = [decision.inputs["observation"].numpy().ravel().tolist() for decision in made]
+    assert stacks == [[1, 1, 1], [1, 1, 2], [1, 2, 1], [2, 2, 2]]

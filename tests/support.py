@@ -1,0 +1,133 @@
+"""Small environments and helpers. Loads no TensorFlow, so that workers start quickly."""
+
+import csv
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+ROOT = Path(__file__).parent.parent
+SMALL = {
+    "algo": "a2c",
+    "preset": "none",
+    "hidden_sizes": [8],
+    "num_processes": 2,
+    "num_steps": 4,
+    "max_timesteps": 16,
+    "eval_interval": 0,
+    "xla": False,
+    "quiet": True,
+}
+
+
+class Counter(gym.Env):
+    """Counts its steps in one array that it reuses, and ends at `length`."""
+
+    observation_space = spaces.Box(0, np.inf, (1,), np.float32)
+
+    def __init__(self, length=3, ending="terminated", reward=1.0, action_space=None):
+        self.length, self.ending, self.reward = length, ending, reward
+        self.action_space = action_space or spaces.Discrete(2)
+        self.count = np.zeros(1, np.float32)
+        self.actions = []
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.count[0] = 0
+        return self.count, {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        self.actions.append(action)
+        self.count += 1
+        ends = self.count[0] == self.length
+        flags = (ends and self.ending in (kind, "both") for kind in ("terminated", "truncated"))
+        return self.count, self.reward, *flags, {"count": self.count[0]}
+
+
+class Quiz(gym.Env):
+    """One step an episode: `show(secret)` is observed, and `mark(secret, action)` is paid."""
+
+    def __init__(self, observation_space, show, action_space=None, mark=None):
+        self.observation_space, self.show = observation_space, show
+        self.action_space = action_space or spaces.Discrete(2)
+        self.mark = mark or (lambda secret, action: secret == action)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.secret = int(self.np_random.integers(2))
+        return self.show(self.secret), {}
+
+    def step(self, action):
+        return self.show(self.secret), float(self.mark(self.secret, action)), True, False, {}
+
+
+class Faulty(gym.Wrapper):
+    """From its `after`-th step on, passes each step's result through `spoil`."""
+
+    def __init__(self, spoil, after=3, env=None):
+        super().__init__(env or Counter(length=1000))
+        self.spoil, self.left = spoil, after
+
+    def step(self, action):
+        result, self.left = self.env.step(action), self.left - 1
+        return self.spoil(*result) if self.left <= 0 else result
+
+
+def start_cli(*arguments, **options):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    environment = {**os.environ, "PYTHONPATH": str(ROOT)}
+    command = [sys.executable, str(ROOT / "main.py"), *map(str, arguments)]
+    return subprocess.Popen(command, env=environment, **pipes, **options)
+
+
+def cli(*arguments, **options):
+    process = start_cli(*arguments, **options)
+    stdout, stderr = process.communicate(timeout=300)
+    return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
+
+
+def flags(**settings):
+    return [f"--{name}={value}" for name, value in settings.items()]
+
+
+def episodes(folder):
+    """The rows of episodes.csv, times aside."""
+    with open(Path(folder) / "episodes.csv") as file:
+        rows = list(csv.DictReader(file))
+    return [{k: float(v) for k, v in row.items() if k != "seconds"} for row in rows]
+
+
+def scalars(folder):
+    """TensorBoard's points by tag, as (step, value), speeds aside."""
+    from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
+    from tensorboard.util.tensor_util import make_ndarray
+
+    found = {}
+    for path in sorted(Path(folder, "tb").iterdir()):
+        for event in EventFileLoader(str(path)).Load():
+            for value in event.summary.value:
+                if value.tag != "settings" and not value.tag.startswith("speed"):
+                    point = (event.step, make_ndarray(value.tensor).item())
+                    found.setdefault(value.tag, []).append(point)
+    return {tag: sorted(points) for tag, points in found.items()}
+
+
+def learner_state(folder):
+    """The newest checkpoint's weights, normalisers and optimizer slots, as bytes."""
+    newest = max(Path(folder, "checkpoints").glob("*.npz"), key=lambda path: int(path.stem[5:]))
+    with np.load(newest) as arrays:
+        kept = ("network", "optimizer", "rewards", "value_scale")
+        return {name: arrays[name].tobytes() for name in arrays if name.startswith(kept)}
+
+
+def interrupt_at(update):
+    def callback(progress):
+        if progress.updates == update:
+            raise KeyboardInterrupt
+
+    return callback

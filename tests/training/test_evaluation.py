@@ -1,0 +1,74 @@
+import itertools
+
+import pytest
+from PIL import Image
+
+import tf_agents_lite as tal
+from tests.support import Counter, learner_state, scalars
+from tf_agents_lite.analysis import scoring
+
+
+@pytest.fixture
+def folder(train):
+    return train(env=Counter, debug=True).directory
+
+
+def test_each_environment_s_quota_is_fixed_beforehand(folder):
+    made = itertools.cycle([(1, "terminated", 0), (10, "terminated", 1)])
+    result = tal.evaluate(folder, env=lambda: Counter(*next(made)), num_episodes=2)
+    assert (result["mean_return"], result["std_return"], result["mean_length"]) == (5, 5, 5.5)
+
+
+def test_an_endless_episode_is_stopped_at_the_cap(folder, monkeypatch, capfd):
+    monkeypatch.setattr(scoring, "EPISODE_CAP", 50)
+    result = tal.evaluate(folder, env=lambda: Counter(None), num_episodes=2)
+    assert (result["capped_episodes"], result["mean_length"]) == (2, 50)
+    assert "not ended after 50 steps" in capfd.readouterr().err
+
+
+def test_another_environment_must_fit(folder):
+    with pytest.raises(tal.InputError, match="observation space"):
+        tal.evaluate(folder, env_name="CartPole-v1")
+
+
+def test_the_best_policy_is_kept_and_evaluating_changes_no_weight(train, tmp_path):
+    paid = [0]
+
+    class Paid(Counter):
+        def step(self, action):
+            self.reward = paid[0]
+            return super().step(action)
+
+    def pay(progress):
+        paid[0] = {1: 1, 2: 5, 3: 2}[progress.updates]
+
+    settings = {"env": Paid, "max_timesteps": 24, "callbacks": [pay], "debug": True}
+    run = train(**settings, eval_interval=1, eval_episodes=2)
+    assert scalars(run.directory)["eval/return"] == [(8, 3), (16, 15), (24, 6)]
+    assert tal.evaluate(run.directory, env=Paid, checkpoint="best", num_episodes=1)["step"] == 16
+    paid[0] = 0
+    assert learner_state(train(**settings).directory) == learner_state(run.directory)
+
+
+def test_automatic_evaluation_stays_within_its_share_of_steps(train):
+    envs = []
+
+    def env():
+        envs.append(Counter(8))
+        return envs[-1]
+
+    sizes = {"num_processes": 16, "num_steps": 8, "max_timesteps": 128 * 40}
+    run = train(env=env, eval_interval=None, eval_episodes=4, **sizes)
+    spent = sum(len(made.actions) for made in envs) - run.summary["timesteps"]
+    assert len(scalars(run.directory)["eval/return"]) >= 3
+    assert spent <= 0.04 * run.summary["timesteps"]
+
+
+def test_training_records_a_clip_at_each_evaluation(train):
+    clips = {"eval_interval": 1, "eval_episodes": 1, "eval_clips": "gif", "max_episode_steps": 3}
+    run = train(env_name="CartPole-v1", env_backend="gymnasium", debug=True, **clips)
+    assert sorted(path.name for path in run.directory.glob("clips/*")) == [
+        "step_16.gif",
+        "step_8.gif",
+    ]
+    assert Image.open(run.directory / "clips/step_8.gif").size == (600, 400)

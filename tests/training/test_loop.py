@@ -1,0 +1,130 @@
+import dataclasses
+import json
+
+import numpy as np
+import pytest
+from gymnasium import spaces
+from PIL import Image
+
+import tf_agents_lite as tal
+from tests.support import Counter, episodes, learner_state, scalars
+from tf_agents_lite.agents.ppo import PPO
+from tf_agents_lite.ops.litert import LiteFunction
+from tf_agents_lite.training import loop
+
+POLE = {"env_name": "CartPole-v1", "algo": "ppo", "num_steps": 16, "num_minibatches": 2}
+
+
+def assert_close_weights(one, other):
+    for a, b in zip(*(tal.load(run.directory).get_weights() for run in (one, other)), strict=True):
+        np.testing.assert_allclose(a, b, rtol=1e-3, atol=1e-4)
+
+
+def test_xla_computes_what_eager_does_on_the_same_random_numbers(train):
+    settings = {**POLE, "max_timesteps": 64, "num_epochs": 1}
+    fast, plain = train(**settings, xla=True), train(**settings, debug=True)
+    assert (fast.summary["xla"], plain.summary["xla"]) == (True, False)
+    assert episodes(fast.directory) == episodes(plain.directory) != []
+    assert_close_weights(fast, plain)
+
+
+def test_acting_through_litert_computes_what_eager_does(train, monkeypatch):
+    calls, original = [], LiteFunction.__call__
+    monkeypatch.setattr(LiteFunction, "__call__", lambda *a: calls.append(1) or original(*a))
+    actions = spaces.Tuple(
+        [spaces.Box(-1, 1, (2,)), spaces.MultiDiscrete([2, 3]), spaces.MultiBinary(2)]
+    )
+    settings = {"env": lambda: Counter(action_space=actions), "max_timesteps": 24}
+    settings |= {"memory": "lstm", "memory_size": 4, "meta": True, "optimizer": "adam"}
+    assert_close_weights(train(**settings, xla=True), train(**settings, debug=True))
+    assert len(calls) == 12
+
+
+def test_config_yaml_repeats_a_run_however_calls_are_cut_and_a_seed_changes_it(train, tmp_path):
+    first = train(**POLE, max_timesteps=320, log_interval=10).directory
+    again = tal.train(config=first / "config.yaml", save_dir=tmp_path / "again", log_interval=1)
+    assert learner_state(first) == learner_state(again.directory)
+    assert episodes(first) == episodes(again.directory)
+    starts = [
+        learner_state(train(env=Counter, seed=seed, learning_rate=0, debug=True).directory)
+        for seed in (0, 1)
+    ]
+    assert starts[0]["network/policy/0_kernel"] != starts[1]["network/policy/0_kernel"]
+
+
+@pytest.mark.draws_curves
+def test_schedules_move_inside_one_trace_and_everything_is_logged(train, monkeypatch):
+    traces, original = [], PPO.prepare
+    monkeypatch.setattr(PPO, "prepare", lambda *a: traces.append(1) or original(*a))
+    schedules = {"clip_schedule": "linear", "entropy_schedule": "linear", "log_interval": 1}
+    run = train(**POLE, **schedules, max_timesteps=32 * 20, profile=True)
+    logged = scalars(run.directory)
+    assert len(traces) == 1
+    for name, start in (("learning_rate", 1e-3), ("clip_range", 0.2), ("entropy_coef", 0.01)):
+        steps, values = zip(*logged[f"schedules/{name}"], strict=True)
+        assert steps == tuple(range(32, 641, 32))
+        assert values == pytest.approx(start * (1 - np.arange(20) / 20), rel=1e-5)
+    losses = {f"losses/{name}_loss" for name in ("value", "action", "entropy")}
+    checks = {
+        f"diagnostics/{name}" for name in ("approx_kl", "clip_fraction", "explained_variance")
+    }
+    assert losses | checks | {"episode/return", "episode/length"} <= logged.keys()
+    assert json.loads((run.directory / "summary.json").read_text()) == run.summary
+    assert Image.open(run.directory / "curves.png").width > 500
+    profile = run.summary["profile"]
+    assert {"environment", "acting", "update", "logging"} <= profile.keys()
+    assert min(profile.values()) >= 0 and profile["environment"] > 0
+
+
+def test_named_info_is_logged(train, capfd):
+    run = train(env=lambda: Counter(4), log_info=["count", "absent"], debug=True)
+    assert scalars(run.directory)["info/count"] == [(8, 2.5), (16, 2.5)]
+    assert "never had 'absent'" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("settings", "reason", "steps"),
+    [
+        ({"max_episodes": 5}, "max_episodes", 16),
+        ({"target_return": 2}, "target_return", 24),  # judged from 10 episodes on
+        ({"callbacks": [lambda now: now.updates == 3 and now.stop()]}, "callback", 24),
+        ({"max_timesteps": 3}, "max_timesteps", 8),
+    ],
+)
+def test_the_first_limit_reached_ends_the_run(train, settings, reason, steps):
+    run = train(env=lambda: Counter(2), debug=True, **{"max_timesteps": 2**40, **settings})
+    assert (run.summary["stopped_by"], run.summary["timesteps"]) == (reason, steps)
+
+
+def test_a_budget_past_32_bits_compiles_and_the_clock_stops_it(train):
+    run = train(env_name="CartPole-v1", max_timesteps=2**40, max_seconds=0.5)
+    assert run.summary["stopped_by"] == "max_seconds"
+    assert scalars(run.directory)["schedules/learning_rate"][-1][1] == pytest.approx(1e-3)
+
+
+@pytest.mark.draws_curves
+def test_an_endless_environment_is_pointed_out(train, capfd, monkeypatch):
+    monkeypatch.setattr(loop, "_ENDLESS_STEPS", 6)
+    assert train(env=lambda: Counter(None), debug=True).summary["mean_return"] is None
+    assert "--max_episode_steps" in capfd.readouterr().err
+
+
+def test_an_outside_agent_brings_its_own_settings(train):
+    run = train(algo=f"{__name__}:Scaled", env=Counter, scale=0, entropy_coef=0, debug=True)
+    assert "scale: 0" in (run.directory / "config.yaml").read_text()
+    assert scalars(run.directory)["optimizer/gradient_norm"][0][1] == 0
+
+
+@dataclasses.dataclass(frozen=True)
+class ScaledSettings(tal.Settings):
+    scale: float = tal.setting(1.0, "Multiplies the loss.", low=0)
+
+
+class Scaled(tal.Agent):
+    settings_class = ScaledSettings
+
+    def prepare(self, rollout):
+        return self.batch_of(rollout, self.advantages(rollout, 1.0))
+
+    def loss(self, batch, progress):
+        return self.settings.scale * self.replay(batch)[1][0, 0], {}
