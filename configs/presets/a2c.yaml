@@ -76,7 +76,7 @@
   whole_tasks: true
   base: *bandit
   settings:
-    {max_timesteps: 2.4e7, num_processes: 32, learning_rate: 0.02, entropy_coef: 0.015, eval_episodes: 200}
+    {max_timesteps: 1.4e7, num_processes: 32, learning_rate: 0.02, entropy_coef: 0.015, eval_episodes: 200}
 - name: bandit
   envs: [bandit]
   whole_tasks: true

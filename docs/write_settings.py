@@ -1,0 +1,25 @@
+"""Writes settings.md from the declarations of the settings: python docs/write_settings.py"""
+
+from pathlib import Path
+
+from tf_agents_lite.cli import flags
+from tf_agents_lite.config.commands import EvalSettings, ExportSettings
+from tf_agents_lite.config.settings import ALGORITHMS
+
+INTRODUCTION = """# Settings
+
+Written by `docs/write_settings.py`. These defaults give way to the algorithm's and a preset's; see
+[Training](training.md#settings). Turn a switch off as in `--noxla`, and write a list as in
+`--hidden_sizes=64,64`. The last three sections are for `eval` and `export`."""
+
+
+def page() -> str:
+    lines = [INTRODUCTION]
+    for title, fields in flags.groups([*ALGORITHMS.values(), EvalSettings, ExportSettings]).items():
+        lines += ["", f"## {title}", "", "| Setting | Default | Meaning |", "|---|---|---|"]
+        lines += [f"| `{f.name}` | {flags.shown_default(f)} | {flags.explain(f)} |" for f in fields]
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    Path(__file__).with_name("settings.md").write_text(page(), encoding="utf-8")
