@@ -71,8 +71,8 @@ def evaluate(
     wanted = EvalSettings(**parse_all(EvalSettings, {k: Given(v) for k, v in settings.items()}))
     folder = RunFolder(directory)
     saved = folder.read_policy(wanted.checkpoint)
-    trained = saved.header["settings"]
-    task = _task_for(trained, wanted, env)
+    trained = saved.settings
+    task = task_for(trained, wanted, env)
     own = Interface.from_json(saved.header["actor"]["interface"])
     interface = fitted_interface(own, trained["network"], task)
     if trained["meta"] and own.time_limit and (task.interface.time_limit or 0) > own.time_limit:
@@ -162,7 +162,7 @@ def _outline(layout: Any, side: str) -> list[Any]:
     ]
 
 
-def _task_for(trained: Mapping[str, Any], wanted: EvalSettings, factory: Factory | None) -> Task:
+def task_for(trained: Mapping[str, Any], wanted: EvalSettings, factory: Factory | None) -> Task:
     own_name = trained["env_name"]
     name, kwargs, limit = wanted.env_name, wanted.env_kwargs, wanted.max_episode_steps
     if name is None and factory is None:
@@ -180,7 +180,7 @@ def _task_for(trained: Mapping[str, Any], wanted: EvalSettings, factory: Factory
     task = find_task(name, kwargs, factory, limit, trained["screen_size"])
     # A policy trained through Gymnasium's preprocessing is played through it too.
     keeps_adapter = task.family == "atari" and trained["env_backend"] == "gymnasium"
-    return dataclasses.replace(task, has_own_time_limit=False) if keeps_adapter else task
+    return dataclasses.replace(task, allows_native=False) if keeps_adapter else task
 
 
 def _files(folder: RunFolder, wanted: EvalSettings, task: Task) -> dict[str, Path]:
@@ -197,11 +197,11 @@ def _files(folder: RunFolder, wanted: EvalSettings, task: Task) -> dict[str, Pat
             files[name] = path.expanduser()
     if wanted.plot is not None:
         files["plot"] = Path(wanted.plot).expanduser()
-        if not task.is_meta_task or task.name == "RandomMDP-v0":
+        if task.figure is None:
             raise InputError("plot cannot apply: it needs a built-in bandit or TwoStep-v0.")
         if files["plot"].suffix.lower() not in (".png", ".pdf", ".svg"):
             raise InputError("plot: the name must end in .png, .pdf or .svg.")
-    elif task.is_meta_task and task.name != "RandomMDP-v0" and os.access(folder.path, os.W_OK):
+    elif task.figure and os.access(folder.path, os.W_OK):
         files["plot"] = _unused(folder.path / "eval" / f"{label}.png")
     if len({path.resolve() for path in files.values()}) < len(files):
         raise InputError("Each output needs a file of its own.")

@@ -82,6 +82,8 @@ def make_plan(given: Mapping[str, Given], factory: Factory | None = None) -> Pla
     size = {"steps": task.interface.time_limit or 0, "arms": task.interface.mask_size}
     preset = presets.choose(algo, settings.preset, _names_for_presets(task), size)
     shipped = {**presets.defaults(algo), **preset.values(size)}
+    if "learning_rate" in chosen:  # a rate that the user gives is meant for the critic too
+        shipped.pop("critic_learning_rate", None)
     values = parse_all(settings_class, {name: Given(value) for name, value in shipped.items()})
     settings = settings_class(**{**values, **chosen, "preset": preset.name})
     if task.family == "atari":
@@ -97,10 +99,6 @@ def make_plan(given: Mapping[str, Given], factory: Factory | None = None) -> Pla
     return Plan(settings, task)
 
 
-def has_critic(settings: Settings) -> bool:
-    return bool(getattr(settings, "baseline", True))
-
-
 def conditions(settings: Settings, task: Task) -> dict[str, tuple[bool, str]]:
     """What a setting may declare that it `needs`: whether that holds, and what it is."""
     actions, is_plain = task.interface.action, settings.network == "plain"
@@ -108,7 +106,7 @@ def conditions(settings: Settings, task: Task) -> dict[str, tuple[bool, str]]:
         "arms": (task.family == "bandit", "one of the built-in bandits"),
         "atari": (task.family == "atari", "an Atari game"),
         "box_actions": (any(leaf.is_box for leaf in actions.leaves), "Box actions"),
-        "critic": (has_critic(settings), "a critic, which --nobaseline removes"),
+        "critic": (settings.has_critic, "a critic, which --nobaseline removes"),
         "discrete_actions": (bool(task.interface.choices), "discrete actions"),
         "evaluation": (settings.eval_interval != 0, "an eval_interval other than 0"),
         "gymnasium": (settings.env_backend == "gymnasium", "--env_backend=gymnasium"),
@@ -157,7 +155,7 @@ def _resolved(settings: Settings, task: Task, chosen: Mapping[str, Any]) -> Sett
             changes["network"] = "plain"
     if settings.shared_network is None and changes.get("network", settings.network) == "plain":
         changes["shared_network"] = convolves(task.interface, settings.encoder)
-    if settings.algo == "reinforce" and "num_steps" not in chosen:
+    if settings.whole_episodes and "num_steps" not in chosen:
         episode = task.interface.time_limit or settings.num_steps
         changes["num_steps"] = episode * (
             settings.episodes_per_trial if task.interface.time_limit else 1
@@ -174,7 +172,8 @@ def _without_inapplicable(
     known, dropped = conditions(settings, task), {}
     for name, field in fields_of(type(settings)).items():
         holds, needed = known[field.rules.needs] if field.rules.needs else (True, "")
-        if not holds and chosen.get(name, field.default) != field.default:
+        is_asked = name in chosen and not given[name].is_inherited
+        if not holds and is_asked and chosen[name] != field.default:
             raise InputError(f"{given[name].where}{name} cannot apply: it needs {needed}.")
         if not holds:
             dropped[name] = field.default

@@ -14,6 +14,7 @@ from tf_agents_lite.config import yaml_files
 from tf_agents_lite.config.fields import Given, fields_of
 from tf_agents_lite.config.settings import Settings
 from tf_agents_lite.errors import InputError, notice
+from tf_agents_lite.runs.archive import Archive
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.training.stopping import stop_reason, total_updates
 
@@ -30,29 +31,38 @@ _OPEN_CHOICES = {"preset": "auto", "env_backend": "auto", "shared_network": None
 
 
 def saved_settings(folder: RunFolder) -> dict[str, Given]:
-    return {name: Given(*entry) for name, entry in yaml_files.read_settings(folder.config).items()}
+    entries = yaml_files.read_settings(folder.config).items()
+    return {name: Given(*entry, is_inherited=True) for name, entry in entries}
 
 
-def continued(folder: RunFolder, given: Mapping[str, Given], has_factory: bool) -> dict[str, Given]:
+def continued(
+    folder: RunFolder, checkpoint: Archive | None, given: Mapping[str, Given], has_factory: bool
+) -> dict[str, Given]:
     """Return the run's own settings under the given ones, which may not change what it learns."""
-    saved = {k: v for k, v in saved_settings(folder).items() if k not in planning.NOT_SAVED}
+    saved = trained = {
+        k: v for k, v in saved_settings(folder).items() if k not in planning.NOT_SAVED
+    }
+    if checkpoint is not None:  # config.yaml may have been edited since
+        trained = {k: Given(v, is_inherited=True) for k, v in checkpoint.settings.items()}
+    asked = {k: v for k, v in given.items() if not _is_left_open(k, given)}
+    merged = trained | saved | asked
     for name in ("algo", "env_name", "test_env", "encoder"):
-        if name not in given and ":" in (reference := planning.peek(saved, name) or ""):
+        if name not in given and ":" in (reference := planning.peek(merged, name) or ""):
             check_needs_no_import(name, reference)
-    if planning.peek(saved, "env_name") is None and not has_factory:
+    if planning.peek(trained, "env_name") is None and not has_factory:
         raise InputError("This run was given its environment from Python. Pass env= again.")
-    algo = planning.peek(given, "algo") if "algo" in given else planning.peek(saved, "algo")
-    if algo != planning.peek(saved, "algo"):
-        raise _contradiction(folder, "algo", planning.peek(saved, "algo"), algo)
-    before, now = planning.typed_values(algo, saved), planning.typed_values(algo, given)
-    fields, kept = fields_of(planning.settings_class_of(algo)), dict(given)
-    for name, value in now.items():
+    algo = planning.peek(merged, "algo")
+    if algo != planning.peek(trained, "algo"):
+        raise _contradiction(folder, "algo", planning.peek(trained, "algo"), merged["algo"], algo)
+    before, fields = (
+        planning.typed_values(algo, trained),
+        fields_of(planning.settings_class_of(algo)),
+    )
+    for name, value in planning.typed_values(algo, merged).items():
         old = before.get(name, fields[name].default)
-        if name in _OPEN_CHOICES and value == _OPEN_CHOICES[name]:
-            del kept[name]
-        elif fields[name].rules.learning and _comparable(name, value) != _comparable(name, old):
-            raise _contradiction(folder, name, old, value)
-    return saved | kept
+        if fields[name].rules.learning and _comparable(name, value) != _comparable(name, old):
+            raise _contradiction(folder, name, old, merged[name], value)
+    return merged
 
 
 def check_needs_no_import(flag: str, reference: str) -> None:
@@ -108,8 +118,12 @@ def _comparable(name: str, value: Any) -> Any:
     return value.lower() if name == "preset" else value
 
 
-def _contradiction(folder: RunFolder, name: str, old: Any, new: Any) -> InputError:
+def _is_left_open(name: str, given: Mapping[str, Given]) -> bool:
+    return name in _OPEN_CHOICES and planning.peek(given, name) == _OPEN_CHOICES[name]
+
+
+def _contradiction(folder: RunFolder, name: str, old: Any, source: Given, new: Any) -> InputError:
     return InputError(
-        f"{name} is {old!r} in {folder.path}, and cannot become {new!r} on resuming. Leave it "
-        "out, or start a new run."
+        f"{source.where}{name} is {old!r} in {folder.path}, and cannot become {new!r} on "
+        "resuming. Leave it as it was, or start a new run."
     )

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from tf_agents_lite import planning, resources, resuming
+from tf_agents_lite.config import yaml_files
+from tf_agents_lite.config.commands import EvalSettings
 from tf_agents_lite.config.settings import Settings
-from tf_agents_lite.envs.task import Factory, Task, find_task
+from tf_agents_lite.envs.task import Factory, Task
 from tf_agents_lite.errors import InputError, notice, say
-from tf_agents_lite.evaluate_run import describe_network, evaluate, fitted_interface
+from tf_agents_lite.evaluate_run import describe_network, evaluate, fitted_interface, task_for
 from tf_agents_lite.planning import Plan
 from tf_agents_lite.runs.archive import Archive
 from tf_agents_lite.runs.folder import RunFolder
@@ -60,19 +62,22 @@ def train(
             if folder is not None and is_continued:
                 stack.enter_context(folder.locked())
                 checkpoint = folder.latest_checkpoint()
-                given = resuming.continued(folder, given, env is not None)
+                given = resuming.continued(folder, checkpoint, given, env is not None)
             plan = planning.make_plan(given, env)
             if folder is not None and is_continued:
                 summary, before = folder.summary(), resuming.saved_settings(folder)
                 if summary is not None and resuming.is_finished(summary, plan.settings, before):
                     notice(f"{folder.path} is finished. A larger budget would extend it.")
                     return Run(folder.path, summary)
+                if summary is not None and checkpoint is None:
+                    raise InputError(f"{folder.path} has lost its checkpoints. Start a new run.")
             _check_fits(plan, checkpoint)
             threads = resources.size_threads(plan.settings, plan.task)
             from tf_agents_lite.training.session import Session
 
-            session = Session(*plan, planning.has_critic(plan.settings), encoder)
+            session = Session(*plan, encoder)
             stack.callback(session.close)
+            session.start(checkpoint)
         folder = folder or RunFolder.create(
             plan.settings.logs_dir, plan.settings.algo, plan.task.name
         )
@@ -99,9 +104,8 @@ def train(
 def _check_fits(plan: Plan, checkpoint: Archive | None) -> None:
     settings, interface = plan.settings, plan.task.interface
     if settings.test_env is not None:
-        test = find_task(
-            settings.test_env, settings.test_env_kwargs, None, None, settings.screen_size
-        )
+        wanted = EvalSettings(env_name=settings.test_env, env_kwargs=settings.test_env_kwargs)
+        test = task_for(plan.saved_settings(), wanted, None)
         fitted_interface(interface, settings.network, test)
     if checkpoint and checkpoint.header["actor"]["interface"] != interface.to_json():
         raise InputError("The environment's spaces or time limit are not those of the saved run.")
@@ -110,7 +114,7 @@ def _check_fits(plan: Plan, checkpoint: Archive | None) -> None:
 def _header(plan: Plan) -> dict[str, Any]:
     """What every checkpoint and policy file of the run says about itself."""
     return {
-        "settings": plan.saved_settings(),
+        "config": yaml_files.dump(plan.saved_settings()),  # JSON would turn number keys into text
         "wrappers": plan.task.wrappers,
         "total_updates": total_updates(plan.settings),
         "machine": resuming.machine(),
@@ -154,9 +158,9 @@ def _mention_task(settings: Settings, task: Task) -> None:
     for part in task.interface.observation.unsupported:
         notice(f"{part} cannot be encoded, and is left out.")
     limit = task.interface.time_limit
-    if settings.algo == "reinforce" and (limit is None or limit > settings.num_steps):
+    if settings.whole_episodes and (limit is None or limit > settings.num_steps):
         notice(
-            f"REINFORCE learns only from episodes that end within num_steps={settings.num_steps}. "
+            f"Only episodes that end within num_steps={settings.num_steps} are learned from. "
             "If they can be longer, raise it or set --max_episode_steps."
         )
 
@@ -172,7 +176,8 @@ def _conclude(settings: Settings, folder: RunFolder, summary: dict[str, Any], ac
             folder.path,
             env_name=settings.test_env,
             env_kwargs=settings.test_env_kwargs,
-            custom_objects=actor.custom.classes,
+            device=settings.device,
+            custom_objects=actor.custom.objects,
         )
     folder.save_summary(summary)  # last: it marks the run as finished
     return Run(folder.path, summary)

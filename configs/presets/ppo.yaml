@@ -80,7 +80,7 @@
   up_to: {steps: 200, arms: 20}
   whole_tasks: true
   base: *bandit
-  settings: {max_timesteps: 4e6, num_processes: 64}
+  settings: {max_timesteps: 7e6, num_processes: 64}
 - name: bandit
   envs: [bandit]
   up_to: {steps: 200}

@@ -1,3 +1,5 @@
+import sys
+
 import gymnasium as gym
 import pytest
 from gymnasium import spaces
@@ -29,6 +31,17 @@ def test_every_preset_holds_valid_settings(algo):
         assert parse_all(ALGORITHMS[algo], {k: Given(v) for k, v in values.items()})
 
 
+def test_the_user_s_rate_reaches_the_critic():
+    assert plan(env_name="CartPole-v1").critic_learning_rate == 3e-3
+    assert plan(env_name="CartPole-v1", learning_rate=1e-5).critic_learning_rate is None
+
+
+@pytest.mark.parametrize("id", ["CartPole-v1", "BanditTenArmedGaussian-v0"])
+def test_an_id_that_another_package_takes_over_is_theirs(monkeypatch, id):
+    monkeypatch.setitem(gym.registry, id, gym.envs.registration.EnvSpec(id, Counter))
+    assert plan(env_name=id).env_backend == "gymnasium"
+
+
 def test_bandit_presets_follow_the_task():
     settings = plan(algo="ppo", env_name="IndependentBandit-v0", env_kwargs={"pulls": 40})
     assert (settings.num_steps, settings.gamma, settings.network) == (40, 1 - 1 / 40, "armwise")
@@ -53,6 +66,8 @@ gym.register("Speaker-v0", lambda: Counter(action_space=spaces.Text(3)))
         ({"env_name": "IndependentBandit-v0", "env_kwargs": {"arm": 3}}, "Did you mean arms"),
         ({"env_name": "IndependentBandit-v0", "env_kwargs": {"prior": "x"}}, "prior must be"),
         ({"learning_rat": 1}, "Did you mean learning_rate"),
+        ({"max_grad_norm": "auto"}, "must be a number"),
+        ({"eval_interval": "none"}, "must be a number"),
         ({"gamma": 1.5}, "at most 1"),
         ({"preset": "paper"}, "only for"),
         ({"algo": "a2c", "num_epochs": 2}, "setting of ppo"),
@@ -79,14 +94,14 @@ def test_bad_input_is_refused_before_anything_is_written(tmp_path, settings, mes
 
 
 def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.setitem(__import__("sys").modules, "gymnasium.envs.box2d.lunar_lander", None)
+    monkeypatch.setitem(sys.modules, "gymnasium.envs.box2d.lunar_lander", None)
     with pytest.raises(tal.InputError, match=r"pip install \"\.\[box2d\]\""):
         plan(env_name="LunarLander-v3")
 
 
 def test_a_folder_in_use_is_left_alone(train, tmp_path):
     run = train(env=Counter, debug=True)
-    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/checkpoints").mkdir(parents=True)
     (tmp_path / "mine/config.yaml").write_text("precious")
     before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
     with pytest.raises(tal.InputError, match="Add --resume"):

@@ -1,5 +1,6 @@
 import os
 import signal
+import subprocess
 import time
 
 import gymnasium as gym
@@ -47,6 +48,18 @@ def test_workers_change_no_result_and_take_classes_that_only_we_know(train):
 def test_a_worker_s_fault_reaches_the_user(train, spoil, message):
     with pytest.raises(tal.RunError, match=message):
         train(env=lambda: Faulty(spoil), num_workers=2, env_timeout=3, debug=True)
+
+
+def test_a_simulator_s_own_process_goes_with_its_worker(train, tmp_path):
+    def start_simulator(*result):
+        (tmp_path / f"{subprocess.Popen(['sleep', '60']).pid}.pid").touch()
+        return result
+
+    train(env=lambda: Faulty(start_simulator, after=8), num_workers=2, debug=True)
+    pids = [int(path.stem) for path in tmp_path.glob("*.pid")]
+    left = [psutil.Process(pid) for pid in pids if psutil.pid_exists(pid)]
+    alive = psutil.wait_procs(left, timeout=1)[1]
+    assert len(pids) == 2 and all(process.status() == psutil.STATUS_ZOMBIE for process in alive)
 
 
 def test_only_slow_environments_get_workers(monkeypatch):

@@ -39,19 +39,32 @@ json.dump(results, open(sys.argv[1], "w"))
 
 def mixed_env():
     seen = spaces.Dict(
-        action_mask=spaces.MultiBinary(3),
+        action_mask=spaces.MultiBinary(8),
         screen=spaces.Box(0, 255, (2, 32, 32), np.uint8),
         speed=spaces.Box(50, 60, (2,)),
+        grid=spaces.Box(0, 3, (5, 5, 1), np.uint8),
+        place=spaces.Discrete(2000),
+        flags=spaces.MultiDiscrete([2, 3]),
         seed=0,
     )
-    actions = spaces.Dict(gear=spaces.Discrete(3, start=-1), steer=spaces.Box(2, 4, (1,)))
-    quiz = Quiz(seen, lambda _: {**seen.sample(), "action_mask": [1, 1, 1]}, actions, lambda *_: 1)
+    actions = spaces.Dict(
+        gear=spaces.Discrete(3, start=-1),
+        lamps=spaces.MultiBinary(2),
+        pedals=spaces.MultiDiscrete([2, 3]),
+        steer=spaces.Box(-1, 1, (2,)),
+    )
+    quiz = Quiz(seen, lambda _: {**seen.sample(), "action_mask": [1] * 8}, actions, lambda *_: 1)
     return gym.wrappers.TransformReward(quiz, abs)
 
 
 def mixed_step(random, start):
     observation = {
-        "action_mask": random.permuted([[1, 0, 0], [0, 1, 1]], axis=1),
+        "action_mask": np.hstack(
+            [random.permuted([[1, 0, 0], [0, 1, 1]], axis=1), np.ones((2, 5))]
+        ),
+        "grid": random.integers(0, 4, (2, 5, 5, 1)),
+        "place": random.integers(0, 2000, 2),
+        "flags": random.integers(0, 2, (2, 2)),
         "screen": random.integers(0, 256, (2, 2, 32, 32)),
         "speed": random.uniform(50, 60, (2, 2)),
     }
@@ -66,7 +79,15 @@ def bandit_step(random, start):
 def test_both_formats_act_as_the_live_policy_does(train, tmp_path):
     meta = {"memory": "lstm", "memory_size": 4, "meta": True, "network": "armwise"}
     runs = {
-        mixed_step: train(env=mixed_env, memory="gru", memory_size=4, frame_stack=2, debug=True),
+        mixed_step: train(
+            env=mixed_env,
+            memory="gru",
+            memory_size=4,
+            frame_stack=2,
+            layer_norm=True,
+            box_policy="angular",
+            debug=True,
+        ),
         bandit_step: train(env_name="InformativeBandit-v0", **meta, debug=True),
     }
     jobs, expected = [], []

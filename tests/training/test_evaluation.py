@@ -1,5 +1,6 @@
 import itertools
 
+import gymnasium as gym
 import pytest
 from PIL import Image
 
@@ -24,6 +25,12 @@ def test_an_endless_episode_is_stopped_at_the_cap(folder, monkeypatch, capfd):
     result = tal.evaluate(folder, env=lambda: Counter(None), num_episodes=2)
     assert (result["capped_episodes"], result["mean_length"]) == (2, 50)
     assert "not ended after 50 steps" in capfd.readouterr().err
+
+
+def test_evaluation_gets_the_same_arguments_as_training(train):
+    gym.register("Table-v0", lambda pay: Counter(reward=pay[1]))
+    run = train(env_name="Table-v0", env_kwargs={"pay": {1: 2, "1": 0}}, debug=True)
+    assert tal.evaluate(run.directory, num_episodes=1)["mean_return"] == 6
 
 
 def test_another_environment_must_fit(folder):

@@ -3,6 +3,7 @@ import json
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from gymnasium import spaces
 from PIL import Image
 
@@ -113,6 +114,7 @@ def test_an_outside_agent_brings_its_own_settings(train):
     run = train(algo=f"{__name__}:Scaled", env=Counter, scale=0, entropy_coef=0, debug=True)
     assert "scale: 0" in (run.directory / "config.yaml").read_text()
     assert scalars(run.directory)["optimizer/gradient_norm"][0][1] == 0
+    assert np.load(run.directory / "checkpoints/step_16.npz")["agent/rollouts"] == 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -123,7 +125,12 @@ class ScaledSettings(tal.Settings):
 class Scaled(tal.Agent):
     settings_class = ScaledSettings
 
+    def __init__(self, *parts):
+        super().__init__(*parts)
+        self.rollouts = tf.Variable(0)
+
     def prepare(self, rollout):
+        self.rollouts.assign_add(1)
         return self.batch_of(rollout, self.advantages(rollout, 1.0))
 
     def loss(self, batch, progress):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tf_agents_lite as tal
-from tests.support import Counter, episodes, interrupt_at, learner_state, scalars
+from tests.support import Counter, Faulty, episodes, interrupt_at, learner_state, scalars
 from tf_agents_lite.config.settings import ALGORITHMS
 from tf_agents_lite.runs import archive
 from tf_agents_lite.runs.folder import RunFolder
@@ -17,7 +17,27 @@ EAGER = {**FOUR_UPDATES, "debug": True}
 PLACES = {
     "graph": {"env_name": "CartPole-v1", "max_episode_steps": 5, "memory": "gru", "meta": True},
     "gymnasium": {"env_name": "LunarLander-v3", "max_episode_steps": 5, "frame_stack": 2},
+    "trials": {
+        "env_name": "ChangingArms-v0",
+        "memory": "gru",
+        "memory_size": 2,
+        "episodes_per_trial": 3,
+    },
 }
+
+
+class ChangingArms(Counter):
+    """Each pull is an episode, and the arms are drawn again at every third reset."""
+
+    def reset(self, *, seed=None, options=None):
+        result = super().reset(seed=seed)
+        self.resets = 0 if seed is not None else self.resets + 1
+        if self.resets % 3 == 0:
+            self.reward = self.np_random.random()
+        return result
+
+
+gym.register("ChangingArms-v0", lambda: ChangingArms(length=1))
 
 
 def stopped(train, folder, at=2, **settings):
@@ -112,6 +132,40 @@ def test_episodes_that_cannot_be_rebuilt_restart(train, tmp_path, capfd, env, se
     assert "episodes restart" in message and reason in message
 
 
+def test_replay_can_be_turned_off_later_and_its_errors_do_not_strand_a_run(train, tmp_path, capfd):
+    def once_fails():
+        env = Faulty(lambda *result: 1 / 0 if failures and failures.pop() else result, after=1)
+        return env
+
+    failures = []
+    for changes, reason in (
+        ({}, "raised ZeroDivisionError"),
+        ({"resume_replay_steps": 0}, "no replay"),
+    ):
+        folder = stopped(train, tmp_path / reason, env=once_fails, **EAGER)
+        failures = [] if changes else [True]
+        tal.train(env=once_fails, save_dir=folder, resume=True, **changes)
+        assert reason in capfd.readouterr().err
+
+
+def test_a_refused_resume_leaves_the_run_as_it_was(train):
+    folder = train(env_name="CartPole-v1", eval_interval=9, eval_episodes=1, debug=True).directory
+    longer = {"save_dir": folder, "resume": True, "max_timesteps": 24}
+    files = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    with pytest.raises(tal.InputError, match="info has no 'typo'"):
+        tal.train(**longer, log_info="typo")
+    assert {path: path.read_bytes() for path in files} == files
+    config = folder / "config.yaml"
+    config.write_text(config.read_text().replace("gamma: 0.99", "gamma: 0.1"))
+    with pytest.raises(tal.InputError, match=r"config.yaml, line \d+: gamma is 0\.99"):
+        tal.train(**longer)
+    config.write_bytes(files[config])
+    assert tal.train(**longer, eval_interval=0).summary["timesteps"] == 24
+    shutil.rmtree(folder / "checkpoints")
+    with pytest.raises(tal.InputError, match="lost its checkpoints"):
+        tal.train(**longer | {"max_timesteps": 32})
+
+
 def test_one_command_starts_continues_and_then_does_nothing(train, tmp_path, capfd):
     command = {"env": Counter, **EAGER, "save_dir": tmp_path / "run", "resume": True}
     first = train(**command)
@@ -158,7 +212,7 @@ def test_nothing_that_a_run_names_is_imported(train, tmp_path, monkeypatch):
         with pytest.raises(tal.InputError, match=f"name it again: --{name}=planted:Thing"):
             tal.train(save_dir=copy.path, resume=True)
     path, header, arrays = archive.read(folder / "checkpoints/step_28.npz")
-    header["settings"]["env_name"] = "planted:Named-v0"
+    header["config"] = header["config"].replace("Named-v0", "planted:Named-v0")
     archive.write(path, header, arrays)
     with pytest.raises(tal.InputError, match="name it again"):
         tal.evaluate(folder)

@@ -19,7 +19,6 @@ class Agent(abc.ABC):
     """Turns rollouts into gradient steps. Its methods run inside a compiled graph."""
 
     settings_class: ClassVar[type[Settings]] = Settings
-    whole_episodes: ClassVar[bool] = False  # every rollout begins with new episodes
 
     def __init__(self, network: ActorCritic, updater: Updater, settings: Any) -> None:
         self.network = network

@@ -11,7 +11,6 @@ from tf_agents_lite.rollout import Batch, Rollout, Tensors
 
 class Reinforce(Agent):
     settings_class = ReinforceSettings
-    whole_episodes = True
 
     def prepare(self, rollout: Rollout) -> Batch:
         # Without a baseline there is no critic, and all values are 0.

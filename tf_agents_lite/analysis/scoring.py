@@ -37,7 +37,7 @@ def score(
 ) -> dict[str, Any]:
     match = _Match(actor, task, wanted, episodes, is_watched)
     trace = watchers.Trace(task.is_meta_task) if "trace" in files else None
-    stays = watchers.StayCounts() if task.name == "TwoStep-v0" else None
+    stays = watchers.StayCounts() if task.figure == "stays" else None
     keep = watchers.everything if trace else watchers.choices if task.is_meta_task else None
     result = match.play("agent", Performer(actor, wanted.stochastic, keep), [trace, stays])
     result |= {"env_backend": match.settings.env_backend, "baselines": None}

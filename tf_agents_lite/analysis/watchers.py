@@ -84,7 +84,6 @@ class Trace:
 
     def __call__(self, position: Position, steps: Steps, counts: np.ndarray) -> None:
         columns = {**steps.notes, **steps.info, "reward": steps.reward}
-        columns.pop("fault", None)
         self._bytes += sum(column[counts].nbytes for column in columns.values())
         if self._bytes > runtime.usable_memory() / 4:
             raise InputError("The trace would fill a quarter of the memory. Lower --num_episodes.")

@@ -24,7 +24,7 @@ class EvalSettings(PolicySettings):
 
     num_episodes: int | None = setting(
         None, "Default: 100; 10 on Atari, 2,000 on the built-in bandits, 1 when watching.",
-        low=1, high=10**6)
+        low=1, high=10**6, unset="auto")
     seed: int = setting(
         0, "Decides the episodes, which are never those of training.", low=0, high=MAX_SEED)
     stochastic: bool = setting(False, "Sample actions instead of taking the most likely.")

@@ -25,6 +25,7 @@ class Rules:
     above: float | None = None
     choices: tuple[str, ...] = ()
     importable: bool = False  # `module:Name` is accepted beside the choices
+    unset: str = "none"  # the word for no value: "auto" where one is then chosen
     needs: str | None = None  # a condition of `planning.conditions` without which it cannot apply
     learning: bool = True  # changes what is learned, so a resumed run must keep it
 
@@ -42,6 +43,7 @@ class Given(NamedTuple):
 
     value: Any
     where: str = ""
+    is_inherited: bool = False  # from the run being resumed, so dropped if it no longer applies
 
 
 class Field(NamedTuple):
@@ -58,7 +60,7 @@ class Field(NamedTuple):
             raise InputError(f"{given.where}{self.name}: {error}") from None
 
     def _parse(self, value: Any) -> Any:
-        unset = ("",) if self.kind is str else ("", "none", "null", "auto")
+        unset = ("",) if self.kind is str else ("", "null", self.rules.unset)
         if value is None or (isinstance(value, str) and value.strip().lower() in unset):
             if self.optional:
                 return None
@@ -116,9 +118,9 @@ def fields_of(settings_class: Any) -> dict[str, Field]:
 def parse_all(settings_class: type, given: Mapping[str, Given]) -> dict[str, Any]:
     """Return the typed values, refusing a name that `settings_class` does not have."""
     fields = fields_of(settings_class)
-    for name, (_, where) in given.items():
+    for name, value in given.items():
         if name not in fields:
-            raise InputError(f"{where}unknown setting {name!r}.{suggest(name, fields)}")
+            raise InputError(f"{value.where}unknown setting {name!r}.{suggest(name, fields)}")
     return {name: fields[name].parse(value) for name, value in given.items()}
 
 

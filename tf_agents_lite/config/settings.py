@@ -39,15 +39,16 @@ class RunSettings:
         False, "Continue the run in save_dir, or start it if there is none.", learning=False)
     log_interval: int | None = setting(
         None, "Updates between TensorBoard points. Default: a few hundred points a run.",
-        low=1, learning=False)
+        low=1, learning=False, unset="auto")
     log_info: tuple[str, ...] = setting(
         (), "Keys of the environment's info whose numbers go to TensorBoard.", learning=False)
     save_interval: int | None = setting(
-        None, "Updates between checkpoints. Default: one every 30 seconds.", low=1, learning=False)
+        None, "Updates between checkpoints. Default: one every 30 seconds.", low=1, learning=False,
+        unset="auto")
     keep_checkpoints: int = setting(3, "How many checkpoints to keep.", low=2, learning=False)
     eval_interval: int | None = setting(
         None, "Updates between evaluations; 0 for none. Default: as many as fit in 4% of the "
-        "training steps.", low=0, learning=False)
+        "training steps.", low=0, learning=False, unset="auto")
     eval_episodes: int = setting(
         10, "Episodes in each evaluation during training.",
         low=1, high=100_000, needs="evaluation", learning=False)
@@ -80,7 +81,7 @@ class EnvSettings:
     num_workers: int | None = setting(
         None, "Operating-system processes that share the environments; 1 steps them in this one. "
         "Default: one a core if env_name is slow to step, else 1.",
-        low=1, high=256, learning=False)
+        low=1, high=256, learning=False, unset="auto")
     env_timeout: float = setting(
         300.0, "Seconds without an answer after which a worker counts as hung.",
         above=0, high=10**6, needs="workers", learning=False)
@@ -106,7 +107,7 @@ class NetworkSettings:
     layer_norm: bool = setting(False, "Normalise each dense layer before its activation.")
     shared_network: bool | None = setting(
         None, "Actor and critic share all but their last layer. Default: only with images.",
-        needs="plain")
+        needs="plain", unset="auto")
     encoder: str = setting(
         "auto", "What reads images; module:Name is a function from a shape to a Keras model, "
         "and 'custom' stands for one passed from Python.",
@@ -145,7 +146,8 @@ class LearningSettings:
     optimizer: str = setting("adam", "The optimizer.", choices=("adam", "rmsprop"))
     learning_rate: float = setting(3e-4, "The optimizer's rate.", low=0, high=1000)
     critic_learning_rate: float | None = setting(
-        None, "A rate of their own for weights that only the critic uses.",
+        None, "A rate of their own for weights that only the critic uses. A preset's gives "
+        "way if you set learning_rate.",
         low=0, high=1000, needs="critic")
     learning_rate_schedule: str = setting(
         "linear", "How the rates fall to 0 over the budget.", choices=SCHEDULES)
@@ -175,10 +177,10 @@ class ComputeSettings:
     device: str = setting("auto", "Where to compute: auto, cpu, gpu or gpu:N.", learning=False)
     xla: bool | None = setting(
         None, "Compile with XLA. Default: yes, except convolutions on a CPU, which it slows.",
-        learning=False)
+        learning=False, unset="auto")
     threads: int | None = setting(
         None, "TensorFlow's threads. Default: 1 for a small network, else all usable cores.",
-        low=1, high=1024, learning=False)
+        low=1, high=1024, learning=False, unset="auto")
     profile: bool = setting(
         False, "Report where the time went: environment, acting, update, logging.", learning=False)
     debug: bool = setting(
@@ -188,6 +190,12 @@ class ComputeSettings:
 @dataclass(frozen=True)
 class Settings(ComputeSettings, LearningSettings, NetworkSettings, EnvSettings, RunSettings):
     """What every algorithm takes."""
+
+    whole_episodes = False  # each rollout begins new episodes, and lasts the time limit
+
+    @property
+    def has_critic(self) -> bool:
+        return True
 
 
 @dataclass(frozen=True)
@@ -218,6 +226,12 @@ class ReinforceSettings(Settings):
     """REINFORCE"""
 
     baseline: bool = setting(True, "Subtract a learned value from the returns.")
+
+    whole_episodes = True
+
+    @property
+    def has_critic(self) -> bool:
+        return self.baseline
 
 
 # fmt: on

@@ -14,7 +14,7 @@ import gymnasium as gym
 import numpy as np
 
 from tf_agents_lite import runtime
-from tf_agents_lite.envs.group import Episode, HostStep
+from tf_agents_lite.envs.group import HostStep, Trial
 from tf_agents_lite.errors import InputError, missing_extra
 from tf_agents_lite.spaces import Arrays
 
@@ -83,8 +83,6 @@ class PressFire(gym.Wrapper[Any, Any, Any, Any]):
 class NativeAtari:
     """A `Group` on ale-py's threaded vector environment."""
 
-    cannot_rebuild: str | None = "ale-py's vector environment cannot be saved"
-
     def __init__(
         self, kwargs: Mapping[str, Any], screen_size: int, size: int, info_keys: Sequence[str]
     ) -> None:
@@ -133,8 +131,8 @@ class NativeAtari:
     def own_states(self) -> list[Arrays | None]:
         return []
 
-    def rebuild(self, episodes: Sequence[Episode], expected: Arrays) -> str | None:
-        return self.cannot_rebuild
+    def rebuild(self, trials: Sequence[Trial], expected: Arrays) -> str | None:
+        return "ale-py's vector environment cannot be saved"
 
     def close(self) -> None:
         self.env.close()

@@ -31,6 +31,14 @@ class BatchedEnv(abc.ABC):
     ) -> tuple[Any, TimeStep]:
         """Take actions `[N, ...]`; `clock` counts the steps that each environment has taken."""
 
+    def count_fatal(self, info: Tensors) -> Any:
+        """Where `step` cannot raise: how many faults in its `info` must stop the run."""
+        return 0
+
+    def report_faults(self, info: Arrays, steps_before: int) -> None:
+        """Take such faults out of collected `info` `[..., N]`, and raise or mention them."""
+        return None
+
     def snapshot(self) -> Callable[[], Arrays]:
         """Note cheaply any state held outside tensors; the result gives it as arrays later."""
         return dict

@@ -11,12 +11,17 @@ from tf_agents_lite.envs.batched import BatchedEnv
 from tf_agents_lite.envs.graph import GraphBatch
 from tf_agents_lite.envs.group import Group, GymnasiumGroup
 from tf_agents_lite.envs.host import HostBatch
+from tf_agents_lite.envs.journal import Journal
 from tf_agents_lite.envs.task import Task
 from tf_agents_lite.envs.workers import WorkerGroup
 
 
 def make_batch(
-    task: Task, settings: EnvSettings, seed: int, info_keys: Sequence[str] = ()
+    task: Task,
+    settings: EnvSettings,
+    seed: int,
+    info_keys: Sequence[str] = (),
+    episodes_per_trial: int = 1,
 ) -> BatchedEnv:
     size, interface = settings.num_processes, task.interface
     backend = task.backend(settings.env_backend)
@@ -33,7 +38,6 @@ def make_batch(
         group = WorkerGroup(task.make, interface, size, info_keys, workers, settings.env_timeout)
     else:
         group = GymnasiumGroup(task.make, interface, range(size), info_keys)
-    replay_steps = (
-        0 if backend == "atari" or task.offers_own_state else settings.resume_replay_steps
-    )
-    return HostBatch(group, interface, size, seed, replay_steps)
+    is_replayed = backend != "atari" and not task.offers_own_state
+    journal = Journal(settings.resume_replay_steps * is_replayed, episodes_per_trial)
+    return HostBatch(group, interface, size, seed, journal, task.offers_own_state)

@@ -6,6 +6,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import gymnasium as gym
+import numpy as np
 import tensorflow as tf
 
 from tf_agents_lite.envs.batched import BatchedEnv
@@ -14,7 +15,7 @@ from tf_agents_lite.errors import InputError, suggest
 from tf_agents_lite.ops.loops import select
 from tf_agents_lite.ops.random import Stream
 from tf_agents_lite.rollout import Tensors, TimeStep
-from tf_agents_lite.spaces import MASK, Interface
+from tf_agents_lite.spaces import MASK, Arrays, Interface
 
 FAULT = "fault"  # in info: 0, or 1 + the position in `checks_for` of the first check that failed
 
@@ -70,6 +71,9 @@ class GraphBatch(BatchedEnv):
         self._info_keys = info_keys
         self._first_episodes = Stream(seed, "first episodes")
         self._later_episodes = Stream(seed, "later episodes")
+        self._checks = dict(enumerate(checks_for(interface), 1))
+        self._fatal_codes = sum(check.fatal for check in self._checks.values())
+        self._try_one_step()
 
     def reset(self, index: tf.Tensor) -> tuple[Any, Tensors]:
         state = self._fresh(self._first_episodes, index)
@@ -97,8 +101,31 @@ class GraphBatch(BatchedEnv):
                     f"The environment's info has no {key!r}.{suggest(key, result.info)}"
                 )
         info = {key: tf.cast(result.info[key], tf.float32) for key in self._info_keys}
-        info[FAULT] = self._fault({**observation, "reward": reward})
+        code = self._fault({**observation, "reward": reward})
+        info[FAULT] = tf.where(
+            code > 0, code, self._fault({k: v for k, v in final.items() if k != MASK})
+        )
         return state, TimeStep(observation, final, reward, terminated, truncated, info)
+
+    def count_fatal(self, info: Tensors) -> Any:
+        return tf.math.count_nonzero((info[FAULT] > 0) & (info[FAULT] <= self._fatal_codes))
+
+    def report_faults(self, info: Arrays, steps_before: int) -> None:
+        codes = info.pop(FAULT).reshape(-1, self.size)
+        for t, row in np.argwhere(np.isin(codes, list(self._checks))) if codes.any() else ():
+            if check := self._checks.pop(codes[t, row], None):
+                check.report(f"At step {steps_before + (t + 1) * self.size:,}", row)
+
+    def _try_one_step(self) -> None:
+        """So that wrong shapes and missing info are refused before a run is begun."""
+        action = {
+            leaf.name: tf.constant(
+                np.broadcast_to(np.clip(0, *leaf.bounds), (self.size, *leaf.shape)),
+                tf.int32 if leaf.is_categorical else tf.float32,
+            )
+            for leaf in self.interface.action.leaves
+        }
+        self.step(self.reset(0)[0], action, tf.fill([self.size, self.noise_size], 0.5), 0)
 
     def _fresh(self, stream: Stream, index: tf.Tensor) -> Any:
         task = self.env.reset(stream.uniform(index, [self.size, self.env.reset_noise]))
@@ -129,6 +156,8 @@ class GraphBatch(BatchedEnv):
             fields[MASK] = tf.stack([tf.reduce_sum(part, 1) for part in parts], 1)
         code = tf.zeros([self.size], tf.int32)
         for number, check in reversed(list(enumerate(checks_for(self.interface), 1))):
+            if check.field not in fields:
+                continue
             passed = tf.reshape(check.passed(fields[check.field]), [self.size, -1])
             code = tf.where(tf.reduce_all(passed, 1), code, number)
         return code

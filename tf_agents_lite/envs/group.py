@@ -23,19 +23,19 @@ class HostStep(NamedTuple):
     origins: list[Any]  # for each environment just reset, its generator's state before; else None
 
 
-class Episode(NamedTuple):
-    """What it takes to bring a new environment to the middle of an episode."""
+class Trial(NamedTuple):
+    """What it takes to bring a new environment to the middle of a trial."""
 
     seed: int  # of the environment's first reset
-    origin: Any  # its generator's state before this episode's reset; None for the first episode
+    origin: Any  # its generator's state before this trial's first reset; None for the first trial
+    episodes: int  # in a whole trial
     actions: Arrays  # [steps, ...]
     rewards: np.ndarray
+    ended: int  # episodes that those steps finished
     own_state: Arrays | None = None  # used in place of a replay
 
 
 class Group(Protocol):
-    cannot_rebuild: str | None  # why not, if it never can
-
     def reset(self, seeds: Sequence[int]) -> Arrays: ...
 
     def step(self, actions: Arrays) -> HostStep: ...
@@ -43,15 +43,13 @@ class Group(Protocol):
     def own_states(self) -> list[Arrays | None]:
         """Return the state of each environment that offers one."""
 
-    def rebuild(self, episodes: Sequence[Episode], expected: Arrays) -> str | None:
-        """Return to the episodes, whose observations are `expected`, or say why not."""
+    def rebuild(self, trials: Sequence[Trial], expected: Arrays) -> str | None:
+        """Return to the trials, whose observations are `expected`, or say why not."""
 
     def close(self) -> None: ...
 
 
 class GymnasiumGroup:
-    cannot_rebuild: str | None = None
-
     def __init__(
         self,
         make: Callable[[], gym.Env[Any, Any]],
@@ -98,29 +96,43 @@ class GymnasiumGroup:
     def own_states(self) -> list[Arrays | None]:
         return [_own_state(env) for env in self.envs]
 
-    def rebuild(self, episodes: Sequence[Episode], expected: Arrays) -> str | None:
-        found = {name: array.copy() for name, array in expected.items()}
-        for row, (env, episode) in enumerate(zip(self.envs, episodes, strict=True)):
-            seen, info = env.reset(seed=episode.seed)
-            if episode.own_state is not None:
-                _load_own_state(env, episode.own_state)
+    def rebuild(self, trials: Sequence[Trial], expected: Arrays) -> str | None:
+        for row, trial in enumerate(trials):
+            if trial.own_state is not None:
+                self.envs[row].reset(seed=trial.seed)
+                _load_own_state(self.envs[row], trial.own_state)
                 continue
-            if episode.origin is not None:
-                env.unwrapped.np_random.bit_generator.state = episode.origin
-                seen, info = env.reset()
-            exact = self.interface.exact_actions(episode.actions)
-            for step, expected_reward in enumerate(episode.rewards):
-                seen, reward, *ends, info = env.step(self.interface.single_action(exact, step))
-                if np.array(reward, np.float32).item() != expected_reward or any(ends):
-                    return f"environment {self.numbers[row]} gave other rewards when replayed"
-            self._write(found, row, seen, info)
-            if not all(np.array_equal(found[name][row], expected[name][row]) for name in found):
-                return f"environment {self.numbers[row]} gave another observation when replayed"
+            try:
+                problem = self._replay(row, trial, expected)
+            except Exception as error:  # such as an action that is no longer legal
+                problem = f"raised {type(error).__name__}"
+            if problem is not None:
+                return f"environment {self.numbers[row]} {problem} when replayed"
         return None
 
     def close(self) -> None:
         for env in self.envs:
             env.close()
+
+    def _replay(self, row: int, trial: Trial, expected: Arrays) -> str | None:
+        env, exact, ended = self.envs[row], self.interface.exact_actions(trial.actions), 0
+        seen, info = env.reset(seed=trial.seed)
+        if trial.origin is not None:
+            for _ in range(trial.episodes - 1):  # for environments that count their resets
+                env.reset()
+            env.unwrapped.np_random.bit_generator.state = trial.origin
+            seen, info = env.reset()
+        for step, expected_reward in enumerate(trial.rewards):
+            seen, reward, *ends, info = env.step(self.interface.single_action(exact, step))
+            if np.array(reward, np.float32).item() != expected_reward:
+                return "gave other rewards"
+            if any(ends):
+                (seen, info), ended = env.reset(), ended + 1
+        found = self._blank()
+        self._write(found, row, seen, info)
+        if not all(np.array_equal(found[name][row], expected[name][row]) for name in found):
+            return "gave another observation"
+        return None if ended == trial.ended else "ended at other steps"
 
     def _blank(self) -> Arrays:
         observed = self.interface.observed.items()

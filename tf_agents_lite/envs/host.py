@@ -20,12 +20,19 @@ class HostBatch(BatchedEnv):
     in_graph = False
 
     def __init__(
-        self, group: Group, interface: Interface, size: int, seed: int, replay_steps: int
+        self,
+        group: Group,
+        interface: Interface,
+        size: int,
+        seed: int,
+        journal: Journal,
+        offers_own_state: bool,
     ) -> None:
         super().__init__(interface, size)
         self._group = group
         self._seed = seed
-        self._journal = Journal(replay_steps)
+        self._journal = journal
+        self._offers_own_state = offers_own_state
         self._checks = checks_for(interface)
         self._screens = _tightest(self._checks)
         self._component_starts = np.cumsum([0, *component_sizes(interface)])[:-1]
@@ -53,20 +60,20 @@ class HostBatch(BatchedEnv):
         return state, TimeStep(*step[:-1])
 
     def snapshot(self) -> Callable[[], Arrays]:
-        journal = self._journal.snapshot(self._group.own_states())
+        journal = self._journal.snapshot(self._group.own_states() if self._offers_own_state else [])
         observation = {f"observation/{name}": array for name, array in self._observation.items()}
         return lambda: journal() | observation
 
     def restore(self, arrays: Arrays) -> str | None:
-        if self._group.cannot_rebuild:
-            return self._group.cannot_rebuild
         leaves = self.interface.action.leaves
         blank = {leaf.name: np.zeros((0, self.size, *leaf.shape)) for leaf in leaves}
-        episodes = self._journal.restore(arrays, blank)
-        if episodes is None:
-            return "resume_replay_steps is 0, or below an unfinished episode's length"
+        trials = self._journal.restore(arrays, blank)
+        if trials is None:
+            return (
+                "no replay was kept: native Atari has none, and resume_replay_steps limits others"
+            )
         self._observation = under("observation", arrays)
-        return self._group.rebuild(episodes, self._observation)
+        return self._group.rebuild(trials, self._observation)
 
     def close(self) -> None:
         self._group.close()

@@ -33,6 +33,7 @@ BANDITS = {
 META_MDPS = {"TwoStep-v0": "mdps:TwoStep", "RandomMDP-v0": "mdps:RandomMDP"}
 
 GRAPH_ENVS: dict[str, Rules] = {}
+_SPECS: dict[str, Any] = {}  # what Gymnasium meant by each id when its rules were registered
 
 
 def register_graph_env(id: str, rules: Rules, max_episode_steps: int | None = None) -> None:
@@ -48,7 +49,12 @@ def register_graph_env(id: str, rules: Rules, max_episode_steps: int | None = No
         gym.register(id, entry_point, max_episode_steps=max_episode_steps)
     elif max_episode_steps not in (None, known.max_episode_steps):
         raise InputError(f"A twin has the time limit of {id}. Leave out max_episode_steps.")
-    GRAPH_ENVS[id] = rules
+    GRAPH_ENVS[id], _SPECS[id] = rules, gym.registry[id]
+
+
+def has_rules(id: str) -> bool:
+    """Not if another package has taken the id over since."""
+    return id in GRAPH_ENVS and gym.registry.get(id) is _SPECS[id]
 
 
 def unknown_arguments(rules: Rules, kwargs: Mapping[str, Any]) -> str | None:

@@ -36,7 +36,7 @@ class Task:
     wrappers: tuple[str, ...] = ()  # that change what the policy sees or does, outermost first
     offers_own_state: bool = False
     render_modes: tuple[str, ...] = ()
-    has_own_time_limit: bool = True
+    allows_native: bool = True  # on Atari, nothing needs Gymnasium's wrappers
 
     @property
     def is_meta_task(self) -> bool:
@@ -44,7 +44,14 @@ class Task:
 
     @property
     def has_graph_rules(self) -> bool:
-        return self.is_registered and self.name in registry.GRAPH_ENVS
+        return self.is_registered and registry.has_rules(self.name)
+
+    @property
+    def figure(self) -> str | None:
+        """What `eval` draws."""
+        if self.family == "bandit":
+            return "regret"
+        return "stays" if self.is_meta_task and self.name == "TwoStep-v0" else None
 
     @property
     def episode_sums(self) -> tuple[str, ...]:
@@ -74,7 +81,7 @@ class Task:
         if backend == "atari":
             if self.family != "atari":
                 return "it is not an Atari game with image observations."
-            if not self.has_own_time_limit or self.kwargs.keys() - atari.NATIVE_ARGUMENTS:
+            if not self.allows_native or self.kwargs.keys() - atari.NATIVE_ARGUMENTS:
                 return f"it takes only {', '.join(sorted(atari.NATIVE_ARGUMENTS))}."
         return None
 
@@ -92,7 +99,13 @@ def find_task(
             raise InputError("Give either env, or env_name and env_kwargs.")
         if isinstance(factory, gym.Env) or not callable(factory):
             raise InputError("env must make environments: pass env=lambda: MyEnv(), or env_name.")
-        return _inspect(functools.partial(_limited, factory, max_episode_steps), "env")
+        task = _inspect(functools.partial(_limited, factory, max_episode_steps), "env")
+        if max_episode_steps not in (None, task.interface.time_limit):
+            raise InputError(
+                f"max_episode_steps cannot apply: env has its own limit of "
+                f"{task.interface.time_limit} steps. Raise that one."
+            )
+        return task
     if not env_name:
         raise InputError("No environment is named. Add, for example, --env_name=CartPole-v1.")
     spec = find_spec(env_name)
@@ -104,8 +117,10 @@ def find_task(
     if family != "atari":
         return _inspect(functools.partial(_make, spec.id, **limited), spec.id, **known)
     make = functools.partial(atari.make_atari, spec.id, screen_size, **kwargs)
-    known |= {"screen_size": screen_size, "has_own_time_limit": not max_episode_steps}
-    return _atari_task(spec, functools.partial(_limited, make, max_episode_steps), known)
+    known |= {"screen_size": screen_size, "allows_native": not max_episode_steps}
+    return _atari_task(
+        spec, functools.partial(_limited, make, max_episode_steps), max_episode_steps, known
+    )
 
 
 def find_spec(env_name: str) -> Any:
@@ -125,7 +140,7 @@ def find_spec(env_name: str) -> Any:
 
 
 def _family(spec: Any, kwargs: Mapping[str, Any]) -> str | None:
-    if spec.id in registry.BANDITS | registry.META_MDPS:
+    if spec.id in registry.BANDITS | registry.META_MDPS and registry.has_rules(spec.id):
         return "bandit" if spec.id in registry.BANDITS else "meta_mdp"
     packages = str(spec.entry_point).split(":")[0].split(".")
     if "ale_py" in packages:
@@ -143,7 +158,7 @@ def _limited(make: Factory, steps: int | None, **kwargs: Any) -> gym.Env[Any, An
     return gym.wrappers.TimeLimit(env, steps) if steps else env
 
 
-def _atari_task(spec: Any, make: Factory, known: dict[str, Any]) -> Task:
+def _atari_task(spec: Any, make: Factory, steps: int | None, known: dict[str, Any]) -> Task:
     """Needs only the raw game, so the native path works without OpenCV."""
     kwargs, side = {**spec.kwargs, **known["kwargs"]}, known["screen_size"]
     atari.load_ale()
@@ -153,7 +168,7 @@ def _atari_task(spec: Any, make: Factory, known: dict[str, Any]) -> Task:
     return Task(
         spec.id,
         make,
-        Interface(frames, game.interface.action.space, time_limit=limit),
+        Interface(frames, game.interface.action.space, time_limit=min(limit, steps or limit)),
         wrappers=("FrameStackObservation", "PressFire", "AtariPreprocessing"),
         render_modes=game.render_modes,
         **known,

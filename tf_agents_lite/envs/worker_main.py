@@ -20,7 +20,7 @@ from tf_agents_lite.spaces import Interface
 
 def serve() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)
+        signal.signal(number, lambda *_: None)  # SIG_IGN would pass on to a simulator's process
     incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # an environment that prints must not write into the pipe
@@ -62,7 +62,7 @@ def _listen(incoming: BinaryIO, requests: SimpleQueue[Any]) -> None:
             requests.put(pickle.load(incoming))
     # The parent is done or dead. Leave even if an environment hangs, so that none is orphaned.
     requests.put(None)
-    time.sleep(1.5)
+    time.sleep(3)
     os._exit(0)
 
 

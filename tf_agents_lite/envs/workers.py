@@ -8,6 +8,7 @@ import contextlib
 import functools
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import threading
@@ -21,7 +22,7 @@ import cloudpickle
 import gymnasium as gym
 import numpy as np
 
-from tf_agents_lite.envs.group import Episode, HostStep
+from tf_agents_lite.envs.group import HostStep, Trial
 from tf_agents_lite.errors import InputError, RunError
 from tf_agents_lite.spaces import Arrays, Interface
 
@@ -29,8 +30,6 @@ _START_SECONDS = 60  # on top of the timeout, for a worker's imports
 
 
 class WorkerGroup:
-    cannot_rebuild: str | None = None
-
     def __init__(
         self,
         make: Callable[[], gym.Env[Any, Any]],
@@ -62,11 +61,11 @@ class WorkerGroup:
     def own_states(self) -> list[Arrays | None]:
         return list(_join(self._ask("own_states", lambda _: ())))
 
-    def rebuild(self, episodes: Sequence[Episode], expected: Arrays) -> str | None:
-        steps = sum(len(episode.rewards) for episode in episodes)
+    def rebuild(self, trials: Sequence[Trial], expected: Arrays) -> str | None:
+        steps = sum(len(trial.rewards) + trial.episodes for trial in trials)
         problems = self._ask(
             "rebuild",
-            lambda rows: (_share(episodes, rows), _share(expected, rows)),
+            lambda rows: (_share(trials, rows), _share(expected, rows)),
             min(self._timeout * steps, 10**6),
         )
         return next(filter(None, problems), None)
@@ -127,11 +126,15 @@ class _Worker:
             self._process.stdin.close()
 
     def reap(self) -> None:
-        try:
-            self._process.wait(2)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
-            self._process.wait()
+        if self._process.returncode is not None:
+            return
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(3.5)
+        self._process.kill()
+        self._process.wait()
+        if hasattr(os, "killpg"):  # whatever its environments started and left
+            with contextlib.suppress(OSError):
+                os.killpg(self._process.pid, signal.SIGKILL)
 
     def _listen(self) -> None:
         with contextlib.suppress(EOFError, OSError, pickle.UnpicklingError), self._process.stdout:

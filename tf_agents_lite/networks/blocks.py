@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 
 from tf_agents_lite.config.settings import NetworkSettings
+from tf_agents_lite.errors import InputError
 
 
 class Block(keras.layers.Layer):
@@ -19,12 +20,16 @@ def named_weights(part: Any, prefix: str = "") -> dict[str, Any]:
         children = {name: child for name, child in vars(part).items() if not name.startswith("_")}
     elif isinstance(part, dict):
         children = dict(part)
-    elif isinstance(part, list):
+    elif isinstance(part, list | tuple):
         children = dict(enumerate(part))  # type: ignore[arg-type]
     elif isinstance(part, keras.layers.Layer):
         return {f"{prefix}/{i}_{weight.name}": weight for i, weight in enumerate(part.weights)}
+    elif isinstance(part, keras.optimizers.Optimizer):
+        if not part.built:  # its slots would appear later, and never be saved
+            raise InputError(f"{prefix}: call the optimizer's build(variables) in __init__.")
+        children = dict(enumerate(part.variables))  # type: ignore[arg-type]
     else:
-        return {prefix: part} if isinstance(part, keras.Variable) else {}
+        return {prefix: part} if isinstance(part, keras.Variable | tf.Variable) else {}
     return {
         path: weight
         for name, child in children.items()

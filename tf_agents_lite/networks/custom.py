@@ -37,7 +37,7 @@ class CustomEncoders:
         custom_objects: Mapping[str, Any] | None = None,
     ) -> None:
         self.configs = dict(configs or {})
-        self.classes: dict[str, Any] = {}  # of the layers that the factory made
+        self.objects: dict[str, Any] = {}  # the classes and functions in the factory's models
         self._factory = factory
         self._custom_objects = dict(custom_objects or {})
 
@@ -60,7 +60,10 @@ class CustomEncoders:
                     "Write it as a subclass of keras.layers.Layer."
                 )
         self.configs[name] = config
-        self.classes |= {type(part).__name__: type(part) for part in model._flatten_layers()}
+        for layer in model._flatten_layers():
+            for part in (layer, *filter(callable, vars(layer).values())):
+                named = part if hasattr(part, "__name__") else type(part)
+                self.objects[named.__name__] = named
         return model
 
     def _fresh(self, shape: tuple[int, ...]) -> Any:

@@ -11,6 +11,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from tf_agents_lite import runtime
+from tf_agents_lite.config import yaml_files
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.spaces import Arrays
 
@@ -26,6 +27,11 @@ class Archive(NamedTuple):
     path: Path
     header: dict[str, Any]
     arrays: Arrays
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Of the run, when this was written."""
+        return dict(yaml_files.parse(self.header["config"]))
 
 
 @contextlib.contextmanager

@@ -19,6 +19,7 @@ from tf_agents_lite.runs.archive import Archive, DamagedError
 from tf_agents_lite.spaces import Arrays
 
 _LOCK = "run.lock"
+_MARK = b"# The settings of a tf_agents_lite run."
 
 
 class RunFolder:
@@ -49,8 +50,11 @@ class RunFolder:
 
     @property
     def holds_run(self) -> bool:
-        # A folder of the user's own may have a config.yaml too, but not beside these.
-        return os.path.isfile(self.config) and os.path.isdir(self._checkpoints)
+        """A folder of the user's own may have a config.yaml and a checkpoints/ too."""
+        if not os.path.isfile(self.config):
+            return False
+        with self.config.open("rb") as file:
+            return bool(self._checkpoint_steps()) or file.read(len(_MARK)) == _MARK
 
     def check_can_train(self, resume: bool) -> None:
         if self.holds_run and not resume:
@@ -89,12 +93,12 @@ class RunFolder:
         self._checkpoints.mkdir(exist_ok=True)
         self._summary.unlink(missing_ok=True)
         with archive.replacing(self.config) as file:
-            file.write(yaml_files.dump(settings).encode())
+            file.write(_MARK + b"\n" + yaml_files.dump(settings).encode())
         for leftover in self._checkpoints.glob(f"*{archive.PARTIAL}"):
             leftover.unlink()
         for later in (s for s in self._checkpoint_steps() if s > step):  # found damaged
             self._checkpoint(later).replace(self._checkpoint(later).with_suffix(".damaged"))
-        if step == 0:
+        if step == 0:  # of a run that was killed before its first checkpoint
             self._best.unlink(missing_ok=True)
 
     def save_checkpoint(self, header: Mapping[str, Any], arrays: Arrays, keep: int) -> None:

@@ -42,7 +42,7 @@ class Policy:
         self.action_space = actor.interface.action.space
         self._random = np.random.default_rng(seed)
         self._blank = {k: v.numpy() for k, v in actor.initial_state(1).items()}
-        self._has_passed_horizon = False
+        self._mentioned: set[str] = set()
         self._compiled: dict[tuple[bool, bool], Any] = {}
 
     def act(
@@ -55,6 +55,13 @@ class Policy:
     ) -> tuple[Any, Arrays]:
         """Return an action that the action space contains, and the state to pass next time."""
         outputs, is_batch = self._run(observation, state, reward, deterministic, **context)
+        is_masked = context.get("action_mask") is not None or (
+            self._interface.mask_in_observation and MASK in observation
+        )
+        if self._interface.masked and not is_masked:
+            self._mention(
+                f"This policy was trained with an {MASK}. Without one, any action may come."
+            )
         exact = self._interface.exact_actions(outputs["action"])
         if is_batch:
             return self._interface.action.nest(exact), outputs["state"]
@@ -182,13 +189,16 @@ class Policy:
 
     def _mention_horizon(self, state: Arrays) -> None:
         horizon = self._interface.time_limit
-        if self._actor.settings.meta and horizon and not self._has_passed_horizon:
-            self._has_passed_horizon = bool((state["step"] > horizon).any())
-            if self._has_passed_horizon:
-                notice(
-                    f"This policy was trained on episodes of {horizon} steps, and from here on "
-                    "acts as on their last. Pass episode_start=True when an episode begins."
-                )
+        if self._actor.settings.meta and horizon and (state["step"] > horizon).any():
+            self._mention(
+                f"This policy was trained on episodes of {horizon} steps, and from here on acts "
+                "as on their last. Pass episode_start=True when an episode begins."
+            )
+
+    def _mention(self, text: str) -> None:
+        if text not in self._mentioned:
+            self._mentioned.add(text)
+            notice(text)
 
 
 def serve(

@@ -73,7 +73,9 @@ class Evaluator:
         position = self._collector.reset(0)
         for index in itertools.count():
             after, steps = self._collect(position, np.int64(index))
-            yield position, as_arrays(steps)
+            steps = as_arrays(steps)
+            self.env.report_faults(steps.info, index * self.chunk * self.env.size)
+            yield position, steps
             position = after
 
     def play(

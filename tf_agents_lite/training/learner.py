@@ -13,7 +13,6 @@ from tf_agents_lite.agents.explorer import Explorer
 from tf_agents_lite.agents.updater import Updater
 from tf_agents_lite.config.settings import Settings
 from tf_agents_lite.envs.batched import BatchedEnv
-from tf_agents_lite.envs.checks import checks_for
 from tf_agents_lite.envs.graph import FAULT
 from tf_agents_lite.envs.journal import under
 from tf_agents_lite.errors import RunError
@@ -75,8 +74,6 @@ class Learner:
         own = {k: v for k, v in vars(self._agent).items() if v is not actor.network}
         self._variables = actor.weights | updater.variables
         self._variables |= named_weights(self._relabelers, "rewards") | named_weights(own, "agent")
-        self._checks = dict(enumerate(checks_for(env.interface), 1))
-        self._fatal_codes = sum(check.fatal for check in self._checks.values())
         self._learn = driver.part(self._learn_from)
         self._read = driver.part(self._read_variables)
         self._run = driver.whole(self._run_updates)
@@ -164,7 +161,7 @@ class Learner:
         return state[0], self._read(), results, state[1]
 
     def _update(self, before: Position, update: Any, total: Any) -> tuple[Position, Results, Any]:
-        if self._agent.whole_episodes:
+        if self._settings.whole_episodes:
             before = self._collector.reset(update)
         started = time.perf_counter()
         after, steps = self._collector.collect(before, update)
@@ -176,7 +173,7 @@ class Learner:
         return after, Results(metrics, steps.episode_done, steps.totals, info), faults
 
     def _read_variables(self) -> Tensors:
-        return {name: variable.value.read_value() for name, variable in self._variables.items()}
+        return {name: tf.identity(variable) for name, variable in self._variables.items()}
 
     def _learn_from(
         self, collected: Any, update: tf.Tensor, total: tf.Tensor
@@ -194,17 +191,12 @@ class Learner:
             metrics["diagnostics/explained_variance"] = fit
         if self._settings.debug:
             _check_numerics(batch)
-        codes = rollout.info.get(FAULT, tf.zeros([1], tf.int32))
-        faults = tf.math.count_nonzero((codes > 0) & (codes <= self._fatal_codes))
+        faults = self.env.count_fatal(rollout.info)
         return metrics, faults + tf.math.count_nonzero(~tf.math.is_finite(list(metrics.values())))
 
     def _report_faults(self, results: Results) -> None:
         steps_before = self.updates * self.rollout_size
-        codes = results.info.pop(FAULT, np.zeros(0)).reshape(-1, self.env.size)
-        if codes.any():
-            for t, row in np.argwhere(np.isin(codes, list(self._checks))):
-                if check := self._checks.pop(codes[t, row], None):
-                    check.report(f"At step {steps_before + (t + 1) * self.env.size:,}", row)
+        self.env.report_faults(results.info, steps_before)
         for name, values in sorted(results.metrics.items(), key=lambda item: "loss" not in item[0]):
             if not np.isfinite(values).all():
                 step = steps_before + len(values) * self.rollout_size

@@ -59,8 +59,7 @@ class Loop:
 
     def run(self, checkpoint: Archive | None, signals: Signals) -> dict[str, Any]:
         """Train to the end, and return the figures for the summary."""
-        with signals.allowed():
-            self._begin(checkpoint)
+        self._begin(checkpoint)
         display = Display(
             self.steps, self._total * self._learner.rollout_size, self._settings.quiet
         )
@@ -86,13 +85,8 @@ class Loop:
 
     def _begin(self, checkpoint: Archive | None) -> None:
         if checkpoint is None:
-            self._learner.start()
-            self._clock = Clock()
             return
         header = checkpoint.header
-        problem = self._learner.restore(checkpoint.arrays, header["updates"])
-        if problem is not None:
-            notice(f"The learner resumes exactly, but episodes restart: {problem}.")
         self._validation.state = ValidationState(**header["validation"])
         self._clock = Clock(header["clock"])
         self._saved_update, self._saved_seconds = header["updates"], self._clock.seconds

@@ -14,7 +14,7 @@ from tf_agents_lite.agents.reinforce import Reinforce
 from tf_agents_lite.config.settings import Settings
 from tf_agents_lite.envs.factory import make_batch
 from tf_agents_lite.envs.task import Task
-from tf_agents_lite.errors import InputError
+from tf_agents_lite.errors import InputError, notice
 from tf_agents_lite.networks.actor import Actor
 from tf_agents_lite.networks.choice import convolves
 from tf_agents_lite.networks.custom import CustomEncoders
@@ -32,9 +32,9 @@ AGENTS: dict[str, type[Agent]] = {"a2c": A2C, "ppo": PPO, "reinforce": Reinforce
 
 
 class Session:
-    """Building one touches no file, so what it refuses leaves nothing behind."""
+    """Building and starting one touch no file, so what it refuses leaves nothing behind."""
 
-    def __init__(self, settings: Settings, task: Task, has_critic: bool, encoder: Any) -> None:
+    def __init__(self, settings: Settings, task: Task, encoder: Any) -> None:
         self._settings = settings
         self._task = task
         if ":" in settings.encoder:
@@ -46,9 +46,12 @@ class Session:
         agent_class = AGENTS.get(settings.algo) or runtime.import_object(settings.algo)
         with tf.device(self.compute.device):
             seed = derive_seed(settings.seed, "weights")
-            self.actor = Actor(task.interface, settings, has_critic, seed, CustomEncoders(encoder))
+            self.actor = Actor(
+                task.interface, settings, settings.has_critic, seed, CustomEncoders(encoder)
+            )
+            seed = derive_seed(settings.seed, "training")
             self._env = make_batch(
-                task, settings, derive_seed(settings.seed, "training"), settings.log_info
+                task, settings, seed, settings.log_info, settings.episodes_per_trial
             )
             try:
                 self._learner = Learner(
@@ -57,6 +60,12 @@ class Session:
             except BaseException:
                 self.close()
                 raise
+
+    def start(self, checkpoint: Archive | None) -> None:
+        if checkpoint is None:
+            self._learner.start()
+        elif problem := self._learner.restore(checkpoint.arrays, checkpoint.header["updates"]):
+            notice(f"The learner resumes exactly, but episodes restart: {problem}.")
 
     def run(
         self,

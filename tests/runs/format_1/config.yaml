@@ -1,3 +1,4 @@
+# The settings of a tf_agents_lite run.
 algo: ppo
 preset: none
 seed: 0
@@ -45,7 +46,7 @@ num_steps: 16
 gamma: 0.99
 optimizer: adam
 learning_rate: 0.1
-critic_learning_rate: 0.003
+critic_learning_rate: null
 learning_rate_schedule: linear
 max_grad_norm: 0.5
 entropy_coef: 0.01
