@@ -178,7 +178,7 @@ def _typed(text: str) -> Any:
 
 class _Dumper(yaml.SafeDumper):
     def represent_text(self, text: str) -> yaml.ScalarNode:
-        needs_quotes = _typed(text) != text or re.search(r"[,\t\xa0'\"]", text)
+        needs_quotes = _typed(text) != text or not text.isprintable() or re.search("[,'\"]", text)
         return self.represent_scalar("tag:yaml.org,2002:str", text, '"' if needs_quotes else None)
 
 
