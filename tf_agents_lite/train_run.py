@@ -157,6 +157,11 @@ def _announce(plan: Plan, folder: RunFolder, checkpoint: Archive | None) -> None
 def _mention_task(settings: Settings, task: Task) -> None:
     for part in task.interface.observation.unsupported:
         notice(f"{part} cannot be encoded, and is left out.")
+    for name, value in task.kwargs.items():
+        if yaml_files.unquoted(value) != value:
+            notice(
+                f"env_kwargs: {name} is passed as text, {value!r}. For numbers, drop the quotes."
+            )
     limit = task.interface.time_limit
     if settings.whole_episodes and (limit is None or limit > settings.num_steps):
         notice(

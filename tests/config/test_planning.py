@@ -43,7 +43,7 @@ def test_an_id_that_another_package_takes_over_is_theirs(monkeypatch, id):
 
 
 def test_bandit_presets_follow_the_task():
-    settings = plan(algo="ppo", env_name="IndependentBandit-v0", env_kwargs={"pulls": 40})
+    settings = plan(algo="ppo", env_name="IndependentBandit-v0", env_kwargs={"pulls": "40"})
     assert (settings.num_steps, settings.gamma, settings.network) == (40, 1 - 1 / 40, "armwise")
     paper = plan(algo="a2c", env_name="MediumBandit-v0", preset="paper")
     assert (paper.network, paper.memory_size, paper.learning_signal) == ("plain", 48, "reward")

@@ -52,7 +52,12 @@ def dump(values: Mapping[str, Any]) -> str:
     """Return YAML that `read_settings` reads back as `values`."""
     data = plain_data(values)
     return yaml.dump(
-        data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None
+        data,
+        Dumper=_Dumper,
+        sort_keys=False,
+        allow_unicode=True,
+        default_flow_style=None,
+        width=MAX_BYTES,
     )
 
 
@@ -73,6 +78,15 @@ def plain_data(value: Any, depth: int = 0) -> Any:
     raise ValueError(
         f"a {type(value).__name__} cannot be kept in config.yaml. Pass env=lambda: ... instead."
     )
+
+
+def unquoted(value: Any) -> Any:
+    """Return plain data with its quoted numbers as numbers."""
+    if isinstance(value, Mapping):
+        return {key: unquoted(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(unquoted, value))
+    return _typed(value) if isinstance(value, str) and NUMBER.fullmatch(value) else value
 
 
 def _read_text(path: Path) -> str:

@@ -31,6 +31,7 @@ BANDITS = {
     "BanditTenArmedGaussian-v0": "bandits:GaussianBandit",
 }
 META_MDPS = {"TwoStep-v0": "mdps:TwoStep", "RandomMDP-v0": "mdps:RandomMDP"}
+BUILT_IN = TWINS | {"CartPoleNoVelocity-v0": "classic:CartPoleNoVelocity"} | BANDITS | META_MDPS
 
 GRAPH_ENVS: dict[str, Rules] = {}
 _SPECS: dict[str, Any] = {}  # what Gymnasium meant by each id when its rules were registered
@@ -77,8 +78,7 @@ def build_rules(rules: Rules, kwargs: Mapping[str, Any]) -> Any:
 
 def register_builtins() -> None:
     gym.register("CartPoleNoVelocity-v0", _cartpole_no_velocity, max_episode_steps=500)
-    hidden = {"CartPoleNoVelocity-v0": "classic:CartPoleNoVelocity"}
-    for id, rules in (TWINS | hidden | BANDITS | META_MDPS).items():
+    for id, rules in BUILT_IN.items():
         register_graph_env(id, f"tf_agents_lite.envs.{rules}")
 
 

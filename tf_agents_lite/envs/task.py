@@ -13,6 +13,7 @@ import gymnasium as gym
 import numpy as np
 
 from tf_agents_lite import runtime
+from tf_agents_lite.config import yaml_files
 from tf_agents_lite.envs import atari, registry
 from tf_agents_lite.envs.group import offers_own_state
 from tf_agents_lite.errors import InputError, missing_extra, suggest
@@ -110,6 +111,8 @@ def find_task(
         raise InputError("No environment is named. Add, for example, --env_name=CartPole-v1.")
     spec = find_spec(env_name)
     family = _family(spec, kwargs)
+    if spec.id in registry.BUILT_IN:  # none of them takes digits as text
+        kwargs = yaml_files.unquoted(kwargs)
     known = {"is_registered": True, "kwargs": kwargs, "family": family}
     limited = {**kwargs, "max_episode_steps": max_episode_steps} if max_episode_steps else kwargs
     if family in ("bandit", "meta_mdp") and "max_episode_steps" in limited:
