@@ -73,6 +73,11 @@ def test_what_is_ambiguous_is_refused_with_file_line_and_cause(read, line, messa
         read(f"seed: 0\n{line}\n")
 
 
+def test_mixed_indentation_is_refused_at_its_own_line(read):
+    with pytest.raises(tal.InputError, match=r"line 4: .*indentation"):
+        read("seed: 0\nenv_kwargs:\n\tarms: 4\n  pulls: 5\n")
+
+
 def test_limits_on_size_and_aliases(read):
     with pytest.raises(tal.InputError, match="256 KiB"):
         read("#" * 300_000)

@@ -129,9 +129,11 @@ def _compose(text: str, source: str) -> Any:
                 raise InputError(f"{_place(source, event)}nested more than {MAX_DEPTH} deep.")
         return yaml.compose(text, yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
-        mark = error.context_mark or error.problem_mark
+        in_block = "block" in (error.context or "block")  # else point at what was left open
+        mark = error.problem_mark if in_block else error.context_mark or error.problem_mark
+        hint = " Check its indentation." * ("<block end>" in (error.problem or ""))
         line = f"line {mark.line + 1}: " if mark and source else ""
-        raise InputError(f"{source}{line}not valid YAML ({error.problem}).") from None
+        raise InputError(f"{source}{line}not valid YAML ({error.problem}).{hint}") from None
     except yaml.YAMLError as error:
         raise InputError(f"{source}not valid YAML ({str(error).splitlines()[0]}).") from None
 
