@@ -6,6 +6,17 @@ from collections.abc import Iterable
 
 from tqdm import tqdm
 
+_OTHER_LIBRARIES = {  # their names for our settings
+    "env": "env_name",
+    "env_id": "env_name",
+    "lr": "learning_rate",
+    "n_envs": "num_processes",
+    "num_envs": "num_processes",
+    "total_timesteps": "max_timesteps",
+    "batch_size": "num_minibatches",
+    "net_arch": "hidden_sizes",
+}
+
 
 class InputError(ValueError):
     """The request cannot be carried out as given. The command line exits with 2."""
@@ -18,7 +29,9 @@ class RunError(RuntimeError):
 def suggest(word: str, known: Iterable[str]) -> str:
     """Return ' Did you mean X?' for the closest of `known`, or nothing."""
     by_lowercase = {name.lower(): name for name in known}
-    close = difflib.get_close_matches(word.lower(), by_lowercase, n=1)
+    name = word.lstrip("-")
+    ours = word.replace(name, _OTHER_LIBRARIES.get(name, name))
+    close = difflib.get_close_matches(ours.lower(), by_lowercase, n=1)
     return f" Did you mean {by_lowercase[close[0]]}?" if close else ""
 
 
@@ -27,6 +40,10 @@ def missing_extra(feature: str, extra: str) -> InputError:
         f"{feature} needs the '{extra}' extra. In the tf_agents_lite checkout, run: "
         f'pip install ".[{extra}]"'
     )
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def say(text: str) -> None:

@@ -84,6 +84,11 @@ def evaluate(
     episodes = wanted.num_episodes or trained["episodes_per_trial"] * (
         1 if is_watched else _DEFAULT_EPISODES.get(task.family or "", 100)
     )
+    if episodes % trained["episodes_per_trial"]:
+        notice(
+            f"A trial has {trained['episodes_per_trial']} episodes, so the last one is cut short. "
+            "For a fair score, make --num_episodes a multiple of that."
+        )
     if is_watched:
         shown = (files.get("record"), files.get("record_observations"), wanted.render)
         check_can_show(task, *shown)
@@ -171,7 +176,7 @@ def task_for(trained: Mapping[str, Any], wanted: EvalSettings, factory: Factory 
                 "This run was given its environment from Python. Pass env= to tal.evaluate, or "
                 "name one with --env_name."
             )
-        check_needs_no_import("env_name", own_name)
+        check_needs_no_import({"env_name": own_name})
         name = own_name
     if (name or "").rpartition(":")[2] == (own_name or "").rpartition(":")[2]:
         kwargs, limit = {**trained["env_kwargs"], **kwargs}, limit or trained["max_episode_steps"]

@@ -6,6 +6,7 @@ from typing import Any
 from tf_agents_lite import runtime
 from tf_agents_lite.config.commands import ExportSettings
 from tf_agents_lite.config.fields import Given, parse_all
+from tf_agents_lite.errors import InputError
 from tf_agents_lite.evaluate_run import CustomObjects, RunPath, named_objects
 from tf_agents_lite.runs.folder import RunFolder, check_new_file
 
@@ -22,7 +23,11 @@ def export(
     wanted = ExportSettings(**parse_all(ExportSettings, {k: Given(v) for k, v in settings.items()}))
     folder = RunFolder(directory)
     saved = folder.read_policy(wanted.checkpoint)
-    default = folder.path / ("policy.tflite" if wanted.format == "litert" else "saved_model")
+    is_named_litert = (wanted.output or "").lower().endswith(".tflite")
+    format = wanted.format or ("litert" if is_named_litert else "saved_model")
+    if is_named_litert and format != "litert":
+        raise InputError("A SavedModel is a folder, not a .tflite file. Use --format=litert.")
+    default = folder.path / ("policy.tflite" if format == "litert" else "saved_model")
     output = Path(wanted.output).expanduser() if wanted.output else default
     check_new_file(output)
     runtime.load_tensorflow()
@@ -30,7 +35,5 @@ def export(
     from tf_agents_lite.runs.policy import load_actor
 
     actor = load_actor(saved, named_objects(wanted, custom_objects))
-    facts = {"output": str(output), "format": wanted.format, "step": saved.header["step"]}
-    return (
-        facts | write_export(actor, wanted.format, output) | {"wrappers": saved.header["wrappers"]}
-    )
+    facts = {"output": str(output), "format": format, "step": saved.header["step"]}
+    return facts | write_export(actor, format, output) | {"wrappers": saved.header["wrappers"]}

@@ -2,8 +2,9 @@
 
 import os
 import platform
+import shlex
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib import metadata
 from typing import Any
 
@@ -27,6 +28,7 @@ _PACKAGES = (
     "ale-py",
     "numpy",
 )
+_MAY_NAME_MODULES = ("algo", "env_name", "test_env", "encoder")
 _OPEN_CHOICES = {"preset": "auto", "env_backend": "auto", "shared_network": None}
 
 
@@ -46,9 +48,9 @@ def continued(
         trained = {k: Given(v, is_inherited=True) for k, v in checkpoint.settings.items()}
     asked = {k: v for k, v in given.items() if not _is_left_open(k, given)}
     merged = trained | saved | asked
-    for name in ("algo", "env_name", "test_env", "encoder"):
-        if name not in given and ":" in (reference := planning.peek(merged, name) or ""):
-            check_needs_no_import(name, reference)
+    check_needs_no_import(
+        {name: planning.peek(merged, name) for name in _MAY_NAME_MODULES if name not in given}
+    )
     if planning.peek(trained, "env_name") is None and not has_factory:
         raise InputError("This run was given its environment from Python. Pass env= again.")
     algo = planning.peek(merged, "algo")
@@ -65,14 +67,23 @@ def continued(
     return merged
 
 
-def check_needs_no_import(flag: str, reference: str) -> None:
+def module_flags(settings: Mapping[str, Any], names: Iterable[str] = _MAY_NAME_MODULES) -> str:
+    """The flags, ready to paste and each after a space, whose values are `module:Name`."""
+    named = ((name, settings.get(name) or "") for name in names)
+    return "".join(f" --{name}={shlex.quote(value)}" for name, value in named if ":" in value)
+
+
+def check_needs_no_import(references: Mapping[str, str | None]) -> None:
     """Of the `module:Name` that a run holds, only an id already registered may be used unasked."""
-    module, _, name = reference.strip().rpartition(":")
-    is_registered = "env" in flag and module in sys.modules and name in gym.registry
-    if module and not is_registered:
+
+    def is_registered(flag: str) -> bool:
+        module, _, name = (references[flag] or "").strip().rpartition(":")
+        return "env" in flag and module in sys.modules and name in gym.registry
+
+    if flags := module_flags(references, [flag for flag in references if not is_registered(flag)]):
         raise InputError(
-            f"The run uses {reference!r}, and nothing that a run names is imported by itself. If "
-            f"you trust that module, name it again: --{flag}={reference}"
+            "The run uses code from outside, and nothing that a run names is imported by itself. "
+            f"If you trust that code, name it again:{flags}"
         )
 
 

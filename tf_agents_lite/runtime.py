@@ -4,7 +4,9 @@ import contextlib
 import gc
 import importlib
 import os
+import re
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
@@ -14,19 +16,17 @@ import psutil
 
 from tf_agents_lite.errors import InputError, suggest
 
+_START_UP_LINE = re.compile(rb"WARNING: All log messages|[IWE]\d{4} \d\d:|To enable the following")
+
 _owns_process = False
 
 
 def load_tensorflow() -> None:
     """Import TensorFlow quietly. A program that imported it first keeps its own settings."""
-    if "tensorflow" in sys.modules:
+    if "tensorflow" in sys.modules and not _owns_process:
         return
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
-    os.environ["KERAS_BACKEND"] = "tensorflow"
-    # Some start-up lines are written before TensorFlow reads its log level.
-    with open(os.devnull, "w") as nowhere, redirected(2, nowhere.fileno()):
+    _configure_tensorflow()
+    with _without_start_up_lines():
         import tensorflow as tf
 
         tf.config.list_physical_devices()
@@ -37,6 +37,7 @@ def claim_process() -> None:
     """Say that no host program shares this process, so that we may tune it."""
     global _owns_process
     _owns_process = True
+    _configure_tensorflow()  # a user's module may import it before we do
     gc.set_threshold(200_000)  # importing and tracing make millions of objects that all stay
 
 
@@ -78,7 +79,8 @@ def import_module(name: str) -> ModuleType:
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
     try:
-        return importlib.import_module(name)
+        with _without_start_up_lines() if _owns_process else contextlib.nullcontext():
+            return importlib.import_module(name)
     except Exception as error:
         raise InputError(
             f"Could not import {name!r} ({type(error).__name__}: {error}). It must be "
@@ -110,3 +112,22 @@ def usable_memory() -> int:
     if hasattr(psutil, "RLIMIT_AS"):
         limits.append(psutil.Process().rlimit(psutil.RLIMIT_AS)[0])
     return int(min(limit for limit in limits if limit > 0))
+
+
+def _configure_tensorflow() -> None:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+
+
+@contextlib.contextmanager
+def _without_start_up_lines() -> Iterator[None]:
+    """Pass on all of stderr but what TensorFlow writes before it reads its log level."""
+    with tempfile.TemporaryFile() as held:
+        try:
+            with redirected(2, held.fileno()):
+                yield
+        finally:
+            held.seek(0)
+            os.write(2, b"".join(line for line in held if not _START_UP_LINE.match(line)))

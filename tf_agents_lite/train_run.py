@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from tf_agents_lite.config import yaml_files
 from tf_agents_lite.config.commands import EvalSettings
 from tf_agents_lite.config.settings import Settings
 from tf_agents_lite.envs.task import Factory, Task
-from tf_agents_lite.errors import InputError, notice, say
+from tf_agents_lite.errors import InputError, counted, notice, say
 from tf_agents_lite.evaluate_run import describe_network, evaluate, fitted_interface, task_for
 from tf_agents_lite.planning import Plan
 from tf_agents_lite.runs.archive import Archive
@@ -90,9 +91,8 @@ def train(
         try:
             figures = session.run(folder, checkpoint, header, callbacks, signals)
         except BaseException as error:
-            error.add_note(
-                f"To continue from its last checkpoint: --resume --save_dir={folder.path}"
-            )
+            flags = shlex.quote(str(folder.path)) + resuming.module_flags(plan.saved_settings())
+            error.add_note(f"To continue from its last checkpoint: --resume --save_dir={flags}")
             raise
         summary = (
             _facts(plan, session.compute, threads) | figures | {"versions": header["versions"]}
@@ -142,8 +142,9 @@ def _announce(plan: Plan, folder: RunFolder, checkpoint: Archive | None) -> None
         say(f"{settings.algo} on {task.name} ({settings.env_backend}), preset {settings.preset}")
         say(f"Network: {describe_network(plan.saved_settings(), task.family == 'bandit')}")
         say(
-            f"Budget: {total_updates(settings):,} updates of {settings.num_processes} "
-            f"environments x {settings.num_steps} steps, seed {settings.seed}"
+            f"Budget: {counted(total_updates(settings), 'update')} of "
+            f"{counted(settings.num_processes, 'environment')} x "
+            f"{counted(settings.num_steps, 'step')}, seed {settings.seed}"
         )
         resumed = f", resumed at step {checkpoint.header['step']:,}" if checkpoint else ""
         say(f"Run: {folder.path}{resumed}")
@@ -163,6 +164,12 @@ def _mention_task(settings: Settings, task: Task) -> None:
                 f"env_kwargs: {name} is passed as text, {value!r}. For numbers, drop the quotes."
             )
     limit = task.interface.time_limit
+    trial = settings.episodes_per_trial
+    if trial > settings.num_steps:
+        notice(
+            f"num_steps={settings.num_steps} is shorter than a trial of {trial} episodes, so "
+            "gradients cannot reach back across one. Raise it to a trial's steps."
+        )
     if settings.whole_episodes and (limit is None or limit > settings.num_steps):
         notice(
             f"Only episodes that end within num_steps={settings.num_steps} are learned from. "

@@ -9,6 +9,7 @@ from tests.support import ROOT, SMALL, cli, flags
 MODULE = """
 import os
 import gymnasium as gym
+import tensorflow
 from tests.support import Counter
 
 class Chatty(Counter):
@@ -36,7 +37,7 @@ def test_train_then_eval_then_export_on_the_user_s_module(tmp_path):
     result = json.loads(cli("eval", folder, env, "--json", "--num_episodes=3", cwd=tmp_path).stdout)
     assert (result["episodes"], result["mean_return"], result["mean_regret"]) == (3, 3, None)
 
-    exported = cli("export", folder, "--format=litert", "--output=p.tflite", cwd=tmp_path)
+    exported = cli("export", folder, "--output=p.tflite", cwd=tmp_path)
     assert "observation: float32 [batch, 1]" in exported.stdout
     assert (exported.stderr, (tmp_path / "p.tflite").read_bytes()[4:8]) == ("", b"TFL3")
 
@@ -56,6 +57,8 @@ def test_meta_training_ends_with_a_table_of_regrets(tmp_path):
     ("arguments", "message"),
     [
         (["--learning_rat=1"], "Did you mean --learning_rate?"),
+        (["--lr=1"], "Did you mean --learning_rate?"),
+        (["--render"], "is a flag of eval, not of train"),
         (["--algo=sac", "--env_name=CartPole-v1"], "not one of a2c, ppo"),
         (["--env_name=CartPol-v1"], "Did you mean CartPole-v1?"),
         (["--config=absent.yaml"], "Cannot read absent.yaml"),

@@ -46,6 +46,11 @@ def test_an_in_graph_fault_is_named_and_never_saved(train, tmp_path, poison, mes
     assert all(np.isfinite(w).all() for w in tal.load(tmp_path / "run").get_weights())
 
 
+def test_the_old_gym_step_is_recognised(train):
+    with pytest.raises(tal.RunError, match="four values"):
+        train(env=lambda: Faulty(lambda *result: result[:4]), max_episode_steps=9, debug=True)
+
+
 def test_an_in_graph_final_observation_is_checked_too(train):
     with pytest.raises(tal.RunError, match=r"At step 6, .*NaN or infinity in observation"):
         train(env_name="GraphCounter-v0", env_kwargs={"poison": "observation"}, debug=True)

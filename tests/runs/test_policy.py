@@ -62,6 +62,7 @@ def test_one_observation_or_a_batch_and_masks(plain):
         ({"observation": [1.0, 2.0]}, "shape"),
         ({"observation": [1.0], "action_mask": [0, 0, 0]}, "allows no action"),
         ({"observation": [1.0], "action_mask": [1]}, "does not fit"),
+        ({"observation": ([1.0], {})}, "the observation alone"),
         ({"observation": [1.0], "state": 3}, "state must be"),
     ],
 )

@@ -1,6 +1,7 @@
 import itertools
 
 import gymnasium as gym
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -18,6 +19,19 @@ def test_each_environment_s_quota_is_fixed_beforehand(folder):
     made = itertools.cycle([(1, "terminated", 0), (10, "terminated", 1)])
     result = tal.evaluate(folder, env=lambda: Counter(*next(made)), num_episodes=2)
     assert (result["mean_return"], result["std_return"], result["mean_length"]) == (5, 5, 5.5)
+
+
+def test_the_episodes_of_a_trial_count_as_one_sample(train, tmp_path, capfd):
+    run = train(env=Counter, memory="gru", memory_size=2, episodes_per_trial=5, debug=True)
+    assert "shorter than a trial" in capfd.readouterr().err
+    pay = itertools.cycle([1, 3])
+    played = {"env": lambda: Counter(1, reward=next(pay)), "trace": tmp_path / "t.npz"}
+    result = tal.evaluate(run.directory, num_episodes=10, **played)
+    assert result["return_ci95"] == pytest.approx(12.706, abs=1e-3)  # t(1) x a standard error of 1
+    with np.load(played["trace"]) as trace:
+        places = sorted(zip(trace["trial"], trace["episode_in_trial"], strict=True))
+        assert places == list(itertools.product(range(2), range(5)))
+        assert len(set(trace["reward"][trace["trial"] == 0, 0])) == 1
 
 
 def test_an_endless_episode_is_stopped_at_the_cap(folder, monkeypatch, capfd):

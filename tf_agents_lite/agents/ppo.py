@@ -47,7 +47,7 @@ class PPO(Agent):
             batch, settings.num_epochs, settings.num_minibatches, self.random, update
         )
 
-        def step(_: Any, index: tf.Tensor) -> tuple[Any, Tensors]:
+        def step(last: Any, index: tf.Tensor) -> tuple[Any, Tensors]:
             metrics = self.updater.minimize(
                 lambda: self.loss(minibatches[index], progress), progress
             )

@@ -26,14 +26,16 @@ def draw_learning_curves(episodes_csv: Path, output: Path, title: str) -> None:
             axes.text(0.5, 0.5, "no episode finished", ha="center")
             continue
         steps, weights = columns["step"], columns["episodes"]
-        axes.plot(steps, columns[name], ".", markersize=2, alpha=0.15, color="C0")
+        dots = {"markersize": 2, "alpha": 0.15} if len(steps) > 300 else {"alpha": 0.6}
+        axes.plot(steps, columns[name], ".", color="C0", label="episodes", **dots)
         bins = (steps / steps[-1] * min(_POINTS, len(steps) / 5)).astype(int)
         counts = np.bincount(bins, weights)
         x, y = (
             np.bincount(bins, weights * v)[counts > 0] / counts[counts > 0]
             for v in (steps, columns[name])
         )
-        axes.plot(x, y, color="C1")
+        axes.plot(x, y, color="C1", label="mean")
+        axes.legend(fontsize="small")
     _save(figure, output)
 
 
@@ -51,6 +53,8 @@ def draw_bandit(curves: Mapping[str, Mapping[str, np.ndarray]], output: Path, ti
     labels = ["best", "2nd", "3rd", "4th", "5th or worse"][: len(ranks)]
     right.stackplot(pulls, ranks, labels=labels, step="mid")
     right.set(xlabel="pull", ylabel="agent's choices, by the arm's true rank", ylim=(0, 1))
+    for axes in (left, right):
+        axes.locator_params("x", integer=True)
     right.legend(loc="lower right", fontsize="small")
     _save(figure, output)
 

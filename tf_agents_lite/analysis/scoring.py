@@ -36,7 +36,8 @@ def score(
     files: Mapping[str, Path],
 ) -> dict[str, Any]:
     match = _Match(actor, task, wanted, episodes, is_watched)
-    trace = watchers.Trace(task.is_meta_task) if "trace" in files else None
+    per_trial = actor.settings.episodes_per_trial
+    trace = watchers.Trace(task.is_meta_task, per_trial) if "trace" in files else None
     stays = watchers.StayCounts() if task.figure == "stays" else None
     keep = watchers.everything if trace else watchers.choices if task.is_meta_task else None
     result = match.play("agent", Performer(actor, wanted.stochastic, keep), [trace, stays])
@@ -131,13 +132,16 @@ def _figures(scores: Scores, best_totals: np.ndarray | None) -> dict[str, Any]:
     }
     for name, values in samples.items():
         figures[f"mean_{name}"] = None if values is None else float(values.mean())
-        figures[f"{name}_ci95"] = None if values is None else _half_interval(values)
+        figures[f"{name}_ci95"] = None if values is None else _half_interval(values, scores.trials)
     return figures
 
 
-def _half_interval(values: np.ndarray) -> float | None:
-    """Half the width of the mean's 95% interval, by Student's t."""
-    if len(values) < 2:
+def _half_interval(values: np.ndarray, trials: np.ndarray) -> float | None:
+    """Half the width of the mean's 95% interval, by Student's t. Episodes of one trial share a
+    task, so each trial counts as one sample."""
+    residuals = np.bincount(np.unique(trials, return_inverse=True)[1], values - values.mean())
+    count = len(residuals)
+    if count < 2:
         return None
-    quantile = tfp.distributions.StudentT(np.float64(len(values) - 1), 0, 1).quantile(0.975)
-    return float(quantile * values.std(ddof=1) / math.sqrt(len(values)))
+    quantile = tfp.distributions.StudentT(np.float64(count - 1), 0, 1).quantile(0.975)
+    return float(quantile * residuals.std(ddof=1) * math.sqrt(count) / len(values))

@@ -1,5 +1,6 @@
 """What an evaluation can note beside the scores. Each watcher sees every chunk of steps."""
 
+import itertools
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +77,10 @@ class StayCounts:
 class Trace:
     """Every step as `[episode, step, ...]`, padded with zeros past each episode's `length`."""
 
-    def __init__(self, is_meta_task: bool) -> None:
+    def __init__(self, is_meta_task: bool, episodes_per_trial: int) -> None:
+        self._per_trial = episodes_per_trial
+        self._places: dict[int, tuple[int, int]] = {}  # each environment's trial, and episode in it
+        self._trials = itertools.count()
         self._is_meta_task = is_meta_task
         self._episodes: list[Arrays] = []
         self._open: dict[int, list[Arrays]] = {}
@@ -117,4 +121,8 @@ class Trace:
     def _close(self, row: int, truth: Arrays) -> None:
         parts = self._open.pop(row)
         episode = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        self._episodes.append({**episode, **truth, "length": np.array(len(episode["reward"]))})
+        trial, place = self._places.pop(row, None) or (next(self._trials), 0)
+        if place + 1 < self._per_trial:
+            self._places[row] = (trial, place + 1)
+        numbers = {"length": len(episode["reward"]), "trial": trial, "episode_in_trial": place}
+        self._episodes.append(episode | truth | {k: np.array(v) for k, v in numbers.items()})

@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any, NoReturn
 
 from tf_agents_lite import __version__, planning, runtime
@@ -26,6 +26,12 @@ COMMANDS = {
     "eval": "play the policy of the run in the folder RUN",
     "export": "write the policy of RUN as SavedModel or LiteRT",
     "list": "show algorithms, presets and built-in environments",
+}
+EXAMPLES = {
+    "train": "--algo=a2c --env_name=CartPole-v1",
+    "eval": "eval logs/my_run --num_episodes=20",
+    "export": "export logs/my_run --output=policy.tflite",
+    "list": "list",
 }
 CONFIG = Field("config", str, True, None, Rules("A YAML file with the same keys as these flags."))
 JSON = Field("json", bool, False, False, Rules("Print the result as one JSON object."))
@@ -85,6 +91,7 @@ def _dispatch(arguments: list[str]) -> str:
     if is_help:
         return _usage(command) + flags.help_text(titled)
     fields = {field.name: field for group in titled.values() for field in group}
+    _check_command_of_flags(command, arguments, fields)
     values, rest = flags.parse(arguments, fields)
     takes_run = command in ("eval", "export")
     if takes_run and not rest:
@@ -124,11 +131,22 @@ def _flag_groups(command: str, arguments: Sequence[str]) -> dict[str, list[Field
     return {"Files": [CONFIG]} | flags.groups(classes)
 
 
+def _check_command_of_flags(command: str, arguments: Sequence[str], own: Container[str]) -> None:
+    for name in (word[2:].partition("=")[0] for word in arguments if word.startswith("--")):
+        if name not in own and name in _all_fields():
+            owners = [
+                other
+                for other in COMMANDS
+                if any(name == f.name for group in _flag_groups(other, []).values() for f in group)
+            ]
+            raise InputError(f"--{name} is a flag of {' and '.join(owners)}, not of {command}.")
+
+
 def _usage(command: str) -> str:
     name = reports.program()
     lines = [f"Usage: {name} [COMMAND] [RUN] --flag=value ...", ""]
     lines += [f"  {word:<8}{job}" for word, job in COMMANDS.items()]
-    lines += ["", f"Example: {name} --algo=a2c --env_name=CartPole-v1"]
+    lines += ["", f"Example: {name} {EXAMPLES[command]}"]
     if command == "train":
         lines += ["Defaults [in brackets] give way to the algorithm's, a preset's, then --config."]
     return "\n".join(lines) + "\n"

@@ -10,6 +10,7 @@ from tf_agents_lite import planning, resuming
 from tf_agents_lite.config import presets
 from tf_agents_lite.config.settings import ALGORITHMS
 from tf_agents_lite.envs import registry
+from tf_agents_lite.errors import counted
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.train_run import Run
 
@@ -37,8 +38,8 @@ def training_report(run: Run) -> str:
         else f"{summary['mean_return']:,.2f}"
     )
     saved = resuming.saved_settings(RunFolder(run.directory))
-    named = {name: planning.peek(saved, name) or "" for name in ("env_name", "encoder")}
-    again = "".join(f" --{k}={shlex.quote(value)}" for k, value in named.items() if ":" in value)
+    named = {name: planning.peek(saved, name) for name in ("env_name", "encoder")}
+    again = resuming.module_flags(named)
     lines = [
         f"Trained for {summary['timesteps']:,} steps in {summary['train_seconds']:,.1f} s "
         f"({summary['steps_per_second']:,.0f} steps/s), stopped by {summary['stopped_by']}.",
@@ -67,12 +68,13 @@ def evaluation_report(result: Mapping[str, Any]) -> str:
     lines = [
         f"Policy: {result['checkpoint']} (step {result['step']:,}) of {result['run']}",
         f"Network: {result['description']}",
-        f"Played: {result['episodes']:,} episodes of {result['env_name']}{arguments} "
+        f"Played: {counted(result['episodes'], 'episode')} of {result['env_name']}{arguments} "
         f"({result['env_backend']}), {result['action_mode']} actions, seed {result['seed']}",
     ]
     if result["baselines"] is None and result["mean_regret"] is None:
+        meaning = " (95% interval)" * (result["return_ci95"] is not None)
         lines.append(
-            f"Return: {_with_interval(result, 'return')} (95% interval), standard deviation "
+            f"Return: {_with_interval(result, 'return')}{meaning}, standard deviation "
             f"{result['std_return']:,.2f}; mean length {result['mean_length']:,.1f}"
         )
     else:
@@ -86,7 +88,9 @@ def evaluation_report(result: Mapping[str, Any]) -> str:
 
 
 def export_report(result: Mapping[str, Any]) -> str:
-    lines = [f"Wrote the policy of step {result['step']:,} to {result['output']}"]
+    lines = [
+        f"Wrote the policy of step {result['step']:,} to {result['output']} ({result['format']})"
+    ]
     for side in ("inputs", "outputs"):
         lines.append(f"{side.title()} of the signature serving_default:")
         for name, spec in result[side].items():
@@ -97,7 +101,7 @@ def export_report(result: Mapping[str, Any]) -> str:
 
 
 def catalogue() -> str:
-    lines = ["Algorithms, and their presets:"]
+    lines = ["Algorithms, and their presets with the ids or kinds of environment that they suit:"]
     for algo in ALGORITHMS:
         lines.append(f"  {algo}")
         envs: dict[str, list[str]] = {}
@@ -105,7 +109,7 @@ def catalogue() -> str:
             envs.setdefault(preset.name + " (on request)" * (not preset.automatic), []).extend(
                 preset.envs
             )
-        lines += [f"    {name:<22}{', '.join(dict.fromkeys(ids))}" for name, ids in envs.items()]
+        lines += [f"    {name:<24}{', '.join(dict.fromkeys(ids))}" for name, ids in envs.items()]
     meta = registry.BANDITS | registry.META_MDPS
     lines += ["", "Environments that compile with the learner:"]
     lines += [f"  {id}" for id in registry.GRAPH_ENVS if id not in meta]

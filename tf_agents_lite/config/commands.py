@@ -23,7 +23,8 @@ class EvalSettings(PolicySettings):
     """Evaluating"""
 
     num_episodes: int | None = setting(
-        None, "Default: 100; 10 on Atari, 2,000 on the built-in bandits, 1 when watching.",
+        None, "Default: 100; 10 on Atari, 2,000 on the built-in bandits, 1 when watching; each "
+        "times the run's episodes_per_trial.",
         low=1, high=10**6, unset="auto")
     seed: int = setting(
         0, "Decides the episodes, which are never those of training.", low=0, high=MAX_SEED)
@@ -49,6 +50,8 @@ class EvalSettings(PolicySettings):
 class ExportSettings(PolicySettings):
     """Exporting"""
 
-    format: str = setting("saved_model", "What to write.", choices=("saved_model", "litert"))
+    format: str | None = setting(
+        None, "What to write. Default: litert if output ends in .tflite, else saved_model.",
+        choices=("saved_model", "litert"), unset="auto")
     output: str | None = setting(
         None, "A new folder (saved_model) or file (litert). Default: in the run's folder.")

@@ -65,7 +65,14 @@ def choose(algo: str, name: str, env_names: list[str], size: dict[str, int]) -> 
     ]
     if not usable:
         meant_for = ", ".join(pattern for preset in named for pattern in preset.envs)
-        raise InputError(f"The preset {name!r} of {algo} is only for: {meant_for}. Leave it out.")
+        others = "".join(
+            f", or use --algo={other}"
+            for other in ALGORITHMS
+            if any(p.name == name and p.suits(env_names, size) for p in presets(other))
+        )
+        raise InputError(
+            f"The preset {name!r} of {algo} is only for: {meant_for}. Leave it out{others}."
+        )
     return usable[0]
 
 

@@ -20,6 +20,7 @@ from tf_agents_lite.spaces import Arrays
 
 LIFE_LOST = "life_lost"
 FRAMES = 4
+SCREEN = (210, 160, 3)  # before preprocessing
 NATIVE_ARGUMENTS = {
     "game",
     "frameskip",
@@ -87,7 +88,7 @@ class NativeAtari:
         self, kwargs: Mapping[str, Any], screen_size: int, size: int, info_keys: Sequence[str]
     ) -> None:
         ale_py = load_ale()
-        self.env = ale_py.AtariVectorEnv(
+        self.env: Any = ale_py.AtariVectorEnv(
             **{**kwargs, "frameskip": frame_skip(kwargs)},
             num_envs=size,
             num_threads=min(size, runtime.usable_cores()),
@@ -135,4 +136,6 @@ class NativeAtari:
         return "ale-py's vector environment cannot be saved"
 
     def close(self) -> None:
-        self.env.close()
+        if self.env is not None:
+            self.env.close()
+        self.env = None  # ale-py reports any emulator still held at exit as a leak

@@ -18,7 +18,7 @@ class GraphAsGymnasium(gym.Env[Any, Any]):
         self._observation = Layout(self.observation_space, "observation")
         self._action = Layout(self.action_space, "action")
         self._state: Any = None
-        self._compiled_step = tf.function(self._step, autograph=False)
+        self._traced_step: Any = None
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -34,8 +34,12 @@ class GraphAsGymnasium(gym.Env[Any, Any]):
             if leaf.is_categorical and ((value < leaf.bounds[0]) | (value > leaf.bounds[1])).any():
                 raise ValueError(f"{leaf.label} is {value}, which is not in {leaf.space}.")
             actions[leaf.name] = value.astype(leaf.dtype).reshape(1, *leaf.shape)
-        noise = self._noise(self.rules.step_noise)
-        self._state, reward, terminated, seen = self._compiled_step(self._state, actions, noise)
+        given = (self._state, actions, self._noise(self.rules.step_noise))
+        given = tf.nest.map_structure(tf.convert_to_tensor, given)
+        if self._traced_step is None:  # by hand, or many copies would warn of retracing
+            step = tf.function(self._step, autograph=False)
+            self._traced_step = step.get_concrete_function(*given)
+        self._state, reward, terminated, seen = self._traced_step(*given)
         observation, info = self._single(*seen)
         return observation, float(reward.numpy()[0]), bool(terminated.numpy()[0]), False, info
 

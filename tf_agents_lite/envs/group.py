@@ -77,7 +77,16 @@ class GymnasiumGroup:
         infos = {key: np.full(size, np.nan, np.float32) for key in self.info_keys}
         ended = []
         for row, env in enumerate(self.envs):
-            seen, reward, is_over, is_cut, info = env.step(self.interface.single_action(exact, row))
+            try:
+                action = self.interface.single_action(exact, row)
+                seen, reward, is_over, is_cut, info = env.step(action)
+            except ValueError as error:
+                if "(expected 5, got 4)" not in str(error):  # raised here, or by a wrapper
+                    raise
+                raise RunError(
+                    "step() gave four values, as in the old Gym. Return observation, reward, "
+                    "terminated, truncated and info."
+                ) from error
             terminated[row], truncated[row] = is_over, is_cut
             self._write(final, row, seen, info, is_final=is_over or is_cut)
             self._write_number(rewards, row, reward, "a reward")

@@ -137,7 +137,8 @@ def find_spec(env_name: str) -> Any:
     if id not in gym.registry:
         atari.load_ale()
     if id not in gym.registry:
-        hint = suggest(id, gym.registry) or " If a module registers it, write module:Id."
+        hint = suggest(id, gym.registry)
+        hint += "" if module else " If a module of yours registers it, write module:Id."
         raise InputError(f"Unknown environment {id!r}.{hint}")
     return gym.registry[id]
 

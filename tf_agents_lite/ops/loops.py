@@ -32,7 +32,7 @@ def scan(
         for part in tf.nest.flatten(template)
     ]
 
-    def condition(index: tf.Tensor, state: Any, _: Any) -> tf.Tensor:
+    def condition(index: tf.Tensor, state: Any, buffers: Any) -> tf.Tensor:
         return index < length if proceed is None else (index < length) & proceed(state, index)
 
     def body(index: tf.Tensor, state: Any, buffers: list[Any]) -> Any:

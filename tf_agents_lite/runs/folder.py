@@ -146,6 +146,8 @@ class RunFolder:
         if not self.holds_run:
             inside = sorted(self.path.glob("*/checkpoints")) if os.path.isdir(self.path) else []
             hint = f" Did you mean {inside[-1].parent}?" if inside else ""
+            if self.path.suffix == ".npz":
+                hint = " Name the run's folder, and choose within it by --checkpoint."
             raise InputError(f"{self.path} holds no run.{hint}")
         name, steps = str(which).lower().replace("_", ""), self._checkpoint_steps()
         if name == "best" and self._best.exists():

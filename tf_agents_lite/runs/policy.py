@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from gymnasium import spaces
 
+from tf_agents_lite.envs.atari import FRAMES, SCREEN
 from tf_agents_lite.envs.checks import component_sizes
 from tf_agents_lite.errors import InputError, notice
 from tf_agents_lite.networks.actor import Actor
@@ -126,6 +128,10 @@ class Policy:
 
     def _flatten(self, observation: Any, mask: Any) -> tuple[Arrays, tuple[int, ...]]:
         arrays, batch = {}, None
+        is_pair = isinstance(observation, tuple) and len(observation) == 2
+        is_nested = isinstance(self.observation_space, spaces.Tuple)
+        if observation is None or (is_pair and isinstance(observation[1], dict) and not is_nested):
+            raise InputError("Pass the observation alone: observation, info = env.reset().")
         for leaf in self._interface.observation.leaves:
             try:
                 value = np.asarray(leaf.pick(observation), np.float64)
@@ -136,9 +142,11 @@ class Policy:
             if batch is None:
                 batch = value.shape[:1] if value.ndim > len(leaf.shape) else ()
             if value.shape != (*batch, *leaf.shape):
+                is_raw_game = value.shape[-3:] == SCREEN and leaf.shape[:1] == (FRAMES,)
+                hint = f" Play tal.make_atari(id, {leaf.shape[-1]})." if is_raw_game else ""
                 raise InputError(
                     f"{leaf.label} has the shape {value.shape}, but must be {leaf.shape} or a "
-                    "batch of that."
+                    f"batch of that.{hint}"
                 )
             if not (np.abs(value) <= np.finfo(np.float32).max).all():
                 raise InputError(f"{leaf.label} holds NaN or infinity.")

@@ -27,11 +27,14 @@ class Clock:
         finally:
             self._parts[part] += time.perf_counter() - start
 
+    def has_timed(self, steps: int) -> bool:
+        return steps > self._parts["untimed_steps"]
+
     def steps_per_second(self, steps: int) -> float:
         """Less compiling and evaluation, unless the only update so far was the compiling one."""
-        timed = steps - self._parts["untimed_steps"]
-        if timed <= 0:
+        if not self.has_timed(steps):
             return steps / self.seconds
+        timed = steps - self._parts["untimed_steps"]
         return timed / (self.seconds - self._parts["compile"] - self._parts["evaluation"])
 
     def state(self) -> dict[str, float]:

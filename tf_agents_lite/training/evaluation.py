@@ -44,6 +44,7 @@ class Performer:
 
 class Scores(NamedTuple):
     totals: Arrays  # return, length and other sums, one entry per episode
+    trials: np.ndarray  # the number of each one's trial
     capped: int  # how many of them were cut off at the cap
     steps: int  # spent, including those of environments that waited for the others
 
@@ -96,12 +97,16 @@ class Evaluator:
         quota[(trials - 1) % size] -= trials * episodes_per_trial - episodes
         found: list[Arrays] = []
         capped = spent = 0
+        played, trial_numbers = np.zeros(size, int), []
         for position, steps in self.chunks():
             at_cap = (steps.totals["length"] >= cap) & ~steps.episode_done
             ends = steps.episode_done | at_cap
             ended_before, capped_before = (np.cumsum(x, 0) - x for x in (ends, at_cap))
             counts = (ended_before < quota) & (capped_before == 0)
             found.append({name: total[ends & counts] for name, total in steps.totals.items()})
+            trial = (played + ended_before) // episodes_per_trial * size + np.arange(size)
+            trial_numbers.append(trial[ends & counts])
+            played += ends.sum(0)
             if watch is not None:
                 watch(position, steps, counts)
             capped += int((at_cap & counts).sum())
@@ -112,7 +117,7 @@ class Evaluator:
         totals = {
             name: np.concatenate([part[name] for part in found], dtype=float) for name in found[0]
         }
-        return Scores(totals, capped, spent)
+        return Scores(totals, np.concatenate(trial_numbers), capped, spent)
 
     def close(self) -> None:
         self.env.close()

@@ -143,7 +143,7 @@ class Learner:
     def _run_updates(self, position: Position, limits: Any) -> Any:
         driver, (first, count, total, episodes_left) = self._driver, (limits[i] for i in range(4))
 
-        def one(state: Any, _: Any) -> Any:
+        def one(state: Any, index: Any) -> Any:
             position, made, episodes, _ = state
             position, results, faults = self._update(position, first + made, total)
             return (

@@ -69,7 +69,8 @@ class Loop:
                 if self._is_boundary():
                     self._evaluate_if_due(signals, is_last=False)
                 self._advance(signals)
-                display.show(self.steps, self._logbook.episodes.mean("return"), self._speed())
+                speed = self._speed() if self._clock.has_timed(self.steps) else None
+                display.show(self.steps, self._logbook.episodes.mean("return"), speed)
         finally:
             display.close()
             self._save()

@@ -47,9 +47,9 @@ class Display:
             bar_format="{l_bar}{bar}| {n_fmt}/{total_fmt} [{elapsed}<{remaining}{postfix}]",
         )
 
-    def show(self, steps: int, mean_return: float | None, steps_per_second: float) -> None:
+    def show(self, steps: int, mean_return: float | None, speed: float | None) -> None:
         score = "-" if mean_return is None else f"{mean_return:,.2f}"
-        status = f"return {score}, {steps_per_second:,.0f} steps/s"
+        status = f"return {score}" + ("" if speed is None else f", {speed:,.0f} steps/s")
         if not self._bar.disable:
             self._bar.set_postfix_str(status, refresh=False)
             self._bar.update(steps - self._bar.n)
