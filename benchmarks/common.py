@@ -1,6 +1,7 @@
 """Runs the real commands, and keeps each result, so that a script can be stopped and started again,
 or started once on each core. Delete logs/benchmarks to measure afresh."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import psutil
 
 import tf_agents_lite as tal
 
@@ -27,12 +29,26 @@ def train_command(folder: Path, settings: Mapping[str, Any]) -> list[str]:
 
 
 def train(folder: Path, **settings: Any) -> Result:
-    """The run's summary, with the whole command's wall time."""
+    """The run's summary, with what the whole command cost."""
     shutil.rmtree(folder, ignore_errors=True)
-    started = time.perf_counter()
-    subprocess.run(train_command(folder, settings), check=True, stdout=sys.stderr)
-    wall = time.perf_counter() - started
-    return {**json.loads((folder / "summary.json").read_text()), "wall_seconds": wall}
+    _, costs = measured(train_command(folder, settings))
+    return {**json.loads((folder / "summary.json").read_text()), **costs}
+
+
+def measured(command: Sequence[Any]) -> tuple[str, Result]:
+    """A command's output, its wall time, and the peak resident memory of it and its children."""
+    started, peak = time.perf_counter(), 0
+    process = psutil.Popen(command, stdout=subprocess.PIPE, text=True)
+    while process.poll() is None:
+        with contextlib.suppress(psutil.Error):
+            family = [process, *process.children(recursive=True)]
+            peak = max(peak, sum(member.memory_info().rss for member in family))
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.communicate(timeout=0.5)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    costs = {"wall_seconds": time.perf_counter() - started, "megabytes": peak / 2**20}
+    return process.communicate()[0], costs
 
 
 def once(name: str, measure: Callable[[Path], Result]) -> Result | None:

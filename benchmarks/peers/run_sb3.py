@@ -1,43 +1,75 @@
-"""Times Stable-Baselines3 on the settings given as JSON, under this project's names."""
+"""Times Stable-Baselines3 on the settings given as JSON, under this project's names.
 
+Without `layout` among them, it tries thread counts and vector environments, and prints the best.
+"""
+
+import itertools
 import json
+import os
 import sys
 import time
+from typing import Any
 
+import ale_py
 import gymnasium as gym
 import torch
 from sb3_contrib import RecurrentPPO
 from stable_baselines3 import A2C, PPO
-from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common import env_util, vec_env
 
 settings = json.loads(sys.argv[1])
-torch.set_num_threads(1)  # its best for networks this small
+is_atari = "Pong" in settings["env_name"]
+rollout = settings["num_processes"] * settings["num_steps"]
+gym.register_envs(ale_py)
 
 
 def make_env() -> gym.Env:
+    if settings["env_name"] != "CartPoleNoVelocity-v0":
+        return gym.make(settings["env_name"])
     env = gym.make("CartPole-v1")
-    if settings["env_name"] == "CartPole-v1":
-        return env
     seen = gym.spaces.Box(env.observation_space.low[::2], env.observation_space.high[::2])
     return gym.wrappers.TransformObservation(env, lambda state: state[::2], seen)
 
 
-envs = make_vec_env(make_env, settings["num_processes"], seed=0)
-rollout = settings["num_processes"] * settings["num_steps"]
-network = {"net_arch": settings["hidden_sizes"]}
-shared = {"n_steps": settings["num_steps"], "ent_coef": 0.01, "policy_kwargs": network, "seed": 0}
-if settings["algo"] == "a2c":
-    model = A2C("MlpPolicy", envs, **shared)
-else:
-    shared |= {"n_epochs": settings["num_epochs"], "learning_rate": 1e-3}
-    shared["batch_size"] = rollout // settings["num_minibatches"]
-    if "memory_size" in settings:
-        network["lstm_hidden_size"] = settings["memory_size"]
-        model = RecurrentPPO("MlpLstmPolicy", envs, **shared)
+def make_model(vector: str) -> Any:
+    batch = {"n_envs": settings["num_processes"], "vec_env_cls": getattr(vec_env, vector)}
+    if vector == "SubprocVecEnv":
+        batch["vec_env_kwargs"] = {"start_method": "fork" if hasattr(os, "fork") else "spawn"}
+    if is_atari:
+        policy, network = "CnnPolicy", {}
+        envs = vec_env.VecFrameStack(env_util.make_atari_env(make_env, seed=0, **batch), 4)
     else:
-        model = PPO("MlpPolicy", envs, **shared)
-model.learn(rollout)
-started = time.perf_counter()
-model.learn(settings["max_timesteps"])
-speed = model.num_timesteps / (time.perf_counter() - started)
-print(json.dumps({"steps_per_second": speed, "compile_seconds": 0}))
+        policy, network = "MlpPolicy", {"net_arch": settings["hidden_sizes"]}
+        envs = env_util.make_vec_env(make_env, seed=0, **batch)
+    shared = {"n_steps": settings["num_steps"], "ent_coef": 0.01, "policy_kwargs": network}
+    if settings["algo"] == "a2c":
+        return A2C(policy, envs, seed=0, **shared)
+    shared["n_epochs"] = settings["num_epochs"]
+    shared["batch_size"] = rollout // settings["num_minibatches"]
+    shared["learning_rate"] = 2.5e-4 if is_atari else 1e-3
+    if "memory_size" not in settings:
+        return PPO(policy, envs, seed=0, **shared)
+    network["lstm_hidden_size"] = settings["memory_size"]
+    return RecurrentPPO("MlpLstmPolicy", envs, seed=0, **shared)
+
+
+def speed(vector: str, threads: int, steps: int) -> float:
+    torch.set_num_threads(threads)
+    model = make_model(vector)
+    with torch.no_grad():
+        model.predict(model.env.reset())  # its first call is slow
+    started = time.perf_counter()
+    model.learn(steps)
+    seconds = time.perf_counter() - started
+    model.env.close()
+    return float(model.num_timesteps / seconds)
+
+
+if __name__ == "__main__":
+    if "layout" in settings:
+        found = speed(*settings["layout"], settings["max_timesteps"])
+        print(json.dumps({"steps_per_second": found, "compile_seconds": 0}))
+    else:
+        layouts = itertools.product(("DummyVecEnv", "SubprocVecEnv"), {1, os.cpu_count() or 1})
+        tried = [(speed(*layout, settings["max_timesteps"] // 5), layout) for layout in layouts]
+        print(json.dumps({"layout": max(tried)[1], "tried": tried}))

@@ -8,7 +8,7 @@ from gymnasium import spaces
 from PIL import Image
 
 import tf_agents_lite as tal
-from tests.support import Counter, episodes, learner_state, scalars
+from tests.support import Counter, Quiz, episodes, learner_state, scalars
 from tf_agents_lite.agents.ppo import PPO
 from tf_agents_lite.ops.litert import LiteFunction
 from tf_agents_lite.training import loop
@@ -27,6 +27,26 @@ def test_xla_computes_what_eager_does_on_the_same_random_numbers(train):
     assert (fast.summary["xla"], plain.summary["xla"]) == (True, False)
     assert episodes(fast.directory) == episodes(plain.directory) != []
     assert_close_weights(fast, plain)
+
+
+def test_fusing_around_convolutions_computes_what_eager_does(train, monkeypatch):
+    compiled, original = [], tf.function
+
+    def noting(function=None, *args, **options):
+        compiled.extend([function] * bool(function and options.get("jit_compile")))
+        return original(function, *args, **options)
+
+    def env():
+        pictures = np.random.default_rng(0).integers(256, size=(2, 2, 36, 40), dtype=np.uint8)
+        return Quiz(spaces.Box(0, 255, (2, 36, 40), np.uint8), pictures.__getitem__)
+
+    monkeypatch.setattr(tf, "function", noting)
+    settings = {"env": env, "algo": "ppo", "num_epochs": 1, "num_minibatches": 2}
+    settings["learning_rate"] = 1e-4
+    plain = train(**settings, debug=True)
+    assert not compiled
+    assert_close_weights(train(**settings, xla=None), plain)
+    assert {"apply", "_mean_image"} <= {function.__name__ for function in compiled}
 
 
 def test_acting_through_litert_computes_what_eager_does(train, monkeypatch):

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tf_agents_lite.config.settings import Settings
 from tf_agents_lite.networks.actor_critic import ActorCritic
+from tf_agents_lite.ops.compute import fused
 from tf_agents_lite.ops.schedules import scheduled
 from tf_agents_lite.rollout import Tensors
 
@@ -43,7 +44,7 @@ class Updater:
     def minimize(self, loss: Loss, progress: tf.Tensor) -> Tensors:
         """Take one step down `loss`, and return its metrics and the optimizer's."""
         gradient, metrics = self.gradient(loss)
-        return metrics | self.apply(gradient, progress)
+        return metrics | fused(self.apply)(gradient, progress)
 
     def gradient(self, loss: Loss) -> tuple[tf.Tensor, Tensors]:
         """Return the flat gradient, and the loss's metrics."""

@@ -11,6 +11,7 @@ import tensorflow as tf
 from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.networks.blocks import Block, dense, flatten, merge_time
 from tf_agents_lite.networks.choice import encoder_for
+from tf_agents_lite.ops.compute import fused
 from tf_agents_lite.ops.moments import RunningMoments
 from tf_agents_lite.rollout import Tensors
 from tf_agents_lite.spaces import Leaf
@@ -56,7 +57,10 @@ class Preprocessor(Block):
                 continue
             values = merge_time(inputs[leaf.name])
             if self._is_image(leaf):
-                self.moments[leaf.name].update_mean(self._channels_last(leaf, values))
+                mean = fused(_mean_image)(values)
+                self.moments[leaf.name].update_mean(
+                    self._channels_last(leaf, mean)[0], values.shape[0]
+                )
             elif not images_only:
                 self.moments[leaf.name].update(values)
 
@@ -64,7 +68,7 @@ class Preprocessor(Block):
         if leaf.is_categorical:
             return self._categories(leaf, values)
         if self._is_image(leaf):
-            return self._image(leaf, self._channels_last(leaf, values))
+            return fused(lambda raw: self._image(leaf, self._channels_last(leaf, raw)))(values)
         values = tf.cast(values, tf.float32)
         if leaf.name in self.moments:
             moments = self.moments[leaf.name]
@@ -145,6 +149,11 @@ class Encoder(Block):
         ]
         features = tf.concat(parts, 1)
         return features if self.joined is None else flatten(self.joined(features))
+
+
+def _mean_image(images: tf.Tensor) -> tf.Tensor:
+    """`[B, ...]` to `[1, ...]`."""
+    return tf.reduce_mean(tf.cast(images, tf.float32), 0, keepdims=True)
 
 
 def _cnn(kind: str, shape: tuple[int, ...]) -> Any:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,16 @@ from tf_agents_lite.errors import InputError
 
 Function = Callable[..., Any]
 
+_is_fusing = ContextVar("is_fusing", default=False)
+
+
+def fused(function: Function) -> Function:
+    """Mark element-wise work on large tensors, which XLA does in one pass over memory. It is
+    compiled by itself where the convolutions around it are kept from XLA."""
+    return (
+        tf.function(function, jit_compile=True, autograph=False) if _is_fusing.get() else function
+    )
+
 
 @dataclass(frozen=True)
 class Compute:
@@ -19,6 +30,7 @@ class Compute:
     xla: bool = True
     eager: bool = False
     litert: bool = False  # act through LiteRT where Python steps the environments
+    fuses: bool = False  # without `xla`, still use it for what is marked `fused`
 
     @classmethod
     def choose(cls, device: str, xla: bool | None, eager: bool, convolves: bool) -> "Compute":
@@ -29,20 +41,23 @@ class Compute:
             known = ", ".join(["auto", "cpu", *(f"gpu:{index}" for index in range(gpus))])
             raise InputError(f"device: there is no {device!r} here. Use one of: {known}.")
         is_cpu = match[1] == "cpu"
-        if xla is None:
-            xla = not (convolves and is_cpu)  # XLA halves a CPU's convolution speed
-        xla = xla and not eager
-        return cls(
-            f"/{match[1].upper()}:{match[2] or 0}", xla, eager, xla and is_cpu and not convolves
-        )
+        may_compile = xla is not False and not eager
+        fuses = may_compile and xla is None and convolves and is_cpu  # XLA halves their speed there
+        litert = may_compile and is_cpu and not convolves
+        place = f"/{match[1].upper()}:{match[2] or 0}"
+        return cls(place, may_compile and not fuses, eager, litert, fuses)
 
     def compiled(self, function: Function) -> Function:
         if not self.eager:
             function = tf.function(function, jit_compile=self.xla, autograph=False)
 
         def run(*args: Any) -> Any:
-            with tf.device(self.device):
-                return function(*tf.nest.map_structure(tf.convert_to_tensor, args))
+            token = _is_fusing.set(self.fuses)
+            try:
+                with tf.device(self.device):
+                    return function(*tf.nest.map_structure(tf.convert_to_tensor, args))
+            finally:
+                _is_fusing.reset(token)
 
         return run
 

@@ -1,7 +1,5 @@
 """Running mean and variance."""
 
-import math
-
 import keras
 import tensorflow as tf
 
@@ -34,11 +32,9 @@ class RunningMoments(keras.layers.Layer):
         self.center.assign(tf.cast(self.mean, tf.float32))
         self.spread.assign(tf.cast(tf.sqrt(self.variance + 1e-8), tf.float32))
 
-    def update_mean(self, samples: tf.Tensor) -> None:
-        """Like `update`, for images, whose variance is costly and not used."""
-        axes = list(range(samples.shape.rank - len(self.sample_shape)))
-        count = math.prod(samples.shape[: len(axes)])
-        mean = tf.cast(tf.reduce_mean(tf.cast(samples, tf.float32), axes), tf.float64)
+    def update_mean(self, mean: tf.Tensor, count: int) -> None:
+        """Merge in the `mean` `[*shape]` of `count` images; their variance is costly and unused."""
+        mean = tf.cast(mean, tf.float64)
         self.count.assign(self.count + count)
         self.mean.assign(self.mean + (mean - self.mean) * count / self.count)
         self.center.assign(tf.cast(self.mean, tf.float32))
