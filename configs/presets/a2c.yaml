@@ -69,14 +69,14 @@
   up_to: {steps: 200}
   whole_tasks: true
   base: *bandit
-  settings: {max_timesteps: 4e6, num_processes: 32, entropy_coef: 0.003, eval_episodes: 200}
+  settings: {max_timesteps: 7e6, num_processes: 32, entropy_coef: 0.003, eval_episodes: 200}
 - name: bandit
   envs: [bandit]
   up_to: {arms: 20}
   whole_tasks: true
   base: *bandit
   settings:
-    {max_timesteps: 1.4e7, num_processes: 32, learning_rate: 0.02, entropy_coef: 0.015, eval_episodes: 200}
+    {max_timesteps: 2.4e7, num_processes: 32, learning_rate: 0.01, entropy_coef: 0.015, eval_episodes: 200}
 - name: bandit
   envs: [bandit]
   whole_tasks: true

@@ -114,7 +114,7 @@
 - name: atari
   envs: [atari]
   settings: &atari
-    max_timesteps: 600_000
+    max_timesteps: 450_000
     num_processes: 32
     num_steps: 64
     num_epochs: 3

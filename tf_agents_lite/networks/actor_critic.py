@@ -8,10 +8,11 @@ import tensorflow as tf
 
 from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.networks.blocks import MLP, Block, dense, flatten, merge_time, split_time
+from tf_agents_lite.networks.bptt import recur, unroll
 from tf_agents_lite.networks.encoders import CustomEncoder, Encoder, Preprocessor
 from tf_agents_lite.networks.heads import ActionHeads
 from tf_agents_lite.networks.inputs import FEEDBACK, LAST_ACTION, LAST_REWARD, STARTS, TIME
-from tf_agents_lite.networks.memory import CELLS, Parts, unroll
+from tf_agents_lite.networks.memory import CELLS, Parts
 from tf_agents_lite.rollout import Tensors
 from tf_agents_lite.spaces import MASK, Interface
 
@@ -67,17 +68,10 @@ class Tower(Block):
             return features, {}
         if self.cell is None:
             self.cell = CELLS[self._settings.memory](features.shape[1], self._settings.memory_size)
-
-        def step(weights: Parts, memory: Parts, now: Parts) -> tuple[Parts, Parts]:
-            memory = self.cell.step(weights[0], [part * now[1] for part in memory], now[0])
-            return memory, [tf.identity(memory[0])]
-
         keep = 1 - tf.cast(inputs[STARTS], tf.float32)
-        sequence = tf.transpose(split_time(features, keep.shape[0]), [0, 2, 1])
-        first = [tf.transpose(carry[name]) for name in self.carry_names]
-        last, (hidden,) = unroll(step, [self.cell.kernel], first, [sequence, keep])
-        features = merge_time(tf.transpose(hidden, [0, 2, 1]))
-        return features, dict(zip(self.carry_names, map(tf.transpose, last), strict=True))
+        first = [carry[name] for name in self.carry_names]
+        last, hidden = recur(self.cell, first, split_time(features, keep.shape[0]), keep)
+        return merge_time(hidden), dict(zip(self.carry_names, last, strict=True))
 
 
 class PlainNetwork(ActorCritic):
@@ -156,7 +150,7 @@ class ArmwiseNetwork(ActorCritic):
         keep = 1 - tf.cast(inputs[STARTS], tf.float32)
         sequences = [tf.transpose(pulled, [0, 2, 1]), inputs[LAST_REWARD], inputs[TIME], keep]
         first = [tf.transpose(carry[name]) for name in self._names]
-        weights = [self.cell.kernel, self.readout]
+        weights = [self.cell.matrix(), self.readout]
         memory, (logits, pooled) = unroll(self._step, weights, first, sequences)
         last |= dict(zip(self._names, map(tf.transpose, memory), strict=True))
         logits = tf.transpose(logits, [0, 2, 1])
@@ -178,7 +172,8 @@ class ArmwiseNetwork(ActorCritic):
         (kernel, readout), (pulled, reward, time, keep) = weights, now
         record = [pulled, pulled * reward, pulled * (1 - reward), time + tf.zeros_like(pulled)]
         kept = [tf.reshape(part * keep, [self._units, -1]) for part in memory]
-        flat = self.cell.step(kernel, kept, tf.reshape(tf.stack(record), [4, -1]))
+        rows = [tf.reshape(tf.stack(record), [4, -1]), kept[0], tf.ones_like(kept[0][:1])]
+        flat = self.cell.update(tf.matmul(kernel, tf.concat(rows, 0), transpose_a=True), kept, 0)
         arms = pulled.shape[0]
         memory = [tf.reshape(part, [self._units, arms, -1]) for part in flat]
         pooled = [tf.reduce_mean(memory[0], 1), tf.reduce_max(memory[0], 1), time[None]]
