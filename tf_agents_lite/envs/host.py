@@ -54,7 +54,7 @@ class HostBatch(BatchedEnv):
         self.seconds += time.perf_counter() - started
         if step.final_observation is not step.observation:
             self._check({k: v for k, v in step.final_observation.items() if k != MASK}, when)
-        self._check({**step.observation, "reward": step.reward}, when)
+        self._check(step.observation | {"reward": step.reward}, when)
         self._journal.add(action, step.reward, step.origins)
         self._observation = step.observation
         return state, TimeStep(*step[:-1])
@@ -83,7 +83,8 @@ class HostBatch(BatchedEnv):
             left = np.add.reduceat(fields[MASK], self._component_starts, 1, dtype=np.float32)
             fields = {**fields, MASK: left}
         for check in self._screens:
-            if check.field in fields and np.count_nonzero(~check.passed(fields[check.field])):
+            values = fields.get(check.field)
+            if values is not None and np.count_nonzero(check.passed(values)) < values.size:
                 return self._report(fields, "At a reset" if step is None else f"At step {step:,}")
 
     def _report(self, fields: Arrays, when: str) -> None:

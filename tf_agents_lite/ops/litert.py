@@ -3,6 +3,7 @@ cost hundreds. The network stays defined once: its weights become inputs of the 
 
 import contextlib
 import io
+import math
 import os
 import re
 import warnings
@@ -52,8 +53,12 @@ class LiteFunction:
             outputs, self._structure = optree.tree_flatten(result)
             return outputs
 
-        self._read = tf.function(lambda: list(map(_flipped, weights)), autograph=False)
-        specs = [tf.TensorSpec(x.shape, x.dtype) for x in (*arrays, *self._read())]
+        def read() -> tf.Tensor:  # as one vector, since each tensor handed back costs time
+            return tf.concat([[], *(tf.reshape(_flipped(w), [-1]) for w in weights)], 0)
+
+        self._read = tf.function(read, autograph=False).get_concrete_function()
+        specs = [tf.TensorSpec(x.shape, x.dtype) for x in (*arrays, *map(_flipped, weights))]
+        self._shapes = [tuple(spec.shape) for spec in specs[len(arrays) :]]
         traced = tf.function(flat, autograph=False).get_concrete_function(*specs)
         if traced.variables:
             raise NotConvertibleError("it reads a variable that is not among its weights")
@@ -70,8 +75,10 @@ class LiteFunction:
         self.refresh()
 
     def refresh(self) -> None:
-        for slot, value in zip(self._weight_slots, self._read(), strict=True):
-            self._model.set_tensor(slot, value.numpy())
+        rest = self._read().numpy()
+        for slot, shape in zip(self._weight_slots, self._shapes, strict=True):
+            self._model.set_tensor(slot, rest[: math.prod(shape)].reshape(shape))
+            rest = rest[math.prod(shape) :]
 
     def __call__(self, *args: Any) -> Any:
         model, nest = self._model, cast(Any, args)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
+from tensorboard.plugins.scalar.metadata import create_summary_metadata
 
 _FLUSH_SECONDS = 2.0  # a flush waits for the disk
 
@@ -28,14 +29,19 @@ class Board:
                 path.unlink()
         with tf.device("/CPU:0"):
             self._writer = tf.summary.create_file_writer(str(folder.absolute()), max_queue=10**6)
-        self._write = tf.function(self._write_scalars, autograph=False)
+        specs = [
+            tf.TensorSpec(*spec) for spec in ((None, "string"), (None, "float32"), ((), "int64"))
+        ]
+        self._write = tf.function(self._write_scalars, autograph=False).get_concrete_function(
+            *specs
+        )
         for values, step in state["unflushed"] if state else ():
             self.scalars(values, step)
 
     def scalars(self, values: Mapping[str, float], step: int) -> None:
         self._unflushed.append((dict(values), step))
-        numbers = tf.constant(list(values.values()), tf.float64)
-        self._write("\0".join(values), numbers, tf.constant(step, tf.int64))
+        numbers = tf.constant(list(values.values()), tf.float32)
+        self._write(tf.constant(list(values)), numbers, tf.constant(step, tf.int64))
         if time.monotonic() - self._flushed_at > _FLUSH_SECONDS:
             self._flush()
 
@@ -60,10 +66,16 @@ class Board:
         self._sizes = {path.name: path.stat().st_size for path in self._files()}
         self._unflushed, self._flushed_at = [], time.monotonic()
 
-    def _write_scalars(self, names: str, numbers: tf.Tensor, step: tf.Tensor) -> None:
+    def _write_scalars(self, tags: tf.Tensor, numbers: tf.Tensor, step: tf.Tensor) -> None:
+        """As `tf.summary.scalar` does, but one trace serves any tags."""
+        scalar = create_summary_metadata(display_name=None, description=None)
+
+        def write(index: tf.Tensor) -> list[tf.Tensor]:
+            tf.summary.write(tags[index], numbers[index], step, scalar)
+            return [index + 1]
+
         with self._writer.as_default():
-            for index, name in enumerate(names.split("\0")):
-                tf.summary.scalar(name, numbers[index], step)
+            tf.while_loop(lambda index: index < tf.size(tags), write, [0], parallel_iterations=1)
 
     def _files(self) -> list[Path]:
         return list(self._folder.glob("events.out.tfevents.*"))

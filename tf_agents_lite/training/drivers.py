@@ -101,7 +101,7 @@ class HostDriver:
         return stream.uniform_array(int(index), shape)
 
     def if_any(self, flags: Any, compute: Callable[[], Any], otherwise: Any) -> Any:
-        return compute() if flags.any() else otherwise
+        return compute() if np.count_nonzero(flags) else otherwise
 
     def count(self, flags: Any) -> Any:
         return np.count_nonzero(flags)
