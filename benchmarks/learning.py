@@ -9,7 +9,7 @@ HEADER = ["Algorithm", "Environment", "Return, by seed", "Bar", "Seeds at the ba
 
 
 def row(
-    algo: str, env: str, bar: float, seeds: int, episodes: int = 100, **flags: Any
+    algo: str, env: str, bar: float | None, seeds: int, episodes: int = 100, **flags: Any
 ) -> list[Any]:
     label = "".join(f" --{name}={value}" for name, value in flags.items())
     runs = [
@@ -26,8 +26,8 @@ def row(
         f"`{algo}{label}`",
         env,
         ", ".join(f"{score:.4g}" for score in scores),
-        bar,
-        f"{sum(score >= bar for score in scores)} of {len(scores)}",
+        "" if bar is None else bar,
+        "" if bar is None else f"{sum(score >= bar for score in scores)} of {len(scores)}",
         ", ".join(f"{wall:.0f}" for wall in walls),
     ]
 
@@ -60,5 +60,20 @@ def pong() -> None:
     print_table(HEADER, [row("ppo", "PongNoFrameskip-v4", 16, 3, episodes=20)])
 
 
+def pong_a2c() -> None:
+    print_table(HEADER, [row("a2c", "PongNoFrameskip-v4", 0, 1, episodes=20)])
+
+
+def other_games() -> None:
+    """Pong's preset, with a budget that takes about 20 minutes on one core."""
+    games = {"BreakoutNoFrameskip-v4": 27, "QbertNoFrameskip-v4": None}  # the Zoo's, at 1M steps
+    budget = {"max_timesteps": 1_100_000, "max_seconds": 1200}
+    print_table(HEADER, [row("ppo", game, bar, 1, 20, **budget) for game, bar in games.items()])
+
+
+def hopper() -> None:
+    print_table(HEADER, [row("ppo", "Hopper-v5", 2000, 3)])
+
+
 if __name__ == "__main__":
-    run_parts(control, memory, simulators, no_preset, pong)
+    run_parts(control, memory, simulators, no_preset, pong, pong_a2c, other_games, hopper)

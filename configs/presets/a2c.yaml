@@ -81,7 +81,8 @@
   envs: [bandit]
   whole_tasks: true
   base: *bandit
-  settings: {max_timesteps: 4e6, num_processes: 16, entropy_coef: 0.003, eval_episodes: 100}
+  settings:
+    {max_timesteps: 6e6, num_processes: 16, learning_rate: 0.02, entropy_coef: 0.003, eval_episodes: 100}
 - name: twostep
   envs: [TwoStep-v0]
   whole_tasks: true
@@ -122,16 +123,16 @@
 - name: atari
   envs: [atari]
   settings: &atari
-    max_timesteps: 2e6
-    num_processes: 32
-    num_steps: 5
+    max_timesteps: 1.2e6
+    num_processes: 16
+    num_steps: 10
     screen_size: 64
     encoder: small
     hidden_sizes: []
     optimizer: adam
     learning_rate: 1e-3
     critic_learning_rate: null
-    value_loss_coef: 0.25
+    normalize_advantages: true
     normalize_rewards: false
     clip_rewards: true
     end_on_life_loss: true
@@ -141,9 +142,9 @@
   automatic: false
   base: *atari
   settings:
-    {max_timesteps: 1e7, num_processes: 16, screen_size: 84, encoder: nature, gae_lambda: 1,
-     normalize_observations: false, optimizer: rmsprop, learning_rate: 7e-4,
-     learning_rate_schedule: constant}
+    {max_timesteps: 1e7, num_steps: 5, screen_size: 84, encoder: nature, gae_lambda: 1,
+     value_loss_coef: 0.25, normalize_advantages: false, normalize_observations: false,
+     optimizer: rmsprop, learning_rate: 7e-4, learning_rate_schedule: constant}
 - name: images
   envs: [images]
   settings: {hidden_sizes: [128], activation: relu, learning_rate: 7e-4, critic_learning_rate: null}

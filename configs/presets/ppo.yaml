@@ -92,7 +92,8 @@
   up_to: {arms: 20}
   whole_tasks: true
   base: *bandit
-  settings: {max_timesteps: 1e7, num_processes: 32, entropy_coef: 0.015, eval_episodes: 200}
+  settings:
+    {max_timesteps: 1.2e7, num_processes: 32, learning_rate: 0.01, entropy_coef: 0.015, eval_episodes: 200}
 - name: bandit
   envs: [bandit]
   whole_tasks: true
