@@ -5,7 +5,7 @@ from typing import Any
 from common import print_table, run_parts, trained_and_scored
 
 BARS = {"CartPole-v1": 475, "Acrobot-v1": -100, "MountainCar-v0": -120, "Pendulum-v1": -200}
-HEADER = ["Algorithm", "Environment", "Return, by seed", "Bar", "Seeds at the bar", "Wall time, s"]
+HEADER = ["Algorithm", "Environment", "Steps", "Return, by seed", "Bar", "Reached", "Wall time, s"]
 
 
 def row(
@@ -25,6 +25,7 @@ def row(
     return [
         f"`{algo}{label}`",
         env,
+        ", ".join(dict.fromkeys(f"{run['timesteps']:,}" for run in runs if run)),
         ", ".join(f"{score:.4g}" for score in scores),
         "" if bar is None else bar,
         "" if bar is None else f"{sum(score >= bar for score in scores)} of {len(scores)}",

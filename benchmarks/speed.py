@@ -4,18 +4,18 @@ All play in turn, round after round, so that a change in the machine's pace reac
 is the real `train` command with its logging on; the peers log nothing.
 """
 
-import functools
+import itertools
 import json
 import os
 import statistics
 import subprocess
 import sys
-import time
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
 from common import ROOT, Result, measured, once, print_table, run_parts, train
+
+from tf_agents_lite import runtime
 
 HERE = Path(__file__).parent
 ROUNDS = 3
@@ -23,30 +23,32 @@ PLAIN = {"preset": "none", "normalize_observations": False, "normalize_rewards":
 MLP = {"env_name": "CartPole-v1", "hidden_sizes": [64, 64]}
 PPO = {**MLP, "algo": "ppo", "num_epochs": 4, "num_minibatches": 4, "num_steps": 128}
 PONG = {"env_name": "PongNoFrameskip-v4", "preset": "paper", "hidden_sizes": []}
-# The shared settings, and each player's steps: enough for five to ten seconds.
+# The shared settings, and each player's steps: enough for several seconds.
 WORK: dict[str, tuple[dict[str, Any], dict[str, int]]] = {
     "PPO, CartPole": (
         {**PPO, "num_processes": 4},
-        {"sb3": 20_480, "graph": 768_000, "rejax": 614_400, "gymnasium": 76_800},
+        {"sb3": 20_480, "gymnasium": 102_400}
+        | dict.fromkeys(("rejax", "graph", "rejax, one core"), 1_024_000),
     ),
     "A2C, CartPole": (
         {**MLP, "algo": "a2c", "num_processes": 8, "num_steps": 5},
         {"sb3": 30_000, "graph": 1_200_000},
     ),
+    # With no dense layers, which the two libraries put on different sides of the memory.
     "PPO, LSTM 64": (
         {**PPO, "num_processes": 8, "env_name": "CartPoleNoVelocity-v0", "memory": "lstm"}
-        | {"memory_size": 64},
-        {"sb3": 6144, "graph": 153_600},
+        | {"memory_size": 64, "hidden_sizes": []},
+        {"sb3": 5120, "graph": 153_600},
     ),
     "PPO, LunarLander": (
         {**PPO, "env_name": "LunarLander-v3", "num_processes": 16, "num_steps": 256}
         | {"num_minibatches": 64},
-        {"sb3": 16_384, "gymnasium": 49_152},
+        {"sb3": 40_960, "gymnasium": 40_960},
     ),
     "PPO, Hopper": (
         {**PPO, "env_name": "Hopper-v5", "num_processes": 8, "num_steps": 256}
         | {"num_epochs": 10, "num_minibatches": 32},
-        {"sb3": 10_240, "gymnasium": 30_720},
+        {"sb3": 16_384, "gymnasium": 16_384},
     ),
     "PPO, Pong": ({**PPO, **PONG, "num_processes": 8}, {"sb3": 2048, "atari": 4096}),
     "A2C, Pong": (
@@ -67,34 +69,47 @@ def peer_python(name: str) -> Path:
     return python
 
 
-def play(player: str, settings: dict[str, Any], folder: Path) -> Result:
-    if player not in ("sb3", "rejax"):
-        return train(folder, **{**PLAIN, **settings}, env_backend=player, profile=player != "graph")
-    command = [peer_python(player), HERE / "peers" / f"run_{player}.py", json.dumps(settings)]
-    output, costs = measured(command)
-    return {"timesteps": settings["max_timesteps"], **json.loads(output.splitlines()[-1]), **costs}
+def play(name: str, player: str, settings: dict[str, Any]) -> Result:
+    def measure(folder: Path) -> Result:
+        peer, _, is_pinned = player.partition(", ")
+        if peer not in ("sb3", "rejax"):
+            ours = {"env_backend": player, "device": "cpu", "profile": True}
+            return train(folder, **PLAIN | ours | settings)
+        given = json.dumps({**settings, "cores": 1 if is_pinned else runtime.usable_cores()})
+        output, costs = measured([peer_python(peer), HERE / "peers" / f"run_{peer}.py", given])
+        found = json.loads(output.splitlines()[-1])
+        return {"timesteps": settings["max_timesteps"], **found, **costs}
+
+    return once(name, measure) or sys.exit("Another copy of this script is running.")
 
 
 def peers() -> None:
     rows = []
     for work, (shared, budgets) in WORK.items():
         jobs = {player: {**shared, "max_timesteps": steps} for player, steps in budgets.items()}
-        best = once(f"speed {work} layout", functools.partial(play, "sb3", jobs["sb3"])) or {}
-        jobs["sb3"]["layout"] = best["layout"]
+        layout = jobs["sb3"]["layout"] = play(f"speed {work} layout", "sb3", jobs["sb3"])["layout"]
         runs: dict[str, list[Result]] = {player: [] for player in budgets}
-        for round in range(ROUNDS):
-            for player, settings in jobs.items():
-                name = f"speed {work} {player} {round}"
-                if run := once(name, functools.partial(play, player, settings)):
-                    runs[player].append(run)
+        for round, (player, settings) in itertools.product(range(ROUNDS), jobs.items()):
+            runs[player].append(play(f"speed {work} {player} {round}", player, settings))
+        speeds = {player: median(found, "steps_per_second") for player, found in runs.items()}
+        rejax = [speed for player, speed in speeds.items() if player.startswith("rejax")]
         for player, found in runs.items():
-            speed = median(found, "steps_per_second")
-            label = "sb3 ({}, {})".format(*best["layout"]) if player == "sb3" else player
+            label = "sb3 ({}, {})".format(*layout) if player == "sb3" else player
             rounds = "; ".join(f"{run['steps_per_second']:,.0f}" for run in found)
-            ratio = speed / median(runs["sb3"], "steps_per_second")
-            rows.append([work, label, f"{speed:,.0f}", rounds, f"{ratio:.2f}", *costs(found)])
-    header = ["Work", "Player", "Steps/s", "By round", "Times SB3"]
-    print_table([*header, "Start-up, s", "Compile, s", "Peak MiB"], rows)
+            ratios = f"{speeds[player] / speeds['sb3']:.2f}"
+            if rejax and player == "graph":
+                ratios += f" ({speeds[player] / max(rejax):.2f} times Rejax)"
+            figures = [f"{speeds[player]:,.0f}", rounds, ratios, *costs(found), shares(found[-1])]
+            rows.append([work, label, *figures])
+    header = ["Work", "Player", "Steps/s", "By round", "Times SB3", "Start-up, s", "Compile, s"]
+    print_table([*header, "Peak MiB", "Environment, acting, update, %"], rows)
+
+
+def shares(run: Result) -> str:
+    """Of the time that counts towards the rate."""
+    parts = {k: v for k, v in run.get("profile", {}).items() if k not in ("compile", "evaluation")}
+    names = [name for name in ("environment", "acting", "update") if name in parts]
+    return ", ".join(f"{100 * parts[name] / sum(parts.values()):.0f}" for name in names)
 
 
 def costs(runs: list[Result]) -> list[str]:
@@ -103,21 +118,6 @@ def costs(runs: list[Result]) -> list[str]:
         busy = run["compile_seconds"] + run["timesteps"] / run["steps_per_second"]
         run["start_up"] = run["wall_seconds"] - run.get("train_seconds", busy)
     return [f"{median(runs, name):,.0f}" for name in ("start_up", "compile_seconds", "megabytes")]
-
-
-def environments() -> None:
-    """One environment alone, on random actions."""
-    rows = []
-    for name in ("CartPole-v1", "LunarLander-v3", "Hopper-v5"):
-        env = gym.make(name)
-        env.reset(seed=0)
-        actions = [env.action_space.sample() for _ in range(10_000)]
-        started = time.perf_counter()
-        for action in actions:
-            if any(env.step(action)[2:4]):
-                env.reset()
-        rows.append([name, f"{len(actions) / (time.perf_counter() - started):,.0f}"])
-    print_table(["Environment", "Steps/s"], rows)
 
 
 def scaling() -> None:
@@ -130,8 +130,8 @@ def scaling() -> None:
     }
     rows = []
     for name, change in changes.items():
-        if run := once(f"scaling {name}", functools.partial(play, "graph", base | change)):
-            rows.append([name, f"{run['steps_per_second']:,.0f}", *costs([run])[1:]])
+        run = play(f"scaling {name}", "graph", base | change | {"profile": False})
+        rows.append([name, f"{run['steps_per_second']:,.0f}", *costs([run])[1:]])
     print_table(["In-graph PPO, CartPole", "Steps/s", "Compile, s", "Peak MiB"], rows)
 
 
@@ -139,8 +139,7 @@ def workers() -> None:
     os.chdir(HERE)
     slow = {"env_name": "slow_env:SlowCartPole-v0", "num_steps": 32, "max_timesteps": 1280}
     speeds = [
-        once(f"workers{count}", functools.partial(train, **slow, num_workers=count)) or {}
-        for count in (1, 2)
+        play(f"workers{count}", "gymnasium", slow | {"num_workers": count}) for count in (1, 2)
     ]
     one, two = (run["steps_per_second"] for run in speeds)
     print_table(
@@ -153,4 +152,4 @@ def median(runs: list[Result], name: str) -> float:
 
 
 if __name__ == "__main__":
-    run_parts(peers, environments, scaling, workers)
+    run_parts(peers, scaling, workers)

@@ -22,7 +22,9 @@ _SLOW_STEP_SECONDS = 0.002  # of all environments; a round trip to workers costs
 def size_threads(settings: Settings, task: Task | None) -> int:
     """Give TensorFlow the threads that suit the network, where we may. Returns how many it has."""
     is_wide = max((settings.memory_size, *settings.hidden_sizes)) >= _WIDE_LAYER
-    is_large = is_wide or (task is not None and convolves(task.interface, settings.encoder))
+    is_large = is_wide or (
+        task is not None and (task.family == "atari" or convolves(task.interface, settings.encoder))
+    )
     wanted = settings.threads or (runtime.usable_cores() if is_large else 1)
     return runtime.use_threads(wanted, is_required=settings.threads is not None)
 
@@ -79,8 +81,8 @@ def _memory_needed(settings: Settings, task: Task) -> float:
     memory = settings.memory_size * (settings.memory != "none")
     widths = [min(inputs, 4096), *settings.hidden_sizes, *[memory] * 8 * bool(memory), outputs]
     weights = sum(map(math.prod, itertools.pairwise(widths)))
-    if settings.network == "armwise":
-        memory *= inputs * outputs
+    # An armwise network keeps a carry for each arm; two plain towers keep their gates as well.
+    memory *= inputs * outputs if settings.network == "armwise" else 4
     activations = 3 * inputs + 4 * (sum(settings.hidden_sizes) + 2 * memory + outputs)
     per_gradient = steps / getattr(settings, "num_minibatches", 1)
     shuffles = getattr(settings, "num_epochs", 0) * steps

@@ -98,7 +98,8 @@ def is_finished(summary: Mapping[str, Any] | None, settings: Settings, before: A
     return stop_reason(settings, *figures) is not None
 
 
-def mention_changes(header: Mapping[str, Any], settings: Settings) -> None:
+def mention_changes(checkpoint: Archive, settings: Settings) -> None:
+    header = checkpoint.header
     if header["total_updates"] != total_updates(settings):
         verb = "extended" if total_updates(settings) > header["total_updates"] else "cut"
         notice(
@@ -106,6 +107,8 @@ def mention_changes(header: Mapping[str, Any], settings: Settings) -> None:
             "re-stretched over it."
         )
     before, now = {**header["machine"], **header["versions"]}, machine() | versions()
+    for name in ("threads", "xla", "device", "debug"):  # each may round sums another way
+        before[name], now[name] = checkpoint.settings[name], getattr(settings, name)
     if changed := [f"{k} {before.get(k)} to {v}" for k, v in now.items() if before.get(k) != v]:
         notice(f"Changed since the checkpoint: {', '.join(changed)}. Results may differ slightly.")
 

@@ -3,11 +3,11 @@
 import contextlib
 import gc
 import importlib
+import math
 import os
-import re
 import sys
-import tempfile
 from collections.abc import Iterator
+from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -16,7 +16,7 @@ import psutil
 
 from tf_agents_lite.errors import InputError, suggest
 
-_START_UP_LINE = re.compile(rb"WARNING: All log messages|[IWE]\d{4} \d\d:|To enable the following")
+_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 _owns_process = False
 
@@ -26,7 +26,7 @@ def load_tensorflow() -> None:
     if "tensorflow" in sys.modules and not _owns_process:
         return
     _configure_tensorflow()
-    with _without_start_up_lines():
+    with _silenced():
         import tensorflow as tf
 
         tf.config.list_physical_devices()
@@ -38,6 +38,7 @@ def claim_process() -> None:
     global _owns_process
     _owns_process = True
     _configure_tensorflow()  # a user's module may import it before we do
+    sys.meta_path.insert(0, _QuietTensorFlow())
     gc.set_threshold(200_000)  # importing and tracing make millions of objects that all stay
 
 
@@ -49,13 +50,19 @@ def use_threads(count: int, is_required: bool) -> int:
     if is_required or _owns_process:
         with contextlib.suppress(RuntimeError):
             tf.config.threading.set_intra_op_parallelism_threads(count)
-    actual = tf.config.threading.get_intra_op_parallelism_threads() or usable_cores()
+    actual = threads_in_use()
     if is_required and actual != count:
         raise InputError(
             f"threads cannot apply: TensorFlow is already running with {actual}. Leave it out, "
             "or start a new process."
         )
-    return int(actual)
+    return actual
+
+
+def threads_in_use() -> int:
+    import tensorflow as tf
+
+    return int(tf.config.threading.get_intra_op_parallelism_threads()) or usable_cores()
 
 
 @contextlib.contextmanager
@@ -79,8 +86,7 @@ def import_module(name: str) -> ModuleType:
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
     try:
-        with _without_start_up_lines() if _owns_process else contextlib.nullcontext():
-            return importlib.import_module(name)
+        return importlib.import_module(name)
     except Exception as error:
         raise InputError(
             f"Could not import {name!r} ({type(error).__name__}: {error}). It must be "
@@ -98,9 +104,12 @@ def import_object(reference: str) -> Any:
 
 
 def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """The least of the cores this process may run on and its container's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    with contextlib.suppress(OSError, ValueError):  # no container, or a quota of "max"
+        quota, period = map(int, _CPU_QUOTA.read_text().split())
+        cores = min(cores or 1, math.ceil(quota / period))
+    return cores or 1
 
 
 def usable_memory() -> int:
@@ -122,12 +131,17 @@ def _configure_tensorflow() -> None:
 
 
 @contextlib.contextmanager
-def _without_start_up_lines() -> Iterator[None]:
-    """Pass on all of stderr but what TensorFlow writes before it reads its log level."""
-    with tempfile.TemporaryFile() as held:
-        try:
-            with redirected(2, held.fileno()):
-                yield
-        finally:
-            held.seek(0)
-            os.write(2, b"".join(line for line in held if not _START_UP_LINE.match(line)))
+def _silenced() -> Iterator[None]:
+    """Some start-up lines are written before TensorFlow reads its log level."""
+    with open(os.devnull, "w") as nowhere, redirected(2, nowhere.fileno()):
+        yield
+
+
+class _QuietTensorFlow:
+    """An import hook that silences TensorFlow's own import, whoever asks for it."""
+
+    def find_spec(self, name: str, *_: Any) -> Any:
+        spec: Any = PathFinder.find_spec(name) if name == "tensorflow" else None
+        if spec is not None and spec.loader is not None:
+            spec.loader.exec_module = _silenced()(spec.loader.exec_module)
+        return spec

@@ -130,6 +130,7 @@ def _facts(plan: Plan, compute: Any, threads: int) -> dict[str, Any]:
         "description": describe_network(plan.saved_settings(), plan.task.family == "bandit"),
         "device": compute.device,
         "xla": compute.xla,
+        "xla_around_convolutions": compute.fuses,
         "threads": threads,
         "num_workers": plan.settings.num_workers,
     }
@@ -149,7 +150,7 @@ def _announce(plan: Plan, folder: RunFolder, checkpoint: Archive | None) -> None
         resumed = f", resumed at step {checkpoint.header['step']:,}" if checkpoint else ""
         say(f"Run: {folder.path}{resumed}")
     if checkpoint is not None:
-        resuming.mention_changes(checkpoint.header, settings)
+        resuming.mention_changes(checkpoint, settings)
     if settings.max_timesteps < rollout:
         notice(f"max_timesteps is below one rollout, so the run takes {rollout:,} steps.")
     _mention_task(settings, task)

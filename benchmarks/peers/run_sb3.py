@@ -42,6 +42,7 @@ def make_model(vector: str) -> Any:
         policy, network = "MlpPolicy", {"net_arch": settings["hidden_sizes"]}
         envs = env_util.make_vec_env(make_env, seed=0, **batch)
     shared = {"n_steps": settings["num_steps"], "ent_coef": 0.01, "policy_kwargs": network}
+    shared["device"] = "cpu"
     if settings["algo"] == "a2c":
         return A2C(policy, envs, seed=0, **shared)
     shared["n_epochs"] = settings["num_epochs"]
@@ -56,13 +57,12 @@ def make_model(vector: str) -> Any:
 def speed(vector: str, threads: int, steps: int) -> float:
     torch.set_num_threads(threads)
     model = make_model(vector)
-    with torch.no_grad():
-        model.predict(model.env.reset())  # its first call is slow
+    model.learn(rollout)  # untimed, like our own first update
     started = time.perf_counter()
-    model.learn(steps)
+    model.learn(steps, reset_num_timesteps=False)
     seconds = time.perf_counter() - started
     model.env.close()
-    return float(model.num_timesteps / seconds)
+    return float((model.num_timesteps - rollout) / seconds)
 
 
 if __name__ == "__main__":
@@ -70,6 +70,6 @@ if __name__ == "__main__":
         found = speed(*settings["layout"], settings["max_timesteps"])
         print(json.dumps({"steps_per_second": found, "compile_seconds": 0}))
     else:
-        layouts = itertools.product(("DummyVecEnv", "SubprocVecEnv"), {1, os.cpu_count() or 1})
+        layouts = itertools.product(("DummyVecEnv", "SubprocVecEnv"), {1, settings["cores"]})
         tried = [(speed(*layout, settings["max_timesteps"] // 5), layout) for layout in layouts]
         print(json.dumps({"layout": max(tried)[1], "tried": tried}))

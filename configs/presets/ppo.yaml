@@ -144,6 +144,11 @@
 - name: images
   envs: [images]
   settings: {hidden_sizes: [128], activation: relu, learning_rate: 5e-4, critic_learning_rate: null}
+- name: mujoco
+  envs: [mujoco]
+  settings:
+    {num_steps: 256, num_epochs: 10, num_minibatches: 32, gamma: 0.995, learning_rate: 3e-4,
+     critic_learning_rate: null, entropy_coef: 0, initial_log_std: -0.5}
 - name: continuous
   envs: [continuous]
   settings:

@@ -10,6 +10,7 @@ MODULE = """
 import os
 import gymnasium as gym
 import tensorflow
+os.write(2, b"imported ")
 from tests.support import Counter
 
 class Chatty(Counter):
@@ -29,7 +30,7 @@ def test_train_then_eval_then_export_on_the_user_s_module(tmp_path):
     assert trained.returncode == 0, trained.stderr
     assert f"eval '{folder}' {env}" in trained.stdout
     ours = trained.stderr.replace("native chatter", "").replace("chatter\n", "")
-    assert ours.startswith("a2c on Chatty-v0 (gymnasium)")  # no start-up noise
+    assert ours.startswith("imported a2c on Chatty-v0 (gymnasium)")  # no start-up noise
     assert "chatter" not in trained.stdout
 
     refused = cli("eval", folder, cwd=tmp_path)

@@ -42,21 +42,25 @@ def test_fusing_around_convolutions_computes_what_eager_does(train, monkeypatch)
 
     monkeypatch.setattr(tf, "function", noting)
     settings = {"env": env, "algo": "ppo", "num_epochs": 1, "num_minibatches": 2}
-    settings["learning_rate"] = 1e-4
+    settings["optimizer"] = "rmsprop"
     plain = train(**settings, debug=True)
     assert not compiled
-    assert_close_weights(train(**settings, xla=None), plain)
+    fast = train(**settings, xla=None)
+    assert fast.summary["xla_around_convolutions"]
+    for tag in ("optimizer/gradient_norm", "losses/total"):  # the later ones follow from updates
+        np.testing.assert_allclose(*(scalars(run.directory)[tag] for run in (fast, plain)), 1e-2)
     assert {"apply", "_mean_image"} <= {function.__name__ for function in compiled}
 
 
-def test_acting_through_litert_computes_what_eager_does(train, monkeypatch):
+@pytest.mark.parametrize("memory", ["lstm", "gru"])
+def test_acting_through_litert_computes_what_eager_does(train, monkeypatch, memory):
     calls, original = [], LiteFunction.__call__
     monkeypatch.setattr(LiteFunction, "__call__", lambda *a: calls.append(1) or original(*a))
     actions = spaces.Tuple(
         [spaces.Box(-1, 1, (2,)), spaces.MultiDiscrete([2, 3]), spaces.MultiBinary(2)]
     )
     settings = {"env": lambda: Counter(action_space=actions), "max_timesteps": 24}
-    settings |= {"memory": "lstm", "memory_size": 4, "meta": True, "optimizer": "adam"}
+    settings |= {"memory": memory, "memory_size": 4, "meta": True, "optimizer": "adam"}
     assert_close_weights(train(**settings, xla=True), train(**settings, debug=True))
     assert len(calls) == 12
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tf_agents_lite as tal
-from tests.support import Counter, Faulty, episodes, interrupt_at, learner_state, scalars
+from tests.support import Counter, Faulty, Quiz, episodes, interrupt_at, learner_state, scalars
 from tf_agents_lite.config.settings import ALGORITHMS
 from tf_agents_lite.runs import archive
 from tf_agents_lite.runs.folder import RunFolder
@@ -65,6 +65,32 @@ def test_a_resumed_run_equals_one_never_stopped(train, tmp_path, capfd, algo, pl
     assert_same_run(whole.directory, moved)
     assert resumed.summary["train_seconds"] > before
     assert "restart" not in capfd.readouterr().err
+
+
+def pictures():
+    shown = np.random.default_rng(0).integers(256, size=(2, 36, 36), dtype=np.uint8)
+    return Quiz(gym.spaces.Box(0, 255, (36, 36), np.uint8), shown.__getitem__)
+
+
+@pytest.mark.parametrize(
+    ("path", "place"),
+    [
+        ("xla", {"env_name": "CartPole-v1", "max_episode_steps": 5}),
+        ("litert", {"env": Counter}),
+        ("xla_around_convolutions", {"env": pictures}),
+    ],
+)
+def test_each_fast_path_resumes_exactly(train, tmp_path, path, place):
+    settings = {**FOUR_UPDATES, **place, "xla": None}
+    folder = stopped(train, tmp_path / "stopped", **settings)
+    assert train(**settings, save_dir=folder, resume=True).summary[path]
+    assert_same_run(train(**settings).directory, folder)
+
+
+def test_another_way_to_compute_is_mentioned(train, tmp_path, capfd):
+    folder = stopped(train, tmp_path / "run", env=Counter, **EAGER)
+    tal.train(env=Counter, save_dir=folder, resume=True, debug=False)
+    assert "debug True to False" in capfd.readouterr().err
 
 
 def test_a_damaged_checkpoint_gives_way_to_the_one_before_and_logs_follow(train, tmp_path, capfd):

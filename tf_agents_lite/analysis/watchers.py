@@ -121,7 +121,7 @@ class Trace:
     def _close(self, row: int, truth: Arrays) -> None:
         parts = self._open.pop(row)
         episode = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        trial, place = self._places.pop(row, None) or (next(self._trials), 0)
+        trial, place = self._places.pop(row) if row in self._places else (next(self._trials), 0)
         if place + 1 < self._per_trial:
             self._places[row] = (trial, place + 1)
         numbers = {"length": len(episode["reward"]), "trial": trial, "episode_in_trial": place}

@@ -176,10 +176,12 @@ class ComputeSettings:
 
     device: str = setting("auto", "Where to compute: auto, cpu, gpu or gpu:N.", learning=False)
     xla: bool | None = setting(
-        None, "Compile with XLA. Default: yes, except convolutions on a CPU, which it slows.",
+        None, "Compile with XLA. Default: all but convolutions on a CPU, which it slows. "
+        "--noxla also stops acting through LiteRT.",
         learning=False, unset="auto")
     threads: int | None = setting(
-        None, "TensorFlow's threads. Default: 1 for a small network, else all usable cores.",
+        None, "Threads of TensorFlow and of Atari's emulator. Default: 1 for a small network, "
+        "else all usable cores.",
         low=1, high=1024, learning=False, unset="auto")
     profile: bool = setting(
         False, "Report where the time went: environment, acting, update, logging.", learning=False)

@@ -91,7 +91,7 @@ class NativeAtari:
         self.env: Any = ale_py.AtariVectorEnv(
             **{**kwargs, "frameskip": frame_skip(kwargs)},
             num_envs=size,
-            num_threads=min(size, runtime.usable_cores()),
+            num_threads=min(size, runtime.threads_in_use()),
             img_height=screen_size,
             img_width=screen_size,
             stack_num=FRAMES,

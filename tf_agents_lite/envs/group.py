@@ -1,6 +1,7 @@
 """Steps a list of Gymnasium environments in this process. Loads no TensorFlow."""
 
 import json
+import traceback
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -81,7 +82,8 @@ class GymnasiumGroup:
                 action = self.interface.single_action(exact, row)
                 seen, reward, is_over, is_cut, info = env.step(action)
             except ValueError as error:
-                if "(expected 5, got 4)" not in str(error):  # raised here, or by a wrapper
+                line = traceback.extract_tb(error.__traceback__)[-1].line  # ours, or a wrapper's
+                if "(expected 5, got 4)" not in str(error) or ".step(" not in (line or ""):
                     raise
                 raise RunError(
                     "step() gave four values, as in the old Gym. Return observation, reward, "

@@ -21,6 +21,7 @@ class GraphDriver:
     xp: Any = tf
     scan = staticmethod(loops.scan)
     at = staticmethod(tf.gather)
+    uses_litert = False
 
     def __init__(self, compute: Compute) -> None:
         self._compute = compute
@@ -64,6 +65,10 @@ class HostDriver:
     def __init__(self, compute: Compute) -> None:
         self._compute = compute
         self._lite: list[LiteFunction] = []
+
+    @property
+    def uses_litert(self) -> bool:
+        return bool(self._lite)
 
     def whole(self, function: Function) -> Function:
         return function

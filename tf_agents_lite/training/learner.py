@@ -83,6 +83,10 @@ class Learner:
         self._collect_seconds = 0.0
         self._spent = np.zeros(4)  # updates, and their seconds in environments, collecting, all
 
+    @property
+    def uses_litert(self) -> bool:
+        return self._driver.uses_litert
+
     def start(self) -> None:
         """Begin new episodes."""
         self._position = position = self._collector.reset(self.updates)

@@ -214,4 +214,5 @@ class Loop:
             "compile_seconds": clock["compile"],
             "checkpoint_seconds": clock["checkpoint"],
             "steps_per_second": self._speed(),
+            "litert": self._learner.uses_litert,
         }
