@@ -84,6 +84,16 @@ def rl2() -> None:
     print_table(header, rows)
 
 
+def ppo_sizes() -> None:
+    rows = []
+    for pulls, arms in ((10, 10), (100, 10), (100, 50), (500, 5)):
+        if run := independent("ppo", arms, pulls):
+            rows.append(
+                [pulls, arms, score(run["eval"], arms, pulls), f"{run['wall_seconds']:.0f}"]
+            )
+    print_table(["Pulls", "Arms", "PPO", "Wall time, s"], rows)
+
+
 def grid() -> None:
     runs = {name: preset(f"{name}Bandit-v0") for name in GRID}
     if not all(runs.values()):
@@ -137,4 +147,4 @@ def _print_regrets(runs: dict[str, Result | None]) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(five_arms, rl2, grid, others)
+    run_parts(five_arms, rl2, ppo_sizes, grid, others)
