@@ -68,7 +68,7 @@ def pong_a2c() -> None:
 def other_games() -> None:
     """Pong's preset, with a budget that takes about 20 minutes on one core."""
     games = {"BreakoutNoFrameskip-v4": 27, "QbertNoFrameskip-v4": None}  # the Zoo's, at 1M steps
-    budget = {"max_timesteps": 1_100_000, "max_seconds": 1200}
+    budget = {"max_timesteps": 1_000_000, "max_seconds": 1200}
     print_table(HEADER, [row("ppo", game, bar, 1, 20, **budget) for game, bar in games.items()])
 
 

@@ -27,8 +27,7 @@ PONG = {"env_name": "PongNoFrameskip-v4", "preset": "paper", "hidden_sizes": []}
 WORK: dict[str, tuple[dict[str, Any], dict[str, int]]] = {
     "PPO, CartPole": (
         {**PPO, "num_processes": 4},
-        {"sb3": 20_480, "gymnasium": 102_400}
-        | dict.fromkeys(("rejax", "graph", "rejax, one core"), 1_024_000),
+        {"sb3": 20_480, "gymnasium": 102_400, "rejax": 3_072_000, "graph": 3_072_000},
     ),
     "A2C, CartPole": (
         {**MLP, "algo": "a2c", "num_processes": 8, "num_steps": 5},
@@ -38,7 +37,7 @@ WORK: dict[str, tuple[dict[str, Any], dict[str, int]]] = {
     "PPO, LSTM 64": (
         {**PPO, "num_processes": 8, "env_name": "CartPoleNoVelocity-v0", "memory": "lstm"}
         | {"memory_size": 64, "hidden_sizes": []},
-        {"sb3": 5120, "graph": 153_600},
+        {"sb3": 5120, "graph": 409_600},
     ),
     "PPO, LunarLander": (
         {**PPO, "env_name": "LunarLander-v3", "num_processes": 16, "num_steps": 256}
@@ -53,7 +52,7 @@ WORK: dict[str, tuple[dict[str, Any], dict[str, int]]] = {
     "PPO, Pong": ({**PPO, **PONG, "num_processes": 8}, {"sb3": 2048, "atari": 4096}),
     "A2C, Pong": (
         {**PONG, "algo": "a2c", "num_processes": 16, "num_steps": 5},
-        {"sb3": 3200, "atari": 5600},
+        {"sb3": 4000, "atari": 10_400},
     ),
 }
 
@@ -71,12 +70,11 @@ def peer_python(name: str) -> Path:
 
 def play(name: str, player: str, settings: dict[str, Any]) -> Result:
     def measure(folder: Path) -> Result:
-        peer, _, is_pinned = player.partition(", ")
-        if peer not in ("sb3", "rejax"):
+        if player not in ("sb3", "rejax"):
             ours = {"env_backend": player, "device": "cpu", "profile": True}
             return train(folder, **PLAIN | ours | settings)
-        given = json.dumps({**settings, "cores": 1 if is_pinned else runtime.usable_cores()})
-        output, costs = measured([peer_python(peer), HERE / "peers" / f"run_{peer}.py", given])
+        given = json.dumps({**settings, "cores": runtime.usable_cores()})
+        output, costs = measured([peer_python(player), HERE / "peers" / f"run_{player}.py", given])
         found = json.loads(output.splitlines()[-1])
         return {"timesteps": settings["max_timesteps"], **found, **costs}
 
@@ -92,13 +90,12 @@ def peers() -> None:
         for round, (player, settings) in itertools.product(range(ROUNDS), jobs.items()):
             runs[player].append(play(f"speed {work} {player} {round}", player, settings))
         speeds = {player: median(found, "steps_per_second") for player, found in runs.items()}
-        rejax = [speed for player, speed in speeds.items() if player.startswith("rejax")]
         for player, found in runs.items():
             label = "sb3 ({}, {})".format(*layout) if player == "sb3" else player
             rounds = "; ".join(f"{run['steps_per_second']:,.0f}" for run in found)
             ratios = f"{speeds[player] / speeds['sb3']:.2f}"
-            if rejax and player == "graph":
-                ratios += f" ({speeds[player] / max(rejax):.2f} times Rejax)"
+            if "rejax" in speeds and player == "graph":
+                ratios += f" ({speeds[player] / speeds['rejax']:.2f} times Rejax)"
             figures = [f"{speeds[player]:,.0f}", rounds, ratios, *costs(found), shares(found[-1])]
             rows.append([work, label, *figures])
     header = ["Work", "Player", "Steps/s", "By round", "Times SB3", "Start-up, s", "Compile, s"]

@@ -1,17 +1,13 @@
 """Times Rejax's PPO on the settings given as JSON, under this project's names."""
 
 import json
-import os
 import sys
 import time
 
+import jax
+from rejax import PPO
+
 settings = json.loads(sys.argv[1])
-if settings["cores"] == 1 and hasattr(os, "sched_setaffinity"):  # JAX sizes its threads by this
-    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-
-import jax  # noqa: E402
-from rejax import PPO  # noqa: E402
-
 steps = settings["max_timesteps"]
 algorithm = PPO.create(
     env=settings["env_name"],

@@ -115,7 +115,7 @@
 - name: atari
   envs: [atari]
   settings: &atari
-    max_timesteps: 450_000
+    max_timesteps: 400_000
     num_processes: 32
     num_steps: 64
     num_epochs: 3

@@ -50,9 +50,9 @@ class LSTM(Cell):
         return np.concatenate([np.zeros(units), np.linspace(1, 5, units), np.zeros(2 * units)])
 
     def update(self, gates: tf.Tensor, carry: Parts, axis: int) -> Parts:
-        write, keep, new, show = tf.split(gates, 4, axis)
-        cell = tf.sigmoid(keep) * carry[1] + tf.sigmoid(write) * tf.tanh(new)
-        return [tf.sigmoid(show) * tf.tanh(cell), cell]
+        write, keep, _, show = tf.split(tf.sigmoid(gates), 4, axis)  # one kernel beats three
+        cell = keep * carry[1] + write * tf.tanh(tf.split(gates, 4, axis)[2])
+        return [show * tf.tanh(cell), cell]
 
 
 class GRU(Cell):
