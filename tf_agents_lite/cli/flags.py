@@ -32,7 +32,7 @@ def parse(
     except flags.UnrecognizedFlagError as error:
         hint = suggest(f"--{error.flagname.replace('-', '_')}", [f"--{name}" for name in fields])
         raise InputError(f"Unknown flag --{error.flagname}.{hint or ' See --help.'}") from None
-    except flags.Error as error:
+    except (flags.Error, ValueError) as error:  # absl raises the latter for --noflag=value
         raise InputError(f"{str(error).rstrip('.')}.") from None
     return {name: values[name].value for name in fields if values[name].present}, rest
 

@@ -40,16 +40,18 @@ def training_report(run: Run) -> str:
     saved = resuming.saved_settings(RunFolder(run.directory))
     named = {name: planning.peek(saved, name) for name in ("env_name", "encoder")}
     again = resuming.module_flags(named)
+    once_compiled = " once compiled" * (summary["updates"] > 1)
     lines = [
         f"Trained for {summary['timesteps']:,} steps in {summary['train_seconds']:,.1f} s "
-        f"({summary['steps_per_second']:,.0f} steps/s), stopped by {summary['stopped_by']}.",
+        f"({summary['steps_per_second']:,.0f} steps/s{once_compiled}), "
+        f"stopped by {summary['stopped_by']}.",
         f"Network: {summary['description']}",
         f"Mean return of the last 100 training episodes: {score}",
     ]
     if "profile" in summary:
         whole = sum(summary["profile"].values())
-        lines += ["", "Where the time went:"]
-        lines += [f"  {k:<12}{v:>9,.1f} s{v / whole:>6.0%}" for k, v in summary["profile"].items()]
+        lines += ["", "Where the time went (compile includes the first update):"]
+        lines += [f"  {k:<12}{v:>10,.3f} s{v / whole:>7.1%}" for k, v in summary["profile"].items()]
     if "test" in summary:
         lines += ["", evaluation_report(summary["test"])]
     return "\n".join(
