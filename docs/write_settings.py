@@ -3,19 +3,20 @@
 from pathlib import Path
 
 from tf_agents_lite.cli import flags
-from tf_agents_lite.config.commands import EvalSettings, ExportSettings
-from tf_agents_lite.config.settings import ALGORITHMS
+from tf_agents_lite.cli.commands import COMMANDS
+from tf_agents_lite.config.algorithms import ALGORITHMS
 
 INTRODUCTION = """# Settings
 
 Written by `docs/write_settings.py`. These defaults give way to the algorithm's and a preset's; see
 [Training](training.md#settings). Turn a switch off as in `--noxla`, and write a list as in
-`--hidden_sizes=64,64`. The last three sections are for `eval` and `export`."""
+`--hidden_sizes=64,64`. From "Which policy" on, they are for the commands that read runs."""
 
 
 def page() -> str:
     lines = [INTRODUCTION]
-    for title, fields in flags.groups([*ALGORITHMS.values(), EvalSettings, ExportSettings]).items():
+    others = [command.settings for command in COMMANDS.values() if command.settings]
+    for title, fields in flags.groups([*ALGORITHMS.values(), *others]).items():
         lines += ["", f"## {title}", "", "| Setting | Default | Meaning |", "|---|---|---|"]
         lines += [f"| `{f.name}` | {flags.shown_default(f)} | {flags.explain(f)} |" for f in fields]
     return "\n".join(lines) + "\n"

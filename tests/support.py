@@ -8,6 +8,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import pytest
 from gymnasium import spaces
 
 ROOT = Path(__file__).parent.parent
@@ -121,7 +122,7 @@ def learner_state(folder):
     """The newest checkpoint's weights, normalisers and optimizer slots, as bytes."""
     newest = max(Path(folder, "checkpoints").glob("*.npz"), key=lambda path: int(path.stem[5:]))
     with np.load(newest) as arrays:
-        kept = ("network", "optimizer", "rewards", "value_scale")
+        kept = ("network", "optimizer", "rewards", "value_scale", "target", "replay", "previous")
         return {name: arrays[name].tobytes() for name in arrays if name.startswith(kept)}
 
 
@@ -131,3 +132,15 @@ def interrupt_at(update):
             raise KeyboardInterrupt
 
     return callback
+
+
+def stopped(train, folder, at=2, **settings):
+    with pytest.raises(KeyboardInterrupt):
+        train(**settings, save_dir=folder, callbacks=[interrupt_at(at)])
+    return folder
+
+
+def assert_same_run(one, other):
+    assert learner_state(one) == learner_state(other)
+    assert episodes(one) == episodes(other) != []
+    assert scalars(one) == scalars(other)

@@ -8,8 +8,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from tf_agents_lite import runtime
+from tf_agents_lite.certify_run import certify
+from tf_agents_lite.config.algorithms import Settings
 from tf_agents_lite.config.fields import setting
-from tf_agents_lite.config.settings import Settings
 from tf_agents_lite.envs.atari import make_atari
 from tf_agents_lite.envs.registry import register_builtins, register_graph_env
 from tf_agents_lite.errors import InputError, RunError
@@ -36,6 +37,7 @@ __all__ = [
     "RunError",
     "Settings",
     "Transition",
+    "certify",
     "discount_with_dones",
     "evaluate",
     "export",

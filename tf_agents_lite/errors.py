@@ -14,6 +14,9 @@ _OTHER_LIBRARIES = {  # their names for our settings
     "num_envs": "num_processes",
     "total_timesteps": "max_timesteps",
     "batch_size": "num_minibatches",
+    "buffer_size": "replay_size",
+    "learning_starts": "warmup_steps",
+    "target_update_interval": "target_interval",
     "net_arch": "hidden_sizes",
 }
 
@@ -44,6 +47,11 @@ def missing_extra(feature: str, extra: str) -> InputError:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def listed(words: Iterable[object]) -> str:
+    *most, last = map(str, words)
+    return f"{', '.join(most)} and {last}" if most else last
 
 
 def say(text: str) -> None:

@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 from gymnasium import spaces
 
 from tf_agents_lite import runtime
-from tf_agents_lite.config.commands import EvalSettings, PolicySettings
-from tf_agents_lite.config.fields import Given, parse_all
+from tf_agents_lite.config.commands import EvalSettings, PlaySettings, PolicySettings
+from tf_agents_lite.config.fields import parsed
 from tf_agents_lite.envs.recording import check_can_show, recorded
 from tf_agents_lite.envs.task import Factory, Task, find_task
 from tf_agents_lite.errors import InputError, notice
 from tf_agents_lite.resuming import check_needs_no_import
+from tf_agents_lite.runs.archive import Archive
 from tf_agents_lite.runs.folder import RunFolder, check_new_file
 from tf_agents_lite.spaces import Interface
 
@@ -66,9 +67,7 @@ def evaluate(
     **settings: Any,
 ) -> dict[str, Any]:
     """Play a run's policy, and return what `eval --json` prints. Keywords are `eval`'s flags."""
-    if "checkpoint" in settings:
-        settings["checkpoint"] = str(settings["checkpoint"])
-    wanted = EvalSettings(**parse_all(EvalSettings, {k: Given(v) for k, v in settings.items()}))
+    wanted = parsed(EvalSettings, settings)
     folder = RunFolder(directory)
     saved = folder.read_policy(wanted.checkpoint)
     trained = saved.settings
@@ -82,7 +81,7 @@ def evaluate(
     files = _files(folder, wanted, task)
     is_watched = wanted.render or "record" in files or "record_observations" in files
     episodes = wanted.num_episodes or trained["episodes_per_trial"] * (
-        1 if is_watched else _DEFAULT_EPISODES.get(task.family or "", 100)
+        1 if is_watched else default_episodes(task)
     )
     if episodes % trained["episodes_per_trial"]:
         notice(
@@ -98,20 +97,29 @@ def evaluate(
     from tf_agents_lite.runs.policy import load_actor
 
     actor = load_actor(saved, named_objects(wanted, custom_objects), interface)
+    facts = facts_of(saved, folder, wanted, task)
+    facts["action_mode"] = "stochastic" if wanted.stochastic else "deterministic"
+    return facts | score(actor, task, wanted, episodes, is_watched, files)
+
+
+def default_episodes(task: Task) -> int:
+    return _DEFAULT_EPISODES.get(task.family or "", 100)
+
+
+def facts_of(saved: Archive, folder: RunFolder, wanted: PlaySettings, task: Task) -> dict[str, Any]:
+    """Which policy played, and where."""
     is_best = saved.path.name == "best.npz"
-    facts = {
+    return {
         "run": str(folder.path),
         "checkpoint": "best" if is_best else wanted.checkpoint.lower().replace("best", "final"),
         "step": saved.header["step"],
         "env_name": task.name,
         "env_kwargs": dict(task.kwargs),
-        "action_mode": "stochastic" if wanted.stochastic else "deterministic",
         "seed": wanted.seed,
-        "network": trained["network"],
-        "learning_signal": trained["learning_signal"],
-        "description": describe_network(trained, task.family == "bandit"),
+        "network": saved.settings["network"],
+        "learning_signal": saved.settings.get("learning_signal", "reward"),
+        "description": describe_network(saved.settings, task.family == "bandit"),
     }
-    return facts | score(actor, task, wanted, episodes, is_watched, files)
 
 
 def named_objects(wanted: PolicySettings, custom_objects: CustomObjects) -> dict[str, Any]:
@@ -148,8 +156,9 @@ def describe_network(settings: Mapping[str, Any], is_bandit: bool) -> str:
         shared = " shared by all arms" * (settings["network"] == "armwise")
         parts.append(f"{settings['memory'].upper()} {settings['memory_size']}{shared}")
     parts += ["meta inputs"] * settings["meta"]
+    parts += [f"{'dueling ' * settings['dueling']}Q-values"] if "dueling" in settings else []
     text = f"{settings['network']} ({', '.join(parts)})" if parts else settings["network"]
-    if settings["learning_signal"] == "regret":
+    if settings.get("learning_signal") == "regret":
         return f"{text}; the simulator's arm means shaped learning (expected regret)"
     return f"{text}; learning used sampled rewards alone" if is_bandit else text
 
@@ -167,7 +176,7 @@ def _outline(layout: Any, side: str) -> list[Any]:
     ]
 
 
-def task_for(trained: Mapping[str, Any], wanted: EvalSettings, factory: Factory | None) -> Task:
+def task_for(trained: Mapping[str, Any], wanted: PlaySettings, factory: Factory | None) -> Task:
     own_name = trained["env_name"]
     name, kwargs, limit = wanted.env_name, wanted.env_kwargs, wanted.max_episode_steps
     if name is None and factory is None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from tf_agents_lite import runtime
 from tf_agents_lite.config.commands import ExportSettings
-from tf_agents_lite.config.fields import Given, parse_all
+from tf_agents_lite.config.fields import parsed
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.evaluate_run import CustomObjects, RunPath, named_objects
 from tf_agents_lite.runs.folder import RunFolder, check_new_file
@@ -18,9 +18,7 @@ def export(
 
     Keywords are the flags of the `export` command.
     """
-    if "checkpoint" in settings:
-        settings["checkpoint"] = str(settings["checkpoint"])
-    wanted = ExportSettings(**parse_all(ExportSettings, {k: Given(v) for k, v in settings.items()}))
+    wanted = parsed(ExportSettings, settings)
     folder = RunFolder(directory)
     saved = folder.read_policy(wanted.checkpoint)
     is_named_litert = (wanted.output or "").lower().endswith(".tflite")

@@ -8,24 +8,21 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gymnasium import spaces
-
-from tf_agents_lite import resources, runtime
+from tf_agents_lite import checking, resources, runtime
 from tf_agents_lite.config import presets, yaml_files
+from tf_agents_lite.config.algorithms import ALGORITHMS
 from tf_agents_lite.config.fields import Given, fields_of, parse_all
-from tf_agents_lite.config.settings import ALGORITHMS, Settings
+from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs import registry
-from tf_agents_lite.envs.recording import check_can_show
 from tf_agents_lite.envs.task import Factory, Task, find_task
-from tf_agents_lite.envs.workers import pickled_factory
-from tf_agents_lite.errors import InputError
+from tf_agents_lite.errors import InputError, listed
 from tf_agents_lite.networks.choice import convolves
 
 NOT_SAVED = ("save_dir", "resume")
 
 
 class Plan(NamedTuple):
-    settings: Settings
+    settings: BaseSettings
     task: Task
 
     def saved_settings(self) -> dict[str, Any]:
@@ -44,11 +41,11 @@ def gather(flags: Mapping[str, Any]) -> dict[str, Given]:
 
 def peek(given: Mapping[str, Given], name: str) -> Any:
     """One of the common settings, before it is known what the others are."""
-    field = fields_of(Settings)[name]
+    field = fields_of(BaseSettings)[name]
     return field.parse(given[name]) if name in given else field.default
 
 
-def settings_class_of(algo: str) -> type[Settings]:
+def settings_class_of(algo: str) -> type[BaseSettings]:
     if algo in ALGORITHMS:
         return ALGORITHMS[algo]
     runtime.load_tensorflow()
@@ -65,7 +62,7 @@ def typed_values(algo: str, given: Mapping[str, Given]) -> dict[str, Any]:
     for name in given.keys() - fields_of(settings_class).keys():
         if owners := [other for other, kind in ALGORITHMS.items() if name in fields_of(kind)]:
             raise InputError(
-                f"{given[name].where}{name} is a setting of {' and '.join(owners)}, not of "
+                f"{given[name].where}{name} is a setting of {listed(owners)}, not of "
                 f"{algo}. Leave it out."
             )
     return parse_all(settings_class, given)
@@ -90,43 +87,11 @@ def make_plan(given: Mapping[str, Given], factory: Factory | None = None) -> Pla
         task = _task_of(settings, factory)  # the preset may set the screen's size
     settings = _resolved(settings, task, chosen)
     settings = _without_inapplicable(settings, task, chosen, given)
-    _check_network(settings, task)
-    _check_rollout(settings, task)
-    if _has_workers(settings):
-        pickled_factory(task.make)
-    if settings.eval_clips != "none":
-        check_can_show(task, Path(f"clip.{settings.eval_clips}"), None, window=False)
+    checking.check(settings, task)
     return Plan(settings, task)
 
 
-def conditions(settings: Settings, task: Task) -> dict[str, tuple[bool, str]]:
-    """What a setting may declare that it `needs`: whether that holds, and what it is."""
-    actions, is_plain = task.interface.action, settings.network == "plain"
-    return {
-        "arms": (task.family == "bandit", "one of the built-in bandits"),
-        "atari": (task.family == "atari", "an Atari game"),
-        "box_actions": (any(leaf.is_box for leaf in actions.leaves), "Box actions"),
-        "critic": (settings.has_critic, "a critic, which --nobaseline removes"),
-        "discrete_actions": (bool(task.interface.choices), "discrete actions"),
-        "evaluation": (settings.eval_interval != 0, "an eval_interval other than 0"),
-        "gymnasium": (settings.env_backend == "gymnasium", "--env_backend=gymnasium"),
-        "memory": (settings.memory != "none", "--memory=lstm or gru"),
-        "plain": (is_plain, "--network=plain"),
-        "single_discrete": (isinstance(actions.space, spaces.Discrete), "Discrete actions"),
-        "stackable": (
-            is_plain and task.family != "atari",
-            "--network=plain, and an environment other than Atari, which stacks its own",
-        ),
-        "test_env": (settings.test_env is not None, "--test_env"),
-        "workers": (_has_workers(settings), "--num_workers of 2 or more"),
-    }
-
-
-def _has_workers(settings: Settings) -> bool:
-    return (settings.num_workers or 1) > 1
-
-
-def _task_of(settings: Settings, factory: Factory | None) -> Task:
+def _task_of(settings: BaseSettings, factory: Factory | None) -> Task:
     limits = (settings.max_episode_steps, settings.screen_size)
     return find_task(settings.env_name, settings.env_kwargs, factory, *limits)
 
@@ -138,22 +103,25 @@ def _names_for_presets(task: Task) -> list[str]:
     return names + ["continuous"] * any(leaf.is_box for leaf in interface.action.leaves)
 
 
-def _resolved(settings: Settings, task: Task, chosen: Mapping[str, Any]) -> Settings:
+def _resolved(settings: BaseSettings, task: Task, chosen: Mapping[str, Any]) -> BaseSettings:
     """Fill in what is left to the environment and to the other settings."""
     backend = settings.env_backend
-    if backend == "auto" and _has_workers(settings):
+    if backend == "auto" and checking.has_workers(settings):
         backend = "gymnasium"
     backend = task.backend(backend)
     changes: dict[str, Any] = {"env_backend": backend}
     if settings.num_workers is None:
         is_host = backend == "gymnasium"
         changes["num_workers"] = resources.workers_for(task, settings) if is_host else 1
-    elif _has_workers(settings) and backend != "gymnasium":
+    elif checking.has_workers(settings) and backend != "gymnasium":
         raise InputError("num_workers cannot apply: it needs --env_backend=gymnasium.")
     if settings.network == "armwise" and "network" not in chosen:
         if settings.memory == "none" or not settings.meta:
             changes["network"] = "plain"
-    if settings.shared_network is None and changes.get("network", settings.network) == "plain":
+    has_towers = (
+        changes.get("network", settings.network) == "plain" and not settings.readout.q_values
+    )
+    if settings.shared_network is None and has_towers:
         changes["shared_network"] = convolves(task.interface, settings.encoder)
     if settings.whole_episodes and "num_steps" not in chosen:
         episode = task.interface.time_limit or settings.num_steps
@@ -161,15 +129,17 @@ def _resolved(settings: Settings, task: Task, chosen: Mapping[str, Any]) -> Sett
             settings.episodes_per_trial if task.interface.time_limit else 1
         )
     if hasattr(settings, "num_minibatches") and "num_minibatches" not in chosen:
-        changes["num_minibatches"] = min(settings.num_minibatches, _units(settings))
+        changes["num_minibatches"] = min(
+            settings.num_minibatches, checking.shuffled_units(settings)
+        )
     return dataclasses.replace(settings, **changes)
 
 
 def _without_inapplicable(
-    settings: Settings, task: Task, chosen: Mapping[str, Any], given: Mapping[str, Given]
-) -> Settings:
+    settings: BaseSettings, task: Task, chosen: Mapping[str, Any], given: Mapping[str, Given]
+) -> BaseSettings:
     """Refuse the user's settings that cannot apply, and drop a preset's."""
-    known, dropped = conditions(settings, task), {}
+    known, dropped = checking.conditions(settings, task), {}
     for name, field in fields_of(type(settings)).items():
         holds, needed = known[field.rules.needs] if field.rules.needs else (True, "")
         is_asked = name in chosen and not given[name].is_inherited
@@ -178,46 +148,3 @@ def _without_inapplicable(
         if not holds:
             dropped[name] = field.default
     return dataclasses.replace(settings, **dropped)
-
-
-def _check_network(settings: Settings, task: Task) -> None:
-    observation, action = task.interface.observation, task.interface.action
-    if len(settings.hidden_sizes) > 32:
-        raise InputError("hidden_sizes may have at most 32 layers.")
-    if settings.layer_norm and not settings.hidden_sizes:
-        raise InputError("layer_norm cannot apply: it needs hidden_sizes.")
-    if settings.encoder in ("nature", "small", "grid"):
-        if not convolves(task.interface, settings.encoder):
-            raise InputError(
-                f"encoder={settings.encoder} cannot apply: it needs image observations."
-            )
-    if settings.network == "armwise":
-        is_tabular = all(isinstance(side.space, spaces.Discrete) for side in (observation, action))
-        if not (is_tabular and settings.meta and settings.memory != "none"):
-            raise InputError(
-                "network=armwise needs --meta, --memory, and Discrete observations and actions."
-            )
-    if strays := [a for a in settings.allowed_actions if not action.space.contains(a)]:
-        raise InputError(f"allowed_actions: {strays[0]} is not in {action.space}.")
-    for leaf in action.leaves if settings.box_policy == "angular" else ():
-        low, high = leaf.bounds
-        has_room = leaf.size > 1 and low.max() <= -1 and high.min() >= 1
-        if leaf.is_box and not (has_room and leaf.space.dtype.kind == "f"):
-            raise InputError(
-                f"box_policy=angular gives unit vectors, so {leaf.label} needs two or more float "
-                "components, each reaching from -1 to 1."
-            )
-
-
-def _units(settings: Settings) -> int:
-    """How many pieces a rollout can be shuffled in."""
-    return settings.num_processes * (settings.num_steps if settings.memory == "none" else 1)
-
-
-def _check_rollout(settings: Settings, task: Task) -> None:
-    if getattr(settings, "num_minibatches", 1) > _units(settings):
-        unit = "steps" if settings.memory == "none" else "sequences (one per environment)"
-        raise InputError(f"num_minibatches may be at most a rollout's {_units(settings)} {unit}.")
-    if (settings.num_workers or 1) > settings.num_processes:
-        raise InputError(f"num_workers may be at most num_processes, {settings.num_processes}.")
-    resources.check_memory(settings, task)

@@ -9,7 +9,8 @@ import time
 import numpy as np
 
 from tf_agents_lite import runtime
-from tf_agents_lite.config.settings import Settings
+from tf_agents_lite.config.algorithms import DQNSettings
+from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs.task import Task
 from tf_agents_lite.envs.workers import pickled_factory
 from tf_agents_lite.errors import InputError
@@ -19,7 +20,7 @@ _WIDE_LAYER = 256  # below this, handing work to other threads costs more than i
 _SLOW_STEP_SECONDS = 0.002  # of all environments; a round trip to workers costs a fraction of it
 
 
-def size_threads(settings: Settings, task: Task | None) -> int:
+def size_threads(settings: BaseSettings, task: Task | None) -> int:
     """Give TensorFlow the threads that suit the network, where we may. Returns how many it has."""
     is_wide = max((settings.memory_size, *settings.hidden_sizes)) >= _WIDE_LAYER
     is_large = is_wide or (
@@ -29,7 +30,7 @@ def size_threads(settings: Settings, task: Task | None) -> int:
     return runtime.use_threads(wanted, is_required=settings.threads is not None)
 
 
-def workers_for(task: Task, settings: Settings) -> int:
+def workers_for(task: Task, settings: BaseSettings) -> int:
     """One worker a core if a few timed steps are slow. Their number changes no result.
 
     A factory stays in this process, since it may share objects with its caller.
@@ -46,12 +47,15 @@ def workers_for(task: Task, settings: Settings) -> int:
     return workers if is_slow else 1
 
 
-def check_memory(settings: Settings, task: Task) -> None:
+def check_memory(settings: BaseSettings, task: Task) -> None:
     needed, usable = _memory_needed(settings, task), runtime.usable_memory()
+    kept, sizes = "rollout", "num_processes, num_steps"
+    if isinstance(settings, DQNSettings):
+        kept, sizes = "replay", "replay_size, batch_size"
     if needed > usable:
         raise InputError(
-            f"This rollout and network need about {needed / 2**30:,.1f} GiB, but the process may "
-            f"use {usable / 2**30:,.1f}. Lower num_processes, num_steps or the network's size."
+            f"This {kept} and network need about {needed / 2**30:,.1f} GiB, but the process may "
+            f"use {usable / 2**30:,.1f}. Lower {sizes} or the network's size."
         )
 
 
@@ -69,9 +73,9 @@ def _step_seconds(task: Task) -> float:
     return statistics.median(seconds)
 
 
-def _memory_needed(settings: Settings, task: Task) -> float:
+def _memory_needed(settings: BaseSettings, task: Task) -> float:
     """Roughly the bytes in one rollout, its gradients, and the weights with their slots."""
-    interface, steps = task.interface, settings.num_steps * settings.num_processes
+    interface, steps = task.interface, settings.rollout_size
     stored = inputs = 0
     for leaf in interface.observation.leaves:
         stored += settings.frame_stack * leaf.size * np.dtype(leaf.dtype).itemsize
@@ -86,5 +90,9 @@ def _memory_needed(settings: Settings, task: Task) -> float:
     activations = 3 * inputs + 4 * (sum(settings.hidden_sizes) + 2 * memory + outputs)
     per_gradient = steps / getattr(settings, "num_minibatches", 1)
     shuffles = getattr(settings, "num_epochs", 0) * steps
-    kept = steps * (2 * stored + 12 * outputs + 100)
+    kept: float = steps * (2 * stored + 12 * outputs + 100)
+    if isinstance(settings, DQNSettings):
+        frame = stored / settings.frame_stack / task.own_stack + interface.mask_size
+        kept += sum(settings.replay_rows) * (frame + 20 + 12 * settings.prioritized_replay)
+        per_gradient = 3 * settings.batch_size
     return float(kept + 4 * (per_gradient * activations + 3 * shuffles + 12 * weights))

@@ -13,7 +13,7 @@ import gymnasium as gym
 from tf_agents_lite import planning, runtime
 from tf_agents_lite.config import yaml_files
 from tf_agents_lite.config.fields import Given, fields_of
-from tf_agents_lite.config.settings import Settings
+from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.errors import InputError, notice
 from tf_agents_lite.runs.archive import Archive
 from tf_agents_lite.runs.folder import RunFolder
@@ -87,7 +87,7 @@ def check_needs_no_import(references: Mapping[str, str | None]) -> None:
         )
 
 
-def is_finished(summary: Mapping[str, Any] | None, settings: Settings, before: Any) -> bool:
+def is_finished(summary: Mapping[str, Any] | None, settings: BaseSettings, before: Any) -> bool:
     """Whether the run has ended, and `settings` ask for no more than those `before` did."""
     if summary is None:
         return False
@@ -98,7 +98,7 @@ def is_finished(summary: Mapping[str, Any] | None, settings: Settings, before: A
     return stop_reason(settings, *figures) is not None
 
 
-def mention_changes(checkpoint: Archive, settings: Settings) -> None:
+def mention_changes(checkpoint: Archive, settings: BaseSettings) -> None:
     header = checkpoint.header
     if header["total_updates"] != total_updates(settings):
         verb = "extended" if total_updates(settings) > header["total_updates"] else "cut"

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple, Protocol
 
+import optree
 import tensorflow as tf
 
 Tensors = dict[str, tf.Tensor]
@@ -34,7 +35,26 @@ class Steps(NamedTuple):
     episode_done: tf.Tensor
     terminated: tf.Tensor
     appraisal: tf.Tensor  # where truncated, the value of the final observation
+    final_observation: Tensors  # empty unless asked for
     totals: Tensors  # the episode's return, length and other sums so far
+    info: Tensors
+
+
+class Collected(NamedTuple):
+    """Steps, with the player's state before and after them, and what it sees next."""
+
+    first_state: Any
+    steps: Steps
+    last_state: Any
+    percept: Percept
+
+
+class Outcomes(NamedTuple):
+    """What the steps brought, as the learner is to take it; each part is `[T, N]`."""
+
+    reward: tf.Tensor
+    done: tf.Tensor  # the return stops here
+    terminated: tf.Tensor  # and nothing is bootstrapped
     info: Tensors
 
 
@@ -76,3 +96,10 @@ class Batch(NamedTuple):
     advantage: tf.Tensor
     target: tf.Tensor  # for the critic
     weight: tf.Tensor  # 0 for steps that must not count
+
+
+def named_parts(nest: Any, root: str) -> Tensors:
+    """The leaves of a nest, by their path from `root`."""
+    places, parts, _ = optree.tree_flatten_with_accessor(nest)
+    names = ([root, *(getattr(key, "field", key.entry) for key in place)] for place in places)
+    return {"/".join(map(str, name)): part for name, part in zip(names, parts, strict=True)}

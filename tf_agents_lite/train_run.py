@@ -10,7 +10,7 @@ from typing import Any
 from tf_agents_lite import planning, resources, resuming
 from tf_agents_lite.config import yaml_files
 from tf_agents_lite.config.commands import EvalSettings
-from tf_agents_lite.config.settings import Settings
+from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs.task import Factory, Task
 from tf_agents_lite.errors import InputError, counted, notice, say
 from tf_agents_lite.evaluate_run import describe_network, evaluate, fitted_interface, task_for
@@ -62,7 +62,7 @@ def train(
             is_continued = folder is not None and folder.holds_run
             if folder is not None and is_continued:
                 stack.enter_context(folder.locked())
-                checkpoint = folder.latest_checkpoint()
+                checkpoint = folder.checkpoint_to_resume()
                 given = resuming.continued(folder, checkpoint, given, env is not None)
             plan = planning.make_plan(given, env)
             if folder is not None and is_continued:
@@ -78,7 +78,7 @@ def train(
 
             session = Session(*plan, encoder)
             stack.callback(session.close)
-            session.start(checkpoint)
+            session.start(folder, checkpoint)
         folder = folder or RunFolder.create(
             plan.settings.logs_dir, plan.settings.algo, plan.task.name
         )
@@ -123,10 +123,11 @@ def _header(plan: Plan) -> dict[str, Any]:
 
 
 def _facts(plan: Plan, compute: Any, threads: int) -> dict[str, Any]:
-    names = ("algo", "env_backend", "preset", "seed", "network", "memory", "learning_signal")
+    names = ("algo", "env_backend", "preset", "seed", "network", "memory")
     return {
         "env_name": plan.task.name,
         **{name: getattr(plan.settings, name) for name in names},
+        "learning_signal": getattr(plan.settings, "learning_signal", "reward"),
         "description": describe_network(plan.saved_settings(), plan.task.family == "bandit"),
         "device": compute.device,
         "xla": compute.xla,
@@ -138,7 +139,7 @@ def _facts(plan: Plan, compute: Any, threads: int) -> dict[str, Any]:
 
 def _announce(plan: Plan, folder: RunFolder, checkpoint: Archive | None) -> None:
     settings, task = plan
-    rollout = settings.num_steps * settings.num_processes
+    rollout = settings.rollout_size
     if not settings.quiet:
         say(f"{settings.algo} on {task.name} ({settings.env_backend}), preset {settings.preset}")
         say(f"Network: {describe_network(plan.saved_settings(), task.family == 'bandit')}")
@@ -153,10 +154,12 @@ def _announce(plan: Plan, folder: RunFolder, checkpoint: Archive | None) -> None
         resuming.mention_changes(checkpoint, settings)
     if settings.max_timesteps < rollout:
         notice(f"max_timesteps is below one rollout, so the run takes {rollout:,} steps.")
+    if total_updates(settings) * rollout < getattr(settings, "warmup_steps", 0):
+        notice("The budget ends within warmup_steps, so nothing will be learned.")
     _mention_task(settings, task)
 
 
-def _mention_task(settings: Settings, task: Task) -> None:
+def _mention_task(settings: BaseSettings, task: Task) -> None:
     for part in task.interface.observation.unsupported:
         notice(f"{part} cannot be encoded, and is left out.")
     for name, value in task.kwargs.items():
@@ -178,7 +181,9 @@ def _mention_task(settings: Settings, task: Task) -> None:
         )
 
 
-def _conclude(settings: Settings, folder: RunFolder, summary: dict[str, Any], actor: Any) -> Run:
+def _conclude(
+    settings: BaseSettings, folder: RunFolder, summary: dict[str, Any], actor: Any
+) -> Run:
     from tf_agents_lite.analysis.plots import draw_learning_curves
 
     draw_learning_curves(

@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from tf_agents_lite.agents.minibatches import Minibatches
 from tf_agents_lite.agents.updater import Updater
-from tf_agents_lite.config.settings import Settings
+from tf_agents_lite.config.algorithms import Settings
 from tf_agents_lite.ops.random import Stream
 from tf_agents_lite.rollout import Batch
 

@@ -8,8 +8,8 @@ import tf_agents_lite as tal
 from tests.support import Counter, Quiz
 from tf_agents_lite import planning
 from tf_agents_lite.config import presets
+from tf_agents_lite.config.algorithms import ALGORITHMS
 from tf_agents_lite.config.fields import Given, parse_all
-from tf_agents_lite.config.settings import ALGORITHMS
 
 
 def plan(**given):

@@ -9,7 +9,7 @@ import tests.envs.graph_envs  # noqa: F401
 import tf_agents_lite as tal
 from tests.support import Counter, episodes
 from tf_agents_lite.agents.reinforce import Reinforce
-from tf_agents_lite.config.settings import ReinforceSettings
+from tf_agents_lite.config.algorithms import ReinforceSettings
 from tf_agents_lite.rewards.signal import NormalizeRewards
 from tf_agents_lite.rollout import Rollout
 

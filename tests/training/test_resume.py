@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 import tf_agents_lite as tal
-from tests.support import Counter, Faulty, Quiz, episodes, interrupt_at, learner_state, scalars
-from tf_agents_lite.config.settings import ALGORITHMS
+from tests.support import Counter, Faulty, Quiz, assert_same_run, scalars, stopped
 from tf_agents_lite.runs import archive
 from tf_agents_lite.runs.folder import RunFolder
 
@@ -40,20 +39,8 @@ class ChangingArms(Counter):
 gym.register("ChangingArms-v0", lambda: ChangingArms(length=1))
 
 
-def stopped(train, folder, at=2, **settings):
-    with pytest.raises(KeyboardInterrupt):
-        train(**settings, save_dir=folder, callbacks=[interrupt_at(at)])
-    return folder
-
-
-def assert_same_run(one, other):
-    assert learner_state(one) == learner_state(other)
-    assert episodes(one) == episodes(other) != []
-    assert scalars(one) == scalars(other)
-
-
 @pytest.mark.parametrize("place", PLACES)
-@pytest.mark.parametrize("algo", ALGORITHMS)
+@pytest.mark.parametrize("algo", ["a2c", "ppo", "reinforce"])
 def test_a_resumed_run_equals_one_never_stopped(train, tmp_path, capfd, algo, place):
     settings = {**EAGER, **PLACES[place], "algo": algo, "entropy_schedule": "linear"}
     settings |= {"num_epochs": 1, "num_minibatches": 2} if algo == "ppo" else {}

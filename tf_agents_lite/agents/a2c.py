@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 from tf_agents_lite.agents.base import Agent
-from tf_agents_lite.config.settings import A2CSettings
+from tf_agents_lite.config.algorithms import A2CSettings
 from tf_agents_lite.ops import losses
 from tf_agents_lite.rollout import Batch, Rollout, Tensors
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import tensorflow as tf
 
 from tf_agents_lite.agents.updater import Updater
-from tf_agents_lite.config.settings import Settings
+from tf_agents_lite.config.algorithms import Settings
 from tf_agents_lite.networks.actor_critic import ActorCritic, Outputs
 from tf_agents_lite.ops import losses
 from tf_agents_lite.ops.random import Stream
@@ -36,7 +36,12 @@ class Agent(abc.ABC):
 
     def learn(self, batch: Batch, progress: tf.Tensor, update: tf.Tensor) -> Tensors:
         """By default, one gradient step. `update` numbers the call, to index `self.random`."""
-        return self.updater.minimize(lambda: self.loss(batch, progress), progress)
+        return self.descend(batch, progress)
+
+    def descend(self, batch: Batch, progress: tf.Tensor) -> Tensors:
+        """Take one gradient step on `batch`, and return its metrics."""
+        portion = self.updater.team.portion
+        return self.updater.minimize(lambda: self.loss(portion(batch), progress), progress)
 
     def batch_of(
         self, rollout: Rollout, advantage: tf.Tensor, weight: tf.Tensor | None = None
@@ -45,7 +50,7 @@ class Agent(abc.ABC):
         weight = tf.ones_like(advantage) if weight is None else weight
         target = advantage + rollout.value
         if self.settings.normalize_advantages:
-            advantage = losses.standardize(advantage, weight)
+            advantage = losses.standardize(advantage, weight, self.updater.team)
         kept = (rollout.inputs, rollout.carry, rollout.action, rollout.log_prob, rollout.value)
         return Batch(*kept, advantage, target, weight)
 

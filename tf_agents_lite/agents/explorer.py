@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_agents_lite.networks.actor import Actor
-from tf_agents_lite.rollout import Percept, Rollout, Steps, Tensors
+from tf_agents_lite.rollout import Percept, Tensors
 
 
 class Explorer:
@@ -16,7 +16,7 @@ class Explorer:
         self.weights = list(actor.weights.values())
         self.noise_size = actor.network.heads.noise_size
         # A separate critic without memory need not run at each step: once a rollout is cheaper.
-        self._values_later = not (actor.settings.shared_network or actor.network.carry_shapes)
+        self.values_later = not (actor.settings.shared_network or actor.network.carry_shapes)
 
     def initial_state(self, size: int) -> Tensors:
         return self.actor.initial_state(size)
@@ -28,7 +28,7 @@ class Explorer:
             "action": decision.sample,
             "parameters": decision.parameters,
         }
-        if not self._values_later:
+        if not self.values_later:
             notes["value"] = decision.value
         if self.actor.settings.episodes_per_trial > 1:
             notes["ends_trial"] = self.actor.in_last_episode(decision.state)
@@ -36,23 +36,3 @@ class Explorer:
 
     def appraise(self, state: Tensors, percept: Percept) -> tf.Tensor:
         return self.actor.decide(state, percept, None).value
-
-    def rollout(self, first: Tensors, steps: Steps, last: Tensors, percept: Percept) -> Rollout:
-        """Assemble `steps`, given the player's state before and after, and what it sees next."""
-        notes, network, carry = steps.notes, self.actor.network, self.actor.carry(first)
-        done = steps.episode_done & notes.get("ends_trial", True)
-        value = (
-            network.unroll(notes["inputs"], carry).value if self._values_later else notes["value"]
-        )
-        return Rollout(
-            inputs=notes["inputs"],
-            carry=carry,
-            action=notes["action"],
-            log_prob=network.heads.log_prob(notes["parameters"], notes["action"]),
-            value=value,
-            reward=steps.reward,
-            done=done,
-            final_value=tf.where(done & ~steps.terminated, steps.appraisal, 0.0),
-            last_value=self.appraise(last, percept),
-            info=steps.info,
-        )

@@ -6,8 +6,9 @@ from typing import Any
 import tensorflow as tf
 
 from tf_agents_lite.agents.base import Agent
+from tf_agents_lite.agents.method import GRADIENT_STEPS
 from tf_agents_lite.agents.minibatches import Minibatches
-from tf_agents_lite.config.settings import PPOSettings
+from tf_agents_lite.config.algorithms import PPOSettings
 from tf_agents_lite.ops import losses
 from tf_agents_lite.ops.loops import scan
 from tf_agents_lite.ops.schedules import scheduled
@@ -48,16 +49,14 @@ class PPO(Agent):
         )
 
         def step(last: Any, index: tf.Tensor) -> tuple[Any, Tensors]:
-            metrics = self.updater.minimize(
-                lambda: self.loss(minibatches[index], progress), progress
-            )
+            metrics = self.descend(minibatches[index], progress)
             return (index + 1, metrics["diagnostics/approx_kl"]), metrics
 
         limit = settings.target_kl or math.inf
         start = (tf.constant(0), tf.constant(0.0))
         (taken, _), rows = scan(step, start, len(minibatches), lambda last, _: ~(last[1] > limit))
         means = {name: _mean_of_first(taken, column) for name, column in rows.items()}
-        return means | {"optimizer/steps_per_update": tf.cast(taken, tf.float32)}
+        return means | {GRADIENT_STEPS: tf.cast(taken, tf.float32)}
 
 
 def _mean_of_first(count: tf.Tensor, values: tf.Tensor) -> tf.Tensor:

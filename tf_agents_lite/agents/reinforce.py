@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 from tf_agents_lite.agents.base import Agent
-from tf_agents_lite.config.settings import ReinforceSettings
+from tf_agents_lite.config.algorithms import ReinforceSettings
 from tf_agents_lite.ops import losses
 from tf_agents_lite.ops.returns import discount_with_dones
 from tf_agents_lite.rollout import Batch, Rollout, Tensors

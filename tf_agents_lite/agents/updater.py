@@ -7,10 +7,11 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_agents_lite.config.settings import Settings
+from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.networks.actor_critic import ActorCritic
 from tf_agents_lite.ops.compute import fused
 from tf_agents_lite.ops.schedules import scheduled
+from tf_agents_lite.ops.team import ALONE, Team
 from tf_agents_lite.rollout import Tensors
 
 Loss = Callable[[], tuple[tf.Tensor, Tensors]]
@@ -28,7 +29,8 @@ class Updater:
     """The optimizer works on one flat vector: on a CPU, a few kernels for each weight would cost
     a small network more than its gradients do, and as much again to compile."""
 
-    def __init__(self, network: ActorCritic, settings: Settings) -> None:
+    def __init__(self, network: ActorCritic, settings: BaseSettings, team: Team = ALONE) -> None:
+        self.team = team
         self._settings = settings
         self._weights = network.trainable_weights
         self._critic = set(map(id, network.critic_weights()))
@@ -43,7 +45,7 @@ class Updater:
 
     def minimize(self, loss: Loss, progress: tf.Tensor) -> Tensors:
         """Take one step down `loss`, and return its metrics and the optimizer's."""
-        gradient, metrics = self.gradient(loss)
+        gradient, metrics = self.team.gradient(lambda: self.gradient(loss))
         return metrics | fused(self.apply)(gradient, progress)
 
     def gradient(self, loss: Loss) -> tuple[tf.Tensor, Tensors]:
@@ -61,7 +63,7 @@ class Updater:
         rates = {
             f"schedules/{name}": scheduled(start, settings.learning_rate_schedule, progress)
             for name in ("learning_rate", "critic_learning_rate")
-            if (start := getattr(settings, name)) is not None
+            if (start := getattr(settings, name, None)) is not None
         }
         actor_rate = rates["schedules/learning_rate"]
         critic_rate = rates.get("schedules/critic_learning_rate", actor_rate)

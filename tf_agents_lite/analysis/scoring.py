@@ -12,7 +12,7 @@ import tensorflow_probability as tfp
 
 from tf_agents_lite.analysis import watchers
 from tf_agents_lite.analysis.rules import rules_for
-from tf_agents_lite.config.commands import EvalSettings
+from tf_agents_lite.config.commands import EvalSettings, PlaySettings
 from tf_agents_lite.config.settings import EnvSettings
 from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.task import Task
@@ -35,7 +35,7 @@ def score(
     is_watched: bool,
     files: Mapping[str, Path],
 ) -> dict[str, Any]:
-    match = _Match(actor, task, wanted, episodes, is_watched)
+    match = Match(actor, task, wanted, episodes, is_watched)
     per_trial = actor.settings.episodes_per_trial
     trace = watchers.Trace(task.is_meta_task, per_trial) if "trace" in files else None
     stays = watchers.StayCounts() if task.figure == "stays" else None
@@ -60,11 +60,11 @@ def score(
     return result | {"files": {name: str(path) for name, path in files.items()}}
 
 
-class _Match:
+class Match:
     """The same episodes, for one player after another."""
 
     def __init__(
-        self, actor: Actor, task: Task, wanted: EvalSettings, episodes: int, is_watched: bool
+        self, actor: Actor, task: Task, wanted: PlaySettings, episodes: int, is_watched: bool
     ) -> None:
         self._task = task
         self._episodes = episodes

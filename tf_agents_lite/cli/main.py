@@ -8,31 +8,16 @@ import signal
 import sys
 import traceback
 from collections.abc import Container, Sequence
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from tf_agents_lite import __version__, planning, runtime
 from tf_agents_lite.cli import flags, reports
-from tf_agents_lite.config.commands import EvalSettings, ExportSettings
-from tf_agents_lite.config.fields import Field, Rules, fields_of
-from tf_agents_lite.config.settings import ALGORITHMS
-from tf_agents_lite.errors import InputError, RunError, say, suggest
-from tf_agents_lite.evaluate_run import evaluate
-from tf_agents_lite.export_run import export
-from tf_agents_lite.train_run import train
+from tf_agents_lite.cli.commands import COMMANDS
+from tf_agents_lite.config.algorithms import ALGORITHMS
+from tf_agents_lite.config.fields import Field, Given, Rules, fields_of
+from tf_agents_lite.errors import InputError, RunError, listed, say, suggest
 from tf_agents_lite.training.signals import Signals
 
-COMMANDS = {
-    "train": "train a policy, or continue a run with --resume (the default command)",
-    "eval": "play the policy of the run in the folder RUN",
-    "export": "write the policy of RUN as SavedModel or LiteRT",
-    "list": "show algorithms, presets and built-in environments",
-}
-EXAMPLES = {
-    "train": "--algo=a2c --env_name=CartPole-v1",
-    "eval": "eval logs/my_run --num_episodes=20",
-    "export": "export logs/my_run --output=policy.tflite",
-    "list": "list",
-}
 CONFIG = Field("config", str, True, None, Rules("A YAML file with the same keys as these flags."))
 JSON = Field("json", bool, False, False, Rules("Print the result as one JSON object."))
 
@@ -93,37 +78,28 @@ def _dispatch(arguments: list[str]) -> str:
     fields = {field.name: field for group in titled.values() for field in group}
     _check_command_of_flags(command, arguments, fields)
     values, rest = flags.parse(arguments, fields)
-    takes_run = command in ("eval", "export")
-    if takes_run and not rest:
+    chosen = COMMANDS[command]
+    if len(rest) < chosen.runs.start:
         raise InputError(f"{command} needs a run's folder: {reports.program()} {command} RUN")
-    if len(rest) > takes_run:
-        raise InputError(f"Unexpected argument {rest[takes_run]!r}. Flags look like --name=value.")
-    if command == "list":
-        return reports.catalogue()
-    if command == "train":
-        return reports.training_report(train(**values))
-    as_json = JSON.parse(planning.Given(values.pop("json", False)))
-    action, report = {
-        "eval": (evaluate, reports.evaluation_report),
-        "export": (export, reports.export_report),
-    }[command]
-    result = action(rest[0], **values)
-    return json.dumps(result, default=str) if as_json else report(result)
+    if len(rest) not in chosen.runs:
+        stray = rest[chosen.runs[-1]]
+        raise InputError(f"Unexpected argument {stray!r}. Flags look like --name=value.")
+    as_json = JSON.parse(Given(values.pop("json", False)))
+    result = chosen.action(*rest, **values)
+    return json.dumps(result, default=str) if as_json else chosen.report(result)
 
 
 def _all_fields() -> dict[str, Field]:
-    classes: list[Any] = [EvalSettings, ExportSettings, *ALGORITHMS.values()]
+    classes = [*filter(None, (entry.settings for entry in COMMANDS.values())), *ALGORITHMS.values()]
     fields = {name: field for kind in classes for name, field in fields_of(kind).items()}
     return fields | {"config": CONFIG, "json": JSON}
 
 
 def _flag_groups(command: str, arguments: Sequence[str]) -> dict[str, list[Field]]:
-    if command == "list":
-        return {}
+    if settings := COMMANDS[command].settings:
+        return flags.groups([settings]) | {"Output": [JSON]}
     if command != "train":
-        return flags.groups([EvalSettings if command == "eval" else ExportSettings]) | {
-            "Output": [JSON]
-        }
+        return {}
     # The user's own agent may bring flags of its own.
     early, _ = flags.parse(arguments, _all_fields(), known_only=True)
     algo = planning.peek(planning.gather(early), "algo")
@@ -139,14 +115,14 @@ def _check_command_of_flags(command: str, arguments: Sequence[str], own: Contain
                 for other in COMMANDS
                 if any(name == f.name for group in _flag_groups(other, []).values() for f in group)
             ]
-            raise InputError(f"--{name} is a flag of {' and '.join(owners)}, not of {command}.")
+            raise InputError(f"--{name} is a flag of {listed(owners)}, not of {command}.")
 
 
 def _usage(command: str) -> str:
     name = reports.program()
     lines = [f"Usage: {name} [COMMAND] [RUN] --flag=value ...", ""]
-    lines += [f"  {word:<8}{job}" for word, job in COMMANDS.items()]
-    lines += ["", f"Example: {name} {EXAMPLES[command]}"]
+    lines += [f"  {word:<9}{entry.job}" for word, entry in COMMANDS.items()]
+    lines += ["", f"Example: {name} {COMMANDS[command].example}"]
     if command == "train":
         lines += ["Defaults [in brackets] give way to the algorithm's, a preset's, then --config."]
     return "\n".join(lines) + "\n"

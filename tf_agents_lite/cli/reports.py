@@ -8,7 +8,7 @@ from typing import Any
 
 from tf_agents_lite import planning, resuming
 from tf_agents_lite.config import presets
-from tf_agents_lite.config.settings import ALGORITHMS
+from tf_agents_lite.config.algorithms import ALGORITHMS
 from tf_agents_lite.envs import registry
 from tf_agents_lite.errors import counted
 from tf_agents_lite.runs.folder import RunFolder
@@ -66,13 +66,7 @@ def training_report(run: Run) -> str:
 
 
 def evaluation_report(result: Mapping[str, Any]) -> str:
-    arguments = f" {result['env_kwargs']}" if result["env_kwargs"] else ""
-    lines = [
-        f"Policy: {result['checkpoint']} (step {result['step']:,}) of {result['run']}",
-        f"Network: {result['description']}",
-        f"Played: {counted(result['episodes'], 'episode')} of {result['env_name']}{arguments} "
-        f"({result['env_backend']}), {result['action_mode']} actions, seed {result['seed']}",
-    ]
+    lines = _who_played(result, f"{result['action_mode']} actions, ")
     if result["baselines"] is None and result["mean_regret"] is None:
         meaning = " (95% interval)" * (result["return_ci95"] is not None)
         lines.append(
@@ -87,6 +81,16 @@ def evaluation_report(result: Mapping[str, Any]) -> str:
         lines += ["", *(row[0].ljust(15) + "".join(c.rjust(18) for c in row[1:]) for row in rows)]
         lines.append("Means per task, +/- their 95% intervals. Every row played the same tasks.")
     return "\n".join(lines + [f"Saved {path}" for path in result["files"].values()])
+
+
+def certification_report(result: Mapping[str, Any]) -> str:
+    lines = [
+        f"Certified against changes up to {result['epsilon']:g}: the actions in "
+        f"{result['certified_share']:.1%} of {counted(result['states'], 'visited state')}",
+        f"Return: {_with_interval(result, 'return')}",
+        f"Return with the worst action within the bounds: {_with_interval(result, 'worst_return')}",
+    ]
+    return "\n".join([*_who_played(result), *lines])
 
 
 def export_report(result: Mapping[str, Any]) -> str:
@@ -118,6 +122,16 @@ def catalogue() -> str:
     lines += ["", "Bandits and other meta-learning tasks, also compiled:"]
     lines += [f"  {id}" for id in meta]
     return "\n".join([*lines, "", "Any other Gymnasium id trains too, Atari's included."])
+
+
+def _who_played(result: Mapping[str, Any], how: str = "") -> list[str]:
+    arguments = f" {result['env_kwargs']}" if result["env_kwargs"] else ""
+    return [
+        f"Policy: {result['checkpoint']} (step {result['step']:,}) of {result['run']}",
+        f"Network: {result['description']}",
+        f"Played: {counted(result['episodes'], 'episode')} of {result['env_name']}{arguments} "
+        f"({result['env_backend']}), {how}seed {result['seed']}",
+    ]
 
 
 def _with_interval(row: Mapping[str, Any], name: str) -> str:

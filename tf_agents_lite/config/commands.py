@@ -19,8 +19,8 @@ class PolicySettings:
 
 
 @dataclass(frozen=True)
-class EvalSettings(PolicySettings):
-    """Evaluating"""
+class PlaySettings(PolicySettings):
+    """Playing"""
 
     num_episodes: int | None = setting(
         None, "Default: 100; 10 on Atari, 2,000 on the built-in bandits, 1 when watching; each "
@@ -28,12 +28,19 @@ class EvalSettings(PolicySettings):
         low=1, high=10**6, unset="auto")
     seed: int = setting(
         0, "Decides the episodes, which are never those of training.", low=0, high=MAX_SEED)
-    stochastic: bool = setting(False, "Sample actions instead of taking the most likely.")
     env_name: str | None = setting(None, "Play another environment, or name the module again.")
     env_kwargs: dict[str, Any] = setting(
         {}, "Arguments of the environment, laid over the run's own if the id is the same.")
     max_episode_steps: int | None = setting(
         None, "Truncate episodes at this length. Default: as in training.", low=1, high=2**31 - 1)
+    device: str = setting("auto", "Where to compute: auto, cpu, gpu or gpu:N.")
+
+
+@dataclass(frozen=True)
+class EvalSettings(PlaySettings):
+    """Evaluating"""
+
+    stochastic: bool = setting(False, "Sample actions instead of taking the most likely.")
     baselines: bool = setting(True, "On the built-in bandits, also play the classical rules.")
     plot: str | None = setting(
         None, "Where to draw a built-in bandit's figure (.png, .pdf or .svg). Default: in the "
@@ -43,7 +50,15 @@ class EvalSettings(PolicySettings):
     record_observations: str | None = setting(
         None, "Save the images that the network is given to this .mp4 or .gif file.")
     render: bool = setting(False, "Show the episodes in a window.")
-    device: str = setting("auto", "Where to compute: auto, cpu, gpu or gpu:N.")
+
+
+@dataclass(frozen=True)
+class CertifySettings(PlaySettings):
+    """Certifying"""
+
+    epsilon: float | None = setting(
+        None, "The largest change to each number of a Box observation, in its own units. Required.",
+        low=0, high=1e30)
 
 
 @dataclass(frozen=True)

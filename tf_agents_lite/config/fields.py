@@ -16,6 +16,8 @@ from tf_agents_lite.errors import InputError, suggest
 
 MAX_LIST_LENGTH = 10_000
 
+Parsed = typing.TypeVar("Parsed")
+
 
 @dataclasses.dataclass(frozen=True)
 class Rules:
@@ -122,6 +124,12 @@ def parse_all(settings_class: type, given: Mapping[str, Given]) -> dict[str, Any
         if name not in fields:
             raise InputError(f"{value.where}unknown setting {name!r}.{suggest(name, fields)}")
     return {name: fields[name].parse(value) for name, value in given.items()}
+
+
+def parsed(settings_class: type[Parsed], values: Mapping[str, Any]) -> Parsed:
+    """A command's settings, from its keywords."""
+    given = {k: Given(str(v) if k == "checkpoint" else v) for k, v in values.items()}
+    return settings_class(**parse_all(settings_class, given))
 
 
 def _boolean(value: Any) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tf_agents_lite.config import yaml_files
-from tf_agents_lite.config.settings import ALGORITHMS
+from tf_agents_lite.config.algorithms import ALGORITHMS
 from tf_agents_lite.errors import InputError, suggest
 
 _PACKAGE = Path(__file__).parent.parent

@@ -1,4 +1,4 @@
-"""Every training setting, declared once. `configs/` overrides the defaults given here."""
+"""The settings that all algorithms share. `configs/` overrides the defaults given here."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +8,16 @@ from tf_agents_lite.config.fields import setting
 SCHEDULES = ("constant", "linear", "cosine")
 MAX_SEED = 2**63 - 1
 
+
+@dataclass(frozen=True)
+class Readout:
+    """What the algorithm needs the network to give."""
+
+    has_critic: bool = True
+    q_values: bool = False  # in place of a policy's logits
+    dueling: bool = False
+
+
 # fmt: off
 
 
@@ -16,7 +26,7 @@ class RunSettings:
     """The run"""
 
     algo: str = setting(
-        "ppo", "The algorithm.", choices=("a2c", "ppo", "reinforce"), importable=True)
+        "ppo", "The algorithm.", choices=("a2c", "ppo", "reinforce", "dqn"), importable=True)
     preset: str = setting(
         "auto", "A named set of tuned settings, 'none', or 'auto' for the environment's own.")
     seed: int = setting(0, "Every random number derives from this.", low=0, high=MAX_SEED)
@@ -98,7 +108,7 @@ class NetworkSettings:
 
     network: str = setting(
         "plain", "'plain': encoder, dense layers, memory. 'armwise': one memory cell shared by "
-        "all arms of a bandit.", choices=("plain", "armwise"))
+        "all arms of a bandit.", choices=("plain", "armwise"), needs="policy")
     hidden_sizes: tuple[int, ...] = setting(
         (64, 64), "Widths of the dense layers; for 'armwise', of the critic's.",
         low=1, high=16_384)
@@ -107,7 +117,7 @@ class NetworkSettings:
     layer_norm: bool = setting(False, "Normalise each dense layer before its activation.")
     shared_network: bool | None = setting(
         None, "Actor and critic share all but their last layer. Default: only with images.",
-        needs="plain", unset="auto")
+        needs="towers", unset="auto")
     encoder: str = setting(
         "auto", "What reads images; module:Name is a function from a shape to a Keras model, "
         "and 'custom' stands for one passed from Python.",
@@ -118,15 +128,18 @@ class NetworkSettings:
         low=1, high=64, needs="stackable")
     normalize_observations: bool = setting(
         True, "Standardise Box observations by running statistics; images lose their mean.")
-    memory: str = setting("none", "The recurrent core.", choices=("none", "lstm", "gru"))
+    memory: str = setting(
+        "none", "The recurrent core.",
+        choices=("none", "lstm", "gru"), needs="policy")
     memory_size: int = setting(
         64, "Units in the recurrent core.", low=1, high=4096, needs="memory")
-    meta: bool = setting(False, "Also feed the network its last action, last reward and time.")
+    meta: bool = setting(
+        False, "Also feed the network its last action, last reward and time.", needs="policy")
     episodes_per_trial: int = setting(
         1, "Episodes across which memory and returns run.", low=1, high=10**6, needs="memory")
     logit_scale: float = setting(
         1.0, "Multiplies the logits, which lets a small memory commit to a choice sooner.",
-        above=0, high=1000, needs="discrete_actions")
+        above=0, high=1000, needs="logits")
     allowed_actions: tuple[int, ...] = setting(
         (), "Use only these actions.", needs="single_discrete")
     box_policy: str = setting(
@@ -145,29 +158,13 @@ class LearningSettings:
     gamma: float = setting(0.99, "The discount.", low=0, high=1)
     optimizer: str = setting("adam", "The optimizer.", choices=("adam", "rmsprop"))
     learning_rate: float = setting(3e-4, "The optimizer's rate.", low=0, high=1000)
-    critic_learning_rate: float | None = setting(
-        None, "A rate of their own for weights that only the critic uses. A preset's gives "
-        "way if you set learning_rate.",
-        low=0, high=1000, needs="critic")
     learning_rate_schedule: str = setting(
         "linear", "How the rates fall to 0 over the budget.", choices=SCHEDULES)
     max_grad_norm: float | None = setting(
         0.5, "Clip the gradients' global norm to this; 'none' for no clipping.", above=0)
-    entropy_coef: float = setting(0.0, "Weight of the entropy bonus.", low=0)
-    entropy_schedule: str = setting(
-        "constant", "How entropy_coef falls to 0 over the budget.", choices=SCHEDULES)
-    value_loss_coef: float = setting(
-        0.5, "Weight of the critic's mean squared error.", low=0, needs="critic")
-    normalize_advantages: bool = setting(True, "Standardise each rollout's advantages.")
-    normalize_rewards: bool = setting(
-        True, "Divide rewards by the running standard deviation of the discounted return.")
     clip_rewards: bool = setting(False, "Learn from rewards clipped to [-1, 1].")
     end_on_life_loss: bool = setting(
         False, "Learn as if each lost life ended the game.", needs="atari")
-    learning_signal: str = setting(
-        "reward", "'regret' learns from the chosen arm's true mean less the best one's, which "
-        "only a simulator knows. The policy never sees it.",
-        choices=("reward", "regret"), needs="arms")
 
 
 @dataclass(frozen=True)
@@ -190,7 +187,7 @@ class ComputeSettings:
 
 
 @dataclass(frozen=True)
-class Settings(ComputeSettings, LearningSettings, NetworkSettings, EnvSettings, RunSettings):
+class BaseSettings(ComputeSettings, LearningSettings, NetworkSettings, EnvSettings, RunSettings):
     """What every algorithm takes."""
 
     whole_episodes = False  # each rollout begins new episodes, and lasts the time limit
@@ -199,47 +196,11 @@ class Settings(ComputeSettings, LearningSettings, NetworkSettings, EnvSettings, 
     def has_critic(self) -> bool:
         return True
 
-
-@dataclass(frozen=True)
-class A2CSettings(Settings):
-    """A2C and PPO"""
-
-    gae_lambda: float = setting(0.95, "Lambda of generalised advantage estimation.", low=0, high=1)
-
-
-@dataclass(frozen=True)
-class PPOSettings(A2CSettings):
-    """PPO"""
-
-    num_epochs: int = setting(4, "Passes over each rollout.", low=1, high=1000)
-    num_minibatches: int = setting(
-        4, "Gradient steps in each pass. With memory, each takes whole sequences.", low=1)
-    clip_range: float = setting(0.2, "How far the probability ratio may leave 1.", above=0)
-    clip_schedule: str = setting(
-        "constant", "How clip_range falls to 0 over the budget.", choices=SCHEDULES)
-    value_clip_range: float | None = setting(
-        None, "How far a value may move from the rollout's.", above=0)
-    target_kl: float | None = setting(
-        None, "End an update after the first minibatch whose KL divergence passes this.", above=0)
-
-
-@dataclass(frozen=True)
-class ReinforceSettings(Settings):
-    """REINFORCE"""
-
-    baseline: bool = setting(True, "Subtract a learned value from the returns.")
-
-    whole_episodes = True
+    @property
+    def readout(self) -> Readout:
+        return Readout(self.has_critic)
 
     @property
-    def has_critic(self) -> bool:
-        return self.baseline
-
-
-# fmt: on
-
-ALGORITHMS: dict[str, type[Settings]] = {
-    "a2c": A2CSettings,
-    "ppo": PPOSettings,
-    "reinforce": ReinforceSettings,
-}
+    def rollout_size(self) -> int:
+        """The steps that one update takes from the budget."""
+        return self.num_steps * self.num_processes

@@ -48,6 +48,11 @@ class Task:
         return self.is_registered and registry.has_rules(self.name)
 
     @property
+    def own_stack(self) -> int:
+        """How many frames an observation is known to stack along its first axis."""
+        return atari.FRAMES if self.family == "atari" else 1
+
+    @property
     def figure(self) -> str | None:
         """What `eval` draws."""
         if self.family == "bandit":

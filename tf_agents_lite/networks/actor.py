@@ -13,9 +13,9 @@ import numpy as np
 import tensorflow as tf
 
 from tf_agents_lite.config.fields import Given, parse_all
-from tf_agents_lite.config.settings import NetworkSettings
+from tf_agents_lite.config.settings import NetworkSettings, Readout
 from tf_agents_lite.networks import inputs as keys
-from tf_agents_lite.networks.actor_critic import ActorCritic, ArmwiseNetwork, PlainNetwork
+from tf_agents_lite.networks.actor_critic import ActorCritic, ArmwiseNetwork, PlainNetwork, QNetwork
 from tf_agents_lite.networks.blocks import flatten, named_weights
 from tf_agents_lite.networks.choice import convolves
 from tf_agents_lite.networks.custom import CustomEncoders
@@ -44,13 +44,14 @@ class Actor:
         self,
         interface: Interface,
         settings: NetworkSettings,
-        has_critic: bool = True,
+        readout: Readout = Readout(),
         seed: int = 0,
         custom: CustomEncoders | None = None,
     ) -> None:
         self.interface = interface
         self.settings = settings
-        self.has_critic = has_critic
+        self.readout = readout
+        self.has_critic = readout.has_critic
         self.custom = custom or CustomEncoders()
         self.horizon = interface.time_limit or DEFAULT_HORIZON
         leaves = interface.observation.leaves
@@ -110,7 +111,7 @@ class Actor:
         return {
             "interface": self.interface.to_json(),
             "settings": {name: getattr(self.settings, name) for name in names},
-            "has_critic": self.has_critic,
+            "readout": dataclasses.asdict(self.readout),
             "encoders": self.custom.configs,
         }
 
@@ -125,19 +126,20 @@ class Actor:
         return cls(
             interface or Interface.from_json(description["interface"]),
             NetworkSettings(**parse_all(NetworkSettings, given)),
-            description["has_critic"],
+            Readout(**description["readout"]),
             custom=CustomEncoders(None, description["encoders"], custom_objects),
         )
 
     def _build(self) -> ActorCritic:
         if self.settings.network == "armwise":
-            return ArmwiseNetwork(self.interface, self.settings, self.has_critic)
+            return ArmwiseNetwork(self.interface, self.settings, self.readout)
         stack = (self.settings.frame_stack,) * bool(self._stacked)
         example = {
             leaf.name: tf.constant(np.zeros((1, 1, *stack, *leaf.shape), leaf.dtype))
             for leaf in self.interface.observation.leaves
         }
-        return PlainNetwork(self.interface, self.settings, self.has_critic, example, self.custom)
+        kind = QNetwork if self.readout.q_values else PlainNetwork
+        return kind(self.interface, self.settings, self.readout, example, self.custom)
 
     def _perceive(self, state: Tensors, percept: Percept) -> tuple[Tensors, Tensors]:
         """Advance the counters and the frame stack, and make the network's inputs."""

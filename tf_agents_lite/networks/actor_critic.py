@@ -1,4 +1,4 @@
-"""The two actor-critic networks. Both run over time-major sequences; acting is one of length 1."""
+"""The networks. All run over time-major sequences; acting is one of length 1."""
 
 import abc
 from typing import Any, NamedTuple
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
-from tf_agents_lite.config.settings import NetworkSettings
+from tf_agents_lite.config.settings import NetworkSettings, Readout
 from tf_agents_lite.networks.blocks import MLP, Block, dense, flatten, merge_time, split_time
 from tf_agents_lite.networks.bptt import recur, unroll
 from tf_agents_lite.networks.encoders import CustomEncoder, Encoder, Preprocessor
@@ -26,9 +26,9 @@ class Outputs(NamedTuple):
 class ActorCritic(Block, abc.ABC):
     carry_shapes: dict[str, tuple[int, ...]]
 
-    def __init__(self, interface: Interface, settings: NetworkSettings) -> None:
+    def __init__(self, interface: Interface, settings: NetworkSettings, readout: Readout) -> None:
         super().__init__()
-        self.heads = ActionHeads(interface, settings)
+        self.heads = ActionHeads(interface, settings, readout)
         self.preprocessor = Preprocessor(interface.observation.leaves, settings)
 
     def unroll(self, inputs: Tensors, carry: Tensors) -> Outputs:
@@ -81,19 +81,21 @@ class PlainNetwork(ActorCritic):
         self,
         interface: Interface,
         settings: NetworkSettings,
-        has_critic: bool,
+        readout: Readout,
         example: Tensors,
         custom: CustomEncoder,
     ) -> None:
-        super().__init__(interface, settings)
+        super().__init__(interface, settings, readout)
         leaves, prepared = interface.observation.leaves, self.preprocessor.apply(example)
         kind = "custom" if ":" in settings.encoder else settings.encoder
-        roles = ("actor", "critic") if has_critic and not settings.shared_network else ("actor",)
+        is_separate = readout.has_critic and not (settings.shared_network or readout.q_values)
+        roles = ("actor", "critic") if is_separate else ("actor",)
         self.towers = {
             role: Tower(role, Encoder(leaves, prepared, kind, custom), settings) for role in roles
         }
         self.policy = dense(self.heads.size, gain=0.01)
-        self.value = dense(1, gain=1.0) if has_critic else None
+        has_value = readout.dueling if readout.q_values else readout.has_critic
+        self.value = dense(1, gain=1.0) if has_value else None
         names = [name for tower in self.towers.values() for name in tower.carry_names]
         self.carry_shapes = dict.fromkeys(names, (settings.memory_size,))
 
@@ -113,6 +115,21 @@ class PlainNetwork(ActorCritic):
         return [weight for part in parts for weight in part.trainable_weights]
 
 
+class QNetwork(PlainNetwork):
+    """Its one head's parameters are Q-values, and a state's value is the best allowed one."""
+
+    def compute(self, inputs: Tensors, carry: Tensors) -> tuple[tf.Tensor, Any, Tensors]:
+        outputs, value, carry = super().compute(inputs, carry)
+        q = outputs if value is None else dueling_q(value, outputs)
+        (allowed,) = self.heads.parameters(q, inputs.get(MASK)).values()
+        return q, tf.reduce_max(allowed, -1), carry
+
+
+def dueling_q(value: tf.Tensor, advantages: tf.Tensor) -> tf.Tensor:
+    """`V + A - mean(A)`, of `value` `[...]` and `advantages` `[..., actions]`."""
+    return value[..., None] + advantages - tf.reduce_mean(advantages, -1, keepdims=True)
+
+
 class ArmwiseNetwork(ActorCritic):
     """One small cell, run once for each arm (or pair of state and action) on that arm's own record.
 
@@ -121,15 +138,15 @@ class ArmwiseNetwork(ActorCritic):
 
     _VALUE_SCALE = 3.0  # about the range of normalised returns
 
-    def __init__(self, interface: Interface, settings: NetworkSettings, has_critic: bool) -> None:
-        super().__init__(interface, settings)
+    def __init__(self, interface: Interface, settings: NetworkSettings, readout: Readout) -> None:
+        super().__init__(interface, settings, readout)
         (self._observation,) = interface.observation.leaves
         self._states, self._units = int(self._observation.counts[0]), settings.memory_size
         self.cell = CELLS[settings.memory](4, self._units)
         small = keras.initializers.RandomNormal(stddev=0.01)
         self.readout = self.add_weight((1, self._units), small, name="readout")
-        self.critic = MLP(settings) if has_critic else None
-        self.value = dense(1, gain=1.0) if has_critic else None
+        self.critic = MLP(settings) if readout.has_critic else None
+        self.value = dense(1, gain=1.0) if readout.has_critic else None
         self._names = tuple(f"arms_{part}" for part in self.cell.parts)
         self.carry_shapes = dict.fromkeys(
             self._names, (self._states * self.heads.size, self._units)

@@ -50,13 +50,13 @@ class MLP(Block):
             keras.layers.LayerNormalization(epsilon=1e-5)
             for _ in settings.hidden_sizes * settings.layer_norm
         ]
-        self._activation = keras.activations.get(settings.activation)
+        self.activation = keras.activations.get(settings.activation)
 
     def apply(self, features: tf.Tensor) -> tf.Tensor:
         """`[B, F]` to `[B, last hidden size]`."""
         for index, layer in enumerate(self.dense):
             features = self.norms[index](layer(features)) if self.norms else layer(features)
-            features = self._activation(features)
+            features = self.activation(features)
         return features
 
 

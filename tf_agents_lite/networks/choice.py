@@ -1,5 +1,6 @@
 """Which encoder reads which leaf. Loads no TensorFlow, so that planning can ask too."""
 
+from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.spaces import Interface, Leaf
 
@@ -23,3 +24,20 @@ def encoder_for(leaf: Leaf, setting: str) -> str:
             f"{leaf.label} has the shape {leaf.shape}. Use --encoder=grid."
         )
     return "custom" if ":" in setting else setting
+
+
+def check_can_bound(interface: Interface, settings: NetworkSettings, what: str) -> None:
+    """Refuse a network that interval bounds cannot pass through."""
+    boxes = [leaf for leaf in interface.observation.leaves if leaf.is_box]
+    obstacles = {
+        "Box observations, since no others can change by a small amount": not boxes,
+        "a network without layer_norm": settings.layer_norm,
+        "a built-in encoder": ":" in settings.encoder or settings.encoder == "custom",
+        "--encoder=flat, since a small grid of integers is read as symbols": any(
+            encoder_for(leaf, settings.encoder) == "grid" and leaf.space.dtype.kind != "f"
+            for leaf in boxes
+        ),
+    }
+    for needed, is_missing in obstacles.items():
+        if is_missing:
+            raise InputError(f"{what} cannot apply: it needs {needed}.")

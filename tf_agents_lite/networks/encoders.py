@@ -13,6 +13,7 @@ from tf_agents_lite.networks.blocks import Block, dense, flatten, merge_time
 from tf_agents_lite.networks.choice import encoder_for
 from tf_agents_lite.ops.compute import fused
 from tf_agents_lite.ops.moments import RunningMoments
+from tf_agents_lite.ops.team import ALONE, Team
 from tf_agents_lite.rollout import Tensors
 from tf_agents_lite.spaces import Leaf
 
@@ -50,19 +51,19 @@ class Preprocessor(Block):
             leaf.name: self._prepare(leaf, merge_time(inputs[leaf.name])) for leaf in self._leaves
         }
 
-    def update(self, inputs: Tensors, images_only: bool = False) -> None:
+    def update(self, inputs: Tensors, team: Team = ALONE, images_only: bool = False) -> None:
         """Add `[T, B, ...]` to the statistics."""
         for leaf in self._leaves:
             if leaf.name not in self.moments:
                 continue
             values = merge_time(inputs[leaf.name])
             if self._is_image(leaf):
-                mean = fused(_mean_image)(values)
+                mean = team.mean(fused(_mean_image)(values))
                 self.moments[leaf.name].update_mean(
-                    self._channels_last(leaf, mean)[0], values.shape[0]
+                    self._channels_last(leaf, mean)[0], values.shape[0] * team.size
                 )
             elif not images_only:
-                self.moments[leaf.name].update(values)
+                self.moments[leaf.name].update(values, team)
 
     def _prepare(self, leaf: Leaf, values: tf.Tensor) -> tf.Tensor:
         if leaf.is_categorical:

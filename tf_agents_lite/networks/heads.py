@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 
-from tf_agents_lite.config.settings import NetworkSettings
+from tf_agents_lite.config.settings import NetworkSettings, Readout
 from tf_agents_lite.networks.blocks import Block, flatten
 from tf_agents_lite.rollout import Tensors
 from tf_agents_lite.spaces import Interface, Leaf
@@ -20,6 +20,7 @@ from tf_agents_lite.spaces import Interface, Leaf
 tfd = tfp.distributions
 
 _FORBIDDEN = -1e9  # finite, so that 0 * log 0 and an empty mask give no NaN
+FORBIDDEN_Q = -1e30  # below any return
 _UNBOUNDED = 1e6  # a wider Box is not rescaled
 
 
@@ -94,6 +95,26 @@ class CategoricalHead(Head):
     def _end_to_end(self, table: tf.Tensor) -> tf.Tensor:
         flat = flatten(table)
         return flat if self._used.all() else tf.gather(flat, np.flatnonzero(self._used), axis=1)
+
+
+class GreedyHead(CategoricalHead):
+    """Its parameters are Q-values. It takes the best, or with chance `epsilon` any allowed one."""
+
+    def __init__(self, leaf: Leaf) -> None:
+        super().__init__(leaf)
+        self.noise_size = self.size + 1
+        self.epsilon = self.add_weight((), "ones", trainable=False, name="epsilon")
+
+    def distribution(self, parameters: tf.Tensor) -> Any:
+        allowed = tf.cast(parameters > FORBIDDEN_Q, tf.float32)
+        uniform = allowed / tf.maximum(tf.reduce_sum(allowed, -1, True), 1.0)
+        best = tf.one_hot(self.mode(parameters)[..., 0], self.size)
+        return tfd.Categorical(probs=self._table(best + self.epsilon * (uniform - best)))
+
+    def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
+        explores = (noise[..., :1] < self.epsilon) & (parameters > FORBIDDEN_Q)
+        any_allowed = self.mode(tf.where(explores, noise[..., 1:], -1.0))
+        return tf.where(tf.reduce_any(explores, -1, True), any_allowed, self.mode(parameters))
 
 
 class BernoulliHead(Head):
@@ -197,11 +218,14 @@ class AngularHead(GaussianHead):
 class ActionHeads(Block):
     """The whole action: independent heads whose parameters lie end to end."""
 
-    def __init__(self, interface: Interface, settings: NetworkSettings) -> None:
+    def __init__(
+        self, interface: Interface, settings: NetworkSettings, readout: Readout = Readout()
+    ) -> None:
         super().__init__()
+        self._forbidden = FORBIDDEN_Q if readout.q_values else _FORBIDDEN
         leaves = interface.action.leaves
         self._names = tuple(leaf.name for leaf in leaves)
-        self.leaves = {leaf.name: _head_for(leaf, settings) for leaf in leaves}
+        self.leaves = {leaf.name: _head_for(leaf, settings, readout) for leaf in leaves}
         sizes = [self.leaves[name].size for name in self._names]
         self.size = sum(sizes)
         self.noise_size = sum(head.noise_size for head in self.leaves.values())
@@ -217,12 +241,12 @@ class ActionHeads(Block):
         """Scale, mask and split the network's `outputs` `[..., size]`."""
         outputs = outputs * self._scale if (self._scale != 1).any() else outputs
         if self._allowed is not None:
-            outputs = tf.where(self._allowed, outputs, _FORBIDDEN)
+            outputs = tf.where(self._allowed, outputs, self._forbidden)
         if mask is not None:
             if not self._is_choice.all():
                 mask = tf.gather(mask, self._mask_places, axis=-1) | ~self._is_choice
             # Lower still: if the two disagree, obey the environment.
-            outputs = tf.where(mask, outputs, 1.5 * _FORBIDDEN)
+            outputs = tf.where(mask, outputs, 1.5 * self._forbidden)
         return self._split(outputs, "size")
 
     def choose(self, parameters: Tensors, noise: tf.Tensor | None) -> Tensors:
@@ -259,7 +283,9 @@ class ActionHeads(Block):
         return dict(zip(self._names, parts, strict=True))
 
 
-def _head_for(leaf: Leaf, settings: NetworkSettings) -> Head:
+def _head_for(leaf: Leaf, settings: NetworkSettings, readout: Readout) -> Head:
+    if readout.q_values:
+        return GreedyHead(leaf)
     if leaf.is_categorical:
         return CategoricalHead(leaf)
     if not leaf.is_box:

@@ -46,6 +46,16 @@ def scan(
     return state, tf.nest.pack_sequence_as(template, [buffer.stack() for buffer in buffers])
 
 
+def total(step: Callable[[tf.Tensor], Any], count: tf.Tensor, zeros: Any) -> Any:
+    """Add `step(i)` to `zeros`, a nest like its result, for each `i` below the int64 `count`."""
+
+    def body(index: tf.Tensor, sums: Any) -> Any:
+        return index + 1, tf.nest.map_structure(tf.add, sums, step(index))
+
+    start = (tf.zeros_like(count), zeros)
+    return tf.while_loop(lambda index, _: index < count, body, start, parallel_iterations=1)[1]
+
+
 def select(rows: tf.Tensor, chosen: Any, otherwise: Any) -> Any:
     """Take `chosen` where `rows` `[N]` is set, else `otherwise`; both are nests of `[N, ...]`."""
 

@@ -2,6 +2,8 @@
 
 import tensorflow as tf
 
+from tf_agents_lite.ops.team import ALONE, Team
+
 
 def weighted_mean(values: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
     _same_shape(values, weight)
@@ -12,11 +14,17 @@ def weighted_variance(values: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
     return weighted_mean(tf.square(values - weighted_mean(values, weight)), weight)
 
 
-def standardize(values: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
-    """Return values with mean 0 and variance 1; a single sample is left as it is."""
-    spread = tf.sqrt(weighted_variance(values, weight)) + 1e-8
-    standard = (values - weighted_mean(values, weight)) / spread
-    return tf.where(tf.reduce_sum(weight) > 1, standard, values)
+def standardize(values: tf.Tensor, weight: tf.Tensor, team: Team = ALONE) -> tf.Tensor:
+    """Return values with mean 0 and variance 1 over all workers; one sample is left as it is."""
+    _same_shape(values, weight)
+
+    def total(terms: tf.Tensor) -> tf.Tensor:
+        return team.size * team.mean(tf.reduce_sum(terms))
+
+    count = tf.maximum(total(weight), 1.0)
+    centered = values - total(values * weight) / count
+    spread = tf.sqrt(total(tf.square(centered) * weight) / count) + 1e-8
+    return tf.where(count > 1, centered / spread, values)
 
 
 def policy_gradient_loss(log_prob: tf.Tensor, advantage: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
@@ -47,6 +55,23 @@ def clipped_value_loss(
     _same_shape(value, old_value, target)
     held = old_value + tf.clip_by_value(value - old_value, -clip_range, clip_range)
     return weighted_mean(tf.maximum(tf.square(value - target), tf.square(held - target)), weight)
+
+
+def huber(error: tf.Tensor) -> tf.Tensor:
+    """`e^2 / 2` within 1, and `|e| - 1/2` beyond."""
+    near = tf.clip_by_value(error, -1.0, 1.0)
+    return near * (error - near / 2)
+
+
+def overlap_loss(q: tf.Tensor, lower: tf.Tensor, upper: tf.Tensor, taken: tf.Tensor) -> tf.Tensor:
+    """RADIAL's `sum_y d(y) max(0, upper(y) - lower(a) + d(y) / 2)`, `[B]`.
+
+    `d(y) = max(0, Q(a) - Q(y))` is held constant. All are `[B, actions]`; `taken` is one-hot.
+    """
+    _same_shape(q, lower, upper, taken)
+    lead = tf.stop_gradient(tf.nn.relu(tf.reduce_sum(q * taken, 1, True) - q))
+    overlap = tf.nn.relu(upper - tf.reduce_sum(lower * taken, 1, True) + lead / 2)
+    return tf.reduce_sum(lead * overlap, 1)
 
 
 def approximate_kl(log_ratio: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:

@@ -3,6 +3,8 @@
 import keras
 import tensorflow as tf
 
+from tf_agents_lite.ops.team import ALONE, Team
+
 
 class RunningMoments(keras.layers.Layer):
     """The mean and variance of all samples seen, in float64 so that long runs keep counting."""
@@ -19,11 +21,11 @@ class RunningMoments(keras.layers.Layer):
         self.spread = self.add_weight(shape, "ones", trainable=False, name="spread")
         self.built = True
 
-    def update(self, samples: tf.Tensor) -> None:
-        """Merge in `samples` `[..., *shape]` (Chan's formula)."""
+    def update(self, samples: tf.Tensor, team: Team = ALONE) -> None:
+        """Merge in every worker's `samples` `[..., *shape]` (Chan's formula)."""
         samples = tf.reshape(tf.cast(samples, tf.float64), [-1, *self.sample_shape])
-        count = samples.shape[0]
-        mean, variance = tf.nn.moments(samples, [0])
+        count, mean = samples.shape[0] * team.size, team.mean(tf.reduce_mean(samples, 0))
+        variance = team.mean(tf.reduce_mean(tf.math.squared_difference(samples, mean), 0))
         total = self.count + count
         gap, share = mean - self.mean, count / total
         self.variance.assign((1 - share) * (self.variance + share * gap * gap) + share * variance)

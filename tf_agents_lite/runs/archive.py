@@ -15,7 +15,7 @@ from tf_agents_lite.config import yaml_files
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.spaces import Arrays
 
-FORMAT = 1
+FORMAT = 2
 PARTIAL = ".partial"
 
 
@@ -77,7 +77,13 @@ def read(path: Path) -> Archive:
             f"{path} has format {header['format']}, but this release reads up to {FORMAT}. "
             "Upgrade tf_agents_lite."
         )
-    return Archive(path, header, arrays)
+    return Archive(path, _migrated(header), arrays)
+
+
+def _migrated(header: dict[str, Any]) -> dict[str, Any]:
+    if header["format"] == 1:
+        header["actor"]["readout"] = {"has_critic": header["actor"].pop("has_critic")}
+    return header
 
 
 def assign(variables: Mapping[str, Any], arrays: Arrays) -> None:

@@ -55,6 +55,7 @@ def _signature(actor: Actor) -> Any:
         outputs = dict(results["action"])
         outputs |= {f"{name}_probabilities": p for name, p in results["probabilities"].items()}
         outputs |= {f"next_state_{name}": part for name, part in results["state"].items()}
+        outputs |= {"q_values": results["q_values"]} if actor.readout.q_values else {}
         return outputs | ({"value": results["value"]} if actor.has_critic else {})
 
     specs = {k: tf.TensorSpec([None, *v.shape[1:]], v.dtype, k) for k, v in examples.items()}

@@ -14,7 +14,7 @@ import filelock
 
 from tf_agents_lite.config import yaml_files
 from tf_agents_lite.errors import InputError, notice
-from tf_agents_lite.runs import archive
+from tf_agents_lite.runs import archive, replay_files
 from tf_agents_lite.runs.archive import Archive, DamagedError
 from tf_agents_lite.spaces import Arrays
 
@@ -29,6 +29,7 @@ class RunFolder:
         self.episodes = self.path / "episodes.csv"
         self.board = self.path / "tb"
         self.curves = self.path / "curves.png"
+        self.replay = self.path / "replay"
         self._summary = self.path / "summary.json"
         self._best = self.path / "best.npz"
         self._checkpoints = self.path / "checkpoints"
@@ -140,6 +141,25 @@ class RunFolder:
                     raise DamagedError(f"{error} No earlier checkpoint is left.") from error
                 notice(f"Warning: {error} Falling back to the checkpoint before it.")
         return None
+
+    def checkpoint_to_resume(self) -> Archive | None:
+        """The latest, unless the run was killed while saving its replay and the one before has
+        all of its own."""
+
+        def has_replay(checkpoint: Archive) -> bool:
+            rows = range(*checkpoint.header.get("replay", [0]))
+            return replay_files.files_for(self.replay, rows) is not None
+
+        latest = self.latest_checkpoint()
+        if latest is None or has_replay(latest):
+            return latest
+        for step in [s for s in self._checkpoint_steps() if s < latest.header["step"]][:1]:
+            with contextlib.suppress(DamagedError):
+                earlier = archive.read(self._checkpoint(step))
+                if "replay" in earlier.header and has_replay(earlier):
+                    notice("The last checkpoint's replay is incomplete. Using the one before it.")
+                    return earlier
+        return latest
 
     def read_policy(self, which: str | int) -> Archive:
         """Read `final` (the latest checkpoint), `best`, or the checkpoint at a step."""

@@ -12,6 +12,7 @@ from tf_agents_lite.envs.atari import FRAMES, SCREEN
 from tf_agents_lite.envs.checks import component_sizes
 from tf_agents_lite.errors import InputError, notice
 from tf_agents_lite.networks.actor import Actor
+from tf_agents_lite.networks.heads import FORBIDDEN_Q
 from tf_agents_lite.rollout import Percept, Tensors
 from tf_agents_lite.runs.archive import Archive, assign
 from tf_agents_lite.spaces import MASK, Arrays, Interface
@@ -72,7 +73,7 @@ class Policy:
     def value(
         self, observation: Any, state: Arrays | None = None, reward: Any = None, **context: Any
     ) -> Any:
-        """Return V(s), in the units of the task's reward."""
+        """Return V(s), or the best Q-value, in the units of the task's reward."""
         if not self._actor.has_critic:
             raise InputError("This policy was trained without a critic, so it has no values.")
         outputs, is_batch = self._run(observation, state, reward, True, **context)
@@ -88,6 +89,13 @@ class Policy:
         outputs, is_batch = self._run(observation, state, reward, True, **context)
         found = {k: v if is_batch else v[0] for k, v in outputs["probabilities"].items()}
         return self._interface.action.nest({leaf.name: found.get(leaf.name) for leaf in leaves})
+
+    def q_values(self, observation: Any, state: Arrays | None = None, **context: Any) -> Any:
+        """Return a DQN's value of each action; -inf for those that are not allowed."""
+        if not self._actor.readout.q_values:
+            raise InputError("Only a policy of dqn has Q-values. Use value.")
+        outputs, is_batch = self._run(observation, state, None, True, **context)
+        return outputs["q_values"] if is_batch else outputs["q_values"][0]
 
     def get_weights(self) -> list[np.ndarray]:
         """Return the network's weights and the normalisers' statistics."""
@@ -215,12 +223,16 @@ def serve(
     """One step of a policy as users and exports see it; every tensor is `[N, ...]`."""
     is_sampled = noise is not None and noise.shape[1] > 0
     decision = actor.decide(state, percept, noise if is_sampled else None)
-    return {
+    outputs = {
         "action": decision.action,
         "probabilities": actor.network.heads.probabilities(decision.parameters),
         "value": decision.value * actor.value_scale,
         "state": decision.state,
     }
+    if actor.readout.q_values:
+        q = decision.parameters["action"]
+        outputs["q_values"] = tf.where(q > FORBIDDEN_Q, q, -np.inf)
+    return outputs
 
 
 def _per_row(value: Any, name: str, dtype: Any, size: int) -> np.ndarray:

@@ -32,11 +32,13 @@ class Collector:
         driver: Driver,
         episode_sums: Sequence[str] = (),
         appraise: Callable[[Any, Percept], Any] | None = None,
+        keeps_final_observations: bool = False,
     ) -> None:
         """`appraise` values the observation `[N]` at which an episode was truncated."""
         self._env = env
         self._num_steps = num_steps
         self._driver = driver
+        self._keeps_final = keeps_final_observations
         self._noise_size = player.noise_size
         self._act = driver.per_step(player.act, player.weights)
         self._appraise = appraise and driver.part(appraise)
@@ -76,11 +78,11 @@ class Collector:
                 appraisal = driver.if_any(result.truncated, lambda: appraise(state, final), zeros)
             percept = Percept(result.observation, result.reward, done)
             carried = {name: xp.where(done, zeros, total) for name, total in totals.items()}
+            kept = result.final_observation if self._keeps_final else {}
+            outcome = (result.reward, done, result.terminated, appraisal, kept)
             return (
                 Position(env_state, state, percept, carried),
-                Steps(
-                    notes, result.reward, done, result.terminated, appraisal, totals, result.info
-                ),
+                Steps(notes, *outcome, totals, result.info),
             )
 
         return driver.scan(step, position, self._num_steps)

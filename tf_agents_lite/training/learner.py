@@ -1,4 +1,4 @@
-"""Collector, reward parts and agent, compiled together so that one call runs many updates."""
+"""The collector and a method, compiled together so that one call runs many updates."""
 
 import time
 from collections.abc import Callable
@@ -8,34 +8,27 @@ import numpy as np
 import optree
 import tensorflow as tf
 
-from tf_agents_lite.agents.base import Agent
-from tf_agents_lite.agents.explorer import Explorer
-from tf_agents_lite.agents.updater import Updater
-from tf_agents_lite.config.settings import Settings
+from tf_agents_lite.agents.method import GRADIENT_STEPS, Method
 from tf_agents_lite.envs.batched import BatchedEnv
 from tf_agents_lite.envs.graph import FAULT
 from tf_agents_lite.envs.journal import under
 from tf_agents_lite.errors import RunError
-from tf_agents_lite.networks.actor import Actor
-from tf_agents_lite.networks.blocks import named_weights
 from tf_agents_lite.ops.compute import Compute
-from tf_agents_lite.ops.losses import explained_variance
-from tf_agents_lite.rewards.signal import relabelers_for
-from tf_agents_lite.rollout import Batch, Tensors
+from tf_agents_lite.rollout import Collected, Tensors, named_parts
 from tf_agents_lite.runs.archive import assign
 from tf_agents_lite.spaces import Arrays
 from tf_agents_lite.training.collector import Collector, Position
 from tf_agents_lite.training.drivers import as_arrays, driver_for
 from tf_agents_lite.training.profile import RandomPlayer, rollout_seconds
 
-_STEPS_PER_CALL = 2**15  # the most whose records one call hands back
 _UPDATES_PER_CALL = 256
+_ALWAYS_MEANINGFUL = (GRADIENT_STEPS, "exploration/")
 
 
 class Results(NamedTuple):
     """What U updates did."""
 
-    metrics: Any  # scalars by name, each [U]
+    metrics: Any  # scalars by name, each [U], less the updates that took no gradient step
     episode_done: Any  # [U, T, N]
     totals: Any  # by name, each [U, T, N]
     info: Any  # likewise
@@ -43,37 +36,29 @@ class Results(NamedTuple):
 
 class Learner:
     def __init__(
-        self,
-        env: BatchedEnv,
-        actor: Actor,
-        agent_class: type[Agent],
-        settings: Settings,
-        compute: Compute,
-        episode_sums: tuple[str, ...],
+        self, env: BatchedEnv, method: Method, compute: Compute, episode_sums: tuple[str, ...]
     ) -> None:
         self.env = env
-        self.actor = actor
+        self.actor = method.actor
+        self.replay = method.replay
         self.updates = 0
-        self.rollout_size = settings.num_steps * env.size
-        self.capacity = max(1, min(_UPDATES_PER_CALL, _STEPS_PER_CALL // self.rollout_size))
-        self._settings = settings
-        self._explorer = Explorer(actor)
+        self._settings = settings = method.settings
+        self.rollout_size: int = settings.rollout_size
+        self.capacity = max(1, min(_UPDATES_PER_CALL, method.steps_per_call // self.rollout_size))
+        self._method = method
         self._driver = driver = driver_for(env.in_graph, compute)
         self._collector = Collector(
             env,
-            self._explorer,
+            method.player,
             settings.num_steps,
             settings.seed,
             driver,
             episode_sums,
-            self._explorer.appraise,
+            method.appraise,
+            method.keeps_final_observations,
         )
-        self._relabelers = relabelers_for(settings, actor.value_scale.assign)
-        updater = Updater(actor.network, settings)
-        self._agent = agent_class(actor.network, updater, settings)
-        own = {k: v for k, v in vars(self._agent).items() if v is not actor.network}
-        self._variables = actor.weights | updater.variables
-        self._variables |= named_weights(self._relabelers, "rewards") | named_weights(own, "agent")
+        self._variables = method.variables()
+        self._metric_names: list[str] = []
         self._learn = driver.part(self._learn_from)
         self._read = driver.part(self._read_variables)
         self._run = driver.whole(self._run_updates)
@@ -82,6 +67,11 @@ class Learner:
         self._has_compiled = False
         self._collect_seconds = 0.0
         self._spent = np.zeros(4)  # updates, and their seconds in environments, collecting, all
+
+    @property
+    def replay_rows(self) -> range:
+        """Those that the replay held after the last call."""
+        return range(*(int(self._values.get(f"replay/{end}", 0)) for end in ("oldest", "head")))
 
     @property
     def uses_litert(self) -> bool:
@@ -94,7 +84,14 @@ class Learner:
             # Otherwise the first update would see images with their background still on.
             seen = tf.nest.map_structure(tf.convert_to_tensor, (position.player, position.percept))
             inputs = self.actor.decide(seen[0], seen[1], None).inputs
-            self.actor.network.preprocessor.update({k: v[None] for k, v in inputs.items()}, True)
+            self.actor.network.preprocessor.update(
+                {k: v[None] for k, v in inputs.items()}, self._method.team, True
+            )
+        self._values = self._read_variables()
+
+    def forget_replay(self) -> None:
+        if self.replay is not None:
+            self.replay.clear()
         self._values = self._read_variables()
 
     def advance(self, count: int, total_updates: int, episodes_left: int) -> Results:
@@ -108,9 +105,10 @@ class Learner:
             self._spent += (int(made), *times, time.perf_counter() - started)
         self._has_compiled = True
         results = tf.nest.map_structure(lambda rows: rows[: int(made)], as_arrays(results))
-        self._report_faults(results)
+        metrics = dict(zip(self._metric_names, results.metrics.T, strict=True))
+        self._report_faults(results._replace(metrics=metrics))
         self.updates += int(made)
-        return Results(*results)
+        return Results(_meaningful(metrics), *results[1:])
 
     def profile(self) -> dict[str, float]:
         """The seconds of one update's parts, as this process ran them once compiled."""
@@ -118,7 +116,7 @@ class Learner:
         if self.env.in_graph:
             environment, collecting = (
                 rollout_seconds(self.env, player, self._settings.num_steps, self._driver)
-                for player in (RandomPlayer(self.actor.network.heads), self._explorer)
+                for player in (RandomPlayer(self.actor.network.heads), self._method.player)
             )
         parts = np.diff(np.minimum([0, environment, max(environment, collecting), whole], whole))
         return dict(zip(("environment", "acting", "update"), parts.tolist(), strict=True))
@@ -170,33 +168,29 @@ class Learner:
         started = time.perf_counter()
         after, steps = self._collector.collect(before, update)
         self._collect_seconds += time.perf_counter() - started
-        metrics, faults = self._learn(
-            (before.player, steps, after.player, after.percept), update, total
-        )
+        collected = Collected(before.player, steps, after.player, after.percept)
+        metrics = self._learn(collected, self._driver.xp.stack([update, total]))
         info = {k: v for k, v in steps.info.items() if k == FAULT or k in self._settings.log_info}
-        return after, Results(metrics, steps.episode_done, steps.totals, info), faults
+        return (
+            after,
+            Results(metrics[1:], steps.episode_done, steps.totals, info),
+            self._driver.count(metrics[0] > 0),
+        )
 
     def _read_variables(self) -> Tensors:
         return {name: tf.identity(variable) for name, variable in self._variables.items()}
 
-    def _learn_from(
-        self, collected: Any, update: tf.Tensor, total: tf.Tensor
-    ) -> tuple[Tensors, tf.Tensor]:
-        """Return the update's metrics, and how many things in it must stop the run."""
-        rollout, progress = self._explorer.rollout(*collected), tf.cast(update / total, tf.float32)
-        for part in self._relabelers.values():
-            rollout = part.relabel(rollout)
-        batch = self._agent.prepare(rollout)
-        metrics = self._agent.learn(batch, progress, update)
-        # Only now, so that the update saw the observations as the rollout did.
-        self.actor.network.preprocessor.update(rollout.inputs)
-        if self.actor.has_critic:
-            fit = explained_variance(batch.value, batch.target, batch.weight)
-            metrics["diagnostics/explained_variance"] = fit
-        if self._settings.debug:
-            _check_numerics(batch)
-        faults = self.env.count_fatal(rollout.info)
-        return metrics, faults + tf.math.count_nonzero(~tf.math.is_finite(list(metrics.values())))
+    def _learn_from(self, collected: Collected, clock: tf.Tensor) -> tf.Tensor:
+        """Return how many things in the update must stop the run, then its metrics.
+
+        They are one vector, as is the `clock`, since each tensor that crosses a call costs time.
+        """
+        metrics = self._method.learn(collected, clock[0], clock[1])
+        self._metric_names = list(metrics)
+        values = tf.stack([tf.cast(value, tf.float32) for value in metrics.values()])
+        faults = self.env.count_fatal(collected.steps.info)
+        faults += tf.math.count_nonzero(~tf.math.is_finite(values))
+        return self._method.team.mean(tf.concat([[tf.cast(faults, tf.float32)], values], 0))
 
     def _report_faults(self, results: Results) -> None:
         steps_before = self.updates * self.rollout_size
@@ -210,13 +204,12 @@ class Learner:
                 )
 
 
-def _named(nest: Any, root: str = "collector") -> Tensors:
-    places, parts, _ = optree.tree_flatten_with_accessor(nest)
-    names = ([root, *(getattr(key, "field", key.entry) for key in place)] for place in places)
-    return {"/".join(map(str, name)): part for name, part in zip(names, parts, strict=True)}
+def _named(position: Position) -> Tensors:
+    return named_parts(position, "collector")
 
 
-def _check_numerics(batch: Batch) -> None:
-    for name, part in _named(batch, "batch").items():
-        if part.dtype.is_floating and not np.isfinite(part).all():
-            raise RunError(f"{name} holds NaN or infinity.")
+def _meaningful(metrics: Arrays) -> Arrays:
+    has_learned = metrics[GRADIENT_STEPS] > 0 if GRADIENT_STEPS in metrics else slice(None)
+    return {
+        k: v if k.startswith(_ALWAYS_MEANINGFUL) else v[has_learned] for k, v in metrics.items()
+    }

@@ -6,11 +6,12 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tf_agents_lite.config.settings import Settings
+from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.errors import notice
 from tf_agents_lite.runs.archive import Archive
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.runs.logbook import Logbook
+from tf_agents_lite.runs.replay_files import ReplayWriter
 from tf_agents_lite.spaces import Arrays
 from tf_agents_lite.training.clock import Clock, breakdown
 from tf_agents_lite.training.learner import Learner
@@ -31,13 +32,14 @@ class Loop:
 
     def __init__(
         self,
-        settings: Settings,
+        settings: BaseSettings,
         learner: Learner,
         validation: Validation,
         folder: RunFolder,
         logbook: Logbook,
         header: dict[str, Any],
         callbacks: Sequence[Callback],
+        replay: ReplayWriter | None,
     ) -> None:
         self._settings = settings
         self._learner = learner
@@ -46,6 +48,7 @@ class Loop:
         self._logbook = logbook
         self._header = header
         self._callbacks = callbacks
+        self._replay = replay
         self._total = total_updates(settings)
         self._clock = Clock()
         self._snapshot: tuple[dict[str, Any], Callable[[], Arrays]] | None = None
@@ -95,6 +98,9 @@ class Loop:
     def _advance(self, signals: Signals) -> None:
         learner, settings, episodes = self._learner, self._settings, self._logbook.episodes
         steps_before, updates_before, started = self.steps, learner.updates, self._clock.seconds
+        if self._replay is not None:
+            with self._clock.timing("checkpoint"):
+                self._replay.make_room(learner.replay_rows)
         with contextlib.ExitStack() as stack:
             if self._update_seconds is None:
                 stack.enter_context(self._clock.timing("compile", learner.rollout_size))
@@ -180,12 +186,14 @@ class Loop:
                 self._take_snapshot()
 
     def _take_snapshot(self) -> None:
-        header = {
+        header: dict[str, Any] = {
             "step": self.steps,
             "updates": self._learner.updates,
             "logbook": self._logbook.state(),
             "validation": dataclasses.asdict(self._validation.state),
         }
+        if self._replay is not None:
+            header["replay"] = [self._learner.replay_rows.start, self._learner.replay_rows.stop]
         self._snapshot = (header, self._learner.snapshot())
 
     def _save(self) -> None:
@@ -197,6 +205,8 @@ class Loop:
             self._logbook.sync()
             header = {**self._header, **header, "clock": self._clock.state()}
             self._folder.save_checkpoint(header, arrays(), self._settings.keep_checkpoints)
+            if self._replay is not None:
+                self._replay.save(range(*header["replay"]))
         self._saved_seconds = self._clock.seconds
 
     def _speed(self) -> float:

@@ -1,14 +1,14 @@
 """When a run is over."""
 
-from tf_agents_lite.config.settings import Settings
+from tf_agents_lite.config.settings import BaseSettings
 
 
-def total_updates(settings: Settings) -> int:
-    return -(-settings.max_timesteps // (settings.num_steps * settings.num_processes))
+def total_updates(settings: BaseSettings) -> int:
+    return -(-settings.max_timesteps // (settings.rollout_size))
 
 
 def stop_reason(
-    settings: Settings, steps: int, episodes: int, seconds: float, mean_return: float | None
+    settings: BaseSettings, steps: int, episodes: int, seconds: float, mean_return: float | None
 ) -> str | None:
     """Return the name of the first limit that has been reached."""
     reached = {

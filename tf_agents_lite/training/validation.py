@@ -4,7 +4,7 @@ import dataclasses
 import math
 from typing import Any
 
-from tf_agents_lite.config.settings import Settings
+from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs.recording import recorded
 from tf_agents_lite.envs.task import Task
 from tf_agents_lite.networks.actor import Actor
@@ -25,7 +25,7 @@ class ValidationState:
 
 class Validation:
     def __init__(
-        self, task: Task, settings: Settings, actor: Actor, compute: Compute, folder: RunFolder
+        self, task: Task, settings: BaseSettings, actor: Actor, compute: Compute, folder: RunFolder
     ) -> None:
         self.state = ValidationState()
         self.best = folder.best_score()
@@ -48,7 +48,7 @@ class Validation:
         if mean_length is None or (since < min(total / 10, update / 2) and not is_last):
             return False
         cost = max(self._episodes * mean_length, self.state.last_cost)
-        allowance = SHARE * update * self._settings.num_steps * self._settings.num_processes
+        allowance = SHARE * update * self._settings.rollout_size
         return (
             self.state.steps_spent + cost * (1 if is_last else 2) <= allowance
         )  # keep one in hand

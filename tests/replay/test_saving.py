@@ -1,0 +1,86 @@
+import shutil
+import threading
+import time
+
+import numpy as np
+import pytest
+
+import tf_agents_lite as tal
+from tests.support import assert_same_run, scalars, stopped
+from tf_agents_lite.runs import archive, replay_files
+
+DQN = {
+    **{"algo": "dqn", "env_name": "CartPole-v1", "max_episode_steps": 5, "frame_stack": 2},
+    **{"num_steps": 7, "max_timesteps": 84, "log_interval": 1, "save_interval": 1},
+    **{"replay_size": 30, "warmup_steps": 20, "batch_size": 4, "replay_ratio": 0.1},
+    **{"target_interval": 31, "prioritized_replay": True},
+}
+EAGER = {**DQN, "debug": True}
+
+
+@pytest.mark.parametrize(
+    "path", [{"xla": None}, {"xla": None, "env_backend": "gymnasium", "tau": 0.5}]
+)
+def test_a_resumed_run_equals_one_never_stopped(train, tmp_path, capfd, path):
+    folder = stopped(train, tmp_path / "run", at=3, **DQN, **path)
+    tal.train(save_dir=folder, resume=True)
+    assert_same_run(train(**DQN, **path).directory, folder)
+    assert "inexact" not in capfd.readouterr().err
+
+
+def spans(folder):
+    return sorted(tuple(map(int, x.stem.split("_")[1:])) for x in (folder / "replay").iterdir())
+
+
+def test_each_row_is_written_once_and_kept_while_a_checkpoint_needs_it(train):
+    folder = train(**EAGER, keep_checkpoints=2).directory
+    needed = sorted(archive.read(x).header["replay"] for x in (folder / "checkpoints").iterdir())
+    starts, stops = zip(*spans(folder), strict=True)
+    assert starts[1:] == stops[:-1]
+    assert 0 < starts[0] <= needed[0][0] < stops[0] and stops[-1] == needed[-1][1]
+
+
+def test_a_kill_while_the_replay_is_saved_falls_back_and_stays_exact(train, tmp_path, capfd):
+    folder = stopped(train, tmp_path / "run", at=4, **EAGER)
+    (folder / "replay" / "rows_{}_{}.npz".format(*spans(folder)[-1])).unlink()
+    tal.train(save_dir=folder, resume=True)
+    assert "Using the one before it" in capfd.readouterr().err
+    assert_same_run(train(**EAGER).directory, folder)
+
+
+@pytest.mark.parametrize("loss", ["unsaved", "deleted", "damaged"])
+def test_without_its_replay_a_run_says_so_and_warms_up_again(train, tmp_path, capfd, loss):
+    folder = stopped(train, tmp_path / "run", at=3, **EAGER, save_replay=loss != "unsaved")
+    assert (folder / "replay").exists() == (loss != "unsaved")
+    if loss == "deleted":
+        shutil.rmtree(folder / "replay")
+    for path in (folder / "replay").iterdir() if loss == "damaged" else ():
+        path.write_bytes(path.read_bytes()[:-9])
+    tal.train(save_dir=folder, resume=True)
+    assert "This resume is inexact" in capfd.readouterr().err
+    assert [step for step, _ in scalars(folder)["losses/value_loss"]] == [28, 42, 70, 84]
+    tal.train(save_dir=folder, resume=True, max_timesteps=98)
+    assert ("inexact" in capfd.readouterr().err) == (loss == "unsaved")
+
+
+def test_training_waits_only_before_overwriting_what_is_not_saved(tmp_path):
+    gate = threading.Event()
+
+    class SlowRing:
+        row_bytes = 2**23
+
+        def read(self, rows):
+            gate.wait(30)
+            return {"x": np.array(rows)}
+
+    writer = replay_files.ReplayWriter(tmp_path / "replay", SlowRing(), range(0), 2)
+    writer.save(range(0, 5))
+    writer.make_room(range(0, 9))
+    waiting = threading.Thread(target=writer.make_room, args=[range(1, 10)])
+    waiting.start()
+    time.sleep(0.1)
+    assert waiting.is_alive() and not spans(tmp_path)
+    gate.set()
+    waiting.join()
+    writer.close()
+    assert spans(tmp_path) == [(0, 2), (2, 4), (4, 5)]

@@ -1,0 +1,48 @@
+"""All that an algorithm adds to the collector and the loop."""
+
+import abc
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from tf_agents_lite.agents.updater import Updater
+from tf_agents_lite.networks.actor import Actor
+from tf_agents_lite.networks.blocks import named_weights
+from tf_agents_lite.ops.team import Team
+from tf_agents_lite.replay.sampling import UniformReplay
+from tf_agents_lite.rewards.signal import relabelers_for
+from tf_agents_lite.rollout import Collected, Outcomes, Percept, Player, Tensors
+
+GRADIENT_STEPS = "optimizer/steps_per_update"  # a metric; where it is 0, there are no losses
+
+
+class Method(abc.ABC):
+    """It owns no environment, loop or file, and `learn` runs inside a compiled graph."""
+
+    player: Player
+    updater: Updater
+    appraise: Callable[[Any, Percept], tf.Tensor] | None = None  # see `Collector`
+    keeps_final_observations = False
+    replay: UniformReplay | None = None
+    steps_per_call = 2**15  # the most that one compiled call may take
+
+    def __init__(self, actor: Actor, settings: Any, team: Team) -> None:
+        self.actor = actor
+        self.settings = settings
+        self.team = team
+        self._relabelers = relabelers_for(settings, actor.value_scale.assign, team)
+
+    @abc.abstractmethod
+    def learn(self, collected: Collected, update: tf.Tensor, total: tf.Tensor) -> Tensors:
+        """Make update number `update` of `total`, both int64, and return scalars to log."""
+
+    def variables(self) -> dict[str, Any]:
+        """What a checkpoint holds, by name."""
+        rewards = named_weights(self._relabelers, "rewards")
+        return self.actor.weights | self.updater.variables | rewards
+
+    def relabeled(self, outcomes: Outcomes) -> Outcomes:
+        for part in self._relabelers.values():
+            outcomes = part.relabel(outcomes)
+        return outcomes

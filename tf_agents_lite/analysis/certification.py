@@ -1,0 +1,65 @@
+"""Which of a DQN's actions no small change of the observation can alter (Oikarinen et al. 2021)."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tf_agents_lite.analysis.scoring import Match
+from tf_agents_lite.networks.actor import Actor
+from tf_agents_lite.networks.bounds import q_bounds
+from tf_agents_lite.networks.heads import FORBIDDEN_Q
+from tf_agents_lite.rollout import Percept, Steps, Tensors
+
+
+class Certifier:
+    """A `Player` that takes the best action, or else the worst that the bounds leave possible."""
+
+    noise_size = 0
+
+    def __init__(self, actor: Actor, epsilon: float, takes_worst: bool) -> None:
+        self._actor = actor
+        self._epsilon = epsilon
+        self._takes_worst = takes_worst
+        self.weights = list(actor.weights.values())
+
+    def initial_state(self, size: int) -> Tensors:
+        return self._actor.initial_state(size)
+
+    def act(self, state: Tensors, percept: Percept, noise: tf.Tensor) -> tuple[Any, Tensors, Any]:
+        actor, decision = self._actor, self._actor.decide(state, percept, None)
+        inputs = {name: part[None] for name, part in decision.inputs.items()}
+        q = decision.parameters["action"]
+        possible = possible_actions(
+            q, *q_bounds(actor.network, actor.interface, inputs, self._epsilon)
+        )
+        notes = {"certified": tf.reduce_sum(tf.cast(possible, tf.int32), 1) == 1}
+        worst = tf.argmax(tf.where(possible, -q, FORBIDDEN_Q), 1, tf.int32)
+        action = actor.network.heads.to_env({"action": worst})
+        return decision.state, action if self._takes_worst else decision.action, notes
+
+
+def possible_actions(q: tf.Tensor, lower: tf.Tensor, upper: tf.Tensor) -> tf.Tensor:
+    """The allowed actions whose upper bound reaches every lower bound; all are `[B, actions]`."""
+    is_allowed = q > FORBIDDEN_Q
+    floor = tf.reduce_max(tf.where(is_allowed, lower, FORBIDDEN_Q), 1, keepdims=True)
+    return is_allowed & (upper >= floor)
+
+
+def certify_policy(actor: Actor, match: Match, epsilon: float) -> dict[str, Any]:
+    flags: list[np.ndarray] = []
+
+    def watch(_: Any, steps: Steps, counts: np.ndarray) -> None:
+        flags.append(steps.notes["certified"][counts])
+
+    best = match.play("agent", Certifier(actor, epsilon, False), [watch])
+    worst = match.play("agent", Certifier(actor, epsilon, True), [])
+    return {
+        "env_backend": match.settings.env_backend,
+        "epsilon": epsilon,
+        "states": sum(map(len, flags)),
+        "certified_share": float(np.concatenate(flags).mean()),
+        **{name: best[name] for name in ("episodes", "mean_return", "return_ci95")},
+        "mean_worst_return": worst["mean_return"],
+        "worst_return_ci95": worst["return_ci95"],
+    }

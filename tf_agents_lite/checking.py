@@ -1,0 +1,125 @@
+"""Which settings fit each other and the task."""
+
+from pathlib import Path
+
+from gymnasium import spaces
+
+from tf_agents_lite import resources
+from tf_agents_lite.config.algorithms import DQNSettings
+from tf_agents_lite.config.settings import BaseSettings
+from tf_agents_lite.envs.recording import check_can_show
+from tf_agents_lite.envs.task import Task
+from tf_agents_lite.envs.workers import pickled_factory
+from tf_agents_lite.errors import InputError
+from tf_agents_lite.networks.choice import check_can_bound, convolves
+
+_MAX_REPLAYED_ROLLOUT = 2**22  # the replay keeps distances between rows as float32
+
+
+def check(settings: BaseSettings, task: Task) -> None:
+    if isinstance(settings, DQNSettings):
+        _check_dqn(settings, task)
+    _check_network(settings, task)
+    _check_rollout(settings, task)
+    if has_workers(settings):
+        pickled_factory(task.make)
+    if settings.eval_clips != "none":
+        check_can_show(task, Path(f"clip.{settings.eval_clips}"), None, window=False)
+
+
+def conditions(settings: BaseSettings, task: Task) -> dict[str, tuple[bool, str]]:
+    """What a setting may declare that it `needs`: whether that holds, and what it is."""
+    actions, is_plain = task.interface.action, settings.network == "plain"
+    has_policy = not settings.readout.q_values
+    return {
+        "arms": (task.family == "bandit", "one of the built-in bandits"),
+        "atari": (task.family == "atari", "an Atari game"),
+        "box_actions": (any(leaf.is_box for leaf in actions.leaves), "Box actions"),
+        "critic": (settings.has_critic, "a critic, which --nobaseline removes"),
+        "evaluation": (settings.eval_interval != 0, "an eval_interval other than 0"),
+        "gymnasium": (settings.env_backend == "gymnasium", "--env_backend=gymnasium"),
+        "logits": (has_policy and bool(task.interface.choices), "discrete actions, and not dqn"),
+        "memory": (settings.memory != "none", "--memory=lstm or gru"),
+        "plain": (is_plain, "--network=plain"),
+        "policy": (has_policy, "an algorithm other than dqn, for which there is --frame_stack"),
+        "priorities": (getattr(settings, "prioritized_replay", False), "--prioritized_replay"),
+        "robustness": (bool(getattr(settings, "robust_epsilon", None)), "--robust_epsilon"),
+        "single_discrete": (isinstance(actions.space, spaces.Discrete), "Discrete actions"),
+        "stackable": (
+            is_plain and task.family != "atari",
+            "--network=plain, and an environment other than Atari, which stacks its own",
+        ),
+        "test_env": (settings.test_env is not None, "--test_env"),
+        "towers": (is_plain and has_policy, "--network=plain, and not dqn"),
+        "workers": (has_workers(settings), "--num_workers of 2 or more"),
+    }
+
+
+def has_workers(settings: BaseSettings) -> bool:
+    return (settings.num_workers or 1) > 1
+
+
+def _check_network(settings: BaseSettings, task: Task) -> None:
+    observation, action = task.interface.observation, task.interface.action
+    if len(settings.hidden_sizes) > 32:
+        raise InputError("hidden_sizes may have at most 32 layers.")
+    if settings.layer_norm and not settings.hidden_sizes:
+        raise InputError("layer_norm cannot apply: it needs hidden_sizes.")
+    if settings.encoder in ("nature", "small", "grid"):
+        if not convolves(task.interface, settings.encoder):
+            raise InputError(
+                f"encoder={settings.encoder} cannot apply: it needs image observations."
+            )
+    if settings.network == "armwise":
+        is_tabular = all(isinstance(side.space, spaces.Discrete) for side in (observation, action))
+        if not (is_tabular and settings.meta and settings.memory != "none"):
+            raise InputError(
+                "network=armwise needs --meta, --memory, and Discrete observations and actions."
+            )
+    if strays := [a for a in settings.allowed_actions if not action.space.contains(a)]:
+        raise InputError(f"allowed_actions: {strays[0]} is not in {action.space}.")
+    for leaf in action.leaves if settings.box_policy == "angular" else ():
+        low, high = leaf.bounds
+        has_room = leaf.size > 1 and low.max() <= -1 and high.min() >= 1
+        if leaf.is_box and not (has_room and leaf.space.dtype.kind == "f"):
+            raise InputError(
+                f"box_policy=angular gives unit vectors, so {leaf.label} needs two or more float "
+                "components, each reaching from -1 to 1."
+            )
+
+
+def shuffled_units(settings: BaseSettings) -> int:
+    """How many pieces a rollout can be shuffled in."""
+    return settings.num_processes * (settings.num_steps if settings.memory == "none" else 1)
+
+
+def _check_rollout(settings: BaseSettings, task: Task) -> None:
+    if getattr(settings, "num_minibatches", 1) > shuffled_units(settings):
+        unit = "steps" if settings.memory == "none" else "sequences (one per environment)"
+        raise InputError(
+            f"num_minibatches may be at most a rollout's {shuffled_units(settings)} {unit}."
+        )
+    if (settings.num_workers or 1) > settings.num_processes:
+        raise InputError(f"num_workers may be at most num_processes, {settings.num_processes}.")
+    resources.check_memory(settings, task)
+
+
+def _check_dqn(settings: DQNSettings, task: Task) -> None:
+    space = task.interface.action.space
+    if not isinstance(space, spaces.Discrete):
+        raise InputError(
+            f"dqn needs Discrete actions, but {task.name} has {space}. Use --algo=ppo."
+        )
+    if settings.rollout_size > _MAX_REPLAYED_ROLLOUT:
+        raise InputError(f"num_steps x num_processes may be at most {_MAX_REPLAYED_ROLLOUT:,}.")
+    depth = max(settings.frame_stack, task.own_stack)
+    least = max(
+        settings.warmup_steps, 2 * settings.rollout_size, 2 * depth * settings.num_processes
+    )
+    if settings.replay_size < least:
+        raise InputError(
+            f"replay_size must be at least {least:,}, to hold warmup_steps, two rollouts and two "
+            "frame stacks of each environment."
+        )
+    if settings.robust_epsilon:
+        check_can_bound(task.interface, settings, "robust_epsilon")

@@ -1,0 +1,68 @@
+"""Interval bounds on Q-values: each layer maps a box of inputs to a box around its outputs."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tf_agents_lite.networks.actor_critic import dueling_q
+from tf_agents_lite.networks.blocks import flatten
+from tf_agents_lite.rollout import Tensors
+from tf_agents_lite.spaces import Interface
+
+Box = tuple[tf.Tensor, tf.Tensor]  # the lower and the upper corner
+
+_SILU_LOWEST_AT = -1.2784645
+
+
+def q_bounds(network: Any, interface: Interface, inputs: Tensors, epsilon: Any) -> Box:
+    """Bound a `QNetwork`'s Q-values `[B, actions]`, before masks, over all inputs whose Box leaves
+    are within `epsilon` of those of `inputs` `[1, B, ...]`."""
+    tower, leaves = network.towers["actor"], interface.observation.leaves
+
+    def prepared(shift: Any) -> Tensors:  # every step of preparing a Box is non-decreasing
+        moved = {x.name: tf.cast(inputs[x.name], tf.float32) + shift for x in leaves if x.is_box}
+        return dict(network.preprocessor.apply(inputs | moved))
+
+    lower, upper = prepared(-epsilon), prepared(epsilon)
+    parts = [
+        _encoded(tower.encoder.leaves.get(leaf.name), (lower[leaf.name], upper[leaf.name]))
+        for leaf in leaves
+    ]
+    box = tuple(tf.concat(corner, 1) for corner in zip(*parts, strict=True))
+    for layer in tower.mlp.dense:
+        box = _activated(tower.mlp.activation, _affine(tf.matmul, layer.kernel, layer.bias, box))
+    kernel, bias = network.policy.kernel, network.policy.bias
+    if network.value is not None:  # as one linear map, which is tighter than its three terms
+        kernel = dueling_q(network.value.kernel[:, 0], kernel)
+        bias = dueling_q(network.value.bias[0], bias)
+    return _affine(tf.matmul, kernel, bias, box)
+
+
+def _encoded(encoder: Any, box: Box) -> Box:
+    if encoder is None:
+        return box
+    if isinstance(encoder, keras.layers.Embedding):
+        return (flatten(encoder(box[0])),) * 2
+    for layer in encoder.layers:
+        if isinstance(layer, keras.layers.Flatten):
+            box = flatten(box[0]), flatten(box[1])
+        else:
+            linear = getattr(layer, "convolution_op", tf.matmul)
+            box = _activated(layer.activation, _affine(linear, layer.kernel, layer.bias, box))
+    return box
+
+
+def _affine(linear: Any, kernel: Any, bias: Any, box: Any) -> Box:
+    lower, upper = box
+    center = linear((upper + lower) / 2, tf.convert_to_tensor(kernel)) + bias
+    radius = linear((upper - lower) / 2, tf.abs(kernel))
+    return center - radius, center + radius
+
+
+def _activated(activation: Any, box: Box) -> Box:
+    lower, upper = box
+    if activation is not keras.activations.silu:  # the others never decrease
+        return activation(lower), activation(upper)
+    lowest = activation(tf.minimum(tf.maximum(lower, _SILU_LOWEST_AT), upper))
+    return lowest, tf.maximum(activation(lower), activation(upper))
