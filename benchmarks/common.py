@@ -2,6 +2,7 @@
 or started once on each core. Delete logs/benchmarks to measure afresh."""
 
 import contextlib
+import functools
 import json
 import os
 import shutil
@@ -16,6 +17,7 @@ import filelock
 import psutil
 
 import tf_agents_lite as tal
+from tf_agents_lite import runtime
 
 ROOT = Path(__file__).parent.parent
 RESULTS = Path(os.getenv("BENCHMARK_DIR", ROOT / "logs" / "benchmarks"))
@@ -53,8 +55,8 @@ def measured(command: Sequence[Any]) -> tuple[str, Result]:
 
 def once(name: str, measure: Callable[[Path], Result]) -> Result | None:
     """Measure in a folder of its own, unless that is done. None if another process is at it."""
-    RESULTS.mkdir(parents=True, exist_ok=True)
     kept = RESULTS / f"{name}.json"
+    kept.parent.mkdir(parents=True, exist_ok=True)
     try:
         with filelock.FileLock(RESULTS / f"{name}.lock", timeout=0):
             if not kept.exists():
@@ -71,6 +73,28 @@ def trained_and_scored(name: str, scoring: Mapping[str, Any], **settings: Any) -
     )
 
 
+def seeds_scored(name: str, seeds: int, episodes: int = 100, **settings: Any) -> list[Result]:
+    """Runs in `name`/seed0 and so on, each with its score. For comparisons that time nothing, so
+    they share this process's start-up."""
+
+    def measure(seed: int, folder: Path) -> Result:
+        shutil.rmtree(folder, ignore_errors=True)
+        run = tal.train(save_dir=folder, seed=seed, quiet=True, eval_interval=0, **settings)
+        played = {key: settings[key] for key in ("env", "env_name") if key in settings}
+        return run.summary | {
+            "eval": episodes and tal.evaluate(folder, num_episodes=episodes, **played)
+        }
+
+    runs = (once(f"{name}/seed{seed}", functools.partial(measure, seed)) for seed in range(seeds))
+    return list(filter(None, runs))
+
+
+def summed_up(name: str, runs: Sequence[Result]) -> list[str]:
+    """Their scores, and the area under their training curves."""
+    area = tal.compare(RESULTS / name)["groups"][0]["area"]
+    return [", ".join(f"{run['eval']['mean_return']:.3g}" for run in runs), f"{area:.3g}"]
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """As Markdown, for the docs."""
     for row in (header, ["---"] * len(header), *rows):
@@ -83,5 +107,6 @@ def run_parts(*parts: Callable[[], None]) -> None:
     known = {part.__name__: part for part in parts}
     if not set(sys.argv[1:]) <= known.keys():
         sys.exit(f"Usage: python {sys.argv[0]} [{' '.join(known)}]")
+    runtime.claim_process()  # so that runs in this process get the command's threads
     for name in sys.argv[1:] or known:
         known[name]()

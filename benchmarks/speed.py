@@ -19,7 +19,7 @@ from tf_agents_lite import runtime
 
 HERE = Path(__file__).parent
 ROUNDS = 3
-PLAIN = {"preset": "none", "normalize_observations": False, "normalize_rewards": False}
+PLAIN = {"preset": "none", "normalize_observations": False}
 MLP = {"env_name": "CartPole-v1", "hidden_sizes": [64, 64]}
 PPO = {**MLP, "algo": "ppo", "num_epochs": 4, "num_minibatches": 4, "num_steps": 128}
 PONG = {"env_name": "PongNoFrameskip-v4", "preset": "paper", "hidden_sizes": []}
@@ -32,6 +32,12 @@ WORK: dict[str, tuple[dict[str, Any], dict[str, int]]] = {
     "A2C, CartPole": (
         {**MLP, "algo": "a2c", "num_processes": 8, "num_steps": 5},
         {"sb3": 30_000, "graph": 1_200_000},
+    ),
+    "DQN, CartPole": (  # SB3's defaults
+        {**MLP, "algo": "dqn", "num_processes": 1, "num_steps": 4, "batch_size": 32, "n_step": 1}
+        | {"replay_size": 10**6, "warmup_steps": 100, "target_interval": 10_000}
+        | {"double_q": False, "dueling": False, "learning_rate": 1e-4, "exploration_fraction": 0.1},
+        {"sb3": 12_000, "gymnasium": 40_000, "graph": 300_000},
     ),
     # With no dense layers, which the two libraries put on different sides of the memory.
     "PPO, LSTM 64": (
@@ -72,6 +78,7 @@ def play(name: str, player: str, settings: dict[str, Any]) -> Result:
     def measure(folder: Path) -> Result:
         if player not in ("sb3", "rejax"):
             ours = {"env_backend": player, "device": "cpu", "profile": True}
+            ours |= {} if settings["algo"] == "dqn" else {"normalize_rewards": False}
             return train(folder, **PLAIN | ours | settings)
         given = json.dumps({**settings, "cores": runtime.usable_cores()})
         output, costs = measured([peer_python(player), HERE / "peers" / f"run_{player}.py", given])
@@ -81,9 +88,17 @@ def play(name: str, player: str, settings: dict[str, Any]) -> Result:
     return once(name, measure) or sys.exit("Another copy of this script is running.")
 
 
-def peers() -> None:
+def dqn() -> None:
+    peers("DQN")
+
+
+def on_policy() -> None:
+    peers("PPO", "A2C")
+
+
+def peers(*algos: str) -> None:
     rows = []
-    for work, (shared, budgets) in WORK.items():
+    for work, (shared, budgets) in (item for item in WORK.items() if item[0].startswith(algos)):
         jobs = {player: {**shared, "max_timesteps": steps} for player, steps in budgets.items()}
         layout = jobs["sb3"]["layout"] = play(f"speed {work} layout", "sb3", jobs["sb3"])["layout"]
         runs: dict[str, list[Result]] = {player: [] for player in budgets}
@@ -149,4 +164,4 @@ def median(runs: list[Result], name: str) -> float:
 
 
 if __name__ == "__main__":
-    run_parts(peers, scaling, workers)
+    run_parts(on_policy, dqn, scaling, workers)

@@ -4,6 +4,7 @@ import csv
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import gymnasium as gym
@@ -81,7 +82,7 @@ class Faulty(gym.Wrapper):
 
 def start_cli(*arguments, **options):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    environment = {**os.environ, "PYTHONPATH": str(ROOT)}
+    environment = {**options.pop("env", os.environ), "PYTHONPATH": str(ROOT)}
     command = [sys.executable, str(ROOT / "main.py"), *map(str, arguments)]
     return subprocess.Popen(command, env=environment, **pipes, **options)
 
@@ -144,3 +145,24 @@ def assert_same_run(one, other):
     assert learner_state(one) == learner_state(other)
     assert episodes(one) == episodes(other) != []
     assert scalars(one) == scalars(other)
+
+
+def newest_step(folder):
+    return max((int(path.stem[5:]) for path in folder.glob("checkpoints/*.npz")), default=0)
+
+
+def wait_until(is_ready, *processes):
+    while not is_ready():
+        for process in processes:
+            assert process.poll() is None, process.communicate()
+        time.sleep(0.01)
+
+
+def crashing_cartpole():
+    """Raises at its 40th step, in a process whose command has CRASH_MARK."""
+    env = gym.make("CartPole-v1")
+    return Faulty(lambda *_: 1 / 0, 40, env) if CRASH_MARK in sys.argv else env
+
+
+CRASH_MARK = "--keep_checkpoints=9"
+gym.register("CrashingCartPole-v0", crashing_cartpole)

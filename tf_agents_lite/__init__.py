@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from tf_agents_lite import runtime
 from tf_agents_lite.certify_run import certify
+from tf_agents_lite.compare_runs import compare
 from tf_agents_lite.config.algorithms import Settings
 from tf_agents_lite.config.fields import setting
 from tf_agents_lite.envs.atari import make_atari
@@ -38,6 +39,7 @@ __all__ = [
     "Settings",
     "Transition",
     "certify",
+    "compare",
     "discount_with_dones",
     "evaluate",
     "export",

@@ -5,13 +5,14 @@ from pathlib import Path
 from gymnasium import spaces
 
 from tf_agents_lite import resources
-from tf_agents_lite.config.algorithms import DQNSettings
+from tf_agents_lite.config import cluster
+from tf_agents_lite.config.algorithms import A3CSettings, DQNSettings
 from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs.recording import check_can_show
 from tf_agents_lite.envs.task import Task
-from tf_agents_lite.envs.workers import pickled_factory
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.networks.choice import check_can_bound, convolves
+from tf_agents_lite.processes.worker import pickled
 
 _MAX_REPLAYED_ROLLOUT = 2**22  # the replay keeps distances between rows as float32
 
@@ -21,8 +22,9 @@ def check(settings: BaseSettings, task: Task) -> None:
         _check_dqn(settings, task)
     _check_network(settings, task)
     _check_rollout(settings, task)
-    if has_workers(settings):
-        pickled_factory(task.make)
+    _check_sharing(settings)
+    if has_workers(settings) or isinstance(settings, A3CSettings):
+        pickled(task.make)
     if settings.eval_clips != "none":
         check_can_show(task, Path(f"clip.{settings.eval_clips}"), None, window=False)
 
@@ -35,6 +37,7 @@ def conditions(settings: BaseSettings, task: Task) -> dict[str, tuple[bool, str]
         "arms": (task.family == "bandit", "one of the built-in bandits"),
         "atari": (task.family == "atari", "an Atari game"),
         "box_actions": (any(leaf.is_box for leaf in actions.leaves), "Box actions"),
+        "cluster": (cluster.current() is not None, "a TF_CONFIG with several workers"),
         "critic": (settings.has_critic, "a critic, which --nobaseline removes"),
         "evaluation": (settings.eval_interval != 0, "an eval_interval other than 0"),
         "gymnasium": (settings.env_backend == "gymnasium", "--env_backend=gymnasium"),
@@ -49,14 +52,18 @@ def conditions(settings: BaseSettings, task: Task) -> dict[str, tuple[bool, str]
             is_plain and task.family != "atari",
             "--network=plain, and an environment other than Atari, which stacks its own",
         ),
+        "synchronous": (settings.is_synchronous, "a2c or ppo"),
         "test_env": (settings.test_env is not None, "--test_env"),
         "towers": (is_plain and has_policy, "--network=plain, and not dqn"),
-        "workers": (has_workers(settings), "--num_workers of 2 or more"),
+        "workers": (
+            has_workers(settings) or isinstance(settings, A3CSettings),
+            "--num_workers of 2 or more",
+        ),
     }
 
 
 def has_workers(settings: BaseSettings) -> bool:
-    return (settings.num_workers or 1) > 1
+    return settings.env_workers > 1
 
 
 def _check_network(settings: BaseSettings, task: Task) -> None:
@@ -123,3 +130,32 @@ def _check_dqn(settings: DQNSettings, task: Task) -> None:
         )
     if settings.robust_epsilon:
         check_can_bound(task.interface, settings, "robust_epsilon")
+
+
+def _check_sharing(settings: BaseSettings) -> None:
+    """Workers and devices must each get an equal part of the work."""
+    place, parts = cluster.current(), settings.num_devices
+    if place is not None:
+        if not settings.is_synchronous:
+            raise InputError(
+                f"TF_CONFIG is set, but {settings.algo} cannot train on a cluster. Unset it, or "
+                "use a2c or ppo."
+            )
+        if settings.num_devices > 1:
+            raise InputError(
+                "num_devices cannot apply: a cluster's worker uses all its visible GPUs."
+            )
+        parts = place.workers
+    if parts > 1 and settings.xla:
+        raise InputError("xla cannot apply: it does not compile tf.distribute's reductions.")
+    if parts > 1 and settings.device != "auto":
+        raise InputError(
+            "device cannot apply: tf.distribute takes the visible GPUs, or else the CPU."
+        )
+    if isinstance(settings, A3CSettings):
+        parts = settings.num_workers or 1
+    if settings.num_processes % parts:
+        raise InputError(f"num_processes must be a multiple of {parts}, to be shared evenly.")
+    if getattr(settings, "num_minibatches", 1) * parts > shuffled_units(settings):
+        most = shuffled_units(settings) // parts
+        raise InputError(f"num_minibatches may be at most {most}, for each replica to have a part.")

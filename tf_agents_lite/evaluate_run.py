@@ -1,12 +1,14 @@
 """`load` and `evaluate`: reading a run's policy, and playing it."""
 
 import dataclasses
+import functools
 import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from gymnasium import spaces
 
 from tf_agents_lite import runtime
@@ -14,10 +16,10 @@ from tf_agents_lite.config.commands import EvalSettings, PlaySettings, PolicySet
 from tf_agents_lite.config.fields import parsed
 from tf_agents_lite.envs.recording import check_can_show, recorded
 from tf_agents_lite.envs.task import Factory, Task, find_task
-from tf_agents_lite.errors import InputError, notice
+from tf_agents_lite.errors import InputError, listed, notice
 from tf_agents_lite.resuming import check_needs_no_import
 from tf_agents_lite.runs.archive import Archive
-from tf_agents_lite.runs.folder import RunFolder, check_new_file
+from tf_agents_lite.runs.folder import RunFolder, check_new_file, check_plot_name, unused
 from tf_agents_lite.spaces import Interface
 
 if TYPE_CHECKING:
@@ -69,6 +71,46 @@ def evaluate(
     """Play a run's policy, and return what `eval --json` prints. Keywords are `eval`'s flags."""
     wanted = parsed(EvalSettings, settings)
     folder = RunFolder(directory)
+    play = functools.partial(_play, env=env, custom_objects=custom_objects)
+    return _across_seeds(folder, wanted, play) if folder.seed_runs() else play(folder, wanted)
+
+
+def _across_seeds(folder: RunFolder, wanted: EvalSettings, play: Any) -> dict[str, Any]:
+    """Every seed's run on the same episodes. Means and intervals are across the runs."""
+    from tf_agents_lite.analysis.statistics import half_interval
+
+    for name in ("plot", "render", *_FILE_NAMES):
+        if getattr(wanted, name):
+            raise InputError(f"{name} needs one run. Name a seed's folder, within {folder.path}.")
+    runs = {seed: run for seed, run in folder.seed_runs().items() if run.has_checkpoint}
+    if unfinished := [seed for seed, run in folder.seed_runs().items() if not run.summary()]:
+        notice(f"These seeds are unfinished: {listed(unfinished)}.")
+    if not runs:
+        raise InputError(f"{folder.path} has no checkpoint yet. Let it train a little longer.")
+    for run in runs.values():
+        run.read_policy(wanted.checkpoint)  # refuse before any of them plays
+    each = {}
+    for seed, run in runs.items():
+        each[seed] = play(run, wanted)
+        wanted = dataclasses.replace(wanted, baselines=False)  # they would score the same again
+    first = next(iter(each.values()))
+    whole = {**first, "run": str(folder.path), "files": {}, "seeds": each}
+    for name in [
+        name[5:] for name in first if name.startswith("mean_") and first[name] is not None
+    ]:
+        values = np.array([result[f"mean_{name}"] for result in each.values()])
+        whole[f"mean_{name}"] = float(values.mean())
+        if f"{name}_ci95" in first:
+            whole[f"{name}_ci95"] = half_interval(values)
+    whole["std_return"] = float(np.std([result["mean_return"] for result in each.values()]))
+    whole["capped_episodes"] = sum(result["capped_episodes"] for result in each.values())
+    whole.pop("stay_probability", None)
+    return whole
+
+
+def _play(
+    folder: RunFolder, wanted: EvalSettings, env: Factory | None, custom_objects: CustomObjects
+) -> dict[str, Any]:
     saved = folder.read_policy(wanted.checkpoint)
     trained = saved.settings
     task = task_for(trained, wanted, env)
@@ -206,24 +248,18 @@ def _files(folder: RunFolder, wanted: EvalSettings, task: Task) -> dict[str, Pat
         if value is not None:
             is_default = value.lower() == "true"
             path = (
-                _unused(folder.path / "eval" / f"{label}_{default}") if is_default else Path(value)
+                unused(folder.path / "eval" / f"{label}_{default}") if is_default else Path(value)
             )
             files[name] = path.expanduser()
     if wanted.plot is not None:
         files["plot"] = Path(wanted.plot).expanduser()
         if task.figure is None:
             raise InputError("plot cannot apply: it needs a built-in bandit or TwoStep-v0.")
-        if files["plot"].suffix.lower() not in (".png", ".pdf", ".svg"):
-            raise InputError("plot: the name must end in .png, .pdf or .svg.")
+        check_plot_name(files["plot"], "plot")
     elif task.figure and os.access(folder.path, os.W_OK):
-        files["plot"] = _unused(folder.path / "eval" / f"{label}.png")
+        files["plot"] = unused(folder.path / "eval" / f"{label}.png")
     if len({path.resolve() for path in files.values()}) < len(files):
         raise InputError("Each output needs a file of its own.")
     for path in files.values():
         check_new_file(path)
     return files
-
-
-def _unused(path: Path) -> Path:
-    numbered = (path.with_stem(f"{path.stem}_{number}") for number in range(2, 10**9))
-    return next(name for name in numbered if not name.exists()) if path.exists() else path

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from tf_agents_lite import checking, resources, runtime
 from tf_agents_lite.config import presets, yaml_files
-from tf_agents_lite.config.algorithms import ALGORITHMS
+from tf_agents_lite.config.algorithms import ALGORITHMS, A3CSettings
 from tf_agents_lite.config.fields import Given, fields_of, parse_all
 from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs import registry
@@ -18,7 +18,7 @@ from tf_agents_lite.envs.task import Factory, Task, find_task
 from tf_agents_lite.errors import InputError, listed
 from tf_agents_lite.networks.choice import convolves
 
-NOT_SAVED = ("save_dir", "resume")
+NOT_SAVED = ("save_dir", "resume", "seeds")
 
 
 class Plan(NamedTuple):
@@ -74,7 +74,7 @@ def make_plan(given: Mapping[str, Given], factory: Factory | None = None) -> Pla
     settings_class, chosen = settings_class_of(algo), typed_values(algo, given)
     settings = settings_class(**chosen)
     if (settings.env_name or "").rpartition(":")[2] in registry.GRAPH_ENVS:
-        resources.size_threads(settings, None)  # looking at such a task starts TensorFlow
+        resources.start_tensorflow(settings, None)  # looking at such a task starts TensorFlow
     task = _task_of(settings, factory)
     size = {"steps": task.interface.time_limit or 0, "arms": task.interface.mask_size}
     preset = presets.choose(algo, settings.preset, _names_for_presets(task), size)
@@ -110,7 +110,9 @@ def _resolved(settings: BaseSettings, task: Task, chosen: Mapping[str, Any]) -> 
         backend = "gymnasium"
     backend = task.backend(backend)
     changes: dict[str, Any] = {"env_backend": backend}
-    if settings.num_workers is None:
+    if isinstance(settings, A3CSettings):
+        changes["num_workers"] = settings.num_workers or resources.learners_for(settings)
+    elif settings.num_workers is None:
         is_host = backend == "gymnasium"
         changes["num_workers"] = resources.workers_for(task, settings) if is_host else 1
     elif checking.has_workers(settings) and backend != "gymnasium":

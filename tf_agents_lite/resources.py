@@ -9,25 +9,39 @@ import time
 import numpy as np
 
 from tf_agents_lite import runtime
-from tf_agents_lite.config.algorithms import DQNSettings
+from tf_agents_lite.config import cluster
+from tf_agents_lite.config.algorithms import A3CSettings, DQNSettings
 from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs.task import Task
-from tf_agents_lite.envs.workers import pickled_factory
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.networks.choice import convolves
+from tf_agents_lite.processes.worker import pickled
 
 _WIDE_LAYER = 256  # below this, handing work to other threads costs more than it saves
+_PROCESS_BYTES = 2**30  # of one that runs TensorFlow
 _SLOW_STEP_SECONDS = 0.002  # of all environments; a round trip to workers costs a fraction of it
 
 
-def size_threads(settings: BaseSettings, task: Task | None) -> int:
-    """Give TensorFlow the threads that suit the network, where we may. Returns how many it has."""
+def start_tensorflow(settings: BaseSettings, task: Task | None) -> int:
+    """Settle what TensorFlow fixes at its first operation: the threads that suit the network, where
+    we may choose them, and the devices and cluster. Returns how many threads it has."""
     is_wide = max((settings.memory_size, *settings.hidden_sizes)) >= _WIDE_LAYER
     is_large = is_wide or (
         task is not None and (task.family == "atari" or convolves(task.interface, settings.encoder))
     )
     wanted = settings.threads or (runtime.usable_cores() if is_large else 1)
-    return runtime.use_threads(wanted, is_required=settings.threads is not None)
+    threads = runtime.use_threads(wanted, is_required=settings.threads is not None)
+    if settings.is_synchronous and (cluster.current() or settings.num_devices > 1):
+        from tf_agents_lite.scaling.replicas import replicas_for
+
+        replicas_for(settings.num_devices, settings.sync_timeout)
+    return threads
+
+
+def learners_for(settings: BaseSettings) -> int:
+    """For A3C: the most, up to one a core, among which the environments divide evenly."""
+    counts = range(1, max(2, runtime.usable_cores()) + 1)
+    return max(count for count in counts if settings.num_processes % count == 0)
 
 
 def workers_for(task: Task, settings: BaseSettings) -> int:
@@ -35,21 +49,29 @@ def workers_for(task: Task, settings: BaseSettings) -> int:
 
     A factory stays in this process, since it may share objects with its caller.
     """
-    workers = min(runtime.usable_cores(), settings.num_processes)
+    place = cluster.current()
+    workers = min(runtime.usable_cores(), settings.num_processes // (place.workers if place else 1))
     is_restricted = task.interface.masked or settings.allowed_actions  # random actions may harm
-    if workers == 1 or not task.is_registered or is_restricted or task.has_graph_rules:
+    if workers <= 1 or not task.is_registered or is_restricted or task.has_graph_rules:
         return 1
     try:
-        pickled_factory(task.make)
+        pickled(task.make)
         is_slow = _step_seconds(task) * settings.num_processes > _SLOW_STEP_SECONDS
     except Exception:  # training will meet the same fault, and name its step
         return 1
     return workers if is_slow else 1
 
 
+def runs_at_once() -> int:
+    return max(1, min(runtime.usable_cores(), runtime.usable_memory() // (2 * _PROCESS_BYTES)))
+
+
 def check_memory(settings: BaseSettings, task: Task) -> None:
     needed, usable = _memory_needed(settings, task), runtime.usable_memory()
+    needed += _PROCESS_BYTES * (settings.num_workers or 0) * isinstance(settings, A3CSettings)
     kept, sizes = "rollout", "num_processes, num_steps"
+    if isinstance(settings, A3CSettings):
+        sizes = f"num_workers, {sizes}"
     if isinstance(settings, DQNSettings):
         kept, sizes = "replay", "replay_size, batch_size"
     if needed > usable:

@@ -48,9 +48,7 @@ def continued(
         trained = {k: Given(v, is_inherited=True) for k, v in checkpoint.settings.items()}
     asked = {k: v for k, v in given.items() if not _is_left_open(k, given)}
     merged = trained | saved | asked
-    check_needs_no_import(
-        {name: planning.peek(merged, name) for name in _MAY_NAME_MODULES if name not in given}
-    )
+    check_names_its_modules(merged, given)
     if planning.peek(trained, "env_name") is None and not has_factory:
         raise InputError("This run was given its environment from Python. Pass env= again.")
     algo = planning.peek(merged, "algo")
@@ -65,6 +63,16 @@ def continued(
         if fields[name].rules.learning and _comparable(name, value) != _comparable(name, old):
             raise _contradiction(folder, name, old, merged[name], value)
     return merged
+
+
+def check_names_its_modules(saved: Mapping[str, Given], given: Mapping[str, Given]) -> None:
+    check_needs_no_import(
+        {name: planning.peek(saved, name) for name in _MAY_NAME_MODULES if name not in given}
+    )
+
+
+def resume_flags(folder: RunFolder, settings: Mapping[str, Any]) -> str:
+    return f"--resume --save_dir={shlex.quote(str(folder.path))}{module_flags(settings)}"
 
 
 def module_flags(settings: Mapping[str, Any], names: Iterable[str] = _MAY_NAME_MODULES) -> str:

@@ -2,16 +2,18 @@
 
 import contextlib
 import dataclasses
-import shlex
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tf_agents_lite import planning, resources, resuming
-from tf_agents_lite.config import yaml_files
+from tf_agents_lite import planning, resources, resuming, train_seeds
+from tf_agents_lite.announcing import announce
+from tf_agents_lite.config import cluster, yaml_files
 from tf_agents_lite.config.commands import EvalSettings
+from tf_agents_lite.config.fields import Given
 from tf_agents_lite.config.settings import BaseSettings
-from tf_agents_lite.envs.task import Factory, Task
+from tf_agents_lite.envs.task import Factory
 from tf_agents_lite.errors import InputError, counted, notice, say
 from tf_agents_lite.evaluate_run import describe_network, evaluate, fitted_interface, task_for
 from tf_agents_lite.planning import Plan
@@ -50,6 +52,20 @@ def train(
         raise InputError("callbacks must be a list of functions, each taking a Progress.")
     encoder = settings["encoder"] if callable(settings.get("encoder")) else None
     given = planning.gather(settings if encoder is None else {**settings, "encoder": "custom"})
+    if train_seeds.is_asked(given):
+        if callbacks:
+            raise InputError("callbacks cannot apply: each of the seeds has a process of its own.")
+        return Run(
+            *train_seeds.train_all(given, functools.partial(_train, env=env, encoder=encoder))
+        )
+    if (place := cluster.current()) and place.worker:
+        return _follow(given, env, encoder, place.worker)
+    return _train(given, callbacks, env, encoder)
+
+
+def _train(
+    given: Mapping[str, Given], callbacks: Sequence[Any], env: Factory | None, encoder: Any
+) -> Run:
     save_dir, resume = planning.peek(given, "save_dir"), planning.peek(given, "resume")
     if resume and save_dir is None:
         raise InputError("--resume needs --save_dir, the folder of the run to continue.")
@@ -69,15 +85,16 @@ def train(
                 summary, before = folder.summary(), resuming.saved_settings(folder)
                 if summary is not None and resuming.is_finished(summary, plan.settings, before):
                     notice(f"{folder.path} is finished. A larger budget would extend it.")
+                    _dismiss_cluster(plan)
                     return Run(folder.path, summary)
                 if summary is not None and checkpoint is None:
                     raise InputError(f"{folder.path} has lost its checkpoints. Start a new run.")
             _check_fits(plan, checkpoint)
-            threads = resources.size_threads(plan.settings, plan.task)
-            from tf_agents_lite.training.session import Session
+            threads = resources.start_tensorflow(plan.settings, plan.task)
+            from tf_agents_lite.session import Session
 
-            session = Session(*plan, encoder)
-            stack.callback(session.close)
+            working = stack.enter_context(contextlib.ExitStack())
+            session = working.enter_context(Session(*plan, encoder, signals))
             session.start(folder, checkpoint)
         folder = folder or RunFolder.create(
             plan.settings.logs_dir, plan.settings.algo, plan.task.name
@@ -86,19 +103,50 @@ def train(
             stack.enter_context(folder.locked())
             folder.check_can_train(resume=False)  # another job may have been quicker
         folder.begin(plan.saved_settings(), checkpoint.header["step"] if checkpoint else 0)
-        _announce(plan, folder, checkpoint)
+        announce(plan, folder, checkpoint)
         header = _header(plan)
         try:
             figures = session.run(folder, checkpoint, header, callbacks, signals)
         except BaseException as error:
-            flags = shlex.quote(str(folder.path)) + resuming.module_flags(plan.saved_settings())
-            error.add_note(f"To continue from its last checkpoint: --resume --save_dir={flags}")
+            flags = resuming.resume_flags(folder, plan.saved_settings())
+            where = ", add to every worker's command" * bool(cluster.current())
+            error.add_note(f"To continue from its last checkpoint{where}: {flags}")
             raise
+        working.close()  # workers need not wait for the plot and the test
         summary = (
             _facts(plan, session.compute, threads) | figures | {"versions": header["versions"]}
         )
         with signals.allowed():
             return _conclude(plan.settings, folder, summary, session.actor)
+
+
+def _follow(given: Mapping[str, Given], env: Factory | None, encoder: Any, worker: int) -> Run:
+    """As a cluster's worker other than the chief, which touches no file."""
+    with Signals() as signals:
+        with signals.allowed():
+            plan = planning.make_plan(given, env)
+            resources.start_tensorflow(plan.settings, plan.task)
+            from tf_agents_lite.session import Session
+
+            session: Any = Session(*plan, encoder, signals)
+        with session:
+            if not plan.settings.quiet:
+                say(f"Worker {worker} has joined. The chief shows the progress.")
+            steps = session.learner.follow()
+    weights = session.actor.checksum()
+    return Run(
+        Path(plan.settings.save_dir or ""),
+        {"worker": worker, "timesteps": steps, "weights": weights},
+    )
+
+
+def _dismiss_cluster(plan: Plan) -> None:
+    if cluster.current():
+        resources.start_tensorflow(plan.settings, plan.task)
+        from tf_agents_lite.scaling.replicas import replicas_for
+        from tf_agents_lite.scaling.synchronous import dismiss
+
+        dismiss(replicas_for(1, plan.settings.sync_timeout), None)
 
 
 def _check_fits(plan: Plan, checkpoint: Archive | None) -> None:
@@ -109,6 +157,18 @@ def _check_fits(plan: Plan, checkpoint: Archive | None) -> None:
         fitted_interface(interface, settings.network, test)
     if checkpoint and checkpoint.header["actor"]["interface"] != interface.to_json():
         raise InputError("The environment's spaces or time limit are not those of the saved run.")
+    before = checkpoint.header.get("workers", 1) if checkpoint else _workers(settings)
+    if before != _workers(settings):
+        raise InputError(
+            f"The run was trained by {counted(before, 'worker')}, and cannot go on with "
+            f"{_workers(settings)}. Resume it as it was, or start from it with --init_from."
+        )
+
+
+def _workers(settings: BaseSettings) -> int:
+    """How many processes learn."""
+    place = cluster.current()
+    return place.workers if place else (settings.num_workers or 1) // settings.env_workers
 
 
 def _header(plan: Plan) -> dict[str, Any]:
@@ -117,6 +177,7 @@ def _header(plan: Plan) -> dict[str, Any]:
         "config": yaml_files.dump(plan.saved_settings()),  # JSON would turn number keys into text
         "wrappers": plan.task.wrappers,
         "total_updates": total_updates(plan.settings),
+        "workers": _workers(plan.settings),
         "machine": resuming.machine(),
         "versions": resuming.versions(),
     }
@@ -134,51 +195,8 @@ def _facts(plan: Plan, compute: Any, threads: int) -> dict[str, Any]:
         "xla_around_convolutions": compute.fuses,
         "threads": threads,
         "num_workers": plan.settings.num_workers,
+        "learners": _workers(plan.settings),
     }
-
-
-def _announce(plan: Plan, folder: RunFolder, checkpoint: Archive | None) -> None:
-    settings, task = plan
-    rollout = settings.rollout_size
-    if not settings.quiet:
-        say(f"{settings.algo} on {task.name} ({settings.env_backend}), preset {settings.preset}")
-        say(f"Network: {describe_network(plan.saved_settings(), task.family == 'bandit')}")
-        say(
-            f"Budget: {counted(total_updates(settings), 'update')} of "
-            f"{counted(settings.num_processes, 'environment')} x "
-            f"{counted(settings.num_steps, 'step')}, seed {settings.seed}"
-        )
-        resumed = f", resumed at step {checkpoint.header['step']:,}" if checkpoint else ""
-        say(f"Run: {folder.path}{resumed}")
-    if checkpoint is not None:
-        resuming.mention_changes(checkpoint, settings)
-    if settings.max_timesteps < rollout:
-        notice(f"max_timesteps is below one rollout, so the run takes {rollout:,} steps.")
-    if total_updates(settings) * rollout < getattr(settings, "warmup_steps", 0):
-        notice("The budget ends within warmup_steps, so nothing will be learned.")
-    _mention_task(settings, task)
-
-
-def _mention_task(settings: BaseSettings, task: Task) -> None:
-    for part in task.interface.observation.unsupported:
-        notice(f"{part} cannot be encoded, and is left out.")
-    for name, value in task.kwargs.items():
-        if yaml_files.unquoted(value) != value:
-            notice(
-                f"env_kwargs: {name} is passed as text, {value!r}. For numbers, drop the quotes."
-            )
-    limit = task.interface.time_limit
-    trial = settings.episodes_per_trial
-    if trial > settings.num_steps:
-        notice(
-            f"num_steps={settings.num_steps} is shorter than a trial of {trial} episodes, so "
-            "gradients cannot reach back across one. Raise it to a trial's steps."
-        )
-    if settings.whole_episodes and (limit is None or limit > settings.num_steps):
-        notice(
-            f"Only episodes that end within num_steps={settings.num_steps} are learned from. "
-            "If they can be longer, raise it or set --max_episode_steps."
-        )
 
 
 def _conclude(
@@ -187,8 +205,11 @@ def _conclude(
     from tf_agents_lite.analysis.plots import draw_learning_curves
 
     draw_learning_curves(
-        folder.episodes, folder.curves, f"{settings.algo} on {summary['env_name']}"
+        folder.episodes,
+        folder.path / f"curves.{settings.curves_format}",
+        f"{settings.algo} on {summary['env_name']}",
     )
+    summary["weights"] = actor.checksum()
     if settings.test_env is not None:
         summary["test"] = evaluate(
             folder.path,

@@ -14,7 +14,7 @@ import ale_py
 import gymnasium as gym
 import torch
 from sb3_contrib import RecurrentPPO
-from stable_baselines3 import A2C, PPO
+from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common import env_util, vec_env
 
 settings = json.loads(sys.argv[1])
@@ -41,6 +41,8 @@ def make_model(vector: str) -> Any:
     else:
         policy, network = "MlpPolicy", {"net_arch": settings["hidden_sizes"]}
         envs = env_util.make_vec_env(make_env, seed=0, **batch)
+    if settings["algo"] == "dqn":
+        return DQN(policy, envs, seed=0, device="cpu")
     shared = {"n_steps": settings["num_steps"], "ent_coef": 0.01, "policy_kwargs": network}
     shared["device"] = "cpu"
     if settings["algo"] == "a2c":

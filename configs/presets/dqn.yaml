@@ -1,5 +1,23 @@
 # The first automatic preset whose `envs` (id patterns or families) fit is used.
 
+- name: cartpole
+  envs: [CartPole-v*]
+  settings:
+    {max_timesteps: 100_000, hidden_sizes: [64, 64], n_step: 10, target_interval: 2000, td_loss: squared}
+- name: acrobot
+  envs: [Acrobot-v*]
+  settings: {max_timesteps: 200_000}
+- name: mountaincar
+  envs: [MountainCar-v*]
+  settings:
+    {max_timesteps: 400_000, gamma: 0.98, learning_rate: 3e-3, dueling: false, target_interval: 2000,
+     exploration_fraction: 0.02, epsilon_end: 0.02}
+- name: lunarlander
+  envs: [LunarLander-v*]
+  settings:
+    {max_timesteps: 400_000, num_processes: 16, gamma: 0.995, replay_size: 400_000, td_loss: squared,
+     epsilon_end: 0.02}
+
 - name: atari
   envs: [atari]
   settings:

@@ -1,20 +1,15 @@
 import os
 import signal
-import time
 
 import psutil
 import pytest
 
 import tf_agents_lite as tal
-from tests.support import SMALL, episodes, flags, learner_state, start_cli
+from tests.support import SMALL, episodes, flags, learner_state, newest_step, start_cli, wait_until
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses process groups")
 
 SETTINGS = {**SMALL, "env_name": "CartPole-v1", "num_steps": 16, "save_interval": 5}
-
-
-def newest_step(folder):
-    return max((int(path.stem[5:]) for path in folder.glob("checkpoints/*.npz")), default=0)
 
 
 def signalled(number, folder, is_ready, **settings):
@@ -22,9 +17,7 @@ def signalled(number, folder, is_ready, **settings):
     arguments = flags(**SETTINGS | settings, save_dir=folder, resume=True)
     process = start_cli(*arguments, start_new_session=True)
     try:
-        while not is_ready():
-            assert process.poll() is None, process.communicate()
-            time.sleep(0.01)
+        wait_until(is_ready, process)
         children = psutil.Process(process.pid).children()
         os.killpg(process.pid, number)
         stderr = process.communicate(timeout=30)[1]

@@ -15,7 +15,7 @@ from tf_agents_lite.envs.task import Task
 from tf_agents_lite.networks.actor import Actor
 from tf_agents_lite.ops.team import Team
 
-AGENTS: dict[str, type[Agent]] = {"a2c": A2C, "ppo": PPO, "reinforce": Reinforce}
+AGENTS: dict[str, type[Agent]] = {"a2c": A2C, "a3c": A2C, "ppo": PPO, "reinforce": Reinforce}
 
 
 def method_for(actor: Actor, settings: Any, team: Team, task: Task) -> Method:

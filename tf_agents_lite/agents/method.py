@@ -9,6 +9,7 @@ import tensorflow as tf
 from tf_agents_lite.agents.updater import Updater
 from tf_agents_lite.networks.actor import Actor
 from tf_agents_lite.networks.blocks import named_weights
+from tf_agents_lite.ops.moments import RunningMoments
 from tf_agents_lite.ops.team import Team
 from tf_agents_lite.replay.sampling import UniformReplay
 from tf_agents_lite.rewards.signal import relabelers_for
@@ -41,6 +42,11 @@ class Method(abc.ABC):
         """What a checkpoint holds, by name."""
         rewards = named_weights(self._relabelers, "rewards")
         return self.actor.weights | self.updater.variables | rewards
+
+    def moments(self) -> list[RunningMoments]:
+        """All its normalisers."""
+        parts = [getattr(part, "moments", None) for part in self._relabelers.values()]
+        return [*self.actor.network.preprocessor.moments.values(), *filter(None, parts)]
 
     def relabeled(self, outcomes: Outcomes) -> Outcomes:
         for part in self._relabelers.values():

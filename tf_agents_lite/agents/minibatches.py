@@ -30,10 +30,14 @@ class Minibatches:
         return int(self._order.shape[0])
 
     def __getitem__(self, index: tf.Tensor) -> Batch:
-        chosen = tf.gather(self._order, index)
-        units = tf.maximum(chosen, 0)
-        carry = tf.nest.map_structure(lambda part: tf.gather(part, units), self._batch.carry)
-        batch: Batch = tf.nest.map_structure(
-            lambda part: tf.gather(part, units, axis=1), self._batch._replace(carry={})
-        )
-        return batch._replace(carry=carry, weight=batch.weight * tf.cast(chosen >= 0, tf.float32))
+        return take(self._batch, tf.gather(self._order, index))
+
+
+def take(batch: Batch, chosen: tf.Tensor) -> Batch:
+    """The sequences numbered `chosen` `[B]`, where -1 stands for one of weight 0."""
+    units = tf.maximum(chosen, 0)
+    carry = tf.nest.map_structure(lambda part: tf.gather(part, units), batch.carry)
+    batch = tf.nest.map_structure(
+        lambda part: tf.gather(part, units, axis=1), batch._replace(carry={})
+    )
+    return batch._replace(carry=carry, weight=batch.weight * tf.cast(chosen >= 0, tf.float32))

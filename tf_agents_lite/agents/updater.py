@@ -35,7 +35,8 @@ class Updater:
         self._weights = network.trainable_weights
         self._critic = set(map(id, network.critic_weights()))
         self._sizes = [math.prod(weight.shape) for weight in self._weights]
-        self._change = keras.Variable("zeros", (sum(self._sizes),))
+        self.size = sum(self._sizes)
+        self._change = keras.Variable("zeros", (self.size,))
         self._optimizer = make_optimizer(settings.optimizer)
         self._optimizer.build([self._change])
 
@@ -46,7 +47,7 @@ class Updater:
     def minimize(self, loss: Loss, progress: tf.Tensor) -> Tensors:
         """Take one step down `loss`, and return its metrics and the optimizer's."""
         gradient, metrics = self.team.gradient(lambda: self.gradient(loss))
-        return metrics | fused(self.apply)(gradient, progress)
+        return metrics | self.team.apply(fused(self.apply), gradient, progress)
 
     def gradient(self, loss: Loss) -> tuple[tf.Tensor, Tensors]:
         """Return the flat gradient, and the loss's metrics."""

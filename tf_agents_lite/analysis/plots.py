@@ -1,5 +1,8 @@
-"""Figures. They are drawn without pyplot, so a host program's own figures are left alone."""
+"""Figures, each with its numbers as CSV. They are drawn without pyplot,
+so a host program's own figures are left alone."""
 
+import csv
+import textwrap
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -7,22 +10,22 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from tf_agents_lite.runs.episodes import read_episodes
+from tf_agents_lite.runs.folder import unused
+from tf_agents_lite.spaces import Arrays
+
 _POINTS = 100
 
 
 def draw_learning_curves(episodes_csv: Path, output: Path, title: str) -> None:
-    header, *lines = episodes_csv.read_text().splitlines()
-    names = header.split(",")
-    table = np.array(
-        [line.split(",") for line in lines if line.count(",") == len(names) - 1], float
-    )
-    columns = dict(zip(names, table.reshape(-1, len(names)).T, strict=True))
+    columns = read_episodes(episodes_csv)
+    numbers: Arrays = {}
     figure, panels = _figure(title, 2)
     for axes, name in zip(
-        panels, ("return", "regret" if "regret" in names else "length"), strict=True
+        panels, ("return", "regret" if "regret" in columns else "length"), strict=True
     ):
         axes.set(xlabel="steps", ylabel=f"episode {name}")
-        if not lines:
+        if not len(columns["step"]):
             axes.text(0.5, 0.5, "no episode finished", ha="center")
             continue
         steps, weights = columns["step"], columns["episodes"]
@@ -36,10 +39,35 @@ def draw_learning_curves(episodes_csv: Path, output: Path, title: str) -> None:
         )
         axes.plot(x, y, color="C1", label="mean")
         axes.legend(fontsize="small")
-    _save(figure, output)
+        numbers |= {"step": x, name: y}
+    _save(figure, output, numbers, output.with_suffix(".csv"))
 
 
-def draw_bandit(curves: Mapping[str, Mapping[str, np.ndarray]], output: Path, title: str) -> None:
+def draw_comparison(bands: Mapping[str, Arrays], output: Path, title: str, x: str, y: str) -> Path:
+    """`bands` are `curves.band`'s, by label. A line is dashed where some runs have no data."""
+    figure = Figure(figsize=(7, 4.2 + 0.18 * len(bands)), layout="constrained")
+    axes = figure.subplots()
+    for index, (label, band) in enumerate(bands.items()):
+        color, is_whole = f"C{index % 10}", band["runs"] == band["runs"].max(initial=0)
+        marker = "o" if len(is_whole) == 1 else ["", "x", "+"][index // 10 % 3]
+        axes.plot(band["x"], band["iqm"], "--", color=color, linewidth=0.8)
+        whole = np.where(is_whole, band["iqm"], np.nan)
+        axes.plot(band["x"], whole, color=color, marker=marker, label=textwrap.fill(label, 95))
+        axes.fill_between(band["x"], band["low"], band["high"], color=color, alpha=0.18, lw=0)
+    axes.set(xlabel=x, ylabel=f"episode {y}: interquartile mean, 95% interval")
+    axes.set_title(title, parse_math=False)
+    axes.grid(alpha=0.3)
+    for text in figure.legend(loc="outside lower center", fontsize="small").get_texts():
+        text.set_parse_math(False)
+    numbers = {"group": np.repeat(list(bands), [len(band["x"]) for band in bands.values()])}
+    for name in ("x", "iqm", "low", "high", "runs"):
+        numbers[x if name == "x" else name] = np.concatenate(
+            [band[name] for band in bands.values()]
+        )
+    return _save(figure, output, numbers)
+
+
+def draw_bandit(curves: Mapping[str, Mapping[str, np.ndarray]], output: Path, title: str) -> Path:
     """Cumulative regret of every player, and which arms the agent pulls, ranked by true mean."""
     figure, (left, right) = _figure(title, 2)
     for name, curve in curves.items():
@@ -56,10 +84,12 @@ def draw_bandit(curves: Mapping[str, Mapping[str, np.ndarray]], output: Path, ti
     for axes in (left, right):
         axes.locator_params("x", integer=True)
     right.legend(loc="lower right", fontsize="small")
-    _save(figure, output)
+    numbers = {f"regret of {name}": curve["regret"].cumsum() for name, curve in curves.items()}
+    shares = {f"share of {label}": share for label, share in zip(labels, ranks, strict=True)}
+    return _save(figure, output, {"pull": pulls, **numbers, **shares})
 
 
-def draw_stay_probabilities(stay: Mapping[str, float | None], output: Path, title: str) -> None:
+def draw_stay_probabilities(stay: Mapping[str, float | None], output: Path, title: str) -> Path:
     figure, (axes,) = _figure(title, 1)
     for offset, transition in ((-0.2, "common"), (0.2, "rare")):
         heights = [stay[f"{outcome}_{transition}"] or 0 for outcome in ("rewarded", "unrewarded")]
@@ -68,7 +98,7 @@ def draw_stay_probabilities(stay: Mapping[str, float | None], output: Path, titl
     axes.set_xticks([0, 1], ["last trial rewarded", "last trial unrewarded"])
     axes.set(ylabel="probability of repeating the first action", ylim=(0, 1.25))
     axes.legend(ncols=2, fontsize="small")
-    _save(figure, output)
+    return _save(figure, output, {"after": list(stay), "stay_probability": list(stay.values())})
 
 
 def _figure(title: str, panels: int) -> tuple[Figure, Any]:
@@ -78,6 +108,14 @@ def _figure(title: str, panels: int) -> tuple[Figure, Any]:
     return figure, figure.subplots(1, panels, squeeze=False)[0]
 
 
-def _save(figure: Figure, output: Path) -> None:
+def _save(
+    figure: Figure, output: Path, numbers: Mapping[str, Any], table: Path | None = None
+) -> Path:
+    """Returns where the numbers went: beside the figure, by default under a name not yet taken."""
     output.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(output, dpi=110)
+    table = table or unused(output.with_suffix(".csv"))
+    with table.open("w", newline="", encoding="utf-8") as file:
+        cells = ([f"{x:.8g}" if isinstance(x, float) else x for x in c] for c in numbers.values())
+        csv.writer(file).writerows([numbers.keys(), *zip(*cells, strict=True)])
+    return table

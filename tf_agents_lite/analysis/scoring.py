@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tensorflow_probability as tfp
 
 from tf_agents_lite.analysis import watchers
 from tf_agents_lite.analysis.rules import rules_for
+from tf_agents_lite.analysis.statistics import half_interval
 from tf_agents_lite.config.commands import EvalSettings, PlaySettings
 from tf_agents_lite.config.settings import EnvSettings
 from tf_agents_lite.envs import registry
@@ -54,9 +54,10 @@ def score(
 
         title = f"{task.name} {task.kwargs or ''}".strip() + f", {episodes:,} tasks"
         if stays:
-            plots.draw_stay_probabilities(result["stay_probability"], files["plot"], title)
+            table = plots.draw_stay_probabilities(result["stay_probability"], files["plot"], title)
         else:
-            plots.draw_bandit(match.curves, files["plot"], title)
+            table = plots.draw_bandit(match.curves, files["plot"], title)
+        files = {**files, "plot_numbers": table}
     return result | {"files": {name: str(path) for name, path in files.items()}}
 
 
@@ -132,16 +133,5 @@ def _figures(scores: Scores, best_totals: np.ndarray | None) -> dict[str, Any]:
     }
     for name, values in samples.items():
         figures[f"mean_{name}"] = None if values is None else float(values.mean())
-        figures[f"{name}_ci95"] = None if values is None else _half_interval(values, scores.trials)
+        figures[f"{name}_ci95"] = None if values is None else half_interval(values, scores.trials)
     return figures
-
-
-def _half_interval(values: np.ndarray, trials: np.ndarray) -> float | None:
-    """Half the width of the mean's 95% interval, by Student's t. Episodes of one trial share a
-    task, so each trial counts as one sample."""
-    residuals = np.bincount(np.unique(trials, return_inverse=True)[1], values - values.mean())
-    count = len(residuals)
-    if count < 2:
-        return None
-    quantile = tfp.distributions.StudentT(np.float64(count - 1), 0, 1).quantile(0.975)
-    return float(quantile * residuals.std(ddof=1) * math.sqrt(count) / len(values))

@@ -5,7 +5,13 @@ from typing import Any, NamedTuple
 
 from tf_agents_lite.certify_run import certify
 from tf_agents_lite.cli import reports
-from tf_agents_lite.config.commands import CertifySettings, EvalSettings, ExportSettings
+from tf_agents_lite.compare_runs import compare
+from tf_agents_lite.config.commands import (
+    CertifySettings,
+    CompareSettings,
+    EvalSettings,
+    ExportSettings,
+)
 from tf_agents_lite.evaluate_run import evaluate
 from tf_agents_lite.export_run import export
 from tf_agents_lite.train_run import train
@@ -44,6 +50,14 @@ COMMANDS = {
         reports.export_report,
         ExportSettings,
         _ONE,
+    ),
+    "compare": Command(
+        "tabulate and draw the learning curves of runs, or of folders of runs",
+        "compare logs/a2c_seeds logs/ppo_seeds --output=comparison.png",
+        compare,
+        reports.comparison_report,
+        CompareSettings,
+        range(1, 2**31),
     ),
     "certify": Command(
         "find which actions of the DQN in RUN no small change of the observation can alter",

@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from tf_agents_lite import planning, resuming
 from tf_agents_lite.config import presets
 from tf_agents_lite.config.algorithms import ALGORITHMS
 from tf_agents_lite.envs import registry
-from tf_agents_lite.errors import counted
+from tf_agents_lite.errors import counted, listed
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.train_run import Run
 
@@ -32,14 +32,13 @@ def program() -> str:
 
 def training_report(run: Run) -> str:
     summary, folder = run.summary, shlex.quote(str(run.directory))
-    score = (
-        "no episode finished"
-        if summary["mean_return"] is None
-        else f"{summary['mean_return']:,.2f}"
-    )
-    saved = resuming.saved_settings(RunFolder(run.directory))
-    named = {name: planning.peek(saved, name) for name in ("env_name", "encoder")}
-    again = resuming.module_flags(named)
+    if "worker" in summary:
+        return "Worker {worker} is done, with weights {weights}. The chief has the run.".format(
+            **summary
+        )
+    if "seeds" in summary:
+        return _seeds_report(run)
+    score, again = _score(summary), _modules_of(run.directory)
     once_compiled = " once compiled" * (summary["updates"] > 1)
     lines = [
         f"Trained for {summary['timesteps']:,} steps in {summary['train_seconds']:,.1f} s "
@@ -65,20 +64,59 @@ def training_report(run: Run) -> str:
     )
 
 
+def _seeds_report(run: Run) -> str:
+    folder, summaries = shlex.quote(str(run.directory)), run.summary["seeds"]
+    rows = [
+        [seed, f"{x['timesteps']:,}", f"{x['train_seconds']:,.1f}", _score(x)]
+        + ([_with_interval(x["test"], "return")] if "test" in x else [])
+        for seed, x in summaries.items()
+    ]
+    header = ["seed", "steps", "seconds", "last 100 training episodes", "test"][: len(rows[0])]
+    again = _modules_of(run.directory / f"seed{rows[0][0]}")
+    hints = [f"eval {folder}{again}", f"compare {folder} --output=curves.png"]
+    lines = [*_table([header, *rows]), "", f"The runs are in {run.directory}. Next:"]
+    return "\n".join(lines + [f"  {program()} {hint}" for hint in hints])
+
+
+def comparison_report(result: Mapping[str, Any]) -> str:
+    threshold, axis = result["threshold"], result["x_axis"]
+    rows: list[list[Any]] = [["", "runs", f"final {result['metric']}", "95% interval", "area"]]
+    rows[0] += [] if threshold is None else [f"reached {threshold:g}", f"median {axis} to it"]
+    for group in result["groups"]:
+        interval = " to ".join(map(_number, group["final_ci95"] or [None]))
+        row = [group["label"], len(group["runs"]), _number(group["final"]), interval]
+        rows.append(
+            [*row, _number(group["area"]), group["reached"], _number(group["to_threshold"])][
+                : len(rows[0])
+            ]
+        )
+    lines = [
+        *_table(rows),
+        "Interquartile means over runs. Final: training episodes in the last tenth of a run. Area: "
+        f"the curve's mean height over the first {_number(result['area_up_to'])} {axis}.",
+    ]
+    lines += [f"Unfinished: {path}" for path in result["unfinished"]]
+    lines += [f"Left out, as no episode has ended: {path}" for path in result["without_episodes"]]
+    return "\n".join(lines + [f"Saved {path}" for path in result["files"].values()])
+
+
 def evaluation_report(result: Mapping[str, Any]) -> str:
     lines = _who_played(result, f"{result['action_mode']} actions, ")
-    if result["baselines"] is None and result["mean_regret"] is None:
+    if "seeds" in result:
+        players = {f"seed {seed}": row for seed, row in result["seeds"].items()}
+        lines += ["", *_scores(players | {"across seeds": result, **(result["baselines"] or {})})]
+        lines.append(
+            "Means +/- their 95% intervals: over the seeds in that row, else over episodes. Every "
+            "row played the same episodes."
+        )
+    elif result["baselines"] is None and result["mean_regret"] is None:
         meaning = " (95% interval)" * (result["return_ci95"] is not None)
         lines.append(
             f"Return: {_with_interval(result, 'return')}{meaning}, standard deviation "
             f"{result['std_return']:,.2f}; mean length {result['mean_length']:,.1f}"
         )
     else:
-        players = {"agent": result, **(result["baselines"] or {})}
-        columns = [name for name in _COLUMNS if result[f"mean_{name}"] is not None]
-        rows = [["", *(_COLUMNS[name] for name in columns)]]
-        rows += [[who, *(_with_interval(row, c) for c in columns)] for who, row in players.items()]
-        lines += ["", *(row[0].ljust(15) + "".join(c.rjust(18) for c in row[1:]) for row in rows)]
+        lines += ["", *_scores({"agent": result, **(result["baselines"] or {})})]
         lines.append("Means per task, +/- their 95% intervals. Every row played the same tasks.")
     return "\n".join(lines + [f"Saved {path}" for path in result["files"].values()])
 
@@ -124,10 +162,46 @@ def catalogue() -> str:
     return "\n".join([*lines, "", "Any other Gymnasium id trains too, Atari's included."])
 
 
+def _scores(players: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    first = next(iter(players.values()))
+    columns = [name for name in _COLUMNS if first[f"mean_{name}"] is not None]
+    rows = [[who, *(_with_interval(row, c) for c in columns)] for who, row in players.items()]
+    return _table([["", *(_COLUMNS[name] for name in columns)], *rows])
+
+
+def _table(rows: Sequence[Sequence[Any]]) -> list[str]:
+    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
+    return [
+        str(row[0]).ljust(widths[0])
+        + "".join(
+            str(cell).rjust(width + 3) for cell, width in zip(row[1:], widths[1:], strict=True)
+        )
+        for row in rows
+    ]
+
+
+def _number(value: float | None) -> str:
+    return "-" if value is None else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def _score(summary: Mapping[str, Any]) -> str:
+    score = summary["mean_return"]
+    return "no episode finished" if score is None else f"{score:,.2f}"
+
+
+def _modules_of(directory: Path) -> str:
+    saved = resuming.saved_settings(RunFolder(directory))
+    return resuming.module_flags(
+        {name: planning.peek(saved, name) for name in ("env_name", "encoder")}
+    )
+
+
 def _who_played(result: Mapping[str, Any], how: str = "") -> list[str]:
     arguments = f" {result['env_kwargs']}" if result["env_kwargs"] else ""
+    steps = sorted({row["step"] for row in result.get("seeds", {0: result}).values()})
+    shown = listed(f"{step:,}" for step in steps)
     return [
-        f"Policy: {result['checkpoint']} (step {result['step']:,}) of {result['run']}",
+        f"Policy: {result['checkpoint']} (step {shown}) of {result['run']}",
         f"Network: {result['description']}",
         f"Played: {counted(result['episodes'], 'episode')} of {result['env_name']}{arguments} "
         f"({result['env_backend']}), {how}seed {result['seed']}",

@@ -31,10 +31,30 @@ class Settings(BaseSettings):
 
 
 @dataclass(frozen=True)
-class A2CSettings(Settings):
-    """A2C and PPO"""
+class GAESettings(Settings):
+    """A2C, A3C and PPO"""
 
     gae_lambda: float = setting(0.95, "Lambda of generalised advantage estimation.", low=0, high=1)
+
+
+@dataclass(frozen=True)
+class A2CSettings(GAESettings):
+    """A2C and PPO"""
+
+    is_synchronous = True
+
+
+@dataclass(frozen=True)
+class A3CSettings(GAESettings):
+    """A3C"""
+
+    @property
+    def env_workers(self) -> int:
+        return 1
+
+    @property
+    def rollout_size(self) -> int:
+        return self.num_steps * self.num_processes // (self.num_workers or 1)
 
 
 @dataclass(frozen=True)
@@ -124,5 +144,6 @@ ALGORITHMS: dict[str, type[BaseSettings]] = {
     "a2c": A2CSettings,
     "ppo": PPOSettings,
     "reinforce": ReinforceSettings,
+    "a3c": A3CSettings,
     "dqn": DQNSettings,
 }

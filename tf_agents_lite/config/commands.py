@@ -70,3 +70,15 @@ class ExportSettings(PolicySettings):
         choices=("saved_model", "litert"), unset="auto")
     output: str | None = setting(
         None, "A new folder (saved_model) or file (litert). Default: in the run's folder.")
+
+
+@dataclass(frozen=True)
+class CompareSettings:
+    """Comparing"""
+
+    output: str | None = setting(
+        None, "Draw the curves to this new .png, .pdf or .svg file, with their numbers as CSV.")
+    x_axis: str = setting("steps", "What curves run along.", choices=("steps", "seconds"))
+    metric: str = setting("return", "A column of episodes.csv, such as length or regret.")
+    threshold: float | None = setting(
+        None, "Report when runs first reach this. Default: the environment's reward threshold.")

@@ -6,6 +6,7 @@ from typing import Any
 from tf_agents_lite.config.fields import setting
 
 SCHEDULES = ("constant", "linear", "cosine")
+PLOT_FORMATS = ("png", "pdf", "svg")
 MAX_SEED = 2**63 - 1
 
 
@@ -26,10 +27,13 @@ class RunSettings:
     """The run"""
 
     algo: str = setting(
-        "ppo", "The algorithm.", choices=("a2c", "ppo", "reinforce", "dqn"), importable=True)
+        "ppo", "The algorithm.", choices=("a2c", "ppo", "reinforce", "a3c", "dqn"), importable=True)
     preset: str = setting(
         "auto", "A named set of tuned settings, 'none', or 'auto' for the environment's own.")
     seed: int = setting(0, "Every random number derives from this.", low=0, high=MAX_SEED)
+    seeds: tuple[int, ...] = setting(
+        (), "Train a run for each of these, in save_dir/seed0 and so on, several at a time.",
+        low=0, high=MAX_SEED, learning=False)
     max_timesteps: int = setting(
         1_000_000, "Budget in steps over all environments, rounded up to whole rollouts. "
         "Schedules follow it.", low=1, high=10**15, learning=False)
@@ -56,6 +60,8 @@ class RunSettings:
         None, "Updates between checkpoints. Default: one every 30 seconds.", low=1, learning=False,
         unset="auto")
     keep_checkpoints: int = setting(3, "How many checkpoints to keep.", low=2, learning=False)
+    curves_format: str = setting(
+        "png", "The format of the run's learning curve.", choices=PLOT_FORMATS, learning=False)
     eval_interval: int | None = setting(
         None, "Updates between evaluations; 0 for none. Default: as many as fit in 4% of the "
         "training steps.", low=0, learning=False, unset="auto")
@@ -90,7 +96,8 @@ class EnvSettings:
     num_processes: int = setting(8, "Parallel environments.", low=1, high=65_536)
     num_workers: int | None = setting(
         None, "Operating-system processes that share the environments; 1 steps them in this one. "
-        "Default: one a core if env_name is slow to step, else 1.",
+        "Default: one a core if env_name is slow to step, else 1. For a3c, each also learns, "
+        "and the default is one a core.",
         low=1, high=256, learning=False, unset="auto")
     env_timeout: float = setting(
         300.0, "Seconds without an answer after which a worker counts as hung.",
@@ -100,6 +107,11 @@ class EnvSettings:
         "actions; 0 never replays.", low=0, high=1_000_000, needs="gymnasium", learning=False)
     screen_size: int = setting(
         84, "Side of Atari's preprocessed frames.", low=36, high=210, needs="atari")
+
+    @property
+    def env_workers(self) -> int:
+        """Processes that do nothing but step environments."""
+        return self.num_workers or 1
 
 
 @dataclass(frozen=True)
@@ -172,6 +184,12 @@ class ComputeSettings:
     """Computing"""
 
     device: str = setting("auto", "Where to compute: auto, cpu, gpu or gpu:N.", learning=False)
+    num_devices: int = setting(
+        1, "Share each gradient among the first GPUs, or as many logical CPUs, under "
+        "tf.distribute's MirroredStrategy.", low=1, high=64, learning=False, needs="synchronous")
+    sync_timeout: float = setting(
+        120.0, "Seconds that a worker of a TF_CONFIG cluster waits for the others.",
+        low=1, high=10**6, learning=False, needs="cluster")
     xla: bool | None = setting(
         None, "Compile with XLA. Default: all but convolutions on a CPU, which it slows. "
         "--noxla also stops acting through LiteRT.",
@@ -190,6 +208,7 @@ class ComputeSettings:
 class BaseSettings(ComputeSettings, LearningSettings, NetworkSettings, EnvSettings, RunSettings):
     """What every algorithm takes."""
 
+    is_synchronous = False  # tf.distribute can share its updates among devices and machines
     whole_episodes = False  # each rollout begins new episodes, and lasts the time limit
 
     @property

@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_agents_lite.ops.team import Share
 from tf_agents_lite.rollout import Tensors, TimeStep
 from tf_agents_lite.spaces import Arrays, Interface
 
@@ -17,9 +18,10 @@ class BatchedEnv(abc.ABC):
     noise_size = 0  # uniform numbers that one environment consumes in a step
     seconds = 0.0  # spent stepping, where that happens outside the graph
 
-    def __init__(self, interface: Interface, size: int) -> None:
+    def __init__(self, interface: Interface, size: int, share: Share) -> None:
         self.interface = interface
         self.size = size
+        self.share = share  # each draws the random numbers that it would among all the run's
 
     @abc.abstractmethod
     def reset(self, index: tf.Tensor) -> tuple[Any, Tensors]:

@@ -14,6 +14,7 @@ from tf_agents_lite.envs.host import HostBatch
 from tf_agents_lite.envs.journal import Journal
 from tf_agents_lite.envs.task import Task
 from tf_agents_lite.envs.workers import WorkerGroup
+from tf_agents_lite.ops.team import Share
 
 
 def make_batch(
@@ -22,15 +23,16 @@ def make_batch(
     seed: int,
     info_keys: Sequence[str] = (),
     episodes_per_trial: int = 1,
+    share: Share = Share(),
 ) -> BatchedEnv:
-    size, interface = settings.num_processes, task.interface
+    size, interface = settings.num_processes // share.workers, task.interface
     backend = task.backend(settings.env_backend)
     info_keys = list(dict.fromkeys([*task.learner_info, *info_keys]))
     if backend == "graph":
         rules = registry.build_rules(registry.GRAPH_ENVS[task.name], task.rule_kwargs)
-        return GraphBatch(rules, interface, size, seed, info_keys)
+        return GraphBatch(rules, interface, size, seed, info_keys, share)
     group: Group
-    workers = min(settings.num_workers or 1, size)
+    workers = min(settings.env_workers, size)
     if backend == "atari":
         kwargs = {**gym.spec(task.name).kwargs, **task.kwargs}
         group = NativeAtari(kwargs, task.screen_size, size, info_keys)
@@ -40,4 +42,4 @@ def make_batch(
         group = GymnasiumGroup(task.make, interface, range(size), info_keys)
     is_replayed = backend != "atari" and not task.offers_own_state
     journal = Journal(settings.resume_replay_steps * is_replayed, episodes_per_trial)
-    return HostBatch(group, interface, size, seed, journal, task.offers_own_state)
+    return HostBatch(group, interface, size, seed, journal, task.offers_own_state, share)

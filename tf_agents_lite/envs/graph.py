@@ -14,6 +14,7 @@ from tf_agents_lite.envs.checks import checks_for, component_sizes
 from tf_agents_lite.errors import InputError, suggest
 from tf_agents_lite.ops.loops import select
 from tf_agents_lite.ops.random import Stream
+from tf_agents_lite.ops.team import Share
 from tf_agents_lite.rollout import Tensors, TimeStep
 from tf_agents_lite.spaces import MASK, Arrays, Interface
 
@@ -63,9 +64,15 @@ class GraphBatch(BatchedEnv):
     in_graph = True
 
     def __init__(
-        self, env: GraphEnv, interface: Interface, size: int, seed: int, info_keys: Sequence[str]
+        self,
+        env: GraphEnv,
+        interface: Interface,
+        size: int,
+        seed: int,
+        info_keys: Sequence[str],
+        share: Share = Share(),
     ) -> None:
-        super().__init__(interface, size)
+        super().__init__(interface, size, share)
         self.env = env
         self.noise_size = env.step_noise
         self._info_keys = info_keys
@@ -128,7 +135,8 @@ class GraphBatch(BatchedEnv):
         self.step(self.reset(0)[0], action, tf.fill([self.size, self.noise_size], 0.5), 0)
 
     def _fresh(self, stream: Stream, index: tf.Tensor) -> Any:
-        task = self.env.reset(stream.uniform(index, [self.size, self.env.reset_noise]))
+        noise = stream.uniform(index, [self.size * self.share.workers, self.env.reset_noise])
+        task = self.env.reset(noise[self.share.rows(self.size)])
         return {"task": task, "steps": tf.zeros([self.size], tf.int32)}
 
     def _observe(self, state: Any) -> Tensors:

@@ -11,6 +11,7 @@ from tf_agents_lite.envs.checks import Check, checks_for, component_sizes
 from tf_agents_lite.envs.group import Group
 from tf_agents_lite.envs.journal import Journal, under
 from tf_agents_lite.errors import RunError
+from tf_agents_lite.ops.team import Share
 from tf_agents_lite.rollout import TimeStep
 from tf_agents_lite.seeds import derive_seed
 from tf_agents_lite.spaces import MASK, Arrays, Interface
@@ -27,8 +28,9 @@ class HostBatch(BatchedEnv):
         seed: int,
         journal: Journal,
         offers_own_state: bool,
+        share: Share,
     ) -> None:
-        super().__init__(interface, size)
+        super().__init__(interface, size, share)
         self._group = group
         self._seed = seed
         self._journal = journal
@@ -39,7 +41,8 @@ class HostBatch(BatchedEnv):
         self._observation: Arrays = {}
 
     def reset(self, index: Any) -> tuple[Any, Arrays]:
-        seeds = [derive_seed(self._seed, int(index), row) for row in range(self.size)]
+        rows = range(self.size * self.share.workers)[self.share.rows(self.size)]
+        seeds = [derive_seed(self._seed, int(index), row) for row in rows]
         self._observation = self._group.reset(seeds)
         self._journal.begin(seeds)
         self._check(self._observation, None)

@@ -1,32 +1,24 @@
-"""A group of environments shared among worker processes.
-
-Workers are fresh interpreters: forking after TensorFlow has run can hang, and multiprocessing's
-spawn would run the user's script again. They talk to us over their standard pipes alone.
-"""
+"""A group of environments shared among worker processes."""
 
 import contextlib
 import functools
-import os
 import pickle
-import signal
-import subprocess
-import sys
-import threading
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
-from queue import Empty, SimpleQueue
 from typing import Any
 
 import cloudpickle
 import gymnasium as gym
 import numpy as np
 
-from tf_agents_lite.envs.group import HostStep, Trial
-from tf_agents_lite.errors import InputError, RunError
+from tf_agents_lite import runtime
+from tf_agents_lite.envs import registry
+from tf_agents_lite.envs.group import GymnasiumGroup, HostStep, Trial
+from tf_agents_lite.processes.worker import Worker, close_all, pickled
 from tf_agents_lite.spaces import Arrays, Interface
 
-_START_SECONDS = 60  # on top of the timeout, for a worker's imports
+START_SECONDS = 60  # on top of the timeout, for a worker's imports
 
 
 class WorkerGroup:
@@ -40,13 +32,20 @@ class WorkerGroup:
         timeout: float,
     ) -> None:
         self._timeout = timeout
-        shares = [range(size * i // workers, size * (i + 1) // workers) for i in range(workers)]
-        recipe = (sys.path, _registered_specs(), pickled_factory(make), interface.to_json())
-        self._workers: list[_Worker] = []
+        self._shares = [
+            range(size * i // workers, size * (i + 1) // workers) for i in range(workers)
+        ]
+        known = registrations()
+        self._workers: list[Worker] = []
         try:
-            for numbers in shares:
-                self._workers.append(_Worker(numbers))
-            self._ask("start", lambda numbers: (*recipe, numbers, info_keys), _START_SECONDS)
+            for numbers in self._shares:
+                name = f"The worker of environments {numbers[0]} to {numbers[-1]}"
+                self._workers.append(Worker(name))
+            for worker, numbers in zip(self._workers, self._shares, strict=True):
+                build = functools.partial(GymnasiumGroup, make, interface, numbers, info_keys)
+                worker.start([known, pickled(build)])
+            for worker in self._workers:
+                worker.receive(timeout + START_SECONDS)
         except BaseException:
             self.close()
             raise
@@ -71,86 +70,31 @@ class WorkerGroup:
         return next(filter(None, problems), None)
 
     def close(self) -> None:
-        for worker in self._workers:
-            worker.dismiss()
-        for worker in self._workers:
-            worker.reap()
+        close_all(self._workers)
 
     def _ask(self, method: str, arguments: Callable[[range], Any], grace: float = 0) -> list[Any]:
-        for worker in self._workers:
-            worker.send((method, arguments(worker.numbers)))
+        for worker, numbers in zip(self._workers, self._shares, strict=True):
+            worker.send(method, *arguments(numbers))
         return [worker.receive(self._timeout + grace) for worker in self._workers]
 
 
-class _Worker:
-    def __init__(self, numbers: range) -> None:
-        self.numbers = numbers
-        self._name = f"The worker of environments {numbers[0]} to {numbers[-1]}"
-        package_home = str(Path(__file__).parents[2])
-        search_path = os.pathsep.join(filter(None, [package_home, os.getenv("PYTHONPATH")]))
-        self._process: Any = subprocess.Popen(
-            [sys.executable, "-P", "-m", "tf_agents_lite.envs.worker_main"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env={"OMP_NUM_THREADS": "1", **os.environ, "PYTHONPATH": search_path},
-            start_new_session=True,  # Ctrl-C is for us, who save first
-        )
-        self._replies: SimpleQueue[Any] = SimpleQueue()
-        threading.Thread(target=self._listen, daemon=True).start()
-
-    def send(self, request: Any) -> None:
-        with contextlib.suppress(OSError):  # `receive` reports a death
-            pickle.dump(request, self._process.stdin)
-            self._process.stdin.flush()
-
-    def receive(self, timeout: float) -> Any:
-        try:
-            reply = self._replies.get(timeout=timeout)
-        except Empty:
-            raise RunError(
-                f"{self._name} gave no answer for {timeout:g} seconds. If they are only slow, "
-                "raise --env_timeout."
-            ) from None
-        if reply is None:
-            self.reap()
-            code = self._process.returncode
-            cause = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
-            raise RunError(f"{self._name} {cause}.")
-        succeeded, result = reply
-        if not succeeded:
-            raise RunError(f"{self._name} failed: {result}")
-        return result
-
-    def dismiss(self) -> None:
-        with contextlib.suppress(OSError):
-            self._process.stdin.close()
-
-    def reap(self) -> None:
-        if self._process.returncode is not None:
-            return
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(3.5)
-        self._process.kill()
-        self._process.wait()
-        if hasattr(os, "killpg"):  # whatever its environments started and left
-            with contextlib.suppress(OSError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-
-    def _listen(self) -> None:
-        with contextlib.suppress(EOFError, OSError, pickle.UnpicklingError), self._process.stdout:
-            while True:
-                self._replies.put(pickle.load(self._process.stdout))
-        self._replies.put(None)
+def registrations(env_name: str | None = None) -> bytes:
+    """A step for `Worker.start`, after which the worker knows the ids that this process does."""
+    own = registry.GRAPH_ENVS.keys() - registry.BUILT_IN.keys()
+    rules = {id: pickled(registry.GRAPH_ENVS[id]) for id in own if id == env_name}  # type: ignore[arg-type]
+    module = (env_name or "").rpartition(":")[0]
+    return pickled(functools.partial(_register, module, _registered_specs(), rules))
 
 
-def pickled_factory(make: Callable[[], Any]) -> bytes:
-    try:
-        return bytes(cloudpickle.dumps(make))
-    except Exception as error:
-        raise InputError(
-            f"The environment cannot be sent to worker processes ({error}). Create that object "
-            "inside the factory, or use num_workers=1."
-        ) from error
+def _register(module: str, specs: dict[str, bytes], rules: dict[str, bytes]) -> None:
+    warnings.filterwarnings("ignore", ".*Overriding environment")  # its module may follow it here
+    if module:
+        runtime.import_module(module)
+    for id in specs.keys() - gym.registry.keys():
+        with contextlib.suppress(Exception):
+            gym.registry[id] = pickle.loads(specs[id])
+    for id, kind in rules.items():
+        registry.register_graph_env(id, pickle.loads(kind), gym.registry[id].max_episode_steps)
 
 
 def _registered_specs() -> dict[str, bytes]:

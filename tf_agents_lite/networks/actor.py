@@ -4,6 +4,7 @@ Training, evaluation, `Policy.act` and exports all go through `Actor.decide`.
 """
 
 import dataclasses
+import hashlib
 import random
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -104,6 +105,13 @@ class Actor:
         """`[N]`: whether the end of this episode is the end of the trial."""
         episodes = self.settings.episodes_per_trial
         return state["episode"] >= episodes - 1 if episodes > 1 else True
+
+    def checksum(self) -> str:
+        """Of all the weights, to tell at a glance whether two processes hold the same."""
+        digest = hashlib.sha256()
+        for _, weight in sorted(self.weights.items()):
+            digest.update(weight.numpy().tobytes())
+        return digest.hexdigest()[:16]
 
     def describe(self) -> dict[str, Any]:
         """What `from_description` needs, as JSON."""

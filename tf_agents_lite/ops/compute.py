@@ -1,18 +1,22 @@
 """How tensor functions are run: on which device, and compiled how far."""
 
+import math
 import re
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
+import optree
 import tensorflow as tf
 
 from tf_agents_lite.errors import InputError
 
 Function = Callable[..., Any]
 
+_BRIEF_SECONDS = 0.01  # after a call as short as this, the next is not worth another thread
 _is_fusing = ContextVar("is_fusing", default=False)
 
 
@@ -48,24 +52,63 @@ class Compute:
         return cls(place, may_compile and not fuses, eager, litert, fuses)
 
     def compiled(self, function: Function) -> Function:
-        if not self.eager:
-            function = tf.function(function, jit_compile=self.xla, autograph=False)
+        """For nests of arrays or tensors, whose shapes and types stay those of the first call."""
+        traced: list[Function] = []
 
         def run(*args: Any) -> Any:
+            if traced:
+                return traced[0](args)
             token = _is_fusing.set(self.fuses)
             try:
                 with tf.device(self.device):
-                    return function(*tf.nest.map_structure(tf.convert_to_tensor, args))
+                    tensors = tf.nest.map_structure(tf.convert_to_tensor, args)
+                    if self.eager:
+                        return function(*tensors)
+                    traced.append(_traced(function, tensors, self))
             finally:
                 _is_fusing.reset(token)
+            return traced[0](args)
 
         return run
 
     def interruptible(self, function: Function) -> Function:
-        """Like `compiled`, for long calls. Python handles no signal while its thread is inside
-        TensorFlow, so they run on another, which an interrupt abandons."""
+        """Like `compiled`, for calls that may be long. Python handles no signal while its thread is
+        inside TensorFlow, so they run on another, which an interrupt abandons."""
         run = self.compiled(function)
         if self.eager:
             return run
-        helper = ThreadPoolExecutor(1, "tf_agents_lite")
-        return lambda *args: helper.submit(run, *args).result()
+        helper, seconds = ThreadPoolExecutor(1, "tf_agents_lite"), math.inf
+
+        def call(*args: Any) -> Any:
+            nonlocal seconds
+            started = time.perf_counter()
+            result = run(*args) if seconds < _BRIEF_SECONDS else helper.submit(run, *args).result()
+            seconds = time.perf_counter() - started
+            return result
+
+        return call
+
+
+def _traced(function: Function, example: Any, compute: Compute) -> Function:
+    """Calls the graph directly. Matching the arguments to a trace, as `tf.function` does at every
+    call, takes longer than a small network's update."""
+    leaves, inputs = optree.tree_flatten(example)
+    outputs: list[Any] = []
+
+    def flat(*parts: tf.Tensor) -> list[tf.Tensor]:
+        results, structure = optree.tree_flatten(function(*inputs.unflatten(parts)))
+        outputs.append(structure)
+        return results
+
+    wrapped = tf.function(flat, jit_compile=compute.xla, autograph=False)
+    concrete = wrapped.get_concrete_function(*(tf.TensorSpec(x.shape, x.dtype) for x in leaves))
+    captured = concrete.captured_inputs
+
+    def call(args: Any) -> Any:
+        parts = [
+            x if isinstance(x, tf.Tensor) else tf.constant(x) for x in optree.tree_leaves(args)
+        ]
+        with tf.device(compute.device):
+            return outputs[-1].unflatten(concrete._call_flat(parts, captured))
+
+    return call

@@ -16,6 +16,7 @@ import optree
 import tensorflow as tf
 
 from tf_agents_lite import runtime
+from tf_agents_lite.ops.compute import Compute
 
 
 class NotConvertibleError(Exception):
@@ -53,10 +54,8 @@ class LiteFunction:
             outputs, self._structure = optree.tree_flatten(result)
             return outputs
 
-        def read() -> tf.Tensor:  # as one vector, since each tensor handed back costs time
-            return tf.concat([[], *(tf.reshape(_flipped(w), [-1]) for w in weights)], 0)
-
-        self._read = tf.function(read, autograph=False).get_concrete_function()
+        self._weights = weights
+        self._read = Compute(xla=False).compiled(self.flat_weights)
         specs = [tf.TensorSpec(x.shape, x.dtype) for x in (*arrays, *map(_flipped, weights))]
         self._shapes = [tuple(spec.shape) for spec in specs[len(arrays) :]]
         traced = tf.function(flat, autograph=False).get_concrete_function(*specs)
@@ -74,8 +73,12 @@ class LiteFunction:
         self._output_slots = _slots(self._model.get_output_details(), traced.outputs)
         self.refresh()
 
-    def refresh(self) -> None:
-        rest = self._read().numpy()
+    def flat_weights(self) -> tf.Tensor:
+        """As one vector, since each tensor handed back costs time."""
+        return tf.concat([[], *(tf.reshape(_flipped(w), [-1]) for w in self._weights)], 0)
+
+    def refresh(self, flat_weights: np.ndarray | None = None) -> None:
+        rest = self._read().numpy() if flat_weights is None else flat_weights
         for slot, shape in zip(self._weight_slots, self._shapes, strict=True):
             self._model.set_tensor(slot, rest[: math.prod(shape)].reshape(shape))
             rest = rest[math.prod(shape) :]

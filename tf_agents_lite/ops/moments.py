@@ -31,8 +31,7 @@ class RunningMoments(keras.layers.Layer):
         self.variance.assign((1 - share) * (self.variance + share * gap * gap) + share * variance)
         self.mean.assign(self.mean + share * gap)
         self.count.assign(total)
-        self.center.assign(tf.cast(self.mean, tf.float32))
-        self.spread.assign(tf.cast(tf.sqrt(self.variance + 1e-8), tf.float32))
+        self._publish()
 
     def update_mean(self, mean: tf.Tensor, count: int) -> None:
         """Merge in the `mean` `[*shape]` of `count` images; their variance is costly and unused."""
@@ -40,3 +39,21 @@ class RunningMoments(keras.layers.Layer):
         self.count.assign(self.count + count)
         self.mean.assign(self.mean + (mean - self.mean) * count / self.count)
         self.center.assign(tf.cast(self.mean, tf.float32))
+
+    def sums(self) -> tf.Tensor:
+        """The count, sum and sum of squares of each element, as one float64 vector."""
+        powers = [tf.ones_like(self.mean), self.mean, self.variance + self.mean * self.mean]
+        return self.count * tf.reshape(tf.stack(powers), [-1])
+
+    def set_sums(self, sums: tf.Tensor) -> None:
+        counts, first, second = tf.unstack(tf.reshape(sums, [3, *self.sample_shape]))
+        mean = first / tf.maximum(counts, 1)
+        variance = tf.maximum(second / tf.maximum(counts, 1) - mean * mean, 0)
+        self.count.assign(tf.reduce_max(counts))
+        self.mean.assign(mean)
+        self.variance.assign(tf.where(counts > 0, variance, 1))
+        self._publish()
+
+    def _publish(self) -> None:
+        self.center.assign(tf.cast(self.mean, tf.float32))
+        self.spread.assign(tf.cast(tf.sqrt(self.variance + 1e-8), tf.float32))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from tf_agents_lite.ops.compute import Compute
 from tf_agents_lite.rollout import Tensors
 
 
@@ -39,6 +40,16 @@ class Team:
     def gradient(self, compute: Callable[[], tuple[tf.Tensor, Tensors]]) -> Any:
         """Have each device compute a flat gradient and metrics, and return their means."""
         return compute()
+
+    def apply(
+        self, step: Callable[..., Tensors], gradient: tf.Tensor, progress: tf.Tensor
+    ) -> Tensors:
+        """Have the optimizer take its `step`."""
+        return step(gradient, progress)
+
+    def compute(self, alone: Compute) -> Compute:
+        """How its functions can be compiled."""
+        return alone
 
 
 ALONE = Team()

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tf_agents_lite.errors import InputError
 from tf_agents_lite.spaces import Arrays
 
 RECENT = 100
@@ -76,3 +77,19 @@ class EpisodeLog:
 
     def _write_line(self, cells: Sequence[str]) -> None:
         self._file.write(f"{','.join(cells)}\n".encode())
+
+
+def read_episodes(path: Path) -> Arrays:
+    """The columns of an episodes.csv, less the line that a live run may be writing."""
+    try:
+        header, *lines, _ = path.read_text(encoding="utf-8").split("\n")
+        names = header.strip().split(",")
+        table = np.array([line.split(",") for line in lines], float).reshape(len(lines), len(names))
+        columns = dict(zip(names, table.T, strict=True))
+        if not (
+            {"step", "return", "seconds", "episodes"} <= columns.keys() and np.isfinite(table).all()
+        ):
+            raise ValueError("a column is missing or not finite")
+    except ValueError as error:
+        raise InputError(f"{path} is damaged ({str(error)[:100]}).") from error
+    return columns

@@ -13,6 +13,7 @@ from typing import Any
 import filelock
 
 from tf_agents_lite.config import yaml_files
+from tf_agents_lite.config.settings import PLOT_FORMATS
 from tf_agents_lite.errors import InputError, notice
 from tf_agents_lite.runs import archive, replay_files
 from tf_agents_lite.runs.archive import Archive, DamagedError
@@ -28,7 +29,7 @@ class RunFolder:
         self.config = self.path / "config.yaml"
         self.episodes = self.path / "episodes.csv"
         self.board = self.path / "tb"
-        self.curves = self.path / "curves.png"
+        self.seeds = self.path / "seeds.yaml"
         self.replay = self.path / "replay"
         self._summary = self.path / "summary.json"
         self._best = self.path / "best.npz"
@@ -57,7 +58,22 @@ class RunFolder:
         with self.config.open("rb") as file:
             return bool(self._checkpoint_steps()) or file.read(len(_MARK)) == _MARK
 
+    @property
+    def has_checkpoint(self) -> bool:
+        return bool(self._checkpoint_steps())
+
+    def seed_runs(self) -> dict[int, "RunFolder"]:
+        """The folders of its `seeds`, if it is theirs and not one run's."""
+        names = os.listdir(self.path) if os.path.isdir(self.path) and not self.holds_run else []
+        seeds = sorted(int(name[4:]) for name in names if re.fullmatch(r"seed(0|[1-9]\d*)", name))
+        return {seed: RunFolder(self.path / f"seed{seed}") for seed in seeds}
+
     def check_can_train(self, resume: bool) -> None:
+        if os.path.isfile(self.seeds):
+            raise InputError(
+                f"{self.path} holds the runs of several seeds. Continue them with --resume and "
+                "without --seed, or choose another --save_dir."
+            )
         if self.holds_run and not resume:
             raise InputError(
                 f"{self.path} already holds a run. Add --resume to continue it, or choose "
@@ -201,6 +217,16 @@ def check_new_file(path: Path) -> None:
     parent = next(folder for folder in path.absolute().parents if os.path.exists(folder))
     if not parent.is_dir() or not os.access(parent, os.W_OK):
         raise InputError(f"Cannot write {path}: {parent} is not a writable folder.")
+
+
+def unused(path: Path) -> Path:
+    numbered = (path.with_stem(f"{path.stem}_{number}") for number in range(2, 10**9))
+    return next(name for name in numbered if not name.exists()) if path.exists() else path
+
+
+def check_plot_name(path: Path, flag: str) -> None:
+    if path.suffix.lower()[1:] not in PLOT_FORMATS:
+        raise InputError(f"{flag}: the name must end in .png, .pdf or .svg.")
 
 
 @contextlib.contextmanager

@@ -59,11 +59,12 @@ class Collector:
     def collect(self, position: Position, index: Any) -> tuple[Position, Steps]:
         """Take `num_steps` steps. `index` (int64) numbers the rollout and decides its noise."""
         driver, env, xp = self._driver, self._env, self._driver.xp
-        shape = [self._num_steps, env.size]
-        action_noise = driver.uniform(self._action_noise, index, [*shape, self._noise_size])
-        env_noise = driver.uniform(self._env_noise, index, [*shape, env.noise_size])
+        shape, rows = [self._num_steps, env.size * env.share.workers], env.share.rows(env.size)
+        action_noise = driver.uniform(self._action_noise, index, [*shape, self._noise_size])[
+            :, rows
+        ]
+        env_noise = driver.uniform(self._env_noise, index, [*shape, env.noise_size])[:, rows]
         zeros = driver.native(self._zeros)
-        driver.refresh()
 
         def step(now: Position, t: Any) -> tuple[Position, Steps]:
             state, action, notes = self._act(now.player, now.percept, driver.at(action_noise, t))

@@ -34,21 +34,22 @@ class GraphDriver:
         """Prepare a tensor function that such a whole calls now and then."""
         return function
 
+    def update(self, function: Function) -> Function:
+        """Prepare such a part that changes the weights."""
+        return function
+
     def per_step(self, function: Function, weights: Sequence[Any]) -> Function:
         """Prepare a tensor function of `weights` that it calls at every step."""
         return function
 
     def refresh(self) -> None:
-        """Take notice of changed weights."""
+        """Take notice of weights that anything else has changed."""
 
     def uniform(self, stream: Stream, index: Any, shape: Sequence[int]) -> Any:
         return stream.uniform(index, shape)
 
     def if_any(self, flags: Any, compute: Callable[[], Any], otherwise: Any) -> Any:
         return tf.cond(tf.reduce_any(flags), compute, lambda: otherwise)
-
-    def count(self, flags: Any) -> Any:
-        return tf.reduce_sum(tf.cast(flags, tf.int64))
 
     def int64(self, number: Any) -> Any:
         return tf.cast(number, tf.int64)
@@ -75,6 +76,17 @@ class HostDriver:
 
     def part(self, function: Function) -> Function:
         return _giving_arrays(self._compute.interruptible(function))
+
+    def update(self, function: Function) -> Function:
+        part = self.part(lambda *args: (function(*args), [x.flat_weights() for x in self._lite]))
+
+        def run(*args: Any) -> Any:
+            result, weights = part(*args)
+            for lite, vector in zip(self._lite, weights, strict=True):
+                lite.refresh(vector)
+            return result
+
+        return run
 
     def per_step(self, function: Function, weights: Sequence[Any]) -> Function:
         prepared: list[Function] = []
@@ -108,11 +120,8 @@ class HostDriver:
     def if_any(self, flags: Any, compute: Callable[[], Any], otherwise: Any) -> Any:
         return compute() if np.count_nonzero(flags) else otherwise
 
-    def count(self, flags: Any) -> Any:
-        return np.count_nonzero(flags)
-
     def int64(self, number: Any) -> Any:
-        return number
+        return int(number)
 
     def native(self, nest: Any) -> Any:
         return nest
@@ -135,7 +144,7 @@ def driver_for(in_graph: bool, compute: Compute) -> Driver:
 
 
 def as_arrays(nest: Any) -> Any:
-    return optree.tree_map(lambda part: part.numpy() if tf.is_tensor(part) else part, nest)
+    return optree.tree_map(lambda part: part.numpy() if isinstance(part, tf.Tensor) else part, nest)
 
 
 def _giving_arrays(function: Function) -> Function:

@@ -65,12 +65,13 @@ class Evaluator:
         self.chunk = 128 if self.env.in_graph else 8
         if task.is_meta_task:
             self.chunk = task.interface.time_limit or self.chunk
-        driver = driver_for(self.env.in_graph, compute)
+        self._driver = driver = driver_for(self.env.in_graph, compute)
         self._collector = Collector(self.env, player, self.chunk, seed, driver, task.episode_sums)
         self._collect = driver.whole(self._collector.collect)
 
     def chunks(self) -> Iterator[tuple[Position, Steps]]:
         """Play for ever, the same way each time, giving each chunk with the position before it."""
+        self._driver.refresh()
         position = self._collector.reset(0)
         for index in itertools.count():
             after, steps = self._collect(position, np.int64(index))

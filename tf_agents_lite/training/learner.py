@@ -1,5 +1,6 @@
 """The collector and a method, compiled together so that one call runs many updates."""
 
+import abc
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -9,13 +10,18 @@ import optree
 import tensorflow as tf
 
 from tf_agents_lite.agents.method import GRADIENT_STEPS, Method
+from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs.batched import BatchedEnv
+from tf_agents_lite.envs.factory import make_batch
 from tf_agents_lite.envs.graph import FAULT
 from tf_agents_lite.envs.journal import under
+from tf_agents_lite.envs.task import Task
 from tf_agents_lite.errors import RunError
 from tf_agents_lite.ops.compute import Compute
+from tf_agents_lite.ops.team import Share
 from tf_agents_lite.rollout import Collected, Tensors, named_parts
 from tf_agents_lite.runs.archive import assign
+from tf_agents_lite.seeds import derive_seed
 from tf_agents_lite.spaces import Arrays
 from tf_agents_lite.training.collector import Collector, Position
 from tf_agents_lite.training.drivers import as_arrays, driver_for
@@ -34,18 +40,74 @@ class Results(NamedTuple):
     info: Any  # likewise
 
 
-class Learner:
-    def __init__(
-        self, env: BatchedEnv, method: Method, compute: Compute, episode_sums: tuple[str, ...]
-    ) -> None:
-        self.env = env
+class BaseLearner(abc.ABC):
+    """What the loop drives."""
+
+    is_interruptible = True  # a call of `advance` may be abandoned
+    uses_litert = False
+
+    def __init__(self, method: Method, capacity: int = _UPDATES_PER_CALL) -> None:
         self.actor = method.actor
         self.replay = method.replay
         self.updates = 0
-        self._settings = settings = method.settings
-        self.rollout_size: int = settings.rollout_size
-        self.capacity = max(1, min(_UPDATES_PER_CALL, method.steps_per_call // self.rollout_size))
+        self.rollout_size: int = method.settings.rollout_size
+        # The most updates in one call.
+        self.capacity = max(1, min(capacity, method.steps_per_call // self.rollout_size))
         self._method = method
+        self._settings = method.settings
+        self._variables = method.variables()
+        self._values: Tensors = {}  # of the variables, as the last call left them
+
+    @abc.abstractmethod
+    def start(self) -> None:
+        """Begin new episodes."""
+
+    @abc.abstractmethod
+    def advance(self, count: int, total_updates: int, episodes_left: int) -> Results:
+        """Run up to `count` updates; fewer if `episodes_left` finish first."""
+
+    @abc.abstractmethod
+    def snapshot(self) -> Callable[[], Arrays]:
+        """Hold on to the present state, cheaply; the result gives it as arrays later."""
+
+    @abc.abstractmethod
+    def restore(self, arrays: Arrays, updates: int) -> str | None:
+        """Take up a snapshot. If the episodes cannot be rebuilt, restart them and say why."""
+
+    @abc.abstractmethod
+    def profile(self) -> dict[str, float]:
+        """The seconds of one update's parts, as this process ran them once compiled."""
+
+    @abc.abstractmethod
+    def close(self, error: BaseException | None = None) -> None:
+        """`error` is what ended the run, if anything did."""
+
+    @property
+    def replay_rows(self) -> range:
+        """Those that the replay held after the last call."""
+        return range(*(int(self._values.get(f"replay/{end}", 0)) for end in ("oldest", "head")))
+
+    def forget_replay(self) -> None:
+        if self.replay is not None:
+            self.replay.clear()
+        self._values = self._read_variables()
+
+    def _read_variables(self) -> Tensors:
+        return {name: tf.identity(variable) for name, variable in self._variables.items()}
+
+
+class Learner(BaseLearner):
+    def __init__(
+        self,
+        env: BatchedEnv,
+        method: Method,
+        compute: Compute,
+        episode_sums: tuple[str, ...],
+        capacity: int = _UPDATES_PER_CALL,
+    ) -> None:
+        super().__init__(method, capacity)
+        self.env = env
+        settings = self._settings
         self._driver = driver = driver_for(env.in_graph, compute)
         self._collector = Collector(
             env,
@@ -57,61 +119,38 @@ class Learner:
             method.appraise,
             method.keeps_final_observations,
         )
-        self._variables = method.variables()
         self._metric_names: list[str] = []
-        self._learn = driver.part(self._learn_from)
+        self._learn = driver.update(self._learn_from)
         self._read = driver.part(self._read_variables)
         self._run = driver.whole(self._run_updates)
         self._position: Any = None
-        self._values: Tensors = {}  # of the variables, as the last call left them
         self._has_compiled = False
         self._collect_seconds = 0.0
         self._spent = np.zeros(4)  # updates, and their seconds in environments, collecting, all
 
-    @property
-    def replay_rows(self) -> range:
-        """Those that the replay held after the last call."""
-        return range(*(int(self._values.get(f"replay/{end}", 0)) for end in ("oldest", "head")))
-
-    @property
-    def uses_litert(self) -> bool:
-        return self._driver.uses_litert
-
     def start(self) -> None:
-        """Begin new episodes."""
-        self._position = position = self._collector.reset(self.updates)
-        if self.updates == 0 and self.actor.convolves:
-            # Otherwise the first update would see images with their background still on.
-            seen = tf.nest.map_structure(tf.convert_to_tensor, (position.player, position.percept))
-            inputs = self.actor.decide(seen[0], seen[1], None).inputs
-            self.actor.network.preprocessor.update(
-                {k: v[None] for k, v in inputs.items()}, self._method.team, True
-            )
-        self._values = self._read_variables()
-
-    def forget_replay(self) -> None:
-        if self.replay is not None:
-            self.replay.clear()
-        self._values = self._read_variables()
+        self._begin_episodes()
 
     def advance(self, count: int, total_updates: int, episodes_left: int) -> Results:
-        """Run up to `count` updates; fewer if `episodes_left` finish first."""
         limits = np.array([self.updates, count, total_updates, episodes_left], np.int64)
         started, env_before = time.perf_counter(), self.env.seconds
         self._collect_seconds = 0.0
+        self._driver.refresh()
         self._position, self._values, results, made = self._run(self._position, limits)
+        made = int(made)
         if self._has_compiled:
             times = (self.env.seconds - env_before, self._collect_seconds)
-            self._spent += (int(made), *times, time.perf_counter() - started)
-        self._has_compiled = True
-        results = tf.nest.map_structure(lambda rows: rows[: int(made)], as_arrays(results))
+            self._spent += (made, *times, time.perf_counter() - started)
+        self._has_compiled, self.uses_litert = True, self._driver.uses_litert
+        results = tf.nest.map_structure(lambda rows: rows[:made], as_arrays(results))
         metrics = dict(zip(self._metric_names, results.metrics.T, strict=True))
-        self._report_faults(results._replace(metrics=metrics))
-        self.updates += int(made)
+        steps_before = self.updates * self.rollout_size
+        self.env.report_faults(results.info, steps_before)
+        check_finite(metrics, steps_before, self.rollout_size)
+        self.updates += made
         return Results(_meaningful(metrics), *results[1:])
 
     def profile(self) -> dict[str, float]:
-        """The seconds of one update's parts, as this process ran them once compiled."""
         environment, collecting, whole = self._spent[1:] / max(self._spent[0], 1)
         if self.env.in_graph:
             environment, collecting = (
@@ -122,7 +161,6 @@ class Learner:
         return dict(zip(("environment", "acting", "update"), parts.tolist(), strict=True))
 
     def snapshot(self) -> Callable[[], Arrays]:
-        """Hold on to the present state, cheaply; the result gives it as arrays later."""
         values, position, env_arrays = self._values, self._position, self.env.snapshot()
         return lambda: (
             as_arrays(values | _named(position))
@@ -130,30 +168,38 @@ class Learner:
         )
 
     def restore(self, arrays: Arrays, updates: int) -> str | None:
-        """Take up a snapshot. If the episodes cannot be rebuilt, restart them and say why."""
         assign(self._variables, arrays)
         self.updates = updates
-        self.start()
+        self._begin_episodes()
         problem = self.env.restore(under("env", arrays))
         if problem is not None:
-            self.start()
+            self._begin_episodes()
             return problem
         parts = [arrays[name] for name in _named(self._position)]
         self._position = optree.tree_structure(self._position).unflatten(parts)
         return None
+
+    def close(self, error: BaseException | None = None) -> None:
+        self.env.close()
+
+    def _begin_episodes(self) -> None:
+        self._position = position = self._collector.reset(self.updates)
+        if self.updates == 0 and self.actor.convolves:
+            # Otherwise the first update would see images with their background still on.
+            seen = tf.nest.map_structure(tf.convert_to_tensor, (position.player, position.percept))
+            inputs = {
+                k: v[None] for k, v in self.actor.decide(seen[0], seen[1], None).inputs.items()
+            }
+            self.actor.network.preprocessor.update(inputs, self._method.team, images_only=True)
+        self._values = self._read_variables()
 
     def _run_updates(self, position: Position, limits: Any) -> Any:
         driver, (first, count, total, episodes_left) = self._driver, (limits[i] for i in range(4))
 
         def one(state: Any, index: Any) -> Any:
             position, made, episodes, _ = state
-            position, results, faults = self._update(position, first + made, total)
-            return (
-                position,
-                made + 1,
-                episodes + driver.count(results.episode_done),
-                faults,
-            ), results
+            position, results, (faults, ended) = self._update(position, first + made, total)
+            return (position, made + 1, episodes + ended, faults), results
 
         def proceed(state: Any, _: Any) -> Any:
             return (state[1] < count) & (state[2] < episodes_left) & (state[3] < 1)
@@ -166,42 +212,51 @@ class Learner:
         if self._settings.whole_episodes:
             before = self._collector.reset(update)
         started = time.perf_counter()
-        after, steps = self._collector.collect(before, update)
+        after, steps = self._collect(before, update)
         self._collect_seconds += time.perf_counter() - started
         collected = Collected(before.player, steps, after.player, after.percept)
-        metrics = self._learn(collected, self._driver.xp.stack([update, total]))
+        vector = self._learn(collected, self._driver.xp.stack([update, total]))
         info = {k: v for k, v in steps.info.items() if k == FAULT or k in self._settings.log_info}
-        return (
-            after,
-            Results(metrics[1:], steps.episode_done, steps.totals, info),
-            self._driver.count(metrics[0] > 0),
-        )
+        counts = tuple(self._driver.int64(vector[index]) for index in (0, 1))
+        return after, Results(vector[2:], steps.episode_done, steps.totals, info), counts
 
-    def _read_variables(self) -> Tensors:
-        return {name: tf.identity(variable) for name, variable in self._variables.items()}
+    def _collect(self, before: Position, update: Any) -> Any:
+        return self._collector.collect(before, update)
 
     def _learn_from(self, collected: Collected, clock: tf.Tensor) -> tf.Tensor:
-        """Return how many things in the update must stop the run, then its metrics.
+        """Return the team's number of faults and of finished episodes, then the metrics.
 
         They are one vector, as is the `clock`, since each tensor that crosses a call costs time.
         """
-        metrics = self._method.learn(collected, clock[0], clock[1])
+        metrics, team = self._method.learn(collected, clock[0], clock[1]), self._method.team
         self._metric_names = list(metrics)
         values = tf.stack([tf.cast(value, tf.float32) for value in metrics.values()])
         faults = self.env.count_fatal(collected.steps.info)
         faults += tf.math.count_nonzero(~tf.math.is_finite(values))
-        return self._method.team.mean(tf.concat([[tf.cast(faults, tf.float32)], values], 0))
+        counts = tf.cast(
+            tf.stack([faults, tf.math.count_nonzero(collected.steps.episode_done)]), tf.float32
+        )
+        means = team.mean(tf.concat([team.size * counts, values], 0))
+        return tf.concat([tf.round(means[:2]), means[2:]], 0)
 
-    def _report_faults(self, results: Results) -> None:
-        steps_before = self.updates * self.rollout_size
-        self.env.report_faults(results.info, steps_before)
-        for name, values in sorted(results.metrics.items(), key=lambda item: "loss" not in item[0]):
-            if not np.isfinite(values).all():
-                step = steps_before + len(values) * self.rollout_size
-                raise RunError(
-                    f"At step {step:,}, {name} became NaN or infinite. Try a lower "
-                    "--learning_rate, or --debug to find where it arises."
-                )
+
+def training_env(task: Task, settings: BaseSettings, share: Share) -> BatchedEnv:
+    seed = derive_seed(settings.seed, "training")
+    return make_batch(task, settings, seed, settings.log_info, settings.episodes_per_trial, share)
+
+
+def is_own(name: str) -> bool:
+    """Whether a snapshot's array belongs to one worker's environments. All share the others."""
+    return name.startswith(("collector/", "env/")) or name.endswith("/discounted")
+
+
+def check_finite(metrics: Arrays, steps_before: int, rollout_size: int) -> None:
+    for name, values in sorted(metrics.items(), key=lambda item: ("loss" not in item[0], item[0])):
+        if not np.isfinite(values).all():
+            raise RunError(
+                f"At step {steps_before + len(values) * rollout_size:,}, {name} became NaN or "
+                "infinite. Try a lower --learning_rate, or --debug to find where it arises."
+            )
 
 
 def _named(position: Position) -> Tensors:

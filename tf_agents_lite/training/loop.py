@@ -14,7 +14,7 @@ from tf_agents_lite.runs.logbook import Logbook
 from tf_agents_lite.runs.replay_files import ReplayWriter
 from tf_agents_lite.spaces import Arrays
 from tf_agents_lite.training.clock import Clock, breakdown
-from tf_agents_lite.training.learner import Learner
+from tf_agents_lite.training.learner import BaseLearner
 from tf_agents_lite.training.progress import Display, Progress
 from tf_agents_lite.training.signals import Signals
 from tf_agents_lite.training.stopping import stop_reason, total_updates
@@ -33,7 +33,7 @@ class Loop:
     def __init__(
         self,
         settings: BaseSettings,
-        learner: Learner,
+        learner: BaseLearner,
         validation: Validation,
         folder: RunFolder,
         logbook: Logbook,
@@ -106,13 +106,18 @@ class Loop:
                 stack.enter_context(self._clock.timing("compile", learner.rollout_size))
             else:
                 stack.enter_context(self._clock.timing("learner"))
-            stack.enter_context(signals.allowed())
+            signals.check()
+            if learner.is_interruptible:
+                stack.enter_context(signals.allowed())
             left = (settings.max_episodes or 2**62) - episodes.count
             results = learner.advance(self._call_size(), self._total, left)
         now = self._clock.seconds
         self._update_seconds = (now - started) / (learner.updates - updates_before)
         self._logbook.add(*results, steps_before, (started, now))
-        if not episodes.count and steps_before < _ENDLESS_STEPS * learner.env.size <= self.steps:
+        if (
+            not episodes.count
+            and steps_before < _ENDLESS_STEPS * settings.num_processes <= self.steps
+        ):
             notice(
                 f"No episode has ended in {_ENDLESS_STEPS:,} steps of each environment. If they "
                 "never do, set a time limit with --max_episode_steps."
@@ -123,7 +128,7 @@ class Loop:
         self._take_snapshot()
         if metrics is not None:
             figures = (self.steps, learner.updates, episodes.count, now, episodes.mean("return"))
-            progress = Progress(*figures, metrics)
+            progress = Progress(*figures, metrics, budget=self._total * learner.rollout_size)
             with signals.allowed():
                 for callback in self._callbacks:
                     callback(progress)

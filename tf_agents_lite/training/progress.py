@@ -23,6 +23,7 @@ class Progress:
     mean_return: float | None  # of the last 100 training episodes
     metrics: dict[str, float]  # as written to TensorBoard
     stop_requested: bool = False
+    budget: int = 0  # the run's steps, unless another limit ends it first
 
     def stop(self) -> None:
         """End the run here, as finished."""
@@ -47,9 +48,11 @@ class Display:
             bar_format="{l_bar}{bar}| {n_fmt}/{total_fmt} [{elapsed}<{remaining}{postfix}]",
         )
 
-    def show(self, steps: int, mean_return: float | None, speed: float | None) -> None:
+    def show(
+        self, steps: int, mean_return: float | None, speed: float | None, more: str = ""
+    ) -> None:
         score = "-" if mean_return is None else f"{mean_return:,.2f}"
-        status = f"return {score}" + ("" if speed is None else f", {speed:,.0f} steps/s")
+        status = f"return {score}" + ("" if speed is None else f", {speed:,.0f} steps/s") + more
         if not self._bar.disable:
             self._bar.set_postfix_str(status, refresh=False)
             self._bar.update(steps - self._bar.n)

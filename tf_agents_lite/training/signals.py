@@ -43,6 +43,18 @@ class Signals:
         finally:
             self._is_allowed = False
 
+    @property
+    def received(self) -> int | None:
+        return self._received
+
+    def hold(self, number: int | None) -> None:
+        """Take up a signal that another process received."""
+        self._received = self._received or number
+
+    def check(self) -> None:
+        with self.allowed():
+            pass
+
     def _handle(self, number: int, _: Any) -> None:
         self._received = self._received or number
         if self._is_allowed:

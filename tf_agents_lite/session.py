@@ -8,21 +8,26 @@ import tensorflow as tf
 
 from tf_agents_lite import runtime
 from tf_agents_lite.agents.choice import method_for
+from tf_agents_lite.agents.method import Method
+from tf_agents_lite.config import cluster
+from tf_agents_lite.config.algorithms import A3CSettings
 from tf_agents_lite.config.settings import BaseSettings
-from tf_agents_lite.envs.factory import make_batch
 from tf_agents_lite.envs.task import Task
 from tf_agents_lite.errors import InputError, notice
 from tf_agents_lite.networks.actor import Actor
 from tf_agents_lite.networks.choice import convolves
 from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.ops.compute import Compute
-from tf_agents_lite.ops.team import ALONE
+from tf_agents_lite.ops.team import ALONE, Team
 from tf_agents_lite.runs import replay_files
 from tf_agents_lite.runs.archive import Archive
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.runs.logbook import Logbook
+from tf_agents_lite.scaling.asynchronous import Server
+from tf_agents_lite.scaling.replicas import Replicas, replicas_for
+from tf_agents_lite.scaling.synchronous import Member
 from tf_agents_lite.seeds import derive_seed
-from tf_agents_lite.training.learner import Learner
+from tf_agents_lite.training.learner import BaseLearner, Learner, training_env
 from tf_agents_lite.training.loop import Callback, Loop
 from tf_agents_lite.training.signals import Signals
 from tf_agents_lite.training.validation import Validation
@@ -31,7 +36,7 @@ from tf_agents_lite.training.validation import Validation
 class Session:
     """Building and starting one touch no file, so what it refuses leaves nothing behind."""
 
-    def __init__(self, settings: BaseSettings, task: Task, encoder: Any) -> None:
+    def __init__(self, settings: BaseSettings, task: Task, encoder: Any, signals: Signals) -> None:
         self._settings = settings
         self._task = task
         if ":" in settings.encoder:
@@ -39,25 +44,36 @@ class Session:
         elif settings.encoder == "custom" and encoder is None:
             raise InputError("encoder=custom stands for a model passed from Python. Pass encoder=.")
         has_images = convolves(task.interface, settings.encoder)
-        self.compute = Compute.choose(settings.device, settings.xla, settings.debug, has_images)
+        team = team_for(settings)
+        self.compute = team.compute(
+            Compute.choose(settings.device, settings.xla, settings.debug, has_images)
+        )
         with tf.device(self.compute.device):
             seed = derive_seed(settings.seed, "weights")
-            self.actor = Actor(
-                task.interface, settings, settings.readout, seed, CustomEncoders(encoder)
+            with team.scope():
+                self.actor = Actor(
+                    task.interface, settings, settings.readout, seed, CustomEncoders(encoder)
+                )
+            method = method_for(self.actor, settings, team, task)
+            self.learner = self._learner_for(method, team, signals)
+
+    def _learner_for(self, method: Method, team: Team, signals: Signals) -> BaseLearner:
+        if isinstance(self._settings, A3CSettings):
+            return Server(self._task, method, self.compute)
+        env = training_env(self._task, self._settings, team.share)
+        parts = (env, method, self.compute, self._task.episode_sums)
+        try:
+            return (
+                Member(team, signals, *parts)
+                if isinstance(team, Replicas) and team.size > 1
+                else Learner(*parts)
             )
-            seed = derive_seed(settings.seed, "training")
-            self._env = make_batch(
-                task, settings, seed, settings.log_info, settings.episodes_per_trial
-            )
-            try:
-                method = method_for(self.actor, settings, ALONE, task)
-                self._learner = Learner(self._env, method, self.compute, task.episode_sums)
-            except BaseException:
-                self.close()
-                raise
+        except BaseException:
+            env.close()
+            raise
 
     def start(self, folder: RunFolder | None, checkpoint: Archive | None) -> None:
-        learner = self._learner
+        learner = self.learner
         if folder is None or checkpoint is None:
             return learner.start()
         if problem := learner.restore(checkpoint.arrays, checkpoint.header["updates"]):
@@ -92,15 +108,23 @@ class Session:
             if checkpoint is None:
                 logbook.board.text("settings", folder.config.read_text(encoding="utf-8"), 0)
             header = {**header, "actor": self.actor.describe()}
-            loop = Loop(settings, self._learner, check, folder, logbook, header, callbacks, replay)
+            loop = Loop(settings, self.learner, check, folder, logbook, header, callbacks, replay)
             return loop.run(checkpoint, signals)
 
-    def close(self) -> None:
-        self._env.close()
+    def __enter__(self) -> "Session":
+        return self
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        self.learner.close(error)
 
     def _replay_writer(self, folder: RunFolder) -> Any:
-        replay, settings = self._learner.replay, self._settings
+        replay, settings = self.learner.replay, self._settings
         if replay is None or not getattr(settings, "save_replay", False):
             return contextlib.nullcontext()
-        rows, keep = self._learner.replay_rows, settings.keep_checkpoints
+        rows, keep = self.learner.replay_rows, settings.keep_checkpoints
         return contextlib.closing(replay_files.ReplayWriter(folder.replay, replay.ring, rows, keep))
+
+
+def team_for(settings: BaseSettings) -> Team:
+    is_shared = cluster.current() or settings.num_devices > 1
+    return replicas_for(settings.num_devices, settings.sync_timeout) if is_shared else ALONE

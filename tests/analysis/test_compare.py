@@ -1,0 +1,100 @@
+import csv
+
+import numpy as np
+import pytest
+
+import tf_agents_lite as tal
+from tests.support import Counter, cli
+from tf_agents_lite.analysis.curves import Curve, band
+from tf_agents_lite.analysis.statistics import bootstrapped, interquartile_mean
+from tf_agents_lite.runs.folder import RunFolder
+
+
+def write_run(path, scores, finished=True, **settings):
+    """An episode ends every 10 steps, and takes 2 seconds."""
+    path.mkdir(parents=True)
+    folder = RunFolder(path)
+    folder.begin({"algo": "ppo", "env_name": "CartPole-v1", **settings}, 0)
+    rows = [f"{10 * i},{score},10,{2 * i},1\n" for i, score in enumerate(scores, 1)]
+    folder.episodes.write_text("".join(["step,return,length,seconds,episodes\n", *rows, "99,1"]))
+    if finished:
+        folder.save_summary({"timesteps": 10 * len(scores)})
+
+
+def test_the_interquartile_mean_and_its_interval():
+    assert interquartile_mean(np.array([100, 1, 2, 3, -50.0])) == 2
+    assert bootstrapped(np.array([7.0])) == (7, 7, 7)
+    assert bootstrapped(np.array([0.0, 10])) == (5, 0, 10)
+
+
+def test_a_curve_weighs_averaged_rows_and_stops_with_its_data():
+    curve = Curve(np.array([15, 18, 45.0]), np.array([1, 5, 9.0]), np.array([3, 1, 1]))
+    np.testing.assert_array_equal(curve.between(np.arange(0, 60, 10)), [np.nan, 2, 2, 2, np.nan])
+    long, short = (Curve(np.arange(1.0, n + 1), np.full(n, n), np.ones(n)) for n in (20, 10))
+    found = band([long, short])
+    assert found["x"].max() <= 20
+    assert (found["iqm"].tolist(), found["runs"].tolist()) == ([15, 15, 20, 20], [2, 2, 1, 1])
+
+
+@pytest.fixture
+def runs(tmp_path):
+    for seed in range(3):
+        write_run(
+            tmp_path / f"a/seed{seed}", [0] * 50 + [500 - 10 * seed] * 50, seed=seed, quiet=seed > 0
+        )
+    write_run(tmp_path / "a/late", [0] * 20, finished=False, seed=9)
+    write_run(tmp_path / "b/fast", [100] * 100, learning_rate=0.01)
+    write_run(tmp_path / "b/other", [1] * 100, algo="planted:Thing", mood="=$x$")
+    write_run(tmp_path / "b/empty", [], finished=False)
+    return tmp_path
+
+
+def test_groups_labels_and_figures(runs):
+    result = tal.compare(runs / "a", runs / "b", runs / "a/seed0")
+    other, slow, fast = result["groups"]
+    assert [group["label"] for group in result["groups"]] == [
+        "algo=planted:Thing",
+        "algo=ppo, learning_rate=0.0003",
+        "algo=ppo, learning_rate=0.01",
+    ]
+    assert (len(slow["runs"]), slow["finished"], slow["final"]) == (4, 3, 490)
+    assert (result["threshold"], slow["reached"], slow["to_threshold"]) == (475, 3, 550)
+    assert (slow["area"], fast["area"], fast["to_threshold"], other["final_ci95"]) == (
+        245,
+        100,
+        None,
+        None,
+    )
+    assert result["unfinished"] == [str(runs / "a/late"), str(runs / "b/empty")]
+    assert tal.compare(runs / "a", x_axis="seconds")["groups"][0]["to_threshold"] == 110
+
+
+@pytest.mark.parametrize(("suffix", "magic"), [("png", b"PNG"), ("pdf", b"PDF"), ("svg", b"xml")])
+def test_the_command_draws_and_gives_its_numbers(runs, suffix, magic):
+    output = runs / f"plot.{suffix}"
+    result = cli("compare", runs, f"--output={output}")
+    assert f"Unfinished: {runs / 'a/late'}" in result.stdout and magic in output.read_bytes()[:5]
+    with (runs / "plot.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if "(4 runs)" in row["group"]]
+    assert [rows[-1][name] for name in ("steps", "iqm", "runs")] == ["1000", "490", "3"]
+
+
+def test_refusals(runs):
+    for values, message in [
+        ({"output": runs / "a.jpg"}, "must end in"),
+        ({"metric": "retrun"}, "Did you mean return"),
+    ]:
+        with pytest.raises(tal.InputError, match=message):
+            tal.compare(runs, **values)
+    with pytest.raises(tal.InputError, match="holds no run"):
+        tal.compare(runs / "nowhere")
+    (runs / "b/fast/episodes.csv").write_text("step,return\n1,x\n")
+    with pytest.raises(tal.InputError, match="is damaged"):
+        tal.compare(runs)
+
+
+@pytest.mark.draws_curves
+def test_a_run_s_own_curve_takes_any_format(train):
+    folder = train(env=Counter, curves_format="svg", debug=True).directory
+    assert (folder / "curves.svg").exists()
+    assert (folder / "curves.csv").read_text().splitlines()[:2] == ["step,return,length", "9,3,3"]

@@ -1,0 +1,56 @@
+"""What the user is told as a run begins."""
+
+from tf_agents_lite import resuming
+from tf_agents_lite.config import yaml_files
+from tf_agents_lite.config.settings import BaseSettings
+from tf_agents_lite.envs.task import Task
+from tf_agents_lite.errors import counted, notice, say
+from tf_agents_lite.evaluate_run import describe_network
+from tf_agents_lite.planning import Plan
+from tf_agents_lite.runs.archive import Archive
+from tf_agents_lite.runs.folder import RunFolder
+from tf_agents_lite.training.stopping import total_updates
+
+
+def announce(plan: Plan, folder: RunFolder, checkpoint: Archive | None) -> None:
+    settings, task = plan
+    rollout = settings.rollout_size
+    if not settings.quiet:
+        say(f"{settings.algo} on {task.name} ({settings.env_backend}), preset {settings.preset}")
+        say(f"Network: {describe_network(plan.saved_settings(), task.family == 'bandit')}")
+        say(
+            f"Budget: {counted(total_updates(settings), 'update')} of "
+            f"{counted(rollout // settings.num_steps, 'environment')} x "
+            f"{counted(settings.num_steps, 'step')}, seed {settings.seed}"
+        )
+        resumed = f", resumed at step {checkpoint.header['step']:,}" if checkpoint else ""
+        say(f"Run: {folder.path}{resumed}")
+    if checkpoint is not None:
+        resuming.mention_changes(checkpoint, settings)
+    if settings.max_timesteps < rollout:
+        notice(f"max_timesteps is below one rollout, so the run takes {rollout:,} steps.")
+    if total_updates(settings) * rollout < getattr(settings, "warmup_steps", 0):
+        notice("The budget ends within warmup_steps, so nothing will be learned.")
+    _mention_task(settings, task)
+
+
+def _mention_task(settings: BaseSettings, task: Task) -> None:
+    for part in task.interface.observation.unsupported:
+        notice(f"{part} cannot be encoded, and is left out.")
+    for name, value in task.kwargs.items():
+        if yaml_files.unquoted(value) != value:
+            notice(
+                f"env_kwargs: {name} is passed as text, {value!r}. For numbers, drop the quotes."
+            )
+    limit = task.interface.time_limit
+    trial = settings.episodes_per_trial
+    if trial > settings.num_steps:
+        notice(
+            f"num_steps={settings.num_steps} is shorter than a trial of {trial} episodes, so "
+            "gradients cannot reach back across one. Raise it to a trial's steps."
+        )
+    if settings.whole_episodes and (limit is None or limit > settings.num_steps):
+        notice(
+            f"Only episodes that end within num_steps={settings.num_steps} are learned from. "
+            "If they can be longer, raise it or set --max_episode_steps."
+        )

@@ -1,0 +1,169 @@
+"""`compare`: learning curves and scores of runs, grouped by their settings."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+
+from tf_agents_lite.analysis.curves import Curve, band
+from tf_agents_lite.analysis.statistics import bootstrapped
+from tf_agents_lite.config import yaml_files
+from tf_agents_lite.config.algorithms import ALGORITHMS, Settings
+from tf_agents_lite.config.commands import CompareSettings
+from tf_agents_lite.config.fields import Given, fields_of, parsed
+from tf_agents_lite.errors import InputError, counted, listed, suggest
+from tf_agents_lite.runs.episodes import read_episodes
+from tf_agents_lite.runs.folder import RunFolder, check_new_file, check_plot_name
+
+MAX_GROUPS = 30
+_NAMED_FIRST = ("algo", "env_name", "intrinsic", "progressive_from", "init_from")
+
+
+class _Run(NamedTuple):
+    folder: RunFolder
+    settings: dict[str, Any]  # those that shape what is learned
+    curve: Curve | None
+    is_finished: bool
+
+
+def compare(*directories: str | os.PathLike[str], **settings: Any) -> dict[str, Any]:
+    """Return what `compare --json` prints, for runs or folders of them. Keywords are its flags."""
+    wanted = parsed(CompareSettings, settings)
+    output = Path(wanted.output).expanduser() if wanted.output else None
+    if output is not None:
+        check_plot_name(output, "output")
+        check_new_file(output)
+    folders = {run.path.resolve(): run for path in directories for run in _runs_in(Path(path))}
+    runs = [_read(folder, wanted) for folder in folders.values()]
+    groups: dict[str, list[_Run]] = {}
+    for run in (run for run in runs if run.curve):
+        groups.setdefault(repr(run.settings), []).append(run)
+    if not groups:
+        raise InputError("None of these runs has finished an episode yet.")
+    if len(groups) > MAX_GROUPS:
+        raise InputError(f"These are {len(groups)} groups of settings; name at most {MAX_GROUPS}.")
+    members = sorted(groups.values(), key=lambda group: _order(group[0].settings))
+    envs = list(dict.fromkeys(group[0].settings["env_name"] for group in members))
+    threshold = wanted.threshold
+    if threshold is None and wanted.metric == "return" and len(envs) == 1:
+        threshold = getattr(gym.registry.get(envs[0]), "reward_threshold", None)
+    ends = [(not run.is_finished, run.curve.x[-1]) for run in runs if run.curve]
+    result: dict[str, Any] = {
+        "x_axis": wanted.x_axis,
+        "metric": wanted.metric,
+        "threshold": threshold,
+        "area_up_to": float(min(ends)[1]),  # the shortest finished run
+        "unfinished": [str(run.folder.path) for run in runs if not run.is_finished],
+        "without_episodes": [str(run.folder.path) for run in runs if not run.curve],
+        "files": {},
+    }
+    labelled = dict(zip(_labels([group[0].settings for group in members]), members, strict=True))
+    result["groups"] = [
+        {"label": label, **_figures(group, threshold, result["area_up_to"])}
+        for label, group in labelled.items()
+    ]
+    if output is not None:
+        from tf_agents_lite.analysis.plots import draw_comparison
+
+        bands = {
+            f"{label} ({counted(len(group), 'run')})": band([x.curve for x in group if x.curve])
+            for label, group in labelled.items()
+        }
+        title = listed(envs) if len(envs) < 3 and all(envs) else ""
+        table = draw_comparison(bands, output, title, wanted.x_axis, wanted.metric)
+        result["files"] = {"plot": str(output), "plot_numbers": str(table)}
+    return result
+
+
+def _runs_in(path: Path) -> list[RunFolder]:
+    found = []
+    for place, inside, _ in os.walk(path.expanduser()):
+        inside.sort()
+        if RunFolder(place).holds_run:
+            inside.clear()
+            found.append(RunFolder(place))
+    if not found:
+        raise InputError(f"{path} holds no run.")
+    return found
+
+
+def _read(folder: RunFolder, wanted: CompareSettings) -> _Run:
+    curve, is_begun = None, folder.episodes.is_file() and folder.episodes.stat().st_size
+    if is_begun and len((columns := read_episodes(folder.episodes))["step"]):
+        if wanted.metric not in columns:
+            hint = suggest(wanted.metric, columns)
+            raise InputError(f"metric: {folder.episodes} has no column {wanted.metric!r}.{hint}")
+        x = columns["step" if wanted.x_axis == "steps" else "seconds"]
+        curve = Curve(np.maximum(x, 1e-9), columns[wanted.metric], columns["episodes"])
+    return _Run(folder, _learning_settings(folder), curve, folder.summary() is not None)
+
+
+def _learning_settings(folder: RunFolder) -> dict[str, Any]:
+    """Nothing is imported, so all of a custom agent's own settings count."""
+    saved = {name: Given(*entry) for name, entry in yaml_files.read_settings(folder.config).items()}
+    algo = str(saved["algo"].value) if "algo" in saved else ""
+    fields = fields_of(ALGORITHMS.get(algo, Settings))
+    counts = ("max_timesteps", *["num_workers"] * (algo == "a3c"))  # the budget sets the schedules
+    values = {
+        name: field.parse(saved[name]) if name in saved else field.default
+        for name, field in fields.items()
+        if (field.rules.learning or name in counts) and name not in ("seed", "preset")
+    }
+    values["env_name"] = (values["env_name"] or "").rpartition(":")[2] or None
+    values["env_kwargs"] = dict(sorted(values["env_kwargs"].items()))
+    for name in ("init_from", "progressive_from"):  # seeds may each start from their own
+        if values.get(name):
+            values[name] = re.sub(r"seed\d+/?$", "seed*", values[name])
+    return values | {name: saved[name].value for name in sorted(saved.keys() - fields.keys())}
+
+
+def _order(settings: Mapping[str, Any]) -> list[Any]:
+    values = [*(settings.get(name) for name in _NAMED_FIRST), *settings.values()]
+    return [(0, v, "") if isinstance(v, int | float) else (1, 0, str(v or "")) for v in values]
+
+
+def _labels(groups: Sequence[Mapping[str, Any]]) -> list[str]:
+    """What differs. Between algorithms or environments nearly all does, so settings are only named
+    to tell apart the groups that share both."""
+
+    def differing(peers: Sequence[Mapping[str, Any]], names: Any) -> list[str]:
+        return [name for name in names if len({repr(peer.get(name)) for peer in peers}) > 1]
+
+    labels = []
+    for group in groups:
+        kinds = differing(groups, _NAMED_FIRST[:2])
+        peers = [other for other in groups if all(other[name] == group[name] for name in kinds)]
+        names = differing(peers, dict.fromkeys([*_NAMED_FIRST, *group]))
+        words = [f"{name}={_shown(group.get(name))}" for name in kinds + names]
+        labels.append(", ".join(words) or f"algo={group['algo']}")
+    return labels
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, tuple):
+        return ",".join(map(str, value))
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+
+
+def _figures(group: Sequence[_Run], threshold: float | None, end: float) -> dict[str, Any]:
+    curves = [run.curve for run in group if run.curve]
+    # An unfinished run has no final score, unless the group has nothing better.
+    finals = [run.curve.final() for run in group if run.curve and run.is_finished]
+    final, *interval = bootstrapped(np.array(finals or [curve.final() for curve in curves]))
+    areas = np.array([curve.area(end) for curve in curves if curve.x[-1] >= end])
+    times = np.array([] if threshold is None else [curve.reaches(threshold) for curve in curves])
+    median = np.median(times) if len(times) else np.inf
+    return {
+        "runs": [str(run.folder.path) for run in group],
+        "finished": len(finals),
+        "final": final,
+        "final_ci95": interval if len(finals or curves) > 1 else None,
+        "final_by_run": [curve.final() for curve in curves],
+        "reached": None if threshold is None else int(np.isfinite(times).sum()),
+        "to_threshold": float(median) if np.isfinite(median) else None,
+        "area": bootstrapped(areas)[0] if len(areas) else None,
+    }

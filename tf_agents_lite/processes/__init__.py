@@ -1,0 +1,1 @@
+"""Worker processes: for environments, for A3C and for seeds."""

@@ -1,0 +1,3 @@
+from tf_agents_lite.processes.main import serve
+
+serve()

@@ -1,0 +1,71 @@
+"""The program of a worker process: an object that takes its calls from a pipe."""
+
+import contextlib
+import gc
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+import traceback
+from queue import SimpleQueue
+from typing import Any, BinaryIO
+
+from tf_agents_lite.errors import InputError, RunError
+
+_outgoing: BinaryIO
+
+
+def serve() -> None:
+    global _outgoing
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)  # SIG_IGN would pass on to a simulator's process
+    incoming, _outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)  # an environment that prints must not write into the pipe
+    requests: SimpleQueue[Any] = SimpleQueue()
+    threading.Thread(target=_listen, args=(incoming, requests), daemon=True).start()
+    served: Any = None
+    while (request := requests.get()) is not None:
+        method, arguments = request
+        try:
+            if method == "start":
+                served = _start(*arguments)
+            _send("result", None if method == "start" else getattr(served, method)(*arguments))
+        except InputError as error:
+            _send("refusal", str(error))
+        except (RunError, KeyboardInterrupt) as error:
+            _send("failure", str(error))
+        except Exception as error:
+            _send("failure", f"{type(error).__name__}: {error}\n{traceback.format_exc()}")
+    if hasattr(served, "close"):
+        served.close()
+    gc.freeze()  # spares the interpreter a second of tidying up after TensorFlow
+
+
+def note(content: Any) -> None:
+    """Tell the parent something in the middle of a call."""
+    _send("note", content)
+
+
+def _send(kind: str, content: Any) -> None:
+    message = pickle.dumps((kind, content))
+    with contextlib.suppress(OSError):
+        _outgoing.write(message)
+        _outgoing.flush()
+
+
+def _start(search_path: list[str], steps: list[bytes]) -> Any:
+    sys.path[:] = search_path
+    return [pickle.loads(step)() for step in steps][-1]
+
+
+def _listen(incoming: BinaryIO, requests: SimpleQueue[Any]) -> None:
+    with contextlib.suppress(EOFError, OSError, pickle.UnpicklingError):
+        while True:
+            requests.put(pickle.load(incoming))
+    # The parent is done or dead. Leave even if an environment hangs, so that none is orphaned.
+    requests.put(None)
+    time.sleep(3)
+    os._exit(0)
