@@ -20,7 +20,7 @@ import tf_agents_lite as tal
 from tf_agents_lite import runtime
 
 ROOT = Path(__file__).parent.parent
-RESULTS = Path(os.getenv("BENCHMARK_DIR", ROOT / "logs" / "benchmarks"))
+RESULTS = Path(os.getenv("BENCHMARK_DIR", ROOT / "logs" / "benchmarks")).absolute()
 
 Result = dict[str, Any]
 
@@ -73,7 +73,9 @@ def trained_and_scored(name: str, scoring: Mapping[str, Any], **settings: Any) -
     )
 
 
-def seeds_scored(name: str, seeds: int, episodes: int = 100, **settings: Any) -> list[Result]:
+def seeds_scored(
+    name: str, seeds: int, episodes: int = 100, scoring: Any = None, **settings: Any
+) -> list[Result]:
     """Runs in `name`/seed0 and so on, each with its score. For comparisons that time nothing, so
     they share this process's start-up."""
 
@@ -82,7 +84,8 @@ def seeds_scored(name: str, seeds: int, episodes: int = 100, **settings: Any) ->
         run = tal.train(save_dir=folder, seed=seed, quiet=True, eval_interval=0, **settings)
         played = {key: settings[key] for key in ("env", "env_name") if key in settings}
         return run.summary | {
-            "eval": episodes and tal.evaluate(folder, num_episodes=episodes, **played)
+            "eval": episodes
+            and tal.evaluate(folder, num_episodes=episodes, **played | (scoring or {}))
         }
 
     runs = (once(f"{name}/seed{seed}", functools.partial(measure, seed)) for seed in range(seeds))
@@ -93,6 +96,13 @@ def summed_up(name: str, runs: Sequence[Result]) -> list[str]:
     """Their scores, and the area under their training curves."""
     area = tal.compare(RESULTS / name)["groups"][0]["area"]
     return [", ".join(f"{run['eval']['mean_return']:.3g}" for run in runs), f"{area:.3g}"]
+
+
+def drawn(name: str, **flags: Any) -> None:
+    """Draw the runs under `name`, to `name`.png among the results."""
+    for suffix in (".png", ".csv"):
+        (RESULTS / name).with_suffix(suffix).unlink(missing_ok=True)
+    tal.compare(RESULTS / name, output=(RESULTS / name).with_suffix(".png"), **flags)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

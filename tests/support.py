@@ -80,10 +80,10 @@ class Faulty(gym.Wrapper):
         return self.spoil(*result) if self.left <= 0 else result
 
 
-def start_cli(*arguments, **options):
+def start_cli(*arguments, before=(), **options):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     environment = {**options.pop("env", os.environ), "PYTHONPATH": str(ROOT)}
-    command = [sys.executable, str(ROOT / "main.py"), *map(str, arguments)]
+    command = [*before, sys.executable, str(ROOT / "main.py"), *map(str, arguments)]
     return subprocess.Popen(command, env=environment, **pipes, **options)
 
 

@@ -17,6 +17,7 @@ from tf_agents_lite.envs.registry import register_builtins, register_graph_env
 from tf_agents_lite.errors import InputError, RunError
 from tf_agents_lite.evaluate_run import evaluate, load
 from tf_agents_lite.export_run import export
+from tf_agents_lite.record_run import record
 from tf_agents_lite.train_run import Run, train
 from tf_agents_lite.training.progress import Progress
 
@@ -45,6 +46,7 @@ __all__ = [
     "export",
     "load",
     "make_atari",
+    "record",
     "register_graph_env",
     "setting",
     "train",

@@ -13,7 +13,7 @@ from tf_agents_lite.training.stopping import total_updates
 
 
 def announce(plan: Plan, folder: RunFolder, checkpoint: Archive | None) -> None:
-    settings, task = plan
+    settings, task, _ = plan
     rollout = settings.rollout_size
     if not settings.quiet:
         say(f"{settings.algo} on {task.name} ({settings.env_backend}), preset {settings.preset}")

@@ -8,14 +8,15 @@ from tf_agents_lite.config.fields import parsed
 from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.envs.task import Factory
 from tf_agents_lite.errors import InputError
-from tf_agents_lite.evaluate_run import (
+from tf_agents_lite.evaluate_run import default_episodes, facts_of
+from tf_agents_lite.networks.choice import check_can_bound
+from tf_agents_lite.reading import (
     RunPath,
-    default_episodes,
-    facts_of,
+    chosen_policy,
     fitted_interface,
+    following_skill,
     task_for,
 )
-from tf_agents_lite.networks.choice import check_can_bound
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.spaces import Interface
 
@@ -26,7 +27,7 @@ def certify(directory: RunPath, *, env: Factory | None = None, **settings: Any) 
     if wanted.epsilon is None:
         raise InputError("certify needs the size of the change, as in --epsilon=0.01.")
     folder = RunFolder(directory)
-    saved = folder.read_policy(wanted.checkpoint)
+    saved = following_skill(chosen_policy(folder, wanted), wanted.skill)
     described = saved.header["actor"]
     if not described["readout"].get("q_values"):
         raise InputError(

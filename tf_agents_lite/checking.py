@@ -2,12 +2,14 @@
 
 from pathlib import Path
 
+import numpy as np
 from gymnasium import spaces
 
 from tf_agents_lite import resources
 from tf_agents_lite.config import cluster
-from tf_agents_lite.config.algorithms import A3CSettings, DQNSettings
+from tf_agents_lite.config.algorithms import A3CSettings, BCSettings, DQNSettings
 from tf_agents_lite.config.settings import BaseSettings
+from tf_agents_lite.envs.demonstrations import held_out_from, read_demonstrations
 from tf_agents_lite.envs.recording import check_can_show
 from tf_agents_lite.envs.task import Task
 from tf_agents_lite.errors import InputError
@@ -20,6 +22,8 @@ _MAX_REPLAYED_ROLLOUT = 2**22  # the replay keeps distances between rows as floa
 def check(settings: BaseSettings, task: Task) -> None:
     if isinstance(settings, DQNSettings):
         _check_dqn(settings, task)
+    if isinstance(settings, BCSettings):
+        _check_cloning(settings, task)
     _check_network(settings, task)
     _check_rollout(settings, task)
     _check_sharing(settings)
@@ -32,17 +36,30 @@ def check(settings: BaseSettings, task: Task) -> None:
 def conditions(settings: BaseSettings, task: Task) -> dict[str, tuple[bool, str]]:
     """What a setting may declare that it `needs`: whether that holds, and what it is."""
     actions, is_plain = task.interface.action, settings.network == "plain"
+    intrinsic = getattr(settings, "intrinsic", "none")
     has_policy = not settings.readout.q_values
     return {
+        name: (intrinsic == name, f"--intrinsic={name}") for name in ("rnd", "icm", "diayn")
+    } | {
         "arms": (task.family == "bandit", "one of the built-in bandits"),
         "atari": (task.family == "atari", "an Atari game"),
         "box_actions": (any(leaf.is_box for leaf in actions.leaves), "Box actions"),
         "cluster": (cluster.current() is not None, "a TF_CONFIG with several workers"),
         "critic": (settings.has_critic, "a critic, which --nobaseline removes"),
+        "curiosity": (intrinsic in ("rnd", "icm"), "--intrinsic=rnd or icm"),
         "evaluation": (settings.eval_interval != 0, "an eval_interval other than 0"),
+        "features": (
+            is_plain
+            and (bool(settings.hidden_sizes) or convolves(task.interface, settings.encoder)),
+            "--network=plain, with an encoder or dense layers",
+        ),
         "gymnasium": (settings.env_backend == "gymnasium", "--env_backend=gymnasium"),
+        "init_from": (settings.init_from is not None, "--init_from"),
+        "intrinsic": (intrinsic != "none", "--intrinsic"),
         "logits": (has_policy and bool(task.interface.choices), "discrete actions, and not dqn"),
         "memory": (settings.memory != "none", "--memory=lstm or gru"),
+        "online": (not settings.is_offline, "an algorithm other than bc"),
+        "origin": (settings.origin is not None, "--init_from or --progressive_from"),
         "plain": (is_plain, "--network=plain"),
         "policy": (has_policy, "an algorithm other than dqn, for which there is --frame_stack"),
         "priorities": (getattr(settings, "prioritized_replay", False), "--prioritized_replay"),
@@ -78,6 +95,8 @@ def _check_network(settings: BaseSettings, task: Task) -> None:
                 f"encoder={settings.encoder} cannot apply: it needs image observations."
             )
     if settings.network == "armwise":
+        if getattr(settings, "intrinsic", "none") != "none":
+            raise InputError("intrinsic cannot apply: it needs --network=plain.")
         is_tabular = all(isinstance(side.space, spaces.Discrete) for side in (observation, action))
         if not (is_tabular and settings.meta and settings.memory != "none"):
             raise InputError(
@@ -159,3 +178,17 @@ def _check_sharing(settings: BaseSettings) -> None:
     if getattr(settings, "num_minibatches", 1) * parts > shuffled_units(settings):
         most = shuffled_units(settings) // parts
         raise InputError(f"num_minibatches may be at most {most}, for each replica to have a part.")
+
+
+def _check_cloning(settings: BCSettings, task: Task) -> None:
+    if settings.demonstrations is None:
+        raise InputError("bc needs --demonstrations=FILE.npz, which the command record writes.")
+    if settings.end_on_life_loss or settings.learning_signal != "reward":
+        name = "end_on_life_loss" if settings.end_on_life_loss else "learning_signal"
+        raise InputError(f"{name} cannot apply: demonstrations hold only the rewards.")
+    if settings.validation_share and settings.num_processes < 2:
+        raise InputError("num_processes must be at least 2, for one to read the held-out episodes.")
+    arrays = read_demonstrations(settings.demonstrations, task.interface)
+    held_out_from(arrays, settings.validation_share)
+    if settings.allowed_actions and not np.isin(arrays["action"], settings.allowed_actions).all():
+        raise InputError(f"action: {settings.demonstrations} has some outside allowed_actions.")

@@ -15,18 +15,24 @@ from tf_agents_lite import runtime
 from tf_agents_lite.config.commands import EvalSettings, PlaySettings, PolicySettings
 from tf_agents_lite.config.fields import parsed
 from tf_agents_lite.envs.recording import check_can_show, recorded
-from tf_agents_lite.envs.task import Factory, Task, find_task
+from tf_agents_lite.envs.task import Factory, Task
 from tf_agents_lite.errors import InputError, listed, notice
-from tf_agents_lite.resuming import check_needs_no_import
+from tf_agents_lite.reading import (
+    CustomObjects,
+    RunPath,
+    chosen_policy,
+    fitted_interface,
+    following_skill,
+    named_objects,
+    open_skills,
+    task_for,
+)
 from tf_agents_lite.runs.archive import Archive
 from tf_agents_lite.runs.folder import RunFolder, check_new_file, check_plot_name, unused
 from tf_agents_lite.spaces import Interface
 
 if TYPE_CHECKING:
     from tf_agents_lite.runs.policy import Policy
-
-RunPath = str | os.PathLike[str]
-CustomObjects = Mapping[str, Any] | None
 
 _DEFAULT_EPISODES = {"atari": 10, "bandit": 2000, "meta_mdp": 2000}
 _FILE_NAMES = {"trace": "trace.npz", "record": "video.mp4", "record_observations": "frames.mp4"}
@@ -39,6 +45,8 @@ def load(
     *,
     arms: int | None = None,
     seed: int | None = None,
+    column: int | None = None,
+    skill: int | None = None,
 ) -> "Policy":
     """Return a run's policy. It needs no environment, and imports nothing that the run names.
 
@@ -47,8 +55,11 @@ def load(
         custom_objects: by name, the layers of the run's own encoder that Keras does not have.
         arms: another number of arms, for an armwise network.
         seed: for the actions that `act` samples.
+        column: which task's, of a progressive network; from 0, and by default the newest.
+        skill: which to follow, of a DIAYN run's.
     """
-    saved = RunFolder(directory).read_policy(checkpoint)
+    wanted = parsed(PolicySettings, {"checkpoint": checkpoint, "column": column, "skill": skill})
+    saved = following_skill(chosen_policy(RunFolder(directory), wanted), wanted.skill)
     interface = Interface.from_json(saved.header["actor"]["interface"])
     if arms is not None:
         if saved.header["actor"]["settings"]["network"] != "armwise" or not 2 <= arms <= 1000:
@@ -104,14 +115,17 @@ def _across_seeds(folder: RunFolder, wanted: EvalSettings, play: Any) -> dict[st
             whole[f"{name}_ci95"] = half_interval(values)
     whole["std_return"] = float(np.std([result["mean_return"] for result in each.values()]))
     whole["capped_episodes"] = sum(result["capped_episodes"] for result in each.values())
-    whole.pop("stay_probability", None)
+    for name in ("stay_probability", "skills", "best_skill"):  # each seed's own
+        whole.pop(name, None)
     return whole
 
 
 def _play(
     folder: RunFolder, wanted: EvalSettings, env: Factory | None, custom_objects: CustomObjects
 ) -> dict[str, Any]:
-    saved = folder.read_policy(wanted.checkpoint)
+    saved = chosen_policy(folder, wanted)
+    if wanted.skill is not None or wanted.render or any(getattr(wanted, x) for x in _FILE_NAMES):
+        saved = following_skill(saved, wanted.skill)
     trained = saved.settings
     task = task_for(trained, wanted, env)
     own = Interface.from_json(saved.header["actor"]["interface"])
@@ -120,7 +134,7 @@ def _play(
         notice(
             f"The policy was trained on {own.time_limit} steps; after them it acts as on the last."
         )
-    files = _files(folder, wanted, task)
+    files = _files(folder, wanted, task, open_skills(saved) > 0)
     is_watched = wanted.render or "record" in files or "record_observations" in files
     episodes = wanted.num_episodes or trained["episodes_per_trial"] * (
         1 if is_watched else default_episodes(task)
@@ -141,6 +155,10 @@ def _play(
     actor = load_actor(saved, named_objects(wanted, custom_objects), interface)
     facts = facts_of(saved, folder, wanted, task)
     facts["action_mode"] = "stochastic" if wanted.stochastic else "deterministic"
+    if open_skills(saved):
+        from tf_agents_lite.analysis.skills import score_skills
+
+        return facts | score_skills(actor, saved, task, wanted, episodes, files)
     return facts | score(actor, task, wanted, episodes, is_watched, files)
 
 
@@ -158,35 +176,13 @@ def facts_of(saved: Archive, folder: RunFolder, wanted: PlaySettings, task: Task
         "env_name": task.name,
         "env_kwargs": dict(task.kwargs),
         "seed": wanted.seed,
+        "column": len(saved.header["earlier"]),
+        "columns": saved.header["columns"],
+        "skill": saved.header["actor"]["readout"].get("skill"),
         "network": saved.settings["network"],
         "learning_signal": saved.settings.get("learning_signal", "reward"),
         "description": describe_network(saved.settings, task.family == "bandit"),
     }
-
-
-def named_objects(wanted: PolicySettings, custom_objects: CustomObjects) -> dict[str, Any]:
-    """The caller's custom objects, and all that the module of `--encoder` defines."""
-    name = (wanted.encoder or "").partition(":")[0]
-    defined = vars(runtime.import_module(name)) if name else {}
-    usable = {
-        key: value
-        for key, value in defined.items()
-        if hasattr(value, "from_config") or getattr(value, "__module__", "") == name
-    }
-    return {**usable, **(custom_objects or {})}
-
-
-def fitted_interface(own: Interface, network: str, task: Task) -> Interface:
-    """The interface with which a policy trained on `own` can play `task`."""
-    other = task.interface
-    is_armwise = network == "armwise" and isinstance(other.action.space, spaces.Discrete)
-    for side in ("observation",) if is_armwise else ("observation", "action"):
-        mine, theirs = getattr(own, side), getattr(other, side)
-        if _outline(mine, side) != _outline(theirs, side):
-            raise InputError(
-                f"The policy's {side} space is {mine.space}, but {task.name} has {theirs.space}."
-            )
-    return Interface(own.observation.space, other.action.space, other.masked, own.time_limit)
 
 
 def describe_network(settings: Mapping[str, Any], is_bandit: bool) -> str:
@@ -199,47 +195,19 @@ def describe_network(settings: Mapping[str, Any], is_bandit: bool) -> str:
         parts.append(f"{settings['memory'].upper()} {settings['memory_size']}{shared}")
     parts += ["meta inputs"] * settings["meta"]
     parts += [f"{'dueling ' * settings['dueling']}Q-values"] if "dueling" in settings else []
+    parts += ["on frozen columns"] * bool(settings.get("progressive_from"))
+    parts += (
+        [f"{settings['intrinsic']} reward"] if settings.get("intrinsic", "none") != "none" else []
+    )
     text = f"{settings['network']} ({', '.join(parts)})" if parts else settings["network"]
     if settings.get("learning_signal") == "regret":
         return f"{text}; the simulator's arm means shaped learning (expected regret)"
     return f"{text}; learning used sampled rewards alone" if is_bandit else text
 
 
-def _outline(layout: Any, side: str) -> list[Any]:
-    """What must agree for the same network to apply; an observation's bounds need not."""
-    return [
-        (leaf.path, type(leaf.space), leaf.shape)
-        + (
-            tuple(bound.tolist() for bound in leaf.bounds)
-            if side == "action" or not leaf.is_box
-            else ()
-        )
-        for leaf in layout.leaves
-    ]
-
-
-def task_for(trained: Mapping[str, Any], wanted: PlaySettings, factory: Factory | None) -> Task:
-    own_name = trained["env_name"]
-    name, kwargs, limit = wanted.env_name, wanted.env_kwargs, wanted.max_episode_steps
-    if name is None and factory is None:
-        if own_name is None:
-            raise InputError(
-                "This run was given its environment from Python. Pass env= to tal.evaluate, or "
-                "name one with --env_name."
-            )
-        check_needs_no_import({"env_name": own_name})
-        name = own_name
-    if (name or "").rpartition(":")[2] == (own_name or "").rpartition(":")[2]:
-        kwargs, limit = {**trained["env_kwargs"], **kwargs}, limit or trained["max_episode_steps"]
-    if kwargs.get("render_mode") == "human":
-        kwargs = {key: value for key, value in kwargs.items() if key != "render_mode"}
-    task = find_task(name, kwargs, factory, limit, trained["screen_size"])
-    # A policy trained through Gymnasium's preprocessing is played through it too.
-    keeps_adapter = task.family == "atari" and trained["env_backend"] == "gymnasium"
-    return dataclasses.replace(task, allows_native=False) if keeps_adapter else task
-
-
-def _files(folder: RunFolder, wanted: EvalSettings, task: Task) -> dict[str, Path]:
+def _files(
+    folder: RunFolder, wanted: EvalSettings, task: Task, has_skills: bool
+) -> dict[str, Path]:
     """Where each output goes. Named files must be new; default ones are numbered."""
     files = {}
     label = re.sub(r"[^\w.-]+", "-", task.name)
@@ -253,10 +221,13 @@ def _files(folder: RunFolder, wanted: EvalSettings, task: Task) -> dict[str, Pat
             files[name] = path.expanduser()
     if wanted.plot is not None:
         files["plot"] = Path(wanted.plot).expanduser()
-        if task.figure is None:
-            raise InputError("plot cannot apply: it needs a built-in bandit or TwoStep-v0.")
+        if not (task.figure or has_skills):
+            raise InputError(
+                "plot cannot apply: it needs a built-in bandit, TwoStep-v0, or all of a DIAYN "
+                "run's skills."
+            )
         check_plot_name(files["plot"], "plot")
-    elif task.figure and os.access(folder.path, os.W_OK):
+    elif (task.figure or has_skills) and os.access(folder.path, os.W_OK):
         files["plot"] = unused(folder.path / "eval" / f"{label}.png")
     if len({path.resolve() for path in files.values()}) < len(files):
         raise InputError("Each output needs a file of its own.")

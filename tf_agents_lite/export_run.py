@@ -7,7 +7,13 @@ from tf_agents_lite import runtime
 from tf_agents_lite.config.commands import ExportSettings
 from tf_agents_lite.config.fields import parsed
 from tf_agents_lite.errors import InputError
-from tf_agents_lite.evaluate_run import CustomObjects, RunPath, named_objects
+from tf_agents_lite.reading import (
+    CustomObjects,
+    RunPath,
+    chosen_policy,
+    following_skill,
+    named_objects,
+)
 from tf_agents_lite.runs.folder import RunFolder, check_new_file
 
 
@@ -20,7 +26,7 @@ def export(
     """
     wanted = parsed(ExportSettings, settings)
     folder = RunFolder(directory)
-    saved = folder.read_policy(wanted.checkpoint)
+    saved = following_skill(chosen_policy(folder, wanted), wanted.skill)
     is_named_litert = (wanted.output or "").lower().endswith(".tflite")
     format = wanted.format or ("litert" if is_named_litert else "saved_model")
     if is_named_litert and format != "litert":

@@ -8,15 +8,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tf_agents_lite import checking, resources, runtime
+from tf_agents_lite import checking, origins, resources, runtime
 from tf_agents_lite.config import presets, yaml_files
-from tf_agents_lite.config.algorithms import ALGORITHMS, A3CSettings
+from tf_agents_lite.config.algorithms import ALGORITHMS, A2CSettings, A3CSettings
 from tf_agents_lite.config.fields import Given, fields_of, parse_all
 from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs import registry
-from tf_agents_lite.envs.task import Factory, Task, find_task
+from tf_agents_lite.envs.task import Factory, Task, counting_rooms, find_task
 from tf_agents_lite.errors import InputError, listed
 from tf_agents_lite.networks.choice import convolves
+from tf_agents_lite.runs.archive import Archive
 
 NOT_SAVED = ("save_dir", "resume", "seeds")
 
@@ -24,6 +25,7 @@ NOT_SAVED = ("save_dir", "resume", "seeds")
 class Plan(NamedTuple):
     settings: BaseSettings
     task: Task
+    origin: Archive | None = None  # to build on, unless the run has a checkpoint of its own
 
     def saved_settings(self) -> dict[str, Any]:
         values = dataclasses.asdict(self.settings)
@@ -68,8 +70,11 @@ def typed_values(algo: str, given: Mapping[str, Given]) -> dict[str, Any]:
     return parse_all(settings_class, given)
 
 
-def make_plan(given: Mapping[str, Given], factory: Factory | None = None) -> Plan:
-    """Later wins: the declared defaults, the algorithm's file, the preset, then `given`."""
+def make_plan(
+    given: Mapping[str, Given], factory: Factory | None = None, has_checkpoint: bool = False
+) -> Plan:
+    """Later wins: the declared defaults, the algorithm's file, the preset, the origin's network,
+    then `given`."""
     algo = peek(given, "algo")
     settings_class, chosen = settings_class_of(algo), typed_values(algo, given)
     settings = settings_class(**chosen)
@@ -77,18 +82,30 @@ def make_plan(given: Mapping[str, Given], factory: Factory | None = None) -> Pla
         resources.start_tensorflow(settings, None)  # looking at such a task starts TensorFlow
     task = _task_of(settings, factory)
     size = {"steps": task.interface.time_limit or 0, "arms": task.interface.mask_size}
-    preset = presets.choose(algo, settings.preset, _names_for_presets(task), size)
+    intrinsic = getattr(settings, "intrinsic", "none")
+    preset = presets.choose(algo, settings.preset, _names_for_presets(task), size, intrinsic)
     shipped = {**presets.defaults(algo), **preset.values(size)}
     if "learning_rate" in chosen:  # a rate that the user gives is meant for the critic too
         shipped.pop("critic_learning_rate", None)
-    values = parse_all(settings_class, {name: Given(value) for name, value in shipped.items()})
-    settings = settings_class(**{**values, **chosen, "preset": preset.name})
+    origin = None if has_checkpoint else origins.read_origin(settings)
+    if origin is not None and task.family == "atari":
+        shipped["screen_size"] = origin.settings["screen_size"]
+
+    def laid_over(lower: Mapping[str, Any]) -> BaseSettings:
+        values = parse_all(settings_class, {name: Given(value) for name, value in lower.items()})
+        return settings_class(**{**values, **chosen, "preset": preset.name})
+
     if task.family == "atari":
-        task = _task_of(settings, factory)  # the preset may set the screen's size
+        task = _task_of(laid_over(shipped), factory)  # with the screen's size settled
+    settings = laid_over(shipped | origins.inherited(origin, task.interface))
+    if intrinsic == "rnd" and task.family == "atari" and "Montezuma" in task.name:
+        task = task if settings.env_backend == "atari" else counting_rooms(task)
     settings = _resolved(settings, task, chosen)
     settings = _without_inapplicable(settings, task, chosen, given)
     checking.check(settings, task)
-    return Plan(settings, task)
+    if origin is not None:
+        origins.check_origin(origin, settings, task.interface)
+    return Plan(settings, task, origin)
 
 
 def _task_of(settings: BaseSettings, factory: Factory | None) -> Task:
@@ -113,18 +130,24 @@ def _resolved(settings: BaseSettings, task: Task, chosen: Mapping[str, Any]) -> 
     if isinstance(settings, A3CSettings):
         changes["num_workers"] = settings.num_workers or resources.learners_for(settings)
     elif settings.num_workers is None:
-        is_host = backend == "gymnasium"
+        is_host = backend == "gymnasium" and not settings.is_offline
         changes["num_workers"] = resources.workers_for(task, settings) if is_host else 1
     elif checking.has_workers(settings) and backend != "gymnasium":
         raise InputError("num_workers cannot apply: it needs --env_backend=gymnasium.")
     if settings.network == "armwise" and "network" not in chosen:
-        if settings.memory == "none" or not settings.meta:
+        if (
+            settings.memory == "none"
+            or not settings.meta
+            or getattr(settings, "intrinsic", "none") != "none"
+        ):
             changes["network"] = "plain"
     has_towers = (
         changes.get("network", settings.network) == "plain" and not settings.readout.q_values
     )
     if settings.shared_network is None and has_towers:
         changes["shared_network"] = convolves(task.interface, settings.encoder)
+    if isinstance(settings, A2CSettings) and settings.extrinsic_coef is None:
+        changes["extrinsic_coef"] = {"rnd": 2.0, "icm": 1.0}.get(settings.intrinsic)
     if settings.whole_episodes and "num_steps" not in chosen:
         episode = task.interface.time_limit or settings.num_steps
         changes["num_steps"] = episode * (

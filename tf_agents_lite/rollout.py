@@ -83,6 +83,17 @@ class Rollout(NamedTuple):
     final_value: tf.Tensor  # where done: V(final observation) if truncated, else 0
     last_value: tf.Tensor  # [N]: V of the observation after the last step
     info: Tensors
+    advantage_weight: float = 1.0
+    side_advantage: Any = None  # of a second stream of reward, to add to the weighted first
+    extras: Tensors = {}  # noqa: RUF012  # for the losses of motives
+
+
+class Moves(NamedTuple):
+    """Where each step of a rollout led; `[T, N, ...]` unless stated."""
+
+    next_inputs: Tensors
+    is_reset: tf.Tensor  # those inputs begin another episode
+    side_values: Any  # [T + 1, N], if the network has them
 
 
 class Batch(NamedTuple):
@@ -96,6 +107,7 @@ class Batch(NamedTuple):
     advantage: tf.Tensor
     target: tf.Tensor  # for the critic
     weight: tf.Tensor  # 0 for steps that must not count
+    extras: Tensors = {}  # noqa: RUF012
 
 
 def named_parts(nest: Any, root: str) -> Tensors:

@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_agents_lite import runtime
+from tf_agents_lite import runtime, transfer
 from tf_agents_lite.agents.choice import method_for
 from tf_agents_lite.agents.method import Method
 from tf_agents_lite.config import cluster
@@ -14,9 +14,7 @@ from tf_agents_lite.config.algorithms import A3CSettings
 from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs.task import Task
 from tf_agents_lite.errors import InputError, notice
-from tf_agents_lite.networks.actor import Actor
 from tf_agents_lite.networks.choice import convolves
-from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.ops.compute import Compute
 from tf_agents_lite.ops.team import ALONE, Team
 from tf_agents_lite.runs import replay_files
@@ -26,7 +24,6 @@ from tf_agents_lite.runs.logbook import Logbook
 from tf_agents_lite.scaling.asynchronous import Server
 from tf_agents_lite.scaling.replicas import Replicas, replicas_for
 from tf_agents_lite.scaling.synchronous import Member
-from tf_agents_lite.seeds import derive_seed
 from tf_agents_lite.training.learner import BaseLearner, Learner, training_env
 from tf_agents_lite.training.loop import Callback, Loop
 from tf_agents_lite.training.signals import Signals
@@ -36,7 +33,16 @@ from tf_agents_lite.training.validation import Validation
 class Session:
     """Building and starting one touch no file, so what it refuses leaves nothing behind."""
 
-    def __init__(self, settings: BaseSettings, task: Task, encoder: Any, signals: Signals) -> None:
+    def __init__(
+        self,
+        settings: BaseSettings,
+        task: Task,
+        origin: Archive | None,
+        encoder: Any,
+        signals: Signals,
+        checkpoint: Archive | None = None,
+    ) -> None:
+        self._earlier = transfer.earlier_tasks(settings, origin, checkpoint)
         self._settings = settings
         self._task = task
         if ":" in settings.encoder:
@@ -49,12 +55,12 @@ class Session:
             Compute.choose(settings.device, settings.xla, settings.debug, has_images)
         )
         with tf.device(self.compute.device):
-            seed = derive_seed(settings.seed, "weights")
             with team.scope():
-                self.actor = Actor(
-                    task.interface, settings, settings.readout, seed, CustomEncoders(encoder)
-                )
+                self.actor = transfer.actor_for(settings, task, encoder, origin, checkpoint)
             method = method_for(self.actor, settings, team, task)
+            if origin is not None and settings.init_from:
+                transfer.carry_over(origin, settings, self.actor, method.variables())
+                method.take_up_weights()
             self.learner = self._learner_for(method, team, signals)
 
     def _learner_for(self, method: Method, team: Team, signals: Signals) -> BaseLearner:
@@ -107,7 +113,7 @@ class Session:
         ):
             if checkpoint is None:
                 logbook.board.text("settings", folder.config.read_text(encoding="utf-8"), 0)
-            header = {**header, "actor": self.actor.describe()}
+            header = {**header, "actor": self.actor.describe(), "earlier": self._earlier}
             loop = Loop(settings, self.learner, check, folder, logbook, header, callbacks, replay)
             return loop.run(checkpoint, signals)
 

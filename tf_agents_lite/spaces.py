@@ -109,6 +109,18 @@ class Layout:
                 raise InputError(f"{label} must fit 32-bit integers. Lower its start.")
             self.leaves.append(leaf)
 
+    def outline(self, bounds: bool = False) -> list[Any]:
+        """What must agree for the same network to apply: a Box's `bounds` only if asked."""
+        return [
+            (
+                leaf.path,
+                type(leaf.space),
+                leaf.shape,
+                [x.tolist() for x in leaf.bounds] if bounds or not leaf.is_box else None,
+            )
+            for leaf in self.leaves
+        ]
+
     def nest(self, values: Mapping[str, Any]) -> Any:
         """Arrange one value per leaf in the shape of the space."""
         if not self.leaves[0].path:
@@ -201,6 +213,12 @@ class Interface:
             _space_from_json(data[f"{k}_space"]) for k in ("observation", "action")
         )
         return cls(observation, action, data["masked"], data["time_limit"])
+
+
+def under(prefix: str, arrays: Arrays) -> Arrays:
+    """The arrays named `prefix/...`, without the prefix."""
+    start = len(prefix) + 1
+    return {name[start:]: array for name, array in arrays.items() if name.startswith(f"{prefix}/")}
 
 
 def _walk(space: Any, path: Path) -> Iterator[tuple[Path, Any]]:

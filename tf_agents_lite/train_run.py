@@ -15,8 +15,9 @@ from tf_agents_lite.config.fields import Given
 from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs.task import Factory
 from tf_agents_lite.errors import InputError, counted, notice, say
-from tf_agents_lite.evaluate_run import describe_network, evaluate, fitted_interface, task_for
+from tf_agents_lite.evaluate_run import describe_network, evaluate
 from tf_agents_lite.planning import Plan
+from tf_agents_lite.reading import fitted_interface, task_for
 from tf_agents_lite.runs.archive import Archive
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.training.progress import Progress
@@ -80,7 +81,7 @@ def _train(
                 stack.enter_context(folder.locked())
                 checkpoint = folder.checkpoint_to_resume()
                 given = resuming.continued(folder, checkpoint, given, env is not None)
-            plan = planning.make_plan(given, env)
+            plan = planning.make_plan(given, env, checkpoint is not None)
             if folder is not None and is_continued:
                 summary, before = folder.summary(), resuming.saved_settings(folder)
                 if summary is not None and resuming.is_finished(summary, plan.settings, before):
@@ -94,7 +95,7 @@ def _train(
             from tf_agents_lite.session import Session
 
             working = stack.enter_context(contextlib.ExitStack())
-            session = working.enter_context(Session(*plan, encoder, signals))
+            session = working.enter_context(Session(*plan, encoder, signals, checkpoint))
             session.start(folder, checkpoint)
         folder = folder or RunFolder.create(
             plan.settings.logs_dir, plan.settings.algo, plan.task.name
@@ -216,6 +217,7 @@ def _conclude(
             env_name=settings.test_env,
             env_kwargs=settings.test_env_kwargs,
             device=settings.device,
+            column=len(folder.read_policy("final").header["earlier"]),
             custom_objects=actor.custom.objects,
         )
     folder.save_summary(summary)  # last: it marks the run as finished

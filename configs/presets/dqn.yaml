@@ -6,7 +6,7 @@
     {max_timesteps: 100_000, hidden_sizes: [64, 64], n_step: 10, target_interval: 2000, td_loss: squared}
 - name: acrobot
   envs: [Acrobot-v*]
-  settings: {max_timesteps: 200_000}
+  settings: {max_timesteps: 300_000, dueling: false, exploration_fraction: 0.02, epsilon_end: 0.02}
 - name: mountaincar
   envs: [MountainCar-v*]
   settings:

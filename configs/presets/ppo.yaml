@@ -112,6 +112,12 @@
   base: *bandit
   settings: {max_timesteps: 1.2e6, num_processes: 64, gae_lambda: 0.5, eval_episodes: 100}
 
+- name: doom
+  envs: [DoomMyWayHome-v0]
+  settings:
+    {max_timesteps: 150_000, num_steps: 128, num_epochs: 2, frame_stack: 2, hidden_sizes: [],
+     learning_rate: 5e-4, critic_learning_rate: null, eval_episodes: 4}
+
 - name: atari
   envs: [atari]
   settings: &atari

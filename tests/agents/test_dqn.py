@@ -16,8 +16,8 @@ from tf_agents_lite.analysis.certification import possible_actions
 from tf_agents_lite.config.algorithms import DQNSettings
 from tf_agents_lite.envs.task import find_task
 from tf_agents_lite.networks.actor import Actor
-from tf_agents_lite.networks.actor_critic import dueling_q
 from tf_agents_lite.networks.bounds import q_bounds
+from tf_agents_lite.networks.plain import dueling_q
 from tf_agents_lite.ops import losses
 from tf_agents_lite.ops.team import ALONE
 from tf_agents_lite.replay.ring import Ring, Transitions

@@ -110,7 +110,7 @@ def test_a_worker_that_never_comes_is_not_waited_for(launch):
     ((_, said, status),) = outcomes(
         launch({"env_name": "CartPole-v1", "sync_timeout": 1}, workers=2)
     )
-    assert status == 1 and "workers within 1 seconds" in said
+    assert status == 1 and "did not come within 1 seconds" in said
 
 
 TWO = {

@@ -1,6 +1,7 @@
 """What on-policy agents share. An agent owns no environment, loop or file."""
 
 import abc
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import tensorflow as tf
@@ -19,6 +20,9 @@ class Agent(abc.ABC):
     """Turns rollouts into gradient steps. Its methods run inside a compiled graph."""
 
     settings_class: ClassVar[type[Settings]] = Settings
+    side_losses: tuple[
+        Callable[[Batch, Outputs], tuple[tf.Tensor, Tensors]], ...
+    ] = ()  # of motives
 
     def __init__(self, network: ActorCritic, updater: Updater, settings: Any) -> None:
         self.network = network
@@ -49,10 +53,12 @@ class Agent(abc.ABC):
         """Pack a rollout with its advantages `[T, N]`; the critic's target follows from them."""
         weight = tf.ones_like(advantage) if weight is None else weight
         target = advantage + rollout.value
+        if rollout.side_advantage is not None:
+            advantage = rollout.advantage_weight * advantage + rollout.side_advantage
         if self.settings.normalize_advantages:
             advantage = losses.standardize(advantage, weight, self.updater.team)
         kept = (rollout.inputs, rollout.carry, rollout.action, rollout.log_prob, rollout.value)
-        return Batch(*kept, advantage, target, weight)
+        return Batch(*kept, advantage, target, weight, rollout.extras)
 
     def advantages(self, rollout: Rollout, gae_lambda: float) -> tf.Tensor:
         """GAE, `[T, N]`."""
@@ -77,9 +83,14 @@ class Agent(abc.ABC):
         """Weigh the two losses and the entropy bonus together, and name them for the logs."""
         entropy = losses.weighted_mean(self.network.heads.entropy(outputs.parameters), batch.weight)
         bonus = scheduled(self.settings.entropy_coef, self.settings.entropy_schedule, progress)
-        return action_loss + self.settings.value_loss_coef * value_loss - bonus * entropy, {
+        loss = action_loss + self.settings.value_loss_coef * value_loss - bonus * entropy
+        metrics = {
             "losses/action_loss": action_loss,
             "losses/value_loss": value_loss,
             "losses/entropy_loss": -entropy,
             "schedules/entropy_coef": bonus,
         }
+        for side_loss in self.side_losses:
+            term, more = side_loss(batch, outputs)
+            loss, metrics = loss + term, metrics | more
+        return loss, metrics

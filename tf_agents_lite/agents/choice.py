@@ -5,12 +5,13 @@ from typing import Any
 from tf_agents_lite import runtime
 from tf_agents_lite.agents.a2c import A2C
 from tf_agents_lite.agents.base import Agent
+from tf_agents_lite.agents.bc import Cloning, Imitator
 from tf_agents_lite.agents.dqn import DQN
 from tf_agents_lite.agents.method import Method
 from tf_agents_lite.agents.on_policy import OnPolicy
 from tf_agents_lite.agents.ppo import PPO
 from tf_agents_lite.agents.reinforce import Reinforce
-from tf_agents_lite.config.algorithms import DQNSettings
+from tf_agents_lite.config.algorithms import BCSettings, DQNSettings
 from tf_agents_lite.envs.task import Task
 from tf_agents_lite.networks.actor import Actor
 from tf_agents_lite.ops.team import Team
@@ -21,5 +22,7 @@ AGENTS: dict[str, type[Agent]] = {"a2c": A2C, "a3c": A2C, "ppo": PPO, "reinforce
 def method_for(actor: Actor, settings: Any, team: Team, task: Task) -> Method:
     if isinstance(settings, DQNSettings):
         return DQN(actor, settings, team, task.own_stack)
+    if isinstance(settings, BCSettings):
+        return OnPolicy(actor, settings, team, Cloning, Imitator)
     agent = AGENTS.get(settings.algo) or runtime.import_object(settings.algo)
     return OnPolicy(actor, settings, team, agent)

@@ -56,6 +56,9 @@ class DQN(Method):
         own = named_weights(self._target.weights, "target")
         return super().variables() | own | named_weights(self.replay.variables, "replay")
 
+    def take_up_weights(self) -> None:
+        self._target.move(kept=0.0)
+
     def learn(self, collected: Collected, update: tf.Tensor, total: tf.Tensor) -> Tensors:
         settings, steps, ring = self.settings, collected.steps, self.replay.ring
         outcomes = Outcomes(steps.reward, steps.episode_done, steps.terminated, steps.info)
@@ -80,7 +83,7 @@ class DQN(Method):
 
     def targets(self, batch: Transitions) -> tf.Tensor:
         """`r + discount * Q_target(s', a')`, `[B]`, where `a'` is the best allowed action."""
-        inputs = _sequence(batch.next_inputs)
+        inputs = self._sequence(batch.next_inputs)
         judged = chooser = self._target.unroll(inputs).parameters["action"][0]
         if self.settings.double_q:
             chooser = self.actor.network.unroll(inputs, {}).parameters["action"][0]
@@ -103,7 +106,7 @@ class DQN(Method):
     def _loss(
         self, batch: Transitions, target: tf.Tensor, importance: tf.Tensor, progress: tf.Tensor
     ) -> tuple[tf.Tensor, Tensors]:
-        settings, network, inputs = self.settings, self.actor.network, _sequence(batch.inputs)
+        settings, network, inputs = self.settings, self.actor.network, self._sequence(batch.inputs)
         q, weight = (
             network.unroll(inputs, {}).parameters["action"][0],
             tf.cast(batch.is_usable, tf.float32),
@@ -130,6 +133,6 @@ class DQN(Method):
         share = tf.clip_by_value(passed / settings.exploration_fraction, 0.0, 1.0)
         return settings.epsilon_start + share * (settings.epsilon_end - settings.epsilon_start)
 
-
-def _sequence(inputs: Tensors) -> Tensors:
-    return {name: part[None] for name, part in inputs.items()}
+    def _sequence(self, inputs: Tensors) -> Tensors:
+        told = self.actor.skill_inputs({}, next(iter(inputs.values())))
+        return {name: part[None] for name, part in (inputs | told).items()}

@@ -13,7 +13,7 @@ from tf_agents_lite.ops.moments import RunningMoments
 from tf_agents_lite.ops.team import Team
 from tf_agents_lite.replay.sampling import UniformReplay
 from tf_agents_lite.rewards.signal import relabelers_for
-from tf_agents_lite.rollout import Collected, Outcomes, Percept, Player, Tensors
+from tf_agents_lite.rollout import Collected, Outcomes, Percept, Player, Steps, Tensors
 
 GRADIENT_STEPS = "optimizer/steps_per_update"  # a metric; where it is 0, there are no losses
 
@@ -26,6 +26,7 @@ class Method(abc.ABC):
     appraise: Callable[[Any, Percept], tf.Tensor] | None = None  # see `Collector`
     keeps_final_observations = False
     replay: UniformReplay | None = None
+    warmup_steps = 0  # to `observe` before the first update, beside the budget
     steps_per_call = 2**15  # the most that one compiled call may take
 
     def __init__(self, actor: Actor, settings: Any, team: Team) -> None:
@@ -37,6 +38,14 @@ class Method(abc.ABC):
     @abc.abstractmethod
     def learn(self, collected: Collected, update: tf.Tensor, total: tf.Tensor) -> Tensors:
         """Make update number `update` of `total`, both int64, and return scalars to log."""
+
+    def observe(self, steps: Steps) -> None:
+        """Take statistics of steps, without learning from them."""
+        return None
+
+    def take_up_weights(self) -> None:
+        """Take notice that the actor was given another run's weights."""
+        return None
 
     def variables(self) -> dict[str, Any]:
         """What a checkpoint holds, by name."""

@@ -11,31 +11,67 @@ from tf_agents_lite.agents.method import Method
 from tf_agents_lite.agents.updater import Updater
 from tf_agents_lite.config.algorithms import Settings
 from tf_agents_lite.errors import RunError
-from tf_agents_lite.networks.actor import Actor
+from tf_agents_lite.networks.actor import Actor, Decision
 from tf_agents_lite.networks.blocks import named_weights
 from tf_agents_lite.ops.losses import explained_variance
 from tf_agents_lite.ops.team import Team
-from tf_agents_lite.rollout import Batch, Collected, Outcomes, Rollout, Tensors, named_parts
+from tf_agents_lite.rewards.choice import motives_for
+from tf_agents_lite.rollout import (
+    Batch,
+    Collected,
+    Moves,
+    Outcomes,
+    Rollout,
+    Steps,
+    Tensors,
+    named_parts,
+)
 
 
 class OnPolicy(Method):
     player: Explorer
 
-    def __init__(self, actor: Actor, settings: Settings, team: Team, agent: type[Agent]) -> None:
+    def __init__(
+        self,
+        actor: Actor,
+        settings: Settings,
+        team: Team,
+        agent: type[Agent],
+        player: type[Explorer] = Explorer,
+    ) -> None:
         super().__init__(actor, settings, team)
-        self.player = Explorer(actor)
+        self.player = player(actor)
         self.appraise = self.player.appraise
-        self.updater = Updater(actor.network, settings, team)
+        self._motives = motives_for(actor, settings, team)
+        self.warmup_steps = max(
+            (motive.warmup_steps for motive in self._motives.values()), default=0
+        )
+        self.updater = Updater(actor.network, settings, team, self._motives.values())
         self._agent = agent(actor.network, self.updater, settings)
+        self._agent.side_losses = tuple(motive.loss for motive in self._motives.values())
 
     def variables(self) -> dict[str, Any]:
         own = {k: v for k, v in vars(self._agent).items() if v is not self.actor.network}
-        return super().variables() | named_weights(own, "agent")
+        return (
+            super().variables()
+            | named_weights(self._motives, "rewards")
+            | named_weights(own, "agent")
+        )
+
+    def observe(self, steps: Steps) -> None:
+        for motive in self._motives.values():
+            motive.observe(steps.notes["inputs"])
 
     def learn(self, collected: Collected, update: tf.Tensor, total: tf.Tensor) -> Tensors:
-        rollout = self._rollout(collected)
+        ahead = self.actor.decide(collected.last_state, collected.percept, None)
+        rollout = self._rollout(collected, ahead)
+        metrics: Tensors = {}
+        self.observe(collected.steps)
+        for motive in self._motives.values():
+            rollout, more = motive.rewrite(rollout, _moves(collected.steps, ahead), update)
+            metrics |= more
         batch = self._agent.prepare(rollout)
-        metrics = self._agent.learn(batch, tf.cast(update / total, tf.float32), update)
+        metrics |= self._agent.learn(batch, tf.cast(update / total, tf.float32), update)
         # Only now, so that the update saw the observations as the rollout did.
         self.actor.network.preprocessor.update(rollout.inputs, self.team)
         if self.actor.has_critic:
@@ -45,7 +81,7 @@ class OnPolicy(Method):
             _check_numerics(batch)
         return metrics
 
-    def _rollout(self, collected: Collected) -> Rollout:
+    def _rollout(self, collected: Collected, ahead: Decision) -> Rollout:
         steps, network = collected.steps, self.actor.network
         notes, carry = steps.notes, self.actor.carry(collected.first_state)
         done = steps.episode_done & notes.get("ends_trial", True)
@@ -60,9 +96,17 @@ class OnPolicy(Method):
             reward=outcomes.reward,
             done=outcomes.done,
             final_value=tf.where(outcomes.done & ~outcomes.terminated, steps.appraisal, 0.0),
-            last_value=self.player.appraise(collected.last_state, collected.percept),
+            last_value=ahead.value,
             info=steps.info,
         )
+
+
+def _moves(steps: Steps, ahead: Decision) -> Moves:
+    """`ahead` is the decision on what follows the last step."""
+    inputs, values = steps.notes["inputs"], steps.notes.get("side_value")
+    next_inputs = {k: tf.concat([v[1:], ahead.inputs[k][None]], 0) for k, v in inputs.items()}
+    values = None if values is None else tf.concat([values, [ahead.side_value]], 0)
+    return Moves(next_inputs, steps.episode_done, values)
 
 
 def _check_numerics(batch: Batch) -> None:

@@ -25,10 +25,9 @@ class TargetNetwork:
     def follow(self, steps_before: tf.Tensor, steps_after: tf.Tensor) -> None:
         """Move `tau` of the way, once for each multiple of the interval that the steps passed."""
         moves = steps_after // self._interval - steps_before // self._interval
+        kept = (1 - self._tau) ** tf.cast(moves, tf.float32)
+        tf.cond(moves > 0, lambda: self.move(kept), lambda: None)
 
-        def move() -> None:
-            kept = (1 - self._tau) ** tf.cast(moves, tf.float32)
-            for lagging, trained in zip(self.weights, self._trained, strict=True):
-                lagging.assign(trained + kept * (lagging - trained))
-
-        tf.cond(moves > 0, move, lambda: None)
+    def move(self, kept: tf.Tensor | float) -> None:
+        for lagging, trained in zip(self.weights, self._trained, strict=True):
+            lagging.assign(trained + kept * (lagging - trained))

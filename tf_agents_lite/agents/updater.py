@@ -1,7 +1,7 @@
 """The only gradient step."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import keras
@@ -29,10 +29,17 @@ class Updater:
     """The optimizer works on one flat vector: on a CPU, a few kernels for each weight would cost
     a small network more than its gradients do, and as much again to compile."""
 
-    def __init__(self, network: ActorCritic, settings: BaseSettings, team: Team = ALONE) -> None:
+    def __init__(
+        self,
+        network: ActorCritic,
+        settings: BaseSettings,
+        team: Team = ALONE,
+        others: Iterable[Any] = (),
+    ) -> None:
+        """`others` are layers that train along with the network."""
         self.team = team
         self._settings = settings
-        self._weights = network.trainable_weights
+        self._weights = [w for part in (network, *others) for w in part.trainable_weights]
         self._critic = set(map(id, network.critic_weights()))
         self._sizes = [math.prod(weight.shape) for weight in self._weights]
         self.size = sum(self._sizes)

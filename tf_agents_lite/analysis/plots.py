@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from tf_agents_lite.runs.episodes import read_episodes
@@ -99,6 +100,31 @@ def draw_stay_probabilities(stay: Mapping[str, float | None], output: Path, titl
     axes.set(ylabel="probability of repeating the first action", ylim=(0, 1.25))
     axes.legend(ncols=2, fontsize="small")
     return _save(figure, output, {"after": list(stay), "stay_probability": list(stay.values())})
+
+
+def draw_skills(
+    paths: list[list[np.ndarray]], names: tuple[str, str], output: Path, title: str
+) -> Path:
+    """`paths` holds each skill's episodes, as `[steps, 2]`."""
+    figure = Figure(figsize=(7, 4.6), layout="constrained")
+    axes, colors = figure.subplots(), colormaps["tab10" if len(paths) <= 10 else "turbo"]
+    rows = []
+    for skill, episodes in enumerate(paths):
+        color = colors(skill if len(paths) <= 10 else skill / (len(paths) - 1))
+        for episode, path in enumerate(episodes):
+            label = None if episode else f"skill {skill}"
+            axes.plot(*path.T, color=color, alpha=0.7, linewidth=1, label=label)
+            axes.plot(*path[-1], "o", color=color, markersize=4)
+            rows += [(skill, episode, *point) for point in path.tolist()]
+    axes.set(xlabel=names[0], ylabel=names[1])
+    axes.set_title(f"{title}; dots mark where episodes end", parse_math=False)
+    if len(paths) <= 20:
+        figure.legend(loc="outside right upper", fontsize="small")
+    return _save(
+        figure,
+        output,
+        dict(zip(("skill", "episode", *names), zip(*rows, strict=True), strict=True)),
+    )
 
 
 def _figure(title: str, panels: int) -> tuple[Figure, Any]:

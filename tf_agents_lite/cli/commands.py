@@ -11,9 +11,11 @@ from tf_agents_lite.config.commands import (
     CompareSettings,
     EvalSettings,
     ExportSettings,
+    RecordSettings,
 )
 from tf_agents_lite.evaluate_run import evaluate
 from tf_agents_lite.export_run import export
+from tf_agents_lite.record_run import record
 from tf_agents_lite.train_run import train
 
 
@@ -65,6 +67,14 @@ COMMANDS = {
         certify,
         reports.certification_report,
         CertifySettings,
+        _ONE,
+    ),
+    "record": Command(
+        "write demonstrations for --algo=bc, from the policy of RUN or from a module:function",
+        "record logs/my_run --num_episodes=20 --output=demonstrations.npz",
+        record,
+        reports.recording_report,
+        RecordSettings,
         _ONE,
     ),
     "list": Command(

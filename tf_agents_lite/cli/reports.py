@@ -47,6 +47,12 @@ def training_report(run: Run) -> str:
         f"Network: {summary['description']}",
         f"Mean return of the last 100 training episodes: {score}",
     ]
+    if summary["algo"] == "bc":
+        last = summary["last_metrics"]
+        held_out = _number(last.get("validation/action_loss"))
+        lines[-1] = (
+            f"Action loss: {_number(last['losses/action_loss'])}; on held-out episodes: {held_out}"
+        )
     if "profile" in summary:
         whole = sum(summary["profile"].values())
         lines += ["", "Where the time went (compile includes the first update):"]
@@ -118,7 +124,22 @@ def evaluation_report(result: Mapping[str, Any]) -> str:
     else:
         lines += ["", *_scores({"agent": result, **(result["baselines"] or {})})]
         lines.append("Means per task, +/- their 95% intervals. Every row played the same tasks.")
+    if "skills" in result:
+        rows = [
+            [x["skill"], _number(x["mean_return"]), _number(x["accuracy"])]
+            for x in result["skills"]
+        ]
+        lines += ["", *_table([["skill", "return", "discriminator's accuracy"], *rows])]
+    if "mean_cells" in result:
+        lines.append(f"Cells of the map that an episode enters: {_with_interval(result, 'cells')}")
     return "\n".join(lines + [f"Saved {path}" for path in result["files"].values()])
+
+
+def recording_report(result: Mapping[str, Any]) -> str:
+    return (
+        f"Wrote {counted(result['episodes'], 'episode')} of {result['env_name']} to "
+        f"{result['output']}: {result['steps']:,} steps, mean return {result['mean_return']:,.2f}."
+    )
 
 
 def certification_report(result: Mapping[str, Any]) -> str:
@@ -150,10 +171,13 @@ def catalogue() -> str:
         lines.append(f"  {algo}")
         envs: dict[str, list[str]] = {}
         for preset in presets.presets(algo):
-            envs.setdefault(preset.name + " (on request)" * (not preset.automatic), []).extend(
-                preset.envs
+            when = (
+                f" (with {preset.intrinsic})"
+                if preset.intrinsic
+                else " (on request)" * (not preset.automatic)
             )
-        lines += [f"    {name:<24}{', '.join(dict.fromkeys(ids))}" for name, ids in envs.items()]
+            envs.setdefault(preset.name + when, []).extend(preset.envs)
+        lines += [f"    {name:<36}{', '.join(dict.fromkeys(ids))}" for name, ids in envs.items()]
     meta = registry.BANDITS | registry.META_MDPS
     lines += ["", "Environments that compile with the learner:"]
     lines += [f"  {id}" for id in registry.GRAPH_ENVS if id not in meta]
@@ -199,9 +223,11 @@ def _modules_of(directory: Path) -> str:
 def _who_played(result: Mapping[str, Any], how: str = "") -> list[str]:
     arguments = f" {result['env_kwargs']}" if result["env_kwargs"] else ""
     steps = sorted({row["step"] for row in result.get("seeds", {0: result}).values()})
+    part = f", column {result['column']}" * (result["columns"] > 1)
+    part += "" if result["skill"] is None else f", skill {result['skill']}"
     shown = listed(f"{step:,}" for step in steps)
     return [
-        f"Policy: {result['checkpoint']} (step {shown}) of {result['run']}",
+        f"Policy: {result['checkpoint']} (step {shown}) of {result['run']}{part}",
         f"Network: {result['description']}",
         f"Played: {counted(result['episodes'], 'episode')} of {result['env_name']}{arguments} "
         f"({result['env_backend']}), {how}seed {result['seed']}",

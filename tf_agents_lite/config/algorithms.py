@@ -21,13 +21,20 @@ class Settings(BaseSettings):
         "constant", "How entropy_coef falls to 0 over the budget.", choices=SCHEDULES)
     value_loss_coef: float = setting(
         0.5, "Weight of the critic's mean squared error.", low=0, needs="critic")
-    normalize_advantages: bool = setting(True, "Standardise each rollout's advantages.")
+    normalize_advantages: bool = setting(
+        True, "Standardise each rollout's advantages.", needs="online")
     normalize_rewards: bool = setting(
         True, "Divide rewards by the running standard deviation of the discounted return.")
     learning_signal: str = setting(
         "reward", "'regret' learns from the chosen arm's true mean less the best one's, which "
         "only a simulator knows. The policy never sees it.",
         choices=("reward", "regret"), needs="arms")
+    progressive_from: str | None = setting(
+        None, "Freeze this run's columns, and train a new one that can draw on them.")
+
+    @property
+    def origin(self) -> str | None:
+        return self.init_from or self.progressive_from
 
 
 @dataclass(frozen=True)
@@ -39,9 +46,39 @@ class GAESettings(Settings):
 
 @dataclass(frozen=True)
 class A2CSettings(GAESettings):
-    """A2C and PPO"""
+    """Exploration, for A2C and PPO"""
+
+    intrinsic: str = setting(
+        "none", "A reward of the agent's own: for novelty (rnd), for surprise (icm), or for skills "
+        "that can be told apart (diayn).", choices=("none", "rnd", "icm", "diayn"))
+    intrinsic_coef: float = setting(
+        1.0, "Weight of that reward, once normalised; for rnd, of its advantages.",
+        low=0, needs="intrinsic")
+    extrinsic_coef: float | None = setting(
+        None, "The same for the task's reward; 0 switches it off. Default: 2 for rnd, 1 for icm.",
+        low=0, needs="curiosity", unset="auto")
+    intrinsic_gamma: float = setting(
+        0.99, "The discount of RND's stream, which runs on across episodes.",
+        low=0, high=1, needs="rnd")
+    rnd_warmup_steps: int = setting(
+        2048, "Steps of the untrained policy that give RND its first observation statistics, "
+        "beside the budget.", low=0, high=10**7, needs="rnd")
+    rnd_train_share: float = setting(
+        0.25, "The share of samples that RND's predictor trains on.", above=0, high=1, needs="rnd")
+    icm_forward_weight: float = setting(
+        0.2, "The forward model's share of ICM's loss; the inverse model has the rest.",
+        above=0, high=1, needs="icm")
+    num_skills: int = setting(8, "How many skills DIAYN learns.", low=2, high=256, needs="diayn")
+    forward_loss_coef: float = setting(
+        0.0, "Weight of an auxiliary loss: predicting the policy's own next features from the "
+        "present ones and the action.", low=0, needs="features")
 
     is_synchronous = True
+
+    @property
+    def readout(self) -> Readout:
+        skills = self.num_skills * (self.intrinsic == "diayn")
+        return Readout(side_value=self.intrinsic == "rnd", skills=skills)
 
 
 @dataclass(frozen=True)
@@ -84,6 +121,19 @@ class ReinforceSettings(Settings):
     @property
     def has_critic(self) -> bool:
         return self.baseline
+
+
+@dataclass(frozen=True)
+class BCSettings(Settings):
+    """Behaviour cloning"""
+
+    demonstrations: str | None = setting(None, "The .npz file to learn from. Required.")
+    validation_share: float = setting(
+        0.1, "The share of its episodes held out to measure the losses on.", low=0, high=0.9)
+    num_minibatches: int = setting(
+        4, "Gradient steps in each pass. With memory, each takes whole sequences.", low=1)
+
+    is_offline = True
 
 
 @dataclass(frozen=True)
@@ -146,4 +196,5 @@ ALGORITHMS: dict[str, type[BaseSettings]] = {
     "reinforce": ReinforceSettings,
     "a3c": A3CSettings,
     "dqn": DQNSettings,
+    "bc": BCSettings,
 }

@@ -12,6 +12,7 @@ _EXAMPLE = '{"cluster": {"worker": ["a:2222", "b:2222"]}, "task": {"type": "work
 class Cluster(NamedTuple):
     worker: int  # 0 is the chief
     workers: int
+    addresses: list[str]
 
 
 def current() -> Cluster | None:
@@ -35,4 +36,4 @@ def current() -> Cluster | None:
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(f"TF_CONFIG cannot be used: {cause}. An example: {_EXAMPLE}") from None
-    return Cluster(places.index(task), len(places))
+    return Cluster(places.index(task), len(places), addresses)

@@ -14,6 +14,11 @@ class PolicySettings:
     """Which policy"""
 
     checkpoint: str = setting("final", "final (the latest), best, or the step of a checkpoint.")
+    column: int | None = setting(
+        None, "Which task's column of a progressive network, from 0. Default: the newest, or the "
+        "one trained on env_name.", low=0, unset="auto")
+    skill: int | None = setting(
+        None, "Which of a DIAYN run's skills to follow. Without it, eval plays them all.", low=0)
     encoder: str | None = setting(
         None, "module:Name of the run's own encoder, if it has layers that Keras does not.")
 
@@ -43,8 +48,8 @@ class EvalSettings(PlaySettings):
     stochastic: bool = setting(False, "Sample actions instead of taking the most likely.")
     baselines: bool = setting(True, "On the built-in bandits, also play the classical rules.")
     plot: str | None = setting(
-        None, "Where to draw a built-in bandit's figure (.png, .pdf or .svg). Default: in the "
-        "run's eval/ folder.")
+        None, "Where to draw a built-in bandit's figure, or a DIAYN run's skills (.png, .pdf or "
+        ".svg). Default: in the run's eval/ folder.")
     trace: str | None = setting(None, "Save every step to this .npz file.")
     record: str | None = setting(None, "Save a video to this .mp4 or .gif file.")
     record_observations: str | None = setting(
@@ -59,6 +64,16 @@ class CertifySettings(PlaySettings):
     epsilon: float | None = setting(
         None, "The largest change to each number of a Box observation, in its own units. Required.",
         low=0, high=1e30)
+
+
+@dataclass(frozen=True)
+class RecordSettings(PlaySettings):
+    """Recording demonstrations"""
+
+    output: str | None = setting(None, "The new .npz file. Required.")
+    screen_size: int | None = setting(
+        None, "For a function on Atari: the side of its frames. Default: 84.", low=36, high=210)
+    stochastic: bool = setting(False, "Sample actions instead of taking the most likely.")
 
 
 @dataclass(frozen=True)

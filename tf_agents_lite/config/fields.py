@@ -16,6 +16,8 @@ from tf_agents_lite.errors import InputError, suggest
 
 MAX_LIST_LENGTH = 10_000
 
+_NUMBER_OR_WORD = ("checkpoint", "skill")
+
 Parsed = typing.TypeVar("Parsed")
 
 
@@ -93,6 +95,8 @@ class Field(NamedTuple):
         return number
 
     def _text(self, value: Any) -> str:
+        if self.name in _NUMBER_OR_WORD and isinstance(value, numbers.Integral):
+            return str(value)
         if not isinstance(value, str | os.PathLike) or "\0" in str(value):
             raise ValueError(f"must be text, not {value!r}.")
         text, choices = os.fspath(value), self.rules.choices
@@ -128,7 +132,7 @@ def parse_all(settings_class: type, given: Mapping[str, Given]) -> dict[str, Any
 
 def parsed(settings_class: type[Parsed], values: Mapping[str, Any]) -> Parsed:
     """A command's settings, from its keywords."""
-    given = {k: Given(str(v) if k == "checkpoint" else v) for k, v in values.items()}
+    given = {k: Given(v) for k, v in values.items()}
     return settings_class(**parse_all(settings_class, given))
 
 

@@ -12,11 +12,14 @@ MAX_SEED = 2**63 - 1
 
 @dataclass(frozen=True)
 class Readout:
-    """What the algorithm needs the network to give."""
+    """What the algorithm needs of the network."""
 
     has_critic: bool = True
     q_values: bool = False  # in place of a policy's logits
     dueling: bool = False
+    side_value: bool = False  # a second critic's output, for a second stream of reward
+    skills: int = 0  # how many it can be told to follow
+    skill: int | None = None  # the one that it always follows
 
 
 # fmt: off
@@ -27,7 +30,8 @@ class RunSettings:
     """The run"""
 
     algo: str = setting(
-        "ppo", "The algorithm.", choices=("a2c", "ppo", "reinforce", "a3c", "dqn"), importable=True)
+        "ppo", "The algorithm.",
+        choices=("a2c", "ppo", "reinforce", "a3c", "dqn", "bc"), importable=True)
     preset: str = setting(
         "auto", "A named set of tuned settings, 'none', or 'auto' for the environment's own.")
     seed: int = setting(0, "Every random number derives from this.", low=0, high=MAX_SEED)
@@ -51,11 +55,20 @@ class RunSettings:
         None, "This run's folder. Default: a new one under logs_dir.", learning=False)
     resume: bool = setting(
         False, "Continue the run in save_dir, or start it if there is none.", learning=False)
+    init_from: str | None = setting(
+        None, "Start from this run's weights and normalisers, with a new optimizer.")
+    checkpoint: str = setting(
+        "final", "Which of that run's policies: final (the latest), best, or a checkpoint's step.",
+        needs="origin")
+    skill: str | None = setting(
+        None, "Which of a DIAYN run's skills to start from: its number, or 'best' on this task.",
+        needs="init_from")
     log_interval: int | None = setting(
         None, "Updates between TensorBoard points. Default: a few hundred points a run.",
         low=1, learning=False, unset="auto")
     log_info: tuple[str, ...] = setting(
-        (), "Keys of the environment's info whose numbers go to TensorBoard.", learning=False)
+        (), "Keys of the environment's info whose numbers go to TensorBoard.",
+        needs="online", learning=False)
     save_interval: int | None = setting(
         None, "Updates between checkpoints. Default: one every 30 seconds.", low=1, learning=False,
         unset="auto")
@@ -209,11 +222,17 @@ class BaseSettings(ComputeSettings, LearningSettings, NetworkSettings, EnvSettin
     """What every algorithm takes."""
 
     is_synchronous = False  # tf.distribute can share its updates among devices and machines
+    is_offline = False  # it learns from recorded steps, and plays only to be evaluated
     whole_episodes = False  # each rollout begins new episodes, and lasts the time limit
 
     @property
     def has_critic(self) -> bool:
         return True
+
+    @property
+    def origin(self) -> str | None:
+        """The run that this one builds on."""
+        return self.init_from
 
     @property
     def readout(self) -> Readout:

@@ -9,12 +9,12 @@ import numpy as np
 from tf_agents_lite.envs.batched import BatchedEnv
 from tf_agents_lite.envs.checks import Check, checks_for, component_sizes
 from tf_agents_lite.envs.group import Group
-from tf_agents_lite.envs.journal import Journal, under
+from tf_agents_lite.envs.journal import Journal
 from tf_agents_lite.errors import RunError
 from tf_agents_lite.ops.team import Share
 from tf_agents_lite.rollout import TimeStep
 from tf_agents_lite.seeds import derive_seed
-from tf_agents_lite.spaces import MASK, Arrays, Interface
+from tf_agents_lite.spaces import MASK, Arrays, Interface, under
 
 
 class HostBatch(BatchedEnv):

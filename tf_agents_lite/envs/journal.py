@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tf_agents_lite.envs.group import Trial, to_json_array
-from tf_agents_lite.spaces import Arrays
+from tf_agents_lite.spaces import Arrays, under
 
 
 class Journal:
@@ -82,9 +82,3 @@ class Journal:
             start = (seeds[row], self._origins[row], self._per_trial)
             trials.append(Trial(*start, taken, rewards[own], self._ended[row], states[row]))
         return trials
-
-
-def under(prefix: str, arrays: Arrays) -> Arrays:
-    """The arrays named `prefix/...`, without the prefix."""
-    start = len(prefix) + 1
-    return {name[start:]: array for name, array in arrays.items() if name.startswith(f"{prefix}/")}

@@ -8,6 +8,7 @@ from typing import Any
 import gymnasium as gym
 
 from tf_agents_lite import runtime
+from tf_agents_lite.envs import doom
 from tf_agents_lite.errors import InputError, suggest
 
 Rules = Callable[..., Any] | str  # a GraphEnv class, or its `module:Name`
@@ -78,6 +79,7 @@ def build_rules(rules: Rules, kwargs: Mapping[str, Any]) -> Any:
 
 def register_builtins() -> None:
     gym.register("CartPoleNoVelocity-v0", _cartpole_no_velocity, max_episode_steps=500)
+    gym.register(doom.ID, "tf_agents_lite.envs.doom:make_doom", max_episode_steps=doom.STEPS)
     for id, rules in BUILT_IN.items():
         register_graph_env(id, f"tf_agents_lite.envs.{rules}")
 

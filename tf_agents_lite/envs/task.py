@@ -1,6 +1,7 @@
 """From an id or a factory to what is known about the environment. Loads TensorFlow only for
 environments that are written in it."""
 
+import dataclasses
 import functools
 import importlib
 import importlib.util
@@ -14,8 +15,9 @@ import numpy as np
 
 from tf_agents_lite import runtime
 from tf_agents_lite.config import yaml_files
-from tf_agents_lite.envs import atari, registry
+from tf_agents_lite.envs import atari, doom, registry
 from tf_agents_lite.envs.group import offers_own_state
+from tf_agents_lite.envs.places import CountPlaces
 from tf_agents_lite.errors import InputError, missing_extra, suggest
 from tf_agents_lite.spaces import MASK, Interface
 
@@ -38,6 +40,7 @@ class Task:
     offers_own_state: bool = False
     render_modes: tuple[str, ...] = ()
     allows_native: bool = True  # on Atari, nothing needs Gymnasium's wrappers
+    own_sums: tuple[str, ...] = ()
 
     @property
     def is_meta_task(self) -> bool:
@@ -62,11 +65,11 @@ class Task:
     @property
     def episode_sums(self) -> tuple[str, ...]:
         """Keys of info that are totalled over each episode."""
-        return ("regret", "suboptimal") if self.family == "bandit" else ()
+        return ("regret", "suboptimal") if self.family == "bandit" else self.own_sums
 
     @property
     def learner_info(self) -> tuple[str, ...]:
-        return (atari.LIFE_LOST,) if self.family == "atari" else self.episode_sums
+        return (atari.LIFE_LOST,) * (self.family == "atari") + self.episode_sums
 
     @property
     def rule_kwargs(self) -> dict[str, Any]:
@@ -119,6 +122,7 @@ def find_task(
     if spec.id in registry.BUILT_IN:  # none of them takes digits as text
         kwargs = yaml_files.unquoted(kwargs)
     known = {"is_registered": True, "kwargs": kwargs, "family": family}
+    known |= {"own_sums": (doom.CELLS,)} if spec.id == doom.ID else {}
     limited = {**kwargs, "max_episode_steps": max_episode_steps} if max_episode_steps else kwargs
     if family in ("bandit", "meta_mdp") and "max_episode_steps" in limited:
         raise InputError(f"{spec.id} sets its own length: use --env_kwargs, not max_episode_steps.")
@@ -129,6 +133,17 @@ def find_task(
     return _atari_task(
         spec, functools.partial(_limited, make, max_episode_steps), max_episode_steps, known
     )
+
+
+def counting_rooms(task: Task) -> Task:
+    """Montezuma's Revenge with the rooms of each episode, which only the Gymnasium path can see."""
+
+    def make(**kwargs: Any) -> gym.Env[Any, Any]:
+        return CountPlaces(task.make(**kwargs), "rooms", lambda game: int(game.ale.getRAM()[3]))
+
+    if importlib.util.find_spec("cv2") is None:
+        raise missing_extra("Counting rooms, which --env_backend=atari skips,", "atari")
+    return dataclasses.replace(task, make=make, allows_native=False, own_sums=("rooms",))
 
 
 def find_spec(env_name: str) -> Any:

@@ -5,7 +5,6 @@ Training, evaluation, `Policy.act` and exports all go through `Actor.decide`.
 
 import dataclasses
 import hashlib
-import random
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -16,14 +15,17 @@ import tensorflow as tf
 from tf_agents_lite.config.fields import Given, parse_all
 from tf_agents_lite.config.settings import NetworkSettings, Readout
 from tf_agents_lite.networks import inputs as keys
-from tf_agents_lite.networks.actor_critic import ActorCritic, ArmwiseNetwork, PlainNetwork, QNetwork
-from tf_agents_lite.networks.blocks import flatten, named_weights
+from tf_agents_lite.networks.actor_critic import ActorCritic
+from tf_agents_lite.networks.armwise import ArmwiseNetwork
+from tf_agents_lite.networks.blocks import flatten, named_weights, seeded
 from tf_agents_lite.networks.choice import convolves
 from tf_agents_lite.networks.custom import CustomEncoders
+from tf_agents_lite.networks.plain import PlainNetwork, QNetwork
 from tf_agents_lite.ops.loops import clear, select
 from tf_agents_lite.rollout import Percept, Tensors
 from tf_agents_lite.spaces import Interface
 
+PREVIOUS = "previous"  # before the names of the frozen columns' weights
 DEFAULT_HORIZON = 1000  # the scale of the time input where episodes have no limit
 
 
@@ -36,6 +38,7 @@ class Decision(NamedTuple):
     parameters: Tensors
     value: tf.Tensor
     inputs: Tensors
+    side_value: tf.Tensor | None
 
 
 class Actor:
@@ -48,7 +51,10 @@ class Actor:
         readout: Readout = Readout(),
         seed: int = 0,
         custom: CustomEncoders | None = None,
+        previous: "Actor | None" = None,
     ) -> None:
+        """`previous` is the actor of the task before, in a progressive network."""
+        self.previous = previous
         self.interface = interface
         self.settings = settings
         self.readout = readout
@@ -58,16 +64,13 @@ class Actor:
         leaves = interface.observation.leaves
         self.convolves = convolves(interface, settings.encoder)
         self._stacked = [leaf.name for leaf in leaves if settings.frame_stack > 1]
-        host_state = random.getstate()  # Keras seeds its initializers from Python's generator
-        random.seed(seed)
-        try:
+        with seeded(seed):
             self.network = self._build()
             self.decide(self.initial_state(1), self.blank_percept(1), None)  # creates the weights
-        finally:
-            random.setstate(host_state)
         # What one unit of the critic's output is in the task's reward.
         self.value_scale = keras.Variable(1.0, trainable=False)
         self.weights = named_weights(self.network, "network") | {"value_scale": self.value_scale}
+        self.weights |= named_weights(previous and previous.weights, PREVIOUS)
 
     def initial_state(self, size: int) -> Tensors:
         specs = {name: (shape, tf.float32) for name, shape in self.network.carry_shapes.items()}
@@ -76,6 +79,8 @@ class Actor:
             specs[f"frames_{name}"] = ((self.settings.frame_stack, *shape), dtype)
         if self.settings.meta:
             specs[keys.LAST_ACTION] = ((self.network.heads.size,), tf.float32)
+        if self.readout.skills and self.readout.skill is None:
+            specs[keys.SKILL] = ((), tf.int32)
         if specs:  # `step` counts within the episode and is 0 only before the first
             specs |= dict.fromkeys(("step", "episode"), ((), tf.int32))
         return {name: tf.zeros((size, *shape), dtype) for name, (shape, dtype) in specs.items()}
@@ -85,18 +90,48 @@ class Actor:
         observation = {name: tf.zeros((size, *shape), dtype) for name, (shape, dtype) in observed}
         return Percept(observation, tf.zeros([size]), tf.ones([size], tf.bool))
 
-    def decide(self, state: Tensors, percept: Percept, noise: tf.Tensor | None) -> Decision:
-        """Sample with `noise` `[N, heads.noise_size]`, or else take the most likely action."""
+    def example_inputs(self) -> Tensors:
+        """The network's, `[1, 1, ...]`."""
+        inputs = self.decide(self.initial_state(1), self.blank_percept(1), None).inputs
+        return {name: part[None] for name, part in inputs.items()}
+
+    def decide(
+        self,
+        state: Tensors,
+        percept: Percept,
+        noise: tf.Tensor | None,
+        sample: Tensors | None = None,
+    ) -> Decision:
+        """Take `sample`, or draw one with `noise` `[N, heads.noise_size]`, or take the mode."""
         state, inputs = self._perceive(state, percept)
+        inputs |= self.skill_inputs(state, next(iter(inputs.values())))
         sequence = {name: tf.expand_dims(part, 0) for name, part in inputs.items()}
         outputs = self.network.unroll(sequence, self.carry(state))
         heads = self.network.heads
         parameters = {name: value[0] for name, value in outputs.parameters.items()}
-        sample = heads.choose(parameters, noise)
+        sample = sample or heads.choose(parameters, noise)
         state = {**state, **outputs.carry}
         if self.settings.meta:
             state[keys.LAST_ACTION] = heads.features(sample)
-        return Decision(state, heads.to_env(sample), sample, parameters, outputs.value[0], inputs)
+        side_value = None if outputs.side_value is None else outputs.side_value[0]
+        return Decision(
+            state, heads.to_env(sample), sample, parameters, outputs.value[0], inputs, side_value
+        )
+
+    def skill_inputs(self, state: Tensors, rows: tf.Tensor) -> Tensors:
+        """For as many as `rows` has: the skill in the state, or the one that it always follows."""
+        if not self.readout.skills:
+            return {}
+        skill = (
+            state[keys.SKILL]
+            if self.readout.skill is None
+            else tf.fill(tf.shape(rows)[:1], self.readout.skill)
+        )
+        return {keys.SKILL: tf.one_hot(skill, self.readout.skills)}
+
+    def starts_trial(self, state: Tensors, percept: Percept) -> tf.Tensor:
+        """`[N]`: whether memory is cleared before this percept."""
+        return tf.equal(state["step"], 0) | (percept.episode_start & self.in_last_episode(state))
 
     def carry(self, state: Tensors) -> Tensors:
         return {name: state[name] for name in self.network.carry_shapes}
@@ -121,6 +156,7 @@ class Actor:
             "settings": {name: getattr(self.settings, name) for name in names},
             "readout": dataclasses.asdict(self.readout),
             "encoders": self.custom.configs,
+            PREVIOUS: self.previous and self.previous.describe(),
         }
 
     @classmethod
@@ -136,6 +172,7 @@ class Actor:
             NetworkSettings(**parse_all(NetworkSettings, given)),
             Readout(**description["readout"]),
             custom=CustomEncoders(None, description["encoders"], custom_objects),
+            previous=description[PREVIOUS] and cls.from_description(description[PREVIOUS]),
         )
 
     def _build(self) -> ActorCritic:
@@ -147,16 +184,16 @@ class Actor:
             for leaf in self.interface.observation.leaves
         }
         kind = QNetwork if self.readout.q_values else PlainNetwork
-        return kind(self.interface, self.settings, self.readout, example, self.custom)
+        previous = self.previous and self.previous.network
+        return kind(self.interface, self.settings, self.readout, example, self.custom, previous)
 
     def _perceive(self, state: Tensors, percept: Percept) -> tuple[Tensors, Tensors]:
         """Advance the counters and the frame stack, and make the network's inputs."""
         inputs = dict(percept.observation)
         if not state:
             return state, inputs
-        is_first = tf.equal(state["step"], 0)
-        new_episode = percept.episode_start | is_first
-        starts = is_first | (new_episode & self.in_last_episode(state))
+        starts = self.starts_trial(state, percept)
+        new_episode = percept.episode_start | starts
         step = tf.where(new_episode, 0, state["step"])
         episode = tf.where(starts, 0, state["episode"] + tf.cast(new_episode, tf.int32))
         state = {**state, "step": step + 1, "episode": episode}

@@ -1,6 +1,9 @@
 """What our networks are assembled from, and how their weights are named in saved files."""
 
+import contextlib
 import math
+import random
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
@@ -8,6 +11,9 @@ import tensorflow as tf
 
 from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.errors import InputError
+
+# Is shown each hidden layer's output, by the name of its site, and returns the next layer's input.
+Join = Callable[[str, tf.Tensor], tf.Tensor]
 
 
 class Block(keras.layers.Layer):
@@ -37,6 +43,21 @@ def named_weights(part: Any, prefix: str = "") -> dict[str, Any]:
     }
 
 
+@contextlib.contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """For creating weights: Keras seeds its initializers from Python's generator."""
+    host_state = random.getstate()
+    random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(host_state)
+
+
+def unjoined(site: str, features: tf.Tensor) -> tf.Tensor:
+    return features
+
+
 def dense(units: int, gain: float = math.sqrt(2), activation: str | None = None) -> Any:
     initializer = keras.initializers.Orthogonal(gain)
     return keras.layers.Dense(units, activation, kernel_initializer=initializer)
@@ -52,11 +73,11 @@ class MLP(Block):
         ]
         self.activation = keras.activations.get(settings.activation)
 
-    def apply(self, features: tf.Tensor) -> tf.Tensor:
+    def apply(self, features: tf.Tensor, join: Join = unjoined) -> tf.Tensor:
         """`[B, F]` to `[B, last hidden size]`."""
         for index, layer in enumerate(self.dense):
             features = self.norms[index](layer(features)) if self.norms else layer(features)
-            features = self.activation(features)
+            features = join(f"dense{index}", self.activation(features))
         return features
 
 

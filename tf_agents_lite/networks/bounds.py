@@ -5,8 +5,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_agents_lite.networks.actor_critic import dueling_q
 from tf_agents_lite.networks.blocks import flatten
+from tf_agents_lite.networks.inputs import SKILL
+from tf_agents_lite.networks.plain import dueling_q
 from tf_agents_lite.rollout import Tensors
 from tf_agents_lite.spaces import Interface
 
@@ -29,6 +30,7 @@ def q_bounds(network: Any, interface: Interface, inputs: Tensors, epsilon: Any) 
         _encoded(tower.encoder.leaves.get(leaf.name), (lower[leaf.name], upper[leaf.name]))
         for leaf in leaves
     ]
+    parts += [(inputs[SKILL][0],) * 2] if SKILL in inputs else []
     box = tuple(tf.concat(corner, 1) for corner in zip(*parts, strict=True))
     for layer in tower.mlp.dense:
         box = _activated(tower.mlp.activation, _affine(tf.matmul, layer.kernel, layer.bias, box))
@@ -44,13 +46,13 @@ def _encoded(encoder: Any, box: Box) -> Box:
         return box
     if isinstance(encoder, keras.layers.Embedding):
         return (flatten(encoder(box[0])),) * 2
-    for layer in encoder.layers:
-        if isinstance(layer, keras.layers.Flatten):
-            box = flatten(box[0]), flatten(box[1])
-        else:
-            linear = getattr(layer, "convolution_op", tf.matmul)
-            box = _activated(layer.activation, _affine(linear, layer.kernel, layer.bias, box))
-    return box
+    *convolutions, last = encoder.layers
+    for layer in convolutions:
+        box = _activated(
+            layer.activation, _affine(layer.convolution_op, layer.kernel, layer.bias, box)
+        )
+    flat = flatten(box[0]), flatten(box[1])
+    return _activated(last.activation, _affine(tf.matmul, last.kernel, last.bias, flat))
 
 
 def _affine(linear: Any, kernel: Any, bias: Any, box: Any) -> Box:

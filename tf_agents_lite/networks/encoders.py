@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_agents_lite.config.settings import NetworkSettings
-from tf_agents_lite.networks.blocks import Block, dense, flatten, merge_time
+from tf_agents_lite.networks.blocks import Block, Join, dense, flatten, merge_time, unjoined
 from tf_agents_lite.networks.choice import encoder_for
 from tf_agents_lite.ops.compute import fused
 from tf_agents_lite.ops.moments import RunningMoments
@@ -137,19 +137,25 @@ class Encoder(Block):
                 self.leaves[leaf.name] = keras.layers.Embedding(rows, EMBEDDING_SIZE)
             elif choice != "flat":
                 is_own = choice == "custom"
-                self.leaves[leaf.name] = custom(leaf.name, shape) if is_own else _cnn(choice, shape)
+                self.leaves[leaf.name] = custom(leaf.name, shape) if is_own else CNN(choice, shape)
         self.joined = None
         if kind == "custom" and not any(leaf.image_axes for leaf in leaves):
             self.joined = custom("joined", tuple(self.apply(prepared).shape[1:]))
 
-    def apply(self, prepared: Tensors) -> tf.Tensor:
+    def apply(self, prepared: Tensors, join: Join = unjoined) -> tf.Tensor:
         """The `Preprocessor`'s output to `[B, F]`."""
-        parts = [
-            flatten(self.leaves[name](prepared[name])) if name in self.leaves else prepared[name]
-            for name in self._names
-        ]
-        features = tf.concat(parts, 1)
+        features = tf.concat([self._encoded(name, prepared[name], join) for name in self._names], 1)
         return features if self.joined is None else flatten(self.joined(features))
+
+    def _encoded(self, name: str, values: tf.Tensor, join: Join) -> tf.Tensor:
+        if name not in self.leaves:
+            return values
+        if not isinstance(self.leaves[name], CNN):
+            return join(name, flatten(self.leaves[name](values)))
+        for index, layer in enumerate(self.leaves[name].layers):
+            is_last = layer is self.leaves[name].layers[-1]
+            values = join(f"{name}{index}", layer(flatten(values) if is_last else values))
+        return values
 
 
 def _mean_image(images: tf.Tensor) -> tf.Tensor:
@@ -157,17 +163,20 @@ def _mean_image(images: tf.Tensor) -> tf.Tensor:
     return tf.reduce_mean(tf.cast(images, tf.float32), 0, keepdims=True)
 
 
-def _cnn(kind: str, shape: tuple[int, ...]) -> Any:
-    stride = 1 if min(shape[:2]) <= 12 else 2
-    convolutions, width = _CNNS.get(kind, ([(16, 1, 1), (32, 3, stride)], 128))
-    layers = [
-        keras.layers.Conv2D(
-            *sizes,
-            padding="same" if kind == "grid" and (stride > 1 or min(shape[:2]) < 5) else "valid",
-            activation="relu",
-            kernel_initializer=keras.initializers.Orthogonal(math.sqrt(2)),
-        )
-        for sizes in convolutions
-    ]
-    tail = [keras.layers.Flatten(), dense(width, activation="relu")]
-    return keras.Sequential([keras.Input(shape), *layers, *tail])
+class CNN(keras.layers.Layer):
+    """Holds convolutions and a dense layer, whose input widths are settled by their first use."""
+
+    def __init__(self, kind: str, shape: tuple[int, ...]) -> None:
+        super().__init__()
+        stride = 1 if min(shape[:2]) <= 12 else 2
+        convolutions, width = _CNNS.get(kind, ([(16, 1, 1), (32, 3, stride)], 128))
+        padding = "same" if kind == "grid" and (stride > 1 or min(shape[:2]) < 5) else "valid"
+        self.layers = [
+            keras.layers.Conv2D(
+                *sizes,
+                padding=padding,
+                activation="relu",
+                kernel_initializer=keras.initializers.Orthogonal(math.sqrt(2)),
+            )
+            for sizes in convolutions
+        ] + [dense(width, activation="relu")]

@@ -59,6 +59,13 @@ class Head(Block, abc.ABC):
         """The sample `[B, components]` as the environment takes it."""
         return tf.reshape(sample, [-1, *self._leaf.shape])
 
+    def from_env(self, action: tf.Tensor) -> tf.Tensor:
+        return flatten(action)
+
+    def miss(self, parameters: tf.Tensor, sample: tf.Tensor) -> tf.Tensor:
+        """The loss of `parameters` `[B, size]` as a guess at the action that was taken."""
+        return -self.log_prob(parameters, sample)
+
 
 class CategoricalHead(Head):
     """Discrete and MultiDiscrete; the components' logits lie end to end."""
@@ -84,6 +91,9 @@ class CategoricalHead(Head):
 
     def to_env(self, sample: tf.Tensor) -> tf.Tensor:
         return super().to_env(sample) + self._leaf.bounds[0].astype(np.int32)
+
+    def from_env(self, action: tf.Tensor) -> tf.Tensor:
+        return flatten(action - self._leaf.bounds[0].astype(np.int32))
 
     def _table(self, flat: tf.Tensor) -> tf.Tensor:
         """`[..., size]` to `[..., components, most choices]`."""
@@ -166,6 +176,12 @@ class GaussianHead(Head):
 
     def to_env(self, sample: tf.Tensor) -> tf.Tensor:
         return super().to_env(self._bounded(sample))
+
+    def from_env(self, action: tf.Tensor) -> tf.Tensor:
+        return (flatten(action) - self._center) / np.maximum(self._scale, 1e-8)
+
+    def miss(self, parameters: tf.Tensor, sample: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(tf.square(parameters - self.features(sample)), -1) / 2
 
     def _bounded(self, sample: tf.Tensor) -> tf.Tensor:
         action = self._center + self._scale * sample
@@ -271,6 +287,12 @@ class ActionHeads(Block):
 
     def to_env(self, sample: Tensors) -> Tensors:
         return self._each("to_env", sample)
+
+    def from_env(self, action: Tensors) -> Tensors:
+        return self._each("from_env", action)
+
+    def miss(self, outputs: tf.Tensor, sample: Tensors) -> tf.Tensor:
+        return tf.add_n(list(self._each("miss", self._split(outputs, "size"), sample).values()))
 
     def _each(self, method: str, *arguments: Tensors) -> Tensors:
         return {

@@ -57,10 +57,14 @@ def total(step: Callable[[tf.Tensor], Any], count: tf.Tensor, zeros: Any) -> Any
 
 
 def select(rows: tf.Tensor, chosen: Any, otherwise: Any) -> Any:
-    """Take `chosen` where `rows` `[N]` is set, else `otherwise`; both are nests of `[N, ...]`."""
+    """Take `chosen` where `rows` is set, else `otherwise`; nests of `[*rows.shape, ...]`."""
 
     def where(left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
-        return tf.where(tf.reshape(rows, [-1] + [1] * (right.shape.rank - 1)), left, right)
+        return tf.where(
+            tf.reshape(rows, [-1, *rows.shape[1:], *[1] * (right.shape.rank - len(rows.shape))]),
+            left,
+            right,
+        )
 
     return tf.nest.map_structure(where, chosen, otherwise)
 

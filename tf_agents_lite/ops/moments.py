@@ -42,7 +42,11 @@ class RunningMoments(keras.layers.Layer):
 
     def sums(self) -> tf.Tensor:
         """The count, sum and sum of squares of each element, as one float64 vector."""
-        powers = [tf.ones_like(self.mean), self.mean, self.variance + self.mean * self.mean]
+        powers = [
+            tf.ones(self.sample_shape, tf.float64),
+            self.mean + 0,
+            self.variance + self.mean * self.mean,
+        ]
         return self.count * tf.reshape(tf.stack(powers), [-1])
 
     def set_sums(self, sums: tf.Tensor) -> None:

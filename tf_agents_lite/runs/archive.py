@@ -13,7 +13,7 @@ import numpy as np
 from tf_agents_lite import runtime
 from tf_agents_lite.config import yaml_files
 from tf_agents_lite.errors import InputError
-from tf_agents_lite.spaces import Arrays
+from tf_agents_lite.spaces import Arrays, under
 
 FORMAT = 2
 PARTIAL = ".partial"
@@ -32,6 +32,14 @@ class Archive(NamedTuple):
     def settings(self) -> dict[str, Any]:
         """Of the run, when this was written."""
         return dict(yaml_files.parse(self.header["config"]))
+
+    def columns(self) -> list["Archive"]:
+        """The policy of each task of a progressive network, oldest first, as if saved by itself."""
+        if not self.header["earlier"]:
+            return [self]
+        *earlier, last = self.header["earlier"]
+        header = {**last, "earlier": earlier, "actor": self.header["actor"]["previous"]}
+        return [*Archive(self.path, header, under("previous", self.arrays)).columns(), self]
 
 
 @contextlib.contextmanager
@@ -83,6 +91,8 @@ def read(path: Path) -> Archive:
 def _migrated(header: dict[str, Any]) -> dict[str, Any]:
     if header["format"] == 1:
         header["actor"]["readout"] = {"has_critic": header["actor"].pop("has_critic")}
+        header["actor"]["previous"] = None
+        header["earlier"] = []
     return header
 
 

@@ -22,6 +22,7 @@ class Logbook:
         self.episodes = EpisodeLog(folder.episodes, episode_sums, state.get("episodes"))
         self.board = Board(folder.board, state.get("board"))
         self._sums: dict[str, tuple[float, int]] = dict(state.get("sums", {}))
+        self.last_point: dict[str, float] = dict(state.get("last_point", {}))
         self._info_seen: dict[str, bool] = {}
 
     def add(
@@ -42,6 +43,14 @@ class Logbook:
         for key, values in info.items():
             named[f"info/{key}"] = given = values[np.isfinite(values)]
             self._info_seen[key] = self._info_seen.get(key, False) or bool(given.size)
+        self.add_metrics(named)
+
+    def add_played(self, totals: Arrays, step: int, seconds: float) -> None:
+        """Take an evaluation's episodes for the run's own, where training has none."""
+        ones = np.ones(len(totals["return"]))
+        self.episodes.add(step * ones, seconds * ones, totals)
+
+    def add_metrics(self, named: Arrays) -> None:
         for name, values in named.items():
             if values.size:
                 total, count = self._sums.get(name, (0.0, 0))
@@ -50,7 +59,7 @@ class Logbook:
     def write(self, step: int, steps_per_second: float) -> dict[str, float]:
         means = {name: total / count for name, (total, count) in sorted(self._sums.items())}
         means["speed/steps_per_second"] = steps_per_second
-        self._sums = {}
+        self._sums, self.last_point = {}, means
         self.board.scalars(means, step)
         return means
 
@@ -67,6 +76,7 @@ class Logbook:
             "episodes": self.episodes.state(),
             "board": self.board.state(),
             "sums": dict(self._sums),
+            "last_point": self.last_point,
         }
 
     def sync(self) -> None:

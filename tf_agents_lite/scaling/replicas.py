@@ -5,7 +5,9 @@ import functools
 import io
 import json
 import signal
+import socket
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -88,7 +90,7 @@ def replicas_for(devices: int, timeout: float) -> Replicas:
     place = cluster.current()
     try:
         if place is not None:
-            return Replicas(_joined(timeout), Share(*place))
+            return Replicas(_joined(place, timeout), Share(place.worker, place.workers))
         return Replicas(tf.distribute.MirroredStrategy(_devices(devices)), Share())
     except RunError:
         raise
@@ -112,11 +114,13 @@ def _devices(count: int) -> list[str]:
     return [f"/{'GPU' if gpus else 'CPU'}:{index}" for index in range(count)]
 
 
-def _joined(timeout: float) -> Any:
+def _joined(place: cluster.Cluster, timeout: float) -> Any:
     """While it waits, TensorFlow keeps Python from handling signals, and it takes SIGTERM for
     itself. So a signal just ends the process until then, and our handlers are put back."""
     from tensorflow.python.eager.context import context
 
+    if place.worker == 0:
+        _wait_for(place.addresses[1:], timeout)
     jobs = tf.distribute.cluster_resolver.TFConfigClusterResolver().cluster_spec().jobs
     leader = f"/job:{min(jobs)}/replica:0/task:0"
     milliseconds = int(1000 * timeout)  # the strategy's own would be an hour
@@ -137,3 +141,20 @@ def _joined(timeout: float) -> Any:
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
+
+
+def _wait_for(addresses: list[str], timeout: float) -> None:
+    """Until the others listen. Within TensorFlow, the chief would wait for them for ever."""
+    deadline, missing = time.monotonic() + timeout, list(addresses)
+    while missing:
+        host, _, port = missing[0].rpartition(":")
+        try:
+            socket.create_connection((host.strip("[]"), int(port)), 1).close()
+            missing.pop(0)
+        except OSError:
+            if time.monotonic() > deadline:
+                raise RunError(
+                    f"The worker at {missing[0]} did not come within {timeout:g} seconds. Start "
+                    "the same command on each, or raise --sync_timeout."
+                ) from None
+            time.sleep(0.1)

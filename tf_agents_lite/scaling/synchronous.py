@@ -10,10 +10,9 @@ import numpy as np
 import tensorflow as tf
 
 from tf_agents_lite.config.fields import fields_of
-from tf_agents_lite.envs.journal import under
 from tf_agents_lite.errors import InputError, RunError, listed
 from tf_agents_lite.scaling.replicas import Message, Replicas
-from tf_agents_lite.spaces import Arrays
+from tf_agents_lite.spaces import Arrays, under
 from tf_agents_lite.training.collector import Position
 from tf_agents_lite.training.learner import Learner, Results, is_own
 from tf_agents_lite.training.signals import Interrupted, Signals

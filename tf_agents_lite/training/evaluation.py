@@ -13,6 +13,7 @@ from tf_agents_lite.config.settings import EnvSettings
 from tf_agents_lite.envs.factory import make_batch
 from tf_agents_lite.envs.task import Task
 from tf_agents_lite.networks.actor import Actor
+from tf_agents_lite.networks.inputs import SKILL
 from tf_agents_lite.ops.compute import Compute
 from tf_agents_lite.rollout import Percept, Player, Steps, Tensors
 from tf_agents_lite.spaces import Arrays
@@ -34,7 +35,10 @@ class Performer:
         self.noise_size = actor.network.heads.noise_size if stochastic else 0
 
     def initial_state(self, size: int) -> Tensors:
-        return self._actor.initial_state(size)
+        state = self._actor.initial_state(size)
+        if SKILL in state:  # each environment keeps to one
+            state[SKILL] = tf.range(size) % self._actor.readout.skills
+        return state
 
     def act(self, state: Tensors, percept: Percept, noise: tf.Tensor) -> tuple[Any, Tensors, Any]:
         decision = self._actor.decide(state, percept, noise if self.noise_size else None)

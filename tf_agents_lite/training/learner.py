@@ -10,11 +10,12 @@ import optree
 import tensorflow as tf
 
 from tf_agents_lite.agents.method import GRADIENT_STEPS, Method
+from tf_agents_lite.config.algorithms import BCSettings
 from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs.batched import BatchedEnv
 from tf_agents_lite.envs.factory import make_batch
 from tf_agents_lite.envs.graph import FAULT
-from tf_agents_lite.envs.journal import under
+from tf_agents_lite.envs.replayed import DemonstrationBatch
 from tf_agents_lite.envs.task import Task
 from tf_agents_lite.errors import RunError
 from tf_agents_lite.ops.compute import Compute
@@ -22,12 +23,13 @@ from tf_agents_lite.ops.team import Share
 from tf_agents_lite.rollout import Collected, Tensors, named_parts
 from tf_agents_lite.runs.archive import assign
 from tf_agents_lite.seeds import derive_seed
-from tf_agents_lite.spaces import Arrays
+from tf_agents_lite.spaces import Arrays, under
 from tf_agents_lite.training.collector import Collector, Position
 from tf_agents_lite.training.drivers import as_arrays, driver_for
 from tf_agents_lite.training.profile import RandomPlayer, rollout_seconds
 
 _UPDATES_PER_CALL = 256
+_WARMUP_INDEX = 2**40  # numbers its noise apart from that of any update
 _ALWAYS_MEANINGFUL = (GRADIENT_STEPS, "exploration/")
 
 
@@ -115,7 +117,7 @@ class Learner(BaseLearner):
             settings.num_steps,
             settings.seed,
             driver,
-            episode_sums,
+            () if settings.is_offline else episode_sums,
             method.appraise,
             method.keeps_final_observations,
         )
@@ -130,6 +132,9 @@ class Learner(BaseLearner):
 
     def start(self) -> None:
         self._begin_episodes()
+        if self._method.warmup_steps:
+            self._warm_up()
+            self._begin_episodes()
 
     def advance(self, count: int, total_updates: int, episodes_left: int) -> Results:
         limits = np.array([self.updates, count, total_updates, episodes_left], np.int64)
@@ -193,6 +198,18 @@ class Learner(BaseLearner):
             self.actor.network.preprocessor.update(inputs, self._method.team, images_only=True)
         self._values = self._read_variables()
 
+    def _warm_up(self) -> None:
+        observe = self._driver.part(self._method.observe)
+
+        def look(position: Position, index: Any) -> Position:
+            position, steps = self._collect(position, index)
+            observe(steps)
+            return position
+
+        run, position = self._driver.whole(look), self._collector.reset(_WARMUP_INDEX)
+        for number in range(-(-self._method.warmup_steps // self.rollout_size)):
+            position = run(position, np.int64(_WARMUP_INDEX + number))
+
     def _run_updates(self, position: Position, limits: Any) -> Any:
         driver, (first, count, total, episodes_left) = self._driver, (limits[i] for i in range(4))
 
@@ -241,6 +258,8 @@ class Learner(BaseLearner):
 
 
 def training_env(task: Task, settings: BaseSettings, share: Share) -> BatchedEnv:
+    if isinstance(settings, BCSettings):
+        return DemonstrationBatch(task.interface, settings)
     seed = derive_seed(settings.seed, "training")
     return make_batch(task, settings, seed, settings.log_info, settings.episodes_per_trial, share)
 

@@ -14,7 +14,7 @@ from tf_agents_lite.runs.logbook import Logbook
 from tf_agents_lite.runs.replay_files import ReplayWriter
 from tf_agents_lite.spaces import Arrays
 from tf_agents_lite.training.clock import Clock, breakdown
-from tf_agents_lite.training.learner import BaseLearner
+from tf_agents_lite.training.learner import BaseLearner, Results
 from tf_agents_lite.training.progress import Display, Progress
 from tf_agents_lite.training.signals import Signals
 from tf_agents_lite.training.stopping import stop_reason, total_updates
@@ -81,6 +81,10 @@ class Loop:
         # What follows lies after the checkpoint, so a longer run can take it back.
         self._logbook.finish(self.steps, self._speed())
         self._evaluate_if_due(signals, is_last=True)
+        self._logbook.sync()
+        episodes = self._logbook.episodes
+        figures |= {"episodes": episodes.count, "mean_return": episodes.mean("return")}
+        figures["last_metrics"] = self._logbook.last_point
         if self._settings.profile:
             with signals.allowed():
                 figures["profile"] = breakdown(self._clock.state(), self._learner.profile())
@@ -109,19 +113,12 @@ class Loop:
             signals.check()
             if learner.is_interruptible:
                 stack.enter_context(signals.allowed())
-            left = (settings.max_episodes or 2**62) - episodes.count
+            limit = None if settings.is_offline else settings.max_episodes
+            left = (limit or 2**62) - episodes.count
             results = learner.advance(self._call_size(), self._total, left)
         now = self._clock.seconds
         self._update_seconds = (now - started) / (learner.updates - updates_before)
-        self._logbook.add(*results, steps_before, (started, now))
-        if (
-            not episodes.count
-            and steps_before < _ENDLESS_STEPS * settings.num_processes <= self.steps
-        ):
-            notice(
-                f"No episode has ended in {_ENDLESS_STEPS:,} steps of each environment. If they "
-                "never do, set a time limit with --max_episode_steps."
-            )
+        self._log(results, steps_before, (started, now))
         metrics = (
             self._logbook.write(self.steps, self._speed()) if self._is_logging_point() else None
         )
@@ -140,6 +137,17 @@ class Loop:
             else now - self._saved_seconds > _SAVE_SECONDS
         ):
             self._save()
+
+    def _log(self, results: Results, steps_before: int, seconds: tuple[float, float]) -> None:
+        if self._settings.is_offline:  # those episodes were not the policy's
+            return self._logbook.add_metrics(results.metrics)
+        self._logbook.add(*results, steps_before, seconds)
+        patience = _ENDLESS_STEPS * self._settings.num_processes
+        if not self._logbook.episodes.count and steps_before < patience <= self.steps:
+            notice(
+                f"No episode has ended in {_ENDLESS_STEPS:,} steps of each environment. If they "
+                "never do, set a time limit with --max_episode_steps."
+            )
 
     def _call_size(self) -> int:
         """Calls end wherever the loop has something to do, so their size changes no result."""
@@ -184,7 +192,10 @@ class Loop:
             return
         with self._clock.timing("evaluation"):
             with signals.allowed():
-                score = self._validation.run(updates, self.steps, length)
+                totals = self._validation.run(updates, self.steps, length)
+            score = float(totals["return"].mean())
+            if self._settings.is_offline:
+                self._logbook.add_played(totals, self.steps, self._clock.seconds)
             self._validation.keep_if_best(score, self.steps, self._header)
             self._logbook.board.scalars({"eval/return": score}, self.steps)
             if not is_last:
@@ -218,13 +229,11 @@ class Loop:
         return self._clock.steps_per_second(self.steps)
 
     def _figures(self, reason: str) -> dict[str, Any]:
-        clock, episodes = self._clock.state(), self._logbook.episodes
+        clock = self._clock.state()
         return {
             "stopped_by": reason,
             "timesteps": self.steps,
             "updates": self._learner.updates,
-            "episodes": episodes.count,
-            "mean_return": episodes.mean("return"),
             "train_seconds": clock["seconds"],
             "compile_seconds": clock["compile"],
             "checkpoint_seconds": clock["checkpoint"],

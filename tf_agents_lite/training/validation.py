@@ -11,6 +11,7 @@ from tf_agents_lite.networks.actor import Actor
 from tf_agents_lite.ops.compute import Compute
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.seeds import derive_seed
+from tf_agents_lite.spaces import Arrays
 from tf_agents_lite.training.evaluation import EPISODE_CAP, Evaluator, Performer
 
 SHARE = 0.04  # of the training steps. Counting steps, not seconds, keeps `best` repeatable.
@@ -53,8 +54,8 @@ class Validation:
             self.state.steps_spent + cost * (1 if is_last else 2) <= allowance
         )  # keep one in hand
 
-    def run(self, update: int, step: int, mean_length: float | None) -> float:
-        """Return the mean return of greedy play, always on the same episodes."""
+    def run(self, update: int, step: int, mean_length: float | None) -> Arrays:
+        """Return the episodes' totals of greedy play, always on the same episodes."""
         settings, limit = self._settings, self._task.interface.time_limit or EPISODE_CAP
         # A greedy policy can get stuck where the sampling one never does.
         cap = min(limit, max(1000, math.ceil(10 * (mean_length or 0))))
@@ -68,7 +69,7 @@ class Validation:
         if settings.eval_clips != "none":
             self._record(step, cap)
         self.state = ValidationState(update, self.state.steps_spent + scores.steps, scores.steps)
-        return float(scores.totals["return"].mean())
+        return scores.totals
 
     def keep_if_best(self, score: float, step: int, header: dict[str, Any]) -> None:
         if self.best is None or score >= self.best:  # on a tie, the longer-trained one

@@ -1,0 +1,90 @@
+"""The file of demonstrations: an NPZ with one row a step, episode after episode."""
+
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+from tf_agents_lite import runtime
+from tf_agents_lite.errors import InputError, suggest
+from tf_agents_lite.spaces import MASK, Arrays, Interface, Leaf
+
+ENDINGS = ("terminated", "truncated")
+
+
+def read_demonstrations(path: str, interface: Interface) -> Arrays:
+    try:
+        with zipfile.ZipFile(Path(path).expanduser()) as archive:
+            if sum(member.file_size for member in archive.infolist()) > runtime.usable_memory() / 4:
+                raise ValueError("it unpacks to more than a quarter of the memory")
+        with np.load(Path(path).expanduser(), allow_pickle=False) as contents:
+            arrays = {name: np.asarray(contents[name]) for name in contents}
+    except Exception as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(
+            f"demonstrations: cannot read {path} as an NPZ of arrays ({cause})."
+        ) from error
+    try:
+        return checked(arrays, interface)
+    except ValueError as error:
+        raise InputError(f"{path} does not fit the environment: {error}") from None
+
+
+def checked(arrays: Arrays, interface: Interface) -> Arrays:
+    """Return them in the types of tensors, or raise a `ValueError` that names the field."""
+    leaves = [*interface.observation.leaves, *interface.action.leaves]
+    specs = {leaf.name: (leaf.shape, leaf.dtype) for leaf in leaves} | interface.observed
+    specs |= {"reward": ((), np.float32)} | dict.fromkeys(ENDINGS, ((), np.bool_))
+    for name in sorted(arrays.keys() - specs.keys()):
+        hint = suggest(name, specs.keys() - arrays.keys()) or f" The fields are {', '.join(specs)}."
+        raise ValueError(f"it has no use for the field {name!r}.{hint}")
+    for name in (name for name in specs if name not in arrays):
+        raise ValueError(f"the field {name} is missing.")
+    steps = max(1, int(np.median([len(np.atleast_1d(array)) for array in arrays.values()])))
+    for name, (shape, dtype) in specs.items():
+        array = arrays[name]
+        if array.shape != (steps, *shape):
+            raise ValueError(
+                f"{name} has the shape {array.shape}, but must have {(steps, *shape)}."
+            )
+        if array.dtype.kind not in "biuf":
+            raise ValueError(f"{name} must hold numbers, not {array.dtype}.")
+        if array.dtype.kind == "f":
+            _require(np.abs(array) <= np.finfo(np.float32).max, name, "is NaN or infinite")
+        if dtype is np.bool_:
+            _require((array == 0) | (array == 1), name, "is neither 0 nor 1")
+    for leaf in leaves:
+        if leaf.dtype is not np.float32 or leaf in interface.action.leaves:
+            _require(is_inside(arrays[leaf.name], leaf), leaf.name, f"is outside {leaf.space}")
+    typed = {name: arrays[name].astype(dtype, copy=False) for name, (_, dtype) in specs.items()}
+    start = 0
+    for leaf in interface.choices if interface.masked else ():
+        chosen = (typed[leaf.name] - leaf.bounds[0]).reshape(steps, -1).astype(int)
+        places = start + np.cumsum(leaf.counts) - leaf.counts + chosen
+        _require(np.take_along_axis(typed[MASK], places, 1), leaf.name, f"is forbidden by {MASK}")
+        start += int(leaf.counts.sum())
+    typed["truncated"] = np.append(typed["truncated"][:-1], True)  # the file's end is one too
+    return typed
+
+
+def held_out_from(arrays: Arrays, share: float) -> int:
+    """The first row of the last episodes, which are for validation."""
+    ends = np.flatnonzero(arrays["terminated"] | arrays["truncated"]) + 1
+    if share and len(ends) < 2:
+        raise InputError("A single episode leaves none to validate on. Add --validation_share=0.")
+    held = min(max(round(share * len(ends)), 1), len(ends) - 1) if share else 0
+    return int(ends[-1 - held])
+
+
+def is_inside(values: np.ndarray, leaf: Leaf) -> np.ndarray:
+    low, high = leaf.bounds
+    if leaf.space.dtype.kind == "f":
+        return (values >= low - 1e-5 * (1 + np.abs(low))) & (
+            values <= high + 1e-5 * (1 + np.abs(high))
+        )
+    return (values >= low) & (values <= high) & (values.dtype.kind != "f" or values % 1 == 0)
+
+
+def _require(holds: np.ndarray, name: str, problem: str) -> None:
+    if not holds.all():
+        raise ValueError(f"{name} {problem} in row {np.argwhere(~holds)[0, 0]}.")

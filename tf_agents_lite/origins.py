@@ -1,0 +1,92 @@
+"""The run that a new one builds on, by `init_from` or `progressive_from`."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from tf_agents_lite.config.fields import Given, parse_all
+from tf_agents_lite.config.settings import BaseSettings, NetworkSettings
+from tf_agents_lite.errors import InputError
+from tf_agents_lite.networks.choice import convolves
+from tf_agents_lite.runs.archive import Archive
+from tf_agents_lite.runs.folder import RunFolder
+from tf_agents_lite.spaces import Interface
+
+_OF_THE_ACTIONS = ("logit_scale", "allowed_actions", "box_policy", "initial_log_std")
+_OF_EACH_COLUMN = (*_OF_THE_ACTIONS, "normalize_observations", "shared_network")
+
+
+def read_origin(settings: BaseSettings) -> Archive | None:
+    if settings.init_from and getattr(settings, "progressive_from", None):
+        raise InputError("Give either --init_from or --progressive_from.")
+    if settings.origin is None:
+        return None
+    folder = RunFolder(settings.origin)
+    return folder.seed_runs().get(settings.seed, folder).read_policy(settings.checkpoint)
+
+
+def inherited(origin: Archive | None, interface: Interface) -> dict[str, Any]:
+    """The origin's network, to stand in for the preset's where it suits this task."""
+    if origin is None or not _sees_the_same(origin, interface):
+        return {}
+    values = dict(origin.header["actor"]["settings"])
+    if (
+        ":" in values["encoder"] or values["encoder"] == "custom"
+    ):  # code, for the user to name again
+        del values["encoder"]
+    if _interface(origin).action.outline(bounds=True) != interface.action.outline(bounds=True):
+        values = {name: value for name, value in values.items() if name not in _OF_THE_ACTIONS}
+    if origin.header["actor"]["readout"].get("q_values"):
+        del values["shared_network"]
+    return values
+
+
+def check_origin(origin: Archive, settings: BaseSettings, interface: Interface) -> None:
+    readout = origin.header["actor"]["readout"]
+    if settings.init_from:
+        return _check_skill(readout, settings, _sees_the_same(origin, interface))
+    if not _sees_the_same(origin, interface):
+        raise InputError(
+            f"progressive_from: its columns read {_interface(origin).observation.space}, but this "
+            f"task gives {interface.observation.space}. Only the actions may differ."
+        )
+    given = {name: Given(value) for name, value in origin.header["actor"]["settings"].items()}
+    before = NetworkSettings(**parse_all(NetworkSettings, given))
+    obstacles = {
+        "--network=plain": before.network != "plain",
+        "a built-in encoder": ":" in before.encoder or before.encoder == "custom",
+        "a run without skills": readout.get("skills"),
+        "a hidden layer to connect": not (
+            before.hidden_sizes or before.memory != "none" or convolves(interface, before.encoder)
+        ),
+    }
+    for needed in (needed for needed, is_missing in obstacles.items() if is_missing):
+        raise InputError(f"progressive_from cannot apply: it needs {needed}.")
+    for name, value in dataclasses.asdict(before).items():
+        if name not in _OF_EACH_COLUMN and getattr(settings, name) != value:
+            raise InputError(f"{name} must stay {value!r}, as in the frozen columns. Leave it out.")
+
+
+def _check_skill(readout: Mapping[str, Any], settings: BaseSettings, sees_the_same: bool) -> None:
+    count = readout.get("skills", 0) if readout.get("skill") is None else 0
+    needs_one = count and not settings.readout.skills
+    if settings.skill is not None and not needs_one:
+        raise InputError(
+            "skill cannot apply: it needs a DIAYN run to start from, and a run without DIAYN."
+        )
+    if needs_one and settings.skill not in ("best", *map(str, range(count))):
+        raise InputError(
+            f"{settings.init_from} has skills. Add --skill=best, or one from 0 to {count - 1}."
+        )
+    if needs_one and not sees_the_same:
+        raise InputError(
+            "skill cannot apply: this task's observations are not those of the skills."
+        )
+
+
+def _interface(origin: Archive) -> Interface:
+    return Interface.from_json(origin.header["actor"]["interface"])
+
+
+def _sees_the_same(origin: Archive, interface: Interface) -> bool:
+    return _interface(origin).observation.outline() == interface.observation.outline()

@@ -1,0 +1,112 @@
+"""Which of a run's policies is meant, and on which task it can play."""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from gymnasium import spaces
+
+from tf_agents_lite import runtime
+from tf_agents_lite.config.commands import PlaySettings, PolicySettings
+from tf_agents_lite.envs.task import Factory, Task, find_task
+from tf_agents_lite.errors import InputError, counted, notice
+from tf_agents_lite.resuming import check_needs_no_import
+from tf_agents_lite.runs.archive import Archive
+from tf_agents_lite.runs.folder import RunFolder
+from tf_agents_lite.spaces import Interface
+
+RunPath = str | os.PathLike[str]
+CustomObjects = Mapping[str, Any] | None
+
+
+def chosen_policy(folder: RunFolder, wanted: PolicySettings) -> Archive:
+    """Of a progressive network's columns: the one asked for, or else the newest of those that were
+    trained on the environment named, or else the newest."""
+    columns = folder.read_policy(wanted.checkpoint).columns()
+    columns = [x._replace(header=x.header | {"columns": len(columns)}) for x in columns]
+    if wanted.column is not None:
+        if wanted.column >= len(columns):
+            raise InputError(
+                f"column: {folder.path} has {counted(len(columns), 'column')}, numbered from 0."
+            )
+        return columns[wanted.column]
+    if not isinstance(wanted, PlaySettings) or wanted.env_name is None:
+        return columns[-1]
+    same = [x for x in columns if _id(x.settings["env_name"]) == _id(wanted.env_name)]
+    exact = [x for x in same if x.settings["env_kwargs"] == wanted.env_kwargs]
+    alike = [
+        x for x in same if x.settings["env_kwargs"] | wanted.env_kwargs == x.settings["env_kwargs"]
+    ]
+    return (exact or alike or same or columns)[-1]
+
+
+def open_skills(saved: Archive) -> int:
+    """How many skills the policy has, if none has been chosen."""
+    readout = saved.header["actor"]["readout"]
+    return int(readout.get("skills", 0)) if readout.get("skill") is None else 0
+
+
+def following_skill(saved: Archive, skill: int | None) -> Archive:
+    """The policy that keeps to one skill, if it has several."""
+    count = open_skills(saved)
+    if skill is not None and skill >= count:
+        has = f"has the skills 0 to {count - 1}" if count else "has no skills to choose from"
+        raise InputError(f"skill: this run {has}.")
+    if not count:
+        return saved
+    if skill is None:
+        notice(f"Following skill 0 of {count}. Choose another with --skill.")
+    actor = saved.header["actor"]
+    actor = {**actor, "readout": {**actor["readout"], "skill": skill or 0}}
+    return saved._replace(header={**saved.header, "actor": actor})
+
+
+def _id(env_name: str | None) -> str:
+    return (env_name or "").rpartition(":")[2]
+
+
+def fitted_interface(own: Interface, network: str, task: Task) -> Interface:
+    """The interface with which a policy trained on `own` can play `task`."""
+    other = task.interface
+    is_armwise = network == "armwise" and isinstance(other.action.space, spaces.Discrete)
+    for side in ("observation",) if is_armwise else ("observation", "action"):
+        mine, theirs = getattr(own, side), getattr(other, side)
+        if mine.outline(side == "action") != theirs.outline(side == "action"):
+            raise InputError(
+                f"The policy's {side} space is {mine.space}, but {task.name} has {theirs.space}."
+            )
+    return Interface(own.observation.space, other.action.space, other.masked, own.time_limit)
+
+
+def task_for(trained: Mapping[str, Any], wanted: PlaySettings, factory: Factory | None) -> Task:
+    own_name = trained["env_name"]
+    name, kwargs, limit = wanted.env_name, wanted.env_kwargs, wanted.max_episode_steps
+    if name is None and factory is None:
+        if own_name is None:
+            raise InputError(
+                "This run was given its environment from Python. Pass env= to tal.evaluate, or "
+                "name one with --env_name."
+            )
+        check_needs_no_import({"env_name": own_name})
+        name = own_name
+    if _id(name) == _id(own_name):
+        kwargs, limit = {**trained["env_kwargs"], **kwargs}, limit or trained["max_episode_steps"]
+    if kwargs.get("render_mode") == "human":
+        kwargs = {key: value for key, value in kwargs.items() if key != "render_mode"}
+    task = find_task(name, kwargs, factory, limit, trained["screen_size"])
+    # A policy trained through Gymnasium's preprocessing is played through it too.
+    keeps_adapter = task.family == "atari" and trained["env_backend"] == "gymnasium"
+    return dataclasses.replace(task, allows_native=False) if keeps_adapter else task
+
+
+def named_objects(wanted: PolicySettings, custom_objects: CustomObjects) -> dict[str, Any]:
+    """The caller's custom objects, and all that the module of `--encoder` defines."""
+    name = (wanted.encoder or "").partition(":")[0]
+    defined = vars(runtime.import_module(name)) if name else {}
+    usable = {
+        key: value
+        for key, value in defined.items()
+        if hasattr(value, "from_config") or getattr(value, "__module__", "") == name
+    }
+    return {**usable, **(custom_objects or {})}

@@ -1,0 +1,181 @@
+"""`record`: demonstrations, from a run's policy or from any function."""
+
+import contextlib
+import dataclasses
+import inspect
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tf_agents_lite import runtime
+from tf_agents_lite.config.commands import PolicySettings, RecordSettings
+from tf_agents_lite.config.fields import parsed
+from tf_agents_lite.envs import demonstrations
+from tf_agents_lite.envs.task import Factory, Task, find_task
+from tf_agents_lite.errors import InputError, RunError
+from tf_agents_lite.evaluate_run import default_episodes
+from tf_agents_lite.reading import (
+    CustomObjects,
+    RunPath,
+    chosen_policy,
+    fitted_interface,
+    following_skill,
+    named_objects,
+    task_for,
+)
+from tf_agents_lite.runs.archive import replacing
+from tf_agents_lite.runs.folder import RunFolder, check_new_file
+from tf_agents_lite.seeds import derive_seed
+from tf_agents_lite.spaces import MASK, Arrays, Interface
+
+_EPISODE_CAP = 100_000  # steps, for environments with no time limit
+
+# From the environment, observation, last reward, mask and "an episode starts", to an action.
+Teacher = Callable[[Any, Any, float, Any, bool], Any]
+
+
+def record(
+    teacher: RunPath | Callable[..., Any],
+    *,
+    env: Factory | None = None,
+    custom_objects: CustomObjects = None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Write demonstrations for `algo="bc"`. Keywords are the `record` command's flags.
+
+    Args:
+        teacher: a run's folder, or a function or its `module:name`. That takes `(observation)` or
+            `(env, observation)`, and `action_mask` too if it has such a parameter.
+    """
+    wanted = parsed(RecordSettings, settings)
+    if not (wanted.output or "").lower().endswith(".npz"):
+        raise InputError("record needs a file to write, as in --output=demonstrations.npz.")
+    output = Path(wanted.output or "").expanduser()
+    check_new_file(output)
+    if isinstance(teacher, str) and ":" in teacher and not os.path.exists(teacher):
+        teacher = runtime.import_object(teacher)
+        if not callable(teacher):
+            raise InputError(f"A teacher must be a function, not a {type(teacher).__name__}.")
+    if callable(teacher):
+        for name in settings.keys() & {
+            "stochastic",
+            *(x.name for x in dataclasses.fields(PolicySettings)),
+        }:
+            raise InputError(f"{name} cannot apply: it needs a run, not a function.")
+        task = find_task(
+            wanted.env_name,
+            wanted.env_kwargs,
+            env,
+            wanted.max_episode_steps,
+            wanted.screen_size or 84,
+        )
+        act = _from_function(teacher)
+    else:
+        task, act = _from_run(RunFolder(teacher), wanted, env, custom_objects)
+    episodes: list[Arrays] = []
+    size = 0
+    with contextlib.closing(task.make()) as world:
+        for number in range(wanted.num_episodes or default_episodes(task)):
+            seed = None if number else derive_seed(wanted.seed, "demonstrations")
+            last_reward = float(episodes[-1]["reward"][-1]) if episodes else 0.0
+            rows = list(_episode(world, task.interface, act, seed, last_reward))
+            episodes.append({name: np.stack([row[name] for row in rows]) for name in rows[0]})
+            size += sum(part.nbytes for part in episodes[-1].values())
+            if size > runtime.usable_memory() / 4:
+                raise InputError("These would fill a quarter of the memory. Lower --num_episodes.")
+    try:
+        joined = {name: np.concatenate([x[name] for x in episodes]) for name in episodes[0]}
+        arrays: Any = demonstrations.checked(joined, task.interface) | {
+            "truncated": joined["truncated"]
+        }
+    except ValueError as error:
+        raise RunError(f"The recording cannot be used: {error}") from None
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(output) as file:
+        np.savez_compressed(file, **arrays)
+    return {
+        "output": str(output),
+        "env_name": task.name,
+        "episodes": len(episodes),
+        "steps": len(arrays["reward"]),
+        "mean_return": float(arrays["reward"].sum(dtype=float) / len(episodes)),
+    }
+
+
+def _from_function(function: Callable[..., Any]) -> Teacher:
+    parameters = inspect.signature(function).parameters
+    needed = [
+        x
+        for x in parameters.values()
+        if x.default is x.empty and x.kind <= x.POSITIONAL_OR_KEYWORD and x.name != MASK
+    ]
+    if len(needed) > 2:
+        raise InputError(
+            "A teacher takes (observation) or (env, observation), and returns an action."
+        )
+
+    def act(env: Any, seen: Any, reward: float, mask: Any, is_first: bool) -> Any:
+        arguments = (env, seen) if len(needed) == 2 else (seen,)
+        return function(*arguments, **{MASK: mask} if MASK in parameters else {})
+
+    return act
+
+
+def _from_run(
+    folder: RunFolder, wanted: RecordSettings, env: Factory | None, objects: CustomObjects
+) -> tuple[Task, Teacher]:
+    if wanted.screen_size is not None:
+        raise InputError("screen_size cannot apply: a run's policy plays at its own.")
+    saved = following_skill(chosen_policy(folder, wanted), wanted.skill)
+    task = task_for(saved.settings, wanted, env)
+    own = Interface.from_json(saved.header["actor"]["interface"])
+    interface = fitted_interface(own, saved.settings["network"], task)
+    runtime.load_tensorflow()
+    from tf_agents_lite.runs.policy import Policy, load_actor
+
+    actor = load_actor(saved, named_objects(wanted, objects), interface)
+    policy, state = Policy(actor, derive_seed(wanted.seed, "teacher")), None
+
+    def act(env: Any, seen: Any, reward: float, mask: Any, is_first: bool) -> Any:
+        nonlocal state
+        context = {MASK: mask, "episode_start": is_first}
+        action, state = policy.act(seen, state, reward, not wanted.stochastic, **context)
+        return action
+
+    return task, act
+
+
+def _episode(
+    env: Any, interface: Interface, act: Teacher, seed: int | None, reward: float
+) -> Iterator[Arrays]:
+    """A teacher wants the environment's own observations one by one, which the collector hides."""
+    (seen, info), cap = env.reset(seed=seed), interface.time_limit or _EPISODE_CAP
+    for step in range(cap):
+        mask = (seen if interface.mask_in_observation else info).get(MASK)
+        row = {x.name: np.array(x.pick(seen), x.dtype) for x in interface.observation.leaves}
+        row |= {MASK: interface.flat_mask(mask)} if interface.masked else {}
+        action = act(env, seen, reward, mask, step == 0)
+        try:
+            for leaf in interface.action.leaves:
+                row[leaf.name] = np.array(leaf.pick(action), np.float64).reshape(leaf.shape)
+                if not demonstrations.is_inside(row[leaf.name], leaf).all():
+                    raise ValueError
+        except (LookupError, TypeError, ValueError):
+            raise RunError(
+                f"The teacher gave {action!r}, which is not in {interface.action.space}."
+            ) from None
+        exact = interface.exact_actions(
+            {x.name: row[x.name][None] for x in interface.action.leaves}
+        )
+        seen, reward, terminated, truncated, info = env.step(interface.single_action(exact, 0))
+        ends = np.array([terminated, truncated or step + 1 == cap], bool)
+        yield row | {
+            "reward": np.array(reward, np.float32).reshape(()),
+            "terminated": ends[0],
+            "truncated": ends[1],
+        }
+        if ends.any():
+            return

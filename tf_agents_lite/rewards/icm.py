@@ -1,0 +1,86 @@
+"""The intrinsic curiosity module (Pathak et al. 2017): surprise at the next state, in features that
+are trained to reveal the action, and so leave out what the agent cannot affect."""
+
+import tensorflow as tf
+
+from tf_agents_lite.config.algorithms import A2CSettings
+from tf_agents_lite.networks.actor import Actor
+from tf_agents_lite.networks.actor_critic import Outputs
+from tf_agents_lite.networks.blocks import merge_time, split_time
+from tf_agents_lite.ops import losses
+from tf_agents_lite.ops.team import Team
+from tf_agents_lite.rewards.motive import FEATURES, Embedding, IntrinsicReward, Motive, Perceptron
+from tf_agents_lite.rollout import Batch, Moves, Rollout, Tensors
+
+
+class ICM(IntrinsicReward):
+    def __init__(self, actor: Actor, settings: A2CSettings, team: Team) -> None:
+        super().__init__(actor.interface, settings, team, settings.gamma)
+        self._heads = lambda: actor.network.heads  # hidden from Keras: they are the policy's
+        prepared = self.preprocessor.apply(actor.example_inputs())
+        self.embedding = Embedding(actor.interface, settings, prepared, FEATURES, depth=1)
+        self.inverse = Perceptron(actor.network.heads.size)
+        self.inverse.apply(tf.zeros([1, 2 * FEATURES]))
+        self.forward = Perceptron(FEATURES)
+        self.forward.apply(tf.zeros([1, FEATURES + actor.network.heads.size]))
+
+    def rewrite(self, rollout: Rollout, moves: Moves, update: tf.Tensor) -> tuple[Rollout, Tensors]:
+        settings, is_move = self._settings, 1 - tf.cast(moves.is_reset, tf.float32)
+        surprise = is_move * self._errors(rollout.inputs, rollout.action, moves.next_inputs)[1]
+        reward = (settings.extrinsic_coef or 0.0) * rollout.reward
+        reward += settings.intrinsic_coef * self.normalized(surprise, rollout.done)
+        extras = rollout.extras | self.as_next(moves.next_inputs) | {"is_move": is_move}
+        return rollout._replace(reward=reward, extras=extras), {
+            "intrinsic/reward": tf.reduce_mean(surprise)
+        }
+
+    def loss(self, batch: Batch, outputs: Outputs) -> tuple[tf.Tensor, Tensors]:
+        inverse, forward = (
+            losses.weighted_mean(error, batch.weight * batch.extras["is_move"])
+            for error in self._errors(batch.inputs, batch.action, self.next_of(batch))
+        )
+        share = self._settings.icm_forward_weight
+        metrics = {"intrinsic/inverse_loss": inverse, "intrinsic/forward_loss": forward}
+        return (1 - share) * inverse + share * forward, metrics
+
+    def _errors(self, inputs: Tensors, action: Tensors, next_inputs: Tensors) -> list[tf.Tensor]:
+        """Of the inverse model and of the forward one, both `[T, B]`."""
+        length, heads = next(iter(action.values())).shape[0], self._heads()
+        action = tf.nest.map_structure(merge_time, action)
+        now, then = (
+            merge_time(self.embedding.apply(self.preprocessor.apply(side), length))
+            for side in (inputs, next_inputs)
+        )
+        inverse = heads.miss(self.inverse.apply(now, then), action)
+        # Only the inverse model shapes the features, which the forward one would make constant.
+        change = self.forward.apply(tf.stop_gradient(now), heads.features(action))
+        forward = tf.reduce_mean(tf.square(change - tf.stop_gradient(then - now)), 1)
+        return [split_time(error, length) for error in (inverse, forward)]
+
+
+class ForwardPrediction(Motive):
+    """The forward model as an auxiliary loss on the policy's own encoder. It changes no reward."""
+
+    def __init__(self, actor: Actor, settings: A2CSettings) -> None:
+        super().__init__()
+        self._coef = settings.forward_loss_coef
+        self._network = lambda: actor.network
+        example = actor.network.unroll(actor.example_inputs(), actor.carry(actor.initial_state(1)))
+        self.forward = Perceptron(example.features.shape[-1])
+        self.forward.apply(example.features[0], tf.zeros([1, actor.network.heads.size]))
+
+    def rewrite(self, rollout: Rollout, moves: Moves, update: tf.Tensor) -> tuple[Rollout, Tensors]:
+        extras = {
+            "next_features": self._network().unroll(moves.next_inputs, rollout.carry).features,
+            "is_move": 1 - tf.cast(moves.is_reset, tf.float32),
+        }
+        return rollout._replace(extras=rollout.extras | extras), {}
+
+    def loss(self, batch: Batch, outputs: Outputs) -> tuple[tf.Tensor, Tensors]:
+        action = self._network().heads.features(tf.nest.map_structure(merge_time, batch.action))
+        guess = split_time(
+            self.forward.apply(merge_time(outputs.features), action), batch.weight.shape[0]
+        )
+        errors = tf.reduce_mean(tf.square(guess - batch.extras["next_features"]), -1)
+        loss = losses.weighted_mean(errors, batch.weight * batch.extras["is_move"])
+        return self._coef * loss, {"losses/forward_loss": loss}

@@ -1,0 +1,110 @@
+"""A reason to act, or to learn, beside the task's reward."""
+
+import abc
+import dataclasses
+
+import tensorflow as tf
+
+from tf_agents_lite.config.algorithms import A2CSettings
+from tf_agents_lite.networks.actor_critic import Outputs
+from tf_agents_lite.networks.blocks import Block, dense, split_time
+from tf_agents_lite.networks.custom import CustomEncoders
+from tf_agents_lite.networks.encoders import Encoder, Preprocessor
+from tf_agents_lite.ops.team import Team
+from tf_agents_lite.rewards.signal import NormalizeRewards
+from tf_agents_lite.rollout import Batch, Moves, Outcomes, Rollout, Tensors
+from tf_agents_lite.spaces import Interface
+
+FEATURES = 64
+_HIDDEN = 128
+_NEXT = "next/"
+
+
+class Motive(Block, abc.ABC):
+    """Its weights train with the policy's: on the same minibatches, by the same optimizer."""
+
+    warmup_steps = 0
+
+    @abc.abstractmethod
+    def rewrite(self, rollout: Rollout, moves: Moves, update: tf.Tensor) -> tuple[Rollout, Tensors]:
+        """Return the rollout with its rewards and the `extras` for `loss`, and scalars to log."""
+
+    @abc.abstractmethod
+    def loss(self, batch: Batch, outputs: Outputs) -> tuple[tf.Tensor, Tensors]: ...
+
+    def observe(self, inputs: Tensors) -> None:
+        """Add `[T, N, ...]` to its statistics, before the rollout is rewritten."""
+
+
+class IntrinsicReward(Motive, abc.ABC):
+    """It reads observations through a normaliser of its own, whatever the policy does."""
+
+    def __init__(
+        self, interface: Interface, settings: A2CSettings, team: Team, gamma: float
+    ) -> None:
+        super().__init__()
+        self._settings = settings
+        self._team = team
+        self._interface = interface
+        self.preprocessor = preprocessor_for(interface, settings)
+        self.scaler = NormalizeRewards(
+            gamma, settings.num_processes // team.share.workers, id, team
+        )
+
+    def observe(self, inputs: Tensors) -> None:
+        self.preprocessor.update(inputs, self._team)
+
+    def normalized(self, reward: tf.Tensor, done: tf.Tensor) -> tf.Tensor:
+        """`[T, N]`, over the running spread of its discounted sums."""
+        return self.scaler.relabel(Outcomes(reward, done, done, {})).reward
+
+    def as_next(self, inputs: Tensors) -> Tensors:
+        """Their observations, as extras that `next_of` finds again."""
+        return {_NEXT + leaf.name: inputs[leaf.name] for leaf in self._interface.observation.leaves}
+
+    def next_of(self, batch: Batch | Rollout) -> Tensors:
+        return {
+            leaf.name: batch.extras[_NEXT + leaf.name]
+            for leaf in self._interface.observation.leaves
+        }
+
+
+class Perceptron(Block):
+    """`[B, F]` to `[B, size]`, through `depth` hidden layers."""
+
+    def __init__(self, size: int, depth: int = 1) -> None:
+        super().__init__()
+        self.dense = [*(dense(_HIDDEN, activation="relu") for _ in range(depth)), dense(size, 1.0)]
+
+    def apply(self, *parts: tf.Tensor) -> tf.Tensor:
+        features = tf.concat(parts, 1)
+        for layer in self.dense:
+            features = layer(features)
+        return features
+
+
+class Embedding(Block):
+    """From a `Preprocessor`'s output `[T * B, ...]` to `[T, B, size]`."""
+
+    def __init__(
+        self, interface: Interface, settings: A2CSettings, prepared: Tensors, size: int, depth: int
+    ) -> None:
+        super().__init__()
+        leaves, kind = interface.observation.leaves, _built_in(settings.encoder)
+        self.encoder = Encoder(leaves, prepared, kind, CustomEncoders())
+        self.top = Perceptron(size, depth)
+        self.apply(prepared, 1)
+
+    def apply(self, prepared: Tensors, length: int) -> tf.Tensor:
+        return split_time(self.top.apply(self.encoder.apply(prepared)), length)
+
+
+def preprocessor_for(interface: Interface, settings: A2CSettings) -> Preprocessor:
+    own = dataclasses.replace(
+        settings, normalize_observations=True, encoder=_built_in(settings.encoder)
+    )
+    return Preprocessor(interface.observation.leaves, own)
+
+
+def _built_in(encoder: str) -> str:
+    return "auto" if encoder == "custom" or ":" in encoder else encoder

@@ -1,0 +1,74 @@
+"""Random network distillation (Burda et al. 2018): an observation is as novel as a trained
+network is bad at predicting what a fixed random one makes of it."""
+
+import tensorflow as tf
+
+from tf_agents_lite.config.algorithms import A2CSettings
+from tf_agents_lite.networks.actor import Actor
+from tf_agents_lite.networks.actor_critic import Outputs
+from tf_agents_lite.ops import losses
+from tf_agents_lite.ops.random import Stream
+from tf_agents_lite.ops.returns import generalized_advantages
+from tf_agents_lite.ops.team import Team
+from tf_agents_lite.rewards.motive import FEATURES, Embedding, IntrinsicReward
+from tf_agents_lite.rollout import Batch, Moves, Rollout, Tensors
+
+
+class RND(IntrinsicReward):
+    def __init__(self, actor: Actor, settings: A2CSettings, team: Team) -> None:
+        super().__init__(actor.interface, settings, team, settings.intrinsic_gamma)
+        self.warmup_steps = settings.rnd_warmup_steps
+        self._random = Stream(settings.seed, "rnd")
+        parts = (
+            actor.interface,
+            settings,
+            self.preprocessor.apply(actor.example_inputs()),
+            FEATURES,
+        )
+        self.target = Embedding(*parts, depth=1)
+        self.target.trainable = False
+        self.predictor = Embedding(*parts, depth=2)
+
+    def rewrite(self, rollout: Rollout, moves: Moves, update: tf.Tensor) -> tuple[Rollout, Tensors]:
+        settings, share, (length, size) = self._settings, self._team.share, rollout.reward.shape
+        prepared = self.preprocessor.apply(moves.next_inputs)
+        wanted = self.target.apply(prepared, length)
+        error = _error(self.predictor.apply(prepared, length), wanted)
+        never, values = (
+            tf.zeros_like(rollout.done),
+            moves.side_values,
+        )  # its return outlives episodes
+        advantage = generalized_advantages(
+            self.normalized(error, never),
+            never,
+            values[:-1],
+            0.0,
+            values[-1],
+            settings.intrinsic_gamma,
+            settings.gae_lambda,
+        )
+        draws = self._random.uniform(update, [length, size * share.workers])[:, share.rows(size)]
+        extras = self.as_next(moves.next_inputs) | {
+            "wanted": wanted,
+            "is_trained_on": tf.cast(draws < settings.rnd_train_share, tf.float32),
+            "side_target": advantage + values[:-1],
+        }
+        return rollout._replace(
+            advantage_weight=settings.extrinsic_coef or 0.0,
+            side_advantage=settings.intrinsic_coef * advantage,
+            extras=rollout.extras | extras,
+        ), {"intrinsic/reward": tf.reduce_mean(error)}
+
+    def loss(self, batch: Batch, outputs: Outputs) -> tuple[tf.Tensor, Tensors]:
+        extras, weight = batch.extras, batch.weight
+        guess = self.predictor.apply(self.preprocessor.apply(self.next_of(batch)), weight.shape[0])
+        error = losses.weighted_mean(
+            _error(guess, extras["wanted"]), weight * extras["is_trained_on"]
+        )
+        value_loss = losses.value_loss(outputs.side_value, extras["side_target"], weight)
+        metrics = {"intrinsic/predictor_loss": error, "intrinsic/value_loss": value_loss}
+        return error + self._settings.value_loss_coef * value_loss, metrics
+
+
+def _error(guess: tf.Tensor, wanted: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_mean(tf.square(guess - wanted), -1)

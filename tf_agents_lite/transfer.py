@@ -1,0 +1,120 @@
+"""Builds a run's actor, and gives it what it takes over from the run that it builds on."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tf_agents_lite.analysis.skills import returns_by_skill
+from tf_agents_lite.config.settings import BaseSettings, Readout
+from tf_agents_lite.envs.task import Task
+from tf_agents_lite.errors import InputError, listed, notice
+from tf_agents_lite.networks.actor import Actor
+from tf_agents_lite.networks.custom import CustomEncoders
+from tf_agents_lite.runs.archive import Archive
+from tf_agents_lite.runs.policy import load_actor
+from tf_agents_lite.seeds import derive_seed
+from tf_agents_lite.spaces import Interface
+from tf_agents_lite.training.learner import is_own
+
+_EPISODES_PER_SKILL = 10
+_OF_THE_TASK = ("config", "wrappers", "step")
+
+
+def actor_for(
+    settings: BaseSettings,
+    task: Task,
+    encoder: Any,
+    origin: Archive | None,
+    checkpoint: Archive | None,
+) -> Actor:
+    readout, previous = settings.readout, None
+    if checkpoint is not None:  # its origin may be gone
+        described = checkpoint.header["actor"]
+        readout = Readout(**described["readout"])
+        previous = described["previous"] and Actor.from_description(described["previous"])
+    elif origin is not None and settings.init_from is None:
+        previous = load_actor(origin, None)
+    elif origin is not None and not readout.skills and settings.network == "plain":
+        before = Readout(**origin.header["actor"]["readout"])
+        skill = (
+            before.skill
+            if settings.skill is None
+            else _chosen_skill(settings, task, origin, encoder)
+        )
+        readout = dataclasses.replace(readout, skills=before.skills, skill=skill)
+    seed = derive_seed(settings.seed, "weights")
+    return Actor(task.interface, settings, readout, seed, CustomEncoders(encoder), previous)
+
+
+def earlier_tasks(
+    settings: BaseSettings, origin: Archive | None, checkpoint: Archive | None
+) -> list[Any]:
+    """For the header: what playing each frozen column needs to know of its run."""
+    if checkpoint is not None:
+        return list(checkpoint.header["earlier"])
+    if origin is None or settings.init_from:
+        return []
+    return [*origin.header["earlier"], {name: origin.header[name] for name in _OF_THE_TASK}]
+
+
+def carry_over(
+    origin: Archive, settings: BaseSettings, actor: Actor, variables: Mapping[str, Any]
+) -> None:
+    """Copy each layer and normaliser that the origin has in the same place and shape."""
+    before = origin.header["actor"]
+    has_same_reward = (
+        origin.settings.get("intrinsic", "none") != "diayn" or actor.readout.skill is None
+    )
+    unfit = set() if has_same_reward else {"network/value", "rewards/normalize/moments"}
+    if before["readout"].get("q_values", False) != actor.readout.q_values:
+        unfit |= {"network/policy", "network/value"}
+    layers: dict[str, dict[str, Any]] = {}
+    for name, variable in variables.items():
+        if (
+            name.startswith(("network/", "rewards/"))
+            and not is_own(name)
+            and not name.endswith("/epsilon")
+        ):
+            layers.setdefault(name.rpartition("/")[0], {})[name] = variable
+    # A CNN's layers share a place, and its convolutions may fit where its last layer does not.
+    for place in [
+        x for x, weights in layers.items() if "/encoder/leaves/" in x and len(weights) > 2
+    ]:
+        for name, variable in layers.pop(place).items():
+            layers.setdefault(f"{place}/{int(name.rpartition('/')[2].split('_')[0]) // 2}", {})[
+                name
+            ] = variable
+    left, shapes = [], {name: array.shape for name, array in origin.arrays.items()}
+    for place, weights in layers.items():
+        if place in unfit or any(shapes.get(k) != tuple(v.shape) for k, v in weights.items()):
+            left.append(place.removeprefix("network/"))
+            continue
+        for name, variable in weights.items():
+            variable.assign(origin.arrays[name])
+    if len(left) == len(layers):
+        raise InputError(f"init_from: no layer of {settings.init_from} fits this task and network.")
+    if left:
+        notice(f"Not carried over from {settings.init_from}, so starting anew: {listed(left)}.")
+
+
+def _chosen_skill(settings: BaseSettings, task: Task, origin: Archive, encoder: Any) -> int:
+    if settings.skill != "best":
+        return int(settings.skill or 0)
+    own = Interface.from_json(origin.header["actor"]["interface"])
+    if own.action.outline(bounds=True) != task.interface.action.outline(bounds=True) or encoder:
+        raise InputError(
+            "skill=best needs the skills' own actions and a built-in encoder. Give a number."
+        )
+    interface = Interface(
+        own.observation.space, own.action.space, task.interface.masked, own.time_limit
+    )
+    seed = derive_seed(settings.seed, "skills")
+    returns = returns_by_skill(load_actor(origin, None, interface), task, seed, _EPISODES_PER_SKILL)
+    best = int(np.argmax(returns))
+    tie = " (a tie)" * (returns.count(returns[best]) > 1)
+    notice(
+        f"Skill {best} is the best{tie}: {returns[best]:,.2f} over {_EPISODES_PER_SKILL} episodes."
+    )
+    return best
