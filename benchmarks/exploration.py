@@ -33,7 +33,8 @@ def mountain_car() -> None:
 
 
 def door_key() -> None:
-    compared("door_key", 3, 50, env_name="MiniGrid-DoorKey-8x8-v0", max_timesteps=300_000)
+    tuned = {"max_timesteps": 200_000, "entropy_coef": 0.03, "gamma": 0.97}
+    compared("door_key", 3, 20, 0.05, env_name="MiniGrid-DoorKey-8x8-v0", **tuned)
 
 
 def deep_sea() -> None:

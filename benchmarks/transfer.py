@@ -79,6 +79,11 @@ def pong() -> None:
     drawn("flipped_pong")
 
 
+def stop_at_200(progress: tal.Progress) -> None:
+    if progress.episodes >= 100 and progress.mean_return >= 200:
+        progress.stop()
+
+
 def lander() -> None:
     """The heuristic cloned from 100 episodes; and PPO from a clone of 5, against PPO alone."""
     task, rows = {"env_name": "LunarLander-v3"}, []
@@ -94,9 +99,11 @@ def lander() -> None:
     print_table(["Episodes shown", "Their mean return", "The clone's, by seed"], rows)
     rows = []
     for way, origin in {"scratch": {}, "warm": {"init_from": "clone5"}}.items():
-        runs = seeds_scored(f"lander/{way}", 5, 0, algo="ppo", target_return=200, **task, **origin)
+        runs = seeds_scored(
+            f"lander/{way}", 5, 0, algo="ppo", callbacks=[stop_at_200], **task, **origin
+        )
         steps = (
-            f"{x['timesteps']:,}" if x["stopped_by"] == "target_return" else "never" for x in runs
+            f"{x['timesteps']:,}" if x["stopped_by"] != "max_timesteps" else "never" for x in runs
         )
         rows.append([way, "; ".join(steps)])
     print_table(["Start", "Steps until 100 training episodes average 200, by seed"], rows)

@@ -82,8 +82,7 @@ def make_plan(
         resources.start_tensorflow(settings, None)  # looking at such a task starts TensorFlow
     task = _task_of(settings, factory)
     size = {"steps": task.interface.time_limit or 0, "arms": task.interface.mask_size}
-    intrinsic = getattr(settings, "intrinsic", "none")
-    preset = presets.choose(algo, settings.preset, _names_for_presets(task), size, intrinsic)
+    preset = presets.choose(algo, settings.preset, _names_for_presets(task), size)
     shipped = {**presets.defaults(algo), **preset.values(size)}
     if "learning_rate" in chosen:  # a rate that the user gives is meant for the critic too
         shipped.pop("critic_learning_rate", None)
@@ -98,7 +97,11 @@ def make_plan(
     if task.family == "atari":
         task = _task_of(laid_over(shipped), factory)  # with the screen's size settled
     settings = laid_over(shipped | origins.inherited(origin, task.interface))
-    if intrinsic == "rnd" and task.family == "atari" and "Montezuma" in task.name:
+    if (
+        getattr(settings, "intrinsic", "none") == "rnd"
+        and task.family == "atari"
+        and "Montezuma" in task.name
+    ):
         task = task if settings.env_backend == "atari" else counting_rooms(task)
     settings = _resolved(settings, task, chosen)
     settings = _without_inapplicable(settings, task, chosen, given)
@@ -172,4 +175,5 @@ def _without_inapplicable(
             raise InputError(f"{given[name].where}{name} cannot apply: it needs {needed}.")
         if not holds:
             dropped[name] = field.default
-    return dataclasses.replace(settings, **dropped)
+    result = dataclasses.replace(settings, **dropped)  # which may be what others needed
+    return result if result == settings else _without_inapplicable(result, task, chosen, given)

@@ -7,6 +7,9 @@ import tensorflow as tf
 
 Tensors = dict[str, tf.Tensor]
 
+# Extras of a rollout with a second stream of reward: advantages become `OWN_WEIGHT * own + SIDE`.
+OWN_WEIGHT, SIDE_ADVANTAGE = "own_weight", "side_advantage"
+
 
 class TimeStep(NamedTuple):
     """One step of N environments. Those whose episode ended have already been reset."""
@@ -83,9 +86,7 @@ class Rollout(NamedTuple):
     final_value: tf.Tensor  # where done: V(final observation) if truncated, else 0
     last_value: tf.Tensor  # [N]: V of the observation after the last step
     info: Tensors
-    advantage_weight: float = 1.0
-    side_advantage: Any = None  # of a second stream of reward, to add to the weighted first
-    extras: Tensors = {}  # noqa: RUF012  # for the losses of motives
+    extras: Tensors = {}  # noqa: RUF012  # from motives
 
 
 class Moves(NamedTuple):

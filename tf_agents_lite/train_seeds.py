@@ -57,6 +57,11 @@ def train_all(
         worker.send("run")
         return worker
 
+    for run in [run for run in folder.seed_runs().values() if run.holds_run][:1]:
+        resuming.continued(
+            run, None, {k: v for k, v in own.items() if k != "seed"}, True
+        )  # a new seed must match them too
+    values["seeds"] = sorted({*seeds, *folder.seed_runs()})
     with folder.locked():
         _save(folder, {k: v for k, v in values.items() if k not in ("save_dir", "resume", "seed")})
         try:

@@ -64,10 +64,11 @@ def carry_over(
 ) -> None:
     """Copy each layer and normaliser that the origin has in the same place and shape."""
     before = origin.header["actor"]
-    has_same_reward = (
-        origin.settings.get("intrinsic", "none") != "diayn" or actor.readout.skill is None
-    )
-    unfit = set() if has_same_reward else {"network/value", "rewards/normalize/moments"}
+    trained = origin.settings
+    had_other_rewards = trained.get("intrinsic") == "diayn" and actor.readout.skill is not None
+    unfit = {"network/value", "rewards/normalize/moments"} if had_other_rewards else set()
+    if trained.get("normalize_rewards", False) != getattr(settings, "normalize_rewards", False):
+        unfit.add("network/value")  # its units differ
     if before["readout"].get("q_values", False) != actor.readout.q_values:
         unfit |= {"network/policy", "network/value"}
     layers: dict[str, dict[str, Any]] = {}

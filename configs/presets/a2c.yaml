@@ -123,7 +123,7 @@
 - name: doom
   envs: [DoomMyWayHome-v0]
   settings:
-    {max_timesteps: 300_000, num_processes: 8, num_steps: 20, frame_stack: 2, hidden_sizes: [],
+    {max_timesteps: 300_000, num_processes: 8, num_steps: 20, frame_stack: 3, hidden_sizes: [],
      optimizer: adam, learning_rate: 5e-4, critic_learning_rate: null, eval_episodes: 4}
 - name: atari
   envs: [atari]

@@ -115,8 +115,8 @@
 - name: doom
   envs: [DoomMyWayHome-v0]
   settings:
-    {max_timesteps: 150_000, num_steps: 128, num_epochs: 2, frame_stack: 2, hidden_sizes: [],
-     learning_rate: 5e-4, critic_learning_rate: null, eval_episodes: 4}
+    {max_timesteps: 80_000, num_epochs: 3, num_minibatches: 8, frame_stack: 3, hidden_sizes: [],
+     critic_learning_rate: null, icm_forward_weight: 0.5, eval_episodes: 4}
 
 - name: atari
   envs: [atari]

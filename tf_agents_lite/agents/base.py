@@ -13,7 +13,7 @@ from tf_agents_lite.ops import losses
 from tf_agents_lite.ops.random import Stream
 from tf_agents_lite.ops.returns import generalized_advantages
 from tf_agents_lite.ops.schedules import scheduled
-from tf_agents_lite.rollout import Batch, Rollout, Tensors
+from tf_agents_lite.rollout import OWN_WEIGHT, SIDE_ADVANTAGE, Batch, Rollout, Tensors
 
 
 class Agent(abc.ABC):
@@ -53,8 +53,8 @@ class Agent(abc.ABC):
         """Pack a rollout with its advantages `[T, N]`; the critic's target follows from them."""
         weight = tf.ones_like(advantage) if weight is None else weight
         target = advantage + rollout.value
-        if rollout.side_advantage is not None:
-            advantage = rollout.advantage_weight * advantage + rollout.side_advantage
+        if SIDE_ADVANTAGE in rollout.extras:
+            advantage = rollout.extras[OWN_WEIGHT] * advantage + rollout.extras[SIDE_ADVANTAGE]
         if self.settings.normalize_advantages:
             advantage = losses.standardize(advantage, weight, self.updater.team)
         kept = (rollout.inputs, rollout.carry, rollout.action, rollout.log_prob, rollout.value)

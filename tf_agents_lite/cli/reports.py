@@ -171,13 +171,9 @@ def catalogue() -> str:
         lines.append(f"  {algo}")
         envs: dict[str, list[str]] = {}
         for preset in presets.presets(algo):
-            when = (
-                f" (with {preset.intrinsic})"
-                if preset.intrinsic
-                else " (on request)" * (not preset.automatic)
-            )
+            when = " (on request)" * (not preset.automatic)
             envs.setdefault(preset.name + when, []).extend(preset.envs)
-        lines += [f"    {name:<36}{', '.join(dict.fromkeys(ids))}" for name, ids in envs.items()]
+        lines += [f"    {name:<24}{', '.join(dict.fromkeys(ids))}" for name, ids in envs.items()]
     meta = registry.BANDITS | registry.META_MDPS
     lines += ["", "Environments that compile with the learner:"]
     lines += [f"  {id}" for id in registry.GRAPH_ENVS if id not in meta]

@@ -22,7 +22,6 @@ class Preset:
     settings: dict[str, Any] = field(default_factory=dict)
     automatic: bool = True
     up_to: dict[str, int] = field(default_factory=dict)  # the largest task it is meant for
-    intrinsic: str | None = None  # it is only for runs with this intrinsic reward
     whole_tasks: bool = False  # a rollout is one task, and gamma follows its length
 
     def suits(self, names: list[str], size: dict[str, int]) -> bool:
@@ -47,12 +46,9 @@ def presets(algo: str) -> list[Preset]:
     return [Preset(**entry) for entry in entries]
 
 
-def choose(
-    algo: str, name: str, env_names: list[str], size: dict[str, int], intrinsic: str = "none"
-) -> Preset:
+def choose(algo: str, name: str, env_names: list[str], size: dict[str, int]) -> Preset:
     """Return the preset called `name`, or for 'auto' the first that suits the environment."""
-    known = [preset for preset in presets(algo) if preset.intrinsic in (None, intrinsic)]
-    name = name.strip().lower()
+    known, name = presets(algo), name.strip().lower()
     if name == "auto":
         return next((p for p in known if p.automatic and p.suits(env_names, size)), Preset("none"))
     if name == "none":

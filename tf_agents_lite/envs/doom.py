@@ -12,6 +12,7 @@ from tf_agents_lite.errors import missing_extra
 ID = "DoomMyWayHome-v0"
 STEPS = 525  # the scenario's 2,100 frames
 CELLS = "cells"
+_BUTTONS = ("TURN_LEFT", "TURN_RIGHT", "MOVE_FORWARD")  # or none of them
 _CELL_SIDE = 32  # in map units: the player's own width
 
 
@@ -30,6 +31,7 @@ def make_doom(side: int = 42, render_mode: str | None = None) -> gym.Env[Any, An
         "my_way_home.cfg",
         frame_skip=4,
         max_buttons_pressed=1,
+        available_buttons=[getattr(vizdoom.Button, name) for name in _BUTTONS],
         render_mode=render_mode,
         screen_resolution=vizdoom.ScreenResolution.RES_160X120,
         episode_timeout=0,  # its own ends with a blank frame, which cannot be bootstrapped from

@@ -48,7 +48,7 @@ class ICM(IntrinsicReward):
         length, heads = next(iter(action.values())).shape[0], self._heads()
         action = tf.nest.map_structure(merge_time, action)
         now, then = (
-            merge_time(self.embedding.apply(self.preprocessor.apply(side), length))
+            _standard(merge_time(self.embedding.apply(self.preprocessor.apply(side), length)))
             for side in (inputs, next_inputs)
         )
         inverse = heads.miss(self.inverse.apply(now, then), action)
@@ -84,3 +84,9 @@ class ForwardPrediction(Motive):
         errors = tf.reduce_mean(tf.square(guess - batch.extras["next_features"]), -1)
         loss = losses.weighted_mean(errors, batch.weight * batch.extras["is_move"])
         return self._coef * loss, {"losses/forward_loss": loss}
+
+
+def _standard(features: tf.Tensor) -> tf.Tensor:
+    """Each row at mean 0 and variance 1. Left free, their scale grows, and the reward with it."""
+    mean, variance = tf.nn.moments(features, [1], keepdims=True)
+    return (features - mean) * tf.math.rsqrt(variance + 1e-3)

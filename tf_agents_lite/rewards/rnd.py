@@ -11,7 +11,7 @@ from tf_agents_lite.ops.random import Stream
 from tf_agents_lite.ops.returns import generalized_advantages
 from tf_agents_lite.ops.team import Team
 from tf_agents_lite.rewards.motive import FEATURES, Embedding, IntrinsicReward
-from tf_agents_lite.rollout import Batch, Moves, Rollout, Tensors
+from tf_agents_lite.rollout import OWN_WEIGHT, SIDE_ADVANTAGE, Batch, Moves, Rollout, Tensors
 
 
 class RND(IntrinsicReward):
@@ -52,12 +52,11 @@ class RND(IntrinsicReward):
             "wanted": wanted,
             "is_trained_on": tf.cast(draws < settings.rnd_train_share, tf.float32),
             "side_target": advantage + values[:-1],
+            OWN_WEIGHT: tf.fill([length, size], float(settings.extrinsic_coef or 0)),
+            SIDE_ADVANTAGE: settings.intrinsic_coef * advantage,
         }
-        return rollout._replace(
-            advantage_weight=settings.extrinsic_coef or 0.0,
-            side_advantage=settings.intrinsic_coef * advantage,
-            extras=rollout.extras | extras,
-        ), {"intrinsic/reward": tf.reduce_mean(error)}
+        metrics = {"intrinsic/reward": tf.reduce_mean(error)}
+        return rollout._replace(extras=rollout.extras | extras), metrics
 
     def loss(self, batch: Batch, outputs: Outputs) -> tuple[tf.Tensor, Tensors]:
         extras, weight = batch.extras, batch.weight

@@ -1,0 +1,25 @@
+"""`format_2` holds runs as they were first written in that format. Never write them again."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import tf_agents_lite as tal
+
+SAVED = Path(__file__).parent / "format_2"
+OBSERVATION = [0.1, -0.2, 0.03, 0.4]
+POLICIES = {"dqn": {}, "skills": {"skill": 1}, "columns": {"column": 0}}
+
+
+@pytest.mark.parametrize("name", POLICIES)
+def test_a_released_run_gives_the_same_answers_and_resumes(name, tmp_path, capfd):
+    folder = shutil.copytree(SAVED / name, tmp_path / name)
+    expected = json.loads((SAVED / "values.json").read_text())[name]
+    values = [tal.load(folder, **choice).value(OBSERVATION) for choice in (POLICIES[name], {})]
+    assert values == pytest.approx(expected, 1e-4)
+    run = tal.train(save_dir=folder, resume=True, max_timesteps=24, debug=True)
+    assert run.summary["timesteps"] == 24
+    said = capfd.readouterr().err
+    assert "restart" not in said and "inexact" not in said
