@@ -37,7 +37,7 @@ WORK: dict[str, tuple[dict[str, Any], dict[str, int]]] = {
         {**MLP, "algo": "dqn", "num_processes": 1, "num_steps": 4, "batch_size": 32, "n_step": 1}
         | {"replay_size": 10**6, "warmup_steps": 100, "target_interval": 10_000}
         | {"double_q": False, "dueling": False, "learning_rate": 1e-4, "exploration_fraction": 0.1},
-        {"sb3": 12_000, "gymnasium": 40_000, "graph": 300_000},
+        {"sb3": 12_000, "gymnasium": 60_000, "graph": 300_000},
     ),
     # With no dense layers, which the two libraries put on different sides of the memory.
     "PPO, LSTM 64": (

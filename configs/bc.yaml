@@ -4,4 +4,3 @@ num_processes: 64
 num_steps: 32
 num_minibatches: 16
 learning_rate: 3e-3
-eval_interval: 64

@@ -15,13 +15,17 @@ from tf_agents_lite.training.stopping import total_updates
 def announce(plan: Plan, folder: RunFolder, checkpoint: Archive | None) -> None:
     settings, task, _ = plan
     rollout = settings.rollout_size
+    source = "sequence" if settings.is_offline else "environment"
+    learners = settings.num_steps * settings.num_processes // rollout
     if not settings.quiet:
         say(f"{settings.algo} on {task.name} ({settings.env_backend}), preset {settings.preset}")
         say(f"Network: {describe_network(plan.saved_settings(), task.family == 'bandit')}")
         say(
             f"Budget: {counted(total_updates(settings), 'update')} of "
-            f"{counted(rollout // settings.num_steps, 'environment')} x "
+            f"{counted(rollout // settings.num_steps, source)} x "
             f"{counted(settings.num_steps, 'step')}, seed {settings.seed}"
+            + f", each by one of {learners} workers"
+            * (learners > 1)
         )
         resumed = f", resumed at step {checkpoint.header['step']:,}" if checkpoint else ""
         say(f"Run: {folder.path}{resumed}")

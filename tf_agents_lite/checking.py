@@ -174,7 +174,10 @@ def _check_sharing(settings: BaseSettings) -> None:
     if isinstance(settings, A3CSettings):
         parts = settings.num_workers or 1
     if settings.num_processes % parts:
-        raise InputError(f"num_processes must be a multiple of {parts}, to be shared evenly.")
+        raise InputError(
+            f"num_processes is {settings.num_processes}, but must be a multiple of {parts}, the "
+            "number of workers or devices that share them."
+        )
     if getattr(settings, "num_minibatches", 1) * parts > shuffled_units(settings):
         most = shuffled_units(settings) // parts
         raise InputError(f"num_minibatches may be at most {most}, for each replica to have a part.")
@@ -186,6 +189,8 @@ def _check_cloning(settings: BCSettings, task: Task) -> None:
     if settings.end_on_life_loss or settings.learning_signal != "reward":
         name = "end_on_life_loss" if settings.end_on_life_loss else "learning_signal"
         raise InputError(f"{name} cannot apply: demonstrations hold only the rewards.")
+    if not settings.eval_interval and (settings.max_episodes or settings.target_return is not None):
+        raise InputError("bc's only episodes are those of evaluations, so give --eval_interval.")
     if settings.validation_share and settings.num_processes < 2:
         raise InputError("num_processes must be at least 2, for one to read the held-out episodes.")
     arrays = read_demonstrations(settings.demonstrations, task.interface)

@@ -20,6 +20,7 @@ from tf_agents_lite.runs.episodes import read_episodes
 from tf_agents_lite.runs.folder import RunFolder, check_new_file, check_plot_name
 
 MAX_GROUPS = 30
+_MOST_NAMED = 4
 _NAMED_FIRST = ("algo", "env_name", "intrinsic", "progressive_from", "init_from")
 
 
@@ -138,15 +139,26 @@ def _labels(groups: Sequence[Mapping[str, Any]]) -> list[str]:
         kinds = differing(groups, _NAMED_FIRST[:2])
         peers = [other for other in groups if all(other[name] == group[name] for name in kinds)]
         names = differing(peers, dict.fromkeys([*_NAMED_FIRST, *group]))
-        words = [f"{name}={_shown(group.get(name))}" for name in kinds + names]
+        if len(names) > _MOST_NAMED:  # then only as many as single this group out
+            rivals, telling = peers, []
+            for name in names:
+                alike = [rival for rival in rivals if rival.get(name) == group.get(name)]
+                rivals, telling = alike, telling + [name] * (len(alike) < len(rivals))
+            names = telling
+        words = [
+            f"{name}={_shown(group.get(name))}"
+            for name in kinds + names
+            if group.get(name) is not None
+        ]
         labels.append(", ".join(words) or f"algo={group['algo']}")
-    return labels
+    # A label leaves out what is unset, which may have been all that differed.
+    return [x if labels.count(x) == 1 else f"{x} [{i + 1}]" for i, x in enumerate(labels)]
 
 
 def _shown(value: Any) -> str:
     if isinstance(value, tuple):
-        return ",".join(map(str, value))
-    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+        return ",".join(map(str, value)) or "()"
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _figures(group: Sequence[_Run], threshold: float | None, end: float) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from tqdm import tqdm
 
-_OTHER_LIBRARIES = {  # their names for our settings
+OTHER_LIBRARIES = {  # their names for our settings
     "env": "env_name",
     "env_id": "env_name",
     "lr": "learning_rate",
@@ -33,7 +33,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
     """Return ' Did you mean X?' for the closest of `known`, or nothing."""
     by_lowercase = {name.lower(): name for name in known}
     name = word.lstrip("-")
-    ours = word.replace(name, _OTHER_LIBRARIES.get(name, name))
+    ours = word.replace(name, OTHER_LIBRARIES.get(name, name))
     close = difflib.get_close_matches(ours.lower(), by_lowercase, n=1)
     return f" Did you mean {by_lowercase[close[0]]}?" if close else ""
 

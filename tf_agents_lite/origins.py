@@ -22,6 +22,10 @@ def read_origin(settings: BaseSettings) -> Archive | None:
     if settings.origin is None:
         return None
     folder = RunFolder(settings.origin)
+    if folder.seed_runs() and settings.seed not in folder.seed_runs():
+        raise InputError(
+            f"{folder.path} has no seed{settings.seed} to start from. Use its seeds, or name one."
+        )
     return folder.seed_runs().get(settings.seed, folder).read_policy(settings.checkpoint)
 
 

@@ -15,9 +15,10 @@ from tf_agents_lite.config.fields import Given, fields_of, parse_all
 from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.task import Factory, Task, counting_rooms, find_task
-from tf_agents_lite.errors import InputError, listed
+from tf_agents_lite.errors import OTHER_LIBRARIES, InputError, listed, suggest
 from tf_agents_lite.networks.choice import convolves
 from tf_agents_lite.runs.archive import Archive
+from tf_agents_lite.training.stopping import total_updates
 
 NOT_SAVED = ("save_dir", "resume", "seeds")
 
@@ -63,9 +64,10 @@ def typed_values(algo: str, given: Mapping[str, Given]) -> dict[str, Any]:
     settings_class = settings_class_of(algo)
     for name in given.keys() - fields_of(settings_class).keys():
         if owners := [other for other, kind in ALGORITHMS.items() if name in fields_of(kind)]:
+            hint = suggest(name, fields_of(settings_class)) * (name in OTHER_LIBRARIES)
             raise InputError(
                 f"{given[name].where}{name} is a setting of {listed(owners)}, not of "
-                f"{algo}. Leave it out."
+                f"{algo}. Leave it out.{hint}"
             )
     return parse_all(settings_class, given)
 
@@ -151,6 +153,8 @@ def _resolved(settings: BaseSettings, task: Task, chosen: Mapping[str, Any]) -> 
         changes["shared_network"] = convolves(task.interface, settings.encoder)
     if isinstance(settings, A2CSettings) and settings.extrinsic_coef is None:
         changes["extrinsic_coef"] = {"rnd": 2.0, "icm": 1.0}.get(settings.intrinsic)
+    if settings.is_offline and settings.eval_interval is None:  # its curve is made of these
+        changes["eval_interval"] = max(1, total_updates(settings) // 5)
     if settings.whole_episodes and "num_steps" not in chosen:
         episode = task.interface.time_limit or settings.num_steps
         changes["num_steps"] = episode * (

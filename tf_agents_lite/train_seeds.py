@@ -61,7 +61,7 @@ def train_all(
         resuming.continued(
             run, None, {k: v for k, v in own.items() if k != "seed"}, True
         )  # a new seed must match them too
-    values["seeds"] = sorted({*seeds, *folder.seed_runs()})
+    values["seeds"] = sorted({*seeds, *planning.peek(_saved(folder), "seeds")})
     with folder.locked():
         _save(folder, {k: v for k, v in values.items() if k not in ("save_dir", "resume", "seed")})
         try:
@@ -170,16 +170,21 @@ def _with_saved(given: Mapping[str, Given]) -> tuple[dict[str, Given], RunFolder
     if not (resume and os.path.isfile(folder.seeds)):
         folder.check_can_train(resume=False)
         return dict(given), folder
-    saved = {k: Given(*entry) for k, entry in yaml_files.read_settings(folder.seeds).items()}
+    saved = _saved(folder)
     resuming.check_names_its_modules(saved, given)
     return saved | dict(given), folder
+
+
+def _saved(folder: RunFolder) -> dict[str, Given]:
+    entries = yaml_files.read_settings(folder.seeds) if folder.seeds.exists() else {}
+    return {name: Given(*entry) for name, entry in entries.items()}
 
 
 def _checked_seeds(given: Mapping[str, Given]) -> tuple[int, ...]:
     seeds: tuple[int, ...] = planning.peek(given, "seeds")
     # A run's own config.yaml has a seed, which the flag may replace.
     if "seed" in given and not (given["seed"].where and not given["seeds"].where):
-        raise InputError("Give either --seed or --seeds.")
+        raise InputError(f"{given['seeds'].where}Give either --seed or --seeds.")
     if len(set(seeds)) < len(seeds) or len(seeds) > MAX_SEEDS:
         raise InputError(f"seeds: name each only once, and at most {MAX_SEEDS:,}.")
     if cluster.current():

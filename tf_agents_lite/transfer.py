@@ -96,6 +96,9 @@ def carry_over(
             variable.assign(origin.arrays[name])
     if len(left) == len(layers):
         raise InputError(f"init_from: no layer of {settings.init_from} fits this task and network.")
+    kept_statistics = "network/preprocessor/moments/"
+    if any(k.startswith(kept_statistics) for k in shapes) and not settings.normalize_observations:
+        notice(f"{settings.init_from} normalised its observations, and this run does not.")
     if left:
         notice(f"Not carried over from {settings.init_from}, so starting anew: {listed(left)}.")
 

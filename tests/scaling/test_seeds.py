@@ -36,6 +36,8 @@ def test_each_seed_equals_its_own_run_across_an_interrupt_and_eval_takes_them_al
     assert_same_run(folder / "seed3", train(**settings, seed=3).directory)
     with pytest.raises(tal.InputError, match="cannot become"):
         tal.train(save_dir=folder, resume=True, seeds=[6], gamma=0.5)
+    tal.train(save_dir=folder, resume=True, seeds=[4])
+    assert "seeds: [3, 4, 5]" in (folder / "seeds.yaml").read_text()
     whole = tal.evaluate(folder, num_episodes=50)
     alone = tal.evaluate(folder / "seed5", num_episodes=50)
     assert whole["seeds"][5]["mean_regret"] == alone["mean_regret"]

@@ -46,7 +46,9 @@ def draw_learning_curves(episodes_csv: Path, output: Path, title: str) -> None:
 
 def draw_comparison(bands: Mapping[str, Arrays], output: Path, title: str, x: str, y: str) -> Path:
     """`bands` are `curves.band`'s, by label. A line is dashed where some runs have no data."""
-    figure = Figure(figsize=(7, 4.2 + 0.18 * len(bands)), layout="constrained")
+    figure = Figure(
+        figsize=(7, 4.2 + 0.18 * sum(1 + len(label) // 90 for label in bands)), layout="constrained"
+    )
     axes = figure.subplots()
     for index, (label, band) in enumerate(bands.items()):
         color, is_whole = f"C{index % 10}", band["runs"] == band["runs"].max(initial=0)
@@ -55,7 +57,7 @@ def draw_comparison(bands: Mapping[str, Arrays], output: Path, title: str, x: st
         whole = np.where(is_whole, band["iqm"], np.nan)
         axes.plot(band["x"], whole, color=color, marker=marker, label=textwrap.fill(label, 95))
         axes.fill_between(band["x"], band["low"], band["high"], color=color, alpha=0.18, lw=0)
-    axes.set(xlabel=x, ylabel=f"episode {y}: interquartile mean, 95% interval")
+    axes.set(xlabel=x, ylabel=f"episode {y} (IQM, 95% interval)")
     axes.set_title(title, parse_math=False)
     axes.grid(alpha=0.3)
     for text in figure.legend(loc="outside lower center", fontsize="small").get_texts():

@@ -90,7 +90,9 @@ def comparison_report(result: Mapping[str, Any]) -> str:
     rows[0] += [] if threshold is None else [f"reached {threshold:g}", f"median {axis} to it"]
     for group in result["groups"]:
         interval = " to ".join(map(_number, group["final_ci95"] or [None]))
-        row = [group["label"], len(group["runs"]), _number(group["final"]), interval]
+        runs = len(group["runs"])
+        count = runs if group["finished"] == runs else f"{group['finished']} of {runs} finished"
+        row = [group["label"], count, _number(group["final"]), interval]
         rows.append(
             [*row, _number(group["area"]), group["reached"], _number(group["to_threshold"])][
                 : len(rows[0])
@@ -98,7 +100,7 @@ def comparison_report(result: Mapping[str, Any]) -> str:
         )
     lines = [
         *_table(rows),
-        "Interquartile means over runs. Final: training episodes in the last tenth of a run. Area: "
+        "Interquartile means over runs (plain ones below 4). Final: the last tenth of a run. Area: "
         f"the curve's mean height over the first {_number(result['area_up_to'])} {axis}.",
     ]
     lines += [f"Unfinished: {path}" for path in result["unfinished"]]

@@ -16,6 +16,7 @@ from tf_agents_lite.errors import InputError
 
 Function = Callable[..., Any]
 
+_EagerTensor = tf.__internal__.EagerTensor
 _BRIEF_SECONDS = 0.01  # after a call as short as this, the next is not worth another thread
 _is_fusing = ContextVar("is_fusing", default=False)
 
@@ -102,13 +103,16 @@ def _traced(function: Function, example: Any, compute: Compute) -> Function:
 
     wrapped = tf.function(flat, jit_compile=compute.xla, autograph=False)
     concrete = wrapped.get_concrete_function(*(tf.TensorSpec(x.shape, x.dtype) for x in leaves))
-    captured = concrete.captured_inputs
+    captured, graph = concrete.captured_inputs, concrete._inference_function
+    context, count = graph._bound_context, len(concrete.outputs)
 
     def call(args: Any) -> Any:
         parts = [
-            x if isinstance(x, tf.Tensor) else tf.constant(x) for x in optree.tree_leaves(args)
+            x if isinstance(x, _EagerTensor) else _EagerTensor(x, "", None)
+            for x in optree.tree_leaves(args)
         ]
-        with tf.device(compute.device):
-            return outputs[-1].unflatten(concrete._call_flat(parts, captured))
+        with context.device(compute.device):
+            results = context.call_function(graph.name, parts + captured, count)
+        return outputs[-1].unflatten(results or ())
 
     return call

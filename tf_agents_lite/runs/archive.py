@@ -91,8 +91,9 @@ def read(path: Path) -> Archive:
 def _migrated(header: dict[str, Any]) -> dict[str, Any]:
     if header["format"] == 1:
         header["actor"]["readout"] = {"has_critic": header["actor"].pop("has_critic")}
-        header["actor"]["previous"] = None
-        header["earlier"] = []
+    if "actor" in header:  # a replay's files have none
+        header["actor"].setdefault("previous", None)
+        header.setdefault("earlier", [])
     return header
 
 

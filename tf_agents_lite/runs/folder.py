@@ -179,6 +179,10 @@ class RunFolder:
 
     def read_policy(self, which: str | int) -> Archive:
         """Read `final` (the latest checkpoint), `best`, or the checkpoint at a step."""
+        if runs := self.seed_runs():
+            raise InputError(
+                f"This needs one run. Name a seed's folder, such as {runs[min(runs)].path}."
+            )
         if not self.holds_run:
             inside = sorted(self.path.glob("*/checkpoints")) if os.path.isdir(self.path) else []
             hint = f" Did you mean {inside[-1].parent}?" if inside else ""

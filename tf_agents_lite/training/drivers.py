@@ -10,6 +10,7 @@ import tensorflow as tf
 from tf_agents_lite.ops import loops
 from tf_agents_lite.ops.compute import Compute, Function
 from tf_agents_lite.ops.litert import LiteFunction, NotConvertibleError
+from tf_agents_lite.ops.parcel import Parcel
 from tf_agents_lite.ops.random import Stream
 
 _MAX_LITERT_WEIGHTS = 200_000  # beyond this, TensorFlow's faster kernels make up for its overhead
@@ -21,6 +22,7 @@ class GraphDriver:
     xp: Any = tf
     scan = staticmethod(loops.scan)
     at = staticmethod(tf.gather)
+    vector = staticmethod(tf.stack)
     uses_litert = False
 
     def __init__(self, compute: Compute) -> None:
@@ -62,6 +64,7 @@ class HostDriver:
     """For all others: the whole runs in the caller's thread, and each part is compiled."""
 
     xp: Any = np
+    vector: Any = staticmethod(np.array)
 
     def __init__(self, compute: Compute) -> None:
         self._compute = compute
@@ -78,10 +81,16 @@ class HostDriver:
         return _giving_arrays(self._compute.interruptible(function))
 
     def update(self, function: Function) -> Function:
-        part = self.part(lambda *args: (function(*args), [x.flat_weights() for x in self._lite]))
+        parcel = Parcel()
+        part = self.part(
+            lambda packed: (
+                function(*parcel.unpack(packed)),
+                [x.flat_weights() for x in self._lite],
+            )
+        )
 
         def run(*args: Any) -> Any:
-            result, weights = part(*args)
+            result, weights = part(parcel.pack(args))
             for lite, vector in zip(self._lite, weights, strict=True):
                 lite.refresh(vector)
             return result

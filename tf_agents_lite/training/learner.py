@@ -232,7 +232,7 @@ class Learner(BaseLearner):
         after, steps = self._collect(before, update)
         self._collect_seconds += time.perf_counter() - started
         collected = Collected(before.player, steps, after.player, after.percept)
-        vector = self._learn(collected, self._driver.xp.stack([update, total]))
+        vector = self._learn(collected, self._driver.vector([update, total]))
         info = {k: v for k, v in steps.info.items() if k == FAULT or k in self._settings.log_info}
         counts = tuple(self._driver.int64(vector[index]) for index in (0, 1))
         return after, Results(vector[2:], steps.episode_done, steps.totals, info), counts
