@@ -15,6 +15,7 @@ from typing import Any
 
 import filelock
 import psutil
+import yaml
 
 import tf_agents_lite as tal
 from tf_agents_lite import runtime
@@ -82,7 +83,7 @@ def seeds_scored(
     def measure(seed: int, folder: Path) -> Result:
         shutil.rmtree(folder, ignore_errors=True)
         run = tal.train(save_dir=folder, seed=seed, quiet=True, eval_interval=0, **settings)
-        played = {key: settings[key] for key in ("env", "env_name") if key in settings}
+        played = {"env_name": yaml.safe_load((folder / "config.yaml").read_text())["env_name"]}
         return run.summary | {
             "eval": episodes
             and tal.evaluate(folder, num_episodes=episodes, **played | (scoring or {}))

@@ -1,5 +1,8 @@
 import gc
 import itertools
+import subprocess
+import sys
+import types
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -20,12 +23,44 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+RAISE_LOOPBACK = """
+import fcntl, socket, struct
+fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sh22x", b"lo", 1))  # SIOCSIFFLAGS: up
+print("up", flush=True)
+input()
+"""
+
+
+@pytest.fixture
+def loopback_only():
+    """What to put before a command, for it to run in a network that has only loopback.
+    TensorFlow's workers and SUMO listen on every interface."""
+    command = ["sh", "-c", 'exec unshare -rn "$0" -c "$1"', sys.executable, RAISE_LOOPBACK]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as holder:
+        if holder.stdout.readline() != "up\n":
+            pytest.skip("needs a network namespace (unshare -rn)")
+        yield ["nsenter", "--preserve-credentials", "-U", "-n", "-t", str(holder.pid)]
+        holder.kill()
+
 
 @pytest.fixture(autouse=True)
 def skip_curves(request, monkeypatch):
     """Drawing them takes a third of a tiny run's time."""
     if "draws_curves" not in request.keywords:
         monkeypatch.setattr("tf_agents_lite.analysis.plots.draw_learning_curves", lambda *_: None)
+
+
+@pytest.fixture(autouse=True)
+def score_without_compiling(monkeypatch):
+    """XLA and LiteRT take seconds to prepare for a few episodes. The commands' tests keep them."""
+    from tf_agents_lite.ops.compute import Compute
+
+    plain = types.SimpleNamespace(
+        choose=lambda device, _, *rest: Compute.choose(device, False, *rest)
+    )
+    monkeypatch.setattr("tf_agents_lite.analysis.scoring.Compute", plain)
 
 
 @pytest.fixture

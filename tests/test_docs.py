@@ -1,16 +1,18 @@
 import re
 import runpy
 import shlex
+import shutil
 import sys
 import types
 
 import pytest
 
 import tf_agents_lite as tal
-from tests.support import ROOT
-from tf_agents_lite.cli import flags, main
+from tests.support import ROOT, cli, episodes, flags
+from tf_agents_lite.cli import main
+from tf_agents_lite.ops.compute import Compute
 
-PAGES = {path: path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+PAGES = {path: path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]}
 SNIPPETS = [
     pytest.param(code, id=f"{path.stem}{number}")
     for path, text in sorted(PAGES.items())
@@ -21,7 +23,7 @@ SNIPPETS = [
 @pytest.mark.parametrize("code", SNIPPETS)
 def test_each_snippet_runs_on_a_tiny_budget(code, tmp_path, monkeypatch):
     train, runs = tal.train, []
-    tiny = {"num_processes": 2, "num_steps": 4, "max_timesteps": 8, "xla": False}
+    tiny = {"num_processes": 2, "num_steps": 4, "max_timesteps": 8, "debug": True}
 
     def train_briefly(**settings):
         runs.append(train(**settings | tiny))
@@ -34,14 +36,73 @@ def test_each_snippet_runs_on_a_tiny_budget(code, tmp_path, monkeypatch):
         tal.export(run.directory, format="litert", output="acrobot.tflite")
     monkeypatch.setitem(sys.modules, "snippet", types.ModuleType("snippet"))
     exec(code, vars(sys.modules["snippet"]))
-    assert [run.summary["timesteps"] for run in runs] == [8]
+    assert [run.summary["timesteps"] for run in runs] == [8] * ("tal." in code or "tflite" in code)
 
 
-def test_commands_use_flags_that_exist():
-    commands = re.findall(r"^python main\.py (.*)", "\n".join(PAGES.values()), re.MULTILINE)
-    assert len(commands) > 10
-    for command in commands:
-        assert flags.parse(shlex.split(command), main._all_fields()) != ({}, [])
+def commands_of(*pages):
+    text = "\n".join(PAGES[ROOT / page] for page in pages)
+    return [shlex.split(line) for line in re.findall(r"^python main\.py (.*)", text, re.MULTILINE)]
+
+
+def shrunk(command):
+    """Of two flags, the later wins."""
+    text = " ".join(command)
+    is_bandit = "Bandit" in text or "logs/five" in text
+    brief = ["--env_kwargs={pulls: 4}"] if is_bandit else ["--max_episode_steps=4"]
+    brief = [] if "--env_kwargs" in text and is_bandit else brief
+    if command[0] in ("eval", "certify", "record"):
+        return [*command, "--num_episodes=2", *brief]
+    if not command[0].startswith("--"):
+        return command
+    tiny = {"num_processes": 2, "num_steps": 4, "max_timesteps": 8, "debug": True}
+    tiny |= (
+        {"eval_interval": 1, "eval_episodes": 1} if "logs/acrobot" in text else {"eval_interval": 0}
+    )
+    changes = {
+        "ppo|bc|examples": {"num_minibatches": 1},
+        "ppo|examples": {"num_epochs": 1},
+        "--seeds": {"seeds": 0},
+        "a3c": {"num_workers": 1},
+        "rnd": {"rnd_warmup_steps": 0},
+        "test_env": {"test_env_kwargs": {"pulls": 4}},
+    }
+    for pattern, more in changes.items():
+        tiny |= more if re.search(pattern, text) else {}
+    return [*command, *flags(**tiny), *brief]
+
+
+# Later pages use the runs of earlier ones.
+CHAINS = {
+    "first steps": [
+        "README.md",
+        "docs/training.md",
+        "docs/python.md",
+        "docs/runs.md",
+        "docs/transfer.md",
+    ],
+    "scaling": ["docs/dqn.md", "docs/scaling.md"],
+    "traffic": ["docs/examples/traffic.md"],
+}
+CHAINED = {ROOT / page for pages in CHAINS.values() for page in pages}
+CHAINS |= {x.stem: [x] for x in sorted(PAGES.keys() - CHAINED) if commands_of(x)}
+
+
+@pytest.mark.parametrize("chain", [name for name in CHAINS if name != "traffic"])
+def test_each_command_runs_on_a_tiny_budget(chain, tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Compute, "choose", lambda *_: Compute(xla=False, eager=True))  # quicker
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    for command in commands_of(*CHAINS[chain]):
+        assert main.run(shrunk(command)) == 0, (command, capfd.readouterr().err[-500:])
+
+
+def test_the_traffic_light_s_commands_run(loopback_only, tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    for command in commands_of(*CHAINS["traffic"]):
+        longer = "--max_episode_steps=4" if command[0] != "eval" else "--max_episode_steps=30"
+        result = cli(*shrunk(command), longer, before=loopback_only, cwd=tmp_path)
+        assert result.returncode == 0, result.stderr
+    assert len(episodes(tmp_path / "logs/traffic")) == 2 and "Return: -" in result.stdout
 
 
 def test_links_lead_somewhere():

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import tf_agents_lite as tal
 from tests.support import SMALL
-from tf_agents_lite.spaces import Interface
+from tf_agents_lite.spaces import Interface, interface_from_json, interface_to_json
 
 LEAVES = [
     spaces.Discrete(3, start=-1),
@@ -83,7 +83,7 @@ def test_any_mix(memory, observation_space, action_space, mask, meta, frames):
 
 @given(nested(LEAVES + IMAGES), nested(LEAVES))
 def test_spaces_survive_being_saved(observation_space, action_space):
-    loaded = Interface.from_json(Interface(observation_space, action_space).to_json())
+    loaded = interface_from_json(interface_to_json(Interface(observation_space, action_space)))
     assert (loaded.observation.space, loaded.action.space) == (observation_space, action_space)
 
 

@@ -5,7 +5,6 @@ from typing import Any
 from tf_agents_lite import runtime
 from tf_agents_lite.config.commands import CertifySettings
 from tf_agents_lite.config.fields import parsed
-from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.envs.task import Factory
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.evaluate_run import default_episodes, facts_of
@@ -18,7 +17,6 @@ from tf_agents_lite.reading import (
     task_for,
 )
 from tf_agents_lite.runs.folder import RunFolder
-from tf_agents_lite.spaces import Interface
 
 
 def certify(directory: RunPath, *, env: Factory | None = None, **settings: Any) -> dict[str, Any]:
@@ -28,15 +26,13 @@ def certify(directory: RunPath, *, env: Factory | None = None, **settings: Any) 
         raise InputError("certify needs the size of the change, as in --epsilon=0.01.")
     folder = RunFolder(directory)
     saved = following_skill(chosen_policy(folder, wanted), wanted.skill)
-    described = saved.header["actor"]
-    if not described["readout"].get("q_values"):
+    if not saved.header["actor"]["readout"].get("q_values"):
         raise InputError(
             f"certify bounds Q-values, so it needs a run of dqn, not of {saved.settings['algo']}."
         )
-    own = Interface.from_json(described["interface"])
-    check_can_bound(own, parsed(NetworkSettings, described["settings"]), "certify")
+    check_can_bound(saved.interface, saved.network, "certify")
     task = task_for(saved.settings, wanted, env)
-    interface = fitted_interface(own, "plain", task)
+    interface = fitted_interface(saved.interface, saved.network, task)
     runtime.load_tensorflow()
     from tf_agents_lite.analysis.certification import certify_policy
     from tf_agents_lite.analysis.scoring import Match

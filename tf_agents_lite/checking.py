@@ -7,12 +7,12 @@ from gymnasium import spaces
 
 from tf_agents_lite import resources
 from tf_agents_lite.config import cluster
-from tf_agents_lite.config.algorithms import A3CSettings, BCSettings, DQNSettings
+from tf_agents_lite.config.algorithms import A3CSettings, BCSettings, DQNSettings, SEACSettings
 from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs.demonstrations import held_out_from, read_demonstrations
 from tf_agents_lite.envs.recording import check_can_show
 from tf_agents_lite.envs.task import Task
-from tf_agents_lite.errors import InputError
+from tf_agents_lite.errors import InputError, refuse_obstacles
 from tf_agents_lite.networks.choice import check_can_bound, convolves
 from tf_agents_lite.processes.worker import pickled
 
@@ -20,6 +20,7 @@ _MAX_REPLAYED_ROLLOUT = 2**22  # the replay keeps distances between rows as floa
 
 
 def check(settings: BaseSettings, task: Task) -> None:
+    _check_agents(settings, task)
     if isinstance(settings, DQNSettings):
         _check_dqn(settings, task)
     if isinstance(settings, BCSettings):
@@ -37,7 +38,8 @@ def conditions(settings: BaseSettings, task: Task) -> dict[str, tuple[bool, str]
     """What a setting may declare that it `needs`: whether that holds, and what it is."""
     actions, is_plain = task.interface.action, settings.network == "plain"
     intrinsic = getattr(settings, "intrinsic", "none")
-    has_policy = not settings.readout.q_values
+    has_policy, agents = not settings.readout.q_values, task.interface.agents
+    graphs = len(task.interface.observation.graphs)
     return {
         name: (intrinsic == name, f"--intrinsic={name}") for name in ("rnd", "icm", "diayn")
     } | {
@@ -48,6 +50,23 @@ def conditions(settings: BaseSettings, task: Task) -> dict[str, tuple[bool, str]
         "critic": (settings.has_critic, "a critic, which --nobaseline removes"),
         "curiosity": (intrinsic in ("rnd", "icm"), "--intrinsic=rnd or icm"),
         "evaluation": (settings.eval_interval != 0, "an eval_interval other than 0"),
+        "feedback": (
+            has_policy and not agents,
+            "one agent, and not dqn, for which there is --frame_stack",
+        ),
+        "graph": (bool(graphs), "Graph observations"),
+        "graph_space": (task.interface.observation.has_graph, "Graph observations"),
+        "nodes": (
+            graphs == 1 and has_policy and isinstance(actions.space, spaces.Discrete),
+            "one Graph in the observation, Discrete actions, and not dqn",
+        ),
+        "peers": (not settings.share_parameters, "a network for each agent"),
+        "task_reward": (intrinsic != "diayn", "the task's reward, which DIAYN does not learn from"),
+        "trials": (
+            settings.memory != "none" and not (agents or settings.is_offline),
+            "--memory=lstm or gru, one agent, and not bc",
+        ),
+        "twins": (task.interface.has_twins, "several agents with the same spaces"),
         "features": (
             is_plain
             and (bool(settings.hidden_sizes) or convolves(task.interface, settings.encoder)),
@@ -66,8 +85,8 @@ def conditions(settings: BaseSettings, task: Task) -> dict[str, tuple[bool, str]
         "robustness": (bool(getattr(settings, "robust_epsilon", None)), "--robust_epsilon"),
         "single_discrete": (isinstance(actions.space, spaces.Discrete), "Discrete actions"),
         "stackable": (
-            is_plain and task.family != "atari",
-            "--network=plain, and an environment other than Atari, which stacks its own",
+            is_plain and task.family != "atari" and not graphs,
+            "--network=plain, no Graph, and an environment other than Atari, which stacks its own",
         ),
         "synchronous": (settings.is_synchronous, "a2c or ppo"),
         "test_env": (settings.test_env is not None, "--test_env"),
@@ -81,6 +100,29 @@ def conditions(settings: BaseSettings, task: Task) -> dict[str, tuple[bool, str]
 
 def has_workers(settings: BaseSettings) -> bool:
     return settings.env_workers > 1
+
+
+def _check_agents(settings: BaseSettings, task: Task) -> None:
+    if isinstance(settings, SEACSettings) and not task.interface.has_twins:
+        raise InputError(
+            f"seac needs several agents with the same spaces, which {task.name} does not have. "
+            "Use --algo=a2c."
+        )
+    if not task.interface.agents:
+        return
+    if isinstance(settings, A3CSettings | BCSettings | DQNSettings):
+        raise InputError(
+            f"{task.name} has several agents, which {settings.algo} cannot train. "
+            "Use seac, a2c or ppo."
+        )
+    for_one = {
+        "intrinsic": getattr(settings, "intrinsic", "none") != "none",
+        "forward_loss_coef": getattr(settings, "forward_loss_coef", 0),
+        "num_devices": settings.num_devices > 1,
+        "TF_CONFIG": cluster.current(),
+    }
+    for name, is_asked in for_one.items():
+        refuse_obstacles(name, {"an environment with one agent": is_asked})
 
 
 def _check_network(settings: BaseSettings, task: Task) -> None:

@@ -15,9 +15,11 @@ from tf_agents_lite.config import yaml_files
 from tf_agents_lite.config.algorithms import ALGORITHMS, Settings
 from tf_agents_lite.config.commands import CompareSettings
 from tf_agents_lite.config.fields import Given, fields_of, parsed
-from tf_agents_lite.errors import InputError, counted, listed, suggest
+from tf_agents_lite.envs.registry import bare_id
+from tf_agents_lite.errors import InputError, counted, listed, notice, suggest
 from tf_agents_lite.runs.episodes import read_episodes
 from tf_agents_lite.runs.folder import RunFolder, check_new_file, check_plot_name
+from tf_agents_lite.training.stopping import LIMITS
 
 MAX_GROUPS = 30
 _MOST_NAMED = 4
@@ -47,6 +49,8 @@ def compare(*directories: str | os.PathLike[str], **settings: Any) -> dict[str, 
         raise InputError("None of these runs has finished an episode yet.")
     if len(groups) > MAX_GROUPS:
         raise InputError(f"These are {len(groups)} groups of settings; name at most {MAX_GROUPS}.")
+    for group in groups.values():
+        _mention_repeated_seeds([run.folder for run in group])
     members = sorted(groups.values(), key=lambda group: _order(group[0].settings))
     envs = list(dict.fromkeys(group[0].settings["env_name"] for group in members))
     threshold = wanted.threshold
@@ -103,18 +107,26 @@ def _read(folder: RunFolder, wanted: CompareSettings) -> _Run:
     return _Run(folder, _learning_settings(folder), curve, folder.summary() is not None)
 
 
+def _mention_repeated_seeds(folders: Sequence[RunFolder]) -> None:
+    first: dict[str, Path] = {}
+    for folder in folders:
+        seed = str(yaml_files.read_settings(folder.config).get("seed", [0])[0])
+        if first.setdefault(seed, folder.path) != folder.path:
+            notice(f"{folder.path} repeats the seed of {first[seed]}, so intervals are too narrow.")
+
+
 def _learning_settings(folder: RunFolder) -> dict[str, Any]:
     """Nothing is imported, so all of a custom agent's own settings count."""
     saved = {name: Given(*entry) for name, entry in yaml_files.read_settings(folder.config).items()}
     algo = str(saved["algo"].value) if "algo" in saved else ""
     fields = fields_of(ALGORITHMS.get(algo, Settings))
-    counts = ("max_timesteps", *["num_workers"] * (algo == "a3c"))  # the budget sets the schedules
+    counts = (*LIMITS, *["num_workers"] * (algo == "a3c"))
     values = {
         name: field.parse(saved[name]) if name in saved else field.default
         for name, field in fields.items()
         if (field.rules.learning or name in counts) and name not in ("seed", "preset")
     }
-    values["env_name"] = (values["env_name"] or "").rpartition(":")[2] or None
+    values["env_name"] = bare_id(values["env_name"]) or None
     values["env_kwargs"] = dict(sorted(values["env_kwargs"].items()))
     for name in ("init_from", "progressive_from"):  # seeds may each start from their own
         if values.get(name):
@@ -140,7 +152,8 @@ def _labels(groups: Sequence[Mapping[str, Any]]) -> list[str]:
         peers = [other for other in groups if all(other[name] == group[name] for name in kinds)]
         names = differing(peers, dict.fromkeys([*_NAMED_FIRST, *group]))
         if len(names) > _MOST_NAMED:  # then only as many as single this group out
-            rivals, telling = peers, []
+            rivals = peers
+            telling: list[str] = []
             for name in names:
                 alike = [rival for rival in rivals if rival.get(name) == group.get(name)]
                 rivals, telling = alike, telling + [name] * (len(alike) < len(rivals))

@@ -2,7 +2,7 @@
 
 import difflib
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from tqdm import tqdm
 
@@ -40,9 +40,16 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 def missing_extra(feature: str, extra: str) -> InputError:
     return InputError(
-        f"{feature} needs the '{extra}' extra. In the tf_agents_lite checkout, run: "
+        f"{feature} needs the '{extra}' extra. Install tf_agents_lite again with it, as in: "
         f'pip install ".[{extra}]"'
     )
+
+
+def refuse_obstacles(what: str, obstacles: Mapping[str, object]) -> None:
+    """`obstacles` maps each thing that `what` needs to whether it is missing."""
+    for needed, is_missing in obstacles.items():
+        if is_missing:
+            raise InputError(f"{what} cannot apply: it needs {needed}.")
 
 
 def counted(number: int, noun: str) -> str:

@@ -14,6 +14,7 @@ from gymnasium import spaces
 from tf_agents_lite import runtime
 from tf_agents_lite.config.commands import EvalSettings, PlaySettings, PolicySettings
 from tf_agents_lite.config.fields import parsed
+from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.envs.recording import check_can_show, recorded
 from tf_agents_lite.envs.task import Factory, Task
 from tf_agents_lite.errors import InputError, listed, notice
@@ -24,12 +25,11 @@ from tf_agents_lite.reading import (
     fitted_interface,
     following_skill,
     named_objects,
-    open_skills,
     task_for,
 )
 from tf_agents_lite.runs.archive import Archive
 from tf_agents_lite.runs.folder import RunFolder, check_new_file, check_plot_name, unused
-from tf_agents_lite.spaces import Interface
+from tf_agents_lite.spaces import GraphSize, Interface
 
 if TYPE_CHECKING:
     from tf_agents_lite.runs.policy import Policy
@@ -47,6 +47,8 @@ def load(
     seed: int | None = None,
     column: int | None = None,
     skill: int | None = None,
+    max_nodes: int | None = None,
+    max_edges: int | None = None,
 ) -> "Policy":
     """Return a run's policy. It needs no environment, and imports nothing that the run names.
 
@@ -57,19 +59,33 @@ def load(
         seed: for the actions that `act` samples.
         column: which task's, of a progressive network; from 0, and by default the newest.
         skill: which to follow, of a DIAYN run's.
+        max_nodes, max_edges: room for other Graphs than it was trained on.
     """
     wanted = parsed(PolicySettings, {"checkpoint": checkpoint, "column": column, "skill": skill})
     saved = following_skill(chosen_policy(RunFolder(directory), wanted), wanted.skill)
-    interface = Interface.from_json(saved.header["actor"]["interface"])
+    interface = saved.interface
     if arms is not None:
         if saved.header["actor"]["settings"]["network"] != "armwise" or not 2 <= arms <= 1000:
             raise InputError("arms takes 2 to 1,000, and a policy trained with network=armwise.")
         kept = (interface.masked, interface.time_limit)
         interface = Interface(interface.observation.space, spaces.Discrete(arms), *kept)
+    if max_nodes is not None or max_edges is not None:
+        room = parsed(PlaySettings, {"max_nodes": max_nodes, "max_edges": max_edges})
+        interface = _with_room(interface, saved.network, room)
     runtime.load_tensorflow()
     from tf_agents_lite.runs.policy import Policy, load_actor
 
     return Policy(load_actor(saved, custom_objects, interface), seed)
+
+
+def _with_room(own: Interface, network: NetworkSettings, room: PlaySettings) -> Interface:
+    if own.graph_size is None:
+        raise InputError("max_nodes and max_edges cannot apply: they need Graph observations.")
+    size = GraphSize(room.max_nodes or own.graph_size.nodes, room.max_edges or own.graph_size.edges)
+    actions: Any = own.action.space
+    if room.max_nodes and network.pick_node and not network.meta:
+        actions = spaces.Discrete(size.nodes, start=actions.start)
+    return type(own)(own.observation.space, actions, own.masked, own.time_limit, size)
 
 
 def evaluate(
@@ -128,13 +144,13 @@ def _play(
         saved = following_skill(saved, wanted.skill)
     trained = saved.settings
     task = task_for(trained, wanted, env)
-    own = Interface.from_json(saved.header["actor"]["interface"])
-    interface = fitted_interface(own, trained["network"], task)
+    own = saved.interface
+    interface = fitted_interface(own, saved.network, task)
     if trained["meta"] and own.time_limit and (task.interface.time_limit or 0) > own.time_limit:
         notice(
             f"The policy was trained on {own.time_limit} steps; after them it acts as on the last."
         )
-    files = _files(folder, wanted, task, open_skills(saved) > 0)
+    files = _files(folder, wanted, task, saved.open_skills > 0)
     is_watched = wanted.render or "record" in files or "record_observations" in files
     episodes = wanted.num_episodes or trained["episodes_per_trial"] * (
         1 if is_watched else default_episodes(task)
@@ -155,7 +171,7 @@ def _play(
     actor = load_actor(saved, named_objects(wanted, custom_objects), interface)
     facts = facts_of(saved, folder, wanted, task)
     facts["action_mode"] = "stochastic" if wanted.stochastic else "deterministic"
-    if open_skills(saved):
+    if saved.open_skills:
         from tf_agents_lite.analysis.skills import score_skills
 
         return facts | score_skills(actor, saved, task, wanted, episodes, files)
@@ -195,6 +211,8 @@ def describe_network(settings: Mapping[str, Any], is_bandit: bool) -> str:
         parts.append(f"{settings['memory'].upper()} {settings['memory_size']}{shared}")
     parts += ["meta inputs"] * settings["meta"]
     parts += [f"{'dueling ' * settings['dueling']}Q-values"] if "dueling" in settings else []
+    parts += ["message passing"] * bool(settings.get("max_nodes"))
+    parts += ["shared by the agents"] * settings.get("share_parameters", False)
     parts += ["on frozen columns"] * bool(settings.get("progressive_from"))
     parts += (
         [f"{settings['intrinsic']} reward"] if settings.get("intrinsic", "none") != "none" else []

@@ -1,12 +1,10 @@
 """The run that a new one builds on, by `init_from` or `progressive_from`."""
 
 import dataclasses
-from collections.abc import Mapping
 from typing import Any
 
-from tf_agents_lite.config.fields import Given, parse_all
-from tf_agents_lite.config.settings import BaseSettings, NetworkSettings
-from tf_agents_lite.errors import InputError
+from tf_agents_lite.config.settings import BaseSettings
+from tf_agents_lite.errors import InputError, refuse_obstacles
 from tf_agents_lite.networks.choice import convolves
 from tf_agents_lite.runs.archive import Archive
 from tf_agents_lite.runs.folder import RunFolder
@@ -21,24 +19,27 @@ def read_origin(settings: BaseSettings) -> Archive | None:
         raise InputError("Give either --init_from or --progressive_from.")
     if settings.origin is None:
         return None
-    folder = RunFolder(settings.origin)
-    if folder.seed_runs() and settings.seed not in folder.seed_runs():
+    return run_for_seed(settings.origin, settings.seed).read_policy(settings.checkpoint)
+
+
+def run_for_seed(origin: str, seed: int) -> RunFolder:
+    """The run itself or, in a folder of seeds, the namesake."""
+    folder = RunFolder(origin)
+    if folder.seed_runs() and seed not in folder.seed_runs():
         raise InputError(
-            f"{folder.path} has no seed{settings.seed} to start from. Use its seeds, or name one."
+            f"{folder.path} has no seed{seed} to start from. Use its seeds, or name one."
         )
-    return folder.seed_runs().get(settings.seed, folder).read_policy(settings.checkpoint)
+    return folder.seed_runs().get(seed, folder)
 
 
 def inherited(origin: Archive | None, interface: Interface) -> dict[str, Any]:
     """The origin's network, to stand in for the preset's where it suits this task."""
     if origin is None or not _sees_the_same(origin, interface):
         return {}
-    values = dict(origin.header["actor"]["settings"])
-    if (
-        ":" in values["encoder"] or values["encoder"] == "custom"
-    ):  # code, for the user to name again
+    values = dataclasses.asdict(origin.network)
+    if origin.network.has_own_encoder:  # code, for the user to name again
         del values["encoder"]
-    if _interface(origin).action.outline(bounds=True) != interface.action.outline(bounds=True):
+    if origin.interface.action.outline(bounds=True) != interface.action.outline(bounds=True):
         values = {name: value for name, value in values.items() if name not in _OF_THE_ACTIONS}
     if origin.header["actor"]["readout"].get("q_values"):
         del values["shared_network"]
@@ -48,31 +49,29 @@ def inherited(origin: Archive | None, interface: Interface) -> dict[str, Any]:
 def check_origin(origin: Archive, settings: BaseSettings, interface: Interface) -> None:
     readout = origin.header["actor"]["readout"]
     if settings.init_from:
-        return _check_skill(readout, settings, _sees_the_same(origin, interface))
+        return _check_skill(origin.open_skills, settings, _sees_the_same(origin, interface))
     if not _sees_the_same(origin, interface):
         raise InputError(
-            f"progressive_from: its columns read {_interface(origin).observation.space}, but this "
+            f"progressive_from: its columns read {origin.interface.observation.space}, but this "
             f"task gives {interface.observation.space}. Only the actions may differ."
         )
-    given = {name: Given(value) for name, value in origin.header["actor"]["settings"].items()}
-    before = NetworkSettings(**parse_all(NetworkSettings, given))
+    before = origin.network
     obstacles = {
         "--network=plain": before.network != "plain",
-        "a built-in encoder": ":" in before.encoder or before.encoder == "custom",
+        "a built-in encoder": before.has_own_encoder,
         "a run without skills": readout.get("skills"),
+        "one agent, and no Graph observations": interface.agents or interface.graph_size,
         "a hidden layer to connect": not (
             before.hidden_sizes or before.memory != "none" or convolves(interface, before.encoder)
         ),
     }
-    for needed in (needed for needed, is_missing in obstacles.items() if is_missing):
-        raise InputError(f"progressive_from cannot apply: it needs {needed}.")
+    refuse_obstacles("progressive_from", obstacles)
     for name, value in dataclasses.asdict(before).items():
         if name not in _OF_EACH_COLUMN and getattr(settings, name) != value:
             raise InputError(f"{name} must stay {value!r}, as in the frozen columns. Leave it out.")
 
 
-def _check_skill(readout: Mapping[str, Any], settings: BaseSettings, sees_the_same: bool) -> None:
-    count = readout.get("skills", 0) if readout.get("skill") is None else 0
+def _check_skill(count: int, settings: BaseSettings, sees_the_same: bool) -> None:
     needs_one = count and not settings.readout.skills
     if settings.skill is not None and not needs_one:
         raise InputError(
@@ -88,9 +87,5 @@ def _check_skill(readout: Mapping[str, Any], settings: BaseSettings, sees_the_sa
         )
 
 
-def _interface(origin: Archive) -> Interface:
-    return Interface.from_json(origin.header["actor"]["interface"])
-
-
 def _sees_the_same(origin: Archive, interface: Interface) -> bool:
-    return _interface(origin).observation.outline() == interface.observation.outline()
+    return origin.interface.observation.outline() == interface.observation.outline()

@@ -14,7 +14,8 @@ from tf_agents_lite.config.algorithms import ALGORITHMS, A2CSettings, A3CSetting
 from tf_agents_lite.config.fields import Given, fields_of, parse_all
 from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs import registry
-from tf_agents_lite.envs.task import Factory, Task, counting_rooms, find_task
+from tf_agents_lite.envs.finding import counting_rooms, find_task
+from tf_agents_lite.envs.task import Factory, Task
 from tf_agents_lite.errors import OTHER_LIBRARIES, InputError, listed, suggest
 from tf_agents_lite.networks.choice import convolves
 from tf_agents_lite.runs.archive import Archive
@@ -80,7 +81,7 @@ def make_plan(
     algo = peek(given, "algo")
     settings_class, chosen = settings_class_of(algo), typed_values(algo, given)
     settings = settings_class(**chosen)
-    if (settings.env_name or "").rpartition(":")[2] in registry.GRAPH_ENVS:
+    if registry.bare_id(settings.env_name) in registry.GRAPH_ENVS:
         resources.start_tensorflow(settings, None)  # looking at such a task starts TensorFlow
     task = _task_of(settings, factory)
     size = {"steps": task.interface.time_limit or 0, "arms": task.interface.mask_size}
@@ -114,13 +115,18 @@ def make_plan(
 
 
 def _task_of(settings: BaseSettings, factory: Factory | None) -> Task:
-    limits = (settings.max_episode_steps, settings.screen_size)
+    limits = (
+        settings.max_episode_steps,
+        settings.screen_size,
+        (settings.max_nodes, settings.max_edges),
+    )
     return find_task(settings.env_name, settings.env_kwargs, factory, *limits)
 
 
 def _names_for_presets(task: Task) -> list[str]:
     interface = task.interface
     names = [task.name] * task.is_registered + [task.family or ""]
+    names += ["agents"] * bool(interface.agents)
     names += ["images"] * any(leaf.image_axes for leaf in interface.observation.leaves)
     return names + ["continuous"] * any(leaf.is_box for leaf in interface.action.leaves)
 
@@ -132,6 +138,8 @@ def _resolved(settings: BaseSettings, task: Task, chosen: Mapping[str, Any]) -> 
         backend = "gymnasium"
     backend = task.backend(backend)
     changes: dict[str, Any] = {"env_backend": backend}
+    if room := task.interface.graph_size:
+        changes |= {"max_nodes": room.nodes, "max_edges": room.edges}
     if isinstance(settings, A3CSettings):
         changes["num_workers"] = settings.num_workers or resources.learners_for(settings)
     elif settings.num_workers is None:

@@ -9,12 +9,15 @@ from gymnasium import spaces
 
 from tf_agents_lite import runtime
 from tf_agents_lite.config.commands import PlaySettings, PolicySettings
-from tf_agents_lite.envs.task import Factory, Task, find_task
+from tf_agents_lite.config.settings import NetworkSettings
+from tf_agents_lite.envs.finding import find_task
+from tf_agents_lite.envs.registry import bare_id
+from tf_agents_lite.envs.task import Factory, Task
 from tf_agents_lite.errors import InputError, counted, notice
 from tf_agents_lite.resuming import check_needs_no_import
 from tf_agents_lite.runs.archive import Archive
 from tf_agents_lite.runs.folder import RunFolder
-from tf_agents_lite.spaces import Interface
+from tf_agents_lite.spaces import GraphSize, Interface
 
 RunPath = str | os.PathLike[str]
 CustomObjects = Mapping[str, Any] | None
@@ -33,7 +36,7 @@ def chosen_policy(folder: RunFolder, wanted: PolicySettings) -> Archive:
         return columns[wanted.column]
     if not isinstance(wanted, PlaySettings) or wanted.env_name is None:
         return columns[-1]
-    same = [x for x in columns if _id(x.settings["env_name"]) == _id(wanted.env_name)]
+    same = [x for x in columns if bare_id(x.settings["env_name"]) == bare_id(wanted.env_name)]
     exact = [x for x in same if x.settings["env_kwargs"] == wanted.env_kwargs]
     alike = [
         x for x in same if x.settings["env_kwargs"] | wanted.env_kwargs == x.settings["env_kwargs"]
@@ -41,15 +44,9 @@ def chosen_policy(folder: RunFolder, wanted: PolicySettings) -> Archive:
     return (exact or alike or same or columns)[-1]
 
 
-def open_skills(saved: Archive) -> int:
-    """How many skills the policy has, if none has been chosen."""
-    readout = saved.header["actor"]["readout"]
-    return int(readout.get("skills", 0)) if readout.get("skill") is None else 0
-
-
 def following_skill(saved: Archive, skill: int | None) -> Archive:
     """The policy that keeps to one skill, if it has several."""
-    count = open_skills(saved)
+    count = saved.open_skills
     if skill is not None and skill >= count:
         has = f"has the skills 0 to {count - 1}" if count else "has no skills to choose from"
         raise InputError(f"skill: this run {has}.")
@@ -62,21 +59,24 @@ def following_skill(saved: Archive, skill: int | None) -> Archive:
     return saved._replace(header={**saved.header, "actor": actor})
 
 
-def _id(env_name: str | None) -> str:
-    return (env_name or "").rpartition(":")[2]
-
-
-def fitted_interface(own: Interface, network: str, task: Task) -> Interface:
+def fitted_interface(own: Interface, network: NetworkSettings, task: Task) -> Interface:
     """The interface with which a policy trained on `own` can play `task`."""
     other = task.interface
-    is_armwise = network == "armwise" and isinstance(other.action.space, spaces.Discrete)
-    for side in ("observation",) if is_armwise else ("observation", "action"):
+    if own.agents != other.agents:
+        counts = [counted(len(side.agents) or 1, "agent") for side in (own, other)]
+        raise InputError(
+            f"The policy is for {counts[0]}, but {task.name} has {counts[1]}, or others."
+        )
+    # These score each choice by itself, so their number may change.
+    is_free = network.network == "armwise" or (network.pick_node and not network.meta)
+    is_free &= isinstance(other.action.space, spaces.Discrete)
+    for side in ("observation",) if is_free else ("observation", "action"):
         mine, theirs = getattr(own, side), getattr(other, side)
         if mine.outline(side == "action") != theirs.outline(side == "action"):
             raise InputError(
                 f"The policy's {side} space is {mine.space}, but {task.name} has {theirs.space}."
             )
-    return Interface(own.observation.space, other.action.space, other.masked, own.time_limit)
+    return own.fitted_to(other)
 
 
 def task_for(trained: Mapping[str, Any], wanted: PlaySettings, factory: Factory | None) -> Task:
@@ -90,11 +90,16 @@ def task_for(trained: Mapping[str, Any], wanted: PlaySettings, factory: Factory 
             )
         check_needs_no_import({"env_name": own_name})
         name = own_name
-    if _id(name) == _id(own_name):
+    if bare_id(name) == bare_id(own_name):
         kwargs, limit = {**trained["env_kwargs"], **kwargs}, limit or trained["max_episode_steps"]
     if kwargs.get("render_mode") == "human":
         kwargs = {key: value for key, value in kwargs.items() if key != "render_mode"}
-    task = find_task(name, kwargs, factory, limit, trained["screen_size"])
+    nodes = trained.get("max_nodes", 0)  # format 1 read no Graph
+    least = GraphSize(nodes, trained["max_edges"]) if nodes else None
+    if least is None and (wanted.max_nodes or wanted.max_edges):
+        raise InputError("max_nodes and max_edges cannot apply: they need Graph observations.")
+    room = (wanted.max_nodes if least else 0, wanted.max_edges)
+    task = find_task(name, kwargs, factory, limit, trained["screen_size"], room, least)
     # A policy trained through Gymnasium's preprocessing is played through it too.
     keeps_adapter = task.family == "atari" and trained["env_backend"] == "gymnasium"
     return dataclasses.replace(task, allows_native=False) if keeps_adapter else task

@@ -1,7 +1,6 @@
 """`record`: demonstrations, from a run's policy or from any function."""
 
 import contextlib
-import dataclasses
 import inspect
 import os
 from collections.abc import Callable, Iterator
@@ -12,10 +11,11 @@ import numpy as np
 
 from tf_agents_lite import runtime
 from tf_agents_lite.config.commands import PolicySettings, RecordSettings
-from tf_agents_lite.config.fields import parsed
+from tf_agents_lite.config.fields import fields_of, parsed
 from tf_agents_lite.envs import demonstrations
-from tf_agents_lite.envs.task import Factory, Task, find_task
-from tf_agents_lite.errors import InputError, RunError
+from tf_agents_lite.envs.finding import find_task
+from tf_agents_lite.envs.task import Factory, Task
+from tf_agents_lite.errors import InputError, RunError, refuse_obstacles
 from tf_agents_lite.evaluate_run import default_episodes
 from tf_agents_lite.reading import (
     CustomObjects,
@@ -60,25 +60,22 @@ def record(
         if not callable(teacher):
             raise InputError(f"A teacher must be a function, not a {type(teacher).__name__}.")
     if callable(teacher):
-        for name in settings.keys() & {
-            "stochastic",
-            *(x.name for x in dataclasses.fields(PolicySettings)),
-        }:
-            raise InputError(f"{name} cannot apply: it needs a run, not a function.")
-        task = find_task(
-            wanted.env_name,
-            wanted.env_kwargs,
-            env,
-            wanted.max_episode_steps,
-            wanted.screen_size or 84,
-        )
-        act = _from_function(teacher)
+        if unused := sorted(settings.keys() & {"stochastic", *fields_of(PolicySettings)}):
+            raise InputError(f"{unused[0]} cannot apply: it needs a run, not a function.")
+        sizes = (wanted.screen_size or 84, (wanted.max_nodes, wanted.max_edges))
+        task = find_task(wanted.env_name, wanted.env_kwargs, env, wanted.max_episode_steps, *sizes)
+        act, per_trial = _from_function(teacher), 1
     else:
-        task, act = _from_run(RunFolder(teacher), wanted, env, custom_objects)
+        task, act, per_trial = _from_run(RunFolder(teacher), wanted, env, custom_objects)
+    refuse_obstacles("record", {"an environment with one agent": task.interface.agents})
+    if wanted.screen_size is not None and task.family != "atari":
+        raise InputError("screen_size cannot apply: it needs an Atari game.")
+    if wanted.device != "auto":
+        raise InputError("device cannot apply: a teacher acts on one observation at a time.")
     episodes: list[Arrays] = []
     size = 0
     with contextlib.closing(task.make()) as world:
-        for number in range(wanted.num_episodes or default_episodes(task)):
+        for number in range(wanted.num_episodes or per_trial * default_episodes(task)):
             seed = None if number else derive_seed(wanted.seed, "demonstrations")
             last_reward = float(episodes[-1]["reward"][-1]) if episodes else 0.0
             rows = list(_episode(world, task.interface, act, seed, last_reward))
@@ -126,13 +123,13 @@ def _from_function(function: Callable[..., Any]) -> Teacher:
 
 def _from_run(
     folder: RunFolder, wanted: RecordSettings, env: Factory | None, objects: CustomObjects
-) -> tuple[Task, Teacher]:
+) -> tuple[Task, Teacher, int]:
+    """Also returns how many episodes its trials have."""
     if wanted.screen_size is not None:
         raise InputError("screen_size cannot apply: a run's policy plays at its own.")
     saved = following_skill(chosen_policy(folder, wanted), wanted.skill)
     task = task_for(saved.settings, wanted, env)
-    own = Interface.from_json(saved.header["actor"]["interface"])
-    interface = fitted_interface(own, saved.settings["network"], task)
+    interface = fitted_interface(saved.interface, saved.network, task)
     runtime.load_tensorflow()
     from tf_agents_lite.runs.policy import Policy, load_actor
 
@@ -145,7 +142,7 @@ def _from_run(
         action, state = policy.act(seen, state, reward, not wanted.stochastic, **context)
         return action
 
-    return task, act
+    return task, act, saved.network.episodes_per_trial
 
 
 def _episode(

@@ -16,6 +16,7 @@ from tf_agents_lite.envs.task import Task
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.networks.choice import convolves
 from tf_agents_lite.processes.worker import pickled
+from tf_agents_lite.spaces import GraphPart
 
 _WIDE_LAYER = 256  # below this, handing work to other threads costs more than it saves
 _PROCESS_BYTES = 2**30  # of one that runs TensorFlow
@@ -62,13 +63,14 @@ def workers_for(task: Task, settings: BaseSettings) -> int:
     return workers if is_slow else 1
 
 
-def runs_at_once() -> int:
-    return max(1, min(runtime.usable_cores(), runtime.usable_memory() // (2 * _PROCESS_BYTES)))
+def runs_at_once(needed: float) -> int:
+    """Of those that each need so many bytes beside a process's own."""
+    fitting = runtime.usable_memory() // (2 * _PROCESS_BYTES + needed)
+    return max(1, min(runtime.usable_cores(), int(fitting)))
 
 
 def check_memory(settings: BaseSettings, task: Task) -> None:
-    needed, usable = _memory_needed(settings, task), runtime.usable_memory()
-    needed += _PROCESS_BYTES * (settings.num_workers or 0) * isinstance(settings, A3CSettings)
+    needed, usable = memory_needed(settings, task), runtime.usable_memory()
     kept, sizes = "rollout", "num_processes, num_steps"
     if isinstance(settings, A3CSettings):
         sizes = f"num_workers, {sizes}"
@@ -95,14 +97,14 @@ def _step_seconds(task: Task) -> float:
     return statistics.median(seconds)
 
 
-def _memory_needed(settings: BaseSettings, task: Task) -> float:
-    """Roughly the bytes in one rollout, its gradients, and the weights with their slots."""
+def memory_needed(settings: BaseSettings, task: Task) -> float:
+    """Roughly the bytes of a rollout, gradients, weights with their slots, and A3C's workers."""
     interface, steps = task.interface, settings.rollout_size
     stored = inputs = 0
     for leaf in interface.observation.leaves:
         stored += settings.frame_stack * leaf.size * np.dtype(leaf.dtype).itemsize
         width = np.minimum(leaf.counts, 1024).sum() if leaf.is_categorical else leaf.size
-        inputs += settings.frame_stack * int(width)
+        inputs += 0 if isinstance(leaf, GraphPart) else settings.frame_stack * int(width)
     outputs = interface.mask_size + sum(leaf.size for leaf in interface.action.leaves)
     memory = settings.memory_size * (settings.memory != "none")
     widths = [min(inputs, 4096), *settings.hidden_sizes, *[memory] * 8 * bool(memory), outputs]
@@ -110,6 +112,10 @@ def _memory_needed(settings: BaseSettings, task: Task) -> float:
     # An armwise network keeps a carry for each arm; two plain towers keep their gates as well.
     memory *= inputs * outputs if settings.network == "armwise" else 4
     activations = 3 * inputs + 4 * (sum(settings.hidden_sizes) + 2 * memory + outputs)
+    activations += (
+        6 * sum(interface.graph_size or ()) * settings.graph_width * settings.graph_rounds
+    )
+    activations *= len(interface.agents) or 1
     per_gradient = steps / getattr(settings, "num_minibatches", 1)
     shuffles = getattr(settings, "num_epochs", 0) * steps
     kept: float = steps * (2 * stored + 12 * outputs + 100)
@@ -117,4 +123,5 @@ def _memory_needed(settings: BaseSettings, task: Task) -> float:
         frame = stored / settings.frame_stack / task.own_stack + interface.mask_size
         kept += sum(settings.replay_rows) * (frame + 20 + 12 * settings.prioritized_replay)
         per_gradient = 3 * settings.batch_size
+    kept += _PROCESS_BYTES * (settings.num_workers or 0) * isinstance(settings, A3CSettings)
     return float(kept + 4 * (per_gradient * activations + 3 * shuffles + 12 * weights))

@@ -14,10 +14,11 @@ from tf_agents_lite import planning, runtime
 from tf_agents_lite.config import yaml_files
 from tf_agents_lite.config.fields import Given, fields_of
 from tf_agents_lite.config.settings import BaseSettings
+from tf_agents_lite.envs.registry import bare_id
 from tf_agents_lite.errors import InputError, notice
 from tf_agents_lite.runs.archive import Archive
 from tf_agents_lite.runs.folder import RunFolder
-from tf_agents_lite.training.stopping import stop_reason, total_updates
+from tf_agents_lite.training.stopping import LIMITS, stop_reason, total_updates
 
 _PACKAGES = (
     "tf_agents_lite",
@@ -46,6 +47,7 @@ def continued(
     }
     if checkpoint is not None:  # config.yaml may have been edited since
         trained = {k: Given(v, is_inherited=True) for k, v in checkpoint.settings.items()}
+        trained.setdefault("max_nodes", Given(0, is_inherited=True))  # format 1 read no Graph
     asked = {k: v for k, v in given.items() if not _is_left_open(k, given)}
     merged = trained | saved | asked
     check_names_its_modules(merged, given)
@@ -99,8 +101,7 @@ def is_finished(summary: Mapping[str, Any] | None, settings: BaseSettings, befor
     """Whether the run has ended, and `settings` ask for no more than those `before` did."""
     if summary is None:
         return False
-    limits = ("max_timesteps", "max_episodes", "max_seconds", "target_return")
-    if all(getattr(settings, name) == planning.peek(before, name) for name in limits):
+    if all(getattr(settings, name) == planning.peek(before, name) for name in LIMITS):
         return True
     figures = (summary[name] for name in ("timesteps", "episodes", "train_seconds", "mean_return"))
     return stop_reason(settings, *figures) is not None
@@ -136,7 +137,7 @@ def versions() -> dict[str, str]:
 
 def _comparable(name: str, value: Any) -> Any:
     if name == "env_name" and value:
-        return value.rpartition(":")[2]
+        return bare_id(value)
     return value.lower() if name == "preset" else value
 
 

@@ -9,6 +9,7 @@ Tensors = dict[str, tf.Tensor]
 
 # Extras of a rollout with a second stream of reward: advantages become `OWN_WEIGHT * own + SIDE`.
 OWN_WEIGHT, SIDE_ADVANTAGE = "own_weight", "side_advantage"
+ACTIVE = "active"  # an extra with several agents: 0 where this one was not in play
 
 
 class TimeStep(NamedTuple):

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tf_agents_lite import runtime, transfer
 from tf_agents_lite.agents.choice import method_for
-from tf_agents_lite.agents.method import Method
+from tf_agents_lite.agents.method import Method, NetworkMethod
 from tf_agents_lite.config import cluster
 from tf_agents_lite.config.algorithms import A3CSettings
 from tf_agents_lite.config.settings import BaseSettings
@@ -64,7 +64,7 @@ class Session:
             self.learner = self._learner_for(method, team, signals)
 
     def _learner_for(self, method: Method, team: Team, signals: Signals) -> BaseLearner:
-        if isinstance(self._settings, A3CSettings):
+        if isinstance(self._settings, A3CSettings) and isinstance(method, NetworkMethod):
             return Server(self._task, method, self.compute)
         env = training_env(self._task, self._settings, team.share)
         parts = (env, method, self.compute, self._task.episode_sums)

@@ -20,6 +20,7 @@ from tf_agents_lite.planning import Plan
 from tf_agents_lite.reading import fitted_interface, task_for
 from tf_agents_lite.runs.archive import Archive
 from tf_agents_lite.runs.folder import RunFolder
+from tf_agents_lite.spaces import interface_to_json
 from tf_agents_lite.training.progress import Progress
 from tf_agents_lite.training.signals import Signals
 from tf_agents_lite.training.stopping import total_updates
@@ -57,7 +58,7 @@ def train(
         if callbacks:
             raise InputError("callbacks cannot apply: each of the seeds has a process of its own.")
         return Run(
-            *train_seeds.train_all(given, functools.partial(_train, env=env, encoder=encoder))
+            *train_seeds.train_all(given, functools.partial(_train, env=env, encoder=encoder), env)
         )
     if (place := cluster.current()) and place.worker:
         return _follow(given, env, encoder, place.worker)
@@ -155,8 +156,8 @@ def _check_fits(plan: Plan, checkpoint: Archive | None) -> None:
     if settings.test_env is not None:
         wanted = EvalSettings(env_name=settings.test_env, env_kwargs=settings.test_env_kwargs)
         test = task_for(plan.saved_settings(), wanted, None)
-        fitted_interface(interface, settings.network, test)
-    if checkpoint and checkpoint.header["actor"]["interface"] != interface.to_json():
+        fitted_interface(interface, settings, test)
+    if checkpoint and checkpoint.header["actor"]["interface"] != interface_to_json(interface):
         raise InputError("The environment's spaces or time limit are not those of the saved run.")
     before = checkpoint.header.get("workers", 1) if checkpoint else _workers(settings)
     if before != _workers(settings):

@@ -8,9 +8,11 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from tf_agents_lite import planning, resources, resuming, runtime
+from tf_agents_lite import origins, planning, resources, resuming, runtime
 from tf_agents_lite.config import cluster, yaml_files
 from tf_agents_lite.config.fields import Given
+from tf_agents_lite.envs.registry import GRAPH_ENVS, bare_id
+from tf_agents_lite.envs.task import Factory
 from tf_agents_lite.envs.workers import registrations
 from tf_agents_lite.errors import InputError, RunError, listed, notice
 from tf_agents_lite.processes import main
@@ -30,7 +32,7 @@ def is_asked(given: Mapping[str, Given]) -> bool:
 
 
 def train_all(
-    given: Mapping[str, Given], train_one: Callable[..., Any]
+    given: Mapping[str, Given], train_one: Callable[..., Any], env: Factory | None
 ) -> tuple[Path, dict[str, Any]]:
     """Return the folder, and under `seeds` each run's summary."""
     given, folder = _with_saved(given)
@@ -38,8 +40,10 @@ def train_all(
     seeds = _checked_seeds(given)
     steps = [pickled(runtime.claim_process), registrations(values.get("env_name"))]
     pickled(train_one)
+    _check_origins(values, seeds, folder)
+    at_once, is_new = _runs_at_once(given, env), folder is None or not folder.path.exists()
     if folder is None:
-        label = (values.get("env_name") or "env").rpartition(":")[2]
+        label = bare_id(values.get("env_name")) or "env"
         folder = RunFolder.create(
             planning.peek(given, "logs_dir"), planning.peek(given, "algo"), label
         )
@@ -58,19 +62,20 @@ def train_all(
         return worker
 
     for run in [run for run in folder.seed_runs().values() if run.holds_run][:1]:
-        resuming.continued(
-            run, None, {k: v for k, v in own.items() if k != "seed"}, True
-        )  # a new seed must match them too
+        # A new seed must match the others too.
+        resuming.continued(run, None, {k: v for k, v in own.items() if k != "seed"}, True)
     values["seeds"] = sorted({*seeds, *planning.peek(_saved(folder), "seeds")})
     with folder.locked():
         _save(folder, {k: v for k, v in values.items() if k not in ("save_dir", "resume", "seed")})
         try:
-            for seed, outcome in _Pool(seeds, start, planning.peek(given, "quiet")).outcomes():
+            for seed, outcome in _Pool(
+                seeds, start, at_once, planning.peek(given, "quiet")
+            ).outcomes():
                 if isinstance(outcome, RunError):
                     notice(str(outcome))
                 (failures if isinstance(outcome, RunError) else summaries)[seed] = outcome
         except InputError:
-            _take_back(folder, before)
+            _take_back(folder, before, is_new)
             raise
         except KeyboardInterrupt as interrupt:
             interrupt.add_note(_how_to_continue(folder, values))
@@ -96,7 +101,10 @@ class _Job:
 
 
 class _Pool:
-    def __init__(self, seeds: tuple[int, ...], start: Callable[..., Worker], quiet: bool) -> None:
+    def __init__(
+        self, seeds: tuple[int, ...], start: Callable[..., Worker], at_once: int, quiet: bool
+    ) -> None:
+        self._at_once = at_once
         self._seeds = seeds
         self._start = start
         self._quiet = quiet
@@ -110,7 +118,7 @@ class _Pool:
         with Signals() as signals, contextlib.ExitStack() as stack:
             stack.callback(self._stop)
             while waiting or self._running:
-                while waiting and len(self._running) < resources.runs_at_once():
+                while waiting and len(self._running) < self._at_once:
                     self._workers.append(self._start(waiting[0], self._ready))
                     self._running[self._workers[-1]] = waiting.pop(0)
                 signals.check()
@@ -192,12 +200,33 @@ def _checked_seeds(given: Mapping[str, Given]) -> tuple[int, ...]:
     return seeds
 
 
+def _check_origins(
+    values: Mapping[str, Any], seeds: tuple[int, ...], folder: RunFolder | None
+) -> None:
+    """Now, and not when a seed's turn comes. One with a checkpoint no longer needs its origin."""
+    begun = folder.seed_runs() if folder else {}
+    if origin := values.get("init_from") or values.get("progressive_from"):
+        for seed in seeds:
+            if seed not in begun or not begun[seed].has_checkpoint:
+                origins.run_for_seed(origin, seed)
+
+
+def _runs_at_once(given: Mapping[str, Given], env: Factory | None) -> int:
+    """An in-graph task counts as small, since looking at it would start TensorFlow here too."""
+    algo, name = (planning.peek(given, key) for key in ("algo", "env_name"))
+    if bare_id(name) in GRAPH_ENVS and algo != "a3c":
+        return resources.runs_at_once(0)
+    alone = {key: value for key, value in given.items() if key != "seeds"}
+    plan = planning.make_plan(alone, env, has_checkpoint=True)
+    return resources.runs_at_once(resources.memory_needed(plan.settings, plan.task))
+
+
 def _save(folder: RunFolder, values: Mapping[str, Any]) -> None:
     with archive.replacing(folder.seeds) as file:
         file.write(yaml_files.dump(values).encode())
 
 
-def _take_back(folder: RunFolder, before: bytes | None) -> None:
+def _take_back(folder: RunFolder, before: bytes | None, is_new: bool) -> None:
     """A refused command leaves the folder as it was."""
     if before is not None:
         with archive.replacing(folder.seeds) as file:
@@ -205,7 +234,8 @@ def _take_back(folder: RunFolder, before: bytes | None) -> None:
     elif not folder.seed_runs():
         for path in folder.path.iterdir():
             path.unlink()
-        folder.path.rmdir()
+        if is_new:
+            folder.path.rmdir()
 
 
 def _how_to_continue(folder: RunFolder, values: Mapping[str, Any]) -> str:

@@ -1,6 +1,7 @@
 """Builds a run's actor, and gives it what it takes over from the run that it builds on."""
 
 import dataclasses
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,14 +12,15 @@ from tf_agents_lite.config.settings import BaseSettings, Readout
 from tf_agents_lite.envs.task import Task
 from tf_agents_lite.errors import InputError, listed, notice
 from tf_agents_lite.networks.actor import Actor
+from tf_agents_lite.networks.crew import actor_class
 from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.runs.archive import Archive
 from tf_agents_lite.runs.policy import load_actor
 from tf_agents_lite.seeds import derive_seed
-from tf_agents_lite.spaces import Interface
 from tf_agents_lite.training.learner import is_own
 
 _EPISODES_PER_SKILL = 10
+_AGENT = re.compile(r"/agent\d+")
 _OF_THE_TASK = ("config", "wrappers", "step")
 
 
@@ -45,7 +47,8 @@ def actor_for(
         )
         readout = dataclasses.replace(readout, skills=before.skills, skill=skill)
     seed = derive_seed(settings.seed, "weights")
-    return Actor(task.interface, settings, readout, seed, CustomEncoders(encoder), previous)
+    kind = actor_class(task.interface)
+    return kind(task.interface, settings, readout, seed, CustomEncoders(encoder), previous)
 
 
 def earlier_tasks(
@@ -71,6 +74,8 @@ def carry_over(
         unfit.add("network/value")  # its units differ
     if before["readout"].get("q_values", False) != actor.readout.q_values:
         unfit |= {"network/policy", "network/value"}
+    if origin.network.initial_log_std != settings.initial_log_std:  # the user asks for another
+        unfit |= {name.rpartition("/")[0] for name in variables if name.endswith("/log_std")}
     layers: dict[str, dict[str, Any]] = {}
     for name, variable in variables.items():
         if (
@@ -89,7 +94,11 @@ def carry_over(
             ] = variable
     left, shapes = [], {name: array.shape for name, array in origin.arrays.items()}
     for place, weights in layers.items():
-        if place in unfit or any(shapes.get(k) != tuple(v.shape) for k, v in weights.items()):
+        if (
+            place in unfit
+            or _AGENT.sub("", place) in unfit
+            or any(shapes.get(k) != tuple(v.shape) for k, v in weights.items())
+        ):
             left.append(place.removeprefix("network/"))
             continue
         for name, variable in weights.items():
@@ -106,14 +115,12 @@ def carry_over(
 def _chosen_skill(settings: BaseSettings, task: Task, origin: Archive, encoder: Any) -> int:
     if settings.skill != "best":
         return int(settings.skill or 0)
-    own = Interface.from_json(origin.header["actor"]["interface"])
+    own = origin.interface
     if own.action.outline(bounds=True) != task.interface.action.outline(bounds=True) or encoder:
         raise InputError(
             "skill=best needs the skills' own actions and a built-in encoder. Give a number."
         )
-    interface = Interface(
-        own.observation.space, own.action.space, task.interface.masked, own.time_limit
-    )
+    interface = own.fitted_to(task.interface)
     seed = derive_seed(settings.seed, "skills")
     returns = returns_by_skill(load_actor(origin, None, interface), task, seed, _EPISODES_PER_SKILL)
     best = int(np.argmax(returns))

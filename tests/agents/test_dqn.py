@@ -14,7 +14,7 @@ from tf_agents_lite.agents.dqn import DQN
 from tf_agents_lite.agents.target import TargetNetwork
 from tf_agents_lite.analysis.certification import possible_actions
 from tf_agents_lite.config.algorithms import DQNSettings
-from tf_agents_lite.envs.task import find_task
+from tf_agents_lite.envs.finding import find_task
 from tf_agents_lite.networks.actor import Actor
 from tf_agents_lite.networks.bounds import q_bounds
 from tf_agents_lite.networks.plain import dueling_q

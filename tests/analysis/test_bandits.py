@@ -106,7 +106,7 @@ def test_stay_probabilities():
     actions, places = np.array([[0, 9, 0, 9, 1, 9, 1, 9], [0, 1, 0, 2, 0, 1, 0, 2]])[..., None]
     rewards = np.array([0, 1, 0, 1, 0, 0, 0, 0])[:, None]
     counts = StayCounts()
-    steps = Steps({"action": actions, "observation": places}, rewards, *[None] * 5)
+    steps = Steps({"action": actions, "observation": places}, rewards, *[None] * 6)
     counts(None, steps, np.ones((8, 1), bool))
     assert counts.probabilities() == {
         "rewarded_common": 1,

@@ -79,6 +79,13 @@ def test_the_command_draws_and_gives_its_numbers(runs, suffix, magic):
     assert [rows[-1][name] for name in ("steps", "iqm", "runs")] == ["1000", "490", "3"]
 
 
+def test_each_limit_makes_a_group_and_a_repeated_seed_is_named(tmp_path, capfd):
+    for name, settings in {"a": {}, "b": {}, "c": {"max_episodes": 5}}.items():
+        write_run(tmp_path / name, [1] * 5, **settings)
+    assert sorted(len(group["runs"]) for group in tal.compare(tmp_path)["groups"]) == [1, 2]
+    assert capfd.readouterr().err.count("repeats the seed") == 1
+
+
 def test_refusals(runs):
     for values, message in [
         ({"output": runs / "a.jpg"}, "must end in"),

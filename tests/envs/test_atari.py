@@ -7,7 +7,7 @@ from tests.support import episodes
 from tf_agents_lite.config.settings import EnvSettings
 from tf_agents_lite.envs import atari
 from tf_agents_lite.envs.factory import make_batch
-from tf_agents_lite.envs.task import find_task
+from tf_agents_lite.envs.finding import find_task
 
 
 class TwoLives(gym.Env):

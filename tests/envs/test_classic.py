@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 
 from tf_agents_lite.envs import registry
-from tf_agents_lite.envs.task import find_task
+from tf_agents_lite.envs.finding import find_task
 
 # Wide enough to reach every ending, wall and speed limit.
 STATES = {

@@ -9,7 +9,7 @@ from gymnasium import spaces
 import tf_agents_lite as tal
 from tests.support import Counter, Quiz
 from tf_agents_lite.config.settings import NetworkSettings
-from tf_agents_lite.networks.encoders import Preprocessor
+from tf_agents_lite.networks.preprocessor import Preprocessor
 from tf_agents_lite.runs import archive
 from tf_agents_lite.spaces import Layout
 

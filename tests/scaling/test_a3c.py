@@ -53,7 +53,7 @@ def test_no_worker_waits_for_another(train, tmp_path):
 
 def test_a_worker_s_error_reaches_the_user(train):
     with pytest.raises(tal.RunError, match=r"A3C's worker \d failed: ZeroDivisionError"):
-        train(env=lambda: Faulty(lambda *_: 1 / 0), **A3C)
+        train(env=lambda: Faulty(lambda *_: 1 / 0), algo="a3c", num_workers=1, debug=True)
 
 
 def test_ctrl_c_saves_and_the_count_and_clock_go_on(tmp_path):

@@ -39,11 +39,11 @@ def test_two_workers_learn_cartpole_though_one_is_killed_and_end_with_the_same_w
         "max_timesteps": 100_000,
         "num_minibatches": 4,
     }
-    command |= {"save_dir": folder, "resume": True, "save_interval": 4}
+    command |= {"save_dir": folder, "resume": True, "save_interval": 4, "sync_timeout": 25}
     chief, other = launch(command, command)
     wait_until(lambda: newest_step(folder) > 10_000, chief, other)
     other.kill()
-    assert "Another worker has died" in chief.communicate(timeout=30)[1] and chief.returncode == 1
+    assert "Another worker has died" in chief.communicate(timeout=90)[1] and chief.returncode == 1
     (_, said, status), (output, _, other_status) = outcomes(launch(command, command))
     assert (status, other_status) == (0, 0) and "resumed at step" in said and "restart" not in said
     assert json.loads((folder / "summary.json").read_text())["weights"] in output

@@ -61,6 +61,9 @@ def test_a_failing_seed_leaves_the_others_running(train, tmp_path):
     assert (tmp_path / "all/seed1/summary.json").exists()
     with pytest.raises(tal.InputError, match="runs of several seeds"):
         train(env=Counter, seed=0, save_dir=tmp_path / "all")
+    with pytest.raises(tal.InputError, match="has no seed7"):
+        train(env=Counter, seeds=[1, 7], init_from=tmp_path / "all", save_dir=tmp_path / "next")
+    assert not (tmp_path / "next").exists()
 
 
 @pytest.mark.parametrize(

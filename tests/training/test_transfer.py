@@ -79,6 +79,22 @@ def test_init_from_imports_no_encoder_that_the_run_names(train, tmp_path, monkey
     assert not (tmp_path / "ran").exists()
 
 
+def test_init_from_takes_no_other_setting_from_the_run(train):
+    source = train(env=Counter, debug=True).directory
+    path, header, arrays = RunFolder(source).latest_checkpoint()
+    header["actor"]["settings"]["test_env"] = "planted:Env-v0"
+    archive.write(path, header, arrays)
+    with pytest.raises(tal.InputError, match="test_env"):
+        train(env=Counter, init_from=source, debug=True)
+
+
+def test_a_spread_that_the_user_gives_replaces_the_one_learned(train):
+    values = {"env_name": "Task1-v0", "encoder": "flat", "debug": True}
+    source = train(**values).directory
+    new = train(**values, init_from=source, initial_log_std=-3, learning_rate=0).directory
+    assert arrays_of(new)["network/heads/leaves/action/log_std"].tolist() == [-3] * 3
+
+
 def answers(policy):
     action, state = policy.act(show(1))
     return [action.tobytes(), policy.value(show(0), state, 1.0).tobytes()]

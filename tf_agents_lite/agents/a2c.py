@@ -1,15 +1,17 @@
 """Advantage actor-critic: the synchronous form of A3C (Mnih et al. 2016)."""
 
+from typing import ClassVar
+
 import tensorflow as tf
 
 from tf_agents_lite.agents.base import Agent
-from tf_agents_lite.config.algorithms import A2CSettings
+from tf_agents_lite.config.algorithms import A2CSettings, Settings
 from tf_agents_lite.ops import losses
 from tf_agents_lite.rollout import Batch, Rollout, Tensors
 
 
 class A2C(Agent):
-    settings_class = A2CSettings
+    settings_class: ClassVar[type[Settings]] = A2CSettings
 
     def prepare(self, rollout: Rollout) -> Batch:
         return self.batch_of(rollout, self.advantages(rollout, self.settings.gae_lambda))

@@ -1,7 +1,7 @@
 """What on-policy agents share. An agent owns no environment, loop or file."""
 
 import abc
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import tensorflow as tf
@@ -13,16 +13,16 @@ from tf_agents_lite.ops import losses
 from tf_agents_lite.ops.random import Stream
 from tf_agents_lite.ops.returns import generalized_advantages
 from tf_agents_lite.ops.schedules import scheduled
-from tf_agents_lite.rollout import OWN_WEIGHT, SIDE_ADVANTAGE, Batch, Rollout, Tensors
+from tf_agents_lite.rollout import ACTIVE, OWN_WEIGHT, SIDE_ADVANTAGE, Batch, Rollout, Tensors
+
+SideLoss = Callable[[Batch, Outputs], tuple[tf.Tensor, Tensors]]
 
 
 class Agent(abc.ABC):
     """Turns rollouts into gradient steps. Its methods run inside a compiled graph."""
 
     settings_class: ClassVar[type[Settings]] = Settings
-    side_losses: tuple[
-        Callable[[Batch, Outputs], tuple[tf.Tensor, Tensors]], ...
-    ] = ()  # of motives
+    side_losses: tuple[SideLoss, ...] = ()  # of motives
 
     def __init__(self, network: ActorCritic, updater: Updater, settings: Any) -> None:
         self.network = network
@@ -42,6 +42,14 @@ class Agent(abc.ABC):
         """By default, one gradient step. `update` numbers the call, to index `self.random`."""
         return self.descend(batch, progress)
 
+    def expect_peers(self, count: int) -> None:
+        """Among several agents: be told, before training, how many others have the same spaces."""
+        return None
+
+    def with_peers(self, batch: Batch, peers: Sequence[Batch]) -> Batch:
+        """Among several agents: its batch, given those of its peers."""
+        return batch
+
     def descend(self, batch: Batch, progress: tf.Tensor) -> Tensors:
         """Take one gradient step on `batch`, and return its metrics."""
         portion = self.updater.team.portion
@@ -52,6 +60,7 @@ class Agent(abc.ABC):
     ) -> Batch:
         """Pack a rollout with its advantages `[T, N]`; the critic's target follows from them."""
         weight = tf.ones_like(advantage) if weight is None else weight
+        weight = weight * rollout.extras[ACTIVE] if ACTIVE in rollout.extras else weight
         target = advantage + rollout.value
         if SIDE_ADVANTAGE in rollout.extras:
             advantage = rollout.extras[OWN_WEIGHT] * advantage + rollout.extras[SIDE_ADVANTAGE]

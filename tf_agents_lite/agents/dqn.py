@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_agents_lite.agents.method import GRADIENT_STEPS, Method
+from tf_agents_lite.agents.method import GRADIENT_STEPS, NetworkMethod
 from tf_agents_lite.agents.target import TargetNetwork
 from tf_agents_lite.agents.updater import Updater
 from tf_agents_lite.config.algorithms import DQNSettings
@@ -30,7 +30,7 @@ _METRICS = (
 )
 
 
-class DQN(Method):
+class DQN(NetworkMethod):
     player: Recorder
     replay: UniformReplay
     keeps_final_observations = True

@@ -22,7 +22,6 @@ class Method(abc.ABC):
     """It owns no environment, loop or file, and `learn` runs inside a compiled graph."""
 
     player: Player
-    updater: Updater
     appraise: Callable[[Any, Percept], tf.Tensor] | None = None  # see `Collector`
     keeps_final_observations = False
     replay: UniformReplay | None = None
@@ -33,7 +32,6 @@ class Method(abc.ABC):
         self.actor = actor
         self.settings = settings
         self.team = team
-        self._relabelers = relabelers_for(settings, actor.value_scale.assign, team)
 
     @abc.abstractmethod
     def learn(self, collected: Collected, update: tf.Tensor, total: tf.Tensor) -> Tensors:
@@ -47,8 +45,21 @@ class Method(abc.ABC):
         """Take notice that the actor was given another run's weights."""
         return None
 
+    @abc.abstractmethod
     def variables(self) -> dict[str, Any]:
         """What a checkpoint holds, by name."""
+
+
+class NetworkMethod(Method, abc.ABC):
+    """One that trains a single network."""
+
+    updater: Updater
+
+    def __init__(self, actor: Actor, settings: Any, team: Team) -> None:
+        super().__init__(actor, settings, team)
+        self._relabelers = relabelers_for(settings, actor.value_scale.assign, team)
+
+    def variables(self) -> dict[str, Any]:
         rewards = named_weights(self._relabelers, "rewards")
         return self.actor.weights | self.updater.variables | rewards
 

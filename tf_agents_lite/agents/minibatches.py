@@ -1,6 +1,8 @@
 """Shuffled minibatches that use every sample once in each epoch."""
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import tensorflow as tf
 
@@ -41,3 +43,13 @@ def take(batch: Batch, chosen: tf.Tensor) -> Batch:
         lambda part: tf.gather(part, units, axis=1), batch._replace(carry={})
     )
     return batch._replace(carry=carry, weight=batch.weight * tf.cast(chosen >= 0, tf.float32))
+
+
+def side_by_side(batches: Sequence[Batch]) -> Batch:
+    """One batch of all their sequences."""
+    carry = joined([batch.carry for batch in batches], axis=0)
+    return joined([batch._replace(carry={}) for batch in batches], axis=1)._replace(carry=carry)
+
+
+def joined(nests: Sequence[Any], axis: int) -> Any:
+    return tf.nest.map_structure(lambda *parts: tf.concat(parts, axis), *nests)

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tf_agents_lite.agents.base import Agent
 from tf_agents_lite.agents.explorer import Explorer
-from tf_agents_lite.agents.method import Method
+from tf_agents_lite.agents.method import NetworkMethod
 from tf_agents_lite.agents.updater import Updater
 from tf_agents_lite.config.algorithms import Settings
 from tf_agents_lite.errors import RunError
@@ -17,6 +17,7 @@ from tf_agents_lite.ops.losses import explained_variance
 from tf_agents_lite.ops.team import Team
 from tf_agents_lite.rewards.choice import motives_for
 from tf_agents_lite.rollout import (
+    ACTIVE,
     Batch,
     Collected,
     Moves,
@@ -28,7 +29,7 @@ from tf_agents_lite.rollout import (
 )
 
 
-class OnPolicy(Method):
+class OnPolicy(NetworkMethod):
     player: Explorer
 
     def __init__(
@@ -47,11 +48,11 @@ class OnPolicy(Method):
             (motive.warmup_steps for motive in self._motives.values()), default=0
         )
         self.updater = Updater(actor.network, settings, team, self._motives.values())
-        self._agent = agent(actor.network, self.updater, settings)
-        self._agent.side_losses = tuple(motive.loss for motive in self._motives.values())
+        self.agent = agent(actor.network, self.updater, settings)
+        self.agent.side_losses = tuple(motive.loss for motive in self._motives.values())
 
     def variables(self) -> dict[str, Any]:
-        own = {k: v for k, v in vars(self._agent).items() if v is not self.actor.network}
+        own = {k: v for k, v in vars(self.agent).items() if v is not self.actor.network}
         return (
             super().variables()
             | named_weights(self._motives, "rewards")
@@ -63,6 +64,11 @@ class OnPolicy(Method):
             motive.observe(steps.notes["inputs"])
 
     def learn(self, collected: Collected, update: tf.Tensor, total: tf.Tensor) -> Tensors:
+        rollout, metrics = self.rollout_of(collected, update)
+        return metrics | self.learn_from(self.agent.prepare(rollout), rollout, update, total)
+
+    def rollout_of(self, collected: Collected, update: tf.Tensor) -> tuple[Rollout, Tensors]:
+        """With the motives' rewards. Also returns their scalars to log."""
         ahead = self.actor.decide(collected.last_state, collected.percept, None)
         rollout = self._rollout(collected, ahead)
         metrics: Tensors = {}
@@ -70,10 +76,16 @@ class OnPolicy(Method):
         for motive in self._motives.values():
             rollout, more = motive.rewrite(rollout, _moves(collected.steps, ahead), update)
             metrics |= more
-        batch = self._agent.prepare(rollout)
-        metrics |= self._agent.learn(batch, tf.cast(update / total, tf.float32), update)
+        return rollout, metrics
+
+    def learn_from(
+        self, batch: Batch, rollout: Rollout, update: tf.Tensor, total: tf.Tensor
+    ) -> Tensors:
+        """`batch` is what the agent made of `rollout`."""
+        metrics = dict(self.agent.learn(batch, tf.cast(update / total, tf.float32), update))
         # Only now, so that the update saw the observations as the rollout did.
-        self.actor.network.preprocessor.update(rollout.inputs, self.team)
+        is_real = rollout.extras.get(ACTIVE)
+        self.actor.network.preprocessor.update(rollout.inputs, self.team, is_real=is_real)
         if self.actor.has_critic:
             fit = explained_variance(batch.value, batch.target, batch.weight)
             metrics["diagnostics/explained_variance"] = fit

@@ -131,7 +131,9 @@ def _figures(scores: Scores, best_totals: np.ndarray | None) -> dict[str, Any]:
         "regret": scores.totals.get("regret"),
         "suboptimal_pulls": scores.totals.get("suboptimal"),
     }
-    samples |= {name: scores.totals[name] for name in ("cells",) if name in scores.totals}
+    samples |= {
+        name: scores.totals[name] for name in scores.totals if name.startswith(("cells", "return_"))
+    }
     for name, values in samples.items():
         figures[f"mean_{name}"] = None if values is None else float(values.mean())
         figures[f"{name}_ci95"] = None if values is None else half_interval(values, scores.trials)

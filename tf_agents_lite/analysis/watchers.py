@@ -22,11 +22,11 @@ def choices(actor: Actor, percept: Percept, decision: Decision) -> Tensors:
 
 
 def everything(actor: Actor, percept: Percept, decision: Decision) -> Tensors:
-    probabilities = actor.network.heads.probabilities(decision.parameters)
+    probabilities = actor.probabilities(decision)
     notes = choices(actor, percept, decision)
     notes |= {f"{name}_probabilities": part for name, part in probabilities.items()}
     notes |= {f"memory_{name}": part for name, part in actor.carry(decision.state).items()}
-    return notes | ({"value": decision.value * actor.value_scale} if actor.has_critic else {})
+    return notes | ({"value": actor.value(decision)} if actor.has_critic else {})
 
 
 class BanditCurves:

@@ -132,6 +132,12 @@ def evaluation_report(result: Mapping[str, Any]) -> str:
             for x in result["skills"]
         ]
         lines += ["", *_table([["skill", "return", "discriminator's accuracy"], *rows])]
+    if own := [name[5:] for name in result if name.startswith("mean_return_")]:
+        rows = [[name.removeprefix("return_"), _with_interval(result, name)] for name in own]
+        lines += [
+            "",
+            *_table([["agent", "return"], *rows, ["team", _with_interval(result, "return")]]),
+        ]
     if "mean_cells" in result:
         lines.append(f"Cells of the map that an episode enters: {_with_interval(result, 'cells')}")
     return "\n".join(lines + [f"Saved {path}" for path in result["files"].values()])

@@ -24,7 +24,8 @@ class Settings(BaseSettings):
     normalize_advantages: bool = setting(
         True, "Standardise each rollout's advantages.", needs="online")
     normalize_rewards: bool = setting(
-        True, "Divide rewards by the running standard deviation of the discounted return.")
+        True, "Divide rewards by the running standard deviation of the discounted return.",
+        needs="task_reward")
     learning_signal: str = setting(
         "reward", "'regret' learns from the chosen arm's true mean less the best one's, which "
         "only a simulator knows. The policy never sees it.",
@@ -39,7 +40,7 @@ class Settings(BaseSettings):
 
 @dataclass(frozen=True)
 class GAESettings(Settings):
-    """A2C, A3C and PPO"""
+    """A2C, A3C, PPO and SEAC"""
 
     gae_lambda: float = setting(0.95, "Lambda of generalised advantage estimation.", low=0, high=1)
 
@@ -59,7 +60,7 @@ class A2CSettings(GAESettings):
         low=0, needs="curiosity", unset="auto")
     intrinsic_gamma: float = setting(
         0.99, "The discount of RND's stream, which runs on across episodes.",
-        low=0, high=1, needs="rnd")
+        low=0, high=0.9999, needs="rnd")
     rnd_warmup_steps: int = setting(
         2048, "Steps of the untrained policy that give RND its first observation statistics, "
         "beside the budget.", low=0, high=10**7, needs="rnd")
@@ -108,6 +109,15 @@ class PPOSettings(A2CSettings):
         None, "How far a value may move from the rollout's.", above=0)
     target_kl: float | None = setting(
         None, "End an update after the first minibatch whose KL divergence passes this.", above=0)
+
+
+@dataclass(frozen=True)
+class SEACSettings(GAESettings):
+    """SEAC"""
+
+    sharing_weight: float = setting(
+        1.0, "Weight of the losses on each other agent's experience; 0 is independent A2C.",
+        low=0, high=1000, needs="peers")
 
 
 @dataclass(frozen=True)
@@ -196,5 +206,6 @@ ALGORITHMS: dict[str, type[BaseSettings]] = {
     "reinforce": ReinforceSettings,
     "a3c": A3CSettings,
     "dqn": DQNSettings,
+    "seac": SEACSettings,
     "bc": BCSettings,
 }

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tf_agents_lite.config.fields import setting
-from tf_agents_lite.config.settings import MAX_SEED
+from tf_agents_lite.config.settings import MAX_EDGES, MAX_NODES, MAX_SEED
 
 # fmt: off
 
@@ -38,6 +38,11 @@ class PlaySettings(PolicySettings):
         {}, "Arguments of the environment, laid over the run's own if the id is the same.")
     max_episode_steps: int | None = setting(
         None, "Truncate episodes at this length. Default: as in training.", low=1, high=2**31 - 1)
+    max_nodes: int | None = setting(
+        None, "Room for a Graph's nodes. Default: as in training, or more if the first needs it.",
+        low=1, high=MAX_NODES, unset="auto")
+    max_edges: int | None = setting(
+        None, "The same for its edges.", low=1, high=MAX_EDGES, unset="auto")
     device: str = setting("auto", "Where to compute: auto, cpu, gpu or gpu:N.")
 
 

@@ -8,6 +8,7 @@ from tf_agents_lite.config.fields import setting
 SCHEDULES = ("constant", "linear", "cosine")
 PLOT_FORMATS = ("png", "pdf", "svg")
 MAX_SEED = 2**63 - 1
+MAX_NODES, MAX_EDGES = 4096, 65_536
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class RunSettings:
 
     algo: str = setting(
         "ppo", "The algorithm.",
-        choices=("a2c", "ppo", "reinforce", "a3c", "dqn", "bc"), importable=True)
+        choices=("a2c", "ppo", "reinforce", "a3c", "dqn", "seac", "bc"), importable=True)
     preset: str = setting(
         "auto", "A named set of tuned settings, 'none', or 'auto' for the environment's own.")
     seed: int = setting(0, "Every random number derives from this.", low=0, high=MAX_SEED)
@@ -92,7 +93,8 @@ class EnvSettings:
     """The environment"""
 
     env_name: str | None = setting(
-        None, "A Gymnasium id, or module:Id to import a module first.")
+        None, "A Gymnasium id; module:Id to import a module first; or module:function, which "
+        "makes a Gymnasium environment or a parallel one of PettingZoo.")
     env_kwargs: dict[str, Any] = setting(
         {}, 'Arguments of the environment, such as "{arms: 5, pulls: 100}".')
     env_backend: str = setting(
@@ -120,6 +122,13 @@ class EnvSettings:
         "actions; 0 never replays.", low=0, high=1_000_000, needs="gymnasium", learning=False)
     screen_size: int = setting(
         84, "Side of Atari's preprocessed frames.", low=36, high=210, needs="atari")
+    max_nodes: int | None = setting(
+        None, "Room for nodes in a Graph observation; 0 leaves graphs out. Default: twice those of "
+        "a first observation, and at least 32.",
+        low=0, high=MAX_NODES, needs="graph_space", unset="auto")
+    max_edges: int | None = setting(
+        None, "Room for its edges. Default: likewise, and at least 4 for each node.",
+        low=1, high=MAX_EDGES, needs="graph", unset="auto")
 
     @property
     def env_workers(self) -> int:
@@ -159,9 +168,9 @@ class NetworkSettings:
     memory_size: int = setting(
         64, "Units in the recurrent core.", low=1, high=4096, needs="memory")
     meta: bool = setting(
-        False, "Also feed the network its last action, last reward and time.", needs="policy")
+        False, "Also feed the network its last action, last reward and time.", needs="feedback")
     episodes_per_trial: int = setting(
-        1, "Episodes across which memory and returns run.", low=1, high=10**6, needs="memory")
+        1, "Episodes across which memory and returns run.", low=1, high=10**6, needs="trials")
     logit_scale: float = setting(
         1.0, "Multiplies the logits, which lets a small memory commit to a choice sooner.",
         above=0, high=1000, needs="logits")
@@ -173,6 +182,20 @@ class NetworkSettings:
     initial_log_std: float = setting(
         0.0, "Log of the first standard deviation of Box actions; 0 is half their range.",
         low=-10, high=5, needs="box_actions")
+    graph_width: int = setting(
+        32, "Features of each node in a Graph's encoder.", low=2, high=1024, needs="graph")
+    graph_rounds: int = setting(
+        3, "Its rounds of message passing, each of which reaches one edge further.",
+        low=0, high=32, needs="graph")
+    pick_node: bool = setting(
+        False, "Action k stands for node k of the observed Graph, and is scored from that node.",
+        needs="nodes")
+    share_parameters: bool = setting(
+        False, "Agents with the same spaces have one network between them.", needs="twins")
+
+    @property
+    def has_own_encoder(self) -> bool:
+        return self.encoder == "custom" or ":" in self.encoder
 
 
 @dataclass(frozen=True)
@@ -187,7 +210,8 @@ class LearningSettings:
         "linear", "How the rates fall to 0 over the budget.", choices=SCHEDULES)
     max_grad_norm: float | None = setting(
         0.5, "Clip the gradients' global norm to this; 'none' for no clipping.", above=0)
-    clip_rewards: bool = setting(False, "Learn from rewards clipped to [-1, 1].")
+    clip_rewards: bool = setting(
+        False, "Learn from rewards clipped to [-1, 1].", needs="task_reward")
     end_on_life_loss: bool = setting(
         False, "Learn as if each lost life ended the game.", needs="atari")
 

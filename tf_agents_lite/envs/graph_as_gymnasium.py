@@ -16,6 +16,8 @@ class GraphAsGymnasium(gym.Env[Any, Any]):
         self.observation_space = rules.observation_space
         self.action_space = rules.action_space
         self._observation = Layout(self.observation_space, "observation")
+        if self._observation.has_graph:
+            raise TypeError("a Graph space needs a Gymnasium environment, not an in-graph one")
         self._action = Layout(self.action_space, "action")
         self._state: Any = None
         self._traced_step: Any = None

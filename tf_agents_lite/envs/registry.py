@@ -54,6 +54,12 @@ def register_graph_env(id: str, rules: Rules, max_episode_steps: int | None = No
     GRAPH_ENVS[id], _SPECS[id] = rules, gym.registry[id]
 
 
+def bare_id(env_name: str | None) -> str:
+    """`module:Id` without its module. `module:function` stays whole: many share a name."""
+    name = (env_name or "").rpartition(":")[2]
+    return (env_name or "") if name.isidentifier() and name.islower() else name
+
+
 def has_rules(id: str) -> bool:
     """Not if another package has taken the id over since."""
     return id in GRAPH_ENVS and gym.registry.get(id) is _SPECS[id]

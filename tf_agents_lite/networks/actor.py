@@ -12,7 +12,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_agents_lite.config.fields import Given, parse_all
+from tf_agents_lite.config.fields import parsed
 from tf_agents_lite.config.settings import NetworkSettings, Readout
 from tf_agents_lite.networks import inputs as keys
 from tf_agents_lite.networks.actor_critic import ActorCritic
@@ -22,8 +22,9 @@ from tf_agents_lite.networks.choice import convolves
 from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.networks.plain import PlainNetwork, QNetwork
 from tf_agents_lite.ops.loops import clear, select
+from tf_agents_lite.ops.team import Team
 from tf_agents_lite.rollout import Percept, Tensors
-from tf_agents_lite.spaces import Interface
+from tf_agents_lite.spaces import Interface, interface_from_json, interface_to_json
 
 PREVIOUS = "previous"  # before the names of the frozen columns' weights
 DEFAULT_HORIZON = 1000  # the scale of the time input where episodes have no limit
@@ -61,16 +62,20 @@ class Actor:
         self.has_critic = readout.has_critic
         self.custom = custom or CustomEncoders()
         self.horizon = interface.time_limit or DEFAULT_HORIZON
-        leaves = interface.observation.leaves
         self.convolves = convolves(interface, settings.encoder)
-        self._stacked = [leaf.name for leaf in leaves if settings.frame_stack > 1]
+        self._create(seed)
+
+    def _create(self, seed: int) -> None:
+        leaves = self.interface.observation.leaves
+        self._stacked = [leaf.name for leaf in leaves if self.settings.frame_stack > 1]
         with seeded(seed):
             self.network = self._build()
             self.decide(self.initial_state(1), self.blank_percept(1), None)  # creates the weights
         # What one unit of the critic's output is in the task's reward.
         self.value_scale = keras.Variable(1.0, trainable=False)
         self.weights = named_weights(self.network, "network") | {"value_scale": self.value_scale}
-        self.weights |= named_weights(previous and previous.weights, PREVIOUS)
+        self.weights |= named_weights(self.previous and self.previous.weights, PREVIOUS)
+        self.noise_size: int = self.network.heads.noise_size
 
     def initial_state(self, size: int) -> Tensors:
         specs = {name: (shape, tf.float32) for name, shape in self.network.carry_shapes.items()}
@@ -118,6 +123,18 @@ class Actor:
             state, heads.to_env(sample), sample, parameters, outputs.value[0], inputs, side_value
         )
 
+    def probabilities(self, decision: Decision) -> Tensors:
+        return self.network.heads.probabilities(decision.parameters)
+
+    def value(self, decision: Decision) -> tf.Tensor:
+        """In the units of the task's reward."""
+        return decision.value * self.value_scale
+
+    def learn_backgrounds(self, state: Tensors, percept: Percept, team: Team) -> None:
+        """Begin the running means of images, or the first update would see them uncentred."""
+        inputs = {k: v[None] for k, v in self.decide(state, percept, None).inputs.items()}
+        self.network.preprocessor.update(inputs, team, images_only=True)
+
     def skill_inputs(self, state: Tensors, rows: tf.Tensor) -> Tensors:
         """For as many as `rows` has: the skill in the state, or the one that it always follows."""
         if not self.readout.skills:
@@ -152,7 +169,7 @@ class Actor:
         """What `from_description` needs, as JSON."""
         names = (field.name for field in dataclasses.fields(NetworkSettings))
         return {
-            "interface": self.interface.to_json(),
+            "interface": interface_to_json(self.interface),
             "settings": {name: getattr(self.settings, name) for name in names},
             "readout": dataclasses.asdict(self.readout),
             "encoders": self.custom.configs,
@@ -166,10 +183,9 @@ class Actor:
         custom_objects: Mapping[str, Any] | None = None,
         interface: Interface | None = None,
     ) -> "Actor":
-        given = {name: Given(value) for name, value in description["settings"].items()}
         return cls(
-            interface or Interface.from_json(description["interface"]),
-            NetworkSettings(**parse_all(NetworkSettings, given)),
+            interface or interface_from_json(description["interface"]),
+            parsed(NetworkSettings, description["settings"]),
             Readout(**description["readout"]),
             custom=CustomEncoders(None, description["encoders"], custom_objects),
             previous=description[PREVIOUS] and cls.from_description(description[PREVIOUS]),

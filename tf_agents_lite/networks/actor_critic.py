@@ -7,8 +7,8 @@ import tensorflow as tf
 
 from tf_agents_lite.config.settings import NetworkSettings, Readout
 from tf_agents_lite.networks.blocks import Block
-from tf_agents_lite.networks.encoders import Preprocessor
 from tf_agents_lite.networks.heads import ActionHeads
+from tf_agents_lite.networks.preprocessor import Preprocessor
 from tf_agents_lite.rollout import Tensors
 from tf_agents_lite.spaces import MASK, Interface
 

@@ -1,7 +1,7 @@
 """Which encoder reads which leaf. Loads no TensorFlow, so that planning can ask too."""
 
 from tf_agents_lite.config.settings import NetworkSettings
-from tf_agents_lite.errors import InputError
+from tf_agents_lite.errors import InputError, refuse_obstacles
 from tf_agents_lite.spaces import Interface, Leaf
 
 _SMALLEST_SIDE = {"nature": 36, "small": 32}
@@ -32,12 +32,11 @@ def check_can_bound(interface: Interface, settings: NetworkSettings, what: str) 
     obstacles = {
         "Box observations, since no others can change by a small amount": not boxes,
         "a network without layer_norm": settings.layer_norm,
-        "a built-in encoder": ":" in settings.encoder or settings.encoder == "custom",
+        "a built-in encoder": settings.has_own_encoder,
+        "observations without a Graph": interface.graph_size,
         "--encoder=flat, since a small grid of integers is read as symbols": any(
             encoder_for(leaf, settings.encoder) == "grid" and leaf.space.dtype.kind != "f"
             for leaf in boxes
         ),
     }
-    for needed, is_missing in obstacles.items():
-        if is_missing:
-            raise InputError(f"{what} cannot apply: it needs {needed}.")
+    refuse_obstacles(what, obstacles)

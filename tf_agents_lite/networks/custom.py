@@ -1,5 +1,6 @@
 """The user's own Keras model as an encoder, saved as data and rebuilt without importing."""
 
+import copy
 import json
 from collections.abc import Mapping
 from typing import Any
@@ -39,9 +40,17 @@ class CustomEncoders:
         self.configs = dict(configs or {})
         self.objects: dict[str, Any] = {}  # the classes and functions in the factory's models
         self._factory = factory
+        self._prefix = ""
         self._custom_objects = dict(custom_objects or {})
 
+    def within(self, prefix: str) -> "CustomEncoders":
+        """The same encoders, for a network whose names must be kept apart from another's."""
+        view = copy.copy(self)
+        view._prefix = prefix
+        return view
+
     def __call__(self, name: str, shape: tuple[int, ...]) -> Any:
+        name = self._prefix + name
         if self._factory is None:
             return self._rebuild(self.configs[name], shape)
         try:
@@ -69,11 +78,11 @@ class CustomEncoders:
     def _fresh(self, shape: tuple[int, ...]) -> Any:
         if not isinstance(self._factory, keras.layers.Layer):
             return self._factory(shape)
-        copy = keras.models.clone_model(self._factory)  # the caller's own is left as it is
+        clone = keras.models.clone_model(self._factory)  # the caller's own is left as it is
         if self._factory.built:
-            copy(keras.ops.zeros((1, *shape)))
-            copy.set_weights(self._factory.get_weights())
-        return copy
+            clone(keras.ops.zeros((1, *shape)))
+            clone.set_weights(self._factory.get_weights())
+        return clone
 
     def _rebuild(self, config: Any, shape: tuple[int, ...]) -> Any:
         config = json.loads(json.dumps(config))

@@ -8,9 +8,10 @@ from tf_agents_lite.config.settings import NetworkSettings, Readout
 from tf_agents_lite.networks.actor_critic import ActorCritic, Computed
 from tf_agents_lite.networks.blocks import MLP, Block, dense, flatten, merge_time, split_time
 from tf_agents_lite.networks.bptt import recur
-from tf_agents_lite.networks.encoders import CustomEncoder, Encoder
+from tf_agents_lite.networks.encoders import NODES, PRESENT, CustomEncoder, Encoder
 from tf_agents_lite.networks.inputs import FEEDBACK, LAST_ACTION, SKILL, STARTS
 from tf_agents_lite.networks.memory import CELLS
+from tf_agents_lite.networks.message_passing import NodeScorer
 from tf_agents_lite.networks.progressive import Laterals
 from tf_agents_lite.rollout import Tensors
 from tf_agents_lite.spaces import MASK, Interface
@@ -71,13 +72,16 @@ class PlainNetwork(ActorCritic):
         super().__init__(interface, settings, readout)
         self._previous = lambda: previous  # hidden from Keras
         leaves, prepared = interface.observation.leaves, self.preprocessor.apply(example)
-        kind = "custom" if ":" in settings.encoder else settings.encoder
         is_separate = readout.has_critic and not (settings.shared_network or readout.q_values)
         roles = ("actor", "critic") if is_separate else ("actor",)
         self.towers = {
-            role: Tower(role, Encoder(leaves, prepared, kind, custom), settings) for role in roles
+            role: Tower(role, Encoder(leaves, prepared, settings, custom), settings)
+            for role in roles
         }
-        self.policy = dense(self.heads.size, gain=0.01)
+        size = self.heads.size
+        self.policy = (
+            NodeScorer(settings.graph_width, size) if settings.pick_node else dense(size, 0.01)
+        )
         has_value = readout.dueling if readout.q_values else readout.has_critic
         self.value = dense(1, gain=1.0) if has_value else None
         self.side_value = dense(1, gain=0.01) if readout.side_value else None
@@ -86,15 +90,13 @@ class PlainNetwork(ActorCritic):
         self.carry_shapes = dict.fromkeys(names, (settings.memory_size,))
 
     def compute(self, inputs: Tensors, carry: Tensors) -> Computed:
-        length, ((*_, own), last) = (
-            next(iter(inputs.values())).shape[0],
-            self.columns(inputs, carry),
-        )
+        length = next(iter(inputs.values())).shape[0]
+        (*_, own), last = self.columns(inputs, carry)
         value, side_value = (
             head and split_time(head(own.get("critic", own["actor"])["top"])[:, 0], length)
             for head in (self.value, self.side_value)
         )
-        outputs = split_time(self.policy(own["actor"]["top"]), length)
+        outputs = split_time(self._outputs(own["actor"]), length)
         return Computed(
             outputs, value, last, side_value, split_time(own["actor"]["features"], length)
         )
@@ -112,6 +114,11 @@ class PlainNetwork(ActorCritic):
     def critic_weights(self) -> list[Any]:
         parts = filter(None, (self.towers.get("critic"), self.value, self.side_value))
         return [weight for part in parts for weight in part.trainable_weights]
+
+    def _outputs(self, sites: Tensors) -> tf.Tensor:
+        if isinstance(self.policy, NodeScorer):
+            return self.policy.apply(sites[NODES], sites[PRESENT], sites["top"])
+        return self.policy(sites["top"])
 
     def _earlier_columns(self, inputs: Tensors, carry: Tensors) -> tuple[list[Sites], Tensors]:
         if (previous := self._previous()) is None:

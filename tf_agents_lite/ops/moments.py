@@ -1,5 +1,7 @@
 """Running mean and variance."""
 
+from typing import Any
+
 import keras
 import tensorflow as tf
 
@@ -21,23 +23,31 @@ class RunningMoments(keras.layers.Layer):
         self.spread = self.add_weight(shape, "ones", trainable=False, name="spread")
         self.built = True
 
-    def update(self, samples: tf.Tensor, team: Team = ALONE) -> None:
-        """Merge in every worker's `samples` `[..., *shape]` (Chan's formula)."""
+    def update(
+        self, samples: tf.Tensor, team: Team = ALONE, is_real: tf.Tensor | None = None
+    ) -> None:
+        """Merge in every worker's `samples` `[..., *shape]`, or those that are real `[...]`, by
+        Chan's formula."""
         samples = tf.reshape(tf.cast(samples, tf.float64), [-1, *self.sample_shape])
-        count, mean = samples.shape[0] * team.size, team.mean(tf.reduce_mean(samples, 0))
-        variance = team.mean(tf.reduce_mean(tf.math.squared_difference(samples, mean), 0))
+        count, weight = samples.shape[0] * team.size, 1.0
+        if is_real is not None:
+            weight = tf.reshape(tf.cast(is_real, tf.float64), [-1] + [1] * len(self.sample_shape))
+            real_share = team.mean(tf.reduce_mean(weight))
+            count, weight = count * real_share, tf.math.divide_no_nan(weight, real_share)
+        mean = team.mean(tf.reduce_mean(weight * samples, 0))
+        variance = team.mean(tf.reduce_mean(weight * tf.math.squared_difference(samples, mean), 0))
         total = self.count + count
-        gap, share = mean - self.mean, count / total
+        gap, share = mean - self.mean, count / tf.maximum(total, 1)
         self.variance.assign((1 - share) * (self.variance + share * gap * gap) + share * variance)
         self.mean.assign(self.mean + share * gap)
         self.count.assign(total)
         self._publish()
 
-    def update_mean(self, mean: tf.Tensor, count: int) -> None:
+    def update_mean(self, mean: tf.Tensor, count: Any) -> None:
         """Merge in the `mean` `[*shape]` of `count` images; their variance is costly and unused."""
         mean = tf.cast(mean, tf.float64)
         self.count.assign(self.count + count)
-        self.mean.assign(self.mean + (mean - self.mean) * count / self.count)
+        self.mean.assign(self.mean + (mean - self.mean) * count / tf.maximum(self.count, 1))
         self.center.assign(tf.cast(self.mean, tf.float32))
 
     def sums(self) -> tf.Tensor:

@@ -7,7 +7,8 @@ from tf_agents_lite.networks.actor import Actor
 from tf_agents_lite.networks.blocks import seeded
 from tf_agents_lite.ops.team import Team
 from tf_agents_lite.rewards.diayn import DIAYN
-from tf_agents_lite.rewards.icm import ICM, ForwardPrediction
+from tf_agents_lite.rewards.forward import ForwardPrediction
+from tf_agents_lite.rewards.icm import ICM
 from tf_agents_lite.rewards.motive import Motive
 from tf_agents_lite.rewards.rnd import RND
 from tf_agents_lite.seeds import derive_seed

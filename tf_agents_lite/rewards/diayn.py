@@ -18,7 +18,7 @@ from tf_agents_lite.rollout import Batch, Moves, Rollout, Tensors
 
 class DIAYN(IntrinsicReward):
     def __init__(self, actor: Actor, settings: A2CSettings, team: Team) -> None:
-        super().__init__(actor.interface, settings, team, settings.gamma)
+        super().__init__(actor.interface, settings, team, settings.gamma, actor.value_scale.assign)
         prepared = self.preprocessor.apply(actor.example_inputs())
         self.discriminator = Embedding(
             actor.interface, settings, prepared, settings.num_skills, depth=2

@@ -9,9 +9,10 @@ from tf_agents_lite.config.algorithms import A2CSettings
 from tf_agents_lite.networks.actor_critic import Outputs
 from tf_agents_lite.networks.blocks import Block, dense, split_time
 from tf_agents_lite.networks.custom import CustomEncoders
-from tf_agents_lite.networks.encoders import Encoder, Preprocessor
+from tf_agents_lite.networks.encoders import Encoder
+from tf_agents_lite.networks.preprocessor import Preprocessor
 from tf_agents_lite.ops.team import Team
-from tf_agents_lite.rewards.signal import NormalizeRewards
+from tf_agents_lite.rewards.signal import NormalizeRewards, OnScale
 from tf_agents_lite.rollout import Batch, Moves, Outcomes, Rollout, Tensors
 from tf_agents_lite.spaces import Interface
 
@@ -40,7 +41,12 @@ class IntrinsicReward(Motive, abc.ABC):
     """It reads observations through a normaliser of its own, whatever the policy does."""
 
     def __init__(
-        self, interface: Interface, settings: A2CSettings, team: Team, gamma: float
+        self,
+        interface: Interface,
+        settings: A2CSettings,
+        team: Team,
+        gamma: float,
+        on_scale: OnScale = None,
     ) -> None:
         super().__init__()
         self._settings = settings
@@ -48,7 +54,7 @@ class IntrinsicReward(Motive, abc.ABC):
         self._interface = interface
         self.preprocessor = preprocessor_for(interface, settings)
         self.scaler = NormalizeRewards(
-            gamma, settings.num_processes // team.share.workers, id, team
+            gamma, settings.num_processes // team.share.workers, on_scale, team
         )
 
     def observe(self, inputs: Tensors) -> None:
@@ -90,8 +96,8 @@ class Embedding(Block):
         self, interface: Interface, settings: A2CSettings, prepared: Tensors, size: int, depth: int
     ) -> None:
         super().__init__()
-        leaves, kind = interface.observation.leaves, _built_in(settings.encoder)
-        self.encoder = Encoder(leaves, prepared, kind, CustomEncoders())
+        leaves = interface.observation.leaves
+        self.encoder = Encoder(leaves, prepared, _built_in(settings), CustomEncoders())
         self.top = Perceptron(size, depth)
         self.apply(prepared, 1)
 
@@ -100,11 +106,9 @@ class Embedding(Block):
 
 
 def preprocessor_for(interface: Interface, settings: A2CSettings) -> Preprocessor:
-    own = dataclasses.replace(
-        settings, normalize_observations=True, encoder=_built_in(settings.encoder)
-    )
+    own = dataclasses.replace(_built_in(settings), normalize_observations=True)
     return Preprocessor(interface.observation.leaves, own)
 
 
-def _built_in(encoder: str) -> str:
-    return "auto" if encoder == "custom" or ":" in encoder else encoder
+def _built_in(settings: A2CSettings) -> A2CSettings:
+    return dataclasses.replace(settings, encoder="auto") if settings.has_own_encoder else settings

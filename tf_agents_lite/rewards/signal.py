@@ -14,6 +14,8 @@ from tf_agents_lite.ops.moments import RunningMoments
 from tf_agents_lite.ops.team import ALONE, Team
 from tf_agents_lite.rollout import Outcomes
 
+OnScale = Callable[[tf.Tensor], Any] | None  # is told what rewards are divided by
+
 
 class Relabeler(Block, abc.ABC):
     """Its weights are saved in checkpoints."""
@@ -45,9 +47,7 @@ class NormalizeRewards(Relabeler):
 
     _CLIP = 10.0
 
-    def __init__(
-        self, gamma: float, num_envs: int, on_scale: Callable[[tf.Tensor], Any], team: Team = ALONE
-    ) -> None:
+    def __init__(self, gamma: float, num_envs: int, on_scale: OnScale, team: Team = ALONE) -> None:
         super().__init__()
         self._gamma = gamma
         self._team = team
@@ -66,16 +66,15 @@ class NormalizeRewards(Relabeler):
         self.moments.update(sums, self._team)
         # Where every return is the same, their spread is 0 and their size is the only scale.
         spread = tf.maximum(self.moments.spread, 0.1 * tf.abs(self.moments.center))
-        self._on_scale(spread)
+        if self._on_scale:
+            self._on_scale(spread)
         return outcomes._replace(
             reward=tf.clip_by_value(outcomes.reward / spread, -self._CLIP, self._CLIP)
         )
 
 
-def relabelers_for(
-    settings: BaseSettings, on_scale: Callable[[tf.Tensor], Any], team: Team
-) -> dict[str, Relabeler]:
-    """In the order in which they apply. `on_scale` is told what rewards are divided by."""
+def relabelers_for(settings: BaseSettings, on_scale: OnScale, team: Team) -> dict[str, Relabeler]:
+    """In the order in which they apply."""
     parts: dict[str, Relabeler] = {}
     if isinstance(settings, Settings) and settings.learning_signal == "regret":
         parts["regret"] = ExpectedRegret()
@@ -83,7 +82,11 @@ def relabelers_for(
         parts["clip"] = ClipRewards()
     if settings.end_on_life_loss:
         parts["lives"] = EndOnLifeLoss()
-    if isinstance(settings, Settings) and settings.normalize_rewards:
+    if (
+        isinstance(settings, Settings)
+        and settings.normalize_rewards
+        and not settings.readout.skills
+    ):
         size = settings.num_processes // team.share.workers
         parts["normalize"] = NormalizeRewards(settings.gamma, size, on_scale, team)
     return parts

@@ -12,8 +12,10 @@ import numpy as np
 
 from tf_agents_lite import runtime
 from tf_agents_lite.config import yaml_files
+from tf_agents_lite.config.fields import parsed
+from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.errors import InputError
-from tf_agents_lite.spaces import Arrays, under
+from tf_agents_lite.spaces import Arrays, Interface, interface_from_json, under
 
 FORMAT = 2
 PARTIAL = ".partial"
@@ -32,6 +34,20 @@ class Archive(NamedTuple):
     def settings(self) -> dict[str, Any]:
         """Of the run, when this was written."""
         return dict(yaml_files.parse(self.header["config"]))
+
+    @property
+    def network(self) -> NetworkSettings:
+        return parsed(NetworkSettings, self.header["actor"]["settings"])
+
+    @property
+    def interface(self) -> Interface:
+        return interface_from_json(self.header["actor"]["interface"])
+
+    @property
+    def open_skills(self) -> int:
+        """How many skills the policy has, if none has been chosen."""
+        readout = self.header["actor"]["readout"]
+        return int(readout.get("skills", 0)) if readout.get("skill") is None else 0
 
     def columns(self) -> list["Archive"]:
         """The policy of each task of a progressive network, oldest first, as if saved by itself."""

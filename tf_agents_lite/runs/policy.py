@@ -12,16 +12,20 @@ from tf_agents_lite.envs.atari import FRAMES, SCREEN
 from tf_agents_lite.envs.checks import component_sizes
 from tf_agents_lite.errors import InputError, notice
 from tf_agents_lite.networks.actor import Actor
+from tf_agents_lite.networks.crew import actor_class
 from tf_agents_lite.networks.heads import FORBIDDEN_Q
 from tf_agents_lite.rollout import Percept, Tensors
 from tf_agents_lite.runs.archive import Archive, assign
-from tf_agents_lite.spaces import MASK, Arrays, Interface
+from tf_agents_lite.spaces import MASK, Arrays, GraphPart, Interface
 
 
 def load_actor(
     saved: Archive, custom_objects: Mapping[str, Any] | None, interface: Interface | None = None
 ) -> Actor:
-    actor = Actor.from_description(saved.header["actor"], custom_objects, interface)
+    interface = interface or saved.interface
+    actor = actor_class(interface).from_description(
+        saved.header["actor"], custom_objects, interface
+    )
     assign(actor.weights, saved.arrays)
     return actor
 
@@ -43,6 +47,7 @@ class Policy:
         self._interface = actor.interface
         self.observation_space = actor.interface.observation.space
         self.action_space = actor.interface.action.space
+        self.agents = actor.interface.agents
         self._random = np.random.default_rng(seed)
         self._blank = {k: v.numpy() for k, v in actor.initial_state(1).items()}
         self._mentioned: set[str] = set()
@@ -58,22 +63,22 @@ class Policy:
     ) -> tuple[Any, Arrays]:
         """Return an action that the action space contains, and the state to pass next time."""
         outputs, is_batch = self._run(observation, state, reward, deterministic, **context)
-        is_masked = context.get("action_mask") is not None or (
-            self._interface.mask_in_observation and MASK in observation
-        )
-        if self._interface.masked and not is_masked:
+        if self._interface.masked and not outputs["is_masked"]:
             self._mention(
                 f"This policy was trained with an {MASK}. Without one, any action may come."
             )
         exact = self._interface.exact_actions(outputs["action"])
         if is_batch:
             return self._interface.action.nest(exact), outputs["state"]
-        return self._interface.single_action(exact, 0), outputs["state"]
+        action = self._interface.single_action(exact, 0)
+        if self.agents and isinstance(action, dict):
+            action = {agent: own for agent, own in action.items() if agent in observation}
+        return action, outputs["state"]
 
     def value(
         self, observation: Any, state: Arrays | None = None, reward: Any = None, **context: Any
     ) -> Any:
-        """Return V(s), or the best Q-value, in the units of the task's reward."""
+        """Return V(s), or the best Q-value, in the reward's units; with `agents`, one each."""
         if not self._actor.has_critic:
             raise InputError("This policy was trained without a critic, so it has no values.")
         outputs, is_batch = self._run(observation, state, reward, True, **context)
@@ -119,7 +124,7 @@ class Policy:
             new_trial = _per_row(trial_start, "trial_start", bool, size)
             state["step"] = np.where(new_trial, 0, state["step"])
         rewards = self._checked_reward(reward, state, new_episode)
-        noise_size = 0 if deterministic else self._actor.network.heads.noise_size
+        noise_size = 0 if deterministic else self._actor.noise_size
         noise = np.maximum(self._random.random((size, noise_size), np.float32), 2.0**-24)
         arguments = (state, Percept(arrays, rewards, new_episode), noise)
         flat = tf.nest.flatten(arguments)
@@ -132,7 +137,7 @@ class Policy:
             )
         outputs = tf.nest.map_structure(lambda part: part.numpy(), self._compiled[key](*flat))
         self._mention_horizon(outputs["state"])
-        return outputs, bool(batch)
+        return outputs | {"is_masked": MASK in arrays}, bool(batch)
 
     def _flatten(self, observation: Any, mask: Any) -> tuple[Arrays, tuple[int, ...]]:
         arrays, batch = {}, None
@@ -140,10 +145,13 @@ class Policy:
         is_nested = isinstance(self.observation_space, spaces.Tuple)
         if observation is None or (is_pair and isinstance(observation[1], dict) and not is_nested):
             raise InputError("Pass the observation alone: observation, info = env.reset().")
+        observation = self._interface.completed(observation)
         for leaf in self._interface.observation.leaves:
             try:
                 value = np.asarray(leaf.pick(observation), np.float64)
             except (LookupError, TypeError, ValueError) as error:
+                if isinstance(leaf, GraphPart):
+                    raise InputError(f"{leaf.label} is not a graph that fits: {error}.") from error
                 raise InputError(
                     f"{leaf.label} is missing or is not an array of numbers."
                 ) from error
@@ -164,8 +172,7 @@ class Policy:
                     raise InputError(f"{leaf.label} is outside its space, {leaf.space}.")
             arrays[leaf.name] = value.astype(leaf.dtype).reshape(-1, *leaf.shape)
         batch = batch or ()
-        if mask is None and self._interface.mask_in_observation:
-            mask = observation.get(MASK)
+        mask = self._interface.mask_within(observation) if mask is None else mask
         if mask is not None:
             arrays[MASK] = self._checked_mask(mask, batch)
         return arrays, batch
@@ -225,8 +232,8 @@ def serve(
     decision = actor.decide(state, percept, noise if is_sampled else None)
     outputs = {
         "action": decision.action,
-        "probabilities": actor.network.heads.probabilities(decision.parameters),
-        "value": decision.value * actor.value_scale,
+        "probabilities": actor.probabilities(decision),
+        "value": actor.value(decision),
         "state": decision.state,
     }
     if actor.readout.q_values:

@@ -12,8 +12,9 @@ import optree
 import tensorflow as tf
 
 from tf_agents_lite import runtime
-from tf_agents_lite.agents.choice import method_for
-from tf_agents_lite.agents.method import Method
+from tf_agents_lite.agents.a2c import A2C
+from tf_agents_lite.agents.method import NetworkMethod
+from tf_agents_lite.agents.on_policy import OnPolicy
 from tf_agents_lite.config.algorithms import A3CSettings
 from tf_agents_lite.envs.task import Task
 from tf_agents_lite.envs.workers import START_SECONDS, registrations
@@ -38,7 +39,9 @@ from tf_agents_lite.training.learner import (
 
 
 class Server(BaseLearner):
-    def __init__(self, task: Task, method: Method, compute: Compute) -> None:
+    _method: NetworkMethod
+
+    def __init__(self, task: Task, method: NetworkMethod, compute: Compute) -> None:
         super().__init__(method)
         settings = self._settings
         self._shared = _Shared(method)
@@ -138,7 +141,7 @@ class _Shared:
     """What all workers have in common, as two vectors: the trained weights, and the normalisers'
     sums, to which each worker's new samples can simply be added."""
 
-    def __init__(self, method: Method) -> None:
+    def __init__(self, method: NetworkMethod) -> None:
         self._weights = method.actor.network.trainable_weights
         self._moments: list[RunningMoments] = method.moments()
 
@@ -169,7 +172,7 @@ class _Contributor(Team):
         actor = Actor.from_description(description, objects)
         compute = Compute.choose("cpu", settings.xla, settings.debug, actor.convolves)
         with tf.device(compute.device):
-            method = method_for(actor, settings, self, task)
+            method = OnPolicy(actor, settings, self, A2C)
             self._gradient = tf.Variable(tf.zeros([method.updater.size]))
             self._learner = Learner(
                 training_env(task, settings, share), method, compute, task.episode_sums, 1

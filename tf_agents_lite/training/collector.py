@@ -34,7 +34,7 @@ class Collector:
         appraise: Callable[[Any, Percept], Any] | None = None,
         keeps_final_observations: bool = False,
     ) -> None:
-        """`appraise` values the observation `[N]` at which an episode was truncated."""
+        """`appraise` values a truncated episode's last observation: `[N]` or `[N, agents]`."""
         self._env = env
         self._num_steps = num_steps
         self._driver = driver
@@ -45,6 +45,8 @@ class Collector:
         self._action_noise = Stream(seed, "actions")
         self._env_noise = Stream(seed, "steps")
         self._zeros = np.zeros(env.size, np.float32)
+        agents = len(env.interface.agents)
+        self._no_appraisal = np.zeros((env.size, agents), np.float32) if agents else self._zeros
         self._first_state = as_arrays(player.initial_state(env.size))
         self._sums = ("return", "length", *episode_sums)
 
@@ -64,7 +66,7 @@ class Collector:
             :, rows
         ]
         env_noise = driver.uniform(self._env_noise, index, [*shape, env.noise_size])[:, rows]
-        zeros = driver.native(self._zeros)
+        zeros, no_appraisal = driver.native((self._zeros, self._no_appraisal))
 
         def step(now: Position, t: Any) -> tuple[Position, Steps]:
             state, action, notes = self._act(now.player, now.percept, driver.at(action_noise, t))
@@ -73,10 +75,12 @@ class Collector:
             done = result.terminated | result.truncated
             gains = {**result.info, "return": result.reward, "length": 1.0}
             totals = {name: total + gains[name] for name, total in now.totals.items()}
-            appraisal = zeros
+            appraisal = no_appraisal
             if appraise := self._appraise:  # as if the episode went on, with the memory it had
                 final = Percept(result.final_observation, result.reward, done & False)
-                appraisal = driver.if_any(result.truncated, lambda: appraise(state, final), zeros)
+                appraisal = driver.if_any(
+                    result.truncated, lambda: appraise(state, final), no_appraisal
+                )
             percept = Percept(result.observation, result.reward, done)
             carried = {name: xp.where(done, zeros, total) for name, total in totals.items()}
             kept = result.final_observation if self._keeps_final else {}

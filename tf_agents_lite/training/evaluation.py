@@ -32,7 +32,7 @@ class Performer:
         self._actor = actor
         self._keep = keep
         self.weights = list(actor.weights.values())
-        self.noise_size = actor.network.heads.noise_size if stochastic else 0
+        self.noise_size = actor.noise_size if stochastic else 0
 
     def initial_state(self, size: int) -> Tensors:
         state = self._actor.initial_state(size)

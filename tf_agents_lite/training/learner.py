@@ -190,12 +190,8 @@ class Learner(BaseLearner):
     def _begin_episodes(self) -> None:
         self._position = position = self._collector.reset(self.updates)
         if self.updates == 0 and self.actor.convolves:
-            # Otherwise the first update would see images with their background still on.
             seen = tf.nest.map_structure(tf.convert_to_tensor, (position.player, position.percept))
-            inputs = {
-                k: v[None] for k, v in self.actor.decide(seen[0], seen[1], None).inputs.items()
-            }
-            self.actor.network.preprocessor.update(inputs, self._method.team, images_only=True)
+            self.actor.learn_backgrounds(seen[0], seen[1], self._method.team)
         self._values = self._read_variables()
 
     def _warm_up(self) -> None:

@@ -2,6 +2,8 @@
 
 from tf_agents_lite.config.settings import BaseSettings
 
+LIMITS = ("max_timesteps", "max_episodes", "max_seconds", "target_return")
+
 
 def total_updates(settings: BaseSettings) -> int:
     return -(-settings.max_timesteps // (settings.rollout_size))

@@ -1,0 +1,6 @@
+# SEAC where no preset applies. `python main.py --help` explains each key.
+num_processes: 16
+num_steps: 16
+learning_rate: 1e-3
+entropy_coef: 0.01
+normalize_advantages: false

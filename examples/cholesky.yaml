@@ -1,0 +1,16 @@
+algo: ppo
+env_name: examples.cholesky:Cholesky-v0
+pick_node: true
+max_nodes: 56
+max_edges: 105
+graph_width: 16
+graph_rounds: 3
+hidden_sizes: [32]
+activation: relu
+shared_network: true
+max_timesteps: 100_000
+num_processes: 16
+num_steps: 64
+num_epochs: 3
+gamma: 1
+learning_rate: 3e-3

@@ -1,0 +1,10 @@
+algo: ppo
+env_name: examples.traffic:TrafficLight-v0
+max_timesteps: 16_000
+num_processes: 4
+num_workers: 1
+num_steps: 64
+num_epochs: 8
+gamma: 0.9
+learning_rate: 2e-3
+eval_interval: 0

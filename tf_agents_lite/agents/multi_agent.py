@@ -1,0 +1,111 @@
+"""Several agents, each network with an `OnPolicy` of its own that sees only its agents' steps."""
+
+import dataclasses
+from typing import Any
+
+import tensorflow as tf
+
+from tf_agents_lite.agents.base import Agent
+from tf_agents_lite.agents.explorer import Explorer
+from tf_agents_lite.agents.method import Method
+from tf_agents_lite.agents.minibatches import joined
+from tf_agents_lite.agents.on_policy import OnPolicy
+from tf_agents_lite.config.algorithms import Settings
+from tf_agents_lite.envs.multi_agent import Status
+from tf_agents_lite.networks.crew import Crew, by_agent
+from tf_agents_lite.ops.team import Team
+from tf_agents_lite.rollout import ACTIVE, Batch, Collected, Percept, Rollout, Steps, Tensors
+
+_LEFT_EARLY = "left_early"  # truncated while others play on
+
+
+class Explorers:
+    """A `Player` whose notes are a list of each agent's."""
+
+    def __init__(self, crew: Crew) -> None:
+        self._crew = crew
+        self._each = [Explorer(member) for member in crew.members]
+        self.weights = list(crew.weights.values())
+        self.noise_size = crew.noise_size
+
+    def initial_state(self, size: int) -> Tensors:
+        return self._crew.initial_state(size)
+
+    def act(self, state: Tensors, percept: Percept, noise: tf.Tensor) -> tuple[Any, Tensors, Any]:
+        shares = zip(self._each, self._crew.shares(state, percept, noise), strict=True)
+        states, actions, notes = zip(*(each.act(*own) for each, own in shares), strict=True)
+        return self._crew.joined_state(states), self._crew.joined_actions(actions), list(notes)
+
+
+class MultiAgent(Method):
+    actor: Crew
+
+    def __init__(self, crew: Crew, settings: Settings, team: Team, agent: type[Agent]) -> None:
+        super().__init__(crew, settings, team)
+        self.player = Explorers(crew)
+        self.appraise = lambda state, percept: crew.decide(state, percept, None).value
+        self._methods: dict[int, OnPolicy] = {}
+        for owner, actor in crew.actors.items():
+            # Agents that share a network count as further environments of it.
+            rows = settings.num_processes * crew.owners.count(owner)
+            own = dataclasses.replace(settings, num_processes=rows)
+            self._methods[owner] = OnPolicy(actor, own, team, agent)
+            self._methods[owner].agent.expect_peers(len(self._peers_of(owner)))
+
+    def variables(self) -> dict[str, Any]:
+        return by_agent({owner: method.variables() for owner, method in self._methods.items()})
+
+    def learn(self, collected: Collected, update: tf.Tensor, total: tf.Tensor) -> Tensors:
+        """The metrics are means over the networks."""
+        rollouts = {owner: self._rollout(owner, collected, update) for owner in self._methods}
+        batches = {owner: x.agent.prepare(rollouts[owner]) for owner, x in self._methods.items()}
+        found: dict[str, list[tf.Tensor]] = {}
+        for owner, method in self._methods.items():
+            peers = [self._in_units_of(owner, k, batches[k]) for k in self._peers_of(owner)]
+            batch = method.agent.with_peers(batches[owner], peers)
+            for name, value in method.learn_from(batch, rollouts[owner], update, total).items():
+                found.setdefault(name, []).append(tf.cast(value, tf.float32))
+        return {name: tf.add_n(values) / len(values) for name, values in found.items()}
+
+    def _peers_of(self, owner: int) -> list[int]:
+        kinds = self.actor.interface.kinds
+        return [k for k in self.actor.actors if k != owner and kinds[k] == kinds[owner]]
+
+    def _in_units_of(self, owner: int, peer: int, batch: Batch) -> Batch:
+        """Each network normalises its rewards by itself."""
+        ours, theirs = (self.actor.actors[k].value_scale for k in (owner, peer))
+        return batch._replace(target=batch.target * (theirs / ours))
+
+    def _rollout(self, owner: int, collected: Collected, update: tf.Tensor) -> Rollout:
+        views = [self._view(i, collected) for i, x in enumerate(self.actor.owners) if x == owner]
+        steps = joined([view.steps for view in views], axis=1)
+        first, last, percept = joined([(x.first_state, x.last_state, x.percept) for x in views], 0)
+        whole = Collected(first, steps, last, percept)
+        rollout, _ = self._methods[owner].rollout_of(whole, update)
+        # An agent that leaves early is shown its final observation at the next step.
+        next_value = tf.concat([rollout.value[1:], rollout.last_value[None]], 0)
+        final_value = tf.where(steps.info[_LEFT_EARLY], next_value, rollout.final_value)
+        return rollout._replace(final_value=final_value, extras={ACTIVE: steps.info[ACTIVE]})
+
+    def _view(self, number: int, collected: Collected) -> Collected:
+        """The steps as one agent lived them."""
+        crew, steps = self.actor, collected.steps
+        status = steps.info[crew.interface.status_keys[number]]
+        is_active = tf.not_equal(status, float(Status.ABSENT))
+        own = Steps(
+            notes=steps.notes[number],
+            reward=steps.info[crew.interface.return_keys[number]],
+            episode_done=steps.episode_done | (status > float(Status.PLAYING)),
+            terminated=tf.equal(status, float(Status.TERMINATED)),
+            appraisal=steps.appraisal[..., number],
+            final_observation={},
+            totals={},
+            info={
+                ACTIVE: tf.cast(is_active, tf.float32),
+                _LEFT_EARLY: tf.equal(status, float(Status.TRUNCATED)) & ~steps.episode_done,
+            },
+        )
+        first, last = (
+            crew.own_state(number, x) for x in (collected.first_state, collected.last_state)
+        )
+        return Collected(first, own, last, crew.own_percept(number, collected.percept))

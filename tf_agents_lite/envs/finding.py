@@ -1,0 +1,242 @@
+"""From an id or a factory to a `Task`. Loads TensorFlow only for environments written in it."""
+
+import dataclasses
+import functools
+import importlib
+import importlib.util
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from tf_agents_lite import runtime
+from tf_agents_lite.config import yaml_files
+from tf_agents_lite.config.settings import MAX_EDGES, MAX_NODES
+from tf_agents_lite.envs import atari, doom, registry
+from tf_agents_lite.envs.grid_worlds import GridWorld
+from tf_agents_lite.envs.group import offers_own_state
+from tf_agents_lite.envs.multi_agent import Agents, TupleAgents, from_pettingzoo, pays_each_agent
+from tf_agents_lite.envs.places import CountPlaces
+from tf_agents_lite.envs.task import Factory, Task
+from tf_agents_lite.errors import InputError, missing_extra, suggest
+from tf_agents_lite.spaces import MASK, GraphPart, GraphSize, Interface, Roster, graph_size_for
+
+# The extra that installs each family.
+_EXTRAS = {name: name for name in ("box2d", "mujoco", "minigrid")}
+_EXTRAS |= dict.fromkeys(("lbforaging", "rware", "mpe2", "pettingzoo"), "multiagent")
+# The package that registers the ids which begin so.
+_PACKAGES = {
+    "minigrid": "minigrid",
+    "babyai": "minigrid",
+    "foraging": "lbforaging",
+    "rware": "rware",
+}
+_STANDARD_WRAPPERS = (
+    "TimeLimit",
+    "OrderEnforcing",
+    "PassiveEnvChecker",
+    "TupleAgents",
+    "GridWorld",
+)
+
+
+def find_task(
+    env_name: str | None,
+    kwargs: Mapping[str, Any],
+    factory: Factory | None = None,
+    max_episode_steps: int | None = None,
+    screen_size: int = 84,
+    room: tuple[int | None, int | None] = (None, None),
+    least_room: GraphSize | None = None,
+) -> Task:
+    """Build one environment, look at it, and close it. For rooms, see `graph_size_for`."""
+    inspect = functools.partial(_inspect, room=room, least_room=least_room)
+    if factory is not None:
+        if env_name or kwargs:
+            raise InputError("Give either env, or env_name and env_kwargs.")
+        if isinstance(factory, gym.Env) or not callable(factory):
+            raise InputError("env must make environments: pass env=lambda: MyEnv(), or env_name.")
+        task = inspect(functools.partial(_limited, factory, max_episode_steps), "env")
+        if max_episode_steps not in (None, task.interface.time_limit):
+            raise InputError(
+                f"max_episode_steps cannot apply: env has its own limit of "
+                f"{task.interface.time_limit} steps. Raise that one."
+            )
+        return task
+    if not env_name:
+        raise InputError("No environment is named. Add, for example, --env_name=CartPole-v1.")
+    if function := _function_named(env_name.strip()):
+        make = functools.partial(_limited, function, max_episode_steps, **kwargs)
+        return inspect(make, env_name.strip(), is_registered=True, kwargs=kwargs)
+    spec = find_spec(env_name)
+    family = _family(spec, kwargs)
+    if spec.id in registry.BUILT_IN:  # none of them takes digits as text
+        kwargs = yaml_files.unquoted(kwargs)
+    known: dict[str, Any] = {"is_registered": True, "kwargs": kwargs, "family": family}
+    known |= {"own_sums": (doom.CELLS,)} if spec.id == doom.ID else {}
+    limited = {**kwargs, "max_episode_steps": max_episode_steps} if max_episode_steps else kwargs
+    if family in ("bandit", "meta_mdp") and "max_episode_steps" in limited:
+        raise InputError(f"{spec.id} sets its own length: use --env_kwargs, not max_episode_steps.")
+    if family != "atari":
+        make = functools.partial(_make, spec.id, **limited)
+        if family in ("lbforaging", "rware"):
+            make = functools.partial(GridWorld, make, family)
+        return inspect(make, spec.id, **known)
+    make = functools.partial(atari.make_atari, spec.id, screen_size, **kwargs)
+    known |= {"screen_size": screen_size, "allows_native": not max_episode_steps}
+    return _atari_task(
+        spec, functools.partial(_limited, make, max_episode_steps), max_episode_steps, known
+    )
+
+
+def counting_rooms(task: Task) -> Task:
+    """Montezuma's Revenge with the rooms of each episode, which only the Gymnasium path can see."""
+
+    def make(**kwargs: Any) -> gym.Env[Any, Any]:
+        return CountPlaces(task.make(**kwargs), "rooms", lambda game: int(game.ale.getRAM()[3]))
+
+    if importlib.util.find_spec("cv2") is None:
+        raise missing_extra("Counting rooms, which --env_backend=atari skips,", "atari")
+    return dataclasses.replace(task, make=make, allows_native=False, own_sums=("rooms",))
+
+
+def find_spec(env_name: str) -> Any:
+    module, _, id = env_name.strip().rpartition(":")
+    if module:
+        runtime.import_module(module)
+    for start, package in _PACKAGES.items():
+        if id not in gym.registry and id.lower().startswith(start):
+            _import_extra(package, id)
+    if id not in gym.registry:
+        atari.load_ale()
+    if id not in gym.registry:
+        hint = suggest(id, gym.registry)
+        hint += "" if module else " If a module of yours registers it, write module:Id."
+        raise InputError(f"Unknown environment {id!r}.{hint}")
+    return gym.registry[id]
+
+
+def _function_named(env_name: str) -> Factory | None:
+    """What `module:name` refers to, unless the name is an id."""
+    module, _, name = env_name.rpartition(":")
+    if not module:
+        return None
+    if (package := module.partition(".")[0]) in _EXTRAS:
+        _import_extra(package, env_name)
+    found = getattr(runtime.import_module(module), name, None)
+    return found if callable(found) and name not in gym.registry else None
+
+
+def _import_extra(package: str, feature: str) -> None:
+    if importlib.util.find_spec(package) is None:
+        raise missing_extra(feature, _EXTRAS[package])
+    importlib.import_module(package)
+
+
+def _family(spec: Any, kwargs: Mapping[str, Any]) -> str | None:
+    if spec.id in registry.BANDITS | registry.META_MDPS and registry.has_rules(spec.id):
+        return "bandit" if spec.id in registry.BANDITS else "meta_mdp"
+    packages = str(spec.entry_point).split(":")[0].split(".")
+    if "ale_py" in packages:
+        return None if {**spec.kwargs, **kwargs}.get("obs_type") == "ram" else "atari"
+    return next((extra for extra in _EXTRAS if extra in packages), None)
+
+
+def _make(id: str, **kwargs: Any) -> gym.Env[Any, Any]:
+    # Our own checks name the step and the environment; Gymnasium's look at one step only.
+    return gym.make(id, **{"disable_env_checker": True, **kwargs})
+
+
+def _limited(make: Factory, steps: int | None, /, **kwargs: Any) -> gym.Env[Any, Any]:
+    env = from_pettingzoo(make(**kwargs))
+    return gym.wrappers.TimeLimit(env, steps) if steps else env
+
+
+def _wrapped(wrapper: Factory, make: Factory, /, **kwargs: Any) -> gym.Env[Any, Any]:
+    return wrapper(make(**kwargs))
+
+
+def _atari_task(spec: Any, make: Factory, steps: int | None, known: dict[str, Any]) -> Task:
+    """Needs only the raw game, so the native path works without OpenCV."""
+    kwargs, side = {**spec.kwargs, **known["kwargs"]}, known["screen_size"]
+    atari.load_ale()
+    game = _inspect(functools.partial(_make, spec.id, **known["kwargs"]), spec.id)
+    frames = gym.spaces.Box(0, 255, (atari.FRAMES, side, side), np.uint8)
+    limit = (kwargs.get("max_num_frames_per_episode") or 108_000) // atari.frame_skip(kwargs)
+    return Task(
+        spec.id,
+        make,
+        Interface(frames, game.interface.action.space, time_limit=min(limit, steps or limit)),
+        wrappers=("FrameStackObservation", "PressFire", "AtariPreprocessing"),
+        render_modes=game.render_modes,
+        **known,
+    )
+
+
+def _inspect(
+    make: Factory,
+    label: str,
+    room: tuple[int | None, int | None] = (None, None),
+    least_room: GraphSize | None = None,
+    **known: Any,
+) -> Task:
+    env: Any = None
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "builtin type .* has no __module__")
+            env = make()
+        if not isinstance(env, gym.Env):
+            raise TypeError(f"got a {type(env).__name__}, not one gymnasium.Env")
+        seen, info = env.reset(seed=0)
+        size = graph_size_for(env.observation_space, seen, room, least_room)
+        if pays_each_agent(env, seen, info):
+            make, env = functools.partial(_wrapped, TupleAgents, make), TupleAgents(env)
+            seen, info = env.reset(seed=0)
+        layers: list[Any] = [env]
+        while isinstance(layers[-1], gym.Wrapper):
+            layers.append(layers[-1].env)
+        limits = [x._max_episode_steps for x in layers if isinstance(x, gym.wrappers.TimeLimit)]
+        if known.get("family") in ("bandit", "meta_mdp"):
+            limits.append(layers[-1].rules.steps)
+        kind = Roster if any(isinstance(layer, Agents) for layer in layers) else Interface
+        limit = min(limits, default=None)
+        interface = kind(env.observation_space, env.action_space, MASK in info, limit, size)
+        _check_room(interface, seen)
+        names = [type(layer).__name__ for layer in layers]
+        return Task(
+            label if known.get("is_registered") else names[-1],
+            make,
+            interface,
+            wrappers=tuple(name for name in names[:-1] if name not in _STANDARD_WRAPPERS),
+            offers_own_state=offers_own_state(env),
+            render_modes=tuple(env.metadata.get("render_modes", ())),
+            **known,
+        )
+    except InputError:
+        raise
+    except Exception as error:
+        is_missing = isinstance(error, ImportError | gym.error.DependencyNotInstalled)
+        if is_missing and known.get("family") in _EXTRAS:
+            raise missing_extra(label, _EXTRAS[known["family"]]) from error
+        cause = str(error).split(" was raised from the environment creator")[0].rstrip(".")
+        raise InputError(f"Could not create {label} ({type(error).__name__}): {cause}.") from error
+    finally:
+        if isinstance(env, gym.Env):
+            env.close()
+
+
+def _check_room(interface: Interface, first: Any) -> None:
+    room = interface.graph_size
+    if room and (room.nodes > MAX_NODES or room.edges > MAX_EDGES):
+        raise InputError(
+            f"There is room for at most {MAX_NODES:,} nodes and {MAX_EDGES:,} edges. Set max_nodes "
+            "and max_edges within that."
+        )
+    for leaf in interface.observation.leaves:
+        if isinstance(leaf, GraphPart):
+            try:
+                leaf.pick(first)
+            except ValueError as error:
+                raise InputError(f"The first {leaf.label} does not fit: {error}.") from None

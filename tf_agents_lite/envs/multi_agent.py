@@ -1,0 +1,175 @@
+"""Several agents as one Gymnasium environment. Its reward is the team's sum, its info has each
+agent's reward and status, and its episode lasts until every agent has finished."""
+
+import enum
+import sys
+from collections.abc import Mapping
+from typing import Any, SupportsFloat
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from tf_agents_lite.envs.checks import component_sizes
+from tf_agents_lite.errors import RunError
+from tf_agents_lite.spaces import MASK, GraphSize, Roster, blank_of
+
+Step = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
+
+
+class Status(enum.IntEnum):
+    """What a step meant to an agent."""
+
+    ABSENT = 0  # it had finished, or had not yet joined
+    PLAYING = 1
+    TRUNCATED = 2
+    TERMINATED = 3
+
+
+class Agents(gym.Env[Any, Any]):
+    """What the two adapters share."""
+
+    _playing: list[Any]
+
+    def _enrol(self) -> None:
+        self._roster = Roster(self.observation_space, self.action_space, graph_size=GraphSize(1, 1))
+        self._has_masks = any(member.mask_in_observation for member in self._roster.members)
+
+    def _with_masks(
+        self, info: dict[str, Any], seen: Any, given: Mapping[Any, Any]
+    ) -> dict[str, Any]:
+        """Only those of agents in play count: a finished one may be allowed nothing."""
+        self._has_masks |= any(mask is not None for mask in given.values())
+        if not self._has_masks:
+            return info
+        masks = {}
+        for agent, member in zip(self._roster.agents, self._roster.members, strict=True):
+            if agent in self._playing:
+                masks[agent] = (
+                    seen[agent].get(MASK) if member.mask_in_observation else given.get(agent)
+                )
+        return info | {MASK: masks}
+
+    def _joined(
+        self, acted: list[Any], rewards: Any, terminated: Any, truncated: Any
+    ) -> tuple[float, bool, bool, dict[str, Any]]:
+        """The last three are mappings by agent."""
+        roster, statuses = self._roster, dict.fromkeys(self._roster.agents, Status.ABSENT)
+        for agent in acted:
+            is_cut = truncated.get(agent) or agent not in self._playing
+            goes_on = Status.TRUNCATED if is_cut else Status.PLAYING
+            statuses[agent] = Status.TERMINATED if terminated.get(agent) else goes_on
+        try:
+            paid = [float(rewards.get(agent, 0.0)) for agent in roster.agents]
+        except (TypeError, ValueError):
+            raise RunError(
+                f"Each agent's reward must be one number, but they are {rewards}."
+            ) from None
+        info = dict(
+            zip(roster.return_keys + roster.status_keys, [*paid, *statuses.values()], strict=True)
+        )
+        is_over, is_cut = not self._playing, Status.TRUNCATED in statuses.values()
+        return sum(paid), is_over and not is_cut, is_over and is_cut, info
+
+
+class TupleAgents(gym.Wrapper[Any, Any, Any, Any], Agents):
+    """Tuples of observations and actions, and a list of rewards. The endings may be lists too."""
+
+    def __init__(self, env: gym.Env[Any, Any]) -> None:
+        super().__init__(env)
+        self._enrol()
+
+    def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
+        seen, info = self.env.reset(**kwargs)
+        self._playing = list(self._roster.agents)
+        return seen, self._with_masks(info, seen, dict(enumerate(info.get(MASK, ()))))
+
+    def step(self, action: Any) -> Step:
+        seen, rewards, terminated, truncated, info = self.env.step(action)
+        paid, over, cut = map(self._by_agent, (rewards, terminated, truncated))
+        acted, self._playing = self._playing, [k for k in self._playing if not (over[k] or cut[k])]
+        reward, is_over, is_cut, own = self._joined(acted, paid, over, cut)
+        masks = dict(enumerate(info.get(MASK, ())))
+        return seen, reward, is_over, is_cut, self._with_masks(info | own, seen, masks)
+
+    def _by_agent(self, values: Any) -> dict[int, Any]:
+        if isinstance(values, bool | np.bool_):
+            return dict.fromkeys(self._roster.agents, values)
+        if not hasattr(values, "__len__") or len(values) != len(self._roster.agents):
+            raise RunError(f"step() gave {values!r}, but must give one value for each agent.")
+        return dict(enumerate(values))
+
+
+class ParallelAgents(Agents):
+    """PettingZoo's parallel API. An agent that is not in play is shown a blank."""
+
+    def __init__(self, env: Any) -> None:
+        self.game = env
+        self.observation_space, self.action_space = (
+            spaces.Dict([(agent, space_of(agent)) for agent in env.possible_agents])
+            for space_of in (env.observation_space, env.action_space)
+        )
+        self.metadata = dict(getattr(env, "metadata", {}))
+        self.render_mode = getattr(env, "render_mode", None)
+        self._enrol()
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        # Each episode is seeded from our generator, which a resume can put back.
+        seen, infos = self.game.reset(seed=int(self.np_random.integers(2**31)), options=options)
+        self._playing = list(self.game.agents)
+        return self._roster.completed(seen), self._info({}, seen, infos)
+
+    def step(self, action: Any) -> Step:
+        acted = self._playing
+        seen, rewards, terminated, truncated, infos = self.game.step({k: action[k] for k in acted})
+        self._playing = list(self.game.agents)
+        reward, is_over, is_cut, own = self._joined(acted, rewards, terminated, truncated)
+        whole = self._roster.completed(seen) if seen else blank_of(self.observation_space)
+        return whole, reward, is_over, is_cut, self._info(own, seen, infos)
+
+    def render(self) -> Any:
+        return self.game.render()
+
+    def close(self) -> None:
+        self.game.close()
+
+    def _info(self, own: dict[str, Any], seen: Any, infos: Mapping[Any, Any]) -> dict[str, Any]:
+        """`log_info` finds the first agent's."""
+        first: Any = next((infos[agent] for agent in self._roster.agents if agent in infos), {})
+        masks = {agent: infos.get(agent, {}).get(MASK) for agent in self._playing}
+        return self._with_masks({k: v for k, v in first.items() if k != MASK} | own, seen, masks)
+
+
+def from_pettingzoo(env: Any) -> Any:
+    """Adapt an environment of PettingZoo, and leave any other as it is."""
+    pettingzoo = sys.modules.get("pettingzoo")
+    if pettingzoo and isinstance(env, pettingzoo.AECEnv):
+        raise TypeError("its agents take turns. Name its parallel_env")
+    return ParallelAgents(env) if pettingzoo and isinstance(env, pettingzoo.ParallelEnv) else env
+
+
+def pays_each_agent(env: gym.Env[Any, Any], seen: Any, info: dict[str, Any]) -> bool:
+    """Whether an environment just reset is one for `TupleAgents`, which only a step can tell."""
+    sides: Any = (env.observation_space, env.action_space)
+    if (
+        not all(isinstance(side, spaces.Tuple) for side in sides)
+        or not len(sides[0]) == len(sides[1]) > 1
+    ):
+        return False
+    try:
+        roster = Roster(sides[0], sides[1], graph_size=GraphSize(1, 1))
+        given = roster.mask_within(seen) or info.get(MASK, {})
+        action = _first_allowed(roster, roster.flat_mask(given))
+        return np.asarray(env.step(action)[1]).shape == (len(roster.agents),)
+    except Exception:  # training will meet the same fault, and name its step
+        return False
+
+
+def _first_allowed(roster: Roster, mask: np.ndarray) -> Any:
+    action = {leaf.name: np.clip(0, *leaf.bounds)[None] for leaf in roster.action.leaves}
+    flags = iter(np.split(mask, np.cumsum(component_sizes(roster), dtype=int)))
+    for leaf in roster.choices:
+        firsts = [next(flags).argmax() for _ in leaf.counts]
+        action[leaf.name] = leaf.bounds[0] + np.reshape(firsts, (1, *leaf.shape))
+    return roster.single_action(roster.exact_actions(action), 0)

@@ -1,0 +1,81 @@
+"""A nested space as a list of leaves."""
+
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from tf_agents_lite.errors import InputError
+from tf_agents_lite.spaces.graphs import GraphPart, GraphSize, is_encodable_graph, padded_spaces
+from tf_agents_lite.spaces.leaf import ENCODABLE, Leaf, Path, walk
+
+MAX_CHOICES = 1_000_000
+MAX_GRAPH_CHOICES = 1024  # of a node or an edge, which are one-hot
+
+
+class Layout:
+    def __init__(
+        self,
+        space: spaces.Space[Any],
+        root: str,
+        skip: Collection[Path] = (),
+        graph_size: GraphSize | None = None,
+    ) -> None:
+        """What lies under the paths in `skip` is left out, and so are Graphs without a size."""
+        self.space = space
+        self.leaves: list[Leaf] = []
+        self.graphs: list[Path] = []
+        self.unsupported: list[str] = []
+        self.has_graph = any(is_encodable_graph(part) for _, part in walk(space))
+        for path, part in walk(space):
+            label = root + "".join(f"[{key!r}]" for key in path)
+            if any(path[: len(start)] == start for start in skip):
+                continue
+            if graph_size and (padded := padded_spaces(part, graph_size)):
+                self.graphs.append(path)
+                for kind, array in padded.items():
+                    name = self._new_name(root, *path, kind)
+                    self._add(GraphPart(name, label, path, array, kind, graph_size))
+            elif isinstance(part, ENCODABLE) and 0 not in (part.shape or ()):
+                self._add(Leaf(self._new_name(root, *path), label, path, part))
+            else:
+                self.unsupported.append(f"{label} ({type(part).__name__})")
+
+    def outline(self, bounds: bool = False) -> list[Any]:
+        """What must agree for the same network to apply: a Box's `bounds` only if asked."""
+        return [leaf.outline(bounds) for leaf in self.leaves]
+
+    def nest(self, values: Mapping[str, Any]) -> Any:
+        """Arrange one value per leaf in the shape of the space."""
+        if not self.leaves[0].path:
+            return values[self.leaves[0].name]
+        by_path = {leaf.path: values[leaf.name] for leaf in self.leaves}
+
+        def build(space: Any, path: Path) -> Any:
+            if isinstance(space, spaces.Dict):
+                return {key: build(part, (*path, key)) for key, part in space.items()}
+            if isinstance(space, spaces.Tuple):
+                return tuple(build(part, (*path, index)) for index, part in enumerate(space))
+            return by_path[path]
+
+        return build(self.space, ())
+
+    def _new_name(self, *words: Any) -> str:
+        name = re.sub("[^a-z0-9]+", "_", "_".join(map(str, words)).lower())
+        while any(leaf.name == name for leaf in self.leaves):
+            name += "_"
+        return name
+
+    def _add(self, leaf: Leaf) -> None:
+        if isinstance(leaf, GraphPart):
+            if leaf.is_categorical and leaf.is_features and leaf.counts[0] > MAX_GRAPH_CHOICES:
+                raise InputError(
+                    f"{leaf.label} may have at most {MAX_GRAPH_CHOICES:,} kinds of {leaf.part}."
+                )
+        elif leaf.is_categorical and leaf.counts.sum() > MAX_CHOICES:
+            raise InputError(f"{leaf.label} has more than {MAX_CHOICES:,} choices, the limit.")
+        if leaf.is_categorical and np.abs(leaf.bounds).max() >= 2**31:
+            raise InputError(f"{leaf.label} must fit 32-bit integers. Lower its start.")
+        self.leaves.append(leaf)

@@ -1,0 +1,107 @@
+"""The interface of several agents: its spaces are a Tuple or Dict with a part for each."""
+
+import re
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from tf_agents_lite.spaces.graphs import GraphSize
+from tf_agents_lite.spaces.interface import Interface
+from tf_agents_lite.spaces.leaf import MASK, Path
+
+
+class Roster(Interface):
+    def __init__(
+        self,
+        observation_space: Any,
+        action_space: Any,
+        masked: bool = False,
+        time_limit: int | None = None,
+        graph_size: GraphSize | None = None,
+    ) -> None:
+        is_tuple = isinstance(action_space, spaces.Tuple)
+        self.agents = tuple(
+            range(len(action_space)) if is_tuple else sorted(action_space.spaces, key=str)
+        )
+        super().__init__(observation_space, action_space, masked, time_limit, graph_size)
+        self.members: list[Interface] = []
+        for agent in self.agents:
+            has_choices = any(leaf.path[0] == agent for leaf in self.choices)
+            own = (observation_space[agent], action_space[agent], masked and has_choices)
+            self.members.append(Interface(*own, time_limit, graph_size))
+        outlines = [(x.observation.outline(), x.action.outline(bounds=True)) for x in self.members]
+        self.kinds = [outlines.index(x) for x in outlines]  # the first agent with the same spaces
+        self.has_twins = len(set(self.kinds)) < len(self.kinds)
+
+    @cached_property
+    def return_keys(self) -> tuple[str, ...]:
+        """Of each agent's reward in info, and so of its column in the logs."""
+        names = [re.sub(r"[^\w.-]", "_", str(agent), flags=re.ASCII) for agent in self.agents]
+        is_distinct = len({*names, "ci95"}) > len(names)
+        return tuple(f"return_{name}" for name in (names if is_distinct else range(len(names))))
+
+    @cached_property
+    def status_keys(self) -> tuple[str, ...]:
+        """Of each agent's `Status` in info."""
+        return tuple(f"status_{number}" for number in range(len(self.agents)))
+
+    def names(self, number: int, side: str) -> dict[str, str]:
+        """For one agent's "observation" or "action": its own name of each leaf, and ours."""
+        ours = [x.name for x in getattr(self, side).leaves if x.path[0] == self.agents[number]]
+        own = [x.name for x in getattr(self.members[number], side).leaves]
+        return dict(zip(own, ours, strict=True))
+
+    def mask_columns(self, number: int) -> slice:
+        start = sum(member.mask_size for member in self.members[:number])
+        return slice(start, start + self.members[number].mask_size)
+
+    def completed(self, observation: Any) -> Any:
+        """Agents that are not in play are shown a blank, as in training."""
+        if not isinstance(observation, Mapping) or not observation.keys() & set(self.agents):
+            return observation
+        return self._blank | dict(observation)
+
+    def mask_within(self, observation: Any) -> Any:
+        """One that allows nothing is that of an agent which has finished."""
+        members = zip(self.agents, self.members, strict=True)
+        masks = {agent: member.mask_within(observation[agent]) for agent, member in members}
+        return {k: v for k, v in masks.items() if v is not None and _allows_any(v)} or None
+
+    def flat_mask(self, mask: Any, batch: tuple[int, ...] = ()) -> np.ndarray:
+        """Of one mask for each agent, where None or a missing one allows everything."""
+        masks = [mask.get(k) if isinstance(mask, Mapping) else mask[k] for k in self.agents]
+        parts = [
+            np.ones((*batch, member.mask_size), bool)
+            if own is None
+            else member.flat_mask(own, batch)
+            for member, own in zip(self.members, masks, strict=True)
+        ]
+        return np.concatenate(parts, -1)
+
+    @cached_property
+    def _blank(self) -> dict[Any, Any]:
+        members = zip(self.agents, self.members, strict=True)
+        return {agent: blank_of(member.observation.space) for agent, member in members}
+
+    def _mask_paths(self) -> list[Path]:
+        return [(agent, MASK) for agent in self.agents]
+
+
+def blank_of(space: Any) -> Any:
+    """The value of a space that is nearest to zero."""
+    if isinstance(space, spaces.Dict):
+        return {key: blank_of(part) for key, part in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(map(blank_of, space))
+    if isinstance(space, spaces.Graph):
+        return spaces.GraphInstance((), None, None)
+    if isinstance(space, spaces.Box):
+        return np.clip(np.zeros(space.shape, space.dtype), space.low, space.high)
+    return getattr(space, "start", np.zeros(space.shape or (), np.int8))
+
+
+def _allows_any(mask: Any) -> bool:
+    return any(map(_allows_any, mask)) if isinstance(mask, tuple) else bool(np.any(mask))

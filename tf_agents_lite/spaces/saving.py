@@ -1,0 +1,87 @@
+"""An interface as JSON."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from tf_agents_lite.spaces.graphs import GraphSize, is_encodable_graph
+from tf_agents_lite.spaces.interface import Interface
+from tf_agents_lite.spaces.leaf import ENCODABLE, Leaf
+from tf_agents_lite.spaces.roster import Roster
+
+
+def interface_to_json(interface: Interface) -> dict[str, Any]:
+    size = interface.graph_size
+    data = {
+        "observation_space": _space_to_json(interface.observation.space, size is not None),
+        "action_space": _space_to_json(interface.action.space),
+        "masked": interface.masked,
+        "time_limit": interface.time_limit,
+    }
+    data |= {"graph_size": list(size)} if size else {}
+    return data | ({"has_agents": True} if interface.agents else {})
+
+
+def interface_from_json(data: Mapping[str, Any]) -> Interface:
+    observation, action = (_space_from_json(data[f"{k}_space"]) for k in ("observation", "action"))
+    size = GraphSize(*data["graph_size"]) if "graph_size" in data else None
+    kind = Roster if data.get("has_agents") else Interface
+    return kind(observation, action, data["masked"], data["time_limit"], size)
+
+
+def _space_to_json(space: Any, graphs: bool = False) -> dict[str, Any]:
+    if isinstance(space, spaces.Dict):
+        keys = sorted(space.spaces, key=str)
+        return {
+            "type": "Dict",
+            "parts": [[key, _space_to_json(space[key], graphs)] for key in keys],
+        }
+    if isinstance(space, spaces.Tuple):
+        return {"type": "Tuple", "parts": [_space_to_json(part, graphs) for part in space]}
+    if graphs and is_encodable_graph(space):
+        edges = None if space.edge_space is None else _space_to_json(space.edge_space)
+        return {"type": "Graph", "nodes": _space_to_json(space.node_space), "edges": edges}
+    if not isinstance(space, ENCODABLE):
+        return {"type": "Ignored"}
+    kind = next(kind.__name__ for kind in ENCODABLE if isinstance(space, kind))
+    leaf = Leaf("", "", (), space)
+    # As text, because JSON has no infinity and loses large integers.
+    bounds = (leaf.space.low, leaf.space.high) if leaf.is_box else np.array(leaf.bounds, np.int64)
+    low, high = (
+        [str(x) for x in np.ravel(bound)[: 1 if np.unique(bound).size == 1 else None].tolist()]
+        for bound in bounds
+    )
+    return {
+        "type": kind,
+        "shape": list(leaf.shape),
+        "dtype": str(space.dtype),
+        "low": low,
+        "high": high,
+    }
+
+
+def _space_from_json(data: Mapping[str, Any]) -> spaces.Space[Any]:
+    kind = data["type"]
+    if kind == "Dict":
+        return spaces.Dict([(key, _space_from_json(part)) for key, part in data["parts"]])
+    if kind == "Tuple":
+        return spaces.Tuple([_space_from_json(part) for part in data["parts"]])
+    if kind == "Graph":
+        edges = _space_from_json(data["edges"]) if data["edges"] else None
+        return spaces.Graph(_space_from_json(data["nodes"]), edges)
+    if kind == "Ignored":
+        return spaces.Space()
+    shape, dtype = tuple(data["shape"]), np.dtype(data["dtype"])
+    read = {"f": float, "b": "True".__eq__}.get(dtype.kind, int)
+    low, high = (
+        np.resize(np.array([read(x) for x in data[k]], dtype), shape) for k in ("low", "high")
+    )
+    if kind == "Box":
+        return spaces.Box(low, high, shape, dtype.type)
+    if kind == "Discrete":
+        return spaces.Discrete(int(high) - int(low) + 1, start=int(low), dtype=dtype.type)
+    if kind == "MultiDiscrete":
+        return spaces.MultiDiscrete(high - low + 1, dtype.type, start=low)
+    return spaces.MultiBinary(shape[0] if len(shape) == 1 else shape)
