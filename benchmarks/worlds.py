@@ -60,11 +60,21 @@ def foraging() -> None:
     rows = []
     for way, flags in ways.items():
         name, task = f"foraging/{way}", {"algo": "seac", "env_name": "Foraging-8x8-2p-2f-v3"}
-        runs = seeds_scored(name, 3, 200, {"stochastic": True}, **task, **flags)
+        runs = seeds_scored(name, 3, 200, **task, **flags)
+        sampled = tal.evaluate(RESULTS / name, num_episodes=200, stochastic=True)["seeds"].values()
+        scores = ", ".join(f"{run['mean_return']:.3g}" for run in sampled)
         rows.append(
-            [way, *summed_up(name, runs), f"{np.mean([x['train_seconds'] for x in runs]):.0f}"]
+            [
+                way,
+                scores,
+                *summed_up(name, runs),
+                f"{np.mean([x['train_seconds'] for x in runs]):.0f}",
+            ]
         )
-    print_table(["Learners", "Team return, by seed", "Mean height of the curve", "Seconds"], rows)
+    print_table(
+        ["Learners", "Sampled actions", "Most likely ones", "Mean height of the curve", "Seconds"],
+        rows,
+    )
     drawn("foraging")
 
 

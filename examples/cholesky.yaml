@@ -8,9 +8,13 @@ graph_rounds: 3
 hidden_sizes: [32]
 activation: relu
 shared_network: true
-max_timesteps: 100_000
+max_timesteps: 120_000
 num_processes: 16
 num_steps: 64
 num_epochs: 3
 gamma: 1
-learning_rate: 3e-3
+num_minibatches: 8
+gae_lambda: 0.8
+learning_rate: 4e-3
+critic_learning_rate: null
+entropy_coef: 0.003

@@ -81,9 +81,10 @@ def find_task(
         raise InputError(f"{spec.id} sets its own length: use --env_kwargs, not max_episode_steps.")
     if family != "atari":
         make = functools.partial(_make, spec.id, **limited)
-        if family in ("lbforaging", "rware"):
-            make = functools.partial(GridWorld, make, family)
-        return inspect(make, spec.id, **known)
+        is_grid = family in ("lbforaging", "rware")
+        return inspect(
+            functools.partial(GridWorld, make, family) if is_grid else make, spec.id, **known
+        )
     make = functools.partial(atari.make_atari, spec.id, screen_size, **kwargs)
     known |= {"screen_size": screen_size, "allows_native": not max_episode_steps}
     return _atari_task(

@@ -22,7 +22,7 @@ class GridWorld(gym.Wrapper[Any, Any, Any, Any]):
         self._is_foraging = family == "lbforaging"
 
     @property
-    def render_mode(self) -> str | None:
+    def render_mode(self) -> str | None:  # type: ignore[override]
         return "rgb_array" if self._draws else self.env.render_mode
 
     def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
