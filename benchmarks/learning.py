@@ -33,6 +33,10 @@ def row(
     ]
 
 
+def cartpole() -> None:
+    print_table(HEADER, [row(algo, "CartPole-v1", 475, 5) for algo in ("a2c", "ppo")])
+
+
 def control() -> None:
     rows = [row(algo, env, bar, 5) for algo in ("a2c", "ppo") for env, bar in BARS.items()]
     print_table(HEADER, [*rows, row("reinforce", "CartPole-v1", 475, 5)])
@@ -77,4 +81,4 @@ def hopper() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(control, memory, simulators, no_preset, pong, pong_a2c, other_games, hopper)
+    run_parts(cartpole, control, memory, simulators, no_preset, pong, pong_a2c, other_games, hopper)

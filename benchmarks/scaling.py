@@ -108,11 +108,9 @@ def a3c() -> None:
 
 
 def a3c_pong() -> None:
-    print_table(HEADER, [row("a3c", "PongNoFrameskip-v4", None, 1, 10, max_timesteps=600_000)])
-    scores = read_episodes(
-        RESULTS / "a3c_PongNoFrameskip-v4_max_timesteps=600000_seed0/episodes.csv"
-    )
-    fifths = np.digitize(scores["step"], np.arange(1, 5) * 120_000)
+    print_table(HEADER, [row("a3c", "PongNoFrameskip-v4", None, 1, 10)])
+    scores = read_episodes(RESULTS / "a3c_PongNoFrameskip-v4_seed0/episodes.csv")
+    fifths = np.digitize(scores["step"], np.arange(1, 5) * 240_000)
     print(
         "Training games, by fifth:",
         [f"{scores['return'][fifths == i].mean():.1f}" for i in range(5)],

@@ -92,6 +92,10 @@ def dqn() -> None:
     peers("DQN")
 
 
+def headline() -> None:
+    peers("PPO, CartPole")
+
+
 def on_policy() -> None:
     peers("PPO", "A2C")
 
@@ -164,4 +168,4 @@ def median(runs: list[Result], name: str) -> float:
 
 
 if __name__ == "__main__":
-    run_parts(on_policy, dqn, scaling, workers)
+    run_parts(headline, on_policy, dqn, scaling, workers)

@@ -50,6 +50,8 @@ class Cholesky(gym.Env[Any, Any]):
         self.order = self.np_random.permutation(count)  # so that a node's number tells nothing
         self.now = self.idle = 0.0  # the idle time that no reward has counted yet
         self._run_to_a_choice()
+        if not self._ready().any():
+            raise ValueError("there is nothing to choose. Use more tiles or fewer processors")
         return self._observe()
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:

@@ -19,7 +19,7 @@ LAYERS = [
     {"session", "checking"},
     {"planning"},
     {"resuming"},
-    {"reading"},
+    {"reading", "describing"},
     {"evaluate_run", "train_seeds"},
     {"announcing"},
     {"train_run", "export_run", "certify_run", "compare_runs", "record_run"},

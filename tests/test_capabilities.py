@@ -29,7 +29,7 @@ ACTIONS = {
 
 def world(columns):
     """An environment that needs all of them. It fails on an action that its mask forbids."""
-    has_masks, is_mixed = "Masks" in columns, "Other actions" in columns
+    has_masks, is_mixed = "Masks" in columns, "Any action" in columns
     parts = (RICH if "Any observation" in columns else {}) | {"plain": spaces.Discrete(2)}
     space = spaces.Dict(parts | {"action_mask": spaces.MultiBinary(2)} if has_masks else parts)
     actions = spaces.Dict(ACTIONS) if is_mixed else spaces.Discrete(2)
@@ -106,7 +106,7 @@ def test_all_that_it_can_do_works_together(algo, train, tmp_path):
 )
 def test_what_it_cannot_do_is_refused(algo, column, train, tmp_path):
     reasons = {
-        "Other actions": "needs Discrete actions",
+        "Any action": "needs Discrete actions",
         "Memory": "memory cannot apply",
         "Several agents": "several agents",
         "tf.distribute": "needs a2c or ppo",

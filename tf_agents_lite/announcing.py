@@ -3,9 +3,9 @@
 from tf_agents_lite import resuming
 from tf_agents_lite.config import yaml_files
 from tf_agents_lite.config.settings import BaseSettings
+from tf_agents_lite.describing import describe_network
 from tf_agents_lite.envs.task import Task
 from tf_agents_lite.errors import counted, notice, say
-from tf_agents_lite.evaluate_run import describe_network
 from tf_agents_lite.planning import Plan
 from tf_agents_lite.runs.archive import Archive
 from tf_agents_lite.runs.folder import RunFolder

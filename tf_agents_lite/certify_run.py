@@ -5,13 +5,14 @@ from typing import Any
 from tf_agents_lite import runtime
 from tf_agents_lite.config.commands import CertifySettings
 from tf_agents_lite.config.fields import parsed
+from tf_agents_lite.describing import facts_of
 from tf_agents_lite.envs.task import Factory
 from tf_agents_lite.errors import InputError
-from tf_agents_lite.evaluate_run import default_episodes, facts_of
 from tf_agents_lite.networks.choice import check_can_bound
 from tf_agents_lite.reading import (
     RunPath,
     chosen_policy,
+    default_episodes,
     fitted_interface,
     following_skill,
     task_for,

@@ -37,7 +37,7 @@ def check(settings: BaseSettings, task: Task) -> None:
 def conditions(settings: BaseSettings, task: Task) -> dict[str, tuple[bool, str]]:
     """What a setting may declare that it `needs`: whether that holds, and what it is."""
     actions, is_plain = task.interface.action, settings.network == "plain"
-    intrinsic = getattr(settings, "intrinsic", "none")
+    intrinsic = settings.intrinsic_kind
     has_policy, agents = not settings.readout.q_values, task.interface.agents
     graphs = len(task.interface.observation.graphs)
     return {
@@ -58,7 +58,7 @@ def conditions(settings: BaseSettings, task: Task) -> dict[str, tuple[bool, str]
         "graph_space": (task.interface.observation.has_graph, "Graph observations"),
         "nodes": (
             graphs == 1 and has_policy and isinstance(actions.space, spaces.Discrete),
-            "one Graph in the observation, Discrete actions, and not dqn",
+            "one agent, one Graph in its observation, Discrete actions, and not dqn",
         ),
         "peers": (not settings.share_parameters, "a network for each agent"),
         "task_reward": (intrinsic != "diayn", "the task's reward, which DIAYN does not learn from"),
@@ -83,7 +83,10 @@ def conditions(settings: BaseSettings, task: Task) -> dict[str, tuple[bool, str]
         "policy": (has_policy, "an algorithm other than dqn, for which there is --frame_stack"),
         "priorities": (getattr(settings, "prioritized_replay", False), "--prioritized_replay"),
         "robustness": (bool(getattr(settings, "robust_epsilon", None)), "--robust_epsilon"),
-        "single_discrete": (isinstance(actions.space, spaces.Discrete), "Discrete actions"),
+        "single_discrete": (
+            isinstance(actions.space, spaces.Discrete),
+            "Discrete actions, and one agent",
+        ),
         "stackable": (
             is_plain and task.family != "atari" and not graphs,
             "--network=plain, no Graph, and an environment other than Atari, which stacks its own",
@@ -113,10 +116,10 @@ def _check_agents(settings: BaseSettings, task: Task) -> None:
     if isinstance(settings, A3CSettings | BCSettings | DQNSettings):
         raise InputError(
             f"{task.name} has several agents, which {settings.algo} cannot train. "
-            "Use seac, a2c or ppo."
+            "Use seac, a2c, ppo or reinforce."
         )
     for_one = {
-        "intrinsic": getattr(settings, "intrinsic", "none") != "none",
+        "intrinsic": settings.intrinsic_kind != "none",
         "forward_loss_coef": getattr(settings, "forward_loss_coef", 0),
         "num_devices": settings.num_devices > 1,
         "TF_CONFIG": cluster.current(),
@@ -137,7 +140,7 @@ def _check_network(settings: BaseSettings, task: Task) -> None:
                 f"encoder={settings.encoder} cannot apply: it needs image observations."
             )
     if settings.network == "armwise":
-        if getattr(settings, "intrinsic", "none") != "none":
+        if settings.intrinsic_kind != "none":
             raise InputError("intrinsic cannot apply: it needs --network=plain.")
         is_tabular = all(isinstance(side.space, spaces.Discrete) for side in (observation, action))
         if not (is_tabular and settings.meta and settings.memory != "none"):

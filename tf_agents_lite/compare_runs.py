@@ -18,7 +18,8 @@ from tf_agents_lite.config.fields import Given, fields_of, parsed
 from tf_agents_lite.envs.registry import bare_id
 from tf_agents_lite.errors import InputError, counted, listed, notice, suggest
 from tf_agents_lite.runs.episodes import read_episodes
-from tf_agents_lite.runs.folder import RunFolder, check_new_file, check_plot_name
+from tf_agents_lite.runs.folder import RunFolder
+from tf_agents_lite.runs.outputs import check_new_file, check_plot_name
 from tf_agents_lite.training.stopping import LIMITS
 
 MAX_GROUPS = 30

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import os
 import re
-from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +14,7 @@ from tf_agents_lite import runtime
 from tf_agents_lite.config.commands import EvalSettings, PlaySettings, PolicySettings
 from tf_agents_lite.config.fields import parsed
 from tf_agents_lite.config.settings import NetworkSettings
+from tf_agents_lite.describing import facts_of
 from tf_agents_lite.envs.recording import check_can_show, recorded
 from tf_agents_lite.envs.task import Factory, Task
 from tf_agents_lite.errors import InputError, listed, notice
@@ -22,19 +22,19 @@ from tf_agents_lite.reading import (
     CustomObjects,
     RunPath,
     chosen_policy,
+    default_episodes,
     fitted_interface,
     following_skill,
     named_objects,
     task_for,
 )
-from tf_agents_lite.runs.archive import Archive
-from tf_agents_lite.runs.folder import RunFolder, check_new_file, check_plot_name, unused
+from tf_agents_lite.runs.folder import RunFolder
+from tf_agents_lite.runs.outputs import check_new_file, check_plot_name, unused_name
 from tf_agents_lite.spaces import GraphSize, Interface
 
 if TYPE_CHECKING:
     from tf_agents_lite.runs.policy import Policy
 
-_DEFAULT_EPISODES = {"atari": 10, "bandit": 2000, "meta_mdp": 2000}
 _FILE_NAMES = {"trace": "trace.npz", "record": "video.mp4", "record_observations": "frames.mp4"}
 
 
@@ -178,51 +178,6 @@ def _play(
     return facts | score(actor, task, wanted, episodes, is_watched, files)
 
 
-def default_episodes(task: Task) -> int:
-    return _DEFAULT_EPISODES.get(task.family or "", 100)
-
-
-def facts_of(saved: Archive, folder: RunFolder, wanted: PlaySettings, task: Task) -> dict[str, Any]:
-    """Which policy played, and where."""
-    is_best = saved.path.name == "best.npz"
-    return {
-        "run": str(folder.path),
-        "checkpoint": "best" if is_best else wanted.checkpoint.lower().replace("best", "final"),
-        "step": saved.header["step"],
-        "env_name": task.name,
-        "env_kwargs": dict(task.kwargs),
-        "seed": wanted.seed,
-        "column": len(saved.header["earlier"]),
-        "columns": saved.header["columns"],
-        "skill": saved.header["actor"]["readout"].get("skill"),
-        "network": saved.settings["network"],
-        "learning_signal": saved.settings.get("learning_signal", "reward"),
-        "description": describe_network(saved.settings, task.family == "bandit"),
-    }
-
-
-def describe_network(settings: Mapping[str, Any], is_bandit: bool) -> str:
-    sizes = "-".join(map(str, settings["hidden_sizes"]))
-    parts = [f"{settings['encoder']} encoder"] * (settings["encoder"] != "auto")
-    if settings["network"] == "plain" and sizes:
-        parts.append(f"dense {sizes}")
-    if settings["memory"] != "none":
-        shared = " shared by all arms" * (settings["network"] == "armwise")
-        parts.append(f"{settings['memory'].upper()} {settings['memory_size']}{shared}")
-    parts += ["meta inputs"] * settings["meta"]
-    parts += [f"{'dueling ' * settings['dueling']}Q-values"] if "dueling" in settings else []
-    parts += ["message passing"] * bool(settings.get("max_nodes"))
-    parts += ["shared by the agents"] * settings.get("share_parameters", False)
-    parts += ["on frozen columns"] * bool(settings.get("progressive_from"))
-    parts += (
-        [f"{settings['intrinsic']} reward"] if settings.get("intrinsic", "none") != "none" else []
-    )
-    text = f"{settings['network']} ({', '.join(parts)})" if parts else settings["network"]
-    if settings.get("learning_signal") == "regret":
-        return f"{text}; the simulator's arm means shaped learning (expected regret)"
-    return f"{text}; learning used sampled rewards alone" if is_bandit else text
-
-
 def _files(
     folder: RunFolder, wanted: EvalSettings, task: Task, has_skills: bool
 ) -> dict[str, Path]:
@@ -234,7 +189,9 @@ def _files(
         if value is not None:
             is_default = value.lower() == "true"
             path = (
-                unused(folder.path / "eval" / f"{label}_{default}") if is_default else Path(value)
+                unused_name(folder.path / "eval" / f"{label}_{default}")
+                if is_default
+                else Path(value)
             )
             files[name] = path.expanduser()
     if wanted.plot is not None:
@@ -246,7 +203,7 @@ def _files(
             )
         check_plot_name(files["plot"], "plot")
     elif (task.figure or has_skills) and os.access(folder.path, os.W_OK):
-        files["plot"] = unused(folder.path / "eval" / f"{label}.png")
+        files["plot"] = unused_name(folder.path / "eval" / f"{label}.png")
     if len({path.resolve() for path in files.values()}) < len(files):
         raise InputError("Each output needs a file of its own.")
     for path in files.values():

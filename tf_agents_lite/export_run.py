@@ -14,7 +14,8 @@ from tf_agents_lite.reading import (
     following_skill,
     named_objects,
 )
-from tf_agents_lite.runs.folder import RunFolder, check_new_file
+from tf_agents_lite.runs.folder import RunFolder
+from tf_agents_lite.runs.outputs import check_new_file
 
 
 def export(

@@ -4,6 +4,7 @@ Everything that can be refused is refused here, before any work starts or any fi
 """
 
 import dataclasses
+import inspect
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -58,6 +59,14 @@ def settings_class_of(algo: str) -> type[BaseSettings]:
     agent = runtime.import_object(algo)
     if not (isinstance(agent, type) and issubclass(agent, Agent)):
         raise InputError(f"algo: {algo} must be a subclass of tf_agents_lite.Agent.")
+    if missing := sorted(agent.__abstractmethods__):
+        raise InputError(f"algo: {algo} must define {listed(missing)}.")
+    try:
+        inspect.signature(agent.learn).bind("self", "batch", "progress", "update")
+    except TypeError:
+        raise InputError(f"algo: {algo}'s learn must take batch, progress and update.") from None
+    if any(isinstance(x, dataclasses.Field) for x in vars(agent.settings_class).values()):
+        raise InputError(f"algo: {algo}'s settings need @dataclasses.dataclass(frozen=True).")
     return agent.settings_class
 
 
@@ -66,6 +75,7 @@ def typed_values(algo: str, given: Mapping[str, Given]) -> dict[str, Any]:
     for name in given.keys() - fields_of(settings_class).keys():
         if owners := [other for other, kind in ALGORITHMS.items() if name in fields_of(kind)]:
             hint = suggest(name, fields_of(settings_class)) * (name in OTHER_LIBRARIES)
+            hint += "" if algo in ALGORITHMS else " Or declare it in the agent's settings_class."
             raise InputError(
                 f"{given[name].where}{name} is a setting of {listed(owners)}, not of "
                 f"{algo}. Leave it out.{hint}"
@@ -100,11 +110,7 @@ def make_plan(
     if task.family == "atari":
         task = _task_of(laid_over(shipped), factory)  # with the screen's size settled
     settings = laid_over(shipped | origins.inherited(origin, task.interface))
-    if (
-        getattr(settings, "intrinsic", "none") == "rnd"
-        and task.family == "atari"
-        and "Montezuma" in task.name
-    ):
+    if settings.intrinsic_kind == "rnd" and task.family == "atari" and "Montezuma" in task.name:
         task = task if settings.env_backend == "atari" else counting_rooms(task)
     settings = _resolved(settings, task, chosen)
     settings = _without_inapplicable(settings, task, chosen, given)
@@ -148,11 +154,7 @@ def _resolved(settings: BaseSettings, task: Task, chosen: Mapping[str, Any]) -> 
     elif checking.has_workers(settings) and backend != "gymnasium":
         raise InputError("num_workers cannot apply: it needs --env_backend=gymnasium.")
     if settings.network == "armwise" and "network" not in chosen:
-        if (
-            settings.memory == "none"
-            or not settings.meta
-            or getattr(settings, "intrinsic", "none") != "none"
-        ):
+        if settings.memory == "none" or not settings.meta or settings.intrinsic_kind != "none":
             changes["network"] = "plain"
     has_towers = (
         changes.get("network", settings.network) == "plain" and not settings.readout.q_values

@@ -22,6 +22,8 @@ from tf_agents_lite.spaces import GraphSize, Interface
 RunPath = str | os.PathLike[str]
 CustomObjects = Mapping[str, Any] | None
 
+_DEFAULT_EPISODES = {"atari": 10, "bandit": 2000, "meta_mdp": 2000}
+
 
 def chosen_policy(folder: RunFolder, wanted: PolicySettings) -> Archive:
     """Of a progressive network's columns: the one asked for, or else the newest of those that were
@@ -115,3 +117,7 @@ def named_objects(wanted: PolicySettings, custom_objects: CustomObjects) -> dict
         if hasattr(value, "from_config") or getattr(value, "__module__", "") == name
     }
     return {**usable, **(custom_objects or {})}
+
+
+def default_episodes(task: Task) -> int:
+    return _DEFAULT_EPISODES.get(task.family or "", 100)

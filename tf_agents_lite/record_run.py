@@ -14,24 +14,23 @@ from tf_agents_lite.config.commands import PolicySettings, RecordSettings
 from tf_agents_lite.config.fields import fields_of, parsed
 from tf_agents_lite.envs import demonstrations
 from tf_agents_lite.envs.finding import find_task
-from tf_agents_lite.envs.task import Factory, Task
+from tf_agents_lite.envs.task import EPISODE_CAP, Factory, Task
 from tf_agents_lite.errors import InputError, RunError, refuse_obstacles
-from tf_agents_lite.evaluate_run import default_episodes
 from tf_agents_lite.reading import (
     CustomObjects,
     RunPath,
     chosen_policy,
+    default_episodes,
     fitted_interface,
     following_skill,
     named_objects,
     task_for,
 )
 from tf_agents_lite.runs.archive import replacing
-from tf_agents_lite.runs.folder import RunFolder, check_new_file
+from tf_agents_lite.runs.folder import RunFolder
+from tf_agents_lite.runs.outputs import check_new_file
 from tf_agents_lite.seeds import derive_seed
 from tf_agents_lite.spaces import MASK, Arrays, Interface
-
-_EPISODE_CAP = 100_000  # steps, for environments with no time limit
 
 # From the environment, observation, last reward, mask and "an episode starts", to an action.
 Teacher = Callable[[Any, Any, float, Any, bool], Any]
@@ -149,9 +148,9 @@ def _episode(
     env: Any, interface: Interface, act: Teacher, seed: int | None, reward: float
 ) -> Iterator[Arrays]:
     """A teacher wants the environment's own observations one by one, which the collector hides."""
-    (seen, info), cap = env.reset(seed=seed), interface.time_limit or _EPISODE_CAP
+    (seen, info), cap = env.reset(seed=seed), interface.time_limit or EPISODE_CAP
     for step in range(cap):
-        mask = (seen if interface.mask_in_observation else info).get(MASK)
+        mask = interface.mask_of(seen, info)
         row = {x.name: np.array(x.pick(seen), x.dtype) for x in interface.observation.leaves}
         row |= {MASK: interface.flat_mask(mask)} if interface.masked else {}
         action = act(env, seen, reward, mask, step == 0)

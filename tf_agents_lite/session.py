@@ -12,6 +12,7 @@ from tf_agents_lite.agents.method import Method, NetworkMethod
 from tf_agents_lite.config import cluster
 from tf_agents_lite.config.algorithms import A3CSettings
 from tf_agents_lite.config.settings import BaseSettings
+from tf_agents_lite.envs.factory import training_env
 from tf_agents_lite.envs.task import Task
 from tf_agents_lite.errors import InputError, notice
 from tf_agents_lite.networks.choice import convolves
@@ -24,7 +25,7 @@ from tf_agents_lite.runs.logbook import Logbook
 from tf_agents_lite.scaling.asynchronous import Server
 from tf_agents_lite.scaling.replicas import Replicas, replicas_for
 from tf_agents_lite.scaling.synchronous import Member
-from tf_agents_lite.training.learner import BaseLearner, Learner, training_env
+from tf_agents_lite.training.learner import BaseLearner, Learner
 from tf_agents_lite.training.loop import Callback, Loop
 from tf_agents_lite.training.signals import Signals
 from tf_agents_lite.training.validation import Validation

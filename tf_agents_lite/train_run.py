@@ -13,9 +13,10 @@ from tf_agents_lite.config import cluster, yaml_files
 from tf_agents_lite.config.commands import EvalSettings
 from tf_agents_lite.config.fields import Given
 from tf_agents_lite.config.settings import BaseSettings
+from tf_agents_lite.describing import describe_network
 from tf_agents_lite.envs.task import Factory
 from tf_agents_lite.errors import InputError, counted, notice, say
-from tf_agents_lite.evaluate_run import describe_network, evaluate
+from tf_agents_lite.evaluate_run import evaluate
 from tf_agents_lite.planning import Plan
 from tf_agents_lite.reading import fitted_interface, task_for
 from tf_agents_lite.runs.archive import Archive

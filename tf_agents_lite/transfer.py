@@ -14,10 +14,9 @@ from tf_agents_lite.errors import InputError, listed, notice
 from tf_agents_lite.networks.actor import Actor
 from tf_agents_lite.networks.crew import actor_class
 from tf_agents_lite.networks.custom import CustomEncoders
-from tf_agents_lite.runs.archive import Archive
+from tf_agents_lite.runs.archive import Archive, is_per_worker
 from tf_agents_lite.runs.policy import load_actor
 from tf_agents_lite.seeds import derive_seed
-from tf_agents_lite.training.learner import is_own
 
 _EPISODES_PER_SKILL = 10
 _AGENT = re.compile(r"/agent\d+")
@@ -80,7 +79,7 @@ def carry_over(
     for name, variable in variables.items():
         if (
             name.startswith(("network/", "rewards/"))
-            and not is_own(name)
+            and not is_per_worker(name)
             and not name.endswith("/epsilon")
         ):
             layers.setdefault(name.rpartition("/")[0], {})[name] = variable

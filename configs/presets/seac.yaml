@@ -2,4 +2,6 @@
 
 - name: foraging
   envs: [lbforaging]
-  settings: {max_timesteps: 1e6}
+  settings:
+    {max_timesteps: 600_000, num_processes: 32, num_steps: 8, hidden_sizes: [128, 128],
+     activation: relu, gamma: 0.9, learning_rate: 2e-3, entropy_schedule: linear}

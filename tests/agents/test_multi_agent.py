@@ -15,6 +15,7 @@ from tf_agents_lite.agents.seac import SEAC
 from tf_agents_lite.cli import main
 from tf_agents_lite.config.algorithms import SEACSettings
 from tf_agents_lite.envs.finding import find_task
+from tf_agents_lite.envs.multi_agent import ParallelAgents, TupleAgents
 from tf_agents_lite.networks.crew import Crew
 from tf_agents_lite.ops.team import ALONE
 from tf_agents_lite.rollout import Batch
@@ -53,12 +54,19 @@ def test_agents_that_come_and_go_are_normalised_played_recorded_and_exported(tra
     means = RunFolder(folder).latest_checkpoint().arrays
     name = "network/agent{}/preprocessor/moments/observation_clock/0_mean"
     assert [means[name.format(i)].item() for i in range(3)] == pytest.approx([1.5, 2.5, 1])
+    assert means["rewards/agent2/normalize/moments/2_count"] == pytest.approx(4)
     policy, env, state = tal.load(folder), Shifts(), None
     observations, _ = env.reset()
     while env.agents:
         actions, state = policy.act(observations, state, deterministic=False)
         assert actions.keys() == observations.keys()
         observations, *_ = env.step({agent: actions[agent] for agent in env.agents})
+    for wrong in (
+        {"observation": {"Cut": 0}},
+        {"observation": observations, "action_mask": {"Cut": [1, 1]}},
+    ):
+        with pytest.raises(tal.InputError, match="no agent 'Cut'"):
+            policy.act(**wrong)
     files = {"record": tmp_path / "a.gif", "trace": tmp_path / "a.npz"}
     result = tal.evaluate(folder, env=lambda: Shifts("rgb_array"), **files)
     assert (result["mean_return"], result["mean_return_cut"]) == (221, 20)
@@ -115,6 +123,74 @@ def test_the_shared_losses_are_the_paper_s():
     np.testing.assert_allclose(slope, 0.5 * np.sum(ratios * targets) * np.array([0.5, -0.5]), 1e-5)
     crew.actors[1].value_scale.assign(4)
     assert method._in_units_of(0, 1, batch(1, 3)).target == 12
+    crew.actors[0].value_scale.assign(1e-4)  # as before its first reward
+    assert method._in_units_of(0, 1, batch(1, 3)).target == 30
+
+
+def test_a_network_keeps_its_own_memory_of_a_peer_s_observations(train):
+    folder = train(
+        env=Secrets,
+        algo="seac",
+        num_steps=1,
+        max_timesteps=2,
+        learning_rate=0,
+        normalize_observations=False,
+        debug=True,
+        **MEMORY,
+    ).directory
+    arrays = RunFolder(folder).latest_checkpoint().arrays
+    policy, kept = tal.load(folder), arrays["agent/agent0/peer_carry/actor_h"]
+    _, state = policy.act(([0, 1], [0, 1]))
+    of_peer = np.abs(arrays["collector/player/agent1_actor_h"][:, None] - state["agent1_actor_h"])
+    np.testing.assert_allclose(kept, state["agent0_actor_h"][of_peer.sum(2).argmin(1)], atol=1e-6)
+
+
+class Relay(gym.Env):
+    """Agent k is told once, at step k + 1, that it has terminated."""
+
+    observation_space = action_space = spaces.Tuple([spaces.Discrete(3)] * 2)
+
+    def reset(self, *, seed=None, options=None):
+        self.clock = 0
+        return (0, 0), {"action_mask": ([1, 1, 1],) * 2}
+
+    def step(self, actions):
+        self.clock += 1
+        masks = {"action_mask": ([1, 0, 0], [1, 1, 1])}
+        return (0, 0), [0, 0], [self.clock == 1, self.clock == 2], False, masks
+
+    def save_state(self):
+        return {"clock": self.clock}
+
+    def load_state(self, state):
+        (self.clock,) = state.values()
+
+
+def test_a_finished_agent_keeps_its_mask_and_stays_finished_in_a_saved_state():
+    one, other = TupleAgents(Relay()), TupleAgents(Relay())
+    one.reset(), other.reset()
+    assert one.step((0, 0))[4]["action_mask"][0] == [1, 0, 0]
+    other.load_state(one.save_state())
+    assert other.step((0, 0))[2]
+
+
+def test_an_agent_given_no_final_observation_keeps_its_last():
+    class Abrupt(Shifts):
+        def _look(self, acted):
+            return super()._look([])
+
+    env = ParallelAgents(Abrupt())
+    env.reset(seed=0)
+    steps = [env.step(dict.fromkeys(Shifts.possible_agents, 1))[0] for _ in range(3)]
+    assert [seen["cut"]["clock"][0] for seen in steps] == [2, 2, 0]
+
+
+@pytest.mark.parametrize(("limit", "length"), [(None, 50), (60, 60)])
+def test_foraging_s_time_limit_is_a_truncation(limit, length):
+    env = find_task("Foraging-5x5-2p-1f-v3", {}, max_episode_steps=limit).make()
+    env.reset(seed=0)
+    ends = [tuple(env.step((0, 0))[2:4]) for _ in range(length)]
+    assert ends == [(False, False)] * (length - 1) + [(False, True)]
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,16 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+import tensorflow as tf
 from gymnasium import spaces
 
 import tf_agents_lite as tal
 from tests.support import Counter, Faulty, Quiz, assert_same_run, stopped
 from tf_agents_lite.config import yaml_files
+from tf_agents_lite.networks.message_passing import MessagePassing
 from tf_agents_lite.runs import archive
 from tf_agents_lite.runs.folder import RunFolder
+from tf_agents_lite.spaces import GraphSize, graph_size_for
 
 
 class Follow(gym.Env):
@@ -49,10 +52,38 @@ def test_a_node_is_picked_by_its_links_whatever_the_order_padding_and_size(train
     np.testing.assert_allclose(one[:count], other[:count][::-1], atol=1e-5)
     roomy = tal.load(folder, max_nodes=40, max_edges=50)
     np.testing.assert_allclose(roomy.action_probabilities(graph), np.pad(one, (0, 34)), atol=1e-5)
+    assert roomy.act(graph, action_mask=[1, 0, 0])[0] == 0
     assert roomy.value(graph) == pytest.approx(policy.value(graph), abs=1e-5)
     with pytest.raises(tal.InputError, match="9 nodes, so raise max_nodes from 8"):
         policy.act(spaces.GraphInstance(np.full(9, 5), None, None))
     assert "observation_edge_links" in tal.export(folder, format="litert")["inputs"]
+
+
+def test_a_round_sums_and_maximises_along_edges_both_ways_and_padding_is_harmless():
+    layer = MessagePassing(2, 1)
+    nodes, links = (
+        tf.constant([[[1.0, 10], [2, 20], [4, 40]]]),
+        tf.constant([[[0, 2], [1, 2], [-1, -1]]]),
+    )
+    layer.apply(nodes, None, links)
+    (each,) = layer.rounds
+    layer.first.kernel.assign(np.eye(2))
+    each.from_nodes.kernel.assign(np.tile(np.eye(2), 2))
+    # Its input: the node, the sum / 4 and maximum of what comes in, and of what goes out.
+    each.update.kernel.assign([[0, 0], [0, 0], [4, 0], [0, 1], [400, 0], [0, 100]])
+    assert layer.apply(nodes, None, links).numpy().tolist() == [[[401, 4010], [402, 4020], [7, 60]]]
+    deep = MessagePassing(4, 20)
+    with tf.GradientTape() as tape:
+        total = tf.reduce_sum(deep.apply(nodes, None, tf.fill([1, 20_000, 2], -1)))
+    assert np.isfinite(tape.gradient(total, deep.rounds[-1].update.kernel.value)).all()
+
+
+def test_room_never_shrinks_below_that_of_training():
+    first = spaces.GraphInstance(np.zeros(10), None, np.zeros((60, 2)))
+    assert (
+        graph_size_for(Follow.observation_space, first, (None, None), GraphSize(500, 50)).nodes
+        == 500
+    )
 
 
 def nested():

@@ -61,6 +61,12 @@ def test_ratios_are_one_while_the_normalisers_move(spy):
     np.testing.assert_allclose(seen.log_ratios, 0, atol=1e-5)
 
 
+def test_the_critic_s_target_is_not_standardised_with_the_advantages(spy):
+    _, seen = spy(env=Counter, steps=3, gamma=1, gae_lambda=1, normalize_advantages=True)
+    np.testing.assert_allclose(seen.batches[0].target[:, 0], [3, 2, 1], atol=1e-6)
+    assert np.std(seen.batches[0].advantage) == pytest.approx(1)
+
+
 def test_returns_run_across_a_trial(spy):
     trial = {"memory": "gru", "episodes_per_trial": 2, "gamma": 1, "gae_lambda": 1}
     _, seen = spy(steps=8, env=lambda: Counter(2), **trial)

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import tensorflow as tf
 
+from tf_agents_lite.agents.minibatches import Minibatches
 from tf_agents_lite.agents.updater import Updater
 from tf_agents_lite.config.algorithms import Settings
 from tf_agents_lite.networks.actor_critic import ActorCritic, Outputs
@@ -54,6 +55,12 @@ class Agent(abc.ABC):
         """Take one gradient step on `batch`, and return its metrics."""
         portion = self.updater.team.portion
         return self.updater.minimize(lambda: self.loss(portion(batch), progress), progress)
+
+    def minibatches(
+        self, batch: Batch, epochs: int, per_epoch: int, update: tf.Tensor
+    ) -> Minibatches:
+        """A sequence of `epochs * per_epoch` batches, shuffled anew for each epoch and `update`."""
+        return Minibatches(batch, epochs, per_epoch, self.random, update)
 
     def batch_of(
         self, rollout: Rollout, advantage: tf.Tensor, weight: tf.Tensor | None = None

@@ -1,7 +1,7 @@
 """Shuffled minibatches that use every sample once in each epoch."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -30,6 +30,9 @@ class Minibatches:
 
     def __len__(self) -> int:
         return int(self._order.shape[0])
+
+    def __iter__(self) -> Iterator[Batch]:
+        return (self[index] for index in range(len(self)))
 
     def __getitem__(self, index: tf.Tensor) -> Batch:
         return take(self._batch, tf.gather(self._order, index))

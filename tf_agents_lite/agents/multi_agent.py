@@ -17,6 +17,7 @@ from tf_agents_lite.ops.team import Team
 from tf_agents_lite.rollout import ACTIVE, Batch, Collected, Percept, Rollout, Steps, Tensors
 
 _LEFT_EARLY = "left_early"  # truncated while others play on
+_MAX_RESCALING = 10.0
 
 
 class Explorers:
@@ -63,7 +64,7 @@ class MultiAgent(Method):
         for owner, method in self._methods.items():
             peers = [self._in_units_of(owner, k, batches[k]) for k in self._peers_of(owner)]
             batch = method.agent.with_peers(batches[owner], peers)
-            for name, value in method.learn_from(batch, rollouts[owner], update, total).items():
+            for name, value in method.update_on(batch, rollouts[owner], update, total).items():
                 found.setdefault(name, []).append(tf.cast(value, tf.float32))
         return {name: tf.add_n(values) / len(values) for name, values in found.items()}
 
@@ -72,9 +73,10 @@ class MultiAgent(Method):
         return [k for k in self.actor.actors if k != owner and kinds[k] == kinds[owner]]
 
     def _in_units_of(self, owner: int, peer: int, batch: Batch) -> Batch:
-        """Each network normalises its rewards by itself."""
+        """Each network normalises its rewards by itself. One that has never been paid has a scale
+        near 0, hence the limit."""
         ours, theirs = (self.actor.actors[k].value_scale for k in (owner, peer))
-        return batch._replace(target=batch.target * (theirs / ours))
+        return batch._replace(target=batch.target * tf.minimum(theirs / ours, _MAX_RESCALING))
 
     def _rollout(self, owner: int, collected: Collected, update: tf.Tensor) -> Rollout:
         views = [self._view(i, collected) for i, x in enumerate(self.actor.owners) if x == owner]

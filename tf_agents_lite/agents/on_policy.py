@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -10,7 +11,7 @@ from tf_agents_lite.agents.explorer import Explorer
 from tf_agents_lite.agents.method import NetworkMethod
 from tf_agents_lite.agents.updater import Updater
 from tf_agents_lite.config.algorithms import Settings
-from tf_agents_lite.errors import RunError
+from tf_agents_lite.errors import RunError, listed, notice
 from tf_agents_lite.networks.actor import Actor, Decision
 from tf_agents_lite.networks.blocks import named_weights
 from tf_agents_lite.ops.losses import explained_variance
@@ -50,13 +51,13 @@ class OnPolicy(NetworkMethod):
         self.updater = Updater(actor.network, settings, team, self._motives.values())
         self.agent = agent(actor.network, self.updater, settings)
         self.agent.side_losses = tuple(motive.loss for motive in self._motives.values())
+        self._mention_untrained()
 
     def variables(self) -> dict[str, Any]:
-        own = {k: v for k, v in vars(self.agent).items() if v is not self.actor.network}
         return (
             super().variables()
             | named_weights(self._motives, "rewards")
-            | named_weights(own, "agent")
+            | self._agent_s_variables()
         )
 
     def observe(self, steps: Steps) -> None:
@@ -65,7 +66,7 @@ class OnPolicy(NetworkMethod):
 
     def learn(self, collected: Collected, update: tf.Tensor, total: tf.Tensor) -> Tensors:
         rollout, metrics = self.rollout_of(collected, update)
-        return metrics | self.learn_from(self.agent.prepare(rollout), rollout, update, total)
+        return metrics | self.update_on(self.agent.prepare(rollout), rollout, update, total)
 
     def rollout_of(self, collected: Collected, update: tf.Tensor) -> tuple[Rollout, Tensors]:
         """With the motives' rewards. Also returns their scalars to log."""
@@ -78,11 +79,13 @@ class OnPolicy(NetworkMethod):
             metrics |= more
         return rollout, metrics
 
-    def learn_from(
+    def update_on(
         self, batch: Batch, rollout: Rollout, update: tf.Tensor, total: tf.Tensor
     ) -> Tensors:
         """`batch` is what the agent made of `rollout`."""
-        metrics = dict(self.agent.learn(batch, tf.cast(update / total, tf.float32), update))
+        metrics = self.agent.learn(batch, tf.cast(update / total, tf.float32), update)
+        if not isinstance(metrics, dict):
+            raise RunError("learn must return a dict of scalars to log, as descend does.")
         # Only now, so that the update saw the observations as the rollout did.
         is_real = rollout.extras.get(ACTIVE)
         self.actor.network.preprocessor.update(rollout.inputs, self.team, is_real=is_real)
@@ -92,6 +95,20 @@ class OnPolicy(NetworkMethod):
         if self.settings.debug:
             _check_numerics(batch)
         return metrics
+
+    def _agent_s_variables(self) -> dict[str, Any]:
+        own = {k: v for k, v in vars(self.agent).items() if v is not self.actor.network}
+        return named_weights(own, "agent")
+
+    def _mention_untrained(self) -> None:
+        if any(isinstance(x, keras.optimizers.Optimizer) for x in vars(self.agent).values()):
+            return
+        own = self._agent_s_variables().items()
+        if idle := [name for name, x in own if x.trainable and not self.updater.trains(x)]:
+            notice(
+                f"descend will not train {listed(idle)}. Pass them to self.updater.include, or "
+                "make them with trainable=False."
+            )
 
     def _rollout(self, collected: Collected, ahead: Decision) -> Rollout:
         steps, network = collected.steps, self.actor.network

@@ -7,7 +7,6 @@ import tensorflow as tf
 
 from tf_agents_lite.agents.base import Agent
 from tf_agents_lite.agents.method import GRADIENT_STEPS
-from tf_agents_lite.agents.minibatches import Minibatches
 from tf_agents_lite.config.algorithms import PPOSettings
 from tf_agents_lite.ops import losses
 from tf_agents_lite.ops.loops import scan
@@ -44,9 +43,7 @@ class PPO(Agent):
 
     def learn(self, batch: Batch, progress: tf.Tensor, update: tf.Tensor) -> Tensors:
         settings = self.settings
-        minibatches = Minibatches(
-            batch, settings.num_epochs, settings.num_minibatches, self.random, update
-        )
+        minibatches = self.minibatches(batch, settings.num_epochs, settings.num_minibatches, update)
 
         def step(last: Any, index: tf.Tensor) -> tuple[Any, Tensors]:
             metrics = self.descend(minibatches[index], progress)

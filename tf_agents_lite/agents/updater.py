@@ -8,6 +8,7 @@ import keras
 import tensorflow as tf
 
 from tf_agents_lite.config.settings import BaseSettings
+from tf_agents_lite.errors import InputError, RunError
 from tf_agents_lite.networks.actor_critic import ActorCritic
 from tf_agents_lite.ops.compute import fused
 from tf_agents_lite.ops.schedules import scheduled
@@ -39,13 +40,24 @@ class Updater:
         """`others` are layers that train along with the network."""
         self.team = team
         self._settings = settings
-        self._weights = [w for part in (network, *others) for w in part.trainable_weights]
         self._critic = set(map(id, network.critic_weights()))
+        self._weights: list[Any] = []
+        self.include(network, *others)
+
+    def include(self, *parts: Any) -> None:
+        """Before training: have each step also train these built layers or Keras variables."""
+        for part in parts:
+            if not (isinstance(part, keras.Variable) or getattr(part, "trainable_weights", None)):
+                raise InputError(f"include takes built layers and keras.Variable, not {part!r}.")
+            self._weights += [part] if isinstance(part, keras.Variable) else part.trainable_weights
         self._sizes = [math.prod(weight.shape) for weight in self._weights]
         self.size = sum(self._sizes)
         self._change = keras.Variable("zeros", (self.size,))
-        self._optimizer = make_optimizer(settings.optimizer)
+        self._optimizer = make_optimizer(self._settings.optimizer)
         self._optimizer.build([self._change])
+
+    def trains(self, variable: Any) -> bool:
+        return any(weight is variable for weight in self._weights)
 
     @property
     def variables(self) -> dict[str, Any]:
@@ -59,7 +71,10 @@ class Updater:
     def gradient(self, loss: Loss) -> tuple[tf.Tensor, Tensors]:
         """Return the flat gradient, and the loss's metrics."""
         with tf.GradientTape() as tape:
-            value, metrics = loss()
+            result = loss()
+        if not (isinstance(result, tuple | list) and len(result) == 2):
+            raise RunError("loss must return the loss and a dict of scalars, as total_loss does.")
+        value, metrics = result
         parts = tape.gradient(value, [w.value for w in self._weights], unconnected_gradients="zero")
         flat = tf.concat([tf.reshape(part, [-1]) for part in parts], 0)
         return flat, metrics | {"losses/total": value}

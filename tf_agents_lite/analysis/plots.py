@@ -12,7 +12,7 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from tf_agents_lite.runs.episodes import read_episodes
-from tf_agents_lite.runs.folder import unused
+from tf_agents_lite.runs.outputs import unused_name
 from tf_agents_lite.spaces import Arrays
 
 _POINTS = 100
@@ -142,7 +142,7 @@ def _save(
     """Returns where the numbers went: beside the figure, by default under a name not yet taken."""
     output.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(output, dpi=110)
-    table = table or unused(output.with_suffix(".csv"))
+    table = table or unused_name(output.with_suffix(".csv"))
     with table.open("w", newline="", encoding="utf-8") as file:
         cells = ([f"{x:.8g}" if isinstance(x, float) else x for x in c] for c in numbers.values())
         csv.writer(file).writerows([numbers.keys(), *zip(*cells, strict=True)])

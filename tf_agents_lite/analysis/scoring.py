@@ -15,14 +15,15 @@ from tf_agents_lite.analysis.statistics import half_interval
 from tf_agents_lite.config.commands import EvalSettings, PlaySettings
 from tf_agents_lite.config.settings import EnvSettings
 from tf_agents_lite.envs import registry
-from tf_agents_lite.envs.task import Task
+from tf_agents_lite.envs.task import EPISODE_CAP, Task
 from tf_agents_lite.errors import notice
 from tf_agents_lite.networks.actor import Actor
 from tf_agents_lite.ops.compute import Compute
 from tf_agents_lite.rollout import Player
 from tf_agents_lite.seeds import derive_seed
-from tf_agents_lite.training.evaluation import EPISODE_CAP, Evaluator, Performer, Scores
+from tf_agents_lite.training.evaluation import Evaluator, Performer, Scores
 
+_NAMED_APART = ("return", "length", "regret", "suboptimal")  # of the episodes' totals
 _HOST_ENVS = 10
 _CELLS_AT_ONCE = 2_000_000  # tasks x pulls x arms
 
@@ -131,9 +132,7 @@ def _figures(scores: Scores, best_totals: np.ndarray | None) -> dict[str, Any]:
         "regret": scores.totals.get("regret"),
         "suboptimal_pulls": scores.totals.get("suboptimal"),
     }
-    samples |= {
-        name: scores.totals[name] for name in scores.totals if name.startswith(("cells", "return_"))
-    }
+    samples |= {name: scores.totals[name] for name in scores.totals if name not in _NAMED_APART}
     for name, values in samples.items():
         figures[f"mean_{name}"] = None if values is None else float(values.mean())
         figures[f"{name}_ci95"] = None if values is None else half_interval(values, scores.trials)

@@ -31,7 +31,7 @@ class RunSettings:
     """The run"""
 
     algo: str = setting(
-        "ppo", "The algorithm.",
+        "ppo", "The algorithm, or module:Name for an agent of your own.",
         choices=("a2c", "ppo", "reinforce", "a3c", "dqn", "seac", "bc"), importable=True)
     preset: str = setting(
         "auto", "A named set of tuned settings, 'none', or 'auto' for the environment's own.")
@@ -252,6 +252,10 @@ class BaseSettings(ComputeSettings, LearningSettings, NetworkSettings, EnvSettin
     @property
     def has_critic(self) -> bool:
         return True
+
+    @property
+    def intrinsic_kind(self) -> str:
+        return getattr(self, "intrinsic", "none")
 
     @property
     def origin(self) -> str | None:

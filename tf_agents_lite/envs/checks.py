@@ -47,8 +47,3 @@ def checks_for(interface: Interface) -> list[Check]:
         problem = f"an {MASK} that allows nothing, in an episode that has not ended"
         checks.append(Check(MASK, np.asarray(1, np.float32), finite[1], problem))
     return sorted(checks, key=lambda check: not check.fatal)
-
-
-def component_sizes(interface: Interface) -> list[int]:
-    """How a flat mask divides among the categorical components of the action."""
-    return [int(count) for leaf in interface.choices for count in leaf.counts]

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import gymnasium as gym
 
-from tf_agents_lite.config.settings import EnvSettings
+from tf_agents_lite.config.algorithms import BCSettings
+from tf_agents_lite.config.settings import BaseSettings, EnvSettings
 from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.atari import NativeAtari
 from tf_agents_lite.envs.batched import BatchedEnv
@@ -12,9 +13,11 @@ from tf_agents_lite.envs.graph import GraphBatch
 from tf_agents_lite.envs.group import Group, GymnasiumGroup
 from tf_agents_lite.envs.host import HostBatch
 from tf_agents_lite.envs.journal import Journal
+from tf_agents_lite.envs.replayed import DemonstrationBatch
 from tf_agents_lite.envs.task import Task
 from tf_agents_lite.envs.workers import WorkerGroup
 from tf_agents_lite.ops.team import Share
+from tf_agents_lite.seeds import derive_seed
 
 
 def make_batch(
@@ -43,3 +46,10 @@ def make_batch(
     is_replayed = backend != "atari" and not task.offers_own_state
     journal = Journal(settings.resume_replay_steps * is_replayed, episodes_per_trial)
     return HostBatch(group, interface, size, seed, journal, task.offers_own_state, share)
+
+
+def training_env(task: Task, settings: BaseSettings, share: Share) -> BatchedEnv:
+    if isinstance(settings, BCSettings):
+        return DemonstrationBatch(task.interface, settings)
+    seed = derive_seed(settings.seed, "training")
+    return make_batch(task, settings, seed, settings.log_info, settings.episodes_per_trial, share)

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import importlib
 import importlib.util
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,19 +12,17 @@ import numpy as np
 
 from tf_agents_lite import runtime
 from tf_agents_lite.config import yaml_files
-from tf_agents_lite.config.settings import MAX_EDGES, MAX_NODES
 from tf_agents_lite.envs import atari, doom, registry
 from tf_agents_lite.envs.grid_worlds import GridWorld
-from tf_agents_lite.envs.group import offers_own_state
-from tf_agents_lite.envs.multi_agent import Agents, TupleAgents, from_pettingzoo, pays_each_agent
+from tf_agents_lite.envs.inspecting import EXTRAS, inspected
+from tf_agents_lite.envs.multi_agent import (
+    from_pettingzoo,
+)
 from tf_agents_lite.envs.places import CountPlaces
 from tf_agents_lite.envs.task import Factory, Task
 from tf_agents_lite.errors import InputError, missing_extra, suggest
-from tf_agents_lite.spaces import MASK, GraphPart, GraphSize, Interface, Roster, graph_size_for
+from tf_agents_lite.spaces import GraphSize, Interface
 
-# The extra that installs each family.
-_EXTRAS = {name: name for name in ("box2d", "mujoco", "minigrid")}
-_EXTRAS |= dict.fromkeys(("lbforaging", "rware", "mpe2", "pettingzoo"), "multiagent")
 # The package that registers the ids which begin so.
 _PACKAGES = {
     "minigrid": "minigrid",
@@ -33,13 +30,6 @@ _PACKAGES = {
     "foraging": "lbforaging",
     "rware": "rware",
 }
-_STANDARD_WRAPPERS = (
-    "TimeLimit",
-    "OrderEnforcing",
-    "PassiveEnvChecker",
-    "TupleAgents",
-    "GridWorld",
-)
 
 
 def find_task(
@@ -52,24 +42,20 @@ def find_task(
     least_room: GraphSize | None = None,
 ) -> Task:
     """Build one environment, look at it, and close it. For rooms, see `graph_size_for`."""
-    inspect = functools.partial(_inspect, room=room, least_room=least_room)
+    look_at = functools.partial(inspected, room=room, least_room=least_room)
     if factory is not None:
         if env_name or kwargs:
             raise InputError("Give either env, or env_name and env_kwargs.")
         if isinstance(factory, gym.Env) or not callable(factory):
             raise InputError("env must make environments: pass env=lambda: MyEnv(), or env_name.")
-        task = inspect(functools.partial(_limited, factory, max_episode_steps), "env")
-        if max_episode_steps not in (None, task.interface.time_limit):
-            raise InputError(
-                f"max_episode_steps cannot apply: env has its own limit of "
-                f"{task.interface.time_limit} steps. Raise that one."
-            )
-        return task
+        task = look_at(functools.partial(_limited, factory, max_episode_steps), "env")
+        return _with_limit(task, max_episode_steps)
     if not env_name:
         raise InputError("No environment is named. Add, for example, --env_name=CartPole-v1.")
     if function := _function_named(env_name.strip()):
         make = functools.partial(_limited, function, max_episode_steps, **kwargs)
-        return inspect(make, env_name.strip(), is_registered=True, kwargs=kwargs)
+        task = look_at(make, env_name.strip(), is_registered=True, kwargs=kwargs)
+        return _with_limit(task, max_episode_steps)
     spec = find_spec(env_name)
     family = _family(spec, kwargs)
     if spec.id in registry.BUILT_IN:  # none of them takes digits as text
@@ -82,7 +68,7 @@ def find_task(
     if family != "atari":
         make = functools.partial(_make, spec.id, **limited)
         is_grid = family in ("lbforaging", "rware")
-        return inspect(
+        return look_at(
             functools.partial(GridWorld, make, family) if is_grid else make, spec.id, **known
         )
     make = functools.partial(atari.make_atari, spec.id, screen_size, **kwargs)
@@ -90,6 +76,15 @@ def find_task(
     return _atari_task(
         spec, functools.partial(_limited, make, max_episode_steps), max_episode_steps, known
     )
+
+
+def _with_limit(task: Task, wanted: int | None) -> Task:
+    if wanted not in (None, task.interface.time_limit):
+        raise InputError(
+            f"max_episode_steps cannot apply: the environment has its own limit of "
+            f"{task.interface.time_limit} steps. Raise that one."
+        )
+    return task
 
 
 def counting_rooms(task: Task) -> Task:
@@ -124,7 +119,7 @@ def _function_named(env_name: str) -> Factory | None:
     module, _, name = env_name.rpartition(":")
     if not module:
         return None
-    if (package := module.partition(".")[0]) in _EXTRAS:
+    if (package := module.partition(".")[0]) in EXTRAS:
         _import_extra(package, env_name)
     found = getattr(runtime.import_module(module), name, None)
     return found if callable(found) and name not in gym.registry else None
@@ -132,7 +127,7 @@ def _function_named(env_name: str) -> Factory | None:
 
 def _import_extra(package: str, feature: str) -> None:
     if importlib.util.find_spec(package) is None:
-        raise missing_extra(feature, _EXTRAS[package])
+        raise missing_extra(feature, EXTRAS[package])
     importlib.import_module(package)
 
 
@@ -142,7 +137,7 @@ def _family(spec: Any, kwargs: Mapping[str, Any]) -> str | None:
     packages = str(spec.entry_point).split(":")[0].split(".")
     if "ale_py" in packages:
         return None if {**spec.kwargs, **kwargs}.get("obs_type") == "ram" else "atari"
-    return next((extra for extra in _EXTRAS if extra in packages), None)
+    return next((extra for extra in EXTRAS if extra in packages), None)
 
 
 def _make(id: str, **kwargs: Any) -> gym.Env[Any, Any]:
@@ -155,15 +150,11 @@ def _limited(make: Factory, steps: int | None, /, **kwargs: Any) -> gym.Env[Any,
     return gym.wrappers.TimeLimit(env, steps) if steps else env
 
 
-def _wrapped(wrapper: Factory, make: Factory, /, **kwargs: Any) -> gym.Env[Any, Any]:
-    return wrapper(make(**kwargs))
-
-
 def _atari_task(spec: Any, make: Factory, steps: int | None, known: dict[str, Any]) -> Task:
     """Needs only the raw game, so the native path works without OpenCV."""
     kwargs, side = {**spec.kwargs, **known["kwargs"]}, known["screen_size"]
     atari.load_ale()
-    game = _inspect(functools.partial(_make, spec.id, **known["kwargs"]), spec.id)
+    game = inspected(functools.partial(_make, spec.id, **known["kwargs"]), spec.id)
     frames = gym.spaces.Box(0, 255, (atari.FRAMES, side, side), np.uint8)
     limit = (kwargs.get("max_num_frames_per_episode") or 108_000) // atari.frame_skip(kwargs)
     return Task(
@@ -174,70 +165,3 @@ def _atari_task(spec: Any, make: Factory, steps: int | None, known: dict[str, An
         render_modes=game.render_modes,
         **known,
     )
-
-
-def _inspect(
-    make: Factory,
-    label: str,
-    room: tuple[int | None, int | None] = (None, None),
-    least_room: GraphSize | None = None,
-    **known: Any,
-) -> Task:
-    env: Any = None
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "builtin type .* has no __module__")
-            env = make()
-        if not isinstance(env, gym.Env):
-            raise TypeError(f"got a {type(env).__name__}, not one gymnasium.Env")
-        seen, info = env.reset(seed=0)
-        size = graph_size_for(env.observation_space, seen, room, least_room)
-        if pays_each_agent(env, seen, info):
-            make, env = functools.partial(_wrapped, TupleAgents, make), TupleAgents(env)
-            seen, info = env.reset(seed=0)
-        layers: list[Any] = [env]
-        while isinstance(layers[-1], gym.Wrapper):
-            layers.append(layers[-1].env)
-        limits = [x._max_episode_steps for x in layers if isinstance(x, gym.wrappers.TimeLimit)]
-        if known.get("family") in ("bandit", "meta_mdp"):
-            limits.append(layers[-1].rules.steps)
-        kind = Roster if any(isinstance(layer, Agents) for layer in layers) else Interface
-        limit = min(limits, default=None)
-        interface = kind(env.observation_space, env.action_space, MASK in info, limit, size)
-        _check_room(interface, seen)
-        names = [type(layer).__name__ for layer in layers]
-        return Task(
-            label if known.get("is_registered") else names[-1],
-            make,
-            interface,
-            wrappers=tuple(name for name in names[:-1] if name not in _STANDARD_WRAPPERS),
-            offers_own_state=offers_own_state(env),
-            render_modes=tuple(env.metadata.get("render_modes", ())),
-            **known,
-        )
-    except InputError:
-        raise
-    except Exception as error:
-        is_missing = isinstance(error, ImportError | gym.error.DependencyNotInstalled)
-        if is_missing and known.get("family") in _EXTRAS:
-            raise missing_extra(label, _EXTRAS[known["family"]]) from error
-        cause = str(error).split(" was raised from the environment creator")[0].rstrip(".")
-        raise InputError(f"Could not create {label} ({type(error).__name__}): {cause}.") from error
-    finally:
-        if isinstance(env, gym.Env):
-            env.close()
-
-
-def _check_room(interface: Interface, first: Any) -> None:
-    room = interface.graph_size
-    if room and (room.nodes > MAX_NODES or room.edges > MAX_EDGES):
-        raise InputError(
-            f"There is room for at most {MAX_NODES:,} nodes and {MAX_EDGES:,} edges. Set max_nodes "
-            "and max_edges within that."
-        )
-    for leaf in interface.observation.leaves:
-        if isinstance(leaf, GraphPart):
-            try:
-                leaf.pick(first)
-            except ValueError as error:
-                raise InputError(f"The first {leaf.label} does not fit: {error}.") from None

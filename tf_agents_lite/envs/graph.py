@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_agents_lite.envs.batched import BatchedEnv
-from tf_agents_lite.envs.checks import checks_for, component_sizes
+from tf_agents_lite.envs.checks import checks_for
 from tf_agents_lite.errors import InputError, suggest
 from tf_agents_lite.ops.loops import select
 from tf_agents_lite.ops.random import Stream
@@ -127,7 +127,7 @@ class GraphBatch(BatchedEnv):
         """So that wrong shapes and missing info are refused before a run is begun."""
         action = {
             leaf.name: tf.constant(
-                np.broadcast_to(np.clip(0, *leaf.bounds), (self.size, *leaf.shape)),
+                np.broadcast_to(leaf.blank, (self.size, *leaf.shape)),
                 tf.int32 if leaf.is_categorical else tf.float32,
             )
             for leaf in self.interface.action.leaves
@@ -160,7 +160,7 @@ class GraphBatch(BatchedEnv):
     def _fault(self, fields: Tensors) -> tf.Tensor:
         """XLA drops assertions, so a failed check travels out as data, `[N]`."""
         if MASK in fields:
-            parts = tf.split(tf.cast(fields[MASK], tf.float32), component_sizes(self.interface), 1)
+            parts = tf.split(tf.cast(fields[MASK], tf.float32), self.interface.component_sizes, 1)
             fields[MASK] = tf.stack([tf.reduce_sum(part, 1) for part in parts], 1)
         code = tf.zeros([self.size], tf.int32)
         for number, check in reversed(list(enumerate(checks_for(self.interface), 1))):

@@ -1,11 +1,13 @@
 """Level-Based Foraging and RWARE, made fit to resume and to record without a screen."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
+from tf_agents_lite.envs.group import time_limits
 from tf_agents_lite.envs.task import Factory
 
 _CELL = 32
@@ -15,11 +17,17 @@ Mark = tuple[int, int, str, str, str]  # column, row, shape, colour, text
 
 
 class GridWorld(gym.Wrapper[Any, Any, Any, Any]):
-    def __init__(self, make: Factory, family: str, /, render_mode: str | None = None) -> None:
+    def __init__(
+        self, make: Factory, family: str | None, /, render_mode: str | None = None
+    ) -> None:
         self._draws = render_mode == "rgb_array"
-        super().__init__(make(render_mode=render_mode) if render_mode == "human" else make())
-        self.metadata = self.env.metadata | {"render_modes": ["human", "rgb_array"]}
+        env: Any = make(render_mode=render_mode) if render_mode == "human" else make()
         self._is_foraging = family == "lbforaging"
+        if self._is_foraging:  # its own time limit would end an episode as a termination
+            limit, env.unwrapped._max_episode_steps = env.unwrapped._max_episode_steps, math.inf
+            env = env if time_limits(env) else gym.wrappers.TimeLimit(env, limit)
+        super().__init__(env)
+        self.metadata = self.env.metadata | {"render_modes": ["human", "rgb_array"]}
 
     @property
     def render_mode(self) -> str | None:  # type: ignore[override]

@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from tf_agents_lite.errors import RunError
-from tf_agents_lite.spaces import MASK, Arrays, Interface
+from tf_agents_lite.spaces import MASK, Arrays, Interface, under
 
 
 class HostStep(NamedTuple):
@@ -166,7 +166,7 @@ class GymnasiumGroup:
                     raise ValueError(f"its values do not fit {leaf.space.dtype}")
             label = MASK
             if interface.masked:
-                mask = (seen if interface.mask_in_observation else info).get(MASK)
+                mask = interface.mask_of(seen, info)
                 if mask is None and not is_final:
                     raise ValueError("it was given after reset, but is missing now")
                 arrays[MASK][row] = True if mask is None else interface.flat_mask(mask)
@@ -200,9 +200,13 @@ def _origin(env: gym.Env[Any, Any]) -> Any:
     return {} if generator is None else generator.state
 
 
-def _time_limits(env: Any) -> list[Any]:
-    inner = _time_limits(env.env) if isinstance(env, gym.Wrapper) else []
-    return [env, *inner] if isinstance(env, gym.wrappers.TimeLimit) else inner
+def layers_of(env: Any) -> list[Any]:
+    """Its wrappers, outermost first, and then the environment itself."""
+    return [env, *layers_of(env.env)] if isinstance(env, gym.Wrapper) else [env]
+
+
+def time_limits(env: Any) -> list[Any]:
+    return [layer for layer in layers_of(env) if isinstance(layer, gym.wrappers.TimeLimit)]
 
 
 def _own_state(env: gym.Env[Any, Any]) -> Arrays | None:
@@ -211,13 +215,12 @@ def _own_state(env: gym.Env[Any, Any]) -> Arrays | None:
     state = {f"own/{k}": np.array(v) for k, v in env.get_wrapper_attr("save_state")().items()}
     if any(array.dtype.hasobject for array in state.values()):
         raise RunError("save_state() must return a dict of numbers, text and arrays of them.")
-    elapsed = [limit._elapsed_steps for limit in _time_limits(env)]
+    elapsed = [limit._elapsed_steps for limit in time_limits(env)]
     return {**state, "generator": to_json_array(_origin(env)), "elapsed": np.array(elapsed)}
 
 
 def _load_own_state(env: gym.Env[Any, Any], state: Arrays) -> None:
-    own = {name[4:]: array for name, array in state.items() if name.startswith("own/")}
-    env.get_wrapper_attr("load_state")(own)
+    env.get_wrapper_attr("load_state")(under("own", state))
     env.unwrapped.np_random.bit_generator.state = json.loads(str(state["generator"]))
-    for limit, elapsed in zip(_time_limits(env), state["elapsed"], strict=True):
+    for limit, elapsed in zip(time_limits(env), state["elapsed"], strict=True):
         limit._elapsed_steps = int(elapsed)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tf_agents_lite.envs.batched import BatchedEnv
-from tf_agents_lite.envs.checks import Check, checks_for, component_sizes
+from tf_agents_lite.envs.checks import Check, checks_for
 from tf_agents_lite.envs.group import Group
 from tf_agents_lite.envs.journal import Journal
 from tf_agents_lite.errors import RunError
@@ -37,7 +37,6 @@ class HostBatch(BatchedEnv):
         self._offers_own_state = offers_own_state
         self._checks = checks_for(interface)
         self._screens = _tightest(self._checks)
-        self._component_starts = np.cumsum([0, *component_sizes(interface)])[:-1]
         self._observation: Arrays = {}
 
     def reset(self, index: Any) -> tuple[Any, Arrays]:
@@ -83,7 +82,9 @@ class HostBatch(BatchedEnv):
 
     def _check(self, fields: Arrays, step: int | None) -> None:
         if MASK in fields:
-            left = np.add.reduceat(fields[MASK], self._component_starts, 1, dtype=np.float32)
+            left = np.add.reduceat(
+                fields[MASK], self.interface.component_starts, 1, dtype=np.float32
+            )
             fields = {**fields, MASK: left}
         for check in self._screens:
             values = fields.get(check.field)

@@ -2,19 +2,20 @@
 agent's reward and status, and its episode lasts until every agent has finished."""
 
 import enum
+import itertools
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from tf_agents_lite.envs.checks import component_sizes
 from tf_agents_lite.errors import RunError
-from tf_agents_lite.spaces import MASK, GraphSize, Roster, blank_of
+from tf_agents_lite.spaces import MASK, GraphSize, Roster
 
 Step = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
+_PLAYING = "agents in play"  # beside an environment's own saved state
 
 
 class Status(enum.IntEnum):
@@ -26,28 +27,38 @@ class Status(enum.IntEnum):
     TERMINATED = 3
 
 
-class Agents(gym.Env[Any, Any]):
+class MultiAgentEnv(gym.Env[Any, Any]):
     """What the two adapters share."""
 
     _playing: list[Any]
 
-    def _enrol(self) -> None:
+    def _enrol(self, own_attribute: Callable[[str], Any]) -> None:
+        """`own_attribute` gives one of the adapted environment's, or None."""
+        self._save, self._load = own_attribute("save_state"), own_attribute("load_state")
+        if self._save and self._load:
+            self.save_state, self.load_state = self._save_state, self._load_state
         self._roster = Roster(self.observation_space, self.action_space, graph_size=GraphSize(1, 1))
         self._has_masks = any(member.mask_in_observation for member in self._roster.members)
+
+    def _save_state(self) -> dict[str, Any]:
+        return {**self._save(), _PLAYING: [agent in self._playing for agent in self._roster.agents]}
+
+    def _load_state(self, state: dict[str, Any]) -> None:
+        self._playing = list(itertools.compress(self._roster.agents, state.pop(_PLAYING)))
+        self._load(state)
 
     def _with_masks(
         self, info: dict[str, Any], seen: Any, given: Mapping[Any, Any]
     ) -> dict[str, Any]:
-        """Only those of agents in play count: a finished one may be allowed nothing."""
+        """An agent that is not in play may be allowed nothing, and is then left free."""
         self._has_masks |= any(mask is not None for mask in given.values())
         if not self._has_masks:
             return info
         masks = {}
         for agent, member in zip(self._roster.agents, self._roster.members, strict=True):
-            if agent in self._playing:
-                masks[agent] = (
-                    seen[agent].get(MASK) if member.mask_in_observation else given.get(agent)
-                )
+            mask = member.mask_of(seen[agent], {MASK: given.get(agent)})
+            if mask is not None and (agent in self._playing or _allows_any(mask)):
+                masks[agent] = mask
         return info | {MASK: masks}
 
     def _joined(
@@ -72,12 +83,12 @@ class Agents(gym.Env[Any, Any]):
         return sum(paid), is_over and not is_cut, is_over and is_cut, info
 
 
-class TupleAgents(gym.Wrapper[Any, Any, Any, Any], Agents):
+class TupleAgents(gym.Wrapper[Any, Any, Any, Any], MultiAgentEnv):
     """Tuples of observations and actions, and a list of rewards. The endings may be lists too."""
 
     def __init__(self, env: gym.Env[Any, Any]) -> None:
         super().__init__(env)
-        self._enrol()
+        self._enrol(lambda name: env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else None)
 
     def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
         seen, info = self.env.reset(**kwargs)
@@ -100,10 +111,12 @@ class TupleAgents(gym.Wrapper[Any, Any, Any, Any], Agents):
         return dict(enumerate(values))
 
 
-class ParallelAgents(Agents):
+class ParallelAgents(MultiAgentEnv):
     """PettingZoo's parallel API. An agent that is not in play is shown a blank."""
 
     def __init__(self, env: Any) -> None:
+        if not all(isinstance(agent, str | int) for agent in env.possible_agents):
+            raise TypeError("its agents' names must be text or whole numbers")
         self.game = env
         self.observation_space, self.action_space = (
             spaces.Dict([(agent, space_of(agent)) for agent in env.possible_agents])
@@ -111,22 +124,27 @@ class ParallelAgents(Agents):
         )
         self.metadata = dict(getattr(env, "metadata", {}))
         self.render_mode = getattr(env, "render_mode", None)
-        self._enrol()
+        self._enrol(lambda name: getattr(env, name, None))
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         # Each episode is seeded from our generator, which a resume can put back.
         seen, infos = self.game.reset(seed=int(self.np_random.integers(2**31)), options=options)
         self._playing = list(self.game.agents)
-        return self._roster.completed(seen), self._info({}, seen, infos)
+        return self._observed(seen, {}, infos)
 
     def step(self, action: Any) -> Step:
         acted = self._playing
         seen, rewards, terminated, truncated, infos = self.game.step({k: action[k] for k in acted})
         self._playing = list(self.game.agents)
+        if not all(isinstance(x, Mapping) for x in (seen, rewards, terminated, truncated, infos)):
+            raise RunError("A parallel environment's step() must give five dicts, keyed by agent.")
         reward, is_over, is_cut, own = self._joined(acted, rewards, terminated, truncated)
-        whole = self._roster.completed(seen) if seen else blank_of(self.observation_space)
-        return whole, reward, is_over, is_cut, self._info(own, seen, infos)
+        last_seen = {
+            agent: self._seen[agent] for agent in acted
+        }  # for one given no final observation
+        whole, info = self._observed(last_seen | dict(seen), own, infos)
+        return whole, reward, is_over, is_cut, info
 
     def render(self) -> Any:
         return self.game.render()
@@ -134,11 +152,14 @@ class ParallelAgents(Agents):
     def close(self) -> None:
         self.game.close()
 
-    def _info(self, own: dict[str, Any], seen: Any, infos: Mapping[Any, Any]) -> dict[str, Any]:
-        """`log_info` finds the first agent's."""
+    def _observed(self, seen: Any, own: dict[str, Any], infos: Mapping[Any, Any]) -> Any:
+        """Returns the whole observation, and the first agent's info with `own` and the masks."""
+        known = {agent: seen[agent] for agent in self._roster.agents if agent in seen}
+        self._seen = self._roster.completed(known)
         first: Any = next((infos[agent] for agent in self._roster.agents if agent in infos), {})
         masks = {agent: infos.get(agent, {}).get(MASK) for agent in self._playing}
-        return self._with_masks({k: v for k, v in first.items() if k != MASK} | own, seen, masks)
+        info = {key: value for key, value in first.items() if key != MASK} | own
+        return self._seen, self._with_masks(info, self._seen, masks)
 
 
 def from_pettingzoo(env: Any) -> Any:
@@ -167,9 +188,13 @@ def pays_each_agent(env: gym.Env[Any, Any], seen: Any, info: dict[str, Any]) -> 
 
 
 def _first_allowed(roster: Roster, mask: np.ndarray) -> Any:
-    action = {leaf.name: np.clip(0, *leaf.bounds)[None] for leaf in roster.action.leaves}
-    flags = iter(np.split(mask, np.cumsum(component_sizes(roster), dtype=int)))
+    action = {leaf.name: leaf.blank[None] for leaf in roster.action.leaves}
+    flags = iter(np.split(mask, roster.component_starts[1:]))
     for leaf in roster.choices:
         firsts = [next(flags).argmax() for _ in leaf.counts]
         action[leaf.name] = leaf.bounds[0] + np.reshape(firsts, (1, *leaf.shape))
     return roster.single_action(roster.exact_actions(action), 0)
+
+
+def _allows_any(mask: Any) -> bool:
+    return any(map(_allows_any, mask)) if isinstance(mask, tuple) else bool(np.any(mask))

@@ -61,13 +61,13 @@ def recorded(
     def make() -> gym.Env[Any, Any]:
         env = _make(task, mode)
         if video:
-            env = Recorder(env, video, episodes, fps, None)
-        return Recorder(env, frames, episodes, fps, image) if frames else env
+            env = Camera(env, video, episodes, fps, None)
+        return Camera(env, frames, episodes, fps, image) if frames else env
 
     return dataclasses.replace(task, make=make)
 
 
-class Recorder(gym.Wrapper[Any, Any, Any, Any]):
+class Camera(gym.Wrapper[Any, Any, Any, Any]):
     """Writes what the environment draws or, given `image`, that part of its observations."""
 
     def __init__(

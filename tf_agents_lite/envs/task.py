@@ -12,6 +12,8 @@ from tf_agents_lite.spaces import Interface, Roster
 
 Factory = Callable[..., gym.Env[Any, Any]]
 
+EPISODE_CAP = 100_000  # steps, for playing environments with no time limit
+
 
 @dataclass(frozen=True)
 class Task:

@@ -45,10 +45,10 @@ class MessagePassing(Block):
         links = tf.where(links < 0, size * room, links + room * tf.range(size)[:, None, None])
         ends = tf.unstack(tf.reshape(links, [-1, 2]), axis=1)
         edges = None if edges is None else tf.reshape(edges, [-1, edges.shape[2]])
-        hidden = tf.pad(self.first(tf.reshape(nodes, [-1, nodes.shape[2]])), [[0, 1], [0, 0]])
-        for each in self.rounds:
-            hidden = each.apply(hidden, edges, ends)
-        return tf.reshape(hidden[:-1], [-1, room, hidden.shape[1]])
+        hidden = self.first(tf.reshape(nodes, [-1, nodes.shape[2]]))
+        for each in self.rounds:  # padding's node starts anew, or its sums would overflow
+            hidden = each.apply(tf.pad(hidden, [[0, 1], [0, 0]]), edges, ends)[:-1]
+        return tf.reshape(hidden, [-1, room, hidden.shape[1]])
 
 
 def pooled(nodes: tf.Tensor, present: tf.Tensor) -> tf.Tensor:

@@ -12,7 +12,7 @@ from tf_agents_lite.envs.atari import LIFE_LOST
 from tf_agents_lite.networks.blocks import Block
 from tf_agents_lite.ops.moments import RunningMoments
 from tf_agents_lite.ops.team import ALONE, Team
-from tf_agents_lite.rollout import Outcomes
+from tf_agents_lite.rollout import ACTIVE, Outcomes
 
 OnScale = Callable[[tf.Tensor], Any] | None  # is told what rewards are divided by
 
@@ -63,7 +63,7 @@ class NormalizeRewards(Relabeler):
         start = tf.convert_to_tensor(self.discounted)
         sums, carried = tf.scan(accumulate, (outcomes.reward, outcomes.done), (start, start))
         self.discounted.assign(carried[-1])
-        self.moments.update(sums, self._team)
+        self.moments.update(sums, self._team, outcomes.info.get(ACTIVE))
         # Where every return is the same, their spread is 0 and their size is the only scale.
         spread = tf.maximum(self.moments.spread, 0.1 * tf.abs(self.moments.center))
         if self._on_scale:

@@ -113,6 +113,11 @@ def _migrated(header: dict[str, Any]) -> dict[str, Any]:
     return header
 
 
+def is_per_worker(name: str) -> bool:
+    """Whether a snapshot's array belongs to one worker's environments. All share the others."""
+    return name.startswith(("collector/", "env/")) or name.endswith("/discounted")
+
+
 def assign(variables: Mapping[str, Any], arrays: Arrays) -> None:
     for name, variable in variables.items():
         if name not in arrays or arrays[name].shape != tuple(variable.shape):

@@ -9,7 +9,6 @@ import tensorflow as tf
 from gymnasium import spaces
 
 from tf_agents_lite.envs.atari import FRAMES, SCREEN
-from tf_agents_lite.envs.checks import component_sizes
 from tf_agents_lite.errors import InputError, notice
 from tf_agents_lite.networks.actor import Actor
 from tf_agents_lite.networks.crew import actor_class
@@ -151,7 +150,8 @@ class Policy:
                 value = np.asarray(leaf.pick(observation), np.float64)
             except (LookupError, TypeError, ValueError) as error:
                 if isinstance(leaf, GraphPart):
-                    raise InputError(f"{leaf.label} is not a graph that fits: {error}.") from error
+                    hint = "tal.load takes max_nodes and max_edges"
+                    raise InputError(f"{leaf.label} does not fit: {error} ({hint}).") from error
                 raise InputError(
                     f"{leaf.label} is missing or is not an array of numbers."
                 ) from error
@@ -180,14 +180,18 @@ class Policy:
     def _checked_mask(self, mask: Any, batch: tuple[int, ...]) -> np.ndarray:
         if not self._interface.choices:
             raise InputError(f"{MASK} applies to Discrete and MultiDiscrete actions only.")
+        interface = self._interface
         try:
-            flat = self._interface.flat_mask(mask, batch).reshape(-1, self._interface.mask_size)
+            if self._actor.settings.pick_node:  # there may be room for more nodes than it has flags
+                spare = max(0, interface.mask_size - np.shape(mask)[-1])
+                mask = np.pad(mask, [(0, 0)] * len(batch) + [(0, spare)])
+            flat = interface.flat_mask(mask, batch).reshape(-1, interface.mask_size)
         except (LookupError, TypeError, ValueError) as error:
             raise InputError(f"{MASK} does not fit the actions: {error}.") from error
-        starts = np.cumsum([0, *component_sizes(self._interface)])[:-1]
-        if not np.logical_or.reduceat(flat, starts, 1).all():
+        is_empty = ~np.logical_or.reduceat(flat, interface.component_starts, 1)
+        if is_empty.any() and not self.agents:  # among several, it is one that has finished
             raise InputError(f"{MASK} allows no action.")
-        return flat
+        return flat | np.repeat(is_empty, interface.component_sizes, 1)
 
     def _checked_state(self, state: Arrays | None, size: int) -> Arrays:
         blank = {name: np.repeat(row, size, 0) for name, row in self._blank.items()}

@@ -16,6 +16,7 @@ from tf_agents_lite.agents.a2c import A2C
 from tf_agents_lite.agents.method import NetworkMethod
 from tf_agents_lite.agents.on_policy import OnPolicy
 from tf_agents_lite.config.algorithms import A3CSettings
+from tf_agents_lite.envs.factory import training_env
 from tf_agents_lite.envs.task import Task
 from tf_agents_lite.envs.workers import START_SECONDS, registrations
 from tf_agents_lite.errors import RunError
@@ -25,17 +26,10 @@ from tf_agents_lite.ops.moments import RunningMoments
 from tf_agents_lite.ops.team import Share, Team
 from tf_agents_lite.processes.worker import Worker, close_all, pickled
 from tf_agents_lite.rollout import Tensors
-from tf_agents_lite.runs.archive import assign
+from tf_agents_lite.runs.archive import assign, is_per_worker
 from tf_agents_lite.spaces import Arrays
 from tf_agents_lite.training.drivers import as_arrays
-from tf_agents_lite.training.learner import (
-    BaseLearner,
-    Learner,
-    Results,
-    check_finite,
-    is_own,
-    training_env,
-)
+from tf_agents_lite.training.learner import BaseLearner, Learner, Results, check_finite
 
 
 class Server(BaseLearner):
@@ -188,7 +182,7 @@ class _Contributor(Team):
         return {}
 
     def begin(self, arrays: Arrays, updates: int) -> Any:
-        assign({k: v for k, v in self._variables.items() if not is_own(k)}, arrays)
+        assign({k: v for k, v in self._variables.items() if not is_per_worker(k)}, arrays)
         self._learner.updates = updates
         self._learner.start()
         return self._shared.read()[1].numpy()

@@ -11,10 +11,11 @@ import tensorflow as tf
 
 from tf_agents_lite.config.fields import fields_of
 from tf_agents_lite.errors import InputError, RunError, listed
+from tf_agents_lite.runs.archive import is_per_worker
 from tf_agents_lite.scaling.replicas import Message, Replicas
 from tf_agents_lite.spaces import Arrays, under
 from tf_agents_lite.training.collector import Position
-from tf_agents_lite.training.learner import Learner, Results, is_own
+from tf_agents_lite.training.learner import Learner, Results
 from tf_agents_lite.training.signals import Interrupted, Signals
 
 _ALSO_SHARED = ("max_timesteps", "log_info", "debug")  # they shape what is reduced
@@ -114,7 +115,7 @@ class Member(Learner):
                     super().start()
                 if self._team.share.worker:
                     state = super().snapshot()()
-                    found |= {f"own/{k}": v for k, v in state.items() if is_own(k)}
+                    found |= {f"own/{k}": v for k, v in state.items() if is_per_worker(k)}
             except _FailedElsewhereError:
                 pass
             except tf.errors.OpError:

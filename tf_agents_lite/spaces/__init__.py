@@ -4,7 +4,7 @@ from tf_agents_lite.spaces.graphs import GraphPart, GraphSize, graph_size_for
 from tf_agents_lite.spaces.interface import Interface
 from tf_agents_lite.spaces.layout import Layout
 from tf_agents_lite.spaces.leaf import MASK, Arrays, Leaf, under
-from tf_agents_lite.spaces.roster import Roster, blank_of
+from tf_agents_lite.spaces.roster import Roster
 from tf_agents_lite.spaces.saving import interface_from_json, interface_to_json
 
 __all__ = [
@@ -16,7 +16,6 @@ __all__ = [
     "Layout",
     "Leaf",
     "Roster",
-    "blank_of",
     "graph_size_for",
     "interface_from_json",
     "interface_to_json",

@@ -45,10 +45,6 @@ class GraphPart(Leaf):
             return np.stack([self._padded(each) for each in graph])
         return self._padded(graph)
 
-    @cached_property
-    def _padding(self) -> np.ndarray:
-        return self.bounds[0] if self.is_categorical else np.clip(0, *self.bounds)
-
     def _padded(self, graph: Any) -> Any:
         nodes, edges, links = graph
         if self.part == "node_count":
@@ -60,7 +56,7 @@ class GraphPart(Leaf):
             raise ValueError(f"it has {len(rows)} {kind}, so raise max_{kind} from {self.shape[0]}")
         if self.part == "edges" and len(rows) != (0 if links is None else len(links)):
             raise ValueError("its edges and edge_links differ in number")
-        padded = self._padding.copy()
+        padded = (self.bounds[0] if self.is_categorical else self.blank).copy()
         if len(rows):
             if rows.shape[1:] != self.shape[1:]:
                 raise ValueError(f"each of its {self.part} must have the shape {self.shape[1:]}")
@@ -103,8 +99,9 @@ def graph_size_for(
     nodes = max(len(graph[0]) for graph in graphs)
     edges = max(0 if graph[2] is None else len(graph[2]) for graph in graphs)
     if least is None or nodes > least.nodes or edges > least.edges:
-        nodes = wanted[0] or max(32, 2 * nodes)
-        least = GraphSize(nodes, max(4 * nodes, 2 * edges))
+        before, nodes = least or GraphSize(32, 0), 2 * nodes
+        nodes = wanted[0] or max(before.nodes, nodes)
+        least = GraphSize(nodes, max(before.edges, 4 * nodes, 2 * edges))
     return GraphSize(wanted[0] or least.nodes, wanted[1] or least.edges)
 
 

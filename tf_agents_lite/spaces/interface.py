@@ -41,7 +41,10 @@ class Interface:
             found = ", ".join(self.observation.unsupported) or observation_space
             raise InputError(f"Unsupported observation space: {found}. Wrap it into a {kinds}.")
         self.choices = [leaf for leaf in self.action.leaves if leaf.is_categorical]
-        self.mask_size = sum(int(leaf.counts.sum()) for leaf in self.choices)
+        # How a flat mask divides among the categorical components of the action.
+        self.component_sizes = [int(count) for leaf in self.choices for count in leaf.counts]
+        self.component_starts = np.cumsum([0, *self.component_sizes])[:-1]
+        self.mask_size = sum(self.component_sizes)
         if self.masked and not self.choices:
             raise InputError(f"{MASK} applies to Discrete and MultiDiscrete actions. Remove it.")
 
@@ -64,11 +67,15 @@ class Interface:
         """The mask that an observation holds, if any."""
         return observation.get(MASK) if self.mask_in_observation else None
 
+    def mask_of(self, observation: Any, info: Mapping[str, Any]) -> Any:
+        """The mask that an environment gave, if any."""
+        return (observation if self.mask_in_observation else info).get(MASK)
+
     def flat_mask(self, mask: Any, batch: tuple[int, ...] = ()) -> np.ndarray:
         """Return `[*batch, mask_size]` flags, given a mask that is flat or nested like actions."""
         is_nested = bool(self.choices[0].path) and isinstance(mask, Mapping | tuple)
         if is_nested:
-            mask = tuple(_mask_of(leaf, mask, batch) for leaf in self.choices)
+            mask = tuple(_part_of(leaf, mask, batch) for leaf in self.choices)
         flat = _joined(mask, batch)
         if flat.shape != (*batch, self.mask_size):
             raise ValueError(f"{MASK} has {flat.shape[-1]} flags for {self.mask_size} choices")
@@ -95,7 +102,7 @@ class Interface:
         return [(MASK,)]
 
 
-def _mask_of(leaf: Leaf, mask: Any, batch: tuple[int, ...]) -> Any:
+def _part_of(leaf: Leaf, mask: Any, batch: tuple[int, ...]) -> Any:
     """A leaf that the mask leaves out, or gives None for, is free."""
     for key in leaf.path:
         mask = mask.get(key) if isinstance(mask, Mapping) else mask[key]

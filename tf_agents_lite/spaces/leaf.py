@@ -73,6 +73,11 @@ class Leaf:
         first = rank - 3 if self.shape[-1] <= self.shape[-3] else rank - 2
         return (first, first + 1) if min(self.shape[first : first + 2]) >= 3 else None
 
+    @cached_property
+    def blank(self) -> np.ndarray:
+        """Its value that is nearest to zero."""
+        return np.clip(np.zeros(self.shape), *self.bounds)
+
     def outline(self, bounds: bool) -> Any:
         limits = [x.tolist() for x in self.bounds] if bounds or not self.is_box else None
         return self.path, type(self.space), self.shape, limits

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from tf_agents_lite.errors import InputError, listed
 from tf_agents_lite.spaces.graphs import GraphSize
 from tf_agents_lite.spaces.interface import Interface
 from tf_agents_lite.spaces.leaf import MASK, Path
@@ -32,7 +33,9 @@ class Roster(Interface):
             has_choices = any(leaf.path[0] == agent for leaf in self.choices)
             own = (observation_space[agent], action_space[agent], masked and has_choices)
             self.members.append(Interface(*own, time_limit, graph_size))
-        outlines = [(x.observation.outline(), x.action.outline(bounds=True)) for x in self.members]
+        outlines = [
+            (x.observation.outline(), x.observed, x.action.outline(True)) for x in self.members
+        ]
         self.kinds = [outlines.index(x) for x in outlines]  # the first agent with the same spaces
         self.has_twins = len(set(self.kinds)) < len(self.kinds)
 
@@ -60,48 +63,52 @@ class Roster(Interface):
 
     def completed(self, observation: Any) -> Any:
         """Agents that are not in play are shown a blank, as in training."""
-        if not isinstance(observation, Mapping) or not observation.keys() & set(self.agents):
+        if not isinstance(observation, Mapping):
             return observation
+        self._check_names(observation)
         return self._blank | dict(observation)
 
     def mask_within(self, observation: Any) -> Any:
-        """One that allows nothing is that of an agent which has finished."""
         members = zip(self.agents, self.members, strict=True)
         masks = {agent: member.mask_within(observation[agent]) for agent, member in members}
-        return {k: v for k, v in masks.items() if v is not None and _allows_any(v)} or None
+        return {k: v for k, v in masks.items() if v is not None} or None
 
     def flat_mask(self, mask: Any, batch: tuple[int, ...] = ()) -> np.ndarray:
         """Of one mask for each agent, where None or a missing one allows everything."""
+        self._check_names(mask if isinstance(mask, Mapping) else {})
         masks = [mask.get(k) if isinstance(mask, Mapping) else mask[k] for k in self.agents]
-        parts = [
-            np.ones((*batch, member.mask_size), bool)
-            if own is None
-            else member.flat_mask(own, batch)
-            for member, own in zip(self.members, masks, strict=True)
-        ]
-        return np.concatenate(parts, -1)
+        flat = np.ones((*batch, self.mask_size), bool)
+        for number, own in enumerate(masks):
+            try:
+                if own is not None:
+                    flat[..., self.mask_columns(number)] = self.members[number].flat_mask(
+                        own, batch
+                    )
+            except ValueError as error:
+                raise ValueError(f"for the agent {self.agents[number]!r}, {error}") from None
+        return flat
+
+    def _check_names(self, by_agent: Mapping[Any, Any]) -> None:
+        if unknown := [key for key in by_agent if key not in self.agents]:
+            raise InputError(f"there is no agent {unknown[0]!r}, only {listed(self.agents)}")
 
     @cached_property
     def _blank(self) -> dict[Any, Any]:
         members = zip(self.agents, self.members, strict=True)
-        return {agent: blank_of(member.observation.space) for agent, member in members}
+        return {agent: _blank_of(member.observation.space) for agent, member in members}
 
     def _mask_paths(self) -> list[Path]:
         return [(agent, MASK) for agent in self.agents]
 
 
-def blank_of(space: Any) -> Any:
-    """The value of a space that is nearest to zero."""
+def _blank_of(space: Any) -> Any:
+    """The value of a nested space that is nearest to zero."""
     if isinstance(space, spaces.Dict):
-        return {key: blank_of(part) for key, part in space.items()}
+        return {key: _blank_of(part) for key, part in space.items()}
     if isinstance(space, spaces.Tuple):
-        return tuple(map(blank_of, space))
+        return tuple(map(_blank_of, space))
     if isinstance(space, spaces.Graph):
         return spaces.GraphInstance((), None, None)
     if isinstance(space, spaces.Box):
         return np.clip(np.zeros(space.shape, space.dtype), space.low, space.high)
     return getattr(space, "start", np.zeros(space.shape or (), np.int8))
-
-
-def _allows_any(mask: Any) -> bool:
-    return any(map(_allows_any, mask)) if isinstance(mask, tuple) else bool(np.any(mask))

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from tf_agents_lite.config.settings import EnvSettings
 from tf_agents_lite.envs.factory import make_batch
-from tf_agents_lite.envs.task import Task
+from tf_agents_lite.envs.task import EPISODE_CAP, Task
 from tf_agents_lite.networks.actor import Actor
 from tf_agents_lite.networks.inputs import SKILL
 from tf_agents_lite.ops.compute import Compute
@@ -19,8 +19,6 @@ from tf_agents_lite.rollout import Percept, Player, Steps, Tensors
 from tf_agents_lite.spaces import Arrays
 from tf_agents_lite.training.collector import Collector, Position
 from tf_agents_lite.training.drivers import as_arrays, driver_for
-
-EPISODE_CAP = 100_000  # steps, for environments with no time limit
 
 
 class Performer:

@@ -10,19 +10,12 @@ import optree
 import tensorflow as tf
 
 from tf_agents_lite.agents.method import GRADIENT_STEPS, Method
-from tf_agents_lite.config.algorithms import BCSettings
-from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs.batched import BatchedEnv
-from tf_agents_lite.envs.factory import make_batch
 from tf_agents_lite.envs.graph import FAULT
-from tf_agents_lite.envs.replayed import DemonstrationBatch
-from tf_agents_lite.envs.task import Task
 from tf_agents_lite.errors import RunError
 from tf_agents_lite.ops.compute import Compute
-from tf_agents_lite.ops.team import Share
 from tf_agents_lite.rollout import Collected, Tensors, named_parts
 from tf_agents_lite.runs.archive import assign
-from tf_agents_lite.seeds import derive_seed
 from tf_agents_lite.spaces import Arrays, under
 from tf_agents_lite.training.collector import Collector, Position
 from tf_agents_lite.training.drivers import as_arrays, driver_for
@@ -122,7 +115,7 @@ class Learner(BaseLearner):
             method.keeps_final_observations,
         )
         self._metric_names: list[str] = []
-        self._learn = driver.update(self._learn_from)
+        self._learn = driver.update(self._learn_packed)
         self._read = driver.part(self._read_variables)
         self._run = driver.whole(self._run_updates)
         self._position: Any = None
@@ -236,7 +229,7 @@ class Learner(BaseLearner):
     def _collect(self, before: Position, update: Any) -> Any:
         return self._collector.collect(before, update)
 
-    def _learn_from(self, collected: Collected, clock: tf.Tensor) -> tf.Tensor:
+    def _learn_packed(self, collected: Collected, clock: tf.Tensor) -> tf.Tensor:
         """Return the team's number of faults and of finished episodes, then the metrics.
 
         They are one vector, as is the `clock`, since each tensor that crosses a call costs time.
@@ -251,18 +244,6 @@ class Learner(BaseLearner):
         )
         means = team.mean(tf.concat([team.size * counts, values], 0))
         return tf.concat([tf.round(means[:2]), means[2:]], 0)
-
-
-def training_env(task: Task, settings: BaseSettings, share: Share) -> BatchedEnv:
-    if isinstance(settings, BCSettings):
-        return DemonstrationBatch(task.interface, settings)
-    seed = derive_seed(settings.seed, "training")
-    return make_batch(task, settings, seed, settings.log_info, settings.episodes_per_trial, share)
-
-
-def is_own(name: str) -> bool:
-    """Whether a snapshot's array belongs to one worker's environments. All share the others."""
-    return name.startswith(("collector/", "env/")) or name.endswith("/discounted")
 
 
 def check_finite(metrics: Arrays, steps_before: int, rollout_size: int) -> None:

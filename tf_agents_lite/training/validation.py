@@ -6,13 +6,13 @@ from typing import Any
 
 from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs.recording import recorded
-from tf_agents_lite.envs.task import Task
+from tf_agents_lite.envs.task import EPISODE_CAP, Task
 from tf_agents_lite.networks.actor import Actor
 from tf_agents_lite.ops.compute import Compute
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.seeds import derive_seed
 from tf_agents_lite.spaces import Arrays
-from tf_agents_lite.training.evaluation import EPISODE_CAP, Evaluator, Performer
+from tf_agents_lite.training.evaluation import Evaluator, Performer
 
 SHARE = 0.04  # of the training steps. Counting steps, not seconds, keeps `best` repeatable.
 
