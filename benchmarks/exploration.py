@@ -16,10 +16,8 @@ HEADER = ["Task", "Steps", "Intrinsic reward", "Return, by seed", "Mean height o
 def compared(name: str, seeds: int, episodes: int, coef: float = 1, **task: Any) -> None:
     rows = []
     for intrinsic in ("none", "rnd", "icm"):
-        label, weight = (
-            f"{name}/{intrinsic}",
-            {} if intrinsic == "none" else {"intrinsic_coef": coef},
-        )
+        label = f"{name}/{intrinsic}"
+        weight = {} if intrinsic == "none" else {"intrinsic_coef": coef}
         runs = seeds_scored(
             label, seeds, episodes, algo="ppo", intrinsic=intrinsic, **weight, **task
         )

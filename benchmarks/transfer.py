@@ -24,10 +24,8 @@ def acrobots() -> None:
     rows = []
     for number, env in list(enumerate(ACROBOTS))[1:]:
         for way, flag in ORIGINS.items():
-            name, before = (
-                f"acrobot{number}/{way}",
-                "acrobot0" if number == 1 else f"acrobot1/{way}",
-            )
+            name = f"acrobot{number}/{way}"
+            before = "acrobot0" if number == 1 else f"acrobot1/{way}"
             runs = seeds_scored(
                 name, 5, 50, env_name=env, **common, **{flag: before} if flag else {}
             )

@@ -41,47 +41,42 @@ def conditions(settings: BaseSettings, task: Task) -> dict[str, tuple[bool, str]
     has_policy, agents = not settings.readout.q_values, task.interface.agents
     graphs = len(task.interface.observation.graphs)
     return {
-        name: (intrinsic == name, f"--intrinsic={name}") for name in ("rnd", "icm", "diayn")
-    } | {
         "arms": (task.family == "bandit", "one of the built-in bandits"),
         "atari": (task.family == "atari", "an Atari game"),
         "box_actions": (any(leaf.is_box for leaf in actions.leaves), "Box actions"),
         "cluster": (cluster.current() is not None, "a TF_CONFIG with several workers"),
         "critic": (settings.has_critic, "a critic, which --nobaseline removes"),
         "curiosity": (intrinsic in ("rnd", "icm"), "--intrinsic=rnd or icm"),
+        "diayn": (intrinsic == "diayn", "--intrinsic=diayn"),
         "evaluation": (settings.eval_interval != 0, "an eval_interval other than 0"),
+        "features": (
+            is_plain
+            and (bool(settings.hidden_sizes) or convolves(task.interface, settings.encoder)),
+            "--network=plain, with an encoder or dense layers",
+        ),
         "feedback": (
             has_policy and not agents,
             "one agent, and not dqn, for which there is --frame_stack",
         ),
         "graph": (bool(graphs), "Graph observations"),
         "graph_space": (task.interface.observation.has_graph, "Graph observations"),
-        "nodes": (
-            graphs == 1 and has_policy and isinstance(actions.space, spaces.Discrete),
-            "one agent, one Graph in its observation, Discrete actions, and not dqn",
-        ),
-        "peers": (not settings.share_parameters, "a network for each agent"),
-        "task_reward": (intrinsic != "diayn", "the task's reward, which DIAYN does not learn from"),
-        "trials": (
-            settings.memory != "none" and not (agents or settings.is_offline),
-            "--memory=lstm or gru, one agent, and not bc",
-        ),
-        "twins": (task.interface.has_twins, "several agents with the same spaces"),
-        "features": (
-            is_plain
-            and (bool(settings.hidden_sizes) or convolves(task.interface, settings.encoder)),
-            "--network=plain, with an encoder or dense layers",
-        ),
         "gymnasium": (settings.env_backend == "gymnasium", "--env_backend=gymnasium"),
+        "icm": (intrinsic == "icm", "--intrinsic=icm"),
         "init_from": (settings.init_from is not None, "--init_from"),
         "intrinsic": (intrinsic != "none", "--intrinsic"),
         "logits": (has_policy and bool(task.interface.choices), "discrete actions, and not dqn"),
         "memory": (settings.memory != "none", "--memory=lstm or gru"),
+        "nodes": (
+            graphs == 1 and has_policy and isinstance(actions.space, spaces.Discrete),
+            "one agent, one Graph in its observation, Discrete actions, and not dqn",
+        ),
         "online": (not settings.is_offline, "an algorithm other than bc"),
         "origin": (settings.origin is not None, "--init_from or --progressive_from"),
+        "peers": (not settings.share_parameters, "a network for each agent"),
         "plain": (is_plain, "--network=plain"),
         "policy": (has_policy, "an algorithm other than dqn, for which there is --frame_stack"),
         "priorities": (getattr(settings, "prioritized_replay", False), "--prioritized_replay"),
+        "rnd": (intrinsic == "rnd", "--intrinsic=rnd"),
         "robustness": (bool(getattr(settings, "robust_epsilon", None)), "--robust_epsilon"),
         "single_discrete": (
             isinstance(actions.space, spaces.Discrete),
@@ -92,8 +87,14 @@ def conditions(settings: BaseSettings, task: Task) -> dict[str, tuple[bool, str]
             "--network=plain, no Graph, and an environment other than Atari, which stacks its own",
         ),
         "synchronous": (settings.is_synchronous, "a2c or ppo"),
+        "task_reward": (intrinsic != "diayn", "the task's reward, which DIAYN does not learn from"),
         "test_env": (settings.test_env is not None, "--test_env"),
         "towers": (is_plain and has_policy, "--network=plain, and not dqn"),
+        "trials": (
+            settings.memory != "none" and not (agents or settings.is_offline),
+            "--memory=lstm or gru, one agent, and not bc",
+        ),
+        "twins": (task.interface.has_twins, "several agents with the same spaces"),
         "workers": (
             has_workers(settings) or isinstance(settings, A3CSettings),
             "--num_workers of 2 or more",

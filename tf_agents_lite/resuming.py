@@ -56,10 +56,8 @@ def continued(
     algo = planning.peek(merged, "algo")
     if algo != planning.peek(trained, "algo"):
         raise _contradiction(folder, "algo", planning.peek(trained, "algo"), merged["algo"], algo)
-    before, fields = (
-        planning.typed_values(algo, trained),
-        fields_of(planning.settings_class_of(algo)),
-    )
+    before = planning.typed_values(algo, trained)
+    fields = fields_of(planning.settings_class_of(algo))
     for name, value in planning.typed_values(algo, merged).items():
         old = before.get(name, fields[name].default)
         if fields[name].rules.learning and _comparable(name, value) != _comparable(name, old):

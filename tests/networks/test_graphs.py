@@ -61,10 +61,8 @@ def test_a_node_is_picked_by_its_links_whatever_the_order_padding_and_size(train
 
 def test_a_round_sums_and_maximises_along_edges_both_ways_and_padding_is_harmless():
     layer = MessagePassing(2, 1)
-    nodes, links = (
-        tf.constant([[[1.0, 10], [2, 20], [4, 40]]]),
-        tf.constant([[[0, 2], [1, 2], [-1, -1]]]),
-    )
+    nodes = tf.constant([[[1.0, 10], [2, 20], [4, 40]]])
+    links = tf.constant([[[0, 2], [1, 2], [-1, -1]]])
     layer.apply(nodes, None, links)
     (each,) = layer.rounds
     layer.first.kernel.assign(np.eye(2))

@@ -34,11 +34,9 @@ def motive_and_steps(resets=(0, 1, 0), **values):
     now["skill"] = tf.one_hot(column([0, 0, 1], tf.int32), 2)
     if not settings.readout.skills:
         del now["skill"]
-    zeros, done, action = (
-        column([0, 0, 0]),
-        column(resets, tf.bool),
-        {"action": tf.zeros([3, 1, 1], tf.int32)},
-    )
+    zeros = column([0, 0, 0])
+    done = column(resets, tf.bool)
+    action = {"action": tf.zeros([3, 1, 1], tf.int32)}
     rollout = Rollout(now, {}, action, zeros, zeros, zeros + 1, done, zeros, tf.zeros(1), {})
     return motive, rollout, Moves(then, done, column([0, 0, 0, 8]))
 

@@ -7,10 +7,13 @@ from pathlib import Path
 import pytest
 
 import tf_agents_lite as tal
+from tests.agents.worlds import Secrets
+from tests.networks.test_graphs import Follow
 
 SAVED = Path(__file__).parent / "format_2"
 OBSERVATION = [0.1, -0.2, 0.03, 0.4]
 POLICIES = {"dqn": {}, "skills": {"skill": 1}, "columns": {"column": 0}}
+WORLDS = {"agents": Secrets, "graph": Follow}
 
 
 @pytest.mark.parametrize("name", POLICIES)
@@ -23,3 +26,12 @@ def test_a_released_run_gives_the_same_answers_and_resumes(name, tmp_path, capfd
     assert run.summary["timesteps"] == 24
     said = capfd.readouterr().err
     assert "restart" not in said and "inexact" not in said
+
+
+@pytest.mark.parametrize("name", WORLDS)
+def test_so_do_those_of_several_agents_and_of_graphs(name, tmp_path):
+    folder, env = shutil.copytree(SAVED / name, tmp_path / name), WORLDS[name]
+    expected = json.loads((SAVED / "values.json").read_text())[name]
+    assert tal.load(folder).value(env().reset(seed=0)[0]) == pytest.approx(expected, 1e-4)
+    run = tal.train(env=env, save_dir=folder, resume=True, max_timesteps=24, debug=True)
+    assert run.summary["timesteps"] == 24

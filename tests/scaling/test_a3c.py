@@ -84,10 +84,8 @@ def test_ctrl_c_saves_and_the_count_and_clock_go_on(tmp_path):
 
 
 def test_sums_of_moments_add_up():
-    samples, parts = (
-        np.random.default_rng(0).normal(9, 2, (30, 2)),
-        [RunningMoments((2,)) for _ in "abc"],
-    )
+    samples = np.random.default_rng(0).normal(9, 2, (30, 2))
+    parts = [RunningMoments((2,)) for _ in "abc"]
     parts[0].update(tf.constant(samples[:10]))
     parts[1].update(tf.constant(samples[10:]))
     parts[2].set_sums(parts[0].sums() + parts[1].sums() + parts[2].sums())

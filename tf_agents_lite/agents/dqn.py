@@ -107,10 +107,8 @@ class DQN(NetworkMethod):
         self, batch: Transitions, target: tf.Tensor, importance: tf.Tensor, progress: tf.Tensor
     ) -> tuple[tf.Tensor, Tensors]:
         settings, network, inputs = self.settings, self.actor.network, self._sequence(batch.inputs)
-        q, weight = (
-            network.unroll(inputs, {}).parameters["action"][0],
-            tf.cast(batch.is_usable, tf.float32),
-        )
+        q = network.unroll(inputs, {}).parameters["action"][0]
+        weight = tf.cast(batch.is_usable, tf.float32)
         taken = tf.one_hot(batch.action, q.shape[1])
         value = tf.reduce_sum(q * taken, 1)
         errors = tf.where(batch.is_usable, value - target, 0.0)

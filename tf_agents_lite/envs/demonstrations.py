@@ -35,11 +35,14 @@ def checked(arrays: Arrays, interface: Interface) -> Arrays:
     leaves = [*interface.observation.leaves, *interface.action.leaves]
     specs = {leaf.name: (leaf.shape, leaf.dtype) for leaf in leaves} | interface.observed
     specs |= {"reward": ((), np.float32)} | dict.fromkeys(ENDINGS, ((), np.bool_))
-    for name in sorted(arrays.keys() - specs.keys()):
-        hint = suggest(name, specs.keys() - arrays.keys()) or f" The fields are {', '.join(specs)}."
-        raise ValueError(f"it has no use for the field {name!r}.{hint}")
-    for name in (name for name in specs if name not in arrays):
-        raise ValueError(f"the field {name} is missing.")
+    if unknown := sorted(arrays.keys() - specs.keys()):
+        hint = (
+            suggest(unknown[0], specs.keys() - arrays.keys())
+            or f" The fields are {', '.join(specs)}."
+        )
+        raise ValueError(f"it has no use for the field {unknown[0]!r}.{hint}")
+    if missing := [name for name in specs if name not in arrays]:
+        raise ValueError(f"the field {missing[0]} is missing.")
     steps = max(1, int(np.median([len(np.atleast_1d(array)) for array in arrays.values()])))
     for name, (shape, dtype) in specs.items():
         array = arrays[name]

@@ -15,9 +15,7 @@ from tf_agents_lite.config import yaml_files
 from tf_agents_lite.envs import atari, doom, registry
 from tf_agents_lite.envs.grid_worlds import GridWorld
 from tf_agents_lite.envs.inspecting import EXTRAS, inspected
-from tf_agents_lite.envs.multi_agent import (
-    from_pettingzoo,
-)
+from tf_agents_lite.envs.multi_agent import from_pettingzoo
 from tf_agents_lite.envs.places import CountPlaces
 from tf_agents_lite.envs.task import Factory, Task
 from tf_agents_lite.errors import InputError, missing_extra, suggest

@@ -34,10 +34,8 @@ class RND(IntrinsicReward):
         prepared = self.preprocessor.apply(moves.next_inputs)
         wanted = self.target.apply(prepared, length)
         error = _error(self.predictor.apply(prepared, length), wanted)
-        never, values = (
-            tf.zeros_like(rollout.done),
-            moves.side_values,
-        )  # its return outlives episodes
+        values = moves.side_values
+        never = tf.zeros_like(rollout.done)  # its return outlives episodes
         advantage = generalized_advantages(
             self.normalized(error, never),
             never,

@@ -111,10 +111,8 @@ class Server(BaseLearner):
         self._answered[worker] = time.monotonic()
 
     def _next_ready(self) -> Worker:
-        slowest, patience = (
-            min(self._answered, key=self._answered.__getitem__),
-            self._settings.env_timeout,
-        )
+        slowest = min(self._answered, key=self._answered.__getitem__)
+        patience = self._settings.env_timeout
         try:
             left = self._answered[slowest] + patience - time.monotonic()
             return self._ready.get(timeout=max(left, 0))

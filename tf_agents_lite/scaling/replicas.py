@@ -106,10 +106,8 @@ def _devices(count: int) -> list[str]:
     if 0 < gpus < count:
         raise InputError(f"num_devices may be at most {gpus}, the number of GPUs here.")
     if not gpus:
-        (cpu, *_), part = (
-            tf.config.list_physical_devices("CPU"),
-            tf.config.LogicalDeviceConfiguration(),
-        )
+        (cpu, *_) = tf.config.list_physical_devices("CPU")
+        part = tf.config.LogicalDeviceConfiguration()
         tf.config.set_logical_device_configuration(cpu, [part] * count)
     return [f"/{'GPU' if gpus else 'CPU'}:{index}" for index in range(count)]
 

@@ -50,9 +50,8 @@ class Validation:
             return False
         cost = max(self._episodes * mean_length, self.state.last_cost)
         allowance = SHARE * update * self._settings.rollout_size
-        return (
-            self.state.steps_spent + cost * (1 if is_last else 2) <= allowance
-        )  # keep one in hand
+        needed = cost if is_last else 2 * cost  # keep one in hand
+        return self.state.steps_spent + needed <= allowance
 
     def run(self, update: int, step: int, mean_length: float | None) -> Arrays:
         """Return the episodes' totals of greedy play, always on the same episodes."""
