@@ -85,13 +85,13 @@ def other_teams() -> None:
         "spread": "mpe2.simple_spread_v4:parallel_env",
     }.items():
         for run in seeds_scored(
-            name, 1, 20, {"stochastic": True}, algo="seac", env_name=env, max_timesteps=100_000
+            name, 1, 100, {"stochastic": True}, algo="seac", env_name=env, max_timesteps=100_000
         ):
             first = np.loadtxt(RESULTS / name / "seed0/episodes.csv", delimiter=",", skiprows=1)[
                 :20, 1
             ]
             rows.append([env, f"{first.mean():.3g}", f"{run['eval']['mean_return']:.3g}"])
-    print_table(["Environment", "First 20 training episodes", "After 100,000 steps"], rows)
+    print_table(["Environment", "First 100 training episodes", "After 100,000 steps"], rows)
 
 
 def games() -> None:

@@ -2,5 +2,6 @@
 num_processes: 16
 num_steps: 16
 learning_rate: 1e-3
+critic_learning_rate: 3e-3
 entropy_coef: 0.01
 normalize_advantages: false

@@ -90,7 +90,7 @@ def test_spaces_survive_being_saved(observation_space, action_space):
 def test_the_order_of_keys_does_not_matter():
     parts = [("b", spaces.Discrete(2)), ("a", spaces.Discrete(3))]
     one, other = (Interface(spaces.Dict(p), spaces.Dict(p)) for p in (parts, parts[::-1]))
-    assert one.to_json() == other.to_json()
+    assert interface_to_json(one) == interface_to_json(other)
     assert list(one.observed) == list(other.observed)
 
 

@@ -4,4 +4,10 @@
   envs: [lbforaging]
   settings:
     {max_timesteps: 600_000, num_processes: 32, num_steps: 8, hidden_sizes: [128, 128],
-     activation: relu, gamma: 0.9, learning_rate: 2e-3, entropy_schedule: linear}
+     activation: relu, gamma: 0.9, learning_rate: 2e-3, critic_learning_rate: null,
+     entropy_schedule: linear}
+- name: particles  # with a slow critic or a long horizon, the agents drift away for good
+  envs: [mpe2.*]
+  settings:
+    {max_timesteps: 300_000, num_processes: 32, num_steps: 4, gamma: 0.8, gae_lambda: 0.8,
+     learning_rate: 2e-3, critic_learning_rate: 1e-2, entropy_coef: 0.003}
