@@ -27,6 +27,7 @@ from common import (
 )
 
 import tf_agents_lite as tal
+from tf_agents_lite.runs.episodes import read_episodes
 
 sys.path.append(str(ROOT))
 
@@ -87,9 +88,7 @@ def other_teams() -> None:
         for run in seeds_scored(
             name, 1, 100, {"stochastic": True}, algo="seac", env_name=env, max_timesteps=100_000
         ):
-            first = np.loadtxt(RESULTS / name / "seed0/episodes.csv", delimiter=",", skiprows=1)[
-                :20, 1
-            ]
+            first = read_episodes(RESULTS / name / "seed0/episodes.csv")["return"][:100]
             rows.append([env, f"{first.mean():.3g}", f"{run['eval']['mean_return']:.3g}"])
     print_table(["Environment", "First 100 training episodes", "After 100,000 steps"], rows)
 
