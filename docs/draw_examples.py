@@ -51,7 +51,7 @@ def traffic(learned: Any) -> None:
                 by_minute, baseline=None, label=f"{name}: {minutes.sum():.0f} minutes in all"
             )
     axes.set(xlabel="minute", ylabel="vehicles waiting", ylim=(0, None))
-    axes.legend()
+    axes.legend(ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
 
 
 def cholesky(learned: Any) -> None:

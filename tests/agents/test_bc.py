@@ -7,7 +7,8 @@ from gymnasium import spaces
 import tf_agents_lite as tal
 from tests.agents.test_dqn import Chain
 from tests.agents.test_probes import Recall
-from tests.support import Counter, Quiz, assert_same_run, cli, episodes, scalars, stopped
+from tests.support import Counter, Quiz, assert_same_run, episodes, scalars, stopped
+from tf_agents_lite.cli import main
 
 QUICK = {
     "algo": "bc",
@@ -65,11 +66,11 @@ def lean(observation):
     return int(observation[2] + observation[3] > 0)
 
 
-def test_the_commands_record_a_function_and_a_run_of_it_resumes_exactly(train, tmp_path):
+def test_the_commands_record_a_function_and_a_run_of_it_resumes_exactly(train, tmp_path, capfd):
     file = tmp_path / "lean.npz"
     arguments = ["--env_name=CartPole-v1", "--max_episode_steps=9", "--num_episodes=3", "--json"]
-    result = cli("record", "tests.agents.test_bc:lean", f"--output={file}", *arguments)
-    assert json.loads(result.stdout)["steps"] == 27
+    assert main.run(["record", f"{__name__}:lean", f"--output={file}", *arguments]) == 0
+    assert json.loads(capfd.readouterr().out)["steps"] == 27
     settings = {**QUICK, "env_name": "CartPole-v1", "demonstrations": file, "max_timesteps": 96 * 3}
     settings |= {
         "log_interval": 1,
@@ -79,7 +80,8 @@ def test_the_commands_record_a_function_and_a_run_of_it_resumes_exactly(train, t
         "debug": True,
     }
     folder = stopped(train, tmp_path / "run", **settings)
-    assert "on held-out episodes" in cli(f"--save_dir={folder}", "--resume").stdout
+    assert main.run([f"--save_dir={folder}", "--resume"]) == 0
+    assert "on held-out episodes" in capfd.readouterr().out
     assert_same_run(train(**settings).directory, folder)
     assert "action" in tal.export(folder)["outputs"]
 

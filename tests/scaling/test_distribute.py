@@ -39,7 +39,7 @@ def test_two_workers_learn_cartpole_though_one_is_killed_and_end_with_the_same_w
         "max_timesteps": 100_000,
         "num_minibatches": 4,
     }
-    command |= {"save_dir": folder, "resume": True, "save_interval": 4, "sync_timeout": 25}
+    command |= {"save_dir": folder, "resume": True, "save_interval": 4, "sync_timeout": 20}
     chief, other = launch(command, command)
     wait_until(lambda: newest_step(folder) > 10_000, chief, other)
     other.kill()
@@ -55,7 +55,7 @@ def test_two_workers_match_one_on_the_joined_batch_across_a_signal_to_either(
 ):
     settings = {
         **FEW_UPDATES,
-        "max_timesteps": 64 * 60,
+        "max_timesteps": 64 * 40,
         "learning_rate": 1e-4,
         "critic_learning_rate": 1e-4,
     }

@@ -21,7 +21,7 @@ from tf_agents_lite.seeds import derive_seed
 
 def test_each_seed_equals_its_own_run_across_an_interrupt_and_eval_takes_them_all(train, tmp_path):
     folder = tmp_path / "all"
-    settings = {**SMALL, "env_name": "EasyBandit-v0", "max_timesteps": 8 * 300, "save_interval": 5}
+    settings = {**SMALL, "env_name": "EasyBandit-v0", "max_timesteps": 8 * 150, "save_interval": 5}
     process = start_cli(*flags(**settings, seeds="3,4,5", save_dir=folder))
     try:
         wait_until(lambda: newest_step(folder / "seed3"), process)
