@@ -37,16 +37,17 @@ def seeds() -> None:
             "same": same,
         }
 
-    if x := once("seeds", measure):
-        figures = [
+    rows = [
+        [
             f"{x['in_turn']:.0f}",
             f"{x['together']:.0f}",
             f"{x['together'] / x['in_turn']:.2f}",
+            f"{x['same']} of 10",
         ]
-        print_table(
-            ["In turn, s", "--seeds, s", "Ratio", "Identical weights"],
-            [[*figures, f"{x['same']} of 10"]],
-        )
+        for repeat in range(3)  # such short runs time unevenly
+        if (x := once(f"seeds{repeat}", measure))
+    ]
+    print_table(["In turn, s", "--seeds, s", "Ratio", "Identical weights"], rows)
 
 
 def pinned(folder: Path, count: int, **settings: Any) -> Result:
