@@ -13,11 +13,11 @@ from tf_agents_lite.runs.episodes import read_episodes
 HEADER = ["Task", "Steps", "Intrinsic reward", "Return, by seed", "Mean height of the curve"]
 
 
-def compared(name: str, seeds: int, episodes: int, coef: float = 1, **task: Any) -> None:
+def compared(name: str, seeds: int, episodes: int, coefs: dict[str, float], **task: Any) -> None:
     rows = []
     for intrinsic in ("none", "rnd", "icm"):
         label = f"{name}/{intrinsic}"
-        weight = {} if intrinsic == "none" else {"intrinsic_coef": coef}
+        weight = {} if intrinsic == "none" else {"intrinsic_coef": coefs[intrinsic]}
         runs = seeds_scored(
             label, seeds, episodes, algo="ppo", intrinsic=intrinsic, **weight, **task
         )
@@ -27,17 +27,20 @@ def compared(name: str, seeds: int, episodes: int, coef: float = 1, **task: Any)
 
 
 def mountain_car() -> None:
-    compared("mountain_car", 5, 100, env_name="MountainCarContinuous-v0", max_timesteps=200_000)
+    task = {"env_name": "MountainCarContinuous-v0", "max_timesteps": 200_000}
+    compared("mountain_car", 5, 100, {"rnd": 1, "icm": 1}, **task)
 
 
 def door_key() -> None:
-    tuned = {"max_timesteps": 200_000, "entropy_coef": 0.03, "gamma": 0.97}
-    compared("door_key", 3, 20, 0.05, env_name="MiniGrid-DoorKey-8x8-v0", **tuned)
+    task = {"env_name": "MiniGrid-DoorKey-8x8-v0", "max_timesteps": 400_000}
+    tuned = {"gamma": 0.97, "learning_rate_schedule": "constant"}
+    compared("door_key", 3, 20, {"rnd": 0.003, "icm": 0.1}, **task, **tuned)
 
 
 def deep_sea() -> None:
     sizes = {"max_timesteps": 160_000, "num_processes": 32, "num_steps": 32}
-    compared("deep_sea", 5, 1, 0.2, env_name="tasks:DeepSea-v0", normalize_rewards=False, **sizes)
+    task = {"env_name": "tasks:DeepSea-v0", "normalize_rewards": False}
+    compared("deep_sea", 5, 1, {"rnd": 0.2, "icm": 0.2}, **task, **sizes)
 
 
 def doom() -> None:
