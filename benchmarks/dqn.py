@@ -33,7 +33,13 @@ def lunar() -> None:
 
 
 def pong() -> None:
-    print_table(HEADER, [row("dqn", "PongNoFrameskip-v4", 0, 1, episodes=20, max_seconds=2700)])
+    print_table(HEADER, [row("dqn", "PongNoFrameskip-v4", 0, 1, episodes=20)])
+
+
+def long_pong() -> None:
+    """The clock ends it. Epsilon falls over 60,000 steps, as in the preset."""
+    budget = {"max_timesteps": 4_000_000, "max_seconds": 2700, "exploration_fraction": 0.015}
+    print_table(HEADER, [row("dqn", "PongNoFrameskip-v4", 0, 1, episodes=20, **budget)])
 
 
 PLAIN = {"double_q": False, "dueling": False, "n_step": 1}
@@ -138,4 +144,4 @@ def full_replay() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(control, lunar, pong, ablation, robust, sampling, full_replay)
+    run_parts(control, lunar, pong, long_pong, ablation, robust, sampling, full_replay)
