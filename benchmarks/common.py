@@ -18,7 +18,7 @@ import psutil
 import yaml
 
 import tf_agents_lite as tal
-from tf_agents_lite import runtime
+from tf_agents_lite.backend import runtime
 
 ROOT = Path(__file__).parent.parent
 RESULTS = Path(os.getenv("BENCHMARK_DIR", ROOT / "logs" / "benchmarks")).absolute()

@@ -20,7 +20,7 @@ from common import (
 from learning import BARS, HEADER, row
 
 import tf_agents_lite as tal
-from tf_agents_lite import runtime
+from tf_agents_lite.backend import runtime
 
 
 def control() -> None:
@@ -94,12 +94,12 @@ def sampling() -> None:
 
     from tf_agents_lite.ops.loops import total
     from tf_agents_lite.ops.random import Stream
-    from tf_agents_lite.replay.ring import Experience, Ring, Stacking
+    from tf_agents_lite.replay.buffer import Experience, ReplayBuffer, Stacking
     from tf_agents_lite.replay.sampling import PrioritizedReplay
 
     def timer(size: int) -> Any:
         replay = PrioritizedReplay(
-            Ring({"x": ((4,), tf.float32)}, Stacking(), size, 20_000), 0.6, 0.4
+            ReplayBuffer({"x": ((4,), tf.float32)}, Stacking(), size, 20_000), 0.6, 0.4
         )
         frames, zeros = {"x": tf.ones([100, 100, 4])}, tf.zeros([100, 100])
         for _ in range(size // 10_000):
@@ -108,7 +108,7 @@ def sampling() -> None:
         def step(index: Any) -> Any:
             noise = Stream(0).uniform(index, [2, 64])
             rows, weights = replay.sample(noise, 0.5)
-            batch = replay.ring.transitions(rows, 1, 0.99)
+            batch = replay.buffer.transitions(rows, 1, 0.99)
             replay.report(rows, noise[1], batch.is_usable)
             return tf.reduce_sum(batch.inputs["x"] * weights[:, None])
 

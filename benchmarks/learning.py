@@ -5,7 +5,15 @@ from typing import Any
 from common import print_table, run_parts, trained_and_scored
 
 BARS = {"CartPole-v1": 475, "Acrobot-v1": -100, "MountainCar-v0": -120, "Pendulum-v1": -200}
-HEADER = ["Algorithm", "Environment", "Steps", "Return, by seed", "Bar", "Reached", "Wall time, s"]
+HEADER = [
+    "Algorithm",
+    "Environment",
+    "Trajectory",
+    "Return, by seed",
+    "Bar",
+    "Reached",
+    "Wall time, s",
+]
 
 
 def row(

@@ -15,7 +15,7 @@ from typing import Any
 
 from common import ROOT, Result, measured, once, print_table, run_parts, train
 
-from tf_agents_lite import runtime
+from tf_agents_lite.backend import runtime
 
 HERE = Path(__file__).parent
 ROUNDS = 3
@@ -117,7 +117,15 @@ def peers(*algos: str) -> None:
                 ratios += f" ({speeds[player] / speeds['rejax']:.2f} times Rejax)"
             figures = [f"{speeds[player]:,.0f}", rounds, ratios, *costs(found), shares(found[-1])]
             rows.append([work, label, *figures])
-    header = ["Work", "Player", "Steps/s", "By round", "Times SB3", "Start-up, s", "Compile, s"]
+    header = [
+        "Work",
+        "CollectPolicy",
+        "Steps/s",
+        "By round",
+        "Times SB3",
+        "Start-up, s",
+        "Compile, s",
+    ]
     print_table([*header, "Peak MiB", "Environment, acting, update, %"], rows)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 import tf_agents_lite as tal
-from tf_agents_lite.envs.classic import Acrobot
+from tf_agents_lite.envs.builtin.classic import Acrobot
 
 
 class DeepSea(tal.GraphEnv):

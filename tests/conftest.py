@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, settings
 
 import tf_agents_lite as tal
 from tests.support import SMALL
-from tf_agents_lite import runtime
+from tf_agents_lite.backend import runtime
 
 gc.set_threshold(200_000)  # tracing is much quicker without constant collections
 runtime.load_tensorflow()
@@ -55,7 +55,7 @@ def skip_curves(request, monkeypatch):
 @pytest.fixture(autouse=True)
 def score_without_compiling(monkeypatch):
     """XLA and LiteRT take seconds to prepare for a few episodes. The commands' tests keep them."""
-    from tf_agents_lite.ops.compute import Compute
+    from tf_agents_lite.backend.compute import Compute
 
     plain = types.SimpleNamespace(
         choose=lambda device, _, *rest: Compute.choose(device, False, *rest)
@@ -77,13 +77,13 @@ def train(tmp_path):
 @pytest.fixture
 def spy(train):
     """Train eagerly without learning; returns the run, and the rollouts and batches it made."""
-    from tests.agents.spies import Spy
+    from tests.algorithms.spies import Spy
 
     def run(steps=6, envs=1, updates=1, **overrides):
         Spy.rollouts, Spy.batches, Spy.log_ratios = [], [], []
         sizes = {"num_steps": steps, "num_processes": envs, "max_timesteps": steps * envs * updates}
         plain = {"normalize_observations": False, "normalize_rewards": False, "learning_rate": 0}
-        fixed = {"algo": "tests.agents.spies:Spy", "debug": True, "normalize_advantages": False}
+        fixed = {"algo": "tests.algorithms.spies:Spy", "debug": True, "normalize_advantages": False}
         return train(**{**sizes, **plain, **fixed, **overrides}), Spy
 
     return run

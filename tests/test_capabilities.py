@@ -84,7 +84,7 @@ def test_the_table_has_every_algorithm():
 @pytest.mark.parametrize("algo", TABLE)
 def test_all_that_it_can_do_works_together(algo, train, tmp_path):
     columns = {column for column, cell in TABLE[algo].items() if cell != "no"}
-    # tests/scaling/test_distribute.py backs that column, which needs processes of its own.
+    # tests/distributed/test_distribute.py backs that column, which needs processes of its own.
     assert ("tf.distribute" in columns) == (algo in ("a2c", "ppo"))
     assert {"Resume", "Export"} <= columns
     values = settings_for(algo, columns - {"tf.distribute"}, tmp_path)

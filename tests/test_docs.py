@@ -9,8 +9,8 @@ import pytest
 
 import tf_agents_lite as tal
 from tests.support import ROOT, cli, episodes, flags
+from tf_agents_lite.backend.compute import Compute
 from tf_agents_lite.cli import main
-from tf_agents_lite.ops.compute import Compute
 
 PAGES = {path: path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]}
 SNIPPETS = [

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from tests.support import ROOT
-from tf_agents_lite import runtime
+from tf_agents_lite.backend import runtime
 
 
 @pytest.mark.parametrize(("quota", "cores"), [("150000 100000", 2), ("max 100000", 64)])

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import tf_agents_lite as tal
 from tests.support import SMALL
-from tf_agents_lite.spaces import Interface, interface_from_json, interface_to_json
+from tf_agents_lite.spaces import EnvSpec, spec_from_json, spec_to_json
 
 LEAVES = [
     spaces.Discrete(3, start=-1),
@@ -47,7 +47,7 @@ class Anything(gym.Env):
 
     def __init__(self, observation_space, action_space, mask):
         self.observation_space, self.action_space = copy.deepcopy((observation_space, action_space))
-        self.choices = Interface(observation_space, action_space).choices if mask else []
+        self.choices = EnvSpec(observation_space, action_space).choices if mask else []
         parts = [np.arange(n) == n - 1 for leaf in self.choices for n in leaf.counts]
         self.info = {"action_mask": np.concatenate(parts)} if parts else {}
 
@@ -83,22 +83,22 @@ def test_any_mix(memory, observation_space, action_space, mask, meta, frames):
 
 @given(nested(LEAVES + IMAGES), nested(LEAVES))
 def test_spaces_survive_being_saved(observation_space, action_space):
-    loaded = interface_from_json(interface_to_json(Interface(observation_space, action_space)))
+    loaded = spec_from_json(spec_to_json(EnvSpec(observation_space, action_space)))
     assert (loaded.observation.space, loaded.action.space) == (observation_space, action_space)
 
 
 def test_the_order_of_keys_does_not_matter():
     parts = [("b", spaces.Discrete(2)), ("a", spaces.Discrete(3))]
-    one, other = (Interface(spaces.Dict(p), spaces.Dict(p)) for p in (parts, parts[::-1]))
-    assert interface_to_json(one) == interface_to_json(other)
+    one, other = (EnvSpec(spaces.Dict(p), spaces.Dict(p)) for p in (parts, parts[::-1]))
+    assert spec_to_json(one) == spec_to_json(other)
     assert list(one.observed) == list(other.observed)
 
 
 def test_masks_may_be_flat_per_component_or_nested_like_the_action():
-    multi = Interface(spaces.Discrete(1), spaces.MultiDiscrete([2, 3]))
+    multi = EnvSpec(spaces.Discrete(1), spaces.MultiDiscrete([2, 3]))
     for mask in ([1, 0, 0, 1, 1], (np.array([1, 0]), np.array([0, 1, 1]))):
         assert multi.flat_mask(mask).tolist() == [1, 0, 0, 1, 1]
-    named = Interface(spaces.Discrete(1), spaces.Dict(b=spaces.Discrete(2), a=spaces.Discrete(3)))
+    named = EnvSpec(spaces.Discrete(1), spaces.Dict(b=spaces.Discrete(2), a=spaces.Discrete(3)))
     assert named.flat_mask({"b": [0, 1]}).tolist() == [1, 1, 1, 0, 1]
 
 

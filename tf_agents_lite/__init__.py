@@ -7,25 +7,25 @@ environments with Gymnasium, and loads no TensorFlow until something needs it.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from tf_agents_lite import runtime
-from tf_agents_lite.certify_run import certify
-from tf_agents_lite.compare_runs import compare
+from tf_agents_lite.api.certify import certify
+from tf_agents_lite.api.compare import compare
+from tf_agents_lite.api.evaluate import evaluate, load
+from tf_agents_lite.api.export import export
+from tf_agents_lite.api.record import record
+from tf_agents_lite.api.train import Run, train
+from tf_agents_lite.backend import runtime
 from tf_agents_lite.config.algorithms import Settings
 from tf_agents_lite.config.fields import setting
-from tf_agents_lite.envs.atari import make_atari
+from tf_agents_lite.envs.adapters.atari import make_atari
 from tf_agents_lite.envs.registry import register_builtins, register_graph_env
 from tf_agents_lite.errors import InputError, RunError
-from tf_agents_lite.evaluate_run import evaluate, load
-from tf_agents_lite.export_run import export
-from tf_agents_lite.record_run import record
-from tf_agents_lite.train_run import Run, train
 from tf_agents_lite.training.progress import Progress
 
 if TYPE_CHECKING:
-    from tf_agents_lite.agents.base import Agent
+    from tf_agents_lite.algorithms.agent import Agent
     from tf_agents_lite.envs.graph import GraphEnv, Transition
     from tf_agents_lite.ops.returns import discount_with_dones
-    from tf_agents_lite.runs.policy import Policy
+    from tf_agents_lite.policies.policy import Policy
 
 __version__ = "0.1.0"
 
@@ -53,9 +53,9 @@ __all__ = [
 ]
 
 _NEED_TENSORFLOW = {
-    "Agent": "agents.base",
+    "Agent": "algorithms.agent",
     "GraphEnv": "envs.graph",
-    "Policy": "runs.policy",
+    "Policy": "policies.policy",
     "Transition": "envs.graph",
     "discount_with_dones": "ops.returns",
 }

@@ -6,11 +6,11 @@ import tensorflow as tf
 
 import tf_agents_lite as tal
 from tests.support import SMALL, episodes, scalars
-from tf_agents_lite.analysis import rules
-from tf_agents_lite.analysis.gittins import gittins_indices
-from tf_agents_lite.analysis.watchers import StayCounts
-from tf_agents_lite.envs import bandits
-from tf_agents_lite.rollout import Steps
+from tf_agents_lite.analysis.observers import StayCounts
+from tf_agents_lite.bandits import baselines as rules
+from tf_agents_lite.bandits.gittins import gittins_indices
+from tf_agents_lite.data import Trajectory
+from tf_agents_lite.envs.builtin import bandits
 
 META = {"memory": "lstm", "memory_size": 4, "meta": True, "network": "armwise"}
 TASK = {"env_name": "IndependentBandit-v0", "env_kwargs": {"arms": 5, "pulls": 10}}
@@ -106,7 +106,7 @@ def test_stay_probabilities():
     actions, places = np.array([[0, 9, 0, 9, 1, 9, 1, 9], [0, 1, 0, 2, 0, 1, 0, 2]])[..., None]
     rewards = np.array([0, 1, 0, 1, 0, 0, 0, 0])[:, None]
     counts = StayCounts()
-    steps = Steps({"action": actions, "observation": places}, rewards, *[None] * 6)
+    steps = Trajectory({"action": actions, "observation": places}, rewards, *[None] * 6)
     counts(None, steps, np.ones((8, 1), bool))
     assert counts.probabilities() == {
         "rewarded_common": 1,

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tf_agents_lite as tal
-from tf_agents_lite import planning
 from tf_agents_lite.config import yaml_files
+from tf_agents_lite.experiment import planning
 
 CLEAN = (
     "# café\nalgo: a2c\nlearning_rate: 0.0001\nmax_timesteps: 1000000\nenv_kwargs:\n  arms: 10\n"

@@ -6,10 +6,10 @@ from gymnasium import spaces
 
 import tf_agents_lite as tal
 from tests.support import Counter, Quiz
-from tf_agents_lite import planning
 from tf_agents_lite.config import presets
 from tf_agents_lite.config.algorithms import ALGORITHMS
 from tf_agents_lite.config.fields import Given, parse_all
+from tf_agents_lite.experiment import planning
 
 
 def plan(**given):

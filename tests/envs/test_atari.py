@@ -5,9 +5,9 @@ import pytest
 import tf_agents_lite as tal
 from tests.support import episodes
 from tf_agents_lite.config.settings import EnvSettings
-from tf_agents_lite.envs import atari
-from tf_agents_lite.envs.factory import make_batch
-from tf_agents_lite.envs.finding import find_task
+from tf_agents_lite.envs.adapters import atari
+from tf_agents_lite.envs.factory import make_vector_env
+from tf_agents_lite.envs.finding import find_env
 
 
 class TwoLives(gym.Env):
@@ -41,7 +41,7 @@ def test_logs_hold_the_score_while_the_learner_sees_clipped_rewards_and_lives(sp
 
 def play(id, backend, actions, **kwargs):
     settings = EnvSettings(env_backend=backend, num_processes=1)
-    env = make_batch(find_task(id, kwargs), settings, seed=0)
+    env = make_vector_env(find_env(id, kwargs), settings, seed=0)
     first = env.reset(0)[1]["observation"][0]
     steps = [env.step((), {"action": np.array([a])}, None, t)[1] for t, a in enumerate(actions)]
     env.close()

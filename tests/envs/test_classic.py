@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 
 from tf_agents_lite.envs import registry
-from tf_agents_lite.envs.finding import find_task
+from tf_agents_lite.envs.finding import find_env
 
 # Wide enough to reach every ending, wall and speed limit.
 STATES = {
@@ -59,6 +59,6 @@ def test_resets_have_the_same_distribution(id):
 
 
 def test_a_twin_has_the_original_s_time_limit_and_gives_way_to_arguments_it_lacks():
-    assert find_task("MountainCar-v0", {}).interface.time_limit == 200
-    assert find_task("CartPole-v1", {}).backend("auto") == "graph"
-    assert find_task("CartPole-v1", {"sutton_barto_reward": True}).backend("auto") == "gymnasium"
+    assert find_env("MountainCar-v0", {}).spec.time_limit == 200
+    assert find_env("CartPole-v1", {}).backend("auto") == "graph"
+    assert find_env("CartPole-v1", {"sutton_barto_reward": True}).backend("auto") == "gymnasium"

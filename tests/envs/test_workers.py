@@ -9,7 +9,8 @@ import pytest
 
 import tf_agents_lite as tal
 from tests.support import Counter, Faulty, episodes, learner_state
-from tf_agents_lite import planning, runtime
+from tf_agents_lite.backend import runtime
+from tf_agents_lite.experiment import planning
 
 
 @pytest.fixture(autouse=True)

@@ -10,7 +10,7 @@ import tf_agents_lite as tal
 from tests.support import Counter, Quiz
 from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.networks.preprocessor import Preprocessor
-from tf_agents_lite.runs import archive
+from tf_agents_lite.runs import checkpoints
 from tf_agents_lite.spaces import Layout
 
 
@@ -74,10 +74,10 @@ def test_the_user_s_encoder_learns_and_loads_only_with_its_classes(train):
 
 def test_loading_imports_nothing_that_an_encoder_s_description_names(train):
     run = train(env=Counter, encoder=keras.Sequential([keras.layers.Dense(3)]), debug=True)
-    path, header, arrays = archive.read(next((run.directory / "checkpoints").iterdir()))
+    path, header, arrays = checkpoints.read(next((run.directory / "checkpoints").iterdir()))
     layer = header["actor"]["encoders"]["joined"]["config"]["layers"][-1]
     layer.update(module="this", class_name="Anything")
-    archive.write(path, header, arrays)
+    checkpoints.write(path, header, arrays)
     with pytest.raises(tal.InputError, match="imports nothing"):
         tal.load(run.directory)
     assert "this" not in sys.modules

@@ -8,7 +8,7 @@ import tf_agents_lite as tal
 from tests.support import Counter, Faulty, Quiz, assert_same_run, stopped
 from tf_agents_lite.config import yaml_files
 from tf_agents_lite.networks.message_passing import MessagePassing
-from tf_agents_lite.runs import archive
+from tf_agents_lite.runs import checkpoints
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.spaces import GraphSize, graph_size_for
 
@@ -23,15 +23,17 @@ class Follow(gym.Env):
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.ring = self.np_random.permutation(self.np_random.integers(3, self.action_space.n + 1))
-        nodes = 5 + (np.arange(len(self.ring)) == self.ring[0])
-        links = np.column_stack([self.ring, np.roll(self.ring, -1)])
+        self.buffer = self.np_random.permutation(
+            self.np_random.integers(3, self.action_space.n + 1)
+        )
+        nodes = 5 + (np.arange(len(self.buffer)) == self.buffer[0])
+        links = np.column_stack([self.buffer, np.roll(self.buffer, -1)])
         self.graph = spaces.GraphInstance(nodes, np.full((len(links), 1), 7.0), links)
-        return self.graph, {"action_mask": np.arange(self.action_space.n) != self.ring[0]}
+        return self.graph, {"action_mask": np.arange(self.action_space.n) != self.buffer[0]}
 
     def step(self, action):
-        assert action < len(self.ring) and action != self.ring[0]
-        return self.graph, float(action == self.ring[1]), True, False, {}
+        assert action < len(self.buffer) and action != self.buffer[0]
+        return self.graph, float(action == self.buffer[1]), True, False, {}
 
 
 SIZES = {"pick_node": True, "graph_width": 8, "graph_rounds": 1, "max_nodes": 8, "max_edges": 8}
@@ -120,7 +122,7 @@ def test_a_run_saved_without_room_for_graphs_still_leaves_them_out(train):
         for k, v in yaml_files.parse(header["config"]).items()
         if k not in ("max_nodes", "max_edges")
     }
-    archive.write(path, header | {"config": yaml_files.dump(older)}, arrays)
+    checkpoints.write(path, header | {"config": yaml_files.dump(older)}, arrays)
     (folder / "config.yaml").write_text(yaml_files.dump(older))
     assert tal.evaluate(folder, env=nested, num_episodes=2)["episodes"] == 2
     assert (

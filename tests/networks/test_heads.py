@@ -7,12 +7,12 @@ from gymnasium import spaces
 
 from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.networks.heads import ActionHeads
-from tf_agents_lite.spaces import Interface
+from tf_agents_lite.spaces import EnvSpec
 
 
 def heads_for(space, **settings):
-    interface = Interface(spaces.Discrete(1), space)
-    return ActionHeads(interface, NetworkSettings(**settings)), interface
+    spec = EnvSpec(spaces.Discrete(1), space)
+    return ActionHeads(spec, NetworkSettings(**settings)), spec
 
 
 def draw(heads, outputs, mask=None, count=20_000):
@@ -48,8 +48,8 @@ def test_gaussian_samples_have_their_mean_and_spread_and_are_independent():
     ids=str,
 )
 def test_box_actions_are_finite_and_contained(space):
-    heads, interface = heads_for(space)
-    actions = interface.exact_actions(heads.to_env(draw(heads, [0, 0], count=200)[1]))["action"]
+    heads, spec = heads_for(space)
+    actions = spec.exact_actions(heads.to_env(draw(heads, [0, 0], count=200)[1]))["action"]
     assert all(map(space.contains, actions))
     assert 0.1 < actions.std() < 3
 

@@ -5,11 +5,11 @@ import tensorflow as tf
 from gymnasium import spaces
 
 from tf_agents_lite.config.settings import NetworkSettings
-from tf_agents_lite.networks.actor import Actor
+from tf_agents_lite.data import PolicyInput
 from tf_agents_lite.networks.bptt import recur, unroll
 from tf_agents_lite.networks.memory import CELLS
-from tf_agents_lite.rollout import Percept
-from tf_agents_lite.spaces import Interface
+from tf_agents_lite.policies.actor import Actor
+from tf_agents_lite.spaces import EnvSpec
 
 KERAS = {"lstm": keras.layers.LSTM, "gru": keras.layers.GRU}
 
@@ -68,12 +68,12 @@ def test_a_sequence_with_resets_equals_its_single_steps(kind):
 
 
 def decisions(starts, **settings):
-    interface = Interface(spaces.Box(0, 9, (1,)), spaces.Discrete(2), time_limit=2)
-    actor = Actor(interface, NetworkSettings(**settings))
+    spec = EnvSpec(spaces.Box(0, 9, (1,)), spaces.Discrete(2), time_limit=2)
+    actor = Actor(spec, NetworkSettings(**settings))
     state, made = actor.initial_state(1), []
     for t, start in enumerate(starts):
         seen = {"observation": tf.constant([[t % 2 + 1.0]])}
-        made.append(actor.decide(state, Percept(seen, tf.ones(1), tf.constant([start])), None))
+        made.append(actor.step(state, PolicyInput(seen, tf.ones(1), tf.constant([start])), None))
         state = made[-1].state
     return made
 

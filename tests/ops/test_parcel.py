@@ -1,8 +1,8 @@
 import numpy as np
 import tensorflow as tf
 
-from tf_agents_lite.ops.compute import Compute
-from tf_agents_lite.ops.parcel import Parcel
+from tf_agents_lite.backend.compute import Compute
+from tf_agents_lite.backend.packing import ArrayPacker
 
 
 def test_arrays_of_each_kind_and_size_come_back_as_they_were():
@@ -13,7 +13,7 @@ def test_arrays_of_each_kind_and_size_come_back_as_they_were():
         "empty": np.zeros((0, 2), np.int32),
         "large": np.arange(2000, dtype=np.float32),
     }
-    parcel = Parcel()
+    parcel = ArrayPacker()
     packed = parcel.pack(nest)
     assert len(packed) == 2
     for xla in (True, False):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tf_agents_lite.ops.moments import RunningMoments
+from tf_agents_lite.networks.normalizers import RunningMoments
 from tf_agents_lite.ops.random import Stream
 from tf_agents_lite.ops.schedules import scheduled
 

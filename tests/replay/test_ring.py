@@ -4,7 +4,7 @@ import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tf_agents_lite.replay.ring import Experience, Ring, Stacking
+from tf_agents_lite.replay.buffer import Experience, ReplayBuffer, Stacking
 from tf_agents_lite.replay.sampling import PrioritizedReplay, UniformReplay
 from tf_agents_lite.replay.sum_tree import SumTree
 
@@ -34,9 +34,9 @@ def rows(*numbers):
 
 
 def test_a_truncated_step_leads_to_its_final_observation_and_no_stack_spans_a_reset():
-    ring = Ring(FRAMES, Stacking(2), 10, 8)
-    ring.add(experience([4, 5, 0, 1], [0, 6, 0, 0], [1, 0, 1, 0], truncated=[0, 1, 0, 0]))
-    found = ring.transitions(rows(0, 1, 2, 3, 4), 1, 0.5)
+    buffer = ReplayBuffer(FRAMES, Stacking(2), 10, 8)
+    buffer.add(experience([4, 5, 0, 1], [0, 6, 0, 0], [1, 0, 1, 0], truncated=[0, 1, 0, 0]))
+    found = buffer.transitions(rows(0, 1, 2, 3, 4), 1, 0.5)
     assert found.is_usable.numpy().tolist() == [True, True, True, False, False]
     assert found.inputs["x"][:3].numpy().tolist() == [[4, 4], [4, 5], [0, 0]]
     assert found.next_inputs["x"][:3].numpy().tolist() == [[4, 5], [5, 6], [0, 1]]
@@ -47,20 +47,20 @@ def test_a_truncated_step_leads_to_its_final_observation_and_no_stack_spans_a_re
 def test_an_n_step_return_stops_at_the_end_of_its_episode_wherever_the_ring_wraps(
     earlier, ending, target
 ):
-    ring = Ring(FRAMES, Stacking(), 4, 6)
+    buffer = ReplayBuffer(FRAMES, Stacking(), 4, 6)
     for _ in range(earlier):
-        ring.add(experience([9], starts=[1], rewards=[100], terminated=[1]))
-    ring.add(experience([1, 2, 3], [0, 8, 0], [1, 0, 1], [1, 1, 100], **{ending: [0, 1, 0]}))
-    found = ring.transitions(rows(earlier), 3, 0.5)
+        buffer.add(experience([9], starts=[1], rewards=[100], terminated=[1]))
+    buffer.add(experience([1, 2, 3], [0, 8, 0], [1, 0, 1], [1, 1, 100], **{ending: [0, 1, 0]}))
+    found = buffer.transitions(rows(earlier), 3, 0.5)
     assert found.is_usable[0]
     assert found.reward[0] + found.discount[0] * float(found.next_inputs["x"][0]) == target
 
 
 def test_episodes_that_restart_on_resuming_are_not_joined():
-    ring = Ring(FRAMES, Stacking(), 10, 4)
-    ring.add(experience([1, 2], starts=[1, 0], rewards=[1, 10]))
-    ring.add(experience([7, 8], starts=[1, 0], rewards=[100, 100]))
-    found = ring.transitions(rows(0, 1), 3, 1.0)
+    buffer = ReplayBuffer(FRAMES, Stacking(), 10, 4)
+    buffer.add(experience([1, 2], starts=[1, 0], rewards=[1, 10]))
+    buffer.add(experience([7, 8], starts=[1, 0], rewards=[100, 100]))
+    found = buffer.transitions(rows(0, 1), 3, 1.0)
     assert found.is_usable.numpy().tolist() == [True, False]
     assert (found.reward[0], found.next_inputs["x"][0]) == (1, 2)
 
@@ -76,7 +76,10 @@ def test_the_ring_agrees_with_plain_lists_of_episodes(
     length, size, depth, n, capacity, zeros, seed
 ):
     zeros &= depth > 1
-    random, ring = np.random.default_rng(seed), Ring(FRAMES, Stacking(depth, zeros), capacity, 18)
+    random, buffer = (
+        np.random.default_rng(seed),
+        ReplayBuffer(FRAMES, Stacking(depth, zeros), capacity, 18),
+    )
     names, episodes, places = iter(range(1, 256)), [[] for _ in range(size)], {}
     for _ in range(6):
         kinds = random.choice(["on", "on", "on", "terminated", "truncated"], (length, size))
@@ -84,7 +87,7 @@ def test_the_ring_agrees_with_plain_lists_of_episodes(
         for (t, env), kind in np.ndenumerate(kinds):
             episode, frames[t, env] = episodes[env], next(names)
             starts[t, env] = not episode
-            places[int(ring.head) + t * size + env] = (episode, len(episode))
+            places[int(buffer.head) + t * size + env] = (episode, len(episode))
             episode.append((frames[t, env], kind))
             if kind == "truncated":
                 finals[t, env] = next(names)
@@ -92,16 +95,16 @@ def test_the_ring_agrees_with_plain_lists_of_episodes(
             if kind != "on":
                 episodes[env] = []
         ends = (kinds == "terminated", kinds == "truncated")
-        ring.add(experience(frames, finals, starts, frames, *ends))
+        buffer.add(experience(frames, finals, starts, frames, *ends))
 
     def stack(episode, at):
         return [
             episode[max(i, 0)][0] * (i >= 0 or not zeros) for i in range(at - depth + 1, at + 1)
         ]
 
-    held = range(int(ring.oldest), int(ring.head))
+    held = range(int(buffer.oldest), int(buffer.head))
     expired = {episode[at][0] for row, (episode, at) in places.items() if row not in held}
-    found = tf.nest.map_structure(np.array, ring.transitions(rows(*held), n, 0.5))
+    found = tf.nest.map_structure(np.array, buffer.transitions(rows(*held), n, 0.5))
     for index, row in enumerate(held):
         episode, at = places.get(row, ([(0, "final")], 0))
         ends = episode[-1][1] == "terminated" and at + n >= len(episode)
@@ -121,7 +124,7 @@ def noise(size):
 
 
 def test_uniform_sampling_covers_exactly_what_is_held():
-    replay = UniformReplay(Ring(FRAMES, Stacking(), 4, 2))
+    replay = UniformReplay(ReplayBuffer(FRAMES, Stacking(), 4, 2))
     for frame in range(9):
         replay.add(experience([frame]))
     assert replay.sample(noise(8), 0.0)[0].numpy().tolist() == [5, 5, 6, 6, 7, 7, 8, 8]
@@ -134,7 +137,7 @@ def test_uniform_sampling_covers_exactly_what_is_held():
 def test_priorities_give_chances_and_weights_and_a_new_row_gets_the_highest(
     alpha, beta, progress, errors, weight
 ):
-    replay = PrioritizedReplay(Ring(FRAMES, Stacking(), 3, 4), alpha, beta)
+    replay = PrioritizedReplay(ReplayBuffer(FRAMES, Stacking(), 3, 4), alpha, beta)
     replay.add(experience([1, 2]))
     replay.report(rows(0, 1), tf.constant(errors, tf.float32), tf.constant([True, True]))
     replay.report(rows(0), tf.constant([99.0]), tf.constant([False]))

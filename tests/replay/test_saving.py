@@ -7,7 +7,7 @@ import pytest
 
 import tf_agents_lite as tal
 from tests.support import assert_same_run, scalars, stopped
-from tf_agents_lite.runs import archive, replay_files
+from tf_agents_lite.runs import checkpoints, replay_files
 
 DQN = {
     **{"algo": "dqn", "env_name": "CartPole-v1", "max_episode_steps": 5, "frame_stack": 2},
@@ -34,7 +34,9 @@ def spans(folder):
 
 def test_each_row_is_written_once_and_kept_while_a_checkpoint_needs_it(train):
     folder = train(**EAGER, keep_checkpoints=2).directory
-    needed = sorted(archive.read(x).header["replay"] for x in (folder / "checkpoints").iterdir())
+    needed = sorted(
+        checkpoints.read(x).header["replay"] for x in (folder / "checkpoints").iterdir()
+    )
     starts, stops = zip(*spans(folder), strict=True)
     assert starts[1:] == stops[:-1]
     assert 0 < starts[0] <= needed[0][0] < stops[0] and stops[-1] == needed[-1][1]

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import tf_agents_lite as tal
-from tests.agents.worlds import Secrets
+from tests.algorithms.worlds import Secrets
 from tests.networks.test_graphs import Follow
 
 SAVED = Path(__file__).parent / "format_2"

@@ -10,7 +10,7 @@ import pytest
 
 import tf_agents_lite as tal
 from tests.support import episodes
-from tf_agents_lite.runs import archive
+from tf_agents_lite.runs import checkpoints
 from tf_agents_lite.runs.episodes import EpisodeLog
 from tf_agents_lite.runs.folder import RunFolder
 
@@ -44,8 +44,8 @@ def test_a_released_run_resumes(folder, capfd):
 def test_a_newer_format_is_refused(folder, monkeypatch):
     saved = RunFolder(folder).latest_checkpoint()
     with monkeypatch.context() as patch:
-        patch.setattr(archive, "FORMAT", archive.FORMAT + 1)
-        archive.write(*saved)
+        patch.setattr(checkpoints, "FORMAT", checkpoints.FORMAT + 1)
+        checkpoints.write(*saved)
     with (folder / "config.yaml").open("a") as file:
         file.write("a_setting_of_the_future: 1\n")
     for attempt in (tal.load, lambda path: tal.train(save_dir=path, resume=True)):
@@ -60,7 +60,7 @@ def test_a_pickle_is_never_loaded(tmp_path):
 
     np.savez(tmp_path / "file.npz", header=np.array(Planted(), object))
     with pytest.raises(tal.InputError, match="damaged"):
-        archive.read(tmp_path / "file.npz")
+        checkpoints.read(tmp_path / "file.npz")
     assert not (tmp_path / "ran").exists()
 
 

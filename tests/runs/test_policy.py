@@ -7,7 +7,7 @@ from gymnasium import spaces
 
 import tf_agents_lite as tal
 from tests.support import SMALL, Quiz
-from tf_agents_lite.runs import archive
+from tf_agents_lite.runs import checkpoints
 
 META = {"memory": "lstm", "memory_size": 4, "meta": True, "network": "armwise"}
 
@@ -30,12 +30,12 @@ def plain(tmp_path_factory):
 
 
 def test_the_normaliser_travels_with_the_policy_and_acting_leaves_it_alone(plain, tmp_path):
-    path, header, arrays = archive.read(plain / "checkpoints/step_16.npz")
+    path, header, arrays = checkpoints.read(plain / "checkpoints/step_16.npz")
     moments = "network/preprocessor/moments/observation"
     arrays |= {f"{moments}/3_center": np.float32([100]), f"{moments}/4_spread": np.float32([2])}
     (tmp_path / "checkpoints").mkdir()
     (tmp_path / "config.yaml").touch()
-    archive.write(tmp_path / "checkpoints" / path.name, header, arrays)
+    checkpoints.write(tmp_path / "checkpoints" / path.name, header, arrays)
     policy = tal.load(tmp_path)
     before = policy.get_weights()
     layer = "network/towers/critic/mlp/dense/0"

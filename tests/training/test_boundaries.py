@@ -8,10 +8,10 @@ import tensorflow as tf
 import tests.envs.graph_envs  # noqa: F401
 import tf_agents_lite as tal
 from tests.support import Counter, episodes
-from tf_agents_lite.agents.reinforce import Reinforce
+from tf_agents_lite.algorithms.reinforce import Reinforce
 from tf_agents_lite.config.algorithms import ReinforceSettings
-from tf_agents_lite.rewards.signal import NormalizeRewards
-from tf_agents_lite.rollout import Rollout
+from tf_agents_lite.data import Rollout
+from tf_agents_lite.intrinsic.signal import NormalizeRewards
 
 
 def counter(backend, ending):

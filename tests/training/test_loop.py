@@ -9,8 +9,8 @@ from PIL import Image
 
 import tf_agents_lite as tal
 from tests.support import Counter, Quiz, episodes, learner_state, scalars
-from tf_agents_lite.agents.ppo import PPO
-from tf_agents_lite.ops.litert import LiteFunction
+from tf_agents_lite.algorithms.ppo import PPO
+from tf_agents_lite.backend.litert import LiteFunction
 from tf_agents_lite.training import loop
 
 POLE = {"env_name": "CartPole-v1", "algo": "ppo", "num_steps": 16, "num_minibatches": 2}

@@ -8,7 +8,7 @@ import pytest
 
 import tf_agents_lite as tal
 from tests.support import Counter, Faulty, Quiz, assert_same_run, scalars, stopped
-from tf_agents_lite.runs import archive
+from tf_agents_lite.runs import checkpoints
 from tf_agents_lite.runs.folder import RunFolder
 
 FOUR_UPDATES = {"num_steps": 7, "max_timesteps": 56, "log_interval": 1, "save_interval": 1}
@@ -46,7 +46,7 @@ def test_a_resumed_run_equals_one_never_stopped(train, tmp_path, capfd, algo, pl
     settings |= {"num_epochs": 1, "num_minibatches": 2} if algo == "ppo" else {}
     whole = train(**settings)
     folder = stopped(train, tmp_path / "first", **settings)
-    before = archive.read(folder / "checkpoints/step_28.npz").header["clock"]["seconds"]
+    before = checkpoints.read(folder / "checkpoints/step_28.npz").header["clock"]["seconds"]
     moved = folder.rename(tmp_path / "moved")
     resumed = tal.train(save_dir=moved, resume=True)
     assert_same_run(whole.directory, moved)
@@ -224,9 +224,9 @@ def test_nothing_that_a_run_names_is_imported(train, tmp_path, monkeypatch):
         copy.config.write_text("\n".join([*lines, f"{name}: planted:Thing"]))
         with pytest.raises(tal.InputError, match=f"name it again: --{name}=planted:Thing"):
             tal.train(save_dir=copy.path, resume=True)
-    path, header, arrays = archive.read(folder / "checkpoints/step_28.npz")
+    path, header, arrays = checkpoints.read(folder / "checkpoints/step_28.npz")
     header["config"] = header["config"].replace("Named-v0", "planted:Named-v0")
-    archive.write(path, header, arrays)
+    checkpoints.write(path, header, arrays)
     with pytest.raises(tal.InputError, match="name it again"):
         tal.evaluate(folder)
     assert not (tmp_path / "ran").exists()

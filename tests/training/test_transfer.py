@@ -7,7 +7,7 @@ from gymnasium import spaces
 
 import tf_agents_lite as tal
 from tests.support import Counter, Quiz, assert_same_run, stopped
-from tf_agents_lite.runs import archive
+from tf_agents_lite.runs import checkpoints
 from tf_agents_lite.runs.folder import RunFolder
 
 SEEN = spaces.Dict(picture=spaces.Box(0, 255, (32, 32), np.uint8), number=spaces.Box(0, 9, (1,)))
@@ -72,7 +72,7 @@ def test_init_from_imports_no_encoder_that_the_run_names(train, tmp_path, monkey
     source = train(env=Counter, debug=True).directory
     path, header, arrays = RunFolder(source).latest_checkpoint()
     header["actor"]["settings"]["encoder"] = "planted:make"
-    archive.write(path, header, arrays)
+    checkpoints.write(path, header, arrays)
     (tmp_path / "planted.py").write_text("open('ran', 'w')")
     monkeypatch.chdir(tmp_path)
     train(env=Counter, init_from=source, debug=True)
@@ -83,7 +83,7 @@ def test_init_from_takes_no_other_setting_from_the_run(train):
     source = train(env=Counter, debug=True).directory
     path, header, arrays = RunFolder(source).latest_checkpoint()
     header["actor"]["settings"]["test_env"] = "planted:Env-v0"
-    archive.write(path, header, arrays)
+    checkpoints.write(path, header, arrays)
     with pytest.raises(tal.InputError, match="test_env"):
         train(env=Counter, init_from=source, debug=True)
 
@@ -132,7 +132,7 @@ def test_a_new_column_reads_the_frozen_one(train):
     before = tal.load(second).value([2])
     path, header, arrays = RunFolder(second).latest_checkpoint()
     arrays["previous/network/towers/critic/mlp/dense/0/1_bias"] += 1
-    archive.write(path, header, arrays)
+    checkpoints.write(path, header, arrays)
     assert tal.load(second).value([2]) != before
 
 

@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_agents_lite.analysis.scoring import Match
-from tf_agents_lite.networks.actor import Actor
+from tf_agents_lite.analysis.scoring import EvaluationSuite
+from tf_agents_lite.data import PolicyInput, Tensors, Trajectory
 from tf_agents_lite.networks.bounds import q_bounds
 from tf_agents_lite.networks.heads import FORBIDDEN_Q
-from tf_agents_lite.rollout import Percept, Steps, Tensors
+from tf_agents_lite.policies.actor import Actor
 
 
 class Certifier:
-    """A `Player` that takes the best action, or else the worst that the bounds leave possible."""
+    """A `CollectPolicy` that takes the best action, or else the worst that the bounds leave possible."""
 
     noise_size = 0
 
@@ -26,17 +26,17 @@ class Certifier:
     def initial_state(self, size: int) -> Tensors:
         return self._actor.initial_state(size)
 
-    def act(self, state: Tensors, percept: Percept, noise: tf.Tensor) -> tuple[Any, Tensors, Any]:
-        actor, decision = self._actor, self._actor.decide(state, percept, None)
-        inputs = {name: part[None] for name, part in decision.inputs.items()}
-        q = decision.parameters["action"]
-        possible = possible_actions(
-            q, *q_bounds(actor.network, actor.interface, inputs, self._epsilon)
-        )
-        notes = {"certified": tf.reduce_sum(tf.cast(possible, tf.int32), 1) == 1}
+    def act(
+        self, state: Tensors, policy_input: PolicyInput, noise: tf.Tensor
+    ) -> tuple[Any, Tensors, Any]:
+        actor, policy_step = self._actor, self._actor.step(state, policy_input, None)
+        inputs = {name: part[None] for name, part in policy_step.inputs.items()}
+        q = policy_step.parameters["action"]
+        possible = possible_actions(q, *q_bounds(actor.network, actor.spec, inputs, self._epsilon))
+        policy_info = {"certified": tf.reduce_sum(tf.cast(possible, tf.int32), 1) == 1}
         worst = tf.argmax(tf.where(possible, -q, FORBIDDEN_Q), 1, tf.int32)
         action = actor.network.heads.to_env({"action": worst})
-        return decision.state, action if self._takes_worst else decision.action, notes
+        return policy_step.state, action if self._takes_worst else policy_step.action, policy_info
 
 
 def possible_actions(q: tf.Tensor, lower: tf.Tensor, upper: tf.Tensor) -> tf.Tensor:
@@ -46,11 +46,11 @@ def possible_actions(q: tf.Tensor, lower: tf.Tensor, upper: tf.Tensor) -> tf.Ten
     return is_allowed & (upper >= floor)
 
 
-def certify_policy(actor: Actor, match: Match, epsilon: float) -> dict[str, Any]:
+def certify_policy(actor: Actor, match: EvaluationSuite, epsilon: float) -> dict[str, Any]:
     flags: list[np.ndarray] = []
 
-    def watch(_: Any, steps: Steps, counts: np.ndarray) -> None:
-        flags.append(steps.notes["certified"][counts])
+    def watch(_: Any, steps: Trajectory, counts: np.ndarray) -> None:
+        flags.append(steps.policy_info["certified"][counts])
 
     best = match.play("agent", Certifier(actor, epsilon, False), [watch])
     worst = match.play("agent", Certifier(actor, epsilon, True), [])

@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from tf_agents_lite.analysis import watchers
-from tf_agents_lite.analysis.rules import rules_for
+from tf_agents_lite.analysis import observers
 from tf_agents_lite.analysis.statistics import half_interval
+from tf_agents_lite.backend.compute import Compute
+from tf_agents_lite.backend.seeds import derive_seed
+from tf_agents_lite.bandits.baselines import rules_for
 from tf_agents_lite.config.commands import EvalSettings, PlaySettings
 from tf_agents_lite.config.settings import EnvSettings
+from tf_agents_lite.data import CollectPolicy
 from tf_agents_lite.envs import registry
-from tf_agents_lite.envs.task import EPISODE_CAP, Task
+from tf_agents_lite.envs.definition import EPISODE_CAP, EnvDefinition
 from tf_agents_lite.errors import notice
-from tf_agents_lite.networks.actor import Actor
-from tf_agents_lite.ops.compute import Compute
-from tf_agents_lite.rollout import Player
-from tf_agents_lite.seeds import derive_seed
+from tf_agents_lite.policies.actor import Actor
 from tf_agents_lite.training.evaluation import Evaluator, Performer, Scores
 
 _NAMED_APART = ("return", "length", "regret", "suboptimal")  # of the episodes' totals
@@ -30,21 +30,23 @@ _CELLS_AT_ONCE = 2_000_000  # tasks x pulls x arms
 
 def score(
     actor: Actor,
-    task: Task,
+    env_def: EnvDefinition,
     wanted: EvalSettings,
     episodes: int,
     is_watched: bool,
     files: Mapping[str, Path],
 ) -> dict[str, Any]:
-    match = Match(actor, task, wanted, episodes, is_watched)
+    match = EvaluationSuite(actor, env_def, wanted, episodes, is_watched)
     per_trial = actor.settings.episodes_per_trial
-    trace = watchers.Trace(task.is_meta_task, per_trial) if "trace" in files else None
-    stays = watchers.StayCounts() if task.figure == "stays" else None
-    keep = watchers.everything if trace else watchers.choices if task.is_meta_task else None
+    trace = observers.Trace(env_def.is_meta_task, per_trial) if "trace" in files else None
+    stays = observers.StayCounts() if env_def.figure == "stays" else None
+    keep = observers.everything if trace else observers.choices if env_def.is_meta_task else None
     result = match.play("agent", Performer(actor, wanted.stochastic, keep), [trace, stays])
     result |= {"env_backend": match.settings.env_backend, "baselines": None}
-    if task.is_meta_task and wanted.baselines:
-        rules = rules_for(registry.build_rules(registry.GRAPH_ENVS[task.name], task.rule_kwargs))
+    if env_def.is_meta_task and wanted.baselines:
+        rules = rules_for(
+            registry.build_rules(registry.GRAPH_ENVS[env_def.name], env_def.rule_kwargs)
+        )
         result["baselines"] = {name: match.play(name, rule, []) for name, rule in rules.items()}
     if trace:
         trace.save(files["trace"])
@@ -53,7 +55,7 @@ def score(
     if "plot" in files:
         from tf_agents_lite.analysis import plots
 
-        title = f"{task.name} {task.kwargs or ''}".strip() + f", {episodes:,} tasks"
+        title = f"{env_def.name} {env_def.kwargs or ''}".strip() + f", {episodes:,} tasks"
         if stays:
             table = plots.draw_stay_probabilities(result["stay_probability"], files["plot"], title)
         else:
@@ -62,35 +64,40 @@ def score(
     return result | {"files": {name: str(path) for name, path in files.items()}}
 
 
-class Match:
+class EvaluationSuite:
     """The same episodes, for one player after another."""
 
     def __init__(
-        self, actor: Actor, task: Task, wanted: PlaySettings, episodes: int, is_watched: bool
+        self,
+        actor: Actor,
+        env_def: EnvDefinition,
+        wanted: PlaySettings,
+        episodes: int,
+        is_watched: bool,
     ) -> None:
-        self._task = task
+        self._env_def = env_def
         self._episodes = episodes
         self._per_trial = actor.settings.episodes_per_trial
         self._seed = derive_seed(wanted.seed, "evaluation")
         self._compute = Compute.choose(wanted.device, None, False, actor.convolves)
         self.curves: dict[str, Any] = {}
         trials = math.ceil(episodes / self._per_trial)
-        if task.is_meta_task:
-            cells = (task.interface.time_limit or 1) * task.interface.mask_size
+        if env_def.is_meta_task:
+            cells = (env_def.spec.time_limit or 1) * env_def.spec.mask_size
             rounds = math.ceil(trials / np.clip(_CELLS_AT_ONCE // cells, 1, 2000))
             backend, size = "graph", math.ceil(trials / rounds)
         elif is_watched:
             backend, size = "gymnasium", 1
         else:
-            backend = task.backend("auto") if task.family == "atari" else "gymnasium"
+            backend = env_def.backend("auto") if env_def.family == "atari" else "gymnasium"
             size = min(trials, _HOST_ENVS)
         self.settings = EnvSettings(env_backend=backend, num_processes=size)
 
-    def play(self, name: str, player: Player, watching: Sequence[Any]) -> dict[str, Any]:
+    def play(self, name: str, policy: CollectPolicy, watching: Sequence[Any]) -> dict[str, Any]:
         is_agent, curves = name == "agent", None
         info_keys: tuple[str, ...] = ()
-        if self._task.family == "bandit":
-            curves = watchers.BanditCurves()
+        if self._env_def.family == "bandit":
+            curves = observers.BanditCurves()
             info_keys = ("best_mean", "means") if is_agent else ("best_mean",)
         # The rules are NumPy, which XLA cannot call.
         compute = self._compute if is_agent else dataclasses.replace(self._compute, xla=False)
@@ -99,9 +106,9 @@ class Match:
             for watcher in filter(None, [curves, *watching]):
                 watcher(*chunk)
 
-        evaluator = Evaluator(self._task, self.settings, player, self._seed, compute, info_keys)
+        evaluator = Evaluator(self._env_def, self.settings, policy, self._seed, compute, info_keys)
         with contextlib.closing(evaluator):
-            cap = self._task.interface.time_limit or EPISODE_CAP
+            cap = self._env_def.spec.time_limit or EPISODE_CAP
             scores = evaluator.play(self._episodes, self._per_trial, cap, watch)
         if scores.capped:
             notice(

@@ -3,9 +3,13 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from tf_agents_lite.certify_run import certify
+from tf_agents_lite.api.certify import certify
+from tf_agents_lite.api.compare import compare
+from tf_agents_lite.api.evaluate import evaluate
+from tf_agents_lite.api.export import export
+from tf_agents_lite.api.record import record
+from tf_agents_lite.api.train import train
 from tf_agents_lite.cli import reports
-from tf_agents_lite.compare_runs import compare
 from tf_agents_lite.config.commands import (
     CertifySettings,
     CompareSettings,
@@ -13,10 +17,6 @@ from tf_agents_lite.config.commands import (
     ExportSettings,
     RecordSettings,
 )
-from tf_agents_lite.evaluate_run import evaluate
-from tf_agents_lite.export_run import export
-from tf_agents_lite.record_run import record
-from tf_agents_lite.train_run import train
 
 
 class Command(NamedTuple):

@@ -10,12 +10,14 @@ import traceback
 from collections.abc import Container, Sequence
 from typing import NoReturn
 
-from tf_agents_lite import __version__, planning, runtime
+from tf_agents_lite import __version__
+from tf_agents_lite.backend import runtime
 from tf_agents_lite.cli import flags, reports
 from tf_agents_lite.cli.commands import COMMANDS
 from tf_agents_lite.config.algorithms import ALGORITHMS
 from tf_agents_lite.config.fields import Field, Given, Rules, fields_of
 from tf_agents_lite.errors import InputError, RunError, listed, say, suggest
+from tf_agents_lite.experiment import planning
 from tf_agents_lite.training.signals import Signals
 
 CONFIG = Field("config", str, True, None, Rules("A YAML file with the same keys as these flags."))

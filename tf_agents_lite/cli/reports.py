@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tf_agents_lite import planning, resuming
+from tf_agents_lite.api.train import Run
 from tf_agents_lite.config import presets
 from tf_agents_lite.config.algorithms import ALGORITHMS
 from tf_agents_lite.envs import registry
 from tf_agents_lite.errors import counted, listed
+from tf_agents_lite.experiment import planning, resuming
 from tf_agents_lite.runs.folder import RunFolder
-from tf_agents_lite.train_run import Run
 
 _COLUMNS = {
     "return": "reward",

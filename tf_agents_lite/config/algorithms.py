@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tf_agents_lite.config.fields import setting
-from tf_agents_lite.config.settings import SCHEDULES, BaseSettings, Readout
+from tf_agents_lite.config.settings import SCHEDULES, BaseSettings, HeadSpec
 
 # fmt: off
 
@@ -77,9 +77,9 @@ class A2CSettings(GAESettings):
     is_synchronous = True
 
     @property
-    def readout(self) -> Readout:
+    def head_spec(self) -> HeadSpec:
         skills = self.num_skills * (self.intrinsic == "diayn")
-        return Readout(side_value=self.intrinsic == "rnd", skills=skills)
+        return HeadSpec(intrinsic_value=self.intrinsic == "rnd", skills=skills)
 
 
 @dataclass(frozen=True)
@@ -185,8 +185,8 @@ class DQNSettings(BaseSettings):
         0.2, "That loss's share of the whole.", above=0, high=1, needs="robustness")
 
     @property
-    def readout(self) -> Readout:
-        return Readout(q_values=True, dueling=self.dueling)
+    def head_spec(self) -> HeadSpec:
+        return HeadSpec(q_values=True, dueling=self.dueling)
 
     @property
     def steps_per_call(self) -> int:

@@ -30,7 +30,7 @@ class Rules:
     choices: tuple[str, ...] = ()
     importable: bool = False  # `module:Name` is accepted beside the choices
     unset: str = "none"  # the word for no value: "auto" where one is then chosen
-    needs: str | None = None  # a condition of `checking.conditions` without which it cannot apply
+    needs: str | None = None  # a condition of `validation.conditions` without which it cannot apply
     learning: bool = True  # changes what is learned, so a resumed run must keep it
 
 

@@ -12,13 +12,13 @@ MAX_NODES, MAX_EDGES = 4096, 65_536
 
 
 @dataclass(frozen=True)
-class Readout:
+class HeadSpec:
     """What the algorithm needs of the network."""
 
     has_critic: bool = True
     q_values: bool = False  # in place of a policy's logits
     dueling: bool = False
-    side_value: bool = False  # a second critic's output, for a second stream of reward
+    intrinsic_value: bool = False  # a second critic's output, for a second stream of reward
     skills: int = 0  # how many it can be told to follow
     skill: int | None = None  # the one that it always follows
 
@@ -263,8 +263,8 @@ class BaseSettings(ComputeSettings, LearningSettings, NetworkSettings, EnvSettin
         return self.init_from
 
     @property
-    def readout(self) -> Readout:
-        return Readout(self.has_critic)
+    def head_spec(self) -> HeadSpec:
+        return HeadSpec(self.has_critic)
 
     @property
     def rollout_size(self) -> int:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tf_agents_lite.errors import RunError, notice
-from tf_agents_lite.spaces import MASK, Interface
+from tf_agents_lite.spaces import MASK, EnvSpec
 
 _LARGEST = np.finfo(np.float32).max
 
@@ -29,11 +29,11 @@ class Check(NamedTuple):
         notice(f"{text} It is used as it is; correct the space's bounds if they are wrong.")
 
 
-def checks_for(interface: Interface) -> list[Check]:
+def checks_for(spec: EnvSpec) -> list[Check]:
     """Fatal checks come first. The field `MASK` holds how many choices each component has left."""
     finite = np.asarray(-_LARGEST), np.asarray(_LARGEST)
     checks = [Check("reward", *finite, "a reward that is NaN or infinite")]
-    for leaf in interface.observation.leaves:
+    for leaf in spec.observation.leaves:
         low, high = leaf.bounds
         if leaf.dtype is np.float32:
             checks.append(Check(leaf.name, *finite, f"NaN or infinity in {leaf.label}"))
@@ -43,7 +43,7 @@ def checks_for(interface: Interface) -> list[Check]:
             problem = f"{leaf.label} outside its declared space"
             bounds = np.asarray(low, leaf.dtype), np.asarray(high, leaf.dtype)
             checks.append(Check(leaf.name, *bounds, problem, fatal=leaf.is_categorical))
-    if interface.masked:
+    if spec.masked:
         problem = f"an {MASK} that allows nothing, in an episode that has not ended"
         checks.append(Check(MASK, np.asarray(1, np.float32), finite[1], problem))
     return sorted(checks, key=lambda check: not check.fatal)

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from tf_agents_lite import runtime
+from tf_agents_lite.backend import runtime
 from tf_agents_lite.errors import InputError, suggest
-from tf_agents_lite.spaces import MASK, Arrays, Interface, Leaf
+from tf_agents_lite.spaces import MASK, Arrays, EnvSpec, Leaf
 
 ENDINGS = ("terminated", "truncated")
 
 
-def read_demonstrations(path: str, interface: Interface) -> Arrays:
+def read_demonstrations(path: str, spec: EnvSpec) -> Arrays:
     try:
         with zipfile.ZipFile(Path(path).expanduser()) as archive:
             if sum(member.file_size for member in archive.infolist()) > runtime.usable_memory() / 4:
@@ -25,15 +25,15 @@ def read_demonstrations(path: str, interface: Interface) -> Arrays:
             f"demonstrations: cannot read {path} as an NPZ of arrays ({cause})."
         ) from error
     try:
-        return checked(arrays, interface)
+        return checked(arrays, spec)
     except ValueError as error:
         raise InputError(f"{path} does not fit the environment: {error}") from None
 
 
-def checked(arrays: Arrays, interface: Interface) -> Arrays:
+def checked(arrays: Arrays, spec: EnvSpec) -> Arrays:
     """Return them in the types of tensors, or raise a `ValueError` that names the field."""
-    leaves = [*interface.observation.leaves, *interface.action.leaves]
-    specs = {leaf.name: (leaf.shape, leaf.dtype) for leaf in leaves} | interface.observed
+    leaves = [*spec.observation.leaves, *spec.action.leaves]
+    specs = {leaf.name: (leaf.shape, leaf.dtype) for leaf in leaves} | spec.observed
     specs |= {"reward": ((), np.float32)} | dict.fromkeys(ENDINGS, ((), np.bool_))
     if unknown := sorted(arrays.keys() - specs.keys()):
         hint = (
@@ -57,11 +57,11 @@ def checked(arrays: Arrays, interface: Interface) -> Arrays:
         if dtype is np.bool_:
             _require((array == 0) | (array == 1), name, "is neither 0 nor 1")
     for leaf in leaves:
-        if leaf.dtype is not np.float32 or leaf in interface.action.leaves:
+        if leaf.dtype is not np.float32 or leaf in spec.action.leaves:
             _require(is_inside(arrays[leaf.name], leaf), leaf.name, f"is outside {leaf.space}")
     typed = {name: arrays[name].astype(dtype, copy=False) for name, (_, dtype) in specs.items()}
     start = 0
-    for leaf in interface.choices if interface.masked else ():
+    for leaf in spec.choices if spec.masked else ():
         chosen = (typed[leaf.name] - leaf.bounds[0]).reshape(steps, -1).astype(int)
         places = start + np.cumsum(leaf.counts) - leaf.counts + chosen
         _require(np.take_along_axis(typed[MASK], places, 1), leaf.name, f"is forbidden by {MASK}")

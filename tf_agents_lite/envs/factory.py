@@ -4,52 +4,54 @@ from collections.abc import Sequence
 
 import gymnasium as gym
 
+from tf_agents_lite.backend.seeds import derive_seed
+from tf_agents_lite.backend.strategy import Shard
 from tf_agents_lite.config.algorithms import BCSettings
 from tf_agents_lite.config.settings import BaseSettings, EnvSettings
 from tf_agents_lite.envs import registry
-from tf_agents_lite.envs.atari import NativeAtari
-from tf_agents_lite.envs.batched import BatchedEnv
-from tf_agents_lite.envs.graph import GraphBatch
-from tf_agents_lite.envs.group import Group, GymnasiumGroup
-from tf_agents_lite.envs.host import HostBatch
-from tf_agents_lite.envs.journal import Journal
-from tf_agents_lite.envs.replayed import DemonstrationBatch
-from tf_agents_lite.envs.task import Task
-from tf_agents_lite.envs.workers import WorkerGroup
-from tf_agents_lite.ops.team import Share
-from tf_agents_lite.seeds import derive_seed
+from tf_agents_lite.envs.adapters.action_log import ActionLog
+from tf_agents_lite.envs.adapters.atari import NativeAtari
+from tf_agents_lite.envs.adapters.group import EnvGroup, GymnasiumGroup
+from tf_agents_lite.envs.adapters.host import HostVectorEnv
+from tf_agents_lite.envs.adapters.workers import WorkerGroup
+from tf_agents_lite.envs.definition import EnvDefinition
+from tf_agents_lite.envs.graph import GraphVectorEnv
+from tf_agents_lite.envs.replayed import DemonstrationVectorEnv
+from tf_agents_lite.envs.vector_env import VectorEnv
 
 
-def make_batch(
-    task: Task,
+def make_vector_env(
+    env_def: EnvDefinition,
     settings: EnvSettings,
     seed: int,
     info_keys: Sequence[str] = (),
     episodes_per_trial: int = 1,
-    share: Share = Share(),
-) -> BatchedEnv:
-    size, interface = settings.num_processes // share.workers, task.interface
-    backend = task.backend(settings.env_backend)
-    info_keys = list(dict.fromkeys([*task.learner_info, *info_keys]))
+    shard: Shard = Shard(),
+) -> VectorEnv:
+    size, spec = settings.num_processes // shard.workers, env_def.spec
+    backend = env_def.backend(settings.env_backend)
+    info_keys = list(dict.fromkeys([*env_def.learner_info, *info_keys]))
     if backend == "graph":
-        rules = registry.build_rules(registry.GRAPH_ENVS[task.name], task.rule_kwargs)
-        return GraphBatch(rules, interface, size, seed, info_keys, share)
-    group: Group
+        rules = registry.build_rules(registry.GRAPH_ENVS[env_def.name], env_def.rule_kwargs)
+        return GraphVectorEnv(rules, spec, size, seed, info_keys, shard)
+    group: EnvGroup
     workers = min(settings.env_workers, size)
     if backend == "atari":
-        kwargs = {**gym.spec(task.name).kwargs, **task.kwargs}
-        group = NativeAtari(kwargs, task.screen_size, size, info_keys)
+        kwargs = {**gym.spec(env_def.name).kwargs, **env_def.kwargs}
+        group = NativeAtari(kwargs, env_def.screen_size, size, info_keys)
     elif workers > 1:
-        group = WorkerGroup(task.make, interface, size, info_keys, workers, settings.env_timeout)
+        group = WorkerGroup(env_def.make, spec, size, info_keys, workers, settings.env_timeout)
     else:
-        group = GymnasiumGroup(task.make, interface, range(size), info_keys)
-    is_replayed = backend != "atari" and not task.offers_own_state
-    journal = Journal(settings.resume_replay_steps * is_replayed, episodes_per_trial)
-    return HostBatch(group, interface, size, seed, journal, task.offers_own_state, share)
+        group = GymnasiumGroup(env_def.make, spec, range(size), info_keys)
+    is_replayed = backend != "atari" and not env_def.offers_own_state
+    action_log = ActionLog(settings.resume_replay_steps * is_replayed, episodes_per_trial)
+    return HostVectorEnv(group, spec, size, seed, action_log, env_def.offers_own_state, shard)
 
 
-def training_env(task: Task, settings: BaseSettings, share: Share) -> BatchedEnv:
+def training_env(env_def: EnvDefinition, settings: BaseSettings, shard: Shard) -> VectorEnv:
     if isinstance(settings, BCSettings):
-        return DemonstrationBatch(task.interface, settings)
+        return DemonstrationVectorEnv(env_def.spec, settings)
     seed = derive_seed(settings.seed, "training")
-    return make_batch(task, settings, seed, settings.log_info, settings.episodes_per_trial, share)
+    return make_vector_env(
+        env_def, settings, seed, settings.log_info, settings.episodes_per_trial, shard
+    )

@@ -1,4 +1,4 @@
-"""From an id or a factory to a `Task`. Loads TensorFlow only for environments written in it."""
+"""From an id or a factory to a `EnvDefinition`. Loads TensorFlow only for environments written in it."""
 
 import dataclasses
 import functools
@@ -10,16 +10,17 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from tf_agents_lite import runtime
+from tf_agents_lite.backend import runtime
 from tf_agents_lite.config import yaml_files
-from tf_agents_lite.envs import atari, doom, registry
-from tf_agents_lite.envs.grid_worlds import GridWorld
+from tf_agents_lite.envs import registry
+from tf_agents_lite.envs.adapters import atari, doom
+from tf_agents_lite.envs.adapters.grid_worlds import GridWorld
+from tf_agents_lite.envs.adapters.multi_agent import from_pettingzoo
+from tf_agents_lite.envs.adapters.places import CountPlaces
+from tf_agents_lite.envs.definition import EnvDefinition, Factory
 from tf_agents_lite.envs.inspecting import EXTRAS, inspected
-from tf_agents_lite.envs.multi_agent import from_pettingzoo
-from tf_agents_lite.envs.places import CountPlaces
-from tf_agents_lite.envs.task import Factory, Task
 from tf_agents_lite.errors import InputError, missing_extra, suggest
-from tf_agents_lite.spaces import GraphSize, Interface
+from tf_agents_lite.spaces import EnvSpec, GraphSize
 
 # The package that registers the ids which begin so.
 _PACKAGES = {
@@ -30,7 +31,7 @@ _PACKAGES = {
 }
 
 
-def find_task(
+def find_env(
     env_name: str | None,
     kwargs: Mapping[str, Any],
     factory: Factory | None = None,
@@ -38,7 +39,7 @@ def find_task(
     screen_size: int = 84,
     room: tuple[int | None, int | None] = (None, None),
     least_room: GraphSize | None = None,
-) -> Task:
+) -> EnvDefinition:
     """Build one environment, look at it, and close it. For rooms, see `graph_size_for`."""
     look_at = functools.partial(inspected, room=room, least_room=least_room)
     if factory is not None:
@@ -46,54 +47,56 @@ def find_task(
             raise InputError("Give either env, or env_name and env_kwargs.")
         if isinstance(factory, gym.Env) or not callable(factory):
             raise InputError("env must make environments: pass env=lambda: MyEnv(), or env_name.")
-        task = look_at(functools.partial(_limited, factory, max_episode_steps), "env")
-        return _with_limit(task, max_episode_steps)
+        env_def = look_at(functools.partial(_limited, factory, max_episode_steps), "env")
+        return _with_limit(env_def, max_episode_steps)
     if not env_name:
         raise InputError("No environment is named. Add, for example, --env_name=CartPole-v1.")
     if function := _function_named(env_name.strip()):
         make = functools.partial(_limited, function, max_episode_steps, **kwargs)
-        task = look_at(make, env_name.strip(), is_registered=True, kwargs=kwargs)
-        return _with_limit(task, max_episode_steps)
-    spec = find_spec(env_name)
-    family = _family(spec, kwargs)
-    if spec.id in registry.BUILT_IN:  # none of them takes digits as text
+        env_def = look_at(make, env_name.strip(), is_registered=True, kwargs=kwargs)
+        return _with_limit(env_def, max_episode_steps)
+    gym_spec = find_spec(env_name)
+    family = _family(gym_spec, kwargs)
+    if gym_spec.id in registry.BUILT_IN:  # none of them takes digits as text
         kwargs = yaml_files.unquoted(kwargs)
     known: dict[str, Any] = {"is_registered": True, "kwargs": kwargs, "family": family}
-    known |= {"own_sums": (doom.CELLS,)} if spec.id == doom.ID else {}
+    known |= {"own_sums": (doom.CELLS,)} if gym_spec.id == doom.ID else {}
     limited = {**kwargs, "max_episode_steps": max_episode_steps} if max_episode_steps else kwargs
     if family in ("bandit", "meta_mdp") and "max_episode_steps" in limited:
-        raise InputError(f"{spec.id} sets its own length: use --env_kwargs, not max_episode_steps.")
+        raise InputError(
+            f"{gym_spec.id} sets its own length: use --env_kwargs, not max_episode_steps."
+        )
     if family != "atari":
-        make = functools.partial(_make, spec.id, **limited)
+        make = functools.partial(_make, gym_spec.id, **limited)
         is_grid = family in ("lbforaging", "rware")
         return look_at(
-            functools.partial(GridWorld, make, family) if is_grid else make, spec.id, **known
+            functools.partial(GridWorld, make, family) if is_grid else make, gym_spec.id, **known
         )
-    make = functools.partial(atari.make_atari, spec.id, screen_size, **kwargs)
+    make = functools.partial(atari.make_atari, gym_spec.id, screen_size, **kwargs)
     known |= {"screen_size": screen_size, "allows_native": not max_episode_steps}
-    return _atari_task(
-        spec, functools.partial(_limited, make, max_episode_steps), max_episode_steps, known
+    return _atari_env(
+        gym_spec, functools.partial(_limited, make, max_episode_steps), max_episode_steps, known
     )
 
 
-def _with_limit(task: Task, wanted: int | None) -> Task:
-    if wanted not in (None, task.interface.time_limit):
+def _with_limit(env_def: EnvDefinition, wanted: int | None) -> EnvDefinition:
+    if wanted not in (None, env_def.spec.time_limit):
         raise InputError(
             f"max_episode_steps cannot apply: the environment has its own limit of "
-            f"{task.interface.time_limit} steps. Raise that one."
+            f"{env_def.spec.time_limit} steps. Raise that one."
         )
-    return task
+    return env_def
 
 
-def counting_rooms(task: Task) -> Task:
+def counting_rooms(env_def: EnvDefinition) -> EnvDefinition:
     """Montezuma's Revenge with the rooms of each episode, which only the Gymnasium path can see."""
 
     def make(**kwargs: Any) -> gym.Env[Any, Any]:
-        return CountPlaces(task.make(**kwargs), "rooms", lambda game: int(game.ale.getRAM()[3]))
+        return CountPlaces(env_def.make(**kwargs), "rooms", lambda game: int(game.ale.getRAM()[3]))
 
     if importlib.util.find_spec("cv2") is None:
         raise missing_extra("Counting rooms, which --env_backend=atari skips,", "atari")
-    return dataclasses.replace(task, make=make, allows_native=False, own_sums=("rooms",))
+    return dataclasses.replace(env_def, make=make, allows_native=False, own_sums=("rooms",))
 
 
 def find_spec(env_name: str) -> Any:
@@ -129,12 +132,12 @@ def _import_extra(package: str, feature: str) -> None:
     importlib.import_module(package)
 
 
-def _family(spec: Any, kwargs: Mapping[str, Any]) -> str | None:
-    if spec.id in registry.BANDITS | registry.META_MDPS and registry.has_rules(spec.id):
-        return "bandit" if spec.id in registry.BANDITS else "meta_mdp"
-    packages = str(spec.entry_point).split(":")[0].split(".")
+def _family(gym_spec: Any, kwargs: Mapping[str, Any]) -> str | None:
+    if gym_spec.id in registry.BANDITS | registry.META_MDPS and registry.has_rules(gym_spec.id):
+        return "bandit" if gym_spec.id in registry.BANDITS else "meta_mdp"
+    packages = str(gym_spec.entry_point).split(":")[0].split(".")
     if "ale_py" in packages:
-        return None if {**spec.kwargs, **kwargs}.get("obs_type") == "ram" else "atari"
+        return None if {**gym_spec.kwargs, **kwargs}.get("obs_type") == "ram" else "atari"
     return next((extra for extra in EXTRAS if extra in packages), None)
 
 
@@ -148,17 +151,19 @@ def _limited(make: Factory, steps: int | None, /, **kwargs: Any) -> gym.Env[Any,
     return gym.wrappers.TimeLimit(env, steps) if steps else env
 
 
-def _atari_task(spec: Any, make: Factory, steps: int | None, known: dict[str, Any]) -> Task:
+def _atari_env(
+    gym_spec: Any, make: Factory, steps: int | None, known: dict[str, Any]
+) -> EnvDefinition:
     """Needs only the raw game, so the native path works without OpenCV."""
-    kwargs, side = {**spec.kwargs, **known["kwargs"]}, known["screen_size"]
+    kwargs, side = {**gym_spec.kwargs, **known["kwargs"]}, known["screen_size"]
     atari.load_ale()
-    game = inspected(functools.partial(_make, spec.id, **known["kwargs"]), spec.id)
+    game = inspected(functools.partial(_make, gym_spec.id, **known["kwargs"]), gym_spec.id)
     frames = gym.spaces.Box(0, 255, (atari.FRAMES, side, side), np.uint8)
     limit = (kwargs.get("max_num_frames_per_episode") or 108_000) // atari.frame_skip(kwargs)
-    return Task(
-        spec.id,
+    return EnvDefinition(
+        gym_spec.id,
         make,
-        Interface(frames, game.interface.action.space, time_limit=min(limit, steps or limit)),
+        EnvSpec(frames, game.spec.action.space, time_limit=min(limit, steps or limit)),
         wrappers=("FrameStackObservation", "PressFire", "AtariPreprocessing"),
         render_modes=game.render_modes,
         **known,

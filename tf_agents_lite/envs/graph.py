@@ -9,14 +9,14 @@ import gymnasium as gym
 import numpy as np
 import tensorflow as tf
 
-from tf_agents_lite.envs.batched import BatchedEnv
+from tf_agents_lite.backend.strategy import Shard
+from tf_agents_lite.data import Tensors, TimeStep
 from tf_agents_lite.envs.checks import checks_for
+from tf_agents_lite.envs.vector_env import VectorEnv
 from tf_agents_lite.errors import InputError, suggest
 from tf_agents_lite.ops.loops import select
 from tf_agents_lite.ops.random import Stream
-from tf_agents_lite.ops.team import Share
-from tf_agents_lite.rollout import Tensors, TimeStep
-from tf_agents_lite.spaces import MASK, Arrays, Interface
+from tf_agents_lite.spaces import MASK, Arrays, EnvSpec
 
 FAULT = "fault"  # in info: 0, or 1 + the position in `checks_for` of the first check that failed
 
@@ -60,25 +60,25 @@ class GraphEnv(abc.ABC):
         return None
 
 
-class GraphBatch(BatchedEnv):
+class GraphVectorEnv(VectorEnv):
     in_graph = True
 
     def __init__(
         self,
         env: GraphEnv,
-        interface: Interface,
+        spec: EnvSpec,
         size: int,
         seed: int,
         info_keys: Sequence[str],
-        share: Share = Share(),
+        shard: Shard = Shard(),
     ) -> None:
-        super().__init__(interface, size, share)
+        super().__init__(spec, size, shard)
         self.env = env
         self.noise_size = env.step_noise
         self._info_keys = info_keys
         self._first_episodes = Stream(seed, "first episodes")
         self._later_episodes = Stream(seed, "later episodes")
-        self._checks = dict(enumerate(checks_for(interface), 1))
+        self._checks = dict(enumerate(checks_for(spec), 1))
         self._fatal_codes = sum(check.fatal for check in self._checks.values())
         self._try_one_step()
 
@@ -89,11 +89,11 @@ class GraphBatch(BatchedEnv):
     def step(
         self, state: Any, action: Tensors, noise: tf.Tensor, clock: tf.Tensor
     ) -> tuple[Any, TimeStep]:
-        result = self.env.step(state["task"], self.interface.action.nest(action), noise)
+        result = self.env.step(state["task"], self.spec.action.nest(action), noise)
         reward = self._column(result.reward, "reward", tf.float32)
         terminated = self._column(result.terminated, "terminated", tf.bool)
         reached = {"task": result.state, "steps": state["steps"] + 1}
-        limit = self.interface.time_limit
+        limit = self.spec.time_limit
         truncated = reached["steps"] >= limit if limit else tf.zeros_like(terminated)
         done = terminated | truncated
         state = tf.cond(
@@ -130,24 +130,24 @@ class GraphBatch(BatchedEnv):
                 np.broadcast_to(leaf.blank, (self.size, *leaf.shape)),
                 tf.int32 if leaf.is_categorical else tf.float32,
             )
-            for leaf in self.interface.action.leaves
+            for leaf in self.spec.action.leaves
         }
         self.step(self.reset(0)[0], action, tf.fill([self.size, self.noise_size], 0.5), 0)
 
     def _fresh(self, stream: Stream, index: tf.Tensor) -> Any:
-        noise = stream.uniform(index, [self.size * self.share.workers, self.env.reset_noise])
-        task = self.env.reset(noise[self.share.rows(self.size)])
+        noise = stream.uniform(index, [self.size * self.shard.workers, self.env.reset_noise])
+        task = self.env.reset(noise[self.shard.rows(self.size)])
         return {"task": task, "steps": tf.zeros([self.size], tf.int32)}
 
     def _observe(self, state: Any) -> Tensors:
         nested = self.env.observe(state["task"])
-        flat = {leaf.name: leaf.pick(nested) for leaf in self.interface.observation.leaves}
-        if self.interface.masked:
-            is_observed = self.interface.mask_in_observation
+        flat = {leaf.name: leaf.pick(nested) for leaf in self.spec.observation.leaves}
+        if self.spec.masked:
+            is_observed = self.spec.mask_in_observation
             flat[MASK] = nested[MASK] if is_observed else self.env.action_mask(state["task"])
         return {
             name: self._column(flat[name], name, dtype, shape)
-            for name, (shape, dtype) in self.interface.observed.items()
+            for name, (shape, dtype) in self.spec.observed.items()
         }
 
     def _column(self, value: Any, name: str, dtype: Any, shape: tuple[int, ...] = ()) -> tf.Tensor:
@@ -160,10 +160,10 @@ class GraphBatch(BatchedEnv):
     def _fault(self, fields: Tensors) -> tf.Tensor:
         """XLA drops assertions, so a failed check travels out as data, `[N]`."""
         if MASK in fields:
-            parts = tf.split(tf.cast(fields[MASK], tf.float32), self.interface.component_sizes, 1)
+            parts = tf.split(tf.cast(fields[MASK], tf.float32), self.spec.component_sizes, 1)
             fields[MASK] = tf.stack([tf.reduce_sum(part, 1) for part in parts], 1)
         code = tf.zeros([self.size], tf.int32)
-        for number, check in reversed(list(enumerate(checks_for(self.interface), 1))):
+        for number, check in reversed(list(enumerate(checks_for(self.spec), 1))):
             if check.field not in fields:
                 continue
             passed = tf.reshape(check.passed(fields[check.field]), [self.size, -1])

@@ -7,16 +7,23 @@ from typing import Any
 import gymnasium as gym
 
 from tf_agents_lite.config.settings import MAX_EDGES, MAX_NODES
-from tf_agents_lite.envs.group import layers_of, offers_own_state, time_limits
-from tf_agents_lite.envs.multi_agent import (
+from tf_agents_lite.envs.adapters.group import layers_of, offers_own_state, time_limits
+from tf_agents_lite.envs.adapters.multi_agent import (
     MultiAgentEnv,
     ParallelAgents,
     TupleAgents,
     pays_each_agent,
 )
-from tf_agents_lite.envs.task import Factory, Task
+from tf_agents_lite.envs.definition import EnvDefinition, Factory
 from tf_agents_lite.errors import InputError, missing_extra
-from tf_agents_lite.spaces import MASK, GraphPart, GraphSize, Interface, Roster, graph_size_for
+from tf_agents_lite.spaces import (
+    MASK,
+    EnvSpec,
+    GraphPart,
+    GraphSize,
+    MultiAgentSpec,
+    graph_size_for,
+)
 
 # The extra that installs each family.
 EXTRAS = {name: name for name in ("box2d", "mujoco", "minigrid")}
@@ -36,7 +43,7 @@ def inspected(
     room: tuple[int | None, int | None] = (None, None),
     least_room: GraphSize | None = None,
     **known: Any,
-) -> Task:
+) -> EnvDefinition:
     env: Any = None
     try:
         with warnings.catch_warnings():
@@ -52,16 +59,18 @@ def inspected(
         layers, limits = layers_of(env), [x._max_episode_steps for x in time_limits(env)]
         if known.get("family") in ("bandit", "meta_mdp"):
             limits.append(layers[-1].rules.steps)
-        kind = Roster if any(isinstance(layer, MultiAgentEnv) for layer in layers) else Interface
+        kind = (
+            MultiAgentSpec if any(isinstance(layer, MultiAgentEnv) for layer in layers) else EnvSpec
+        )
         limit = min(limits, default=None)
-        interface = kind(env.observation_space, env.action_space, MASK in info, limit, size)
-        _check_room(interface, seen)
+        spec = kind(env.observation_space, env.action_space, MASK in info, limit, size)
+        _check_room(spec, seen)
         names = [type(layer).__name__ for layer in layers]
         core = layers[-1].game.unwrapped if isinstance(layers[-1], ParallelAgents) else layers[-1]
-        return Task(
+        return EnvDefinition(
             label if known.get("is_registered") else type(core).__name__,
             make,
-            interface,
+            spec,
             wrappers=tuple(name for name in names[:-1] if name not in _STANDARD_WRAPPERS),
             offers_own_state=offers_own_state(env),
             render_modes=tuple(env.metadata.get("render_modes", ())),
@@ -80,14 +89,14 @@ def inspected(
             env.close()
 
 
-def _check_room(interface: Interface, first: Any) -> None:
-    room = interface.graph_size
+def _check_room(spec: EnvSpec, first: Any) -> None:
+    room = spec.graph_size
     if room and (room.nodes > MAX_NODES or room.edges > MAX_EDGES):
         raise InputError(
             f"There is room for at most {MAX_NODES:,} nodes and {MAX_EDGES:,} edges. Set max_nodes "
             "and max_edges within that."
         )
-    for leaf in interface.observation.leaves:
+    for leaf in spec.observation.leaves:
         if isinstance(leaf, GraphPart):
             try:
                 leaf.pick(first)

@@ -7,8 +7,8 @@ from typing import Any
 
 import gymnasium as gym
 
-from tf_agents_lite import runtime
-from tf_agents_lite.envs import doom
+from tf_agents_lite.backend import runtime
+from tf_agents_lite.envs.adapters import doom
 from tf_agents_lite.errors import InputError, suggest
 
 Rules = Callable[..., Any] | str  # a GraphEnv class, or its `module:Name`
@@ -85,9 +85,11 @@ def build_rules(rules: Rules, kwargs: Mapping[str, Any]) -> Any:
 
 def register_builtins() -> None:
     gym.register("CartPoleNoVelocity-v0", _cartpole_no_velocity, max_episode_steps=500)
-    gym.register(doom.ID, "tf_agents_lite.envs.doom:make_doom", max_episode_steps=doom.STEPS)
+    gym.register(
+        doom.ID, "tf_agents_lite.envs.adapters.doom:make_doom", max_episode_steps=doom.STEPS
+    )
     for id, rules in BUILT_IN.items():
-        register_graph_env(id, f"tf_agents_lite.envs.{rules}")
+        register_graph_env(id, f"tf_agents_lite.envs.builtin.{rules}")
 
 
 def _class_of(rules: Rules) -> Any:
@@ -97,7 +99,7 @@ def _class_of(rules: Rules) -> Any:
 
 def _as_gymnasium(rules: Rules, render_mode: str | None = None, **kwargs: Any) -> Any:
     built = build_rules(rules, kwargs)
-    from tf_agents_lite.envs.graph_as_gymnasium import GraphAsGymnasium
+    from tf_agents_lite.envs.adapters.graph_as_gymnasium import GraphAsGymnasium
 
     return GraphAsGymnasium(built)
 

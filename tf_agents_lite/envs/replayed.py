@@ -7,26 +7,26 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tf_agents_lite.backend.strategy import Shard
 from tf_agents_lite.config.algorithms import BCSettings
-from tf_agents_lite.envs.batched import BatchedEnv
+from tf_agents_lite.data import Tensors, TimeStep
 from tf_agents_lite.envs.demonstrations import ENDINGS, held_out_from, read_demonstrations
-from tf_agents_lite.ops.team import Share
-from tf_agents_lite.rollout import Tensors, TimeStep
-from tf_agents_lite.spaces import Arrays, Interface
+from tf_agents_lite.envs.vector_env import VectorEnv
+from tf_agents_lite.spaces import Arrays, EnvSpec
 
 SHOWN = "shown_"  # in an observation, before the name of each part of the action taken in it
 HELD_OUT = "held_out"  # in info
 
 
-class DemonstrationBatch(BatchedEnv):
+class DemonstrationVectorEnv(VectorEnv):
     """Each environment goes round the training episodes or the held-out ones, whatever it is told
     to do. They start evenly spread, and the state is the row that each has reached."""
 
     in_graph = True
 
-    def __init__(self, interface: Interface, settings: BCSettings) -> None:
-        super().__init__(interface, settings.num_processes, Share())
-        arrays = read_demonstrations(settings.demonstrations or "", interface)
+    def __init__(self, spec: EnvSpec, settings: BCSettings) -> None:
+        super().__init__(spec, settings.num_processes, Shard())
+        arrays = read_demonstrations(settings.demonstrations or "", spec)
         split, steps = held_out_from(arrays, settings.validation_share), len(arrays["reward"])
         held = int(np.clip(round(settings.validation_share * self.size), 1, self.size - 1)) * (
             split < steps
@@ -62,6 +62,6 @@ class DemonstrationBatch(BatchedEnv):
         return None if is_same else "the demonstrations have changed"
 
     def _observe(self, rows: Any) -> Tensors:
-        names = {name: name for name in self.interface.observed}
-        names |= {SHOWN + leaf.name: leaf.name for leaf in self.interface.action.leaves}
+        names = {name: name for name in self.spec.observed}
+        names |= {SHOWN + leaf.name: leaf.name for leaf in self.spec.action.leaves}
         return {key: tf.gather(self._arrays[name], rows) for key, name in names.items()}

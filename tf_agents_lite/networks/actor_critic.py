@@ -5,19 +5,19 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tf_agents_lite.config.settings import NetworkSettings, Readout
+from tf_agents_lite.config.settings import HeadSpec, NetworkSettings
+from tf_agents_lite.data import Tensors
 from tf_agents_lite.networks.blocks import Block
 from tf_agents_lite.networks.heads import ActionHeads
 from tf_agents_lite.networks.preprocessor import Preprocessor
-from tf_agents_lite.rollout import Tensors
-from tf_agents_lite.spaces import MASK, Interface
+from tf_agents_lite.spaces import MASK, EnvSpec
 
 
 class Outputs(NamedTuple):
     parameters: Tensors  # [T, B, ...] for each head
     value: tf.Tensor  # [T, B]; zeros without a critic
     carry: Tensors  # [B, ...] after the last step
-    side_value: Any = None  # [T, B], for a second stream of reward
+    intrinsic_value: Any = None  # [T, B], for a second stream of reward
     features: Any = None  # [T, B, F]: the policy's, before its memory
 
 
@@ -27,17 +27,17 @@ class Computed(NamedTuple):
     outputs: tf.Tensor
     value: tf.Tensor | None
     carry: Tensors
-    side_value: tf.Tensor | None = None
+    intrinsic_value: tf.Tensor | None = None
     features: tf.Tensor | None = None
 
 
 class ActorCritic(Block, abc.ABC):
     carry_shapes: dict[str, tuple[int, ...]]
 
-    def __init__(self, interface: Interface, settings: NetworkSettings, readout: Readout) -> None:
+    def __init__(self, spec: EnvSpec, settings: NetworkSettings, head_spec: HeadSpec) -> None:
         super().__init__()
-        self.heads = ActionHeads(interface, settings, readout)
-        self.preprocessor = Preprocessor(interface.observation.leaves, settings)
+        self.heads = ActionHeads(spec, settings, head_spec)
+        self.preprocessor = Preprocessor(spec.observation.leaves, settings)
 
     def unroll(self, inputs: Tensors, carry: Tensors) -> Outputs:
         """Run over `inputs` `[T, B, ...]`, from the memory `carry` `[B, ...]`."""

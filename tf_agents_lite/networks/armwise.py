@@ -5,14 +5,14 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_agents_lite.config.settings import NetworkSettings, Readout
+from tf_agents_lite.config.settings import HeadSpec, NetworkSettings
+from tf_agents_lite.data import Tensors
 from tf_agents_lite.networks.actor_critic import ActorCritic, Computed
 from tf_agents_lite.networks.blocks import MLP, dense, merge_time, split_time
 from tf_agents_lite.networks.bptt import unroll
 from tf_agents_lite.networks.inputs import LAST_ACTION, LAST_REWARD, STARTS, TIME
 from tf_agents_lite.networks.memory import CELLS, Parts
-from tf_agents_lite.rollout import Tensors
-from tf_agents_lite.spaces import Interface
+from tf_agents_lite.spaces import EnvSpec
 
 
 class ArmwiseNetwork(ActorCritic):
@@ -23,9 +23,9 @@ class ArmwiseNetwork(ActorCritic):
 
     _VALUE_SCALE = 3.0  # about the range of normalised returns
 
-    def __init__(self, interface: Interface, settings: NetworkSettings, readout: Readout) -> None:
-        super().__init__(interface, settings, readout)
-        (self._observation,) = interface.observation.leaves
+    def __init__(self, spec: EnvSpec, settings: NetworkSettings, readout: HeadSpec) -> None:
+        super().__init__(spec, settings, readout)
+        (self._observation,) = spec.observation.leaves
         self._states, self._units = int(self._observation.counts[0]), settings.memory_size
         self.cell = CELLS[settings.memory](4, self._units)
         small = keras.initializers.RandomNormal(stddev=0.01)

@@ -5,21 +5,21 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tf_agents_lite.data import Tensors
 from tf_agents_lite.networks.blocks import flatten
 from tf_agents_lite.networks.inputs import SKILL
 from tf_agents_lite.networks.plain import dueling_q
-from tf_agents_lite.rollout import Tensors
-from tf_agents_lite.spaces import Interface
+from tf_agents_lite.spaces import EnvSpec
 
 Box = tuple[tf.Tensor, tf.Tensor]  # the lower and the upper corner
 
 _SILU_LOWEST_AT = -1.2784645
 
 
-def q_bounds(network: Any, interface: Interface, inputs: Tensors, epsilon: Any) -> Box:
+def q_bounds(network: Any, spec: EnvSpec, inputs: Tensors, epsilon: Any) -> Box:
     """Bound a `QNetwork`'s Q-values `[B, actions]`, before masks, over all inputs whose Box leaves
     are within `epsilon` of those of `inputs` `[1, B, ...]`."""
-    tower, leaves = network.towers["actor"], interface.observation.leaves
+    tower, leaves = network.towers["actor"], spec.observation.leaves
 
     def prepared(shift: Any) -> Tensors:  # every step of preparing a Box is non-decreasing
         moved = {x.name: tf.cast(inputs[x.name], tf.float32) + shift for x in leaves if x.is_box}

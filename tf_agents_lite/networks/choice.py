@@ -2,13 +2,13 @@
 
 from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.errors import InputError, refuse_obstacles
-from tf_agents_lite.spaces import Interface, Leaf
+from tf_agents_lite.spaces import EnvSpec, Leaf
 
 _SMALLEST_SIDE = {"nature": 36, "small": 32}
 
 
-def convolves(interface: Interface, setting: str) -> bool:
-    return any(encoder_for(leaf, setting) != "flat" for leaf in interface.observation.leaves)
+def convolves(spec: EnvSpec, setting: str) -> bool:
+    return any(encoder_for(leaf, setting) != "flat" for leaf in spec.observation.leaves)
 
 
 def encoder_for(leaf: Leaf, setting: str) -> str:
@@ -26,14 +26,14 @@ def encoder_for(leaf: Leaf, setting: str) -> str:
     return "custom" if ":" in setting else setting
 
 
-def check_can_bound(interface: Interface, settings: NetworkSettings, what: str) -> None:
+def check_can_bound(spec: EnvSpec, settings: NetworkSettings, what: str) -> None:
     """Refuse a network that interval bounds cannot pass through."""
-    boxes = [leaf for leaf in interface.observation.leaves if leaf.is_box]
+    boxes = [leaf for leaf in spec.observation.leaves if leaf.is_box]
     obstacles = {
         "Box observations, since no others can change by a small amount": not boxes,
         "a network without layer_norm": settings.layer_norm,
         "a built-in encoder": settings.has_own_encoder,
-        "observations without a Graph": interface.graph_size,
+        "observations without a Graph": spec.graph_size,
         "--encoder=flat, since a small grid of integers is read as symbols": any(
             encoder_for(leaf, settings.encoder) == "grid" and leaf.space.dtype.kind != "f"
             for leaf in boxes

@@ -8,10 +8,10 @@ import keras
 import tensorflow as tf
 
 from tf_agents_lite.config.settings import NetworkSettings
+from tf_agents_lite.data import Tensors
 from tf_agents_lite.networks.blocks import Block, Join, dense, flatten, unjoined
 from tf_agents_lite.networks.choice import encoder_for
 from tf_agents_lite.networks.message_passing import MessagePassing, pooled
-from tf_agents_lite.rollout import Tensors
 from tf_agents_lite.spaces import GraphPart, Leaf
 
 EMBEDDING_SIZE = 64

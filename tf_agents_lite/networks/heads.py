@@ -12,10 +12,10 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 
-from tf_agents_lite.config.settings import NetworkSettings, Readout
+from tf_agents_lite.config.settings import HeadSpec, NetworkSettings
+from tf_agents_lite.data import Tensors
 from tf_agents_lite.networks.blocks import Block, flatten
-from tf_agents_lite.rollout import Tensors
-from tf_agents_lite.spaces import Interface, Leaf
+from tf_agents_lite.spaces import EnvSpec, Leaf
 
 tfd = tfp.distributions
 
@@ -235,13 +235,13 @@ class ActionHeads(Block):
     """The whole action: independent heads whose parameters lie end to end."""
 
     def __init__(
-        self, interface: Interface, settings: NetworkSettings, readout: Readout = Readout()
+        self, spec: EnvSpec, settings: NetworkSettings, head_spec: HeadSpec = HeadSpec()
     ) -> None:
         super().__init__()
-        self._forbidden = FORBIDDEN_Q if readout.q_values else _FORBIDDEN
-        leaves = interface.action.leaves
+        self._forbidden = FORBIDDEN_Q if head_spec.q_values else _FORBIDDEN
+        leaves = spec.action.leaves
         self._names = tuple(leaf.name for leaf in leaves)
-        self.leaves = {leaf.name: _head_for(leaf, settings, readout) for leaf in leaves}
+        self.leaves = {leaf.name: _head_for(leaf, settings, head_spec) for leaf in leaves}
         sizes = [self.leaves[name].size for name in self._names]
         self.size = sum(sizes)
         self.noise_size = sum(head.noise_size for head in self.leaves.values())
@@ -305,8 +305,8 @@ class ActionHeads(Block):
         return dict(zip(self._names, parts, strict=True))
 
 
-def _head_for(leaf: Leaf, settings: NetworkSettings, readout: Readout) -> Head:
-    if readout.q_values:
+def _head_for(leaf: Leaf, settings: NetworkSettings, head_spec: HeadSpec) -> Head:
+    if head_spec.q_values:
         return GreedyHead(leaf)
     if leaf.is_categorical:
         return CategoricalHead(leaf)

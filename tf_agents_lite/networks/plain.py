@@ -4,7 +4,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_agents_lite.config.settings import NetworkSettings, Readout
+from tf_agents_lite.config.settings import HeadSpec, NetworkSettings
+from tf_agents_lite.data import Tensors
 from tf_agents_lite.networks.actor_critic import ActorCritic, Computed
 from tf_agents_lite.networks.blocks import MLP, Block, dense, flatten, merge_time, split_time
 from tf_agents_lite.networks.bptt import recur
@@ -13,15 +14,14 @@ from tf_agents_lite.networks.inputs import FEEDBACK, LAST_ACTION, SKILL, STARTS
 from tf_agents_lite.networks.memory import CELLS
 from tf_agents_lite.networks.message_passing import NodeScorer
 from tf_agents_lite.networks.progressive import Laterals
-from tf_agents_lite.rollout import Tensors
-from tf_agents_lite.spaces import MASK, Interface
+from tf_agents_lite.spaces import MASK, EnvSpec
 
 _EARLIER = "previous_"  # before the names of a frozen column's carry
 
 Sites = dict[str, Tensors]  # a column's hidden outputs `[T * B, ...]`, by tower and site
 
 
-class Tower(Block):
+class Torso(Block):
     """Encoder, dense layers, then memory."""
 
     def __init__(self, role: str, encoder: Encoder, settings: NetworkSettings) -> None:
@@ -61,30 +61,30 @@ class PlainNetwork(ActorCritic):
 
     def __init__(
         self,
-        interface: Interface,
+        spec: EnvSpec,
         settings: NetworkSettings,
-        readout: Readout,
+        head_spec: HeadSpec,
         example: Tensors,
         custom: CustomEncoder,
         previous: Any = None,
     ) -> None:
         """`previous` is the frozen network of the task before, whose weights are not ours."""
-        super().__init__(interface, settings, readout)
+        super().__init__(spec, settings, head_spec)
         self._previous = lambda: previous  # hidden from Keras
-        leaves, prepared = interface.observation.leaves, self.preprocessor.apply(example)
-        is_separate = readout.has_critic and not (settings.shared_network or readout.q_values)
+        leaves, prepared = spec.observation.leaves, self.preprocessor.apply(example)
+        is_separate = head_spec.has_critic and not (settings.shared_network or head_spec.q_values)
         roles = ("actor", "critic") if is_separate else ("actor",)
         self.towers = {
-            role: Tower(role, Encoder(leaves, prepared, settings, custom), settings)
+            role: Torso(role, Encoder(leaves, prepared, settings, custom), settings)
             for role in roles
         }
         size = self.heads.size
         self.policy = (
             NodeScorer(settings.graph_width, size) if settings.pick_node else dense(size, 0.01)
         )
-        has_value = readout.dueling if readout.q_values else readout.has_critic
+        has_value = head_spec.dueling if head_spec.q_values else head_spec.has_critic
         self.value = dense(1, gain=1.0) if has_value else None
-        self.side_value = dense(1, gain=0.01) if readout.side_value else None
+        self.intrinsic_value = dense(1, gain=0.01) if head_spec.intrinsic_value else None
         names = [name for tower in self.towers.values() for name in tower.carry_names]
         names += [_EARLIER + name for name in previous.carry_shapes] if previous else []
         self.carry_shapes = dict.fromkeys(names, (settings.memory_size,))
@@ -92,13 +92,13 @@ class PlainNetwork(ActorCritic):
     def compute(self, inputs: Tensors, carry: Tensors) -> Computed:
         length = next(iter(inputs.values())).shape[0]
         (*_, own), last = self.columns(inputs, carry)
-        value, side_value = (
+        value, intrinsic_value = (
             head and split_time(head(own.get("critic", own["actor"])["top"])[:, 0], length)
-            for head in (self.value, self.side_value)
+            for head in (self.value, self.intrinsic_value)
         )
         outputs = split_time(self._outputs(own["actor"]), length)
         return Computed(
-            outputs, value, last, side_value, split_time(own["actor"]["features"], length)
+            outputs, value, last, intrinsic_value, split_time(own["actor"]["features"], length)
         )
 
     def columns(self, inputs: Tensors, carry: Tensors) -> tuple[list[Sites], Tensors]:
@@ -112,7 +112,7 @@ class PlainNetwork(ActorCritic):
         return [*columns, own], last
 
     def critic_weights(self) -> list[Any]:
-        parts = filter(None, (self.towers.get("critic"), self.value, self.side_value))
+        parts = filter(None, (self.towers.get("critic"), self.value, self.intrinsic_value))
         return [weight for part in parts for weight in part.trainable_weights]
 
     def _outputs(self, sites: Tensors) -> tf.Tensor:

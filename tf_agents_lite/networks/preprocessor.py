@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tf_agents_lite.backend.compute import fused
+from tf_agents_lite.backend.strategy import SINGLE, Strategy
 from tf_agents_lite.config.settings import NetworkSettings
+from tf_agents_lite.data import Tensors
 from tf_agents_lite.networks.blocks import Block, flatten, merge_time
 from tf_agents_lite.networks.choice import encoder_for
-from tf_agents_lite.ops.compute import fused
-from tf_agents_lite.ops.moments import RunningMoments
-from tf_agents_lite.ops.team import ALONE, Team
-from tf_agents_lite.rollout import Tensors
+from tf_agents_lite.networks.normalizers import RunningMoments
 from tf_agents_lite.spaces import GraphPart, Leaf
 
 MAX_ONE_HOT = 1024  # larger categorical leaves are embedded
@@ -41,23 +41,29 @@ class Preprocessor(Block):
         }
 
     def update(
-        self, inputs: Tensors, team: Team = ALONE, images_only: bool = False, is_real: Any = None
+        self,
+        inputs: Tensors,
+        strategy: Strategy = SINGLE,
+        images_only: bool = False,
+        is_real: Any = None,
     ) -> None:
         """Add `[T, B, ...]` to the statistics, or those of its steps that are real `[T, B]`."""
         for leaf in self._leaves:
             if leaf.name not in self.moments:
                 continue
             if self._is_image(leaf):
-                self._update_image(leaf, merge_time(inputs[leaf.name]), team, is_real)
+                self._update_image(leaf, merge_time(inputs[leaf.name]), strategy, is_real)
             elif not images_only:
                 # An absent agent's graph is empty, so it is all padding.
                 real = self._real_rows(leaf, inputs) if isinstance(leaf, GraphPart) else is_real
-                self.moments[leaf.name].update(inputs[leaf.name], team, real)
+                self.moments[leaf.name].update(inputs[leaf.name], strategy, real)
 
-    def _update_image(self, leaf: Leaf, images: tf.Tensor, team: Team, is_real: Any) -> None:
-        count = images.shape[0] * team.size
+    def _update_image(
+        self, leaf: Leaf, images: tf.Tensor, strategy: Strategy, is_real: Any
+    ) -> None:
+        count = images.shape[0] * strategy.size
         if is_real is None:
-            mean = team.mean(fused(_mean_image)(images))
+            mean = strategy.mean(fused(_mean_image)(images))
         else:
             weight = tf.cast(tf.reshape(is_real, [1, -1]), tf.float32)
             count = tf.cast(tf.reduce_sum(weight), tf.float64)

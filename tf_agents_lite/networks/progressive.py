@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import keras
 import tensorflow as tf
 
+from tf_agents_lite.data import Tensors
 from tf_agents_lite.networks.blocks import Block, Join, dense
-from tf_agents_lite.rollout import Tensors
 
 
 class Adapter(Block):

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from tf_agents_lite.ops.team import ALONE, Team
+from tf_agents_lite.backend.strategy import SINGLE, Strategy
 
 
 def weighted_mean(values: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
@@ -14,12 +14,12 @@ def weighted_variance(values: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
     return weighted_mean(tf.square(values - weighted_mean(values, weight)), weight)
 
 
-def standardize(values: tf.Tensor, weight: tf.Tensor, team: Team = ALONE) -> tf.Tensor:
+def standardize(values: tf.Tensor, weight: tf.Tensor, strategy: Strategy = SINGLE) -> tf.Tensor:
     """Return values with mean 0 and variance 1 over all workers; one sample is left as it is."""
     _same_shape(values, weight)
 
     def total(terms: tf.Tensor) -> tf.Tensor:
-        return team.size * team.mean(tf.reduce_sum(terms))
+        return strategy.size * strategy.mean(tf.reduce_sum(terms))
 
     count = tf.maximum(total(weight), 1.0)
     centered = values - total(values * weight) / count

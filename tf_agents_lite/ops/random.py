@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from tf_agents_lite.seeds import derive_seed
+from tf_agents_lite.backend.seeds import derive_seed
 
 
 class Stream:

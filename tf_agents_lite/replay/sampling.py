@@ -4,53 +4,53 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_agents_lite.replay.ring import Experience, Ring
+from tf_agents_lite.replay.buffer import Experience, ReplayBuffer
 from tf_agents_lite.replay.sum_tree import SumTree
 
 _LEAST_PRIORITY = 1e-6
 
 
 class UniformReplay:
-    def __init__(self, ring: Ring) -> None:
-        self.ring = ring
-        self.variables: dict[str, Any] = dict(ring.variables)  # all of its state but the rows
+    def __init__(self, buffer: ReplayBuffer) -> None:
+        self.buffer = buffer
+        self.variables: dict[str, Any] = dict(buffer.variables)  # all of its state but the rows
 
     def add(self, experience: Experience) -> None:
-        self.ring.add(experience)
+        self.buffer.add(experience)
 
     def sample(self, noise: tf.Tensor, progress: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Return rows and their importance weights, both `[B]`, given uniform `noise` `[2, B]`."""
         coarse, fine = tf.unstack(tf.cast(noise, tf.float64))  # one has only 23 bits
-        held = tf.cast(self.ring.head - self.ring.oldest, tf.float64)
+        held = tf.cast(self.buffer.head - self.buffer.oldest, tf.float64)
         offsets = tf.cast((coarse + (fine - 0.5) / 2**23) * held, tf.int64)
-        return self.ring.oldest + offsets, tf.ones_like(noise[0])
+        return self.buffer.oldest + offsets, tf.ones_like(noise[0])
 
     def report(self, rows: tf.Tensor, errors: tf.Tensor, is_usable: tf.Tensor) -> None:
         """Take note of the TD errors of sampled rows; all are `[B]`."""
 
     def clear(self) -> None:
-        self.ring.oldest.assign(self.ring.head)
+        self.buffer.oldest.assign(self.buffer.head)
 
 
 class PrioritizedReplay(UniformReplay):
     """`P(i) ~ |error_i|^alpha`, with weights `P(i)^-beta` over the batch's largest (Schaul et al.
     2016). A new row gets the highest priority there has been."""
 
-    def __init__(self, ring: Ring, alpha: float, first_beta: float) -> None:
-        super().__init__(ring)
+    def __init__(self, buffer: ReplayBuffer, alpha: float, first_beta: float) -> None:
+        super().__init__(buffer)
         self._alpha = alpha
         self._first_beta = first_beta
-        self._tree = SumTree(ring.slots + 1)
+        self._tree = SumTree(buffer.slots + 1)
         self._highest = tf.Variable(1.0, trainable=False)
         self.variables |= {f"tree/{i}": level for i, level in enumerate(self._tree.levels)}
         self.variables["highest"] = self._highest
 
     def add(self, experience: Experience) -> None:
-        ring, count = self.ring, experience.reward.shape.num_elements()
-        new = ring.head + tf.range(count, dtype=tf.int64)  # final observations stay at 0
-        old = ring.oldest + tf.range(2 * count, dtype=tf.int64)
-        ring.add(experience)
-        slots = tf.concat([ring.slot(new), ring.slot(old, old < ring.oldest)], 0)
+        buffer, count = self.buffer, experience.reward.shape.num_elements()
+        new = buffer.head + tf.range(count, dtype=tf.int64)  # final observations stay at 0
+        old = buffer.oldest + tf.range(2 * count, dtype=tf.int64)
+        buffer.add(experience)
+        slots = tf.concat([buffer.slot(new), buffer.slot(old, old < buffer.oldest)], 0)
         self._tree.set(slots, tf.concat([tf.fill([count], self._highest), tf.zeros(2 * count)], 0))
 
     def sample(self, noise: tf.Tensor, progress: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -58,12 +58,12 @@ class PrioritizedReplay(UniformReplay):
         strata = (tf.range(size, dtype=tf.float32) + noise[0]) / size
         slots, priorities = self._tree.find(strata * self._tree.total())
         beta = self._first_beta + (1 - self._first_beta) * progress
-        return self.ring.row_in(slots), (tf.reduce_min(priorities) / priorities) ** beta
+        return self.buffer.row_in(slots), (tf.reduce_min(priorities) / priorities) ** beta
 
     def report(self, rows: tf.Tensor, errors: tf.Tensor, is_usable: tf.Tensor) -> None:
         priorities = tf.maximum(tf.abs(errors), _LEAST_PRIORITY) ** self._alpha
         priorities = tf.where(is_usable, priorities, 0.0)
-        self._tree.set(self.ring.slot(rows, is_usable), priorities)
+        self._tree.set(self.buffer.slot(rows, is_usable), priorities)
         self._highest.assign(tf.maximum(self._highest, tf.reduce_max(priorities)))
 
     def clear(self) -> None:

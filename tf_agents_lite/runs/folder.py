@@ -14,8 +14,8 @@ import filelock
 
 from tf_agents_lite.config import yaml_files
 from tf_agents_lite.errors import InputError, notice
-from tf_agents_lite.runs import archive, replay_files
-from tf_agents_lite.runs.archive import Archive, DamagedError
+from tf_agents_lite.runs import checkpoints, replay_files
+from tf_agents_lite.runs.checkpoints import Checkpoint, DamagedError
 from tf_agents_lite.spaces import Arrays
 
 _LOCK = "run.lock"
@@ -81,7 +81,7 @@ class RunFolder:
         with _writable(self.path):
             names = {entry.name for entry in self.path.iterdir()} if self.path.exists() else set()
         if _LOCK in names:  # what a run killed in its first moment leaves
-            names -= {_LOCK, self._checkpoints.name, self.config.name + archive.PARTIAL}
+            names -= {_LOCK, self._checkpoints.name, self.config.name + checkpoints.PARTIAL}
         if not self.holds_run and (names or self._checkpoint_steps()):
             raise InputError(
                 f"{self.path} is not empty and holds no run. Choose another --save_dir."
@@ -108,9 +108,9 @@ class RunFolder:
         """Get ready to train on from `step`."""
         self._checkpoints.mkdir(exist_ok=True)
         self._summary.unlink(missing_ok=True)
-        with archive.replacing(self.config) as file:
+        with checkpoints.replacing(self.config) as file:
             file.write(_MARK + b"\n" + yaml_files.dump(settings).encode())
-        for leftover in self._checkpoints.glob(f"*{archive.PARTIAL}"):
+        for leftover in self._checkpoints.glob(f"*{checkpoints.PARTIAL}"):
             leftover.unlink()
         for later in (s for s in self._checkpoint_steps() if s > step):  # found damaged
             self._checkpoint(later).replace(self._checkpoint(later).with_suffix(".damaged"))
@@ -118,15 +118,15 @@ class RunFolder:
             self._best.unlink(missing_ok=True)
 
     def save_checkpoint(self, header: Mapping[str, Any], arrays: Arrays, keep: int) -> None:
-        archive.write(self._checkpoint(header["step"]), header, arrays)
+        checkpoints.write(self._checkpoint(header["step"]), header, arrays)
         for step in self._checkpoint_steps()[keep:]:
             self._checkpoint(step).unlink(missing_ok=True)
 
     def save_best(self, header: Mapping[str, Any], weights: Arrays) -> None:
-        archive.write(self._best, header, weights)
+        checkpoints.write(self._best, header, weights)
 
     def save_summary(self, summary: Mapping[str, Any]) -> None:
-        with archive.replacing(self._summary) as file:
+        with checkpoints.replacing(self._summary) as file:
             file.write(json.dumps(summary, indent=2).encode() + b"\n")
 
     def summary(self) -> dict[str, Any] | None:
@@ -138,16 +138,16 @@ class RunFolder:
 
     def best_score(self) -> float | None:
         try:
-            return float(archive.read(self._best).header["score"])
+            return float(checkpoints.read(self._best).header["score"])
         except (FileNotFoundError, DamagedError):
             return None
 
-    def latest_checkpoint(self) -> Archive | None:
+    def latest_checkpoint(self) -> Checkpoint | None:
         """The newest that can be read."""
         steps = self._checkpoint_steps()
         for step in steps:
             try:
-                return archive.read(self._checkpoint(step))
+                return checkpoints.read(self._checkpoint(step))
             except FileNotFoundError:  # pruned by a live run since we looked
                 if self._checkpoint_steps() != steps:
                     return self.latest_checkpoint()
@@ -157,11 +157,11 @@ class RunFolder:
                 notice(f"Warning: {error} Falling back to the checkpoint before it.")
         return None
 
-    def checkpoint_to_resume(self) -> Archive | None:
+    def checkpoint_to_resume(self) -> Checkpoint | None:
         """The latest, unless the run was killed while saving its replay and the one before has
         all of its own."""
 
-        def has_replay(checkpoint: Archive) -> bool:
+        def has_replay(checkpoint: Checkpoint) -> bool:
             rows = range(*checkpoint.header.get("replay", [0]))
             return replay_files.files_for(self.replay, rows) is not None
 
@@ -170,13 +170,13 @@ class RunFolder:
             return latest
         for step in [s for s in self._checkpoint_steps() if s < latest.header["step"]][:1]:
             with contextlib.suppress(DamagedError):
-                earlier = archive.read(self._checkpoint(step))
+                earlier = checkpoints.read(self._checkpoint(step))
                 if "replay" in earlier.header and has_replay(earlier):
                     notice("The last checkpoint's replay is incomplete. Using the one before it.")
                     return earlier
         return latest
 
-    def read_policy(self, which: str | int) -> Archive:
+    def read_policy(self, which: str | int) -> Checkpoint:
         """Read `final` (the latest checkpoint), `best`, or the checkpoint at a step."""
         if runs := self.seed_runs():
             raise InputError(
@@ -190,9 +190,9 @@ class RunFolder:
             raise InputError(f"{self.path} holds no run.{hint}")
         name, steps = str(which).lower().replace("_", ""), self._checkpoint_steps()
         if name == "best" and self._best.exists():
-            return archive.read(self._best)
+            return checkpoints.read(self._best)
         if name.isdecimal() and int(name) in steps:
-            return archive.read(self._checkpoint(int(name)))
+            return checkpoints.read(self._checkpoint(int(name)))
         if name not in ("best", "final"):
             known = ", ".join(["final", "best", *map(str, steps)])
             raise InputError(f"{self.path} has no checkpoint {which!r}. It has: {known}.")

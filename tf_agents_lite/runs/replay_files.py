@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from tf_agents_lite.runs import archive
+from tf_agents_lite.runs import checkpoints
 
 _FILE_BYTES = 2**24  # also all the memory that saving and loading take
 
@@ -23,32 +23,32 @@ def files_for(folder: Path, wanted: range) -> dict[range, Path] | None:
     return needed if held == len(wanted) else None
 
 
-def load(folder: Path, wanted: range, ring: Any) -> bool:
-    """Write the `wanted` rows into a `Ring`, if all of them can be read."""
+def load(folder: Path, wanted: range, buffer: Any) -> bool:
+    """Write the `wanted` rows into a `ReplayBuffer`, if all of them can be read."""
     files = files_for(folder, wanted)
     try:
         for rows, path in (files or {}).items():
             skipped = max(0, wanted.start - rows.start)
-            arrays = archive.read(path).arrays
-            ring.write(rows[skipped:], {name: part[skipped:] for name, part in arrays.items()})
-    except archive.DamagedError:
+            arrays = checkpoints.read(path).arrays
+            buffer.write(rows[skipped:], {name: part[skipped:] for name, part in arrays.items()})
+    except checkpoints.DamagedError:
         return False
     return files is not None
 
 
 class ReplayWriter:
-    """Saves a `Ring` on a thread of its own, while training goes on."""
+    """Saves a `ReplayBuffer` on a thread of its own, while training goes on."""
 
-    def __init__(self, folder: Path, ring: Any, held: range, keep: int) -> None:
+    def __init__(self, folder: Path, buffer: Any, held: range, keep: int) -> None:
         """`held` are the rows that the ring begins with; `keep` checkpoints need their files."""
         self._folder = folder
-        self._ring = ring
+        self._buffer = buffer
         self._saved_up_to = held.stop if files_for(folder, held) is not None else held.start
         self._starts: collections.deque[int] = collections.deque(maxlen=keep)
         self._thread = ThreadPoolExecutor(1, "tf_agents_lite_replay")
         self._job: Future[None] | None = None
         folder.mkdir(exist_ok=True)
-        for leftover in folder.glob(f"*{archive.PARTIAL}"):
+        for leftover in folder.glob(f"*{checkpoints.PARTIAL}"):
             leftover.unlink()
         for rows, path in _files(folder).items():
             if rows.stop > self._saved_up_to:  # these will be written again
@@ -77,11 +77,11 @@ class ReplayWriter:
             job.result()
 
     def _write(self, stop: int) -> None:
-        step = max(1, _FILE_BYTES // self._ring.row_bytes)
+        step = max(1, _FILE_BYTES // self._buffer.row_bytes)
         for start in range(self._saved_up_to, stop, step):
             rows = range(start, min(start + step, stop))
             path = self._folder / f"rows_{rows.start}_{rows.stop}.npz"
-            archive.write(path, {}, self._ring.read(rows))
+            checkpoints.write(path, {}, self._buffer.read(rows))
             self._saved_up_to = rows.stop
         for rows, path in _files(self._folder).items():
             if len(self._starts) == self._starts.maxlen and rows.stop <= self._starts[0]:

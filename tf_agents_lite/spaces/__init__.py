@@ -1,23 +1,23 @@
 """Gymnasium spaces as flat, named leaves. Inside the library, values are `{leaf name: array}`."""
 
+from tf_agents_lite.spaces.env_spec import EnvSpec
 from tf_agents_lite.spaces.graphs import GraphPart, GraphSize, graph_size_for
-from tf_agents_lite.spaces.interface import Interface
 from tf_agents_lite.spaces.layout import Layout
 from tf_agents_lite.spaces.leaf import MASK, Arrays, Leaf, under
-from tf_agents_lite.spaces.roster import Roster
-from tf_agents_lite.spaces.saving import interface_from_json, interface_to_json
+from tf_agents_lite.spaces.multi_agent import MultiAgentSpec
+from tf_agents_lite.spaces.saving import spec_from_json, spec_to_json
 
 __all__ = [
     "MASK",
     "Arrays",
+    "EnvSpec",
     "GraphPart",
     "GraphSize",
-    "Interface",
     "Layout",
     "Leaf",
-    "Roster",
+    "MultiAgentSpec",
     "graph_size_for",
-    "interface_from_json",
-    "interface_to_json",
+    "spec_from_json",
+    "spec_to_json",
     "under",
 ]

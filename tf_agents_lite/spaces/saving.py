@@ -6,28 +6,28 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from tf_agents_lite.spaces.env_spec import EnvSpec
 from tf_agents_lite.spaces.graphs import GraphSize, is_encodable_graph
-from tf_agents_lite.spaces.interface import Interface
 from tf_agents_lite.spaces.leaf import ENCODABLE, Leaf
-from tf_agents_lite.spaces.roster import Roster
+from tf_agents_lite.spaces.multi_agent import MultiAgentSpec
 
 
-def interface_to_json(interface: Interface) -> dict[str, Any]:
-    size = interface.graph_size
+def spec_to_json(spec: EnvSpec) -> dict[str, Any]:
+    size = spec.graph_size
     data = {
-        "observation_space": _space_to_json(interface.observation.space, size is not None),
-        "action_space": _space_to_json(interface.action.space),
-        "masked": interface.masked,
-        "time_limit": interface.time_limit,
+        "observation_space": _space_to_json(spec.observation.space, size is not None),
+        "action_space": _space_to_json(spec.action.space),
+        "masked": spec.masked,
+        "time_limit": spec.time_limit,
     }
     data |= {"graph_size": list(size)} if size else {}
-    return data | ({"has_agents": True} if interface.agents else {})
+    return data | ({"has_agents": True} if spec.agents else {})
 
 
-def interface_from_json(data: Mapping[str, Any]) -> Interface:
+def spec_from_json(data: Mapping[str, Any]) -> EnvSpec:
     observation, action = (_space_from_json(data[f"{k}_space"]) for k in ("observation", "action"))
     size = GraphSize(*data["graph_size"]) if "graph_size" in data else None
-    kind = Roster if data.get("has_agents") else Interface
+    kind = MultiAgentSpec if data.get("has_agents") else EnvSpec
     return kind(observation, action, data["masked"], data["time_limit"], size)
 
 

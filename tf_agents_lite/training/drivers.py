@@ -7,10 +7,10 @@ import numpy as np
 import optree
 import tensorflow as tf
 
+from tf_agents_lite.backend.compute import Compute, Function
+from tf_agents_lite.backend.litert import LiteFunction, NotConvertibleError
+from tf_agents_lite.backend.packing import ArrayPacker
 from tf_agents_lite.ops import loops
-from tf_agents_lite.ops.compute import Compute, Function
-from tf_agents_lite.ops.litert import LiteFunction, NotConvertibleError
-from tf_agents_lite.ops.parcel import Parcel
 from tf_agents_lite.ops.random import Stream
 
 _MAX_LITERT_WEIGHTS = 200_000  # beyond this, TensorFlow's faster kernels make up for its overhead
@@ -81,16 +81,16 @@ class HostDriver:
         return _giving_arrays(self._compute.interruptible(function))
 
     def update(self, function: Function) -> Function:
-        parcel = Parcel()
+        packer = ArrayPacker()
         part = self.part(
             lambda packed: (
-                function(*parcel.unpack(packed)),
+                function(*packer.unpack(packed)),
                 [x.flat_weights() for x in self._lite],
             )
         )
 
         def run(*args: Any) -> Any:
-            result, weights = part(parcel.pack(args))
+            result, weights = part(packer.pack(args))
             for lite, vector in zip(self._lite, weights, strict=True):
                 lite.refresh(vector)
             return result

@@ -9,20 +9,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from tf_agents_lite.backend.compute import Compute
 from tf_agents_lite.config.settings import EnvSettings
-from tf_agents_lite.envs.factory import make_batch
-from tf_agents_lite.envs.task import EPISODE_CAP, Task
-from tf_agents_lite.networks.actor import Actor
+from tf_agents_lite.data import CollectPolicy, PolicyInput, Tensors, Trajectory
+from tf_agents_lite.envs.definition import EPISODE_CAP, EnvDefinition
+from tf_agents_lite.envs.factory import make_vector_env
 from tf_agents_lite.networks.inputs import SKILL
-from tf_agents_lite.ops.compute import Compute
-from tf_agents_lite.rollout import Percept, Player, Steps, Tensors
+from tf_agents_lite.policies.actor import Actor
 from tf_agents_lite.spaces import Arrays
-from tf_agents_lite.training.collector import Collector, Position
+from tf_agents_lite.training.collector import Collector, CollectorState
 from tf_agents_lite.training.drivers import as_arrays, driver_for
 
 
 class Performer:
-    """A `Player` that follows a policy, and keeps the notes that `keep` takes of each decision."""
+    """A `CollectPolicy` that follows a policy, and keeps the notes that `keep` takes of each decision."""
 
     def __init__(
         self, actor: Actor, stochastic: bool, keep: Callable[..., Tensors] | None = None
@@ -35,13 +35,15 @@ class Performer:
     def initial_state(self, size: int) -> Tensors:
         state = self._actor.initial_state(size)
         if SKILL in state:  # each environment keeps to one
-            state[SKILL] = tf.range(size) % self._actor.readout.skills
+            state[SKILL] = tf.range(size) % self._actor.head_spec.skills
         return state
 
-    def act(self, state: Tensors, percept: Percept, noise: tf.Tensor) -> tuple[Any, Tensors, Any]:
-        decision = self._actor.decide(state, percept, noise if self.noise_size else None)
-        notes = self._keep(self._actor, percept, decision) if self._keep else {}
-        return decision.state, decision.action, notes
+    def act(
+        self, state: Tensors, policy_input: PolicyInput, noise: tf.Tensor
+    ) -> tuple[Any, Tensors, Any]:
+        policy_step = self._actor.step(state, policy_input, noise if self.noise_size else None)
+        policy_info = self._keep(self._actor, policy_input, policy_step) if self._keep else {}
+        return policy_step.state, policy_step.action, policy_info
 
 
 class Scores(NamedTuple):
@@ -54,24 +56,26 @@ class Scores(NamedTuple):
 class Evaluator:
     def __init__(
         self,
-        task: Task,
+        env_def: EnvDefinition,
         settings: EnvSettings,
-        player: Player,
+        policy: CollectPolicy,
         seed: int,
         compute: Compute,
         info_keys: Sequence[str] = (),
     ) -> None:
-        self.env = make_batch(
-            task, dataclasses.replace(settings, resume_replay_steps=0), seed, info_keys
+        self.env = make_vector_env(
+            env_def, dataclasses.replace(settings, resume_replay_steps=0), seed, info_keys
         )
         self.chunk = 128 if self.env.in_graph else 8
-        if task.is_meta_task:
-            self.chunk = task.interface.time_limit or self.chunk
+        if env_def.is_meta_task:
+            self.chunk = env_def.spec.time_limit or self.chunk
         self._driver = driver = driver_for(self.env.in_graph, compute)
-        self._collector = Collector(self.env, player, self.chunk, seed, driver, task.episode_sums)
+        self._collector = Collector(
+            self.env, policy, self.chunk, seed, driver, env_def.episode_sums
+        )
         self._collect = driver.whole(self._collector.collect)
 
-    def chunks(self) -> Iterator[tuple[Position, Steps]]:
+    def chunks(self) -> Iterator[tuple[CollectorState, Trajectory]]:
         """Play for ever, the same way each time, giving each chunk with the position before it."""
         self._driver.refresh()
         position = self._collector.reset(0)
@@ -87,7 +91,7 @@ class Evaluator:
         episodes: int,
         episodes_per_trial: int = 1,
         cap: int = EPISODE_CAP,
-        watch: Callable[[Position, Steps, np.ndarray], None] | None = None,
+        watch: Callable[[CollectorState, Trajectory, np.ndarray], None] | None = None,
     ) -> Scores:
         """Score `episodes` episodes. `watch` also gets `[T, N]` flags of the steps that count.
 
@@ -102,8 +106,8 @@ class Evaluator:
         capped = spent = 0
         played, trial_numbers = np.zeros(size, int), []
         for position, steps in self.chunks():
-            at_cap = (steps.totals["length"] >= cap) & ~steps.episode_done
-            ends = steps.episode_done | at_cap
+            at_cap = (steps.totals["length"] >= cap) & ~steps.done
+            ends = steps.done | at_cap
             ended_before, capped_before = (np.cumsum(x, 0) - x for x in (ends, at_cap))
             counts = (ended_before < quota) & (capped_before == 0)
             found.append({name: total[ends & counts] for name, total in steps.totals.items()})

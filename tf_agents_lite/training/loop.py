@@ -8,17 +8,17 @@ from typing import Any
 
 from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.errors import notice
-from tf_agents_lite.runs.archive import Archive
+from tf_agents_lite.runs.checkpoints import Checkpoint
 from tf_agents_lite.runs.folder import RunFolder
-from tf_agents_lite.runs.logbook import Logbook
+from tf_agents_lite.runs.logger import Logger
 from tf_agents_lite.runs.replay_files import ReplayWriter
 from tf_agents_lite.spaces import Arrays
 from tf_agents_lite.training.clock import Clock, breakdown
-from tf_agents_lite.training.learner import BaseLearner, Results
+from tf_agents_lite.training.periodic_evaluation import EvaluationSchedule, PeriodicEvaluator
 from tf_agents_lite.training.progress import Display, Progress
+from tf_agents_lite.training.runner import BaseRunner, Results
 from tf_agents_lite.training.signals import Signals
 from tf_agents_lite.training.stopping import stop_reason, total_updates
-from tf_agents_lite.training.validation import Validation, ValidationState
 
 Callback = Callable[[Progress], Any]
 
@@ -27,16 +27,16 @@ _SAVE_SECONDS = 30.0
 _ENDLESS_STEPS = 10_000
 
 
-class Loop:
+class TrainingLoop:
     """After each call it holds a snapshot, so whatever ends the run, there is a state to save."""
 
     def __init__(
         self,
         settings: BaseSettings,
-        learner: BaseLearner,
-        validation: Validation,
+        learner: BaseRunner,
+        validation: PeriodicEvaluator,
         folder: RunFolder,
-        logbook: Logbook,
+        logger: Logger,
         header: dict[str, Any],
         callbacks: Sequence[Callback],
         replay: ReplayWriter | None,
@@ -45,7 +45,7 @@ class Loop:
         self._learner = learner
         self._validation = validation
         self._folder = folder
-        self._logbook = logbook
+        self._logger = logger
         self._header = header
         self._callbacks = callbacks
         self._replay = replay
@@ -60,7 +60,7 @@ class Loop:
     def steps(self) -> int:
         return self._learner.updates * self._learner.rollout_size
 
-    def run(self, checkpoint: Archive | None, signals: Signals) -> dict[str, Any]:
+    def run(self, checkpoint: Checkpoint | None, signals: Signals) -> dict[str, Any]:
         """Train to the end, and return the figures for the summary."""
         self._begin(checkpoint)
         display = Display(
@@ -73,34 +73,34 @@ class Loop:
                     self._evaluate_if_due(signals, is_last=False)
                 self._advance(signals)
                 speed = self._speed() if self._clock.has_timed(self.steps) else None
-                display.show(self.steps, self._logbook.episodes.mean("return"), speed)
+                display.show(self.steps, self._logger.episodes.mean("return"), speed)
         finally:
             display.close()
             self._save()
         figures = self._figures(reason)
         # What follows lies after the checkpoint, so a longer run can take it back.
-        self._logbook.finish(self.steps, self._speed())
+        self._logger.finish(self.steps, self._speed())
         self._evaluate_if_due(signals, is_last=True)
-        self._logbook.sync()
-        episodes = self._logbook.episodes
+        self._logger.sync()
+        episodes = self._logger.episodes
         figures |= {"episodes": episodes.count, "mean_return": episodes.mean("return")}
-        figures["last_metrics"] = self._logbook.last_point
+        figures["last_metrics"] = self._logger.last_point
         if self._settings.profile:
             with signals.allowed():
                 figures["profile"] = breakdown(self._clock.state(), self._learner.profile())
         spent = self._clock.state()["evaluation"]
         return figures | {"evaluation_seconds": spent, "best_return": self._validation.best}
 
-    def _begin(self, checkpoint: Archive | None) -> None:
+    def _begin(self, checkpoint: Checkpoint | None) -> None:
         if checkpoint is None:
             return
         header = checkpoint.header
-        self._validation.state = ValidationState(**header["validation"])
+        self._validation.state = EvaluationSchedule(**header["validation"])
         self._clock = Clock(header["clock"])
         self._saved_update, self._saved_seconds = header["updates"], self._clock.seconds
 
     def _advance(self, signals: Signals) -> None:
-        learner, settings, episodes = self._learner, self._settings, self._logbook.episodes
+        learner, settings, episodes = self._learner, self._settings, self._logger.episodes
         steps_before, updates_before, started = self.steps, learner.updates, self._clock.seconds
         if self._replay is not None:
             with self._clock.timing("checkpoint"):
@@ -120,7 +120,7 @@ class Loop:
         self._update_seconds = (now - started) / (learner.updates - updates_before)
         self._log(results, steps_before, (started, now))
         metrics = (
-            self._logbook.write(self.steps, self._speed()) if self._is_logging_point() else None
+            self._logger.write(self.steps, self._speed()) if self._is_logging_point() else None
         )
         self._take_snapshot()
         if metrics is not None:
@@ -140,10 +140,10 @@ class Loop:
 
     def _log(self, results: Results, steps_before: int, seconds: tuple[float, float]) -> None:
         if self._settings.is_offline:  # those episodes were not the policy's
-            return self._logbook.add_metrics(results.metrics)
-        self._logbook.add(*results, steps_before, seconds)
+            return self._logger.add_metrics(results.metrics)
+        self._logger.add(*results, steps_before, seconds)
         patience = _ENDLESS_STEPS * self._settings.num_processes
-        if not self._logbook.episodes.count and steps_before < patience <= self.steps:
+        if not self._logger.episodes.count and steps_before < patience <= self.steps:
             notice(
                 f"No episode has ended in {_ENDLESS_STEPS:,} steps of each environment. If they "
                 "never do, set a time limit with --max_episode_steps."
@@ -179,7 +179,7 @@ class Loop:
         return bool(self._settings.eval_interval) or self._is_logging_point()
 
     def _stop_reason(self) -> str | None:
-        episodes = self._logbook.episodes
+        episodes = self._logger.episodes
         # Looked at only where every run looks, however its calls were cut.
         is_judged = self._is_logging_point() and episodes.count >= 10
         mean_return = episodes.mean("return") if is_judged else None
@@ -187,7 +187,7 @@ class Loop:
         return stop_reason(self._settings, *figures) or self._stopped_by
 
     def _evaluate_if_due(self, signals: Signals, is_last: bool) -> None:
-        updates, length = self._learner.updates, self._logbook.episodes.mean("length")
+        updates, length = self._learner.updates, self._logger.episodes.mean("length")
         if not self._validation.is_due(updates, self._total, length, is_last):
             return
         with self._clock.timing("evaluation"):
@@ -195,9 +195,9 @@ class Loop:
                 totals = self._validation.run(updates, self.steps, length)
             score = float(totals["return"].mean())
             if self._settings.is_offline:
-                self._logbook.add_played(totals, self.steps, self._clock.seconds)
+                self._logger.add_played(totals, self.steps, self._clock.seconds)
             self._validation.keep_if_best(score, self.steps, self._header)
-            self._logbook.board.scalars({"eval/return": score}, self.steps)
+            self._logger.board.scalars({"eval/return": score}, self.steps)
             if not is_last:
                 self._take_snapshot()
 
@@ -205,7 +205,7 @@ class Loop:
         header: dict[str, Any] = {
             "step": self.steps,
             "updates": self._learner.updates,
-            "logbook": self._logbook.state(),
+            "logbook": self._logger.state(),
             "validation": dataclasses.asdict(self._validation.state),
         }
         if self._replay is not None:
@@ -218,7 +218,7 @@ class Loop:
         header, arrays = self._snapshot
         self._saved_update = header["updates"]  # a failed attempt is not repeated on the way out
         with self._clock.timing("checkpoint"):
-            self._logbook.sync()
+            self._logger.sync()
             header = {**self._header, **header, "clock": self._clock.state()}
             self._folder.save_checkpoint(header, arrays(), self._settings.keep_checkpoints)
             if self._replay is not None:

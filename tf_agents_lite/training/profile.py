@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_agents_lite.envs.batched import BatchedEnv
+from tf_agents_lite.data import CollectPolicy, PolicyInput, Tensors
+from tf_agents_lite.envs.vector_env import VectorEnv
 from tf_agents_lite.networks.heads import ActionHeads
 from tf_agents_lite.ops.loops import scan
-from tf_agents_lite.rollout import Percept, Player, Tensors
 from tf_agents_lite.training.collector import Collector
 from tf_agents_lite.training.drivers import Driver
 
@@ -29,14 +29,16 @@ class RandomPlayer:
     def initial_state(self, size: int) -> Tensors:
         return {}
 
-    def act(self, state: Any, percept: Percept, noise: tf.Tensor) -> tuple[Any, Tensors, Any]:
+    def act(
+        self, state: Any, policy_input: PolicyInput, noise: tf.Tensor
+    ) -> tuple[Any, Tensors, Any]:
         parameters = self._heads.parameters(tf.zeros([noise.shape[0], self._heads.size]), None)
         return state, self._heads.to_env(self._heads.choose(parameters, noise)), {}
 
 
-def rollout_seconds(env: BatchedEnv, player: Player, num_steps: int, driver: Driver) -> float:
+def rollout_seconds(env: VectorEnv, policy: CollectPolicy, num_steps: int, driver: Driver) -> float:
     """The median time of one rollout of an in-graph environment."""
-    collector = Collector(env, player, num_steps, 0, driver)
+    collector = Collector(env, policy, num_steps, 0, driver)
     rollouts = max(1, min(_STEPS_PER_CALL, 2**17 // env.size) // num_steps)
 
     def collect(position: Any, index: tf.Tensor) -> Any:

@@ -1,0 +1,81 @@
+import json
+import signal
+
+import numpy as np
+import pytest
+
+import tf_agents_lite as tal
+from tests.support import (
+    SMALL,
+    Counter,
+    Faulty,
+    assert_same_run,
+    cli,
+    flags,
+    newest_step,
+    start_cli,
+    wait_until,
+)
+from tf_agents_lite.backend.seeds import derive_seed
+
+
+def test_each_seed_equals_its_own_run_across_an_interrupt_and_eval_takes_them_all(train, tmp_path):
+    folder = tmp_path / "all"
+    settings = {**SMALL, "env_name": "EasyBandit-v0", "max_timesteps": 8 * 150, "save_interval": 5}
+    process = start_cli(*flags(**settings, seeds="3,4,5", save_dir=folder))
+    try:
+        wait_until(lambda: newest_step(folder / "seed3"), process)
+        process.send_signal(signal.SIGINT)
+        said = process.communicate(timeout=60)[1]
+    finally:
+        process.kill()
+    assert process.returncode == 130 and f"--resume --save_dir={folder}" in said
+    assert not (folder / "seed3" / "summary.json").exists()
+    result = cli("--resume", f"--save_dir={folder}")
+    assert result.returncode == 0 and f"compare {folder}" in result.stdout
+    assert_same_run(folder / "seed3", train(**settings, seed=3).directory)
+    with pytest.raises(tal.InputError, match="cannot become"):
+        tal.train(save_dir=folder, resume=True, seeds=[6], gamma=0.5)
+    tal.train(save_dir=folder, resume=True, seeds=[4])
+    assert "seeds: [3, 4, 5]" in (folder / "seeds.yaml").read_text()
+    whole = tal.evaluate(folder, num_episodes=50)
+    alone = tal.evaluate(folder / "seed5", num_episodes=50)
+    assert whole["seeds"][5]["mean_regret"] == alone["mean_regret"]
+    assert whole["baselines"] == alone["baselines"]
+    returns = [row["mean_return"] for row in whole["seeds"].values()]
+    assert whole["mean_return"] == pytest.approx(np.mean(returns))
+    assert whole["return_ci95"] == pytest.approx(4.3027 * np.std(returns, ddof=1) / 3**0.5, 1e-3)
+    assert len(json.loads(cli("compare", folder, "--json").stdout)["groups"][0]["runs"]) == 3
+
+
+def test_a_failing_seed_leaves_the_others_running(train, tmp_path):
+    doomed = derive_seed(derive_seed(0, "training"), 0, 0)
+
+    class Unlucky(Faulty):
+        def reset(self, *, seed=None, options=None):
+            self.left = 1 if seed == doomed else 10**9
+            return super().reset(seed=seed)
+
+    with pytest.raises(tal.RunError, match="these failed: 0"):
+        train(env=lambda: Unlucky(lambda *_: 1 / 0), seeds=[0, 1], save_dir=tmp_path / "all")
+    assert (tmp_path / "all/seed1/summary.json").exists()
+    with pytest.raises(tal.InputError, match="runs of several seeds"):
+        train(env=Counter, seed=0, save_dir=tmp_path / "all")
+    with pytest.raises(tal.InputError, match="has no seed7"):
+        train(env=Counter, seeds=[1, 7], init_from=tmp_path / "all", save_dir=tmp_path / "next")
+    assert not (tmp_path / "next").exists()
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"seeds": "0,0"}, "only once"),
+        ({"seeds": "0,1", "seed": 0}, "either --seed or --seeds"),
+        ({"seeds": "0,1", "callbacks": [print]}, "callbacks cannot apply"),
+        ({"seeds": "0,1", "env_name": "CartPol-v1"}, "Did you mean CartPole-v1"),
+    ],
+)
+def test_refusals_leave_nothing_behind(train, tmp_path, values, message):
+    with pytest.raises(tal.InputError, match=message):
+        train(**{"env_name": "CartPole-v1", **values})
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,128 @@
+"""What an evaluation can note beside the scores. Each watcher sees every chunk of steps."""
+
+import itertools
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tf_agents_lite.backend import runtime
+from tf_agents_lite.data import PolicyInput, Tensors, Trajectory
+from tf_agents_lite.errors import InputError
+from tf_agents_lite.policies.actor import Actor, PolicyStep
+from tf_agents_lite.runs.checkpoints import replacing
+from tf_agents_lite.spaces import Arrays
+from tf_agents_lite.training.collector import CollectorState
+
+RANKS = 5
+
+
+def choices(actor: Actor, policy_input: PolicyInput, policy_step: PolicyStep) -> Tensors:
+    return {**policy_input.observation, **policy_step.action}
+
+
+def everything(actor: Actor, policy_input: PolicyInput, policy_step: PolicyStep) -> Tensors:
+    probabilities = actor.probabilities(policy_step)
+    policy_info = choices(actor, policy_input, policy_step)
+    policy_info |= {f"{name}_probabilities": part for name, part in probabilities.items()}
+    policy_info |= {f"memory_{name}": part for name, part in actor.carry(policy_step.state).items()}
+    return policy_info | ({"value": actor.value(policy_step)} if actor.has_critic else {})
+
+
+class BanditCurves:
+    """Means over tasks at each pull. Each chunk must be one whole task of every environment."""
+
+    def __init__(self) -> None:
+        self._sums: dict[str, Any] = {}
+        self._tasks = 0
+        self.best_totals: list[np.ndarray] = []
+
+    def __call__(self, position: CollectorState, steps: Trajectory, counts: np.ndarray) -> None:
+        used = counts[0]
+        self._tasks += int(used.sum())
+        self.best_totals.append(steps.info["best_mean"][:, used].sum(0, dtype=float))
+        found = {"regret": steps.info["regret"][:, used].sum(1, dtype=float)}
+        if "means" in steps.info:
+            means = steps.info["means"][:, used]
+            chosen = np.take_along_axis(means, steps.policy_info["action"][:, used, None], 2)
+            rank = np.minimum((means > chosen).sum(2), RANKS - 1)
+            found["ranks"] = (rank[..., None] == np.arange(min(RANKS, means.shape[2]))).sum(1)
+        self._sums = {name: self._sums.get(name, 0) + value for name, value in found.items()}
+
+    def curves(self) -> Arrays:
+        return {name: total / self._tasks for name, total in self._sums.items()}
+
+
+class StayCounts:
+    """On TwoStep: how often a trial's first action is repeated, by what followed it."""
+
+    def __init__(self) -> None:
+        self._counts = np.zeros((2, 2, 2))  # unrewarded or not, rare or not, stayed or not
+
+    def __call__(self, position: CollectorState, steps: Trajectory, counts: np.ndarray) -> None:
+        used = counts[0]
+        first = steps.policy_info["action"][::2, used]
+        is_rare = steps.policy_info["observation"][1::2, used] != first + 1
+        kinds = (steps.reward[1::2, used][:-1] == 0, is_rare[:-1], first[1:] == first[:-1])
+        np.add.at(self._counts, tuple(kind.astype(int) for kind in kinds), 1)
+
+    def probabilities(self) -> dict[str, float | None]:
+        return {
+            f"{outcome}_{transition}": float(row[1] / row.sum()) if row.sum() else None
+            for outcome, rows in zip(("rewarded", "unrewarded"), self._counts, strict=True)
+            for transition, row in zip(("common", "rare"), rows, strict=True)
+        }
+
+
+class Trace:
+    """Every step as `[episode, step, ...]`, padded with zeros past each episode's `length`."""
+
+    def __init__(self, is_meta_task: bool, episodes_per_trial: int) -> None:
+        self._per_trial = episodes_per_trial
+        self._places: dict[int, tuple[int, int]] = {}  # each environment's trial, and episode in it
+        self._trials = itertools.count()
+        self._is_meta_task = is_meta_task
+        self._episodes: list[Arrays] = []
+        self._open: dict[int, list[Arrays]] = {}
+        self._bytes = 0
+
+    def __call__(self, position: CollectorState, steps: Trajectory, counts: np.ndarray) -> None:
+        columns = {**steps.policy_info, **steps.info, "reward": steps.reward}
+        self._bytes += sum(column[counts].nbytes for column in columns.values())
+        if self._bytes > runtime.usable_memory() / 4:
+            raise InputError("The trace would fill a quarter of the memory. Lower --num_episodes.")
+        task = position.env["task"] if self._is_meta_task else {}
+        truth = {f"task_{k}": v.numpy() for k, v in task.items() if k not in ("time", "place")}
+        start = np.zeros(counts.shape[1], int)
+        for t, row in np.argwhere(steps.done & counts):
+            self._extend(row, columns, slice(start[row], t + 1))
+            self._close(row, {name: value[row] for name, value in truth.items()})
+            start[row] = t + 1
+        for row in np.flatnonzero(counts.sum(0) > start).tolist():
+            self._extend(row, columns, slice(start[row], counts[:, row].sum()))
+
+    def save(self, path: Path) -> None:
+        for row in list(self._open):  # stopped at the cap
+            self._close(row, {})
+        arrays: dict[str, Any] = {}
+        for name, first in self._episodes[0].items():
+            parts = [episode[name] for episode in self._episodes]
+            shape = np.max([part.shape for part in parts], 0).astype(int)
+            arrays[name] = np.zeros((len(parts), *shape), first.dtype)
+            for index, part in enumerate(parts):
+                arrays[name][(index, *map(slice, part.shape))] = part
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as file:
+            np.savez(file, **arrays)
+
+    def _extend(self, row: int, columns: Arrays, span: slice) -> None:
+        self._open.setdefault(row, []).append({k: v[span, row].copy() for k, v in columns.items()})
+
+    def _close(self, row: int, truth: Arrays) -> None:
+        parts = self._open.pop(row)
+        episode = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        trial, place = self._places.pop(row) if row in self._places else (next(self._trials), 0)
+        if place + 1 < self._per_trial:
+            self._places[row] = (trial, place + 1)
+        numbers = {"length": len(episode["reward"]), "trial": trial, "episode_in_trial": place}
+        self._episodes.append(episode | truth | {k: np.array(v) for k, v in numbers.items()})

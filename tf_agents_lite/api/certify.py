@@ -1,0 +1,46 @@
+"""`certify`: how far a DQN's actions are safe from small changes of the observation."""
+
+from typing import Any
+
+from tf_agents_lite.backend import runtime
+from tf_agents_lite.config.commands import CertifySettings
+from tf_agents_lite.config.fields import parsed
+from tf_agents_lite.envs.definition import Factory
+from tf_agents_lite.errors import InputError
+from tf_agents_lite.experiment.describing import facts_of
+from tf_agents_lite.experiment.loading import (
+    RunPath,
+    chosen_policy,
+    default_episodes,
+    env_for,
+    fitted_spec,
+    following_skill,
+)
+from tf_agents_lite.networks.choice import check_can_bound
+from tf_agents_lite.runs.folder import RunFolder
+
+
+def certify(directory: RunPath, *, env: Factory | None = None, **settings: Any) -> dict[str, Any]:
+    """Return what `certify --json` prints. Keywords are that command's flags."""
+    wanted = parsed(CertifySettings, settings)
+    if wanted.epsilon is None:
+        raise InputError("certify needs the size of the change, as in --epsilon=0.01.")
+    folder = RunFolder(directory)
+    saved = following_skill(chosen_policy(folder, wanted), wanted.skill)
+    if not saved.header["actor"]["readout"].get("q_values"):
+        raise InputError(
+            f"certify bounds Q-values, so it needs a run of dqn, not of {saved.settings['algo']}."
+        )
+    check_can_bound(saved.spec, saved.network, "certify")
+    env_def = env_for(saved.settings, wanted, env)
+    spec = fitted_spec(saved.spec, saved.network, env_def)
+    runtime.load_tensorflow()
+    from tf_agents_lite.analysis.certification import certify_policy
+    from tf_agents_lite.analysis.scoring import EvaluationSuite
+    from tf_agents_lite.policies.policy import load_actor
+
+    actor = load_actor(saved, None, spec)
+    match = EvaluationSuite(
+        actor, env_def, wanted, wanted.num_episodes or default_episodes(env_def), False
+    )
+    return facts_of(saved, folder, wanted, env_def) | certify_policy(actor, match, wanted.epsilon)

@@ -1,0 +1,177 @@
+"""`record`: demonstrations, from a run's policy or from any function."""
+
+import contextlib
+import inspect
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tf_agents_lite.backend import runtime
+from tf_agents_lite.backend.seeds import derive_seed
+from tf_agents_lite.config.commands import PolicySettings, RecordSettings
+from tf_agents_lite.config.fields import fields_of, parsed
+from tf_agents_lite.envs import demonstrations
+from tf_agents_lite.envs.definition import EPISODE_CAP, EnvDefinition, Factory
+from tf_agents_lite.envs.finding import find_env
+from tf_agents_lite.errors import InputError, RunError, refuse_obstacles
+from tf_agents_lite.experiment.loading import (
+    CustomObjects,
+    RunPath,
+    chosen_policy,
+    default_episodes,
+    env_for,
+    fitted_spec,
+    following_skill,
+    named_objects,
+)
+from tf_agents_lite.runs.checkpoints import replacing
+from tf_agents_lite.runs.folder import RunFolder
+from tf_agents_lite.runs.outputs import check_new_file
+from tf_agents_lite.spaces import MASK, Arrays, EnvSpec
+
+# From the environment, observation, last reward, mask and "an episode starts", to an action.
+Teacher = Callable[[Any, Any, float, Any, bool], Any]
+
+
+def record(
+    teacher: RunPath | Callable[..., Any],
+    *,
+    env: Factory | None = None,
+    custom_objects: CustomObjects = None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Write demonstrations for `algo="bc"`. Keywords are the `record` command's flags.
+
+    Args:
+        teacher: a run's folder, or a function or its `module:name`. That takes `(observation)` or
+            `(env, observation)`, and `action_mask` too if it has such a parameter.
+    """
+    wanted = parsed(RecordSettings, settings)
+    if not (wanted.output or "").lower().endswith(".npz"):
+        raise InputError("record needs a file to write, as in --output=demonstrations.npz.")
+    output = Path(wanted.output or "").expanduser()
+    check_new_file(output)
+    if isinstance(teacher, str) and ":" in teacher and not os.path.exists(teacher):
+        teacher = runtime.import_object(teacher)
+        if not callable(teacher):
+            raise InputError(f"A teacher must be a function, not a {type(teacher).__name__}.")
+    if callable(teacher):
+        if unused := sorted(settings.keys() & {"stochastic", *fields_of(PolicySettings)}):
+            raise InputError(f"{unused[0]} cannot apply: it needs a run, not a function.")
+        sizes = (wanted.screen_size or 84, (wanted.max_nodes, wanted.max_edges))
+        env_def = find_env(
+            wanted.env_name, wanted.env_kwargs, env, wanted.max_episode_steps, *sizes
+        )
+        act, per_trial = _from_function(teacher), 1
+    else:
+        env_def, act, per_trial = _from_run(RunFolder(teacher), wanted, env, custom_objects)
+    refuse_obstacles("record", {"an environment with one agent": env_def.spec.agents})
+    if wanted.screen_size is not None and env_def.family != "atari":
+        raise InputError("screen_size cannot apply: it needs an Atari game.")
+    if wanted.device != "auto":
+        raise InputError("device cannot apply: a teacher acts on one observation at a time.")
+    episodes: list[Arrays] = []
+    size = 0
+    with contextlib.closing(env_def.make()) as world:
+        for number in range(wanted.num_episodes or per_trial * default_episodes(env_def)):
+            seed = None if number else derive_seed(wanted.seed, "demonstrations")
+            last_reward = float(episodes[-1]["reward"][-1]) if episodes else 0.0
+            rows = list(_episode(world, env_def.spec, act, seed, last_reward))
+            episodes.append({name: np.stack([row[name] for row in rows]) for name in rows[0]})
+            size += sum(part.nbytes for part in episodes[-1].values())
+            if size > runtime.usable_memory() / 4:
+                raise InputError("These would fill a quarter of the memory. Lower --num_episodes.")
+    try:
+        joined = {name: np.concatenate([x[name] for x in episodes]) for name in episodes[0]}
+        arrays: Any = demonstrations.checked(joined, env_def.spec) | {
+            "truncated": joined["truncated"]
+        }
+    except ValueError as error:
+        raise RunError(f"The recording cannot be used: {error}") from None
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(output) as file:
+        np.savez_compressed(file, **arrays)
+    return {
+        "output": str(output),
+        "env_name": env_def.name,
+        "episodes": len(episodes),
+        "steps": len(arrays["reward"]),
+        "mean_return": float(arrays["reward"].sum(dtype=float) / len(episodes)),
+    }
+
+
+def _from_function(function: Callable[..., Any]) -> Teacher:
+    parameters = inspect.signature(function).parameters
+    needed = [
+        x
+        for x in parameters.values()
+        if x.default is x.empty and x.kind <= x.POSITIONAL_OR_KEYWORD and x.name != MASK
+    ]
+    if len(needed) > 2:
+        raise InputError(
+            "A teacher takes (observation) or (env, observation), and returns an action."
+        )
+
+    def act(env: Any, seen: Any, reward: float, mask: Any, is_first: bool) -> Any:
+        arguments = (env, seen) if len(needed) == 2 else (seen,)
+        return function(*arguments, **{MASK: mask} if MASK in parameters else {})
+
+    return act
+
+
+def _from_run(
+    folder: RunFolder, wanted: RecordSettings, env: Factory | None, objects: CustomObjects
+) -> tuple[EnvDefinition, Teacher, int]:
+    """Also returns how many episodes its trials have."""
+    if wanted.screen_size is not None:
+        raise InputError("screen_size cannot apply: a run's policy plays at its own.")
+    saved = following_skill(chosen_policy(folder, wanted), wanted.skill)
+    env_def = env_for(saved.settings, wanted, env)
+    spec = fitted_spec(saved.spec, saved.network, env_def)
+    runtime.load_tensorflow()
+    from tf_agents_lite.policies.policy import Policy, load_actor
+
+    actor = load_actor(saved, named_objects(wanted, objects), spec)
+    policy, state = Policy(actor, derive_seed(wanted.seed, "teacher")), None
+
+    def act(env: Any, seen: Any, reward: float, mask: Any, is_first: bool) -> Any:
+        nonlocal state
+        context = {MASK: mask, "episode_start": is_first}
+        action, state = policy.act(seen, state, reward, not wanted.stochastic, **context)
+        return action
+
+    return env_def, act, saved.network.episodes_per_trial
+
+
+def _episode(
+    env: Any, spec: EnvSpec, act: Teacher, seed: int | None, reward: float
+) -> Iterator[Arrays]:
+    """A teacher wants the environment's own observations one by one, which the collector hides."""
+    (seen, info), cap = env.reset(seed=seed), spec.time_limit or EPISODE_CAP
+    for step in range(cap):
+        mask = spec.mask_of(seen, info)
+        row = {x.name: np.array(x.pick(seen), x.dtype) for x in spec.observation.leaves}
+        row |= {MASK: spec.flat_mask(mask)} if spec.masked else {}
+        action = act(env, seen, reward, mask, step == 0)
+        try:
+            for leaf in spec.action.leaves:
+                row[leaf.name] = np.array(leaf.pick(action), np.float64).reshape(leaf.shape)
+                if not demonstrations.is_inside(row[leaf.name], leaf).all():
+                    raise ValueError
+        except (LookupError, TypeError, ValueError):
+            raise RunError(
+                f"The teacher gave {action!r}, which is not in {spec.action.space}."
+            ) from None
+        exact = spec.exact_actions({x.name: row[x.name][None] for x in spec.action.leaves})
+        seen, reward, terminated, truncated, info = env.step(spec.single_action(exact, 0))
+        ends = np.array([terminated, truncated or step + 1 == cap], bool)
+        yield row | {
+            "reward": np.array(reward, np.float32).reshape(()),
+            "terminated": ends[0],
+            "truncated": ends[1],
+        }
+        if ends.any():
+            return

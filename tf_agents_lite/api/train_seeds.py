@@ -1,0 +1,243 @@
+"""`--seeds`: a run for each, in a process of its own."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from tf_agents_lite.backend import runtime
+from tf_agents_lite.backend.processes import main
+from tf_agents_lite.backend.processes.worker import Worker, close_all, pickled
+from tf_agents_lite.config import cluster, yaml_files
+from tf_agents_lite.config.fields import Given
+from tf_agents_lite.envs.adapters.workers import registrations
+from tf_agents_lite.envs.definition import Factory
+from tf_agents_lite.envs.registry import GRAPH_ENVS, bare_id
+from tf_agents_lite.errors import InputError, RunError, listed, notice
+from tf_agents_lite.experiment import origins, planning, resources, resuming
+from tf_agents_lite.runs import checkpoints
+from tf_agents_lite.runs.folder import RunFolder
+from tf_agents_lite.training.progress import Display, Progress
+from tf_agents_lite.training.signals import Signals
+
+MAX_SEEDS = 1000
+
+
+def is_asked(given: Mapping[str, Given]) -> bool:
+    save_dir = planning.peek(given, "save_dir")
+    is_theirs = save_dir is not None and os.path.isfile(RunFolder(save_dir).seeds)
+    return bool(planning.peek(given, "seeds")) or (is_theirs and "seed" not in given)
+
+
+def train_all(
+    given: Mapping[str, Given], train_one: Callable[..., Any], env: Factory | None
+) -> tuple[Path, dict[str, Any]]:
+    """Return the folder, and under `seeds` each run's summary."""
+    given, folder = _with_saved(given)
+    values = planning.typed_values(planning.peek(given, "algo"), given)
+    seeds = _checked_seeds(given)
+    steps = [pickled(runtime.claim_process), registrations(values.get("env_name"))]
+    pickled(train_one)
+    _check_origins(values, seeds, folder)
+    at_once, is_new = _runs_at_once(given, env), folder is None or not folder.path.exists()
+    if folder is None:
+        label = bare_id(values.get("env_name")) or "env"
+        folder = RunFolder.create(
+            planning.peek(given, "logs_dir"), planning.peek(given, "algo"), label
+        )
+    summaries: dict[int, Any] = {}
+    failures: dict[int, Any] = {}
+    before = folder.seeds.read_bytes() if folder.seeds.exists() else None
+    own = {name: value for name, value in given.items() if name != "seeds"} | {"quiet": Given(True)}
+    if planning.peek(given, "algo") != "a3c" and values.get("num_workers") is None:
+        own["num_workers"] = Given(1)  # the cores are taken, and their number changes no result
+
+    def start(seed: int, ready: SimpleQueue[Worker]) -> Worker:
+        place = {"seed": Given(seed), "save_dir": Given(str(folder.path / f"seed{seed}"))}
+        worker = Worker(f"Seed {seed}", ready)
+        worker.start([*steps, pickled(functools.partial(_Job, train_one, own | place))])
+        worker.send("run")
+        return worker
+
+    for run in [run for run in folder.seed_runs().values() if run.holds_run][:1]:
+        # A new seed must match the others too.
+        resuming.continued(run, None, {k: v for k, v in own.items() if k != "seed"}, True)
+    values["seeds"] = sorted({*seeds, *planning.peek(_saved(folder), "seeds")})
+    with folder.locked():
+        _save(folder, {k: v for k, v in values.items() if k not in ("save_dir", "resume", "seed")})
+        try:
+            for seed, outcome in _Pool(
+                seeds, start, at_once, planning.peek(given, "quiet")
+            ).outcomes():
+                if isinstance(outcome, RunError):
+                    notice(str(outcome))
+                (failures if isinstance(outcome, RunError) else summaries)[seed] = outcome
+        except InputError:
+            _take_back(folder, before, is_new)
+            raise
+        except KeyboardInterrupt as interrupt:
+            interrupt.add_note(_how_to_continue(folder, values))
+            raise
+    if failures:
+        error = RunError(f"Of {len(seeds)} seeds, these failed: {listed(sorted(failures))}.")
+        error.add_note(_how_to_continue(folder, values))
+        raise error
+    return folder.path, {"seeds": {seed: summaries[seed] for seed in seeds}}
+
+
+class _Job:
+    """In the worker."""
+
+    def __init__(self, train_one: Callable[..., Any], given: Mapping[str, Given]) -> None:
+        self._train = functools.partial(train_one, given, [self._tell])
+
+    def run(self) -> dict[str, Any]:
+        return dict(self._train().summary)
+
+    def _tell(self, progress: Progress) -> None:
+        main.note((progress.timesteps, progress.budget, progress.mean_return))
+
+
+class _Pool:
+    def __init__(
+        self, seeds: tuple[int, ...], start: Callable[..., Worker], at_once: int, quiet: bool
+    ) -> None:
+        self._at_once = at_once
+        self._seeds = seeds
+        self._start = start
+        self._quiet = quiet
+        self._ready: SimpleQueue[Worker] = SimpleQueue()
+        self._running: dict[Worker, int] = {}
+        self._workers: list[Worker] = []
+
+    def outcomes(self) -> Any:
+        """Give each seed with its summary or its `RunError`, as they finish."""
+        waiting, display = list(self._seeds), None
+        with Signals() as signals, contextlib.ExitStack() as stack:
+            stack.callback(self._stop)
+            while waiting or self._running:
+                while waiting and len(self._running) < self._at_once:
+                    self._workers.append(self._start(waiting[0], self._ready))
+                    self._running[self._workers[-1]] = waiting.pop(0)
+                signals.check()
+                yield from self._poll()
+                if notes := [worker.last_note for worker in self._workers if worker.last_note]:
+                    budget, done = notes[0][1], len(self._workers) - len(self._running)
+                    if display is None:
+                        display = Display(0, budget * len(self._seeds), self._quiet)
+                        stack.callback(display.close)
+                    steps = done * budget + sum(
+                        w.last_note[0] for w in self._running if w.last_note
+                    )
+                    scores = [score for *_, score in notes if score is not None]
+                    mean = sum(scores) / len(scores) if scores else None
+                    display.show(steps, mean, None, f", {done} of {len(self._seeds)} seeds done")
+
+    def _poll(self) -> list[tuple[int, Any]]:
+        try:
+            worker = self._ready.get(timeout=0.2)
+        except Empty:
+            return []
+        if worker not in self._running:  # one that has finished, leaving
+            return []
+        seed = self._running.pop(worker)
+        try:
+            outcome = worker.receive()
+        except RunError as error:
+            outcome = error
+        if outcome is None:  # it has only started
+            self._running[worker] = seed
+            return []
+        worker.dismiss()
+        return [(seed, outcome)]
+
+    def _stop(self) -> None:
+        """Let each save first. One that is still starting ignores signals, so they are repeated."""
+        while self._running:
+            for worker in self._running:
+                worker.interrupt()
+            with contextlib.suppress(InputError):
+                self._poll()
+        close_all(self._workers)
+
+
+def _with_saved(given: Mapping[str, Given]) -> tuple[dict[str, Given], RunFolder | None]:
+    """Lay `given` over the command that began the folder."""
+    save_dir, resume = planning.peek(given, "save_dir"), planning.peek(given, "resume")
+    if save_dir is None:
+        if resume:
+            raise InputError("--resume needs --save_dir, the folder of the runs to continue.")
+        return dict(given), None
+    folder = RunFolder(save_dir)
+    if folder.holds_run:
+        raise InputError(
+            f"{folder.path} holds a single run. Choose another --save_dir for --seeds."
+        )
+    if not (resume and os.path.isfile(folder.seeds)):
+        folder.check_can_train(resume=False)
+        return dict(given), folder
+    saved = _saved(folder)
+    resuming.check_names_its_modules(saved, given)
+    return saved | dict(given), folder
+
+
+def _saved(folder: RunFolder) -> dict[str, Given]:
+    entries = yaml_files.read_settings(folder.seeds) if folder.seeds.exists() else {}
+    return {name: Given(*entry) for name, entry in entries.items()}
+
+
+def _checked_seeds(given: Mapping[str, Given]) -> tuple[int, ...]:
+    seeds: tuple[int, ...] = planning.peek(given, "seeds")
+    # A run's own config.yaml has a seed, which the flag may replace.
+    if "seed" in given and not (given["seed"].where and not given["seeds"].where):
+        raise InputError(f"{given['seeds'].where}Give either --seed or --seeds.")
+    if len(set(seeds)) < len(seeds) or len(seeds) > MAX_SEEDS:
+        raise InputError(f"seeds: name each only once, and at most {MAX_SEEDS:,}.")
+    if cluster.current():
+        raise InputError("seeds cannot apply: TF_CONFIG is set, and a cluster trains one run.")
+    return seeds
+
+
+def _check_origins(
+    values: Mapping[str, Any], seeds: tuple[int, ...], folder: RunFolder | None
+) -> None:
+    """Now, and not when a seed's turn comes. One with a checkpoint no longer needs its origin."""
+    begun = folder.seed_runs() if folder else {}
+    if origin := values.get("init_from") or values.get("progressive_from"):
+        for seed in seeds:
+            if seed not in begun or not begun[seed].has_checkpoint:
+                origins.run_for_seed(origin, seed)
+
+
+def _runs_at_once(given: Mapping[str, Given], env: Factory | None) -> int:
+    """An in-graph task counts as small, since looking at it would start TensorFlow here too."""
+    algo, name = (planning.peek(given, key) for key in ("algo", "env_name"))
+    if bare_id(name) in GRAPH_ENVS and algo != "a3c":
+        return resources.runs_at_once(0)
+    alone = {key: value for key, value in given.items() if key != "seeds"}
+    plan = planning.make_plan(alone, env, has_checkpoint=True)
+    return resources.runs_at_once(resources.memory_needed(plan.settings, plan.env_def))
+
+
+def _save(folder: RunFolder, values: Mapping[str, Any]) -> None:
+    with checkpoints.replacing(folder.seeds) as file:
+        file.write(yaml_files.dump(values).encode())
+
+
+def _take_back(folder: RunFolder, before: bytes | None, is_new: bool) -> None:
+    """A refused command leaves the folder as it was."""
+    if before is not None:
+        with checkpoints.replacing(folder.seeds) as file:
+            file.write(before)
+    elif not folder.seed_runs():
+        for path in folder.path.iterdir():
+            path.unlink()
+        if is_new:
+            folder.path.rmdir()
+
+
+def _how_to_continue(folder: RunFolder, values: Mapping[str, Any]) -> str:
+    return f"To continue the unfinished ones: {resuming.resume_flags(folder, values)}"

@@ -1,0 +1,1 @@
+"""How work is run: compiling, LiteRT, strategies, processes and seeds."""

@@ -1,0 +1,104 @@
+"""Runs a small traced function through LiteRT, whose calls cost microseconds where TensorFlow's
+cost hundreds. The network stays defined once: its weights become inputs of the converted graph."""
+
+import contextlib
+import io
+import math
+import os
+import re
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, cast
+
+import keras
+import numpy as np
+import optree
+import tensorflow as tf
+
+from tf_agents_lite.backend import runtime
+from tf_agents_lite.backend.compute import Compute
+
+
+class NotConvertibleError(Exception):
+    """The function uses an operation that LiteRT lacks."""
+
+
+def convert(make_converter: Callable[[], Any]) -> bytes:
+    """Run a `TFLiteConverter`, without its chatter."""
+    with (
+        open(os.devnull, "w") as nowhere,
+        runtime.redirected(2, nowhere.fileno()),
+        contextlib.redirect_stdout(io.StringIO()),
+        contextlib.redirect_stderr(io.StringIO()),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        try:
+            return bytes(make_converter().convert())
+        except Exception as error:
+            lacking = ", ".join(sorted(set(re.findall(r"'tf\.(\w+)' op", str(error)))))
+            cause = f"it lacks {lacking}" if lacking else str(error).strip().split("\n")[0][:200]
+            raise NotConvertibleError(cause) from error
+
+
+class LiteFunction:
+    """Takes nests of arrays shaped like `example`. Call `refresh` when the weights change."""
+
+    def __init__(self, function: Callable[..., Any], example: Any, weights: Sequence[Any]) -> None:
+        weights = [weight for weight in weights if weight.dtype == "float32"]
+        arrays, inputs = optree.tree_flatten(example)
+
+        def flat(*parts: tf.Tensor) -> list[tf.Tensor]:
+            values = map(_flipped, parts[len(arrays) :])
+            with keras.StatelessScope(list(zip(weights, values, strict=True))):
+                result = function(*inputs.unflatten(parts[: len(arrays)]))
+            outputs, self._structure = optree.tree_flatten(result)
+            return outputs
+
+        self._weights = weights
+        self._read = Compute(xla=False).compiled(self.flat_weights)
+        specs = [tf.TensorSpec(x.shape, x.dtype) for x in (*arrays, *map(_flipped, weights))]
+        self._shapes = [tuple(spec.shape) for spec in specs[len(arrays) :]]
+        traced = tf.function(flat, autograph=False).get_concrete_function(*specs)
+        if traced.variables:
+            raise NotConvertibleError("it reads a variable that is not among its weights")
+        model = convert(lambda: tf.lite.TFLiteConverter.from_concrete_functions([traced]))
+        with warnings.catch_warnings(action="ignore"):
+            plain = tf.lite.experimental.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+            self._model = tf.lite.Interpreter(
+                model_content=model, num_threads=1, experimental_op_resolver_type=plain
+            )
+        self._model.allocate_tensors()
+        slots = _slots(self._model.get_input_details(), traced.inputs[: len(specs)])
+        self._input_slots, self._weight_slots = slots[: len(arrays)], slots[len(arrays) :]
+        self._output_slots = _slots(self._model.get_output_details(), traced.outputs)
+        self.refresh()
+
+    def flat_weights(self) -> tf.Tensor:
+        """As one vector, since each tensor handed back costs time."""
+        return tf.concat([[], *(tf.reshape(_flipped(w), [-1]) for w in self._weights)], 0)
+
+    def refresh(self, flat_weights: np.ndarray | None = None) -> None:
+        rest = self._read().numpy() if flat_weights is None else flat_weights
+        for slot, shape in zip(self._weight_slots, self._shapes, strict=True):
+            self._model.set_tensor(slot, rest[: math.prod(shape)].reshape(shape))
+            rest = rest[math.prod(shape) :]
+
+    def __call__(self, *args: Any) -> Any:
+        model, nest = self._model, cast(Any, args)
+        for slot, array in zip(self._input_slots, optree.tree_leaves(nest), strict=True):
+            if array.size:
+                model.set_tensor(slot, np.ascontiguousarray(array))
+        model.invoke()
+        return self._structure.unflatten([model.get_tensor(slot) for slot in self._output_slots])
+
+
+def _flipped(weight: Any) -> tf.Tensor:
+    """LiteRT wants its matrices transposed, and would otherwise do that at every call."""
+    return tf.transpose(weight) if len(weight.shape) == 2 else tf.convert_to_tensor(weight)
+
+
+def _slots(details: Sequence[Any], tensors: Sequence[tf.Tensor]) -> list[int]:
+    """The converter keeps the function's order; a mismatch must not pass silently."""
+    if [list(d["shape"]) for d in details] != [tensor.shape.as_list() for tensor in tensors]:
+        raise NotConvertibleError("its signature changed in conversion")
+    return [detail["index"] for detail in details]

@@ -1,0 +1,3 @@
+from tf_agents_lite.backend.processes.main import serve
+
+serve()

@@ -1,0 +1,120 @@
+"""An object that lives in another process.
+
+Workers are fresh interpreters: forking after TensorFlow has run can hang, and multiprocessing's
+spawn would run the user's script again. They talk to us over their standard pipes alone.
+"""
+
+import contextlib
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import Any
+
+import cloudpickle
+
+from tf_agents_lite.errors import InputError, RunError
+
+
+class Worker:
+    def __init__(self, name: str, ready: SimpleQueue["Worker"] | None = None) -> None:
+        """It puts itself into `ready` whenever `receive` has something to give."""
+        self.name = name
+        self.last_note: Any = None  # of those that its object sent with `main.note`
+        package_home = str(Path(__file__).parents[3])
+        search_path = os.pathsep.join(filter(None, [package_home, os.getenv("PYTHONPATH")]))
+        self._process: Any = subprocess.Popen(
+            [sys.executable, "-P", "-m", "tf_agents_lite.backend.processes"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={"OMP_NUM_THREADS": "1", **os.environ, "PYTHONPATH": search_path},
+            start_new_session=True,  # Ctrl-C is for us, who save first
+        )
+        self._replies: SimpleQueue[Any] = SimpleQueue()
+        self._ready = ready
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def start(self, steps: Sequence[bytes]) -> None:
+        """Have it call each `pickled` function in turn. The last one makes its object."""
+        self.send("start", sys.path, steps)
+
+    def send(self, method: str, *arguments: Any) -> None:
+        with contextlib.suppress(OSError):  # `receive` reports a death
+            pickle.dump((method, arguments), self._process.stdin)
+            self._process.stdin.flush()
+
+    def receive(self, timeout: float | None = None) -> Any:
+        """Return the result of the oldest unanswered call, or raise its error."""
+        try:
+            reply = self._replies.get(timeout=timeout)
+        except Empty:
+            raise RunError(
+                f"{self.name} gave no answer for {timeout:g} seconds. If it is only slow, "
+                "raise --env_timeout."
+            ) from None
+        if reply is None:
+            self.reap()
+            code = self._process.returncode
+            cause = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
+            raise RunError(f"{self.name} {cause}.")
+        kind, content = reply
+        if kind == "refusal":
+            raise InputError(content)
+        if kind == "failure":
+            raise RunError(f"{self.name} failed: {content}")
+        return content
+
+    def interrupt(self) -> None:
+        self._process.send_signal(signal.SIGTERM)
+
+    def dismiss(self) -> None:
+        with contextlib.suppress(OSError):
+            self._process.stdin.close()
+
+    def reap(self) -> None:
+        if self._process.returncode is not None:
+            return
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(3.5)
+        self._process.kill()
+        self._process.wait()
+        if hasattr(os, "killpg"):  # whatever its environments started and left
+            with contextlib.suppress(OSError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+
+    def _listen(self) -> None:
+        with contextlib.suppress(EOFError, OSError, pickle.UnpicklingError), self._process.stdout:
+            while True:
+                kind, content = pickle.load(self._process.stdout)
+                if kind == "note":
+                    self.last_note = content
+                else:
+                    self._give((kind, content))
+        self._give(None)
+
+    def _give(self, reply: Any) -> None:
+        self._replies.put(reply)
+        if self._ready is not None:
+            self._ready.put(self)
+
+
+def close_all(workers: Sequence[Worker]) -> None:
+    for worker in workers:
+        worker.dismiss()
+    for worker in workers:
+        worker.reap()
+
+
+def pickled(function: Callable[[], Any]) -> bytes:
+    try:
+        return bytes(cloudpickle.dumps(function))
+    except Exception as error:
+        raise InputError(
+            f"The environment cannot be sent to worker processes ({error}). Create that object "
+            "inside the factory, or keep to one process, as with num_workers=1."
+        ) from error

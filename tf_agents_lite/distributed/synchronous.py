@@ -1,0 +1,183 @@
+"""Learners on several machines, in step. The chief alone runs the loop and makes every decision;
+the others do each thing that its learner does."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tf_agents_lite.config.fields import fields_of
+from tf_agents_lite.distributed.replicas import Message, ReplicaStrategy
+from tf_agents_lite.errors import InputError, RunError, listed
+from tf_agents_lite.runs.checkpoints import is_per_worker
+from tf_agents_lite.spaces import Arrays, under
+from tf_agents_lite.training.collector import CollectorState
+from tf_agents_lite.training.runner import Results, Runner
+from tf_agents_lite.training.signals import Interrupted, Signals
+
+_ALSO_SHARED = ("max_timesteps", "log_info", "debug")  # they shape what is reduced
+
+
+class _FailedElsewhereError(Exception):
+    """The report after the call will say what happened."""
+
+
+class SyncRunner(Runner):
+    is_interruptible = False  # the others would be left waiting
+
+    def __init__(self, strategy: ReplicaStrategy, signals: Signals, *parts: Any) -> None:
+        super().__init__(*parts)
+        self._strategy = strategy
+        self._signals = signals
+        self._others: Arrays = {}  # the state of their own that the other workers last reported
+        self._is_lost = False
+        self._mean = self._driver.part(strategy.mean)
+
+    def start(self) -> None:
+        self._together("start")
+
+    def restore(self, arrays: Arrays, updates: int) -> str | None:
+        reports = self._together("restore", updates, arrays=arrays)
+        return next(filter(None, (facts["restarted"] for facts, _ in reports)), None)
+
+    def advance(self, count: int, total_updates: int, episodes_left: int) -> Results:
+        reports = [
+            arrays for _, arrays in self._together("advance", count, total_updates, episodes_left)
+        ]
+        joined = {
+            name: np.concatenate([report[name] for report in reports], -1)
+            for name in reports[0]
+            if name.startswith(("done", "totals/", "info/"))
+        }
+        metrics = under("metrics", reports[0])
+        return Results(metrics, joined["done"], under("totals", joined), under("info", joined))
+
+    def snapshot(self) -> Callable[[], Arrays]:
+        own, others = super().snapshot(), self._others
+        return lambda: own() | others
+
+    def follow(self) -> int:
+        """Do as the chief does until it stops, and return the steps of the run."""
+        while True:
+            with self._watching():
+                order, arrays = self._strategy.exchange({})[0]
+            if order["call"] == "stop":
+                break
+            self._carry_out(order, arrays)
+        if order["signal"]:
+            raise Interrupted(order["signal"])
+        if order["problem"]:
+            raise RunError(f"The chief stopped the run: {order['problem']}")
+        return self.updates * self.rollout_size
+
+    def close(self, error: BaseException | None = None) -> None:
+        super().close()
+        if self._strategy.shard.worker == 0 and not self._is_lost:
+            dismiss(self._strategy, error)
+
+    def _together(self, call: str, *arguments: int, arrays: Arrays | None = None) -> list[Message]:
+        order = {"call": call, "arguments": arguments, "settings": None}
+        if call != "advance":
+            order["settings"] = self._shared_settings()  # type: ignore[assignment]
+        with self._watching():
+            order, arrays = self._strategy.exchange(order, arrays)[0]
+        reports = self._carry_out(order, arrays)
+        if problems := [
+            (i, facts["problem"]) for i, (facts, _) in enumerate(reports) if facts["problem"]
+        ]:
+            raise RunError("Worker {}: {}".format(*problems[0]))
+        self._others = {
+            f"workers/{index}/{name}": array
+            for index, (_, arrays) in enumerate(reports)
+            for name, array in under("own", arrays).items()
+        }
+        for facts, _ in reports:
+            self._signals.hold(facts["signal"])
+        return reports
+
+    def _carry_out(self, order: dict[str, Any], arrays: Arrays) -> list[Message]:
+        """Make the call, and return every worker's report of it."""
+        facts: dict[str, Any] = {"problem": None}
+        found: Arrays = {}
+        with self._watching():
+            if order["settings"]:
+                self._compare(order["settings"])
+            try:
+                if order["call"] == "advance":
+                    found = _flat(super().advance(*order["arguments"]))
+                elif order["call"] == "restore":
+                    own = under(f"workers/{self._strategy.shard.worker}", arrays)
+                    facts["restarted"] = super().restore(arrays | own, *order["arguments"])
+                else:
+                    super().start()
+                if self._strategy.shard.worker:
+                    state = super().snapshot()()
+                    found |= {f"own/{k}": v for k, v in state.items() if is_per_worker(k)}
+            except _FailedElsewhereError:
+                pass
+            except tf.errors.OpError:
+                raise
+            except Exception as error:
+                kind = "" if isinstance(error, RunError) else f"{type(error).__name__}: "
+                facts["problem"] = f"{kind}{error}"
+            return self._strategy.exchange(facts | {"signal": self._signals.received}, found)
+
+    def _collect(self, before: CollectorState, update: Any) -> Any:
+        if self.env.in_graph:  # its faults are data, and are reduced with the metrics
+            return super()._collect(before, update)
+        try:
+            collected = super()._collect(before, update)
+        except Exception:
+            self._mean(np.float32(1))
+            raise
+        if self._mean(np.float32(0)):
+            raise _FailedElsewhereError
+        return collected
+
+    def _shared_settings(self) -> dict[str, str]:
+        fields, values = fields_of(type(self._settings)), dataclasses.asdict(self._settings)
+        names = (k for k, field in fields.items() if field.rules.learning or k in _ALSO_SHARED)
+        return {name: str(values[name]) for name in names}
+
+    def _compare(self, chief_s: dict[str, str]) -> None:
+        own = self._shared_settings()
+        differing = [name for name in chief_s if own.get(name) != chief_s[name]]
+        for index, (facts, _) in enumerate(self._strategy.exchange({"differing": differing})):
+            if facts["differing"]:
+                self._is_lost = True
+                raise InputError(
+                    f"Worker {index} and the chief differ in {listed(facts['differing'][:5])}. "
+                    "Run the same command on each."
+                )
+
+    @contextlib.contextmanager
+    def _watching(self) -> Iterator[None]:
+        try:
+            yield
+        except tf.errors.OpError as error:
+            if "ollective" not in error.message:
+                raise
+            self._is_lost = True
+            raise RunError(
+                f"Another worker has died, or gave no answer for {self._settings.sync_timeout:g} "
+                "seconds (--sync_timeout). To continue, add --resume to every worker's command."
+            ) from error
+
+
+def dismiss(strategy: ReplicaStrategy, error: BaseException | None) -> None:
+    """As the chief, tell the others that the run is over, and why."""
+    signal = (
+        getattr(error, "exit_status", 130) - 128 if isinstance(error, KeyboardInterrupt) else None
+    )
+    order = {"call": "stop", "signal": signal, "problem": error and str(error)}
+    with contextlib.suppress(tf.errors.OpError):  # they are gone already
+        strategy.exchange(order)
+
+
+def _flat(results: Results) -> Arrays:
+    groups = {"metrics": results.metrics, "totals": results.totals, "info": results.info}
+    parts = {f"{group}/{k}": v for group, arrays in groups.items() for k, v in arrays.items()}
+    return parts | {"done": results.done}

@@ -1,0 +1,226 @@
+"""Steps a list of Gymnasium environments in this process. Loads no TensorFlow."""
+
+import json
+import traceback
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import gymnasium as gym
+import numpy as np
+
+from tf_agents_lite.errors import RunError
+from tf_agents_lite.spaces import MASK, Arrays, EnvSpec, under
+
+
+class HostStep(NamedTuple):
+    """A `TimeStep` in NumPy."""
+
+    observation: Arrays
+    final_observation: Arrays
+    reward: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    info: Arrays  # NaN where an environment gave no such number
+    origins: list[Any]  # for each environment just reset, its generator's state before; else None
+
+
+class Trial(NamedTuple):
+    """What it takes to bring a new environment to the middle of a trial."""
+
+    seed: int  # of the environment's first reset
+    origin: Any  # its generator's state before this trial's first reset; None for the first trial
+    episodes: int  # in a whole trial
+    actions: Arrays  # [steps, ...]
+    rewards: np.ndarray
+    ended: int  # episodes that those steps finished
+    own_state: Arrays | None = None  # used in place of a replay
+
+
+class EnvGroup(Protocol):
+    def reset(self, seeds: Sequence[int]) -> Arrays: ...
+
+    def step(self, actions: Arrays) -> HostStep: ...
+
+    def own_states(self) -> list[Arrays | None]:
+        """Return the state of each environment that offers one."""
+
+    def rebuild(self, trials: Sequence[Trial], expected: Arrays) -> str | None:
+        """Return to the trials, whose observations are `expected`, or say why not."""
+
+    def close(self) -> None: ...
+
+
+class GymnasiumGroup:
+    def __init__(
+        self,
+        make: Callable[[], gym.Env[Any, Any]],
+        spec: EnvSpec,
+        numbers: range,
+        info_keys: Sequence[str],
+    ) -> None:
+        self.spec = spec
+        self.numbers = numbers
+        self.info_keys = info_keys
+        self.envs = [make() for _ in numbers]
+        if len({id(env.unwrapped) for env in self.envs}) < len(self.envs):
+            raise RunError("The env factory must make a new environment each time it is called.")
+
+    def reset(self, seeds: Sequence[int]) -> Arrays:
+        observations = self._blank()
+        for row, (env, seed) in enumerate(zip(self.envs, seeds, strict=True)):
+            self._write(observations, row, *env.reset(seed=seed))
+        return observations
+
+    def step(self, actions: Arrays) -> HostStep:
+        size, exact = len(self.envs), self.spec.exact_actions(actions)
+        final, rewards = self._blank(), np.empty(size, np.float32)
+        terminated, truncated = np.empty(size, bool), np.empty(size, bool)
+        infos = {key: np.full(size, np.nan, np.float32) for key in self.info_keys}
+        ended = []
+        for row, env in enumerate(self.envs):
+            try:
+                action = self.spec.single_action(exact, row)
+                seen, reward, is_over, is_cut, info = env.step(action)
+            except ValueError as error:
+                line = traceback.extract_tb(error.__traceback__)[-1].line  # ours, or a wrapper's
+                if "(expected 5, got 4)" not in str(error) or ".step(" not in (line or ""):
+                    raise
+                raise RunError(
+                    "step() gave four values, as in the old Gym. Return observation, reward, "
+                    "terminated, truncated and info."
+                ) from error
+            terminated[row], truncated[row] = is_over, is_cut
+            self._write(final, row, seen, info, is_final=is_over or is_cut)
+            self._write_number(rewards, row, reward, "a reward")
+            for key, column in infos.items():
+                if key in info:
+                    self._write_number(column, row, info[key], f"info[{key!r}]")
+            if is_over or is_cut:
+                ended.append(row)
+        observations = {name: array.copy() for name, array in final.items()} if ended else final
+        origins: list[Any] = [None] * size
+        for row in ended:
+            origins[row] = _origin(self.envs[row])
+            self._write(observations, row, *self.envs[row].reset())
+        return HostStep(observations, final, rewards, terminated, truncated, infos, origins)
+
+    def own_states(self) -> list[Arrays | None]:
+        return [_own_state(env) for env in self.envs]
+
+    def rebuild(self, trials: Sequence[Trial], expected: Arrays) -> str | None:
+        for row, trial in enumerate(trials):
+            if trial.own_state is not None:
+                self.envs[row].reset(seed=trial.seed)
+                _load_own_state(self.envs[row], trial.own_state)
+                continue
+            try:
+                problem = self._replay(row, trial, expected)
+            except Exception as error:  # such as an action that is no longer legal
+                problem = f"raised {type(error).__name__}"
+            if problem is not None:
+                return f"environment {self.numbers[row]} {problem} when replayed"
+        return None
+
+    def close(self) -> None:
+        for env in self.envs:
+            env.close()
+
+    def _replay(self, row: int, trial: Trial, expected: Arrays) -> str | None:
+        env, exact, ended = self.envs[row], self.spec.exact_actions(trial.actions), 0
+        seen, info = env.reset(seed=trial.seed)
+        if trial.origin is not None:
+            for _ in range(trial.episodes - 1):  # for environments that count their resets
+                env.reset()
+            env.unwrapped.np_random.bit_generator.state = trial.origin
+            seen, info = env.reset()
+        for step, expected_reward in enumerate(trial.rewards):
+            seen, reward, *ends, info = env.step(self.spec.single_action(exact, step))
+            if np.array(reward, np.float32).item() != expected_reward:
+                return "gave other rewards"
+            if any(ends):
+                (seen, info), ended = env.reset(), ended + 1
+        found = self._blank()
+        self._write(found, row, seen, info)
+        if not all(np.array_equal(found[name][row], expected[name][row]) for name in found):
+            return "gave another observation"
+        return None if ended == trial.ended else "ended at other steps"
+
+    def _blank(self) -> Arrays:
+        observed = self.spec.observed.items()
+        return {name: np.empty((len(self.envs), *shape), kind) for name, (shape, kind) in observed}
+
+    def _write(
+        self, arrays: Arrays, row: int, seen: Any, info: dict[str, Any], is_final: bool = False
+    ) -> None:
+        """Copy at once: an environment may reuse its array for the next observation."""
+        spec, label = self.spec, MASK
+        try:
+            for leaf in spec.observation.leaves:
+                label = leaf.label
+                value = np.asarray(leaf.pick(seen))
+                if value.shape != leaf.shape:
+                    raise ValueError(f"its shape is {value.shape}, not {leaf.shape}")
+                arrays[leaf.name][row] = value
+                is_narrowed = leaf.dtype is not np.float32 and value.dtype != leaf.dtype
+                if is_narrowed and (arrays[leaf.name][row] != value).any():
+                    raise ValueError(f"its values do not fit {leaf.space.dtype}")
+            label = MASK
+            if spec.masked:
+                mask = spec.mask_of(seen, info)
+                if mask is None and not is_final:
+                    raise ValueError("it was given after reset, but is missing now")
+                arrays[MASK][row] = True if mask is None else spec.flat_mask(mask)
+            elif MASK in info:
+                raise ValueError("it must be given after reset too")
+        except (LookupError, TypeError, ValueError, OverflowError) as error:
+            cause = f"it has no part {error}" if isinstance(error, KeyError) else error
+            raise RunError(
+                f"Environment {self.numbers[row]} gave an {label} that breaks its declared "
+                f"space: {cause}."
+            ) from error
+
+    def _write_number(self, column: np.ndarray, row: int, value: Any, label: str) -> None:
+        try:
+            column[row] = value.item() if isinstance(value, np.ndarray) else float(value)
+        except (TypeError, ValueError):
+            problem = f"{label} that is not one number: {value!r}"
+            raise RunError(f"Environment {self.numbers[row]} gave {problem}.") from None
+
+
+def offers_own_state(env: gym.Env[Any, Any]) -> bool:
+    return env.has_wrapper_attr("save_state") and env.has_wrapper_attr("load_state")
+
+
+def to_json_array(value: Any) -> np.ndarray:
+    return np.array(json.dumps(value, default=lambda array: array.tolist()))
+
+
+def _origin(env: gym.Env[Any, Any]) -> Any:
+    generator = getattr(env.unwrapped.np_random, "bit_generator", None)
+    return {} if generator is None else generator.state
+
+
+def layers_of(env: Any) -> list[Any]:
+    """Its wrappers, outermost first, and then the environment itself."""
+    return [env, *layers_of(env.env)] if isinstance(env, gym.Wrapper) else [env]
+
+
+def time_limits(env: Any) -> list[Any]:
+    return [layer for layer in layers_of(env) if isinstance(layer, gym.wrappers.TimeLimit)]
+
+
+def _own_state(env: gym.Env[Any, Any]) -> Arrays | None:
+    if not offers_own_state(env):
+        return None
+    state = {f"own/{k}": np.array(v) for k, v in env.get_wrapper_attr("save_state")().items()}
+    if any(array.dtype.hasobject for array in state.values()):
+        raise RunError("save_state() must return a dict of numbers, text and arrays of them.")
+    elapsed = [limit._elapsed_steps for limit in time_limits(env)]
+    return {**state, "generator": to_json_array(_origin(env)), "elapsed": np.array(elapsed)}
+
+
+def _load_own_state(env: gym.Env[Any, Any], state: Arrays) -> None:
+    env.get_wrapper_attr("load_state")(under("own", state))
+    env.unwrapped.np_random.bit_generator.state = json.loads(str(state["generator"]))
+    for limit, elapsed in zip(time_limits(env), state["elapsed"], strict=True):
+        limit._elapsed_steps = int(elapsed)

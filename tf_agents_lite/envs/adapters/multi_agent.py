@@ -1,0 +1,202 @@
+"""Several agents as one Gymnasium environment. Its reward is the team's sum, its info has each
+agent's reward and status, and its episode lasts until every agent has finished."""
+
+import enum
+import itertools
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any, SupportsFloat
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from tf_agents_lite.errors import RunError
+from tf_agents_lite.spaces import MASK, GraphSize, MultiAgentSpec
+
+Step = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
+_PLAYING = "agents in play"  # beside an environment's own saved state
+
+
+class Status(enum.IntEnum):
+    """What a step meant to an agent."""
+
+    ABSENT = 0  # it had finished, or had not yet joined
+    PLAYING = 1
+    TRUNCATED = 2
+    TERMINATED = 3
+
+
+class MultiAgentEnv(gym.Env[Any, Any]):
+    """What the two adapters share."""
+
+    _playing: list[Any]
+
+    def _enrol(self, own_attribute: Callable[[str], Any]) -> None:
+        """`own_attribute` gives one of the adapted environment's, or None."""
+        self._save, self._load = own_attribute("save_state"), own_attribute("load_state")
+        if self._save and self._load:
+            self.save_state, self.load_state = self._save_state, self._load_state
+        self._spec = MultiAgentSpec(
+            self.observation_space, self.action_space, graph_size=GraphSize(1, 1)
+        )
+        self._has_masks = any(member.mask_in_observation for member in self._spec.members)
+
+    def _save_state(self) -> dict[str, Any]:
+        return {**self._save(), _PLAYING: [agent in self._playing for agent in self._spec.agents]}
+
+    def _load_state(self, state: dict[str, Any]) -> None:
+        self._playing = list(itertools.compress(self._spec.agents, state.pop(_PLAYING)))
+        self._load(state)
+
+    def _with_masks(
+        self, info: dict[str, Any], seen: Any, given: Mapping[Any, Any]
+    ) -> dict[str, Any]:
+        """An agent that is not in play may be allowed nothing, and is then left free."""
+        self._has_masks |= any(mask is not None for mask in given.values())
+        if not self._has_masks:
+            return info
+        masks = {}
+        for agent, member in zip(self._spec.agents, self._spec.members, strict=True):
+            mask = member.mask_of(seen[agent], {MASK: given.get(agent)})
+            if mask is not None and (agent in self._playing or _allows_any(mask)):
+                masks[agent] = mask
+        return info | {MASK: masks}
+
+    def _joined(
+        self, acted: list[Any], rewards: Any, terminated: Any, truncated: Any
+    ) -> tuple[float, bool, bool, dict[str, Any]]:
+        """The last three are mappings by agent."""
+        spec, statuses = self._spec, dict.fromkeys(self._spec.agents, Status.ABSENT)
+        for agent in acted:
+            is_cut = truncated.get(agent) or agent not in self._playing
+            goes_on = Status.TRUNCATED if is_cut else Status.PLAYING
+            statuses[agent] = Status.TERMINATED if terminated.get(agent) else goes_on
+        try:
+            paid = [float(rewards.get(agent, 0.0)) for agent in spec.agents]
+        except (TypeError, ValueError):
+            raise RunError(
+                f"Each agent's reward must be one number, but they are {rewards}."
+            ) from None
+        info = dict(
+            zip(spec.return_keys + spec.status_keys, [*paid, *statuses.values()], strict=True)
+        )
+        is_over, is_cut = not self._playing, Status.TRUNCATED in statuses.values()
+        return sum(paid), is_over and not is_cut, is_over and is_cut, info
+
+
+class TupleAgents(gym.Wrapper[Any, Any, Any, Any], MultiAgentEnv):
+    """Tuples of observations and actions, and a list of rewards. The endings may be lists too."""
+
+    def __init__(self, env: gym.Env[Any, Any]) -> None:
+        super().__init__(env)
+        self._enrol(lambda name: env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else None)
+
+    def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
+        seen, info = self.env.reset(**kwargs)
+        self._playing = list(self._spec.agents)
+        return seen, self._with_masks(info, seen, dict(enumerate(info.get(MASK, ()))))
+
+    def step(self, action: Any) -> Step:
+        seen, rewards, terminated, truncated, info = self.env.step(action)
+        paid, over, cut = map(self._by_agent, (rewards, terminated, truncated))
+        acted, self._playing = self._playing, [k for k in self._playing if not (over[k] or cut[k])]
+        reward, is_over, is_cut, own = self._joined(acted, paid, over, cut)
+        masks = dict(enumerate(info.get(MASK, ())))
+        return seen, reward, is_over, is_cut, self._with_masks(info | own, seen, masks)
+
+    def _by_agent(self, values: Any) -> dict[int, Any]:
+        if isinstance(values, bool | np.bool_):
+            return dict.fromkeys(self._spec.agents, values)
+        if not hasattr(values, "__len__") or len(values) != len(self._spec.agents):
+            raise RunError(f"step() gave {values!r}, but must give one value for each agent.")
+        return dict(enumerate(values))
+
+
+class ParallelAgents(MultiAgentEnv):
+    """PettingZoo's parallel API. An agent that is not in play is shown a blank."""
+
+    def __init__(self, env: Any) -> None:
+        if not all(isinstance(agent, str | int) for agent in env.possible_agents):
+            raise TypeError("its agents' names must be text or whole numbers")
+        self.game = env
+        self.observation_space, self.action_space = (
+            spaces.Dict([(agent, space_of(agent)) for agent in env.possible_agents])
+            for space_of in (env.observation_space, env.action_space)
+        )
+        self.metadata = dict(getattr(env, "metadata", {}))
+        self.render_mode = getattr(env, "render_mode", None)
+        self._enrol(lambda name: getattr(env, name, None))
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        # Each episode is seeded from our generator, which a resume can put back.
+        seen, infos = self.game.reset(seed=int(self.np_random.integers(2**31)), options=options)
+        self._playing = list(self.game.agents)
+        return self._observed(seen, {}, infos)
+
+    def step(self, action: Any) -> Step:
+        acted = self._playing
+        seen, rewards, terminated, truncated, infos = self.game.step({k: action[k] for k in acted})
+        self._playing = list(self.game.agents)
+        if not all(isinstance(x, Mapping) for x in (seen, rewards, terminated, truncated, infos)):
+            raise RunError("A parallel environment's step() must give five dicts, keyed by agent.")
+        reward, is_over, is_cut, own = self._joined(acted, rewards, terminated, truncated)
+        last_seen = {
+            agent: self._seen[agent] for agent in acted
+        }  # for one given no final observation
+        whole, info = self._observed(last_seen | dict(seen), own, infos)
+        return whole, reward, is_over, is_cut, info
+
+    def render(self) -> Any:
+        return self.game.render()
+
+    def close(self) -> None:
+        self.game.close()
+
+    def _observed(self, seen: Any, own: dict[str, Any], infos: Mapping[Any, Any]) -> Any:
+        """Returns the whole observation, and the first agent's info with `own` and the masks."""
+        known = {agent: seen[agent] for agent in self._spec.agents if agent in seen}
+        self._seen = self._spec.completed(known)
+        first: Any = next((infos[agent] for agent in self._spec.agents if agent in infos), {})
+        masks = {agent: infos.get(agent, {}).get(MASK) for agent in self._playing}
+        info = {key: value for key, value in first.items() if key != MASK} | own
+        return self._seen, self._with_masks(info, self._seen, masks)
+
+
+def from_pettingzoo(env: Any) -> Any:
+    """Adapt an environment of PettingZoo, and leave any other as it is."""
+    pettingzoo = sys.modules.get("pettingzoo")
+    if pettingzoo and isinstance(env, pettingzoo.AECEnv):
+        raise TypeError("its agents take turns. Name its parallel_env")
+    return ParallelAgents(env) if pettingzoo and isinstance(env, pettingzoo.ParallelEnv) else env
+
+
+def pays_each_agent(env: gym.Env[Any, Any], seen: Any, info: dict[str, Any]) -> bool:
+    """Whether an environment just reset is one for `TupleAgents`, which only a step can tell."""
+    sides: Any = (env.observation_space, env.action_space)
+    if (
+        not all(isinstance(side, spaces.Tuple) for side in sides)
+        or not len(sides[0]) == len(sides[1]) > 1
+    ):
+        return False
+    try:
+        spec = MultiAgentSpec(sides[0], sides[1], graph_size=GraphSize(1, 1))
+        given = spec.mask_within(seen) or info.get(MASK, {})
+        action = _first_allowed(spec, spec.flat_mask(given))
+        return np.asarray(env.step(action)[1]).shape == (len(spec.agents),)
+    except Exception:  # training will meet the same fault, and name its step
+        return False
+
+
+def _first_allowed(spec: MultiAgentSpec, mask: np.ndarray) -> Any:
+    action = {leaf.name: leaf.blank[None] for leaf in spec.action.leaves}
+    flags = iter(np.split(mask, spec.component_starts[1:]))
+    for leaf in spec.choices:
+        firsts = [next(flags).argmax() for _ in leaf.counts]
+        action[leaf.name] = leaf.bounds[0] + np.reshape(firsts, (1, *leaf.shape))
+    return spec.single_action(spec.exact_actions(action), 0)
+
+
+def _allows_any(mask: Any) -> bool:
+    return any(map(_allows_any, mask)) if isinstance(mask, tuple) else bool(np.any(mask))

@@ -1,0 +1,129 @@
+"""A group of environments shared among worker processes."""
+
+import contextlib
+import functools
+import pickle
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import cloudpickle
+import gymnasium as gym
+import numpy as np
+
+from tf_agents_lite.backend import runtime
+from tf_agents_lite.backend.processes.worker import Worker, close_all, pickled
+from tf_agents_lite.envs import registry
+from tf_agents_lite.envs.adapters.group import GymnasiumGroup, HostStep, Trial
+from tf_agents_lite.spaces import Arrays, EnvSpec
+
+START_SECONDS = 60  # on top of the timeout, for a worker's imports
+
+
+class WorkerGroup:
+    def __init__(
+        self,
+        make: Callable[[], gym.Env[Any, Any]],
+        spec: EnvSpec,
+        size: int,
+        info_keys: Sequence[str],
+        workers: int,
+        timeout: float,
+    ) -> None:
+        self._timeout = timeout
+        self._shares = [
+            range(size * i // workers, size * (i + 1) // workers) for i in range(workers)
+        ]
+        known = registrations()
+        self._workers: list[Worker] = []
+        try:
+            for numbers in self._shares:
+                name = f"The worker of environments {numbers[0]} to {numbers[-1]}"
+                self._workers.append(Worker(name))
+            for worker, numbers in zip(self._workers, self._shares, strict=True):
+                build = functools.partial(GymnasiumGroup, make, spec, numbers, info_keys)
+                worker.start([known, pickled(build)])
+            for worker in self._workers:
+                worker.receive(timeout + START_SECONDS)
+        except BaseException:
+            self.close()
+            raise
+
+    def reset(self, seeds: Sequence[int]) -> Arrays:
+        return dict(_join(self._ask("reset", lambda rows: (_share(seeds, rows),))))
+
+    def step(self, actions: Arrays) -> HostStep:
+        steps = self._ask("step", lambda rows: (_share(actions, rows),))
+        return HostStep(*map(_join, zip(*steps, strict=True)))
+
+    def own_states(self) -> list[Arrays | None]:
+        return list(_join(self._ask("own_states", lambda _: ())))
+
+    def rebuild(self, trials: Sequence[Trial], expected: Arrays) -> str | None:
+        steps = sum(len(trial.rewards) + trial.episodes for trial in trials)
+        problems = self._ask(
+            "rebuild",
+            lambda rows: (_share(trials, rows), _share(expected, rows)),
+            min(self._timeout * steps, 10**6),
+        )
+        return next(filter(None, problems), None)
+
+    def close(self) -> None:
+        close_all(self._workers)
+
+    def _ask(self, method: str, arguments: Callable[[range], Any], grace: float = 0) -> list[Any]:
+        for worker, numbers in zip(self._workers, self._shares, strict=True):
+            worker.send(method, *arguments(numbers))
+        return [worker.receive(self._timeout + grace) for worker in self._workers]
+
+
+def registrations(env_name: str | None = None) -> bytes:
+    """A step for `Worker.start`, after which the worker knows the ids that this process does."""
+    own = registry.GRAPH_ENVS.keys() - registry.BUILT_IN.keys()
+    rules = {id: pickled(registry.GRAPH_ENVS[id]) for id in own if id == env_name}  # type: ignore[arg-type]
+    module = (env_name or "").rpartition(":")[0]
+    return pickled(functools.partial(_register, module, _registered_specs(), rules))
+
+
+def _register(module: str, specs: dict[str, bytes], rules: dict[str, bytes]) -> None:
+    warnings.filterwarnings("ignore", ".*Overriding environment")  # its module may follow it here
+    if module:
+        runtime.import_module(module)
+    for id in specs.keys() - gym.registry.keys():
+        with contextlib.suppress(Exception):
+            gym.registry[id] = pickle.loads(specs[id])
+    for id, kind in rules.items():
+        registry.register_graph_env(id, pickle.loads(kind), gym.registry[id].max_episode_steps)
+
+
+def _registered_specs() -> dict[str, bytes]:
+    """Ids registered in this process, which a factory may ask `gym.make` for in a worker."""
+    specs = {}
+    for id, spec in gym.registry.items():
+        entry: Any = spec.entry_point
+        with contextlib.suppress(Exception):  # most ids are not needed; one that is will say so
+            if isinstance(entry, str) and entry.startswith("__main__:"):
+                entry = gym.envs.registration.load_env_creator(entry)
+            if callable(entry):  # unpickling may import much, so it waits until the id is used
+                entry = functools.partial(_call_pickled, cloudpickle.dumps(entry))
+            specs[id] = cloudpickle.dumps(replace(spec, entry_point=entry))
+    return specs
+
+
+def _call_pickled(function: bytes, /, **kwargs: Any) -> Any:
+    return pickle.loads(function)(**kwargs)
+
+
+def _share(values: Any, rows: range) -> Any:
+    if isinstance(values, dict):
+        return {name: _share(array, rows) for name, array in values.items()}
+    return values[rows.start : rows.stop]
+
+
+def _join(parts: Sequence[Any]) -> Any:
+    if isinstance(parts[0], dict):
+        return {name: _join([part[name] for part in parts]) for name in parts[0]}
+    if isinstance(parts[0], list):
+        return [item for part in parts for item in part]
+    return np.concatenate(parts)

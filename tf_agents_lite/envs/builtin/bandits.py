@@ -1,0 +1,189 @@
+"""Bandit tasks for meta-learning. An episode is one task: the arms are redrawn at each reset."""
+
+import abc
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from gymnasium import spaces
+
+from tf_agents_lite.data import Tensors
+from tf_agents_lite.envs.builtin.priors import Prior
+from tf_agents_lite.envs.graph import GraphEnv, Transition
+
+MAX_ARMS = 1000
+MAX_STEPS = 100_000
+
+
+def whole_number(name: str, value: Any, low: int, high: int) -> int:
+    is_number = isinstance(value, int | float | np.number) and not isinstance(value, bool)
+    if not is_number or not low <= value <= high or value != int(value):
+        raise ValueError(f"{name} must be a whole number from {low} to {high:,}, not {value!r}")
+    return int(value)
+
+
+def pick(table: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
+    """Return `table[n, index[n]]`, for `table` `[N, K, ...]` and `index` `[N]`."""
+    return tf.gather(table, index, batch_dims=1)
+
+
+class MetaTask(GraphEnv):
+    """A family of tasks of a fixed length. The state holds the task's true parameters."""
+
+    def __init__(self, states: int, actions: int, steps: int) -> None:
+        self.observation_space = spaces.Discrete(states)
+        self.action_space = spaces.Discrete(actions)
+        self.num_actions = actions
+        self.steps = steps
+
+    @abc.abstractmethod
+    def draw(self, noise: tf.Tensor) -> Tensors:
+        """Return the parameters `[N, ...]` of new tasks."""
+
+    @abc.abstractmethod
+    def play(
+        self, state: Tensors, action: tf.Tensor, noise: tf.Tensor
+    ) -> tuple[Tensors, tf.Tensor, Tensors]:
+        """Return the parts of the state that change, the reward `[N]` and the info."""
+
+    def reset(self, noise: tf.Tensor) -> Any:
+        zeros = tf.zeros(noise.shape[:1], tf.int32)
+        return {**self.draw(noise), "time": zeros, "place": zeros}
+
+    def step(self, state: Any, action: Any, noise: tf.Tensor) -> Transition:
+        changes, reward, info = self.play(state, action, noise)
+        time = state["time"] + 1
+        return Transition({**state, **changes, "time": time}, reward, time >= self.steps, info)
+
+    def observe(self, state: Any) -> Any:
+        return state["place"]
+
+
+class Bandit(MetaTask):
+    """Arms with `means` `[N, arms]`; by default each pays 1 with that chance, else 0."""
+
+    step_noise = 1
+
+    def __init__(self, arms: int, pulls: int) -> None:
+        arms = whole_number("arms", arms, 2, MAX_ARMS)
+        super().__init__(1, arms, whole_number("pulls", pulls, 1, MAX_STEPS))
+
+    def play(
+        self, state: Tensors, action: tf.Tensor, noise: tf.Tensor
+    ) -> tuple[Tensors, tf.Tensor, Tensors]:
+        means = state["means"]
+        mean, best = pick(means, action), tf.reduce_max(means, 1)
+        info = {
+            "regret": best - mean,
+            "suboptimal": tf.cast(mean < best, tf.float32),
+            "best_mean": best,
+            "means": means,
+        }
+        return self.drift(state, noise), self.pay(state, action, mean, noise[:, 0]), info
+
+    def pay(self, state: Tensors, action: tf.Tensor, mean: tf.Tensor, luck: tf.Tensor) -> tf.Tensor:
+        return tf.cast(luck < mean, tf.float32)
+
+    def drift(self, state: Tensors, noise: tf.Tensor) -> Tensors:
+        return {}
+
+
+class IndependentBandit(Bandit):
+    def __init__(self, arms: int = 2, pulls: int = 100, prior: Any = None) -> None:
+        super().__init__(arms, pulls)
+        self.prior = Prior(prior)
+        self.reset_noise = self.num_actions
+
+    def draw(self, noise: tf.Tensor) -> Tensors:
+        return {"means": self.prior.sample(noise)}
+
+
+class UniformBandit(Bandit):
+    """Two arms, p and 1 - p, with p uniform."""
+
+    reset_noise = 1
+
+    def __init__(self, pulls: int = 100) -> None:
+        super().__init__(2, pulls)
+
+    def draw(self, noise: tf.Tensor) -> Tensors:
+        return {"means": tf.stack([noise[:, 0], 1 - noise[:, 0]], 1)}
+
+
+class EasyBandit(UniformBandit):
+    """Two arms, `better` and 1 - `better`, in either order."""
+
+    better = 0.9
+
+    def draw(self, noise: tf.Tensor) -> Tensors:
+        return super().draw(tf.where(noise < 0.5, self.better, 1 - self.better))
+
+
+class MediumBandit(EasyBandit):
+    better = 0.75
+
+
+class HardBandit(EasyBandit):
+    better = 0.6
+
+
+class RestlessBandit(UniformBandit):
+    """p takes Gaussian steps, small or large for the whole task, reflected at 0 and 1."""
+
+    reset_noise = 2
+    step_noise = 2
+
+    def draw(self, noise: tf.Tensor) -> Tensors:
+        return {**super().draw(noise), "volatility": tf.where(noise[:, 1] < 0.5, 0.02, 0.15)}
+
+    def drift(self, state: Tensors, noise: tf.Tensor) -> Tensors:
+        moved = state["means"][:, 0] + state["volatility"] * tf.math.ndtri(noise[:, 1])
+        return super().draw(1 - tf.abs(1 - tf.abs(moved))[:, None])
+
+
+class InformativeBandit(Bandit):
+    """One of ten arms pays 5 and the rest 1; the eleventh pays the target's number / 10."""
+
+    reset_noise = 1
+
+    def __init__(self, pulls: int = 5) -> None:
+        super().__init__(11, pulls)
+
+    def draw(self, noise: tf.Tensor) -> Tensors:
+        target = tf.minimum(tf.cast(10 * noise[:, 0], tf.int32), 9)
+        hint = tf.cast(target + 1, tf.float32) / 10
+        return {"means": tf.concat([1 + 4 * tf.one_hot(target, 10), hint[:, None]], 1)}
+
+    def pay(self, state: Tensors, action: tf.Tensor, mean: tf.Tensor, luck: tf.Tensor) -> tf.Tensor:
+        return mean
+
+
+class RandomPayoutBandit(Bandit):
+    """Ten arms, each with a uniform chance and a uniform payout."""
+
+    reset_noise = 20
+
+    def __init__(self, pulls: int = 100) -> None:
+        super().__init__(10, pulls)
+
+    def draw(self, noise: tf.Tensor) -> Tensors:
+        chances, payouts = noise[:, :10], noise[:, 10:]
+        return {"means": chances * payouts, "chances": chances, "payouts": payouts}
+
+    def pay(self, state: Tensors, action: tf.Tensor, mean: tf.Tensor, luck: tf.Tensor) -> tf.Tensor:
+        return tf.where(luck < pick(state["chances"], action), pick(state["payouts"], action), 0.0)
+
+
+class GaussianBandit(Bandit):
+    """Ten arms paying N(q, 1), with q from N(0, 1)."""
+
+    reset_noise = 10
+
+    def __init__(self, pulls: int = 100) -> None:
+        super().__init__(10, pulls)
+
+    def draw(self, noise: tf.Tensor) -> Tensors:
+        return {"means": tf.math.ndtri(noise)}
+
+    def pay(self, state: Tensors, action: tf.Tensor, mean: tf.Tensor, luck: tf.Tensor) -> tf.Tensor:
+        return mean + tf.math.ndtri(luck)

@@ -1,0 +1,53 @@
+"""The contract between the collector and any kind of environment."""
+
+import abc
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from tf_agents_lite.backend.strategy import Shard
+from tf_agents_lite.data import Tensors, TimeStep
+from tf_agents_lite.spaces import Arrays, EnvSpec
+
+
+class VectorEnv(abc.ABC):
+    """N environments that step together, each reset within the step that ends its episode."""
+
+    in_graph: bool  # works on tensors and can be compiled; otherwise on NumPy arrays
+    noise_size = 0  # uniform numbers that one environment consumes in a step
+    seconds = 0.0  # spent stepping, where that happens outside the graph
+
+    def __init__(self, spec: EnvSpec, size: int, shard: Shard) -> None:
+        self.spec = spec
+        self.size = size
+        self.shard = shard  # each draws the random numbers that it would among all the run's
+
+    @abc.abstractmethod
+    def reset(self, index: tf.Tensor) -> tuple[Any, Tensors]:
+        """Start new episodes, which depend on `index`. Returns the state and observations."""
+
+    @abc.abstractmethod
+    def step(
+        self, state: Any, action: Tensors, noise: tf.Tensor, clock: tf.Tensor
+    ) -> tuple[Any, TimeStep]:
+        """Take actions `[N, ...]`; `clock` counts the steps that each environment has taken."""
+
+    def count_fatal(self, info: Tensors) -> Any:
+        """Where `step` cannot raise: how many faults in its `info` must stop the run."""
+        return 0
+
+    def report_faults(self, info: Arrays, steps_before: int) -> None:
+        """Take such faults out of collected `info` `[..., N]`, and raise or mention them."""
+        return None
+
+    def snapshot(self) -> Callable[[], Arrays]:
+        """Note cheaply any state held outside tensors; the result gives it as arrays later."""
+        return dict
+
+    def restore(self, arrays: Arrays) -> str | None:
+        """Return to a snapshot, or say why that is not possible."""
+        return None
+
+    def close(self) -> None:
+        return None

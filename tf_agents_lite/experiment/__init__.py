@@ -1,0 +1,1 @@
+"""From a request to a run's parts: planning, validating, resuming and building."""

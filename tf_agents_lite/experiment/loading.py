@@ -1,0 +1,125 @@
+"""Which of a run's policies is meant, and on which task it can play."""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from gymnasium import spaces
+
+from tf_agents_lite.backend import runtime
+from tf_agents_lite.config.commands import PlaySettings, PolicySettings
+from tf_agents_lite.config.settings import NetworkSettings
+from tf_agents_lite.envs.definition import EnvDefinition, Factory
+from tf_agents_lite.envs.finding import find_env
+from tf_agents_lite.envs.registry import bare_id
+from tf_agents_lite.errors import InputError, counted, notice
+from tf_agents_lite.experiment.resuming import check_needs_no_import
+from tf_agents_lite.runs.checkpoints import Checkpoint
+from tf_agents_lite.runs.folder import RunFolder
+from tf_agents_lite.spaces import EnvSpec, GraphSize
+
+RunPath = str | os.PathLike[str]
+CustomObjects = Mapping[str, Any] | None
+
+_DEFAULT_EPISODES = {"atari": 10, "bandit": 2000, "meta_mdp": 2000}
+
+
+def chosen_policy(folder: RunFolder, wanted: PolicySettings) -> Checkpoint:
+    """Of a progressive network's columns: the one asked for, or else the newest of those that were
+    trained on the environment named, or else the newest."""
+    columns = folder.read_policy(wanted.checkpoint).columns()
+    columns = [x._replace(header=x.header | {"columns": len(columns)}) for x in columns]
+    if wanted.column is not None:
+        if wanted.column >= len(columns):
+            raise InputError(
+                f"column: {folder.path} has {counted(len(columns), 'column')}, numbered from 0."
+            )
+        return columns[wanted.column]
+    if not isinstance(wanted, PlaySettings) or wanted.env_name is None:
+        return columns[-1]
+    same = [x for x in columns if bare_id(x.settings["env_name"]) == bare_id(wanted.env_name)]
+    exact = [x for x in same if x.settings["env_kwargs"] == wanted.env_kwargs]
+    alike = [
+        x for x in same if x.settings["env_kwargs"] | wanted.env_kwargs == x.settings["env_kwargs"]
+    ]
+    return (exact or alike or same or columns)[-1]
+
+
+def following_skill(saved: Checkpoint, skill: int | None) -> Checkpoint:
+    """The policy that keeps to one skill, if it has several."""
+    count = saved.open_skills
+    if skill is not None and skill >= count:
+        has = f"has the skills 0 to {count - 1}" if count else "has no skills to choose from"
+        raise InputError(f"skill: this run {has}.")
+    if not count:
+        return saved
+    if skill is None:
+        notice(f"Following skill 0 of {count}. Choose another with --skill.")
+    actor = saved.header["actor"]
+    actor = {**actor, "readout": {**actor["readout"], "skill": skill or 0}}
+    return saved._replace(header={**saved.header, "actor": actor})
+
+
+def fitted_spec(own: EnvSpec, network: NetworkSettings, env_def: EnvDefinition) -> EnvSpec:
+    """The interface with which a policy trained on `own` can play `env_def`."""
+    other = env_def.spec
+    if own.agents != other.agents:
+        counts = [counted(len(side.agents) or 1, "agent") for side in (own, other)]
+        raise InputError(
+            f"The policy is for {counts[0]}, but {env_def.name} has {counts[1]}, or others."
+        )
+    # These score each choice by itself, so their number may change.
+    is_free = network.network == "armwise" or (network.pick_node and not network.meta)
+    is_free &= isinstance(other.action.space, spaces.Discrete)
+    for side in ("observation",) if is_free else ("observation", "action"):
+        mine, theirs = getattr(own, side), getattr(other, side)
+        if mine.outline(side == "action") != theirs.outline(side == "action"):
+            raise InputError(
+                f"The policy's {side} space is {mine.space}, but {env_def.name} has {theirs.space}."
+            )
+    return own.fitted_to(other)
+
+
+def env_for(
+    trained: Mapping[str, Any], wanted: PlaySettings, factory: Factory | None
+) -> EnvDefinition:
+    own_name = trained["env_name"]
+    name, kwargs, limit = wanted.env_name, wanted.env_kwargs, wanted.max_episode_steps
+    if name is None and factory is None:
+        if own_name is None:
+            raise InputError(
+                "This run was given its environment from Python. Pass env= to tal.evaluate, or "
+                "name one with --env_name."
+            )
+        check_needs_no_import({"env_name": own_name})
+        name = own_name
+    if bare_id(name) == bare_id(own_name):
+        kwargs, limit = {**trained["env_kwargs"], **kwargs}, limit or trained["max_episode_steps"]
+    if kwargs.get("render_mode") == "human":
+        kwargs = {key: value for key, value in kwargs.items() if key != "render_mode"}
+    nodes = trained.get("max_nodes", 0)  # format 1 read no Graph
+    least = GraphSize(nodes, trained["max_edges"]) if nodes else None
+    if least is None and (wanted.max_nodes or wanted.max_edges):
+        raise InputError("max_nodes and max_edges cannot apply: they need Graph observations.")
+    room = (wanted.max_nodes if least else 0, wanted.max_edges)
+    env_def = find_env(name, kwargs, factory, limit, trained["screen_size"], room, least)
+    # A policy trained through Gymnasium's preprocessing is played through it too.
+    keeps_adapter = env_def.family == "atari" and trained["env_backend"] == "gymnasium"
+    return dataclasses.replace(env_def, allows_native=False) if keeps_adapter else env_def
+
+
+def named_objects(wanted: PolicySettings, custom_objects: CustomObjects) -> dict[str, Any]:
+    """The caller's custom objects, and all that the module of `--encoder` defines."""
+    name = (wanted.encoder or "").partition(":")[0]
+    defined = vars(runtime.import_module(name)) if name else {}
+    usable = {
+        key: value
+        for key, value in defined.items()
+        if hasattr(value, "from_config") or getattr(value, "__module__", "") == name
+    }
+    return {**usable, **(custom_objects or {})}
+
+
+def default_episodes(env_def: EnvDefinition) -> int:
+    return _DEFAULT_EPISODES.get(env_def.family or "", 100)

@@ -1,0 +1,91 @@
+"""The run that a new one builds on, by `init_from` or `progressive_from`."""
+
+import dataclasses
+from typing import Any
+
+from tf_agents_lite.config.settings import BaseSettings
+from tf_agents_lite.errors import InputError, refuse_obstacles
+from tf_agents_lite.networks.choice import convolves
+from tf_agents_lite.runs.checkpoints import Checkpoint
+from tf_agents_lite.runs.folder import RunFolder
+from tf_agents_lite.spaces import EnvSpec
+
+_OF_THE_ACTIONS = ("logit_scale", "allowed_actions", "box_policy", "initial_log_std")
+_OF_EACH_COLUMN = (*_OF_THE_ACTIONS, "normalize_observations", "shared_network")
+
+
+def read_origin(settings: BaseSettings) -> Checkpoint | None:
+    if settings.init_from and getattr(settings, "progressive_from", None):
+        raise InputError("Give either --init_from or --progressive_from.")
+    if settings.origin is None:
+        return None
+    return run_for_seed(settings.origin, settings.seed).read_policy(settings.checkpoint)
+
+
+def run_for_seed(origin: str, seed: int) -> RunFolder:
+    """The run itself or, in a folder of seeds, the namesake."""
+    folder = RunFolder(origin)
+    if folder.seed_runs() and seed not in folder.seed_runs():
+        raise InputError(
+            f"{folder.path} has no seed{seed} to start from. Use its seeds, or name one."
+        )
+    return folder.seed_runs().get(seed, folder)
+
+
+def inherited(origin: Checkpoint | None, spec: EnvSpec) -> dict[str, Any]:
+    """The origin's network, to stand in for the preset's where it suits this task."""
+    if origin is None or not _sees_the_same(origin, spec):
+        return {}
+    values = dataclasses.asdict(origin.network)
+    if origin.network.has_own_encoder:  # code, for the user to name again
+        del values["encoder"]
+    if origin.spec.action.outline(bounds=True) != spec.action.outline(bounds=True):
+        values = {name: value for name, value in values.items() if name not in _OF_THE_ACTIONS}
+    if origin.header["actor"]["readout"].get("q_values"):
+        del values["shared_network"]
+    return values
+
+
+def check_origin(origin: Checkpoint, settings: BaseSettings, spec: EnvSpec) -> None:
+    head_spec = origin.header["actor"]["readout"]
+    if settings.init_from:
+        return _check_skill(origin.open_skills, settings, _sees_the_same(origin, spec))
+    if not _sees_the_same(origin, spec):
+        raise InputError(
+            f"progressive_from: its columns read {origin.spec.observation.space}, but this "
+            f"task gives {spec.observation.space}. Only the actions may differ."
+        )
+    before = origin.network
+    obstacles = {
+        "--network=plain": before.network != "plain",
+        "a built-in encoder": before.has_own_encoder,
+        "a run without skills": head_spec.get("skills"),
+        "one agent, and no Graph observations": spec.agents or spec.graph_size,
+        "a hidden layer to connect": not (
+            before.hidden_sizes or before.memory != "none" or convolves(spec, before.encoder)
+        ),
+    }
+    refuse_obstacles("progressive_from", obstacles)
+    for name, value in dataclasses.asdict(before).items():
+        if name not in _OF_EACH_COLUMN and getattr(settings, name) != value:
+            raise InputError(f"{name} must stay {value!r}, as in the frozen columns. Leave it out.")
+
+
+def _check_skill(count: int, settings: BaseSettings, sees_the_same: bool) -> None:
+    needs_one = count and not settings.head_spec.skills
+    if settings.skill is not None and not needs_one:
+        raise InputError(
+            "skill cannot apply: it needs a DIAYN run to start from, and a run without DIAYN."
+        )
+    if needs_one and settings.skill not in ("best", *map(str, range(count))):
+        raise InputError(
+            f"{settings.init_from} has skills. Add --skill=best, or one from 0 to {count - 1}."
+        )
+    if needs_one and not sees_the_same:
+        raise InputError(
+            "skill cannot apply: this task's observations are not those of the skills."
+        )
+
+
+def _sees_the_same(origin: Checkpoint, spec: EnvSpec) -> bool:
+    return origin.spec.observation.outline() == spec.observation.outline()

@@ -1,0 +1,151 @@
+"""Squares a command with the run that it continues."""
+
+import os
+import platform
+import shlex
+import sys
+from collections.abc import Iterable, Mapping
+from importlib import metadata
+from typing import Any
+
+import gymnasium as gym
+
+from tf_agents_lite.backend import runtime
+from tf_agents_lite.config import yaml_files
+from tf_agents_lite.config.fields import Given, fields_of
+from tf_agents_lite.config.settings import BaseSettings
+from tf_agents_lite.envs.registry import bare_id
+from tf_agents_lite.errors import InputError, notice
+from tf_agents_lite.experiment import planning
+from tf_agents_lite.runs.checkpoints import Checkpoint
+from tf_agents_lite.runs.folder import RunFolder
+from tf_agents_lite.training.stopping import LIMITS, stop_reason, total_updates
+
+_PACKAGES = (
+    "tf_agents_lite",
+    "tensorflow",
+    "keras",
+    "tensorflow-probability",
+    "gymnasium",
+    "ale-py",
+    "numpy",
+)
+_MAY_NAME_MODULES = ("algo", "env_name", "test_env", "encoder")
+_OPEN_CHOICES = {"preset": "auto", "env_backend": "auto", "shared_network": None}
+
+
+def saved_settings(folder: RunFolder) -> dict[str, Given]:
+    entries = yaml_files.read_settings(folder.config).items()
+    return {name: Given(*entry, is_inherited=True) for name, entry in entries}
+
+
+def continued(
+    folder: RunFolder, checkpoint: Checkpoint | None, given: Mapping[str, Given], has_factory: bool
+) -> dict[str, Given]:
+    """Return the run's own settings under the given ones, which may not change what it learns."""
+    saved = trained = {
+        k: v for k, v in saved_settings(folder).items() if k not in planning.NOT_SAVED
+    }
+    if checkpoint is not None:  # config.yaml may have been edited since
+        trained = {k: Given(v, is_inherited=True) for k, v in checkpoint.settings.items()}
+        trained.setdefault("max_nodes", Given(0, is_inherited=True))  # format 1 read no Graph
+    asked = {k: v for k, v in given.items() if not _is_left_open(k, given)}
+    merged = trained | saved | asked
+    check_names_its_modules(merged, given)
+    if planning.peek(trained, "env_name") is None and not has_factory:
+        raise InputError("This run was given its environment from Python. Pass env= again.")
+    algo = planning.peek(merged, "algo")
+    if algo != planning.peek(trained, "algo"):
+        raise _contradiction(folder, "algo", planning.peek(trained, "algo"), merged["algo"], algo)
+    before = planning.typed_values(algo, trained)
+    fields = fields_of(planning.settings_class_of(algo))
+    for name, value in planning.typed_values(algo, merged).items():
+        old = before.get(name, fields[name].default)
+        if fields[name].rules.learning and _comparable(name, value) != _comparable(name, old):
+            raise _contradiction(folder, name, old, merged[name], value)
+    return merged
+
+
+def check_names_its_modules(saved: Mapping[str, Given], given: Mapping[str, Given]) -> None:
+    check_needs_no_import(
+        {name: planning.peek(saved, name) for name in _MAY_NAME_MODULES if name not in given}
+    )
+
+
+def resume_flags(folder: RunFolder, settings: Mapping[str, Any]) -> str:
+    return f"--resume --save_dir={shlex.quote(str(folder.path))}{module_flags(settings)}"
+
+
+def module_flags(settings: Mapping[str, Any], names: Iterable[str] = _MAY_NAME_MODULES) -> str:
+    """The flags, ready to paste and each after a space, whose values are `module:Name`."""
+    named = ((name, settings.get(name) or "") for name in names)
+    return "".join(f" --{name}={shlex.quote(value)}" for name, value in named if ":" in value)
+
+
+def check_needs_no_import(references: Mapping[str, str | None]) -> None:
+    """Of the `module:Name` that a run holds, only an id already registered may be used unasked."""
+
+    def is_registered(flag: str) -> bool:
+        module, _, name = (references[flag] or "").strip().rpartition(":")
+        return "env" in flag and module in sys.modules and name in gym.registry
+
+    if flags := module_flags(references, [flag for flag in references if not is_registered(flag)]):
+        raise InputError(
+            "The run uses code from outside, and nothing that a run names is imported by itself. "
+            f"If you trust that code, name it again:{flags}"
+        )
+
+
+def is_finished(summary: Mapping[str, Any] | None, settings: BaseSettings, before: Any) -> bool:
+    """Whether the run has ended, and `settings` ask for no more than those `before` did."""
+    if summary is None:
+        return False
+    if all(getattr(settings, name) == planning.peek(before, name) for name in LIMITS):
+        return True
+    figures = (summary[name] for name in ("timesteps", "episodes", "train_seconds", "mean_return"))
+    return stop_reason(settings, *figures) is not None
+
+
+def mention_changes(checkpoint: Checkpoint, settings: BaseSettings) -> None:
+    header = checkpoint.header
+    if header["total_updates"] != total_updates(settings):
+        verb = "extended" if total_updates(settings) > header["total_updates"] else "cut"
+        notice(
+            f"The budget is {verb} to {settings.max_timesteps:,} steps, and the schedules are "
+            "re-stretched over it."
+        )
+    before, now = {**header["machine"], **header["versions"]}, machine() | versions()
+    for name in ("threads", "xla", "device", "debug"):  # each may round sums another way
+        before[name], now[name] = checkpoint.settings[name], getattr(settings, name)
+    if changed := [f"{k} {before.get(k)} to {v}" for k, v in now.items() if before.get(k) != v]:
+        notice(f"Changed since the checkpoint: {', '.join(changed)}. Results may differ slightly.")
+
+
+def machine() -> dict[str, Any]:
+    cores = {"cores": runtime.usable_cores(), "installed cores": os.cpu_count()}
+    return {"system": platform.system(), "processor": platform.machine(), **cores}
+
+
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        module = sys.modules.get(package.replace("-", "_"))
+        found[package] = getattr(module, "__version__", None) or metadata.version(package)
+    return found
+
+
+def _comparable(name: str, value: Any) -> Any:
+    if name == "env_name" and value:
+        return bare_id(value)
+    return value.lower() if name == "preset" else value
+
+
+def _is_left_open(name: str, given: Mapping[str, Given]) -> bool:
+    return name in _OPEN_CHOICES and planning.peek(given, name) == _OPEN_CHOICES[name]
+
+
+def _contradiction(folder: RunFolder, name: str, old: Any, source: Given, new: Any) -> InputError:
+    return InputError(
+        f"{source.where}{name} is {old!r} in {folder.path}, and cannot become {new!r} on "
+        "resuming. Leave it as it was, or start a new run."
+    )

@@ -1,0 +1,75 @@
+"""Running mean and variance."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tf_agents_lite.backend.strategy import SINGLE, Strategy
+
+
+class RunningMoments(keras.layers.Layer):
+    """The mean and variance of all samples seen, in float64 so that long runs keep counting."""
+
+    def __init__(self, shape: tuple[int, ...] = ()) -> None:
+        super().__init__()
+        self.sample_shape = shape
+        kept = {"dtype": "float64", "trainable": False, "autocast": False}
+        self.mean = self.add_weight(shape, "zeros", name="mean", **kept)
+        self.variance = self.add_weight(shape, "ones", name="variance", **kept)
+        self.count = self.add_weight((), "zeros", name="count", **kept)
+        # What networks read: LiteRT has no float64 arithmetic.
+        self.center = self.add_weight(shape, "zeros", trainable=False, name="center")
+        self.spread = self.add_weight(shape, "ones", trainable=False, name="spread")
+        self.built = True
+
+    def update(
+        self, samples: tf.Tensor, strategy: Strategy = SINGLE, is_real: tf.Tensor | None = None
+    ) -> None:
+        """Merge in every worker's `samples` `[..., *shape]`, or those that are real `[...]`, by
+        Chan's formula."""
+        samples = tf.reshape(tf.cast(samples, tf.float64), [-1, *self.sample_shape])
+        count, weight = samples.shape[0] * strategy.size, 1.0
+        if is_real is not None:
+            weight = tf.reshape(tf.cast(is_real, tf.float64), [-1] + [1] * len(self.sample_shape))
+            real_share = strategy.mean(tf.reduce_mean(weight))
+            count, weight = count * real_share, tf.math.divide_no_nan(weight, real_share)
+        mean = strategy.mean(tf.reduce_mean(weight * samples, 0))
+        variance = strategy.mean(
+            tf.reduce_mean(weight * tf.math.squared_difference(samples, mean), 0)
+        )
+        total = self.count + count
+        gap, share = mean - self.mean, count / tf.maximum(total, 1)
+        self.variance.assign((1 - share) * (self.variance + share * gap * gap) + share * variance)
+        self.mean.assign(self.mean + share * gap)
+        self.count.assign(total)
+        self._publish()
+
+    def update_mean(self, mean: tf.Tensor, count: Any) -> None:
+        """Merge in the `mean` `[*shape]` of `count` images; their variance is costly and unused."""
+        mean = tf.cast(mean, tf.float64)
+        self.count.assign(self.count + count)
+        self.mean.assign(self.mean + (mean - self.mean) * count / tf.maximum(self.count, 1))
+        self.center.assign(tf.cast(self.mean, tf.float32))
+
+    def sums(self) -> tf.Tensor:
+        """The count, sum and sum of squares of each element, as one float64 vector."""
+        powers = [
+            tf.ones(self.sample_shape, tf.float64),
+            self.mean + 0,
+            self.variance + self.mean * self.mean,
+        ]
+        return self.count * tf.reshape(tf.stack(powers), [-1])
+
+    def set_sums(self, sums: tf.Tensor) -> None:
+        counts, first, second = tf.unstack(tf.reshape(sums, [3, *self.sample_shape]))
+        mean = first / tf.maximum(counts, 1)
+        variance = tf.maximum(second / tf.maximum(counts, 1) - mean * mean, 0)
+        self.count.assign(tf.reduce_max(counts))
+        self.mean.assign(mean)
+        self.variance.assign(tf.where(counts > 0, variance, 1))
+        self._publish()
+
+    def _publish(self) -> None:
+        self.center.assign(tf.cast(self.mean, tf.float32))
+        self.spread.assign(tf.cast(tf.sqrt(self.variance + 1e-8), tf.float32))

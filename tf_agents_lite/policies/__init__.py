@@ -1,0 +1,1 @@
+"""Acting: actors, the loaded `Policy`, and exports."""

@@ -1,0 +1,251 @@
+"""A trained policy, for use in the caller's own loop."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from gymnasium import spaces
+
+from tf_agents_lite.data import PolicyInput, Tensors
+from tf_agents_lite.envs.adapters.atari import FRAMES, SCREEN
+from tf_agents_lite.errors import InputError, notice
+from tf_agents_lite.networks.heads import FORBIDDEN_Q
+from tf_agents_lite.policies.actor import Actor
+from tf_agents_lite.policies.multi_agent import actor_class
+from tf_agents_lite.runs.checkpoints import Checkpoint, assign
+from tf_agents_lite.spaces import MASK, Arrays, EnvSpec, GraphPart
+
+
+def load_actor(
+    saved: Checkpoint, custom_objects: Mapping[str, Any] | None, spec: EnvSpec | None = None
+) -> Actor:
+    spec = spec or saved.spec
+    actor = actor_class(spec).from_description(saved.header["actor"], custom_objects, spec)
+    assign(actor.weights, saved.arrays)
+    return actor
+
+
+class Policy:
+    """Its methods take one observation or a batch, told apart by the space's shape.
+
+    They also take, each as one value or one per row:
+        state: what `act` last returned; None for empty memory.
+        reward: for the previous action; a meta policy needs it after its first step.
+        action_mask: the allowed actions, unless the observation holds them.
+        episode_start: this observation begins an episode. Memory is cleared once a trial's
+            episodes have been played.
+        trial_start: clear the memory now.
+    """
+
+    def __init__(self, actor: Actor, seed: int | None = None) -> None:
+        self._actor = actor
+        self._spec = actor.spec
+        self.observation_space = actor.spec.observation.space
+        self.action_space = actor.spec.action.space
+        self.agents = actor.spec.agents
+        self._random = np.random.default_rng(seed)
+        self._blank = {k: v.numpy() for k, v in actor.initial_state(1).items()}
+        self._mentioned: set[str] = set()
+        self._compiled: dict[tuple[bool, bool], Any] = {}
+
+    def act(
+        self,
+        observation: Any,
+        state: Arrays | None = None,
+        reward: Any = None,
+        deterministic: bool = True,
+        **context: Any,
+    ) -> tuple[Any, Arrays]:
+        """Return an action that the action space contains, and the state to pass next time."""
+        outputs, is_batch = self._run(observation, state, reward, deterministic, **context)
+        if self._spec.masked and not outputs["is_masked"]:
+            self._mention(
+                f"This policy was trained with an {MASK}. Without one, any action may come."
+            )
+        exact = self._spec.exact_actions(outputs["action"])
+        if is_batch:
+            return self._spec.action.nest(exact), outputs["state"]
+        action = self._spec.single_action(exact, 0)
+        if self.agents and isinstance(action, dict):
+            action = {agent: own for agent, own in action.items() if agent in observation}
+        return action, outputs["state"]
+
+    def value(
+        self, observation: Any, state: Arrays | None = None, reward: Any = None, **context: Any
+    ) -> Any:
+        """Return V(s), or the best Q-value, in the reward's units; with `agents`, one each."""
+        if not self._actor.has_critic:
+            raise InputError("This policy was trained without a critic, so it has no values.")
+        outputs, is_batch = self._run(observation, state, reward, True, **context)
+        return outputs["value"] if is_batch else outputs["value"][0]
+
+    def action_probabilities(
+        self, observation: Any, state: Arrays | None = None, reward: Any = None, **context: Any
+    ) -> Any:
+        """Return them nested like the action: MultiDiscrete's end to end, None for a Box."""
+        leaves = self._spec.action.leaves
+        if all(leaf.is_box for leaf in leaves):
+            raise InputError("Box actions have a density, not probabilities. Use act.")
+        outputs, is_batch = self._run(observation, state, reward, True, **context)
+        found = {k: v if is_batch else v[0] for k, v in outputs["probabilities"].items()}
+        return self._spec.action.nest({leaf.name: found.get(leaf.name) for leaf in leaves})
+
+    def q_values(self, observation: Any, state: Arrays | None = None, **context: Any) -> Any:
+        """Return a DQN's value of each action; -inf for those that are not allowed."""
+        if not self._actor.head_spec.q_values:
+            raise InputError("Only a policy of dqn has Q-values. Use value.")
+        outputs, is_batch = self._run(observation, state, None, True, **context)
+        return outputs["q_values"] if is_batch else outputs["q_values"][0]
+
+    def get_weights(self) -> list[np.ndarray]:
+        """Return the network's weights and the normalisers' statistics."""
+        return [weight.numpy() for _, weight in sorted(self._actor.weights.items())]
+
+    def _run(
+        self,
+        observation: Any,
+        state: Arrays | None,
+        reward: Any,
+        deterministic: bool,
+        action_mask: Any = None,
+        episode_start: Any = False,
+        trial_start: Any = False,
+    ) -> tuple[Any, bool]:
+        arrays, batch = self._flatten(observation, action_mask)
+        size = batch[0] if batch else 1
+        state = self._checked_state(state, size)
+        new_episode = _per_row(episode_start, "episode_start", bool, size)
+        if state:  # step 0 is the mark of empty memory
+            new_trial = _per_row(trial_start, "trial_start", bool, size)
+            state["step"] = np.where(new_trial, 0, state["step"])
+        rewards = self._checked_reward(reward, state, new_episode)
+        noise_size = 0 if deterministic else self._actor.noise_size
+        noise = np.maximum(self._random.random((size, noise_size), np.float32), 2.0**-24)
+        arguments = (state, PolicyInput(arrays, rewards, new_episode), noise)
+        flat = tf.nest.flatten(arguments)
+        key = (deterministic, MASK in arrays)
+        if key not in self._compiled:  # for any batch size, so that nothing is traced twice
+            specs = [tf.TensorSpec((None, *part.shape[1:]), part.dtype) for part in flat]
+            unpack = functools.partial(tf.nest.pack_sequence_as, arguments)
+            self._compiled[key] = tf.function(
+                lambda *parts: serve(self._actor, *unpack(parts)), specs, autograph=False
+            )
+        outputs = tf.nest.map_structure(lambda part: part.numpy(), self._compiled[key](*flat))
+        self._mention_horizon(outputs["state"])
+        return outputs | {"is_masked": MASK in arrays}, bool(batch)
+
+    def _flatten(self, observation: Any, mask: Any) -> tuple[Arrays, tuple[int, ...]]:
+        arrays, batch = {}, None
+        is_pair = isinstance(observation, tuple) and len(observation) == 2
+        is_nested = isinstance(self.observation_space, spaces.Tuple)
+        if observation is None or (is_pair and isinstance(observation[1], dict) and not is_nested):
+            raise InputError("Pass the observation alone: observation, info = env.reset().")
+        observation = self._spec.completed(observation)
+        for leaf in self._spec.observation.leaves:
+            try:
+                value = np.asarray(leaf.pick(observation), np.float64)
+            except (LookupError, TypeError, ValueError) as error:
+                if isinstance(leaf, GraphPart):
+                    hint = "tal.load takes max_nodes and max_edges"
+                    raise InputError(f"{leaf.label} does not fit: {error} ({hint}).") from error
+                raise InputError(
+                    f"{leaf.label} is missing or is not an array of numbers."
+                ) from error
+            if batch is None:
+                batch = value.shape[:1] if value.ndim > len(leaf.shape) else ()
+            if value.shape != (*batch, *leaf.shape):
+                is_raw_game = value.shape[-3:] == SCREEN and leaf.shape[:1] == (FRAMES,)
+                hint = f" Play tal.make_atari(id, {leaf.shape[-1]})." if is_raw_game else ""
+                raise InputError(
+                    f"{leaf.label} has the shape {value.shape}, but must be {leaf.shape} or a "
+                    f"batch of that.{hint}"
+                )
+            if not (np.abs(value) <= np.finfo(np.float32).max).all():
+                raise InputError(f"{leaf.label} holds NaN or infinity.")
+            if leaf.dtype is not np.float32:
+                low, high = leaf.bounds if leaf.is_categorical else (0, 255)
+                if ((value < low) | (value > high) | (value != np.rint(value))).any():
+                    raise InputError(f"{leaf.label} is outside its space, {leaf.space}.")
+            arrays[leaf.name] = value.astype(leaf.dtype).reshape(-1, *leaf.shape)
+        batch = batch or ()
+        mask = self._spec.mask_within(observation) if mask is None else mask
+        if mask is not None:
+            arrays[MASK] = self._checked_mask(mask, batch)
+        return arrays, batch
+
+    def _checked_mask(self, mask: Any, batch: tuple[int, ...]) -> np.ndarray:
+        if not self._spec.choices:
+            raise InputError(f"{MASK} applies to Discrete and MultiDiscrete actions only.")
+        spec = self._spec
+        try:
+            if self._actor.settings.pick_node:  # there may be room for more nodes than it has flags
+                spare = max(0, spec.mask_size - np.shape(mask)[-1])
+                mask = np.pad(mask, [(0, 0)] * len(batch) + [(0, spare)])
+            flat = spec.flat_mask(mask, batch).reshape(-1, spec.mask_size)
+        except (LookupError, TypeError, ValueError) as error:
+            raise InputError(f"{MASK} does not fit the actions: {error}.") from error
+        is_empty = ~np.logical_or.reduceat(flat, spec.component_starts, 1)
+        if is_empty.any() and not self.agents:  # among several, it is one that has finished
+            raise InputError(f"{MASK} allows no action.")
+        return flat | np.repeat(is_empty, spec.component_sizes, 1)
+
+    def _checked_state(self, state: Arrays | None, size: int) -> Arrays:
+        blank = {name: np.repeat(row, size, 0) for name, row in self._blank.items()}
+        if state is None:
+            return blank
+        shapes = {k: np.shape(v) for k, v in state.items()} if isinstance(state, Mapping) else None
+        if shapes != {name: rows.shape for name, rows in blank.items()}:
+            raise InputError("state must be None, or what act returned for as many observations.")
+        return {name: np.asarray(state[name], rows.dtype) for name, rows in blank.items()}
+
+    def _checked_reward(self, reward: Any, state: Arrays, episode_start: np.ndarray) -> np.ndarray:
+        settings, size = self._actor.settings, len(episode_start)
+        if not settings.meta:
+            return np.zeros(size, np.float32)
+        ends_trial = episode_start & (state["episode"] >= settings.episodes_per_trial - 1)
+        if reward is None and not ((state["step"] == 0) | ends_trial).all():
+            raise InputError("A meta policy needs reward=, the reward for its last action.")
+        rewards = _per_row(0.0 if reward is None else reward, "reward", np.float32, size)
+        if not np.isfinite(rewards).all():
+            raise InputError("reward holds NaN or infinity.")
+        return rewards
+
+    def _mention_horizon(self, state: Arrays) -> None:
+        horizon = self._spec.time_limit
+        if self._actor.settings.meta and horizon and (state["step"] > horizon).any():
+            self._mention(
+                f"This policy was trained on episodes of {horizon} steps, and from here on acts "
+                "as on their last. Pass episode_start=True when an episode begins."
+            )
+
+    def _mention(self, text: str) -> None:
+        if text not in self._mentioned:
+            self._mentioned.add(text)
+            notice(text)
+
+
+def serve(
+    actor: Actor, state: Tensors, policy_input: PolicyInput, noise: tf.Tensor | None
+) -> dict[str, Any]:
+    """One step of a policy as users and exports see it; every tensor is `[N, ...]`."""
+    is_sampled = noise is not None and noise.shape[1] > 0
+    policy_step = actor.step(state, policy_input, noise if is_sampled else None)
+    outputs = {
+        "action": policy_step.action,
+        "probabilities": actor.probabilities(policy_step),
+        "value": actor.value(policy_step),
+        "state": policy_step.state,
+    }
+    if actor.head_spec.q_values:
+        q = policy_step.parameters["action"]
+        outputs["q_values"] = tf.where(q > FORBIDDEN_Q, q, -np.inf)
+    return outputs
+
+
+def _per_row(value: Any, name: str, dtype: Any, size: int) -> np.ndarray:
+    try:
+        return np.broadcast_to(np.asarray(value, dtype), (size,))
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be one value, or one for each of {size} rows.") from None

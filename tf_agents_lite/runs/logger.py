@@ -1,0 +1,87 @@
+"""Takes what the learner did, and writes it to episodes.csv and TensorBoard."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tf_agents_lite.errors import notice
+from tf_agents_lite.runs.episodes import EpisodeLog
+from tf_agents_lite.runs.folder import RunFolder
+from tf_agents_lite.runs.summary_writer import SummaryWriter
+from tf_agents_lite.spaces import Arrays
+
+
+class Logger:
+    """A TensorBoard point is the mean of everything since the point before."""
+
+    def __init__(
+        self, folder: RunFolder, episode_sums: Sequence[str], state: Mapping[str, Any] | None
+    ) -> None:
+        state = state or {}
+        self.episodes = EpisodeLog(folder.episodes, episode_sums, state.get("episodes"))
+        self.board = SummaryWriter(folder.board, state.get("board"))
+        self._sums: dict[str, tuple[float, int]] = dict(state.get("sums", {}))
+        self.last_point: dict[str, float] = dict(state.get("last_point", {}))
+        self._info_seen: dict[str, bool] = {}
+
+    def add(
+        self,
+        metrics: Arrays,
+        done: np.ndarray,
+        totals: Arrays,
+        info: Arrays,
+        steps_before: int,
+        seconds: tuple[float, float],
+    ) -> None:
+        """Take `metrics` `[U]` and the rest `[U, T, N]`, made between the two times `seconds`."""
+        size = done.shape[-1]
+        finished = {name: total[done] for name, total in totals.items()}
+        steps = (np.flatnonzero(done) // size + 1) * size
+        self.episodes.add(steps_before + steps, np.interp(steps, (0, done.size), seconds), finished)
+        named = metrics | {f"episode/{name}": values for name, values in finished.items()}
+        for key, values in info.items():
+            named[f"info/{key}"] = given = values[np.isfinite(values)]
+            self._info_seen[key] = self._info_seen.get(key, False) or bool(given.size)
+        self.add_metrics(named)
+
+    def add_played(self, totals: Arrays, step: int, seconds: float) -> None:
+        """Take an evaluation's episodes for the run's own, where training has none."""
+        ones = np.ones(len(totals["return"]))
+        self.episodes.add(step * ones, seconds * ones, totals)
+
+    def add_metrics(self, named: Arrays) -> None:
+        for name, values in named.items():
+            if values.size:
+                total, count = self._sums.get(name, (0.0, 0))
+                self._sums[name] = (total + float(values.sum(dtype=float)), count + values.size)
+
+    def write(self, step: int, steps_per_second: float) -> dict[str, float]:
+        means = {name: total / count for name, (total, count) in sorted(self._sums.items())}
+        means["speed/steps_per_second"] = steps_per_second
+        self._sums, self.last_point = {}, means
+        self.board.scalars(means, step)
+        return means
+
+    def finish(self, step: int, steps_per_second: float) -> None:
+        if self._sums:
+            self.write(step, steps_per_second)
+        self.episodes.end_row()
+        self.sync()
+        for key in (key for key, is_seen in self._info_seen.items() if not is_seen):
+            notice(f"log_info: the environment's info never had {key!r}.")
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "episodes": self.episodes.state(),
+            "board": self.board.state(),
+            "sums": dict(self._sums),
+            "last_point": self.last_point,
+        }
+
+    def sync(self) -> None:
+        self.episodes.sync()
+
+    def close(self) -> None:
+        self.board.close()
+        self.episodes.close()

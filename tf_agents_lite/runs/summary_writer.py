@@ -1,0 +1,81 @@
+"""TensorBoard events that a resumed run continues with no gap or overlap."""
+
+import contextlib
+import os
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+from tensorboard.plugins.scalar.metadata import create_summary_metadata
+
+_FLUSH_SECONDS = 2.0  # a flush waits for the disk
+
+
+class SummaryWriter:
+    """Its state is the size of each file at the last flush, and the points made since."""
+
+    def __init__(self, folder: Path, state: Mapping[str, Any] | None) -> None:
+        self._folder = folder
+        self._sizes: dict[str, int] = state["sizes"] if state else {}
+        self._unflushed: list[tuple[Mapping[str, float], int]] = []
+        self._flushed_at = time.monotonic()
+        folder.mkdir(exist_ok=True)
+        for path in self._files():  # take back what was written after the checkpoint
+            if path.name in self._sizes:
+                os.truncate(path, min(path.stat().st_size, self._sizes[path.name]))
+            else:
+                path.unlink()
+        with tf.device("/CPU:0"):
+            self._writer = tf.summary.create_file_writer(str(folder.absolute()), max_queue=10**6)
+        specs = [
+            tf.TensorSpec(*spec) for spec in ((None, "string"), (None, "float32"), ((), "int64"))
+        ]
+        self._write = tf.function(self._write_scalars, autograph=False).get_concrete_function(
+            *specs
+        )
+        for values, step in state["unflushed"] if state else ():
+            self.scalars(values, step)
+
+    def scalars(self, values: Mapping[str, float], step: int) -> None:
+        self._unflushed.append((dict(values), step))
+        numbers = tf.constant(list(values.values()), tf.float32)
+        self._write(tf.constant(list(values)), numbers, tf.constant(step, tf.int64))
+        if time.monotonic() - self._flushed_at > _FLUSH_SECONDS:
+            self._flush()
+
+    def text(self, name: str, text: str, step: int) -> None:
+        """Shown as it is: indenting makes it a code block, where Markdown and HTML are inert."""
+        with self._writer.as_default():
+            tf.summary.text(name, "".join(f"    {line}\n" for line in text.splitlines()), step)
+        self._flush()
+
+    def state(self) -> dict[str, Any]:
+        return {"sizes": self._sizes, "unflushed": list(self._unflushed)}
+
+    def close(self) -> None:
+        with contextlib.suppress(tf.errors.OpError):  # the checkpoint holds what is unflushed
+            self._writer.close()
+
+    def _flush(self) -> None:
+        try:
+            self._writer.flush()
+        except tf.errors.OpError as error:
+            raise OSError(f"Cannot write to {self._folder}: is the disk full?") from error
+        self._sizes = {path.name: path.stat().st_size for path in self._files()}
+        self._unflushed, self._flushed_at = [], time.monotonic()
+
+    def _write_scalars(self, tags: tf.Tensor, numbers: tf.Tensor, step: tf.Tensor) -> None:
+        """As `tf.summary.scalar` does, but one trace serves any tags."""
+        scalar = create_summary_metadata(display_name=None, description=None)
+
+        def write(index: tf.Tensor) -> list[tf.Tensor]:
+            tf.summary.write(tags[index], numbers[index], step, scalar)
+            return [index + 1]
+
+        with self._writer.as_default():
+            tf.while_loop(lambda index: index < tf.size(tags), write, [0], parallel_iterations=1)
+
+    def _files(self) -> list[Path]:
+        return list(self._folder.glob("events.out.tfevents.*"))

@@ -1,0 +1,100 @@
+"""Evaluation during training, which keeps the best policy."""
+
+import dataclasses
+import math
+from typing import Any
+
+from tf_agents_lite.backend.compute import Compute
+from tf_agents_lite.backend.seeds import derive_seed
+from tf_agents_lite.config.settings import BaseSettings
+from tf_agents_lite.envs.adapters.recording import recorded
+from tf_agents_lite.envs.definition import EPISODE_CAP, EnvDefinition
+from tf_agents_lite.policies.actor import Actor
+from tf_agents_lite.runs.folder import RunFolder
+from tf_agents_lite.spaces import Arrays
+from tf_agents_lite.training.evaluation import Evaluator, Performer
+
+SHARE = 0.04  # of the training steps. Counting steps, not seconds, keeps `best` repeatable.
+
+
+@dataclasses.dataclass
+class EvaluationSchedule:
+    last_update: int = 0
+    steps_spent: int = 0
+    last_cost: int = 0
+
+
+class PeriodicEvaluator:
+    def __init__(
+        self,
+        env_def: EnvDefinition,
+        settings: BaseSettings,
+        actor: Actor,
+        compute: Compute,
+        folder: RunFolder,
+    ) -> None:
+        self.state = EvaluationSchedule()
+        self.best = folder.best_score()
+        self._env_def = env_def
+        self._settings = settings
+        self._actor = actor
+        # XLA would take longer to compile these few steps than it could save.
+        self._compute = dataclasses.replace(compute, xla=False)
+        self._folder = folder
+        self._evaluator: Evaluator | None = None
+        self._episodes = settings.eval_episodes * settings.episodes_per_trial
+
+    def is_due(self, update: int, total: int, mean_length: float | None, is_last: bool) -> bool:
+        """Asked at each logging point and each multiple of `eval_interval`."""
+        interval, since = self._settings.eval_interval, update - self.state.last_update
+        if interval == 0 or since == 0:
+            return False
+        if interval is not None:
+            return is_last or update % interval == 0
+        if mean_length is None or (since < min(total / 10, update / 2) and not is_last):
+            return False
+        cost = max(self._episodes * mean_length, self.state.last_cost)
+        allowance = SHARE * update * self._settings.rollout_size
+        needed = cost if is_last else 2 * cost  # keep one in hand
+        return self.state.steps_spent + needed <= allowance
+
+    def run(self, update: int, step: int, mean_length: float | None) -> Arrays:
+        """Return the episodes' totals of greedy play, always on the same episodes."""
+        settings, limit = self._settings, self._env_def.spec.time_limit or EPISODE_CAP
+        # A greedy policy can get stuck where the sampling one never does.
+        cap = min(limit, max(1000, math.ceil(10 * (mean_length or 0))))
+        if self._evaluator is None:
+            is_cheap = settings.env_backend == "graph"
+            most = 1024 if is_cheap else settings.num_processes
+            self._evaluator = self._make(
+                self._env_def, num_processes=min(settings.eval_episodes, most)
+            )
+        scores = self._evaluator.play(self._episodes, settings.episodes_per_trial, cap)
+        if settings.eval_clips != "none":
+            self._record(step, cap)
+        self.state = EvaluationSchedule(update, self.state.steps_spent + scores.steps, scores.steps)
+        return scores.totals
+
+    def keep_if_best(self, score: float, step: int, header: dict[str, Any]) -> None:
+        if self.best is None or score >= self.best:  # on a tie, the longer-trained one
+            weights = {name: weight.numpy() for name, weight in self._actor.weights.items()}
+            self._folder.save_best({**header, "step": step, "score": score}, weights)
+            self.best = score
+
+    def close(self) -> None:
+        if self._evaluator is not None:
+            self._evaluator.close()
+
+    def _make(self, env_def: EnvDefinition, **changes: Any) -> Evaluator:
+        settings = dataclasses.replace(self._settings, **changes)
+        seed = derive_seed(settings.seed, "validation")
+        return Evaluator(env_def, settings, Performer(self._actor, False), seed, self._compute)
+
+    def _record(self, step: int, cap: int) -> None:
+        path = self._folder.path / "clips" / f"step_{step}.{self._settings.eval_clips}"
+        env_def = recorded(self._env_def, episodes=1, video=path)
+        evaluator = self._make(env_def, num_processes=1, env_backend="gymnasium")
+        try:
+            evaluator.play(1, cap=cap)
+        finally:
+            evaluator.close()

@@ -1,0 +1,270 @@
+"""The collector and a method, compiled together so that one call runs many updates."""
+
+import abc
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import optree
+import tensorflow as tf
+
+from tf_agents_lite.algorithms.method import GRADIENT_STEPS, Method
+from tf_agents_lite.backend.compute import Compute
+from tf_agents_lite.data import Collected, Tensors, named_parts
+from tf_agents_lite.envs.graph import FAULT
+from tf_agents_lite.envs.vector_env import VectorEnv
+from tf_agents_lite.errors import RunError
+from tf_agents_lite.runs.checkpoints import assign
+from tf_agents_lite.spaces import Arrays, under
+from tf_agents_lite.training.collector import Collector, CollectorState
+from tf_agents_lite.training.drivers import as_arrays, driver_for
+from tf_agents_lite.training.profile import RandomPlayer, rollout_seconds
+
+_UPDATES_PER_CALL = 256
+_WARMUP_INDEX = 2**40  # numbers its noise apart from that of any update
+_ALWAYS_MEANINGFUL = (GRADIENT_STEPS, "exploration/")
+
+
+class Results(NamedTuple):
+    """What U updates did."""
+
+    metrics: Any  # scalars by name, each [U], less the updates that took no gradient step
+    done: Any  # [U, T, N]
+    totals: Any  # by name, each [U, T, N]
+    info: Any  # likewise
+
+
+class BaseRunner(abc.ABC):
+    """What the loop drives."""
+
+    is_interruptible = True  # a call of `advance` may be abandoned
+    uses_litert = False
+
+    def __init__(self, method: Method, capacity: int = _UPDATES_PER_CALL) -> None:
+        self.actor = method.actor
+        self.replay = method.replay
+        self.updates = 0
+        self.rollout_size: int = method.settings.rollout_size
+        # The most updates in one call.
+        self.capacity = max(1, min(capacity, method.steps_per_call // self.rollout_size))
+        self._method = method
+        self._settings = method.settings
+        self._variables = method.variables()
+        self._values: Tensors = {}  # of the variables, as the last call left them
+
+    @abc.abstractmethod
+    def start(self) -> None:
+        """Begin new episodes."""
+
+    @abc.abstractmethod
+    def advance(self, count: int, total_updates: int, episodes_left: int) -> Results:
+        """Run up to `count` updates; fewer if `episodes_left` finish first."""
+
+    @abc.abstractmethod
+    def snapshot(self) -> Callable[[], Arrays]:
+        """Hold on to the present state, cheaply; the result gives it as arrays later."""
+
+    @abc.abstractmethod
+    def restore(self, arrays: Arrays, updates: int) -> str | None:
+        """Take up a snapshot. If the episodes cannot be rebuilt, restart them and say why."""
+
+    @abc.abstractmethod
+    def profile(self) -> dict[str, float]:
+        """The seconds of one update's parts, as this process ran them once compiled."""
+
+    @abc.abstractmethod
+    def close(self, error: BaseException | None = None) -> None:
+        """`error` is what ended the run, if anything did."""
+
+    @property
+    def replay_rows(self) -> range:
+        """Those that the replay held after the last call."""
+        return range(*(int(self._values.get(f"replay/{end}", 0)) for end in ("oldest", "head")))
+
+    def forget_replay(self) -> None:
+        if self.replay is not None:
+            self.replay.clear()
+        self._values = self._read_variables()
+
+    def _read_variables(self) -> Tensors:
+        return {name: tf.identity(variable) for name, variable in self._variables.items()}
+
+
+class Runner(BaseRunner):
+    def __init__(
+        self,
+        env: VectorEnv,
+        method: Method,
+        compute: Compute,
+        episode_sums: tuple[str, ...],
+        capacity: int = _UPDATES_PER_CALL,
+    ) -> None:
+        super().__init__(method, capacity)
+        self.env = env
+        settings = self._settings
+        self._driver = driver = driver_for(env.in_graph, compute)
+        self._collector = Collector(
+            env,
+            method.policy,
+            settings.num_steps,
+            settings.seed,
+            driver,
+            () if settings.is_offline else episode_sums,
+            method.appraise,
+            method.keeps_final_observations,
+        )
+        self._metric_names: list[str] = []
+        self._learn = driver.update(self._learn_packed)
+        self._read = driver.part(self._read_variables)
+        self._run = driver.whole(self._run_updates)
+        self._position: Any = None
+        self._has_compiled = False
+        self._collect_seconds = 0.0
+        self._spent = np.zeros(4)  # updates, and their seconds in environments, collecting, all
+
+    def start(self) -> None:
+        self._begin_episodes()
+        if self._method.warmup_steps:
+            self._warm_up()
+            self._begin_episodes()
+
+    def advance(self, count: int, total_updates: int, episodes_left: int) -> Results:
+        limits = np.array([self.updates, count, total_updates, episodes_left], np.int64)
+        started, env_before = time.perf_counter(), self.env.seconds
+        self._collect_seconds = 0.0
+        self._driver.refresh()
+        self._position, self._values, results, made = self._run(self._position, limits)
+        made = int(made)
+        if self._has_compiled:
+            times = (self.env.seconds - env_before, self._collect_seconds)
+            self._spent += (made, *times, time.perf_counter() - started)
+        self._has_compiled, self.uses_litert = True, self._driver.uses_litert
+        results = tf.nest.map_structure(lambda rows: rows[:made], as_arrays(results))
+        metrics = dict(zip(self._metric_names, results.metrics.T, strict=True))
+        steps_before = self.updates * self.rollout_size
+        self.env.report_faults(results.info, steps_before)
+        check_finite(metrics, steps_before, self.rollout_size)
+        self.updates += made
+        return Results(_meaningful(metrics), *results[1:])
+
+    def profile(self) -> dict[str, float]:
+        environment, collecting, whole = self._spent[1:] / max(self._spent[0], 1)
+        if self.env.in_graph:
+            environment, collecting = (
+                rollout_seconds(self.env, policy, self._settings.num_steps, self._driver)
+                for policy in (RandomPlayer(self.actor.network.heads), self._method.policy)
+            )
+        parts = np.diff(np.minimum([0, environment, max(environment, collecting), whole], whole))
+        return dict(zip(("environment", "acting", "update"), parts.tolist(), strict=True))
+
+    def snapshot(self) -> Callable[[], Arrays]:
+        values, position, env_arrays = self._values, self._position, self.env.snapshot()
+        return lambda: (
+            as_arrays(values | _named(position))
+            | {f"env/{name}": array for name, array in env_arrays().items()}
+        )
+
+    def restore(self, arrays: Arrays, updates: int) -> str | None:
+        assign(self._variables, arrays)
+        self.updates = updates
+        self._begin_episodes()
+        problem = self.env.restore(under("env", arrays))
+        if problem is not None:
+            self._begin_episodes()
+            return problem
+        parts = [arrays[name] for name in _named(self._position)]
+        self._position = optree.tree_structure(self._position).unflatten(parts)
+        return None
+
+    def close(self, error: BaseException | None = None) -> None:
+        self.env.close()
+
+    def _begin_episodes(self) -> None:
+        self._position = position = self._collector.reset(self.updates)
+        if self.updates == 0 and self.actor.convolves:
+            seen = tf.nest.map_structure(
+                tf.convert_to_tensor, (position.policy, position.policy_input)
+            )
+            self.actor.learn_backgrounds(seen[0], seen[1], self._method.strategy)
+        self._values = self._read_variables()
+
+    def _warm_up(self) -> None:
+        observe = self._driver.part(self._method.observe)
+
+        def look(position: CollectorState, index: Any) -> CollectorState:
+            position, steps = self._collect(position, index)
+            observe(steps)
+            return position
+
+        run, position = self._driver.whole(look), self._collector.reset(_WARMUP_INDEX)
+        for number in range(-(-self._method.warmup_steps // self.rollout_size)):
+            position = run(position, np.int64(_WARMUP_INDEX + number))
+
+    def _run_updates(self, position: CollectorState, limits: Any) -> Any:
+        driver, (first, count, total, episodes_left) = self._driver, (limits[i] for i in range(4))
+
+        def one(state: Any, index: Any) -> Any:
+            position, made, episodes, _ = state
+            position, results, (faults, ended) = self._update(position, first + made, total)
+            return (position, made + 1, episodes + ended, faults), results
+
+        def proceed(state: Any, _: Any) -> Any:
+            return (state[1] < count) & (state[2] < episodes_left) & (state[3] < 1)
+
+        zero = 0 * first
+        state, results = driver.scan(one, (position, zero, zero, zero), self.capacity, proceed)
+        return state[0], self._read(), results, state[1]
+
+    def _update(
+        self, before: CollectorState, update: Any, total: Any
+    ) -> tuple[CollectorState, Results, Any]:
+        if self._settings.whole_episodes:
+            before = self._collector.reset(update)
+        started = time.perf_counter()
+        after, steps = self._collect(before, update)
+        self._collect_seconds += time.perf_counter() - started
+        collected = Collected(before.policy, steps, after.policy, after.policy_input)
+        vector = self._learn(collected, self._driver.vector([update, total]))
+        info = {k: v for k, v in steps.info.items() if k == FAULT or k in self._settings.log_info}
+        counts = tuple(self._driver.int64(vector[index]) for index in (0, 1))
+        return after, Results(vector[2:], steps.done, steps.totals, info), counts
+
+    def _collect(self, before: CollectorState, update: Any) -> Any:
+        return self._collector.collect(before, update)
+
+    def _learn_packed(self, collected: Collected, clock: tf.Tensor) -> tf.Tensor:
+        """Return the team's number of faults and of finished episodes, then the metrics.
+
+        They are one vector, as is the `clock`, since each tensor that crosses a call costs time.
+        """
+        metrics, strategy = self._method.learn(collected, clock[0], clock[1]), self._method.strategy
+        self._metric_names = list(metrics)
+        values = tf.stack([tf.cast(value, tf.float32) for value in metrics.values()])
+        faults = self.env.count_fatal(collected.steps.info)
+        faults += tf.math.count_nonzero(~tf.math.is_finite(values))
+        counts = tf.cast(
+            tf.stack([faults, tf.math.count_nonzero(collected.steps.done)]), tf.float32
+        )
+        means = strategy.mean(tf.concat([strategy.size * counts, values], 0))
+        return tf.concat([tf.round(means[:2]), means[2:]], 0)
+
+
+def check_finite(metrics: Arrays, steps_before: int, rollout_size: int) -> None:
+    for name, values in sorted(metrics.items(), key=lambda item: ("loss" not in item[0], item[0])):
+        if not np.isfinite(values).all():
+            raise RunError(
+                f"At step {steps_before + len(values) * rollout_size:,}, {name} became NaN or "
+                "infinite. Try a lower --learning_rate, or --debug to find where it arises."
+            )
+
+
+def _named(position: CollectorState) -> Tensors:
+    return named_parts(position, "collector")
+
+
+def _meaningful(metrics: Arrays) -> Arrays:
+    has_learned = metrics[GRADIENT_STEPS] > 0 if GRADIENT_STEPS in metrics else slice(None)
+    return {
+        k: v if k.startswith(_ALWAYS_MEANINGFUL) else v[has_learned] for k, v in metrics.items()
+    }
