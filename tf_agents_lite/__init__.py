@@ -17,7 +17,8 @@ from tf_agents_lite.backend import runtime
 from tf_agents_lite.config.algorithms import Settings
 from tf_agents_lite.config.fields import setting
 from tf_agents_lite.envs.adapters.atari import make_atari
-from tf_agents_lite.envs.registry import register_builtins, register_graph_env
+from tf_agents_lite.envs.families import register_builtins
+from tf_agents_lite.envs.registry import register_graph_env
 from tf_agents_lite.errors import InputError, RunError
 from tf_agents_lite.training.progress import Progress
 

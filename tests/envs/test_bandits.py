@@ -5,6 +5,7 @@ import tensorflow as tf
 from gymnasium.utils.env_checker import check_env
 
 from tf_agents_lite.envs import registry
+from tf_agents_lite.envs.families import FAMILIES
 
 TASKS = 20_000
 
@@ -19,7 +20,7 @@ def pull(rules, state, arm, draw=2):
     return rules.step(state, tf.zeros([TASKS], tf.int32) + arm, noise)
 
 
-@pytest.mark.parametrize("id", registry.BANDITS | registry.META_MDPS)
+@pytest.mark.parametrize("id", [id for x in FAMILIES if x.is_meta_task for id in x.rules])
 def test_each_passes_the_checker_and_has_its_length(id):
     env = gym.make(id).unwrapped
     check_env(env, skip_render_check=True)

@@ -30,7 +30,7 @@ AGENTS: dict[str, type[Agent]] = {
 
 def method_for(actor: Actor, settings: Any, strategy: Strategy, env_def: EnvDefinition) -> Method:
     if isinstance(settings, DQNSettings):
-        return DQN(actor, settings, strategy, env_def.stacked_frames)
+        return DQN(actor, settings, strategy, env_def.family.stacked_frames)
     if isinstance(settings, BCSettings):
         return OnPolicy(actor, settings, strategy, Cloning, Imitator)
     agent = AGENTS.get(settings.algo) or runtime.import_object(settings.algo)

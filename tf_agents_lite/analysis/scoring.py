@@ -38,12 +38,18 @@ def score(
 ) -> dict[str, Any]:
     match = EvaluationSuite(actor, env_def, wanted, episodes, is_watched)
     per_trial = actor.settings.episodes_per_trial
-    trace = observers.Trace(env_def.is_meta_task, per_trial) if "trace" in files else None
-    stays = observers.StayCounts() if env_def.figure == "stays" else None
-    keep = observers.everything if trace else observers.choices if env_def.is_meta_task else None
+    trace = observers.Trace(env_def.family.is_meta_task, per_trial) if "trace" in files else None
+    stays = observers.StayCounts() if env_def.family.figure == "stays" else None
+    keep = (
+        observers.everything
+        if trace
+        else observers.choices
+        if env_def.family.is_meta_task
+        else None
+    )
     result = match.play("agent", Performer(actor, wanted.stochastic, keep), [trace, stays])
     result |= {"env_backend": match.settings.env_backend, "baselines": None}
-    if env_def.is_meta_task and wanted.baselines:
+    if env_def.family.is_meta_task and wanted.baselines:
         rules = rules_for(
             registry.build_rules(registry.GRAPH_ENVS[env_def.name], env_def.rule_kwargs)
         )
@@ -82,21 +88,21 @@ class EvaluationSuite:
         self._compute = Compute.choose(wanted.device, None, False, actor.convolves)
         self.curves: dict[str, Any] = {}
         trials = math.ceil(episodes / self._per_trial)
-        if env_def.is_meta_task:
+        if env_def.family.is_meta_task:
             cells = (env_def.spec.time_limit or 1) * env_def.spec.mask_size
             rounds = math.ceil(trials / np.clip(_CELLS_AT_ONCE // cells, 1, 2000))
             backend, size = "graph", math.ceil(trials / rounds)
         elif is_watched:
             backend, size = "gymnasium", 1
         else:
-            backend = env_def.backend("auto") if env_def.family == "atari" else "gymnasium"
+            backend = env_def.backend(env_def.family.eval_backend)
             size = min(trials, _HOST_ENVS)
         self.settings = EnvSettings(env_backend=backend, num_processes=size)
 
     def play(self, name: str, policy: CollectPolicy, watching: Sequence[Any]) -> dict[str, Any]:
         is_agent, curves = name == "agent", None
         info_keys: tuple[str, ...] = ()
-        if self._env_def.family == "bandit":
+        if self._env_def.family.figure == "regret":
             curves = observers.BanditCurves()
             info_keys = ("best_mean", "means") if is_agent else ("best_mean",)
         # The rules are NumPy, which XLA cannot call.

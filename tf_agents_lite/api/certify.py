@@ -11,7 +11,6 @@ from tf_agents_lite.experiment.describing import facts_of
 from tf_agents_lite.experiment.loading import (
     RunPath,
     chosen_policy,
-    default_episodes,
     env_for,
     fitted_spec,
     following_skill,
@@ -41,6 +40,6 @@ def certify(directory: RunPath, *, env: Factory | None = None, **settings: Any) 
 
     actor = load_actor(saved, None, spec)
     match = EvaluationSuite(
-        actor, env_def, wanted, wanted.num_episodes or default_episodes(env_def), False
+        actor, env_def, wanted, wanted.num_episodes or env_def.family.default_episodes, False
     )
     return facts_of(saved, folder, wanted, env_def) | certify_policy(actor, match, wanted.epsilon)

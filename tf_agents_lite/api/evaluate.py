@@ -22,7 +22,6 @@ from tf_agents_lite.experiment.loading import (
     CustomObjects,
     RunPath,
     chosen_policy,
-    default_episodes,
     env_for,
     fitted_spec,
     following_skill,
@@ -153,7 +152,7 @@ def _play(
     files = _files(folder, wanted, env_def, saved.open_skills > 0)
     is_watched = wanted.render or "record" in files or "record_observations" in files
     episodes = wanted.num_episodes or trained["episodes_per_trial"] * (
-        1 if is_watched else default_episodes(env_def)
+        1 if is_watched else env_def.family.default_episodes
     )
     if episodes % trained["episodes_per_trial"]:
         notice(
@@ -196,13 +195,13 @@ def _files(
             files[name] = path.expanduser()
     if wanted.plot is not None:
         files["plot"] = Path(wanted.plot).expanduser()
-        if not (env_def.figure or has_skills):
+        if not (env_def.family.figure or has_skills):
             raise InputError(
                 "plot cannot apply: it needs a built-in bandit, TwoStep-v0, or all of a DIAYN "
                 "run's skills."
             )
         check_plot_name(files["plot"], "plot")
-    elif (env_def.figure or has_skills) and os.access(folder.path, os.W_OK):
+    elif (env_def.family.figure or has_skills) and os.access(folder.path, os.W_OK):
         files["plot"] = unused_name(folder.path / "eval" / f"{label}.png")
     if len({path.resolve() for path in files.values()}) < len(files):
         raise InputError("Each output needs a file of its own.")

@@ -21,7 +21,6 @@ from tf_agents_lite.experiment.loading import (
     CustomObjects,
     RunPath,
     chosen_policy,
-    default_episodes,
     env_for,
     fitted_spec,
     following_skill,
@@ -69,14 +68,14 @@ def record(
     else:
         env_def, act, per_trial = _from_run(RunFolder(teacher), wanted, env, custom_objects)
     refuse_obstacles("record", {"an environment with one agent": env_def.spec.agents})
-    if wanted.screen_size is not None and env_def.family != "atari":
+    if wanted.screen_size is not None and not env_def.family.has_screen_size:
         raise InputError("screen_size cannot apply: it needs an Atari game.")
     if wanted.device != "auto":
         raise InputError("device cannot apply: a teacher acts on one observation at a time.")
     episodes: list[Arrays] = []
     size = 0
     with contextlib.closing(env_def.make()) as world:
-        for number in range(wanted.num_episodes or per_trial * default_episodes(env_def)):
+        for number in range(wanted.num_episodes or per_trial * env_def.family.default_episodes):
             seed = None if number else derive_seed(wanted.seed, "demonstrations")
             last_reward = float(episodes[-1]["reward"][-1]) if episodes else 0.0
             rows = list(_episode(world, env_def.spec, act, seed, last_reward))

@@ -193,7 +193,9 @@ def _facts(plan: Plan, compute: Any, threads: int) -> dict[str, Any]:
         "env_name": plan.env_def.name,
         **{name: getattr(plan.settings, name) for name in names},
         "learning_signal": getattr(plan.settings, "learning_signal", "reward"),
-        "description": describe_network(plan.saved_settings(), plan.env_def.family == "bandit"),
+        "description": describe_network(
+            plan.saved_settings(), "arms" in plan.env_def.family.conditions
+        ),
         "device": compute.device,
         "xla": compute.xla,
         "xla_around_convolutions": compute.fuses,

@@ -10,6 +10,7 @@ from tf_agents_lite.api.train import Run
 from tf_agents_lite.config import presets
 from tf_agents_lite.config.algorithms import ALGORITHMS
 from tf_agents_lite.envs import registry
+from tf_agents_lite.envs.families import FAMILIES
 from tf_agents_lite.errors import counted, listed
 from tf_agents_lite.experiment import planning, resuming
 from tf_agents_lite.runs.folder import RunFolder
@@ -182,7 +183,7 @@ def catalogue() -> str:
             when = " (on request)" * (not preset.automatic)
             envs.setdefault(preset.name + when, []).extend(preset.envs)
         lines += [f"    {name:<24}{', '.join(dict.fromkeys(ids))}" for name, ids in envs.items()]
-    meta = registry.BANDITS | registry.META_MDPS
+    meta = [id for family in FAMILIES if family.is_meta_task for id in family.rules]
     lines += ["", "Environments that compile with the learner:"]
     lines += [f"  {id}" for id in registry.GRAPH_ENVS if id not in meta]
     lines += ["", "Bandits and other meta-learning tasks, also compiled:"]

@@ -2,26 +2,40 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gymnasium as gym
 
 from tf_agents_lite.envs import registry
-from tf_agents_lite.envs.adapters import atari
 from tf_agents_lite.errors import InputError
-from tf_agents_lite.spaces import EnvSpec, MultiAgentSpec
+from tf_agents_lite.spaces import EnvSpec, GraphSize, MultiAgentSpec
+
+if TYPE_CHECKING:
+    from tf_agents_lite.envs.family import EnvFamily
 
 Factory = Callable[..., gym.Env[Any, Any]]
 
 EPISODE_CAP = 100_000  # steps, for playing environments with no time limit
 
 
+class EnvOptions(NamedTuple):
+    """The settings that shape an environment. For the last two, see `graph_size_for`."""
+
+    kwargs: Mapping[str, Any]
+    max_episode_steps: int | None = None
+    screen_size: int = 84
+    graph_limits: tuple[int | None, int | None] = (None, None)
+    min_graph_size: GraphSize | None = None
+
+
 @dataclass(frozen=True)
 class EnvDefinition:
+    """How to make one environment, and what was learned by inspecting it."""
+
     name: str  # the Gymnasium id, or a factory's class
     make: Factory  # one Gymnasium environment; by id, it also takes `render_mode`
     spec: EnvSpec
-    family: str | None = None  # atari, bandit, meta_mdp, or a package such as box2d
+    family: "EnvFamily"
     is_registered: bool = False
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     screen_size: int = 84
@@ -29,46 +43,32 @@ class EnvDefinition:
     offers_own_state: bool = False
     render_modes: tuple[str, ...] = ()
     allows_native: bool = True  # on Atari, nothing needs Gymnasium's wrappers
-    own_sums: tuple[str, ...] = ()
-
-    @property
-    def is_meta_task(self) -> bool:
-        return self.family in ("bandit", "meta_mdp")
 
     @property
     def has_graph_rules(self) -> bool:
+        """Whether a `GraphEnv` is registered for it."""
         return self.is_registered and registry.has_rules(self.name)
-
-    @property
-    def stacked_frames(self) -> int:
-        """How many frames an observation is known to stack along its first axis."""
-        return atari.FRAMES if self.family == "atari" else 1
-
-    @property
-    def figure(self) -> str | None:
-        """What `eval` draws."""
-        if self.family == "bandit":
-            return "regret"
-        return "stays" if self.is_meta_task and self.name == "TwoStep-v0" else None
 
     @property
     def episode_sums(self) -> tuple[str, ...]:
         """Keys of info that are totalled over each episode."""
         if isinstance(self.spec, MultiAgentSpec):
             return self.spec.return_keys
-        return ("regret", "suboptimal") if self.family == "bandit" else self.own_sums
+        return self.family.episode_sums
 
     @property
     def learner_info(self) -> tuple[str, ...]:
+        """Keys of info that training needs."""
         statuses = self.spec.status_keys if isinstance(self.spec, MultiAgentSpec) else ()
-        return (atari.LIFE_LOST,) * (self.family == "atari") + statuses + self.episode_sums
+        return self.family.learner_info + statuses + self.episode_sums
 
     @property
     def rule_kwargs(self) -> dict[str, Any]:
+        """The arguments of its `GraphEnv`."""
         return {name: value for name, value in self.kwargs.items() if name != "max_episode_steps"}
 
     def backend(self, wanted: str) -> str:
-        """Resolve the setting `env_backend`."""
+        """Resolve the setting `env_backend`, or refuse a backend that cannot run this."""
         for name in ("graph", "atari", "gymnasium") if wanted == "auto" else (wanted,):
             if (obstacle := self._obstacle(name)) is None:
                 return name
@@ -79,9 +79,4 @@ class EnvDefinition:
             if not self.has_graph_rules:
                 return "it has no in-graph twin."
             return registry.unknown_arguments(registry.GRAPH_ENVS[self.name], self.rule_kwargs)
-        if backend == "atari":
-            if self.family != "atari":
-                return "it is not an Atari game with image observations."
-            if not self.allows_native or self.kwargs.keys() - atari.NATIVE_ARGUMENTS:
-                return f"it takes only {', '.join(sorted(atari.NATIVE_ARGUMENTS))}."
-        return None
+        return self.family.native_obstacle(self) if backend == "atari" else None

@@ -8,31 +8,9 @@ from typing import Any
 import gymnasium as gym
 
 from tf_agents_lite.backend import runtime
-from tf_agents_lite.envs.adapters import doom
 from tf_agents_lite.errors import InputError, suggest
 
 Rules = Callable[..., Any] | str  # a GraphEnv class, or its `module:Name`
-
-TWINS = {
-    "CartPole-v1": "classic:CartPole",
-    "Acrobot-v1": "classic:Acrobot",
-    "MountainCar-v0": "classic:MountainCar",
-    "MountainCarContinuous-v0": "classic:MountainCarContinuous",
-    "Pendulum-v1": "classic:Pendulum",
-}
-BANDITS = {
-    "IndependentBandit-v0": "bandits:IndependentBandit",
-    "UniformBandit-v0": "bandits:UniformBandit",
-    "EasyBandit-v0": "bandits:EasyBandit",
-    "MediumBandit-v0": "bandits:MediumBandit",
-    "HardBandit-v0": "bandits:HardBandit",
-    "InformativeBandit-v0": "bandits:InformativeBandit",
-    "RestlessBandit-v0": "bandits:RestlessBandit",
-    "BanditTenArmedRandomRandom-v0": "bandits:RandomPayoutBandit",
-    "BanditTenArmedGaussian-v0": "bandits:GaussianBandit",
-}
-META_MDPS = {"TwoStep-v0": "mdps:TwoStep", "RandomMDP-v0": "mdps:RandomMDP"}
-BUILT_IN = TWINS | {"CartPoleNoVelocity-v0": "classic:CartPoleNoVelocity"} | BANDITS | META_MDPS
 
 GRAPH_ENVS: dict[str, Rules] = {}
 _SPECS: dict[str, Any] = {}  # what Gymnasium meant by each id when its rules were registered
@@ -83,15 +61,6 @@ def build_rules(rules: Rules, kwargs: Mapping[str, Any]) -> Any:
     return _class_of(rules)(**kwargs)
 
 
-def register_builtins() -> None:
-    gym.register("CartPoleNoVelocity-v0", _cartpole_no_velocity, max_episode_steps=500)
-    gym.register(
-        doom.ID, "tf_agents_lite.envs.adapters.doom:make_doom", max_episode_steps=doom.STEPS
-    )
-    for id, rules in BUILT_IN.items():
-        register_graph_env(id, f"tf_agents_lite.envs.builtin.{rules}")
-
-
 def _class_of(rules: Rules) -> Any:
     runtime.load_tensorflow()
     return runtime.import_object(rules) if isinstance(rules, str) else rules
@@ -102,12 +71,3 @@ def _as_gymnasium(rules: Rules, render_mode: str | None = None, **kwargs: Any) -
     from tf_agents_lite.envs.adapters.graph_as_gymnasium import GraphAsGymnasium
 
     return GraphAsGymnasium(built)
-
-
-def _cartpole_no_velocity(**kwargs: Any) -> Any:
-    from gymnasium.envs.classic_control import CartPoleEnv
-
-    env = CartPoleEnv(**kwargs)
-    full: Any = env.observation_space
-    seen = gym.spaces.Box(full.low[::2], full.high[::2])
-    return gym.wrappers.TransformObservation(env, lambda state: state[::2].copy(), seen)

@@ -19,7 +19,8 @@ def announce(plan: Plan, folder: RunFolder, checkpoint: Checkpoint | None) -> No
     learners = settings.num_steps * settings.num_processes // rollout
     if not settings.quiet:
         say(f"{settings.algo} on {env_def.name} ({settings.env_backend}), preset {settings.preset}")
-        say(f"Network: {describe_network(plan.saved_settings(), env_def.family == 'bandit')}")
+        has_arms = "arms" in env_def.family.conditions
+        say(f"Network: {describe_network(plan.saved_settings(), has_arms)}")
         say(
             f"Budget: {counted(total_updates(settings), 'update')} of "
             f"{counted(rollout // settings.num_steps, source)} x "

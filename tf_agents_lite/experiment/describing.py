@@ -26,7 +26,7 @@ def facts_of(
         "skill": saved.header["actor"]["readout"].get("skill"),
         "network": saved.settings["network"],
         "learning_signal": saved.settings.get("learning_signal", "reward"),
-        "description": describe_network(saved.settings, env_def.family == "bandit"),
+        "description": describe_network(saved.settings, "arms" in env_def.family.conditions),
     }
 
 

@@ -22,8 +22,6 @@ from tf_agents_lite.spaces import EnvSpec, GraphSize
 RunPath = str | os.PathLike[str]
 CustomObjects = Mapping[str, Any] | None
 
-_DEFAULT_EPISODES = {"atari": 10, "bandit": 2000, "meta_mdp": 2000}
-
 
 def chosen_policy(folder: RunFolder, wanted: PolicySettings) -> Checkpoint:
     """Of a progressive network's columns: the one asked for, or else the newest of those that were
@@ -105,7 +103,7 @@ def env_for(
     room = (wanted.max_nodes if least else 0, wanted.max_edges)
     env_def = find_env(name, kwargs, factory, limit, trained["screen_size"], room, least)
     # A policy trained through Gymnasium's preprocessing is played through it too.
-    keeps_adapter = env_def.family == "atari" and trained["env_backend"] == "gymnasium"
+    keeps_adapter = trained["env_backend"] == "gymnasium"
     return dataclasses.replace(env_def, allows_native=False) if keeps_adapter else env_def
 
 
@@ -119,7 +117,3 @@ def named_objects(wanted: PolicySettings, custom_objects: CustomObjects) -> dict
         if hasattr(value, "from_config") or getattr(value, "__module__", "") == name
     }
     return {**usable, **(custom_objects or {})}
-
-
-def default_episodes(env_def: EnvDefinition) -> int:
-    return _DEFAULT_EPISODES.get(env_def.family or "", 100)

@@ -16,7 +16,7 @@ from tf_agents_lite.config.fields import Given, fields_of, parse_all
 from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.definition import EnvDefinition, Factory
-from tf_agents_lite.envs.finding import counting_rooms, find_env
+from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.errors import OTHER_LIBRARIES, InputError, listed, suggest
 from tf_agents_lite.experiment import origins, resources, validation
 from tf_agents_lite.networks.choice import convolves
@@ -101,22 +101,18 @@ def make_plan(
     if "learning_rate" in chosen:  # a rate that the user gives is meant for the critic too
         shipped.pop("critic_learning_rate", None)
     origin = None if has_checkpoint else origins.read_origin(settings)
-    if origin is not None and env_def.family == "atari":
+    if origin is not None and env_def.family.has_screen_size:
         shipped["screen_size"] = origin.settings["screen_size"]
 
     def laid_over(lower: Mapping[str, Any]) -> BaseSettings:
         values = parse_all(settings_class, {name: Given(value) for name, value in lower.items()})
         return settings_class(**{**values, **chosen, "preset": preset.name})
 
-    if env_def.family == "atari":
+    if env_def.family.has_screen_size:
         env_def = _env_of(laid_over(shipped), factory)  # with the screen's size settled
     settings = laid_over(shipped | origins.inherited(origin, env_def.spec))
-    if (
-        settings.intrinsic_kind == "rnd"
-        and env_def.family == "atari"
-        and "Montezuma" in env_def.name
-    ):
-        env_def = env_def if settings.env_backend == "atari" else counting_rooms(env_def)
+    if settings.intrinsic_kind == "rnd" and settings.env_backend != "atari":
+        env_def = env_def.family.with_exploration_counts(env_def)
     settings = _resolved(settings, env_def, chosen)
     settings = _without_inapplicable(settings, env_def, chosen, given)
     validation.check(settings, env_def)
@@ -136,7 +132,7 @@ def _env_of(settings: BaseSettings, factory: Factory | None) -> EnvDefinition:
 
 def _names_for_presets(env_def: EnvDefinition) -> list[str]:
     spec = env_def.spec
-    names = [env_def.name] * env_def.is_registered + [env_def.family or ""]
+    names = [env_def.name] * env_def.is_registered + [env_def.family.name]
     names += ["agents"] * bool(spec.agents)
     names += ["images"] * any(leaf.image_axes for leaf in spec.observation.leaves)
     return names + ["continuous"] * any(leaf.is_box for leaf in spec.action.leaves)

@@ -29,7 +29,7 @@ def start_tensorflow(settings: BaseSettings, env_def: EnvDefinition | None) -> i
     is_wide = max((settings.memory_size, *settings.hidden_sizes)) >= _WIDE_LAYER
     is_large = is_wide or (
         env_def is not None
-        and (env_def.family == "atari" or convolves(env_def.spec, settings.encoder))
+        and (env_def.family.uses_threads or convolves(env_def.spec, settings.encoder))
     )
     wanted = settings.threads or (runtime.usable_cores() if is_large else 1)
     threads = runtime.use_threads(wanted, is_required=settings.threads is not None)
@@ -119,7 +119,7 @@ def memory_needed(settings: BaseSettings, env_def: EnvDefinition) -> float:
     shuffles = getattr(settings, "num_epochs", 0) * steps
     kept: float = steps * (2 * stored + 12 * outputs + 100)
     if isinstance(settings, DQNSettings):
-        frame = stored / settings.frame_stack / env_def.stacked_frames + spec.mask_size
+        frame = stored / settings.frame_stack / env_def.family.stacked_frames + spec.mask_size
         kept += sum(settings.replay_rows) * (frame + 20 + 12 * settings.prioritized_replay)
         per_gradient = 3 * settings.batch_size
     kept += _PROCESS_BYTES * (settings.num_workers or 0) * isinstance(settings, A3CSettings)

@@ -41,8 +41,8 @@ def conditions(settings: BaseSettings, env_def: EnvDefinition) -> dict[str, tupl
     has_policy, agents = not settings.head_spec.q_values, env_def.spec.agents
     graphs = len(env_def.spec.observation.graphs)
     return {
-        "arms": (env_def.family == "bandit", "one of the built-in bandits"),
-        "atari": (env_def.family == "atari", "an Atari game"),
+        "arms": ("arms" in env_def.family.conditions, "one of the built-in bandits"),
+        "atari": ("atari" in env_def.family.conditions, "an Atari game"),
         "box_actions": (any(leaf.is_box for leaf in actions.leaves), "Box actions"),
         "cluster": (cluster.current() is not None, "a TF_CONFIG with several workers"),
         "critic": (settings.has_critic, "a critic, which --nobaseline removes"),
@@ -82,7 +82,7 @@ def conditions(settings: BaseSettings, env_def: EnvDefinition) -> dict[str, tupl
             "Discrete actions, and one agent",
         ),
         "stackable": (
-            is_plain and env_def.family != "atari" and not graphs,
+            is_plain and "atari" not in env_def.family.conditions and not graphs,
             "--network=plain, no Graph, and an environment other than Atari, which stacks its own",
         ),
         "synchronous": (settings.is_synchronous, "a2c or ppo"),
@@ -183,7 +183,7 @@ def _check_dqn(settings: DQNSettings, env_def: EnvDefinition) -> None:
         )
     if settings.rollout_size > _MAX_REPLAYED_ROLLOUT:
         raise InputError(f"num_steps x num_processes may be at most {_MAX_REPLAYED_ROLLOUT:,}.")
-    depth = max(settings.frame_stack, env_def.stacked_frames)
+    depth = max(settings.frame_stack, env_def.family.stacked_frames)
     least = max(
         settings.warmup_steps, 2 * settings.rollout_size, 2 * depth * settings.num_processes
     )

@@ -67,7 +67,7 @@ class Evaluator:
             env_def, dataclasses.replace(settings, resume_replay_steps=0), seed, info_keys
         )
         self.chunk = 128 if self.env.in_graph else 8
-        if env_def.is_meta_task:
+        if env_def.family.is_meta_task:
             self.chunk = env_def.spec.time_limit or self.chunk
         self._driver = driver = driver_for(self.env.in_graph, compute)
         self._collector = Collector(

@@ -6,17 +6,24 @@ lost life. Rewards and episodes are the game's own: clipping them and ending on 
 the learner's business, through `info[LIFE_LOST]`.
 """
 
+import dataclasses
+import functools
 import importlib.util
 from collections.abc import Mapping, Sequence
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import EnvSpec as GymSpec
 
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.envs.adapters.group import HostStep, Trial
+from tf_agents_lite.envs.adapters.places import CountPlaces
+from tf_agents_lite.envs.definition import EnvDefinition, EnvOptions
+from tf_agents_lite.envs.family import GENERIC, EnvFamily
+from tf_agents_lite.envs.inspection import make_with_limit
 from tf_agents_lite.errors import InputError, missing_extra
-from tf_agents_lite.spaces import Arrays
+from tf_agents_lite.spaces import Arrays, EnvSpec
 
 LIFE_LOST = "life_lost"
 FRAMES = 4
@@ -28,6 +35,65 @@ NATIVE_ARGUMENTS = {
     "full_action_space",
     "max_num_frames_per_episode",
 }
+
+
+class AtariFamily(EnvFamily):
+    """Atari games with image observations."""
+
+    def includes(self, gym_spec: GymSpec, kwargs: Mapping[str, Any]) -> bool:
+        is_ram = {**gym_spec.kwargs, **kwargs}.get("obs_type") == "ram"
+        return super().includes(gym_spec, kwargs) and not is_ram
+
+    def define(self, gym_spec: GymSpec, options: EnvOptions) -> EnvDefinition:
+        """Inspects only the raw game, so that the native backend works without OpenCV."""
+        load_ale()
+        game = GENERIC.define(gym_spec, EnvOptions(options.kwargs))
+        kwargs, side = {**gym_spec.kwargs, **options.kwargs}, options.screen_size
+        frames = gym.spaces.Box(0, 255, (FRAMES, side, side), np.uint8)
+        own_limit = (kwargs.get("max_num_frames_per_episode") or 108_000) // frame_skip(kwargs)
+        limit = min(own_limit, options.max_episode_steps or own_limit)
+        make = functools.partial(make_atari, gym_spec.id, side, **options.kwargs)
+        return dataclasses.replace(
+            game,
+            make=functools.partial(make_with_limit, make, options.max_episode_steps),
+            spec=EnvSpec(frames, game.spec.action.space, time_limit=limit),
+            family=self,
+            screen_size=side,
+            wrappers=("FrameStackObservation", "PressFire", "AtariPreprocessing"),
+            allows_native=not options.max_episode_steps,
+        )
+
+    def native_obstacle(self, env_def: EnvDefinition) -> str | None:
+        if not env_def.allows_native or env_def.kwargs.keys() - NATIVE_ARGUMENTS:
+            return f"it takes only {', '.join(sorted(NATIVE_ARGUMENTS))}."
+        return None
+
+    def with_exploration_counts(self, env_def: EnvDefinition) -> EnvDefinition:
+        """Counts the rooms of Montezuma's Revenge, which only the Gymnasium backend can see."""
+        if "Montezuma" not in env_def.name:
+            return env_def
+        if importlib.util.find_spec("cv2") is None:
+            raise missing_extra("Counting rooms, which --env_backend=atari skips,", "atari")
+
+        def make(**kwargs: Any) -> gym.Env[Any, Any]:
+            return CountPlaces(env_def.make(**kwargs), "rooms", lambda x: int(x.ale.getRAM()[3]))
+
+        family = dataclasses.replace(self, episode_sums=("rooms",))
+        return dataclasses.replace(env_def, make=make, allows_native=False, family=family)
+
+
+ATARI = AtariFamily(
+    "atari",
+    package="ale_py",
+    conditions=frozenset({"atari"}),
+    stacked_frames=FRAMES,
+    has_screen_size=True,
+    uses_threads=True,
+    default_episodes=10,
+    eval_backend="auto",
+    video_fps=15,  # a step is four frames at 60 Hz
+    learner_info=(LIFE_LOST,),
+)
 
 
 def load_ale() -> Any:
@@ -82,7 +148,7 @@ class PressFire(gym.Wrapper[Any, Any, Any, Any]):
 
 
 class NativeAtari:
-    """A `EnvGroup` on ale-py's threaded vector environment."""
+    """An `EnvGroup` on ale-py's threaded vector environment."""
 
     def __init__(
         self, kwargs: Mapping[str, Any], screen_size: int, size: int, info_keys: Sequence[str]

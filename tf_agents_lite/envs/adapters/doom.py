@@ -2,11 +2,14 @@
 
 import importlib.util
 import os
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec as GymSpec
 
 from tf_agents_lite.envs.adapters.places import CountPlaces
+from tf_agents_lite.envs.family import EnvFamily
 from tf_agents_lite.errors import missing_extra
 
 ID = "DoomMyWayHome-v0"
@@ -14,6 +17,19 @@ STEPS = 525  # the scenario's 2,100 frames
 CELLS = "cells"
 _BUTTONS = ("TURN_LEFT", "TURN_RIGHT", "MOVE_FORWARD")  # or none of them
 _CELL_SIDE = 32  # in map units: the player's own width
+
+
+class DoomFamily(EnvFamily):
+    """The one ViZDoom scenario that is built in."""
+
+    def register(self) -> None:
+        gym.register(ID, f"{__name__}:make_doom", max_episode_steps=STEPS)
+
+    def includes(self, gym_spec: GymSpec, kwargs: Mapping[str, Any]) -> bool:
+        return gym_spec.id == ID
+
+
+DOOM = DoomFamily("doom", episode_sums=(CELLS,))
 
 
 def make_doom(side: int = 42, render_mode: str | None = None) -> gym.Env[Any, Any]:

@@ -1,5 +1,6 @@
 """Level-Based Foraging and RWARE, made fit to resume and to record without a screen."""
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -8,7 +9,8 @@ import gymnasium as gym
 import numpy as np
 
 from tf_agents_lite.envs.adapters.group import time_limits
-from tf_agents_lite.envs.definition import Factory
+from tf_agents_lite.envs.definition import EnvOptions, Factory
+from tf_agents_lite.envs.family import EnvFamily
 
 _CELL = 32
 _GREY, _RED, _GREEN, _BLUE = "#c8c8c8", "#d55e00", "#009e73", "#0072b2"
@@ -16,13 +18,24 @@ _GREY, _RED, _GREEN, _BLUE = "#c8c8c8", "#d55e00", "#009e73", "#0072b2"
 Mark = tuple[int, int, str, str, str]  # column, row, shape, colour, text
 
 
+class GridWorldFamily(EnvFamily):
+    """The ids of one of the two packages, each wrapped in `GridWorld`."""
+
+    def factory(self, id: str, options: EnvOptions) -> Factory:
+        return functools.partial(GridWorld, super().factory(id, options), self == FORAGING)
+
+
+FORAGING = GridWorldFamily("lbforaging", "lbforaging", "multiagent", id_prefixes=("foraging",))
+WAREHOUSE = GridWorldFamily("rware", "rware", "multiagent", id_prefixes=("rware",))
+
+
 class GridWorld(gym.Wrapper[Any, Any, Any, Any]):
-    def __init__(
-        self, make: Factory, family: str | None, /, render_mode: str | None = None
-    ) -> None:
+    """Draws either world with Pillow, and makes Foraging's episodes independent of each other."""
+
+    def __init__(self, make: Factory, is_foraging: bool, /, render_mode: str | None = None) -> None:
         self._draws = render_mode == "rgb_array"
         env: Any = make(render_mode=render_mode) if render_mode == "human" else make()
-        self._is_foraging = family == "lbforaging"
+        self._is_foraging = is_foraging
         if self._is_foraging:  # its own time limit would end an episode as a termination
             limit, env.unwrapped._max_episode_steps = env.unwrapped._max_episode_steps, math.inf
             env = env if time_limits(env) else gym.wrappers.TimeLimit(env, limit)

@@ -58,7 +58,7 @@ def recorded(
     """Return `env_def`, showing its first `episodes` episodes. It must run as one environment."""
     mode = "human" if window else "rgb_array" if video else None
     image = next((leaf for leaf in env_def.spec.observation.leaves if leaf.image_axes), None)
-    fps = 15 if env_def.family == "atari" else None  # a step is four frames at 60 Hz
+    fps = env_def.family.video_fps
 
     def make() -> gym.Env[Any, Any]:
         env = _make(env_def, mode)

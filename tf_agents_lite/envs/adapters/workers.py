@@ -16,6 +16,7 @@ from tf_agents_lite.backend import runtime
 from tf_agents_lite.backend.processes.worker import Worker, close_all, pickled
 from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.adapters.group import GymnasiumGroup, HostStep, Trial
+from tf_agents_lite.envs.families import BUILT_IN_IDS
 from tf_agents_lite.spaces import Arrays, EnvSpec
 
 START_SECONDS = 60  # on top of the timeout, for a worker's imports
@@ -80,7 +81,7 @@ class WorkerGroup:
 
 def registrations(env_name: str | None = None) -> bytes:
     """A step for `Worker.start`, after which the worker knows the ids that this process does."""
-    own = registry.GRAPH_ENVS.keys() - registry.BUILT_IN.keys()
+    own = registry.GRAPH_ENVS.keys() - BUILT_IN_IDS
     rules = {id: pickled(registry.GRAPH_ENVS[id]) for id in own if id == env_name}  # type: ignore[arg-type]
     module = (env_name or "").rpartition(":")[0]
     return pickled(functools.partial(_register, module, _registered_specs(), rules))

@@ -1,0 +1,30 @@
+"""Every known family of environments."""
+
+from tf_agents_lite.envs.adapters.atari import ATARI
+from tf_agents_lite.envs.adapters.doom import DOOM
+from tf_agents_lite.envs.adapters.grid_worlds import FORAGING, WAREHOUSE
+from tf_agents_lite.envs.builtin.families import BANDITS, CLASSIC_CONTROL, RANDOM_MDP, TWO_STEP
+from tf_agents_lite.envs.family import EnvFamily
+
+FAMILIES = (
+    CLASSIC_CONTROL,
+    BANDITS,
+    TWO_STEP,
+    RANDOM_MDP,
+    ATARI,
+    DOOM,
+    FORAGING,
+    WAREHOUSE,
+    EnvFamily("box2d", package="box2d", extra="box2d"),
+    EnvFamily("mujoco", package="mujoco", extra="mujoco"),
+    EnvFamily("minigrid", package="minigrid", extra="minigrid", id_prefixes=("minigrid", "babyai")),
+    EnvFamily("mpe2", package="mpe2", extra="multiagent"),
+    EnvFamily("pettingzoo", package="pettingzoo", extra="multiagent"),
+)
+BUILT_IN_IDS = frozenset(id for family in FAMILIES for id in family.rules)
+
+
+def register_builtins() -> None:
+    """Register the built-in ids with Gymnasium, without loading TensorFlow."""
+    for family in FAMILIES:
+        family.register()

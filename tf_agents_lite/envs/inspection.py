@@ -1,0 +1,104 @@
+"""Makes one environment, records what it is like, and closes it."""
+
+import functools
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+
+from tf_agents_lite.config.settings import MAX_EDGES, MAX_NODES
+from tf_agents_lite.envs.adapters import multi_agent
+from tf_agents_lite.envs.adapters.group import layers_of, offers_own_state, time_limits
+from tf_agents_lite.envs.definition import EnvDefinition, EnvOptions, Factory
+from tf_agents_lite.errors import InputError, missing_extra
+from tf_agents_lite.spaces import MASK, EnvSpec, GraphPart, MultiAgentSpec, graph_size_for
+
+if TYPE_CHECKING:
+    from tf_agents_lite.envs.family import EnvFamily
+
+# These leave observations and actions as they are.
+_NEUTRAL_WRAPPERS = {"TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "TupleAgents", "GridWorld"}
+
+
+def inspect_env(
+    make: Factory, name: str | None, family: "EnvFamily", options: EnvOptions
+) -> EnvDefinition:
+    """Describe an environment, or raise an `InputError` that says why it cannot be made.
+
+    Args:
+        make: makes the environment.
+        name: its id or `module:function`, or None for a factory passed from Python.
+        family: the family that it belongs to.
+        options: the settings with which `make` was built.
+    """
+    env: Any = None
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "builtin type .* has no __module__")
+            env = make()
+        if not isinstance(env, gym.Env):
+            raise TypeError(f"got a {type(env).__name__}, not one gymnasium.Env")
+        first, info = env.reset(seed=0)
+        limits = options.graph_limits, options.min_graph_size
+        graph_size = graph_size_for(env.observation_space, first, *limits)
+        if multi_agent.pays_each_agent(env, first, info):
+            make, env = functools.partial(_make_tuple_agents, make), multi_agent.TupleAgents(env)
+            first, info = env.reset(seed=0)
+        *wrappers, core = layers = layers_of(env)
+        limit = min((wrapper._max_episode_steps for wrapper in time_limits(env)), default=None)
+        if family.is_meta_task:
+            limit = core.rules.steps
+        has_agents = any(isinstance(layer, multi_agent.MultiAgentEnv) for layer in layers)
+        spec_class = MultiAgentSpec if has_agents else EnvSpec
+        spec = spec_class(env.observation_space, env.action_space, MASK in info, limit, graph_size)
+        _check_graph_size(spec, first)
+        if isinstance(core, multi_agent.ParallelAgents):
+            core = core.game.unwrapped
+        wrapper_names = [type(wrapper).__name__ for wrapper in wrappers]
+        return EnvDefinition(
+            name or type(core).__name__,
+            make,
+            spec,
+            family,
+            is_registered=name is not None,
+            kwargs=options.kwargs,
+            wrappers=tuple(x for x in wrapper_names if x not in _NEUTRAL_WRAPPERS),
+            offers_own_state=offers_own_state(env),
+            render_modes=tuple(env.metadata.get("render_modes", ())),
+        )
+    except InputError:
+        raise
+    except Exception as error:
+        label = name or "env"
+        if family.extra and isinstance(error, ImportError | gym.error.DependencyNotInstalled):
+            raise missing_extra(label, family.extra) from error
+        cause = str(error).split(" was raised from the environment creator")[0].rstrip(".")
+        raise InputError(f"Could not create {label} ({type(error).__name__}): {cause}.") from error
+    finally:
+        if isinstance(env, gym.Env):
+            env.close()
+
+
+def make_with_limit(make: Factory, steps: int | None, /, **kwargs: Any) -> gym.Env[Any, Any]:
+    """Return `make(**kwargs)` as a Gymnasium environment, with a time limit of `steps` if given."""
+    env = multi_agent.from_pettingzoo(make(**kwargs))
+    return gym.wrappers.TimeLimit(env, steps) if steps else env
+
+
+def _make_tuple_agents(make: Factory, /, **kwargs: Any) -> gym.Env[Any, Any]:
+    return multi_agent.TupleAgents(make(**kwargs))
+
+
+def _check_graph_size(spec: EnvSpec, first_observation: object) -> None:
+    size = spec.graph_size
+    if size and (size.nodes > MAX_NODES or size.edges > MAX_EDGES):
+        raise InputError(
+            f"There is room for at most {MAX_NODES:,} nodes and {MAX_EDGES:,} edges. Set max_nodes "
+            "and max_edges within that."
+        )
+    for leaf in spec.observation.leaves:
+        if isinstance(leaf, GraphPart):
+            try:
+                leaf.pick(first_observation)
+            except ValueError as error:
+                raise InputError(f"The first {leaf.label} does not fit: {error}.") from None
