@@ -53,7 +53,7 @@ def refuse_obstacles(what: str, obstacles: Mapping[str, object]) -> None:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def listed(words: Iterable[object]) -> str:
@@ -67,4 +67,5 @@ def say(text: str) -> None:
 
 
 def notice(text: str) -> None:
+    """Tell the user of something that does not stop the command."""
     say(f"Note: {text}")

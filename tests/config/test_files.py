@@ -30,6 +30,13 @@ def test_encodings_and_line_endings(read, encoding, newline):
     assert read(CLEAN.replace("\n", newline).encode(encoding)) == VALUES
 
 
+@given(st.text("ab/éß€°привет日本שלום🎲", min_size=1), st.sampled_from(["utf-8", "utf-16-le"]))
+def test_a_short_unicode_name_is_never_taken_for_another_encoding(tmp_path, name, encoding):
+    path = tmp_path / "my.yaml"
+    path.write_bytes(f"algo: a2c\nsave_dir: {name}\n".encode(encoding))
+    assert yaml_files.read_settings(path)["save_dir"].value == name
+
+
 @pytest.mark.parametrize(
     ("clean", "typed"),
     [

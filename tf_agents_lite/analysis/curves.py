@@ -9,6 +9,7 @@ from tf_agents_lite.analysis.statistics import bootstrapped
 from tf_agents_lite.spaces import Arrays
 
 _POINTS = 100
+BAND_COLUMNS = ("x", "iqm", "low", "high", "runs")
 
 
 class Curve(NamedTuple):
@@ -24,16 +25,14 @@ class Curve(NamedTuple):
         NaN before the first episode, and for intervals that reach past the last.
         """
         ends = np.searchsorted(self.x, edges, "right")
-        total, count = (
-            np.diff(np.concatenate([[0], column.cumsum()])[ends])
-            for column in (self.score * self.episodes, self.episodes)
-        )
+        total = np.diff(np.cumulative_sum(self.score * self.episodes, include_initial=True)[ends])
+        count = np.diff(np.cumulative_sum(self.episodes, include_initial=True)[ends])
         latest = np.maximum.accumulate(np.where(count > 0, np.arange(len(count)), 0))
         means = np.divide(total, count, out=np.full(len(count), np.nan), where=count > 0)[latest]
         return np.where(edges[1:] <= self.x[-1], means, np.nan)
 
     def edges(self, end: float | None = None) -> np.ndarray:
-        """Of equal intervals up to `end`, with about five episodes or more in each."""
+        """Split 0 to `end` into equal intervals, with about five episodes or more in each."""
         end = self.x[-1] if end is None else end
         points = np.clip(self.episodes[self.x <= end].sum() // 5, 1, _POINTS)
         return np.linspace(0, end, int(points) + 1)
@@ -43,12 +42,12 @@ class Curve(NamedTuple):
         return float(self.between(self.x[-1] * np.array([0.9, 1.0]))[0])
 
     def reaches(self, threshold: float) -> float:
-        """Where the first interval whose mean does so ends; infinity if none does."""
+        """The end of the first interval whose mean reaches `threshold`; infinity if none does."""
         edges = self.edges()
         return float(np.min(edges[1:][self.between(edges) >= threshold], initial=np.inf))
 
     def area(self, end: float) -> float:
-        """The curve's mean height up to `end`. Before its first episode, that one's score."""
+        """The area under the curve up to `end`, over `end`. It starts at the first score."""
         heights = self.between(np.linspace(0, end, _POINTS + 1))
         return float(np.where(np.isnan(heights), self.score[0], heights).mean())
 
@@ -60,11 +59,6 @@ def band(curves: Sequence[Curve]) -> Arrays:
     # Runs of one budget end their last episodes a little apart; the curve stops at the first.
     edges *= min(end for end in ends if end >= 0.95 * ends[-1]) / edges[-1] * (1 - 1e-12)
     table = np.stack([curve.between(edges) for curve in curves], 1)
-    rows = [
-        (x, *bootstrapped(scores[~np.isnan(scores)]), np.count_nonzero(~np.isnan(scores)))
-        for x, scores in zip(edges[1:], table, strict=True)
-        if not np.isnan(scores).all()
-    ]
-    return dict(
-        zip(("x", "iqm", "low", "high", "runs"), np.array(rows).reshape(-1, 5).T, strict=True)
-    )
+    points = zip(edges[1:], (scores[~np.isnan(scores)] for scores in table), strict=True)
+    rows = [(x, *bootstrapped(scores), len(scores)) for x, scores in points if len(scores)]
+    return dict(zip(BAND_COLUMNS, np.array(rows).reshape(-1, 5).T, strict=True))

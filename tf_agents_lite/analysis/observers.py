@@ -1,4 +1,5 @@
-"""What an evaluation can note beside the scores. Each watcher sees every chunk of steps."""
+"""Observers of an evaluation. Each is called with every chunk of steps: the collector's state
+before it, the steps, and `[T, N]` flags of the steps that count."""
 
 import itertools
 from pathlib import Path
@@ -18,10 +19,12 @@ RANKS = 5
 
 
 def choices(actor: Actor, policy_input: PolicyInput, policy_step: PolicyStep) -> Tensors:
+    """The policy info that bandit curves need: observations and actions."""
     return {**policy_input.observation, **policy_step.action}
 
 
 def everything(actor: Actor, policy_input: PolicyInput, policy_step: PolicyStep) -> Tensors:
+    """The policy info of a trace: also probabilities, memory and value."""
     probabilities = actor.probabilities(policy_step)
     policy_info = choices(actor, policy_input, policy_step)
     policy_info |= {f"{name}_probabilities": part for name, part in probabilities.items()}
@@ -37,7 +40,7 @@ class BanditCurves:
         self._tasks = 0
         self.best_totals: list[np.ndarray] = []
 
-    def __call__(self, position: CollectorState, steps: Trajectory, counts: np.ndarray) -> None:
+    def __call__(self, state: CollectorState, steps: Trajectory, counts: np.ndarray) -> None:
         used = counts[0]
         self._tasks += int(used.sum())
         self.best_totals.append(steps.info["best_mean"][:, used].sum(0, dtype=float))
@@ -59,7 +62,7 @@ class StayCounts:
     def __init__(self) -> None:
         self._counts = np.zeros((2, 2, 2))  # unrewarded or not, rare or not, stayed or not
 
-    def __call__(self, position: CollectorState, steps: Trajectory, counts: np.ndarray) -> None:
+    def __call__(self, state: CollectorState, steps: Trajectory, counts: np.ndarray) -> None:
         used = counts[0]
         first = steps.policy_info["action"][::2, used]
         is_rare = steps.policy_info["observation"][1::2, used] != first + 1
@@ -79,19 +82,19 @@ class Trace:
 
     def __init__(self, is_meta_task: bool, episodes_per_trial: int) -> None:
         self._per_trial = episodes_per_trial
-        self._places: dict[int, tuple[int, int]] = {}  # each environment's trial, and episode in it
+        self._unended: dict[int, tuple[int, int]] = {}  # by environment: trial, episode in it
         self._trials = itertools.count()
         self._is_meta_task = is_meta_task
         self._episodes: list[Arrays] = []
         self._open: dict[int, list[Arrays]] = {}
         self._bytes = 0
 
-    def __call__(self, position: CollectorState, steps: Trajectory, counts: np.ndarray) -> None:
+    def __call__(self, state: CollectorState, steps: Trajectory, counts: np.ndarray) -> None:
         columns = {**steps.policy_info, **steps.info, "reward": steps.reward}
         self._bytes += sum(column[counts].nbytes for column in columns.values())
         if self._bytes > runtime.usable_memory() / 4:
             raise InputError("The trace would fill a quarter of the memory. Lower --num_episodes.")
-        task = position.env["task"] if self._is_meta_task else {}
+        task = state.env["task"] if self._is_meta_task else {}
         truth = {f"task_{k}": v.numpy() for k, v in task.items() if k not in ("time", "place")}
         start = np.zeros(counts.shape[1], int)
         for t, row in np.argwhere(steps.done & counts):
@@ -121,8 +124,8 @@ class Trace:
     def _close(self, row: int, truth: Arrays) -> None:
         parts = self._open.pop(row)
         episode = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        trial, place = self._places.pop(row) if row in self._places else (next(self._trials), 0)
+        trial, place = self._unended.pop(row) if row in self._unended else (next(self._trials), 0)
         if place + 1 < self._per_trial:
-            self._places[row] = (trial, place + 1)
+            self._unended[row] = (trial, place + 1)
         numbers = {"length": len(episode["reward"]), "trial": trial, "episode_in_trial": place}
         self._episodes.append(episode | truth | {k: np.array(v) for k, v in numbers.items()})

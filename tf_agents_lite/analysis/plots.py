@@ -5,12 +5,12 @@ import csv
 import textwrap
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
+from tf_agents_lite.analysis.curves import BAND_COLUMNS
 from tf_agents_lite.runs.episodes import read_episodes
 from tf_agents_lite.runs.outputs import unused_name
 from tf_agents_lite.spaces import Arrays
@@ -19,12 +19,12 @@ _POINTS = 100
 
 
 def draw_learning_curves(episodes_csv: Path, output: Path, title: str) -> None:
+    """Draw one run's return, and its regret or episode length, to `output`."""
     columns = read_episodes(episodes_csv)
     numbers: Arrays = {}
     figure, panels = _figure(title, 2)
-    for axes, name in zip(
-        panels, ("return", "regret" if "regret" in columns else "length"), strict=True
-    ):
+    names = ("return", "regret" if "regret" in columns else "length")
+    for axes, name in zip(panels, names, strict=True):
         axes.set(xlabel="steps", ylabel=f"episode {name}")
         if not len(columns["step"]):
             axes.text(0.5, 0.5, "no episode finished", ha="center")
@@ -34,10 +34,8 @@ def draw_learning_curves(episodes_csv: Path, output: Path, title: str) -> None:
         axes.plot(steps, columns[name], ".", color="C0", label="episodes", **dots)
         bins = (steps / steps[-1] * min(_POINTS, len(steps) / 5)).astype(int)
         counts = np.bincount(bins, weights)
-        x, y = (
-            np.bincount(bins, weights * v)[counts > 0] / counts[counts > 0]
-            for v in (steps, columns[name])
-        )
+        x = np.bincount(bins, weights * steps)[counts > 0] / counts[counts > 0]
+        y = np.bincount(bins, weights * columns[name])[counts > 0] / counts[counts > 0]
         axes.plot(x, y, color="C1", label="mean")
         axes.legend(fontsize="small")
         numbers |= {"step": x, name: y}
@@ -46,9 +44,8 @@ def draw_learning_curves(episodes_csv: Path, output: Path, title: str) -> None:
 
 def draw_comparison(bands: Mapping[str, Arrays], output: Path, title: str, x: str, y: str) -> Path:
     """`bands` are `curves.band`'s, by label. A line is dashed where some runs have no data."""
-    figure = Figure(
-        figsize=(7, 4.2 + 0.18 * sum(1 + len(label) // 90 for label in bands)), layout="constrained"
-    )
+    legend_lines = sum(1 + len(label) // 90 for label in bands)
+    figure = Figure(figsize=(7, 4.2 + 0.18 * legend_lines), layout="constrained")
     axes = figure.subplots()
     for index, (label, band) in enumerate(bands.items()):
         color, is_whole = f"C{index % 10}", band["runs"] == band["runs"].max(initial=0)
@@ -63,15 +60,13 @@ def draw_comparison(bands: Mapping[str, Arrays], output: Path, title: str, x: st
     for text in figure.legend(loc="outside lower center", fontsize="small").get_texts():
         text.set_parse_math(False)
     numbers = {"group": np.repeat(list(bands), [len(band["x"]) for band in bands.values()])}
-    for name in ("x", "iqm", "low", "high", "runs"):
-        numbers[x if name == "x" else name] = np.concatenate(
-            [band[name] for band in bands.values()]
-        )
+    for name, header in zip(BAND_COLUMNS, (x, *BAND_COLUMNS[1:]), strict=True):
+        numbers[header] = np.concatenate([band[name] for band in bands.values()])
     return _save(figure, output, numbers)
 
 
 def draw_bandit(curves: Mapping[str, Mapping[str, np.ndarray]], output: Path, title: str) -> Path:
-    """Cumulative regret of every player, and which arms the agent pulls, ranked by true mean."""
+    """Cumulative regret of every policy, and which arms the agent pulls, ranked by true mean."""
     figure, (left, right) = _figure(title, 2)
     for name, curve in curves.items():
         pulls = np.arange(1, len(curve["regret"]) + 1)
@@ -122,23 +117,18 @@ def draw_skills(
     axes.set_title(f"{title}; dots mark where episodes end", parse_math=False)
     if len(paths) <= 20:
         figure.legend(loc="outside right upper", fontsize="small")
-    return _save(
-        figure,
-        output,
-        dict(zip(("skill", "episode", *names), zip(*rows, strict=True), strict=True)),
-    )
+    columns = zip(("skill", "episode", *names), zip(*rows, strict=True), strict=True)
+    return _save(figure, output, dict(columns))
 
 
-def _figure(title: str, panels: int) -> tuple[Figure, Any]:
+def _figure(title: str, panels: int) -> tuple[Figure, np.ndarray]:
     figure = Figure(figsize=(5 * panels, 3.8))
     figure.subplots_adjust(0.15 / panels, 0.14, 0.98, 0.9, wspace=0.22)
     figure.suptitle(title, parse_math=False)
     return figure, figure.subplots(1, panels, squeeze=False)[0]
 
 
-def _save(
-    figure: Figure, output: Path, numbers: Mapping[str, Any], table: Path | None = None
-) -> Path:
+def _save(figure: Figure, output: Path, numbers: Mapping, table: Path | None = None) -> Path:
     """Returns where the numbers went: beside the figure, by default under a name not yet taken."""
     output.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(output, dpi=110)

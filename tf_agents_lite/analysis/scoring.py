@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.definition import EPISODE_CAP, EnvDefinition
 from tf_agents_lite.errors import notice
 from tf_agents_lite.policies.actor import Actor
+from tf_agents_lite.spaces import Arrays
 from tf_agents_lite.training.evaluation import Evaluator, Performer, Scores
 
 _NAMED_APART = ("return", "length", "regret", "suboptimal")  # of the episodes' totals
@@ -29,31 +29,25 @@ _CELLS_AT_ONCE = 2_000_000  # tasks x pulls x arms
 
 
 def score(
-    actor: Actor,
-    env_def: EnvDefinition,
-    wanted: EvalSettings,
-    episodes: int,
-    is_watched: bool,
-    files: Mapping[str, Path],
+    actor: Actor, env_def: EnvDefinition, wanted: EvalSettings, episodes: int, files: Mapping
 ) -> dict[str, Any]:
-    match = EvaluationSuite(actor, env_def, wanted, episodes, is_watched)
+    """Play `episodes` episodes of `env_def`, and return the figures that `eval` reports.
+
+    `files` maps the outputs that are wanted (trace, plot, record, ...) to their paths.
+    """
+    is_watched = bool(wanted.render or wanted.record or wanted.record_observations)
+    suite = EvaluationSuite(actor, env_def, wanted, episodes, is_watched)
     per_trial = actor.settings.episodes_per_trial
     trace = observers.Trace(env_def.family.is_meta_task, per_trial) if "trace" in files else None
     stays = observers.StayCounts() if env_def.family.figure == "stays" else None
-    keep = (
-        observers.everything
-        if trace
-        else observers.choices
-        if env_def.family.is_meta_task
-        else None
-    )
-    result = match.play("agent", Performer(actor, wanted.stochastic, keep), [trace, stays])
-    result |= {"env_backend": match.settings.env_backend, "baselines": None}
+    keep = observers.choices if env_def.family.is_meta_task else None
+    policy = Performer(actor, wanted.stochastic, observers.everything if trace else keep)
+    result = suite.play("agent", policy, [trace, stays])
+    result |= {"env_backend": suite.settings.env_backend, "baselines": None}
     if env_def.family.is_meta_task and wanted.baselines:
-        rules = rules_for(
-            registry.build_rules(registry.GRAPH_ENVS[env_def.name], env_def.rule_kwargs)
-        )
-        result["baselines"] = {name: match.play(name, rule, []) for name, rule in rules.items()}
+        task = registry.build_rules(registry.GRAPH_ENVS[env_def.name], env_def.rule_kwargs)
+        rules = rules_for(task)
+        result["baselines"] = {name: suite.play(name, rule, []) for name, rule in rules.items()}
     if trace:
         trace.save(files["trace"])
     if stays:
@@ -65,29 +59,28 @@ def score(
         if stays:
             table = plots.draw_stay_probabilities(result["stay_probability"], files["plot"], title)
         else:
-            table = plots.draw_bandit(match.curves, files["plot"], title)
+            table = plots.draw_bandit(suite.curves, files["plot"], title)
         files = {**files, "plot_numbers": table}
     return result | {"files": {name: str(path) for name, path in files.items()}}
 
 
+@dataclasses.dataclass
 class EvaluationSuite:
-    """The same episodes, for one player after another."""
+    """The same episodes, for one policy after another."""
 
-    def __init__(
-        self,
-        actor: Actor,
-        env_def: EnvDefinition,
-        wanted: PlaySettings,
-        episodes: int,
-        is_watched: bool,
-    ) -> None:
-        self._env_def = env_def
-        self._episodes = episodes
-        self._per_trial = actor.settings.episodes_per_trial
-        self._seed = derive_seed(wanted.seed, "evaluation")
-        self._compute = Compute.choose(wanted.device, None, False, actor.convolves)
-        self.curves: dict[str, Any] = {}
-        trials = math.ceil(episodes / self._per_trial)
+    actor: Actor
+    env_def: EnvDefinition
+    wanted: PlaySettings
+    episodes: int
+    is_watched: bool  # shown or recorded, which takes a single environment
+
+    def __post_init__(self) -> None:
+        env_def, is_watched = self.env_def, self.is_watched
+        self._per_trial = self.actor.settings.episodes_per_trial
+        self._seed = derive_seed(self.wanted.seed, "evaluation")
+        self._compute = Compute.choose(self.wanted.device, None, False, self.actor.convolves)
+        self.curves: dict[str, Arrays] = {}
+        trials = math.ceil(self.episodes / self._per_trial)
         if env_def.family.is_meta_task:
             cells = (env_def.spec.time_limit or 1) * env_def.spec.mask_size
             rounds = math.ceil(trials / np.clip(_CELLS_AT_ONCE // cells, 1, 2000))
@@ -99,23 +92,24 @@ class EvaluationSuite:
             size = min(trials, _HOST_ENVS)
         self.settings = EnvSettings(env_backend=backend, num_processes=size)
 
-    def play(self, name: str, policy: CollectPolicy, watching: Sequence[Any]) -> dict[str, Any]:
+    def play(self, name: str, policy: CollectPolicy, extra: Sequence[Any]) -> dict[str, Any]:
+        """Return the figures of `policy`, called `name`. `extra` are observers, or None."""
         is_agent, curves = name == "agent", None
         info_keys: tuple[str, ...] = ()
-        if self._env_def.family.figure == "regret":
+        if self.env_def.family.figure == "regret":
             curves = observers.BanditCurves()
             info_keys = ("best_mean", "means") if is_agent else ("best_mean",)
         # The rules are NumPy, which XLA cannot call.
         compute = self._compute if is_agent else dataclasses.replace(self._compute, xla=False)
 
         def watch(*chunk: Any) -> None:
-            for watcher in filter(None, [curves, *watching]):
-                watcher(*chunk)
+            for observer in filter(None, [curves, *extra]):
+                observer(*chunk)
 
-        evaluator = Evaluator(self._env_def, self.settings, policy, self._seed, compute, info_keys)
+        evaluator = Evaluator(self.env_def, self.settings, policy, self._seed, compute, info_keys)
         with contextlib.closing(evaluator):
-            cap = self._env_def.spec.time_limit or EPISODE_CAP
-            scores = evaluator.play(self._episodes, self._per_trial, cap, watch)
+            cap = self.env_def.spec.time_limit or EPISODE_CAP
+            scores = evaluator.play(self.episodes, self._per_trial, cap, watch)
         if scores.capped:
             notice(
                 f"{scores.capped} episodes had not ended after {cap:,} steps, and were stopped "

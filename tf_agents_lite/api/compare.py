@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from tf_agents_lite.analysis.statistics import bootstrapped
 from tf_agents_lite.config import yaml_files
 from tf_agents_lite.config.algorithms import ALGORITHMS, Settings
 from tf_agents_lite.config.commands import CompareSettings
-from tf_agents_lite.config.fields import Given, fields_of, parsed
+from tf_agents_lite.config.fields import fields_of, parsed
 from tf_agents_lite.envs.registry import bare_id
 from tf_agents_lite.errors import InputError, counted, listed, notice, suggest
 from tf_agents_lite.runs.episodes import read_episodes
@@ -35,7 +35,12 @@ class _Run(NamedTuple):
 
 
 def compare(*directories: str | os.PathLike[str], **settings: Any) -> dict[str, Any]:
-    """Return what `compare --json` prints, for runs or folders of them. Keywords are its flags."""
+    """Group runs by their settings, and return what `compare --json` prints.
+
+    Args:
+        *directories: runs, or folders that hold runs at any depth.
+        **settings: the flags of the `compare` command, such as `output` and `metric`.
+    """
     wanted = parsed(CompareSettings, settings)
     output = Path(wanted.output).expanduser() if wanted.output else None
     if output is not None:
@@ -118,10 +123,10 @@ def _mention_repeated_seeds(folders: Sequence[RunFolder]) -> None:
 
 def _learning_settings(folder: RunFolder) -> dict[str, Any]:
     """Nothing is imported, so all of a custom agent's own settings count."""
-    saved = {name: Given(*entry) for name, entry in yaml_files.read_settings(folder.config).items()}
+    saved = yaml_files.read_settings(folder.config)
     algo = str(saved["algo"].value) if "algo" in saved else ""
     fields = fields_of(ALGORITHMS.get(algo, Settings))
-    counts = (*LIMITS, *["num_workers"] * (algo == "a3c"))
+    counts = (*LIMITS, "num_workers") if algo == "a3c" else LIMITS
     values = {
         name: field.parse(saved[name]) if name in saved else field.default
         for name, field in fields.items()
@@ -141,10 +146,13 @@ def _order(settings: Mapping[str, Any]) -> list[Any]:
 
 
 def _labels(groups: Sequence[Mapping[str, Any]]) -> list[str]:
-    """What differs. Between algorithms or environments nearly all does, so settings are only named
-    to tell apart the groups that share both."""
+    """Name each group by the settings in which it differs from the others.
 
-    def differing(peers: Sequence[Mapping[str, Any]], names: Any) -> list[str]:
+    Nearly all settings differ between algorithms or environments, so other settings are named
+    only to tell apart groups that share both.
+    """
+
+    def differing(peers: Sequence[Mapping[str, Any]], names: Iterable[str]) -> list[str]:
         return [name for name in names if len({repr(peer.get(name)) for peer in peers}) > 1]
 
     labels = []
@@ -157,19 +165,16 @@ def _labels(groups: Sequence[Mapping[str, Any]]) -> list[str]:
             telling: list[str] = []
             for name in names:
                 alike = [rival for rival in rivals if rival.get(name) == group.get(name)]
-                rivals, telling = alike, telling + [name] * (len(alike) < len(rivals))
+                if len(alike) < len(rivals):
+                    rivals, telling = alike, [*telling, name]
             names = telling
-        words = [
-            f"{name}={_shown(group.get(name))}"
-            for name in kinds + names
-            if group.get(name) is not None
-        ]
+        words = [f"{x}={_shown(group[x])}" for x in kinds + names if group.get(x) is not None]
         labels.append(", ".join(words) or f"algo={group['algo']}")
     # A label leaves out what is unset, which may have been all that differed.
     return [x if labels.count(x) == 1 else f"{x} [{i + 1}]" for i, x in enumerate(labels)]
 
 
-def _shown(value: Any) -> str:
+def _shown(value: object) -> str:
     if isinstance(value, tuple):
         return ",".join(map(str, value)) or "()"
     return str(value).lower() if isinstance(value, bool) else str(value)

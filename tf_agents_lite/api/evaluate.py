@@ -4,12 +4,14 @@ import dataclasses
 import functools
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gymnasium import spaces
 
+from tf_agents_lite.analysis.statistics import half_interval
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.config.commands import EvalSettings, PlaySettings, PolicySettings
 from tf_agents_lite.config.fields import parsed
@@ -17,16 +19,9 @@ from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.envs.adapters.recording import check_can_show, recorded
 from tf_agents_lite.envs.definition import EnvDefinition, Factory
 from tf_agents_lite.errors import InputError, listed, notice
+from tf_agents_lite.experiment import loading
 from tf_agents_lite.experiment.describing import facts_of
-from tf_agents_lite.experiment.loading import (
-    CustomObjects,
-    RunPath,
-    chosen_policy,
-    env_for,
-    fitted_spec,
-    following_skill,
-    named_objects,
-)
+from tf_agents_lite.experiment.loading import CustomObjects, RunPath
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.runs.outputs import check_new_file, check_plot_name, unused_name
 from tf_agents_lite.spaces import EnvSpec, GraphSize
@@ -52,39 +47,41 @@ def load(
     """Return a run's policy. It needs no environment, and imports nothing that the run names.
 
     Args:
+        directory: the run's folder.
         checkpoint: `final` (the latest), `best`, or the step of a checkpoint.
         custom_objects: by name, the layers of the run's own encoder that Keras does not have.
         arms: another number of arms, for an armwise network.
         seed: for the actions that `act` samples.
-        column: which task's, of a progressive network; from 0, and by default the newest.
-        skill: which to follow, of a DIAYN run's.
-        max_nodes, max_edges: room for other Graphs than it was trained on.
+        column: which column of a progressive network; from 0, and by default the newest.
+        skill: which of a DIAYN run's skills to follow.
+        max_nodes, max_edges: the padded size of Graphs, if it is to differ from training's.
     """
     wanted = parsed(PolicySettings, {"checkpoint": checkpoint, "column": column, "skill": skill})
-    saved = following_skill(chosen_policy(RunFolder(directory), wanted), wanted.skill)
+    saved = loading.chosen_policy(RunFolder(directory), wanted)
+    saved = loading.following_skill(saved, wanted.skill)
     spec = saved.spec
     if arms is not None:
         if saved.header["actor"]["settings"]["network"] != "armwise" or not 2 <= arms <= 1000:
             raise InputError("arms takes 2 to 1,000, and a policy trained with network=armwise.")
-        kept = (spec.masked, spec.time_limit)
-        spec = EnvSpec(spec.observation.space, spaces.Discrete(arms), *kept)
+        spec = dataclasses.replace(spec, action_space=spaces.Discrete(arms))
     if max_nodes is not None or max_edges is not None:
-        room = parsed(PlaySettings, {"max_nodes": max_nodes, "max_edges": max_edges})
-        spec = _with_room(spec, saved.network, room)
+        limits = parsed(PlaySettings, {"max_nodes": max_nodes, "max_edges": max_edges})
+        spec = _with_graph_size(spec, saved.network, limits)
     runtime.load_tensorflow()
     from tf_agents_lite.policies.policy import Policy, load_actor
 
     return Policy(load_actor(saved, custom_objects, spec), seed)
 
 
-def _with_room(own: EnvSpec, network: NetworkSettings, room: PlaySettings) -> EnvSpec:
+def _with_graph_size(own: EnvSpec, network: NetworkSettings, limits: PlaySettings) -> EnvSpec:
     if own.graph_size is None:
         raise InputError("max_nodes and max_edges cannot apply: they need Graph observations.")
-    size = GraphSize(room.max_nodes or own.graph_size.nodes, room.max_edges or own.graph_size.edges)
+    nodes, edges = own.graph_size
+    size = GraphSize(limits.max_nodes or nodes, limits.max_edges or edges)
     actions: Any = own.action.space
-    if room.max_nodes and network.pick_node and not network.meta:
+    if limits.max_nodes and network.pick_node and not network.meta:
         actions = spaces.Discrete(size.nodes, start=actions.start)
-    return type(own)(own.observation.space, actions, own.masked, own.time_limit, size)
+    return dataclasses.replace(own, action_space=actions, graph_size=size)
 
 
 def evaluate(
@@ -94,17 +91,22 @@ def evaluate(
     custom_objects: CustomObjects = None,
     **settings: Any,
 ) -> dict[str, Any]:
-    """Play a run's policy, and return what `eval --json` prints. Keywords are `eval`'s flags."""
+    """Play a run's policy, and return what `eval --json` prints.
+
+    Args:
+        directory: the run's folder, or a folder of seeds.
+        env: makes the environment, if it is not the run's own or has no id.
+        custom_objects: by name, the layers of the run's own encoder that Keras does not have.
+        **settings: the flags of the `eval` command, such as `num_episodes`.
+    """
     wanted = parsed(EvalSettings, settings)
     folder = RunFolder(directory)
-    play = functools.partial(_play, env=env, custom_objects=custom_objects)
+    play = functools.partial(_play, env=env, objects=custom_objects)
     return _across_seeds(folder, wanted, play) if folder.seed_runs() else play(folder, wanted)
 
 
-def _across_seeds(folder: RunFolder, wanted: EvalSettings, play: Any) -> dict[str, Any]:
+def _across_seeds(folder: RunFolder, wanted: EvalSettings, play: Callable) -> dict[str, Any]:
     """Every seed's run on the same episodes. Means and intervals are across the runs."""
-    from tf_agents_lite.analysis.statistics import half_interval
-
     for name in ("plot", "render", *_FILE_NAMES):
         if getattr(wanted, name):
             raise InputError(f"{name} needs one run. Name a seed's folder, within {folder.path}.")
@@ -121,9 +123,7 @@ def _across_seeds(folder: RunFolder, wanted: EvalSettings, play: Any) -> dict[st
         wanted = dataclasses.replace(wanted, baselines=False)  # they would score the same again
     first = next(iter(each.values()))
     whole = {**first, "run": str(folder.path), "files": {}, "seeds": each}
-    for name in [
-        name[5:] for name in first if name.startswith("mean_") and first[name] is not None
-    ]:
+    for name in [key[5:] for key in first if key.startswith("mean_") and first[key] is not None]:
         values = np.array([result[f"mean_{name}"] for result in each.values()])
         whole[f"mean_{name}"] = float(values.mean())
         if f"{name}_ci95" in first:
@@ -136,27 +136,23 @@ def _across_seeds(folder: RunFolder, wanted: EvalSettings, play: Any) -> dict[st
 
 
 def _play(
-    folder: RunFolder, wanted: EvalSettings, env: Factory | None, custom_objects: CustomObjects
+    folder: RunFolder, wanted: EvalSettings, env: Factory | None, objects: CustomObjects
 ) -> dict[str, Any]:
-    saved = chosen_policy(folder, wanted)
+    saved = loading.chosen_policy(folder, wanted)
     if wanted.skill is not None or wanted.render or any(getattr(wanted, x) for x in _FILE_NAMES):
-        saved = following_skill(saved, wanted.skill)
-    trained = saved.settings
-    env_def = env_for(trained, wanted, env)
-    own = saved.spec
-    spec = fitted_spec(own, saved.network, env_def)
-    if trained["meta"] and own.time_limit and (env_def.spec.time_limit or 0) > own.time_limit:
-        notice(
-            f"The policy was trained on {own.time_limit} steps; after them it acts as on the last."
-        )
+        saved = loading.following_skill(saved, wanted.skill)
+    env_def = loading.env_for(saved.settings, wanted, env)
+    spec, horizon = loading.fitted_spec(saved.spec, saved.network, env_def), saved.spec.time_limit
+    if saved.settings["meta"] and horizon and (env_def.spec.time_limit or 0) > horizon:
+        notice(f"The policy was trained on {horizon} steps; after them it acts as on the last.")
     files = _files(folder, wanted, env_def, saved.open_skills > 0)
     is_watched = wanted.render or "record" in files or "record_observations" in files
-    episodes = wanted.num_episodes or trained["episodes_per_trial"] * (
-        1 if is_watched else env_def.family.default_episodes
-    )
-    if episodes % trained["episodes_per_trial"]:
+    per_trial = saved.settings["episodes_per_trial"]
+    trials = 1 if is_watched else env_def.family.default_episodes
+    episodes = wanted.num_episodes or per_trial * trials
+    if episodes % per_trial:
         notice(
-            f"A trial has {trained['episodes_per_trial']} episodes, so the last one is cut short. "
+            f"A trial has {per_trial} episodes, so the last one is cut short. "
             "For a fair score, make --num_episodes a multiple of that."
         )
     if is_watched:
@@ -167,14 +163,14 @@ def _play(
     from tf_agents_lite.analysis.scoring import score
     from tf_agents_lite.policies.policy import load_actor
 
-    actor = load_actor(saved, named_objects(wanted, custom_objects), spec)
+    actor = load_actor(saved, loading.named_objects(wanted, objects), spec)
     facts = facts_of(saved, folder, wanted, env_def)
     facts["action_mode"] = "stochastic" if wanted.stochastic else "deterministic"
     if saved.open_skills:
         from tf_agents_lite.analysis.skills import score_skills
 
         return facts | score_skills(actor, saved, env_def, wanted, episodes, files)
-    return facts | score(actor, env_def, wanted, episodes, is_watched, files)
+    return facts | score(actor, env_def, wanted, episodes, files)
 
 
 def _files(
@@ -184,22 +180,14 @@ def _files(
     files = {}
     label = re.sub(r"[^\w.-]+", "-", env_def.name)
     for name, default in _FILE_NAMES.items():
-        value = getattr(wanted, name)
-        if value is not None:
-            is_default = value.lower() == "true"
-            path = (
-                unused_name(folder.path / "eval" / f"{label}_{default}")
-                if is_default
-                else Path(value)
-            )
-            files[name] = path.expanduser()
+        if (value := getattr(wanted, name)) is not None:
+            numbered = unused_name(folder.path / "eval" / f"{label}_{default}")
+            files[name] = numbered if value.lower() == "true" else Path(value).expanduser()
     if wanted.plot is not None:
         files["plot"] = Path(wanted.plot).expanduser()
         if not (env_def.family.figure or has_skills):
-            raise InputError(
-                "plot cannot apply: it needs a built-in bandit, TwoStep-v0, or all of a DIAYN "
-                "run's skills."
-            )
+            needed = "a built-in bandit, TwoStep-v0, or all of a DIAYN run's skills"
+            raise InputError(f"plot cannot apply: it needs {needed}.")
         check_plot_name(files["plot"], "plot")
     elif (env_def.family.figure or has_skills) and os.access(folder.path, os.W_OK):
         files["plot"] = unused_name(folder.path / "eval" / f"{label}.png")

@@ -17,15 +17,8 @@ from tf_agents_lite.envs import demonstrations
 from tf_agents_lite.envs.definition import EPISODE_CAP, EnvDefinition, Factory
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.errors import InputError, RunError, refuse_obstacles
-from tf_agents_lite.experiment.loading import (
-    CustomObjects,
-    RunPath,
-    chosen_policy,
-    env_for,
-    fitted_spec,
-    following_skill,
-    named_objects,
-)
+from tf_agents_lite.experiment import loading
+from tf_agents_lite.experiment.loading import CustomObjects, RunPath
 from tf_agents_lite.runs.checkpoints import replacing
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.runs.outputs import check_new_file
@@ -42,11 +35,14 @@ def record(
     custom_objects: CustomObjects = None,
     **settings: Any,
 ) -> dict[str, Any]:
-    """Write demonstrations for `algo="bc"`. Keywords are the `record` command's flags.
+    """Write demonstrations for `algo="bc"`.
 
     Args:
         teacher: a run's folder, or a function or its `module:name`. That takes `(observation)` or
             `(env, observation)`, and `action_mask` too if it has such a parameter.
+        env: makes the environment, in place of `env_name`.
+        custom_objects: by name, the layers of the run's own encoder that Keras does not have.
+        **settings: the flags of the `record` command, such as `output` and `num_episodes`.
     """
     wanted = parsed(RecordSettings, settings)
     if not (wanted.output or "").lower().endswith(".npz"):
@@ -60,10 +56,9 @@ def record(
     if callable(teacher):
         if unused := sorted(settings.keys() & {"stochastic", *fields_of(PolicySettings)}):
             raise InputError(f"{unused[0]} cannot apply: it needs a run, not a function.")
-        sizes = (wanted.screen_size or 84, (wanted.max_nodes, wanted.max_edges))
-        env_def = find_env(
-            wanted.env_name, wanted.env_kwargs, env, wanted.max_episode_steps, *sizes
-        )
+        graph_limits = wanted.max_nodes, wanted.max_edges
+        sizes = wanted.max_episode_steps, wanted.screen_size or 84, graph_limits
+        env_def = find_env(wanted.env_name, wanted.env_kwargs, env, *sizes)
         act, per_trial = _from_function(teacher), 1
     else:
         env_def, act, per_trial = _from_run(RunFolder(teacher), wanted, env, custom_objects)
@@ -85,9 +80,8 @@ def record(
                 raise InputError("These would fill a quarter of the memory. Lower --num_episodes.")
     try:
         joined = {name: np.concatenate([x[name] for x in episodes]) for name in episodes[0]}
-        arrays: Any = demonstrations.checked(joined, env_def.spec) | {
-            "truncated": joined["truncated"]
-        }
+        arrays: Any = demonstrations.checked(joined, env_def.spec)
+        arrays["truncated"] = joined["truncated"]
     except ValueError as error:
         raise RunError(f"The recording cannot be used: {error}") from None
     output.parent.mkdir(parents=True, exist_ok=True)
@@ -104,15 +98,10 @@ def record(
 
 def _from_function(function: Callable[..., Any]) -> Teacher:
     parameters = inspect.signature(function).parameters
-    needed = [
-        x
-        for x in parameters.values()
-        if x.default is x.empty and x.kind <= x.POSITIONAL_OR_KEYWORD and x.name != MASK
-    ]
+    required = [x for x in parameters.values() if x.default is x.empty and x.name != MASK]
+    needed = [x for x in required if x.kind <= x.POSITIONAL_OR_KEYWORD]
     if len(needed) > 2:
-        raise InputError(
-            "A teacher takes (observation) or (env, observation), and returns an action."
-        )
+        raise InputError("A teacher takes (observation) or (env, observation), and no more.")
 
     def act(env: Any, seen: Any, reward: float, mask: Any, is_first: bool) -> Any:
         arguments = (env, seen) if len(needed) == 2 else (seen,)
@@ -127,13 +116,13 @@ def _from_run(
     """Also returns how many episodes its trials have."""
     if wanted.screen_size is not None:
         raise InputError("screen_size cannot apply: a run's policy plays at its own.")
-    saved = following_skill(chosen_policy(folder, wanted), wanted.skill)
-    env_def = env_for(saved.settings, wanted, env)
-    spec = fitted_spec(saved.spec, saved.network, env_def)
+    saved = loading.following_skill(loading.chosen_policy(folder, wanted), wanted.skill)
+    env_def = loading.env_for(saved.settings, wanted, env)
+    spec = loading.fitted_spec(saved.spec, saved.network, env_def)
     runtime.load_tensorflow()
     from tf_agents_lite.policies.policy import Policy, load_actor
 
-    actor = load_actor(saved, named_objects(wanted, objects), spec)
+    actor = load_actor(saved, loading.named_objects(wanted, objects), spec)
     policy, state = Policy(actor, derive_seed(wanted.seed, "teacher")), None
 
     def act(env: Any, seen: Any, reward: float, mask: Any, is_first: bool) -> Any:
@@ -148,7 +137,7 @@ def _from_run(
 def _episode(
     env: Any, spec: EnvSpec, act: Teacher, seed: int | None, reward: float
 ) -> Iterator[Arrays]:
-    """A teacher wants the environment's own observations one by one, which the collector hides."""
+    """Play one episode without the collector, as a teacher needs the raw observations."""
     (seen, info), cap = env.reset(seed=seed), spec.time_limit or EPISODE_CAP
     for step in range(cap):
         mask = spec.mask_of(seen, info)
@@ -161,16 +150,13 @@ def _episode(
                 if not demonstrations.is_inside(row[leaf.name], leaf).all():
                     raise ValueError
         except (LookupError, TypeError, ValueError):
-            raise RunError(
-                f"The teacher gave {action!r}, which is not in {spec.action.space}."
-            ) from None
+            message = f"The teacher gave {action!r}, which is not in {spec.action_space}."
+            raise RunError(message) from None
         exact = spec.exact_actions({x.name: row[x.name][None] for x in spec.action.leaves})
         seen, reward, terminated, truncated, info = env.step(spec.single_action(exact, 0))
-        ends = np.array([terminated, truncated or step + 1 == cap], bool)
-        yield row | {
-            "reward": np.array(reward, np.float32).reshape(()),
-            "terminated": ends[0],
-            "truncated": ends[1],
-        }
-        if ends.any():
+        row["reward"] = np.array(reward, np.float32).reshape(())
+        row["terminated"] = np.array(terminated, bool)
+        row["truncated"] = np.array(truncated or step + 1 == cap, bool)
+        yield row
+        if terminated or truncated:
             return

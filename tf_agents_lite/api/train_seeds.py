@@ -27,9 +27,10 @@ MAX_SEEDS = 1000
 
 
 def is_asked(given: Mapping[str, Given]) -> bool:
+    """Whether the settings `given` name several seeds, or a folder of them."""
     save_dir = planning.peek(given, "save_dir")
-    is_theirs = save_dir is not None and os.path.isfile(RunFolder(save_dir).seeds)
-    return bool(planning.peek(given, "seeds")) or (is_theirs and "seed" not in given)
+    holds_seeds = save_dir is not None and os.path.isfile(RunFolder(save_dir).seeds)
+    return bool(planning.peek(given, "seeds")) or (holds_seeds and "seed" not in given)
 
 
 def train_all(
@@ -37,7 +38,8 @@ def train_all(
 ) -> tuple[Path, dict[str, Any]]:
     """Return the folder, and under `seeds` each run's summary."""
     given, folder = _with_saved(given)
-    values = planning.typed_values(planning.peek(given, "algo"), given)
+    algo, quiet = planning.peek(given, "algo"), planning.peek(given, "quiet")
+    values = planning.typed_values(algo, given)
     seeds = _checked_seeds(given)
     steps = [pickled(runtime.claim_process), registrations(values.get("env_name"))]
     pickled(train_one)
@@ -45,14 +47,10 @@ def train_all(
     at_once, is_new = _runs_at_once(given, env), folder is None or not folder.path.exists()
     if folder is None:
         label = bare_id(values.get("env_name")) or "env"
-        folder = RunFolder.create(
-            planning.peek(given, "logs_dir"), planning.peek(given, "algo"), label
-        )
-    summaries: dict[int, Any] = {}
-    failures: dict[int, Any] = {}
+        folder = RunFolder.create(planning.peek(given, "logs_dir"), algo, label)
     before = folder.seeds.read_bytes() if folder.seeds.exists() else None
     own = {name: value for name, value in given.items() if name != "seeds"} | {"quiet": Given(True)}
-    if planning.peek(given, "algo") != "a3c" and values.get("num_workers") is None:
+    if algo != "a3c" and values.get("num_workers") is None:
         own["num_workers"] = Given(1)  # the cores are taken, and their number changes no result
 
     def start(seed: int, ready: SimpleQueue[Worker]) -> Worker:
@@ -67,21 +65,17 @@ def train_all(
         resuming.continued(run, None, {k: v for k, v in own.items() if k != "seed"}, True)
     values["seeds"] = sorted({*seeds, *planning.peek(_saved(folder), "seeds")})
     with folder.locked():
-        _save(folder, {k: v for k, v in values.items() if k not in ("save_dir", "resume", "seed")})
+        kept = {k: v for k, v in values.items() if k not in ("save_dir", "resume", "seed")}
+        _save(folder, yaml_files.dump(kept).encode())
         try:
-            for seed, outcome in _Pool(
-                seeds, start, at_once, planning.peek(given, "quiet")
-            ).outcomes():
-                if isinstance(outcome, RunError):
-                    notice(str(outcome))
-                (failures if isinstance(outcome, RunError) else summaries)[seed] = outcome
+            summaries = _Pool(start).run(seeds, at_once, quiet)
         except InputError:
-            _take_back(folder, before, is_new)
+            _undo(folder, before, is_new)
             raise
         except KeyboardInterrupt as interrupt:
             interrupt.add_note(_how_to_continue(folder, values))
             raise
-    if failures:
+    if failures := set(seeds) - summaries.keys():
         error = RunError(f"Of {len(seeds)} seeds, these failed: {listed(sorted(failures))}.")
         error.add_note(_how_to_continue(folder, values))
         raise error
@@ -89,77 +83,78 @@ def train_all(
 
 
 class _Job:
-    """In the worker."""
+    """Trains one seed, in a worker process."""
 
     def __init__(self, train_one: Callable[..., Any], given: Mapping[str, Given]) -> None:
-        self._train = functools.partial(train_one, given, [self._tell])
+        self._train = functools.partial(train_one, given, [self._report])
 
     def run(self) -> dict[str, Any]:
         return dict(self._train().summary)
 
-    def _tell(self, progress: Progress) -> None:
-        main.note((progress.timesteps, progress.budget, progress.mean_return))
+    def _report(self, progress: Progress) -> None:
+        main.report_progress((progress.timesteps, progress.budget, progress.mean_return))
 
 
 class _Pool:
-    def __init__(
-        self, seeds: tuple[int, ...], start: Callable[..., Worker], at_once: int, quiet: bool
-    ) -> None:
-        self._at_once = at_once
-        self._seeds = seeds
+    """Runs a worker for each seed, a few at a time. `start` starts one."""
+
+    def __init__(self, start: Callable[[int, SimpleQueue[Worker]], Worker]) -> None:
         self._start = start
-        self._quiet = quiet
         self._ready: SimpleQueue[Worker] = SimpleQueue()
         self._running: dict[Worker, int] = {}
         self._workers: list[Worker] = []
 
-    def outcomes(self) -> Any:
-        """Give each seed with its summary or its `RunError`, as they finish."""
-        waiting, display = list(self._seeds), None
+    def run(self, seeds: tuple[int, ...], at_once: int, quiet: bool) -> dict[int, dict[str, Any]]:
+        """Return the summaries of the seeds that succeeded. Failures are printed as they occur."""
+        summaries: dict[int, dict[str, Any]] = {}
+        waiting, display = list(seeds), None
         with Signals() as signals, contextlib.ExitStack() as stack:
             stack.callback(self._stop)
             while waiting or self._running:
-                while waiting and len(self._running) < self._at_once:
+                while waiting and len(self._running) < at_once:
                     self._workers.append(self._start(waiting[0], self._ready))
                     self._running[self._workers[-1]] = waiting.pop(0)
                 signals.check()
-                yield from self._poll()
-                if notes := [worker.last_note for worker in self._workers if worker.last_note]:
-                    budget, done = notes[0][1], len(self._workers) - len(self._running)
+                try:
+                    summaries |= self._poll()
+                except RunError as error:
+                    notice(str(error))
+                if reports := [worker.progress for worker in self._workers if worker.progress]:
+                    budget, done = reports[0][1], len(self._workers) - len(self._running)
                     if display is None:
-                        display = Display(0, budget * len(self._seeds), self._quiet)
+                        display = Display(0, budget * len(seeds), quiet)
                         stack.callback(display.close)
-                    steps = done * budget + sum(
-                        w.last_note[0] for w in self._running if w.last_note
-                    )
-                    scores = [score for *_, score in notes if score is not None]
+                    steps = done * budget + sum(x.progress[0] for x in self._running if x.progress)
+                    scores = [score for *_, score in reports if score is not None]
                     mean = sum(scores) / len(scores) if scores else None
-                    display.show(steps, mean, None, f", {done} of {len(self._seeds)} seeds done")
+                    display.show(steps, mean, None, f", {done} of {len(seeds)} seeds done")
+        return summaries
 
-    def _poll(self) -> list[tuple[int, Any]]:
+    def _poll(self) -> dict[int, dict[str, Any]]:
+        """Wait briefly for a seed to finish, and return its summary or raise its error."""
         try:
             worker = self._ready.get(timeout=0.2)
         except Empty:
-            return []
-        if worker not in self._running:  # one that has finished, leaving
-            return []
+            return {}
+        if worker not in self._running:  # it has finished, and is now exiting
+            return {}
         seed = self._running.pop(worker)
+        summary: dict[str, Any] | None = {}
         try:
-            outcome = worker.receive()
-        except RunError as error:
-            outcome = error
-        if outcome is None:  # it has only started
-            self._running[worker] = seed
-            return []
-        worker.dismiss()
-        return [(seed, outcome)]
+            summary = worker.receive()
+        finally:
+            if summary is None:  # the reply to `start`
+                self._running[worker] = seed
+            else:
+                worker.dismiss()
+        return {seed: summary} if summary else {}
 
     def _stop(self) -> None:
         """Let each save first. One that is still starting ignores signals, so they are repeated."""
         while self._running:
             for worker in self._running:
                 worker.interrupt()
-            with contextlib.suppress(InputError):
+            with contextlib.suppress(InputError, RunError):
                 self._poll()
         close_all(self._workers)
 
@@ -173,9 +168,7 @@ def _with_saved(given: Mapping[str, Given]) -> tuple[dict[str, Given], RunFolder
         return dict(given), None
     folder = RunFolder(save_dir)
     if folder.holds_run:
-        raise InputError(
-            f"{folder.path} holds a single run. Choose another --save_dir for --seeds."
-        )
+        raise InputError(f"{folder.path} holds a single run. Give --seeds another --save_dir.")
     if not (resume and os.path.isfile(folder.seeds)):
         folder.check_can_train(resume=False)
         return dict(given), folder
@@ -185,8 +178,7 @@ def _with_saved(given: Mapping[str, Given]) -> tuple[dict[str, Given], RunFolder
 
 
 def _saved(folder: RunFolder) -> dict[str, Given]:
-    entries = yaml_files.read_settings(folder.seeds) if folder.seeds.exists() else {}
-    return {name: Given(*entry) for name, entry in entries.items()}
+    return yaml_files.read_settings(folder.seeds) if folder.seeds.exists() else {}
 
 
 def _checked_seeds(given: Mapping[str, Given]) -> tuple[int, ...]:
@@ -201,10 +193,8 @@ def _checked_seeds(given: Mapping[str, Given]) -> tuple[int, ...]:
     return seeds
 
 
-def _check_origins(
-    values: Mapping[str, Any], seeds: tuple[int, ...], folder: RunFolder | None
-) -> None:
-    """Now, and not when a seed's turn comes. One with a checkpoint no longer needs its origin."""
+def _check_origins(values: Mapping, seeds: tuple[int, ...], folder: RunFolder | None) -> None:
+    """Refuse a missing `init_from` run before any seed starts, unless its seed has a checkpoint."""
     begun = folder.seed_runs() if folder else {}
     if origin := values.get("init_from") or values.get("progressive_from"):
         for seed in seeds:
@@ -213,7 +203,7 @@ def _check_origins(
 
 
 def _runs_at_once(given: Mapping[str, Given], env: Factory | None) -> int:
-    """An in-graph task counts as small, since looking at it would start TensorFlow here too."""
+    """An in-graph environment counts as small: inspecting it would load TensorFlow here too."""
     algo, name = (planning.peek(given, key) for key in ("algo", "env_name"))
     if bare_id(name) in GRAPH_ENVS and algo != "a3c":
         return resources.runs_at_once(0)
@@ -222,16 +212,15 @@ def _runs_at_once(given: Mapping[str, Given], env: Factory | None) -> int:
     return resources.runs_at_once(resources.memory_needed(plan.settings, plan.env_def))
 
 
-def _save(folder: RunFolder, values: Mapping[str, Any]) -> None:
+def _save(folder: RunFolder, contents: bytes) -> None:
     with checkpoints.replacing(folder.seeds) as file:
-        file.write(yaml_files.dump(values).encode())
+        file.write(contents)
 
 
-def _take_back(folder: RunFolder, before: bytes | None, is_new: bool) -> None:
+def _undo(folder: RunFolder, before: bytes | None, is_new: bool) -> None:
     """A refused command leaves the folder as it was."""
     if before is not None:
-        with checkpoints.replacing(folder.seeds) as file:
-            file.write(before)
+        _save(folder, before)
     elif not folder.seed_runs():
         for path in folder.path.iterdir():
             path.unlink()

@@ -1,8 +1,8 @@
-"""Classical bandit rules, as players for the collector."""
+"""Classical bandit rules, as policies for the collector."""
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -32,6 +32,7 @@ Rule = Callable[[Record, np.random.Generator], np.ndarray]  # scores the arms; t
 
 
 def rules_for(task: bandits.MetaTask) -> dict[str, "RulePolicy"]:
+    """Return, by name, the classical rules that apply to `task`."""
     rules: dict[str, Rule] = {"random": lambda record, _: np.zeros(record.pulls.shape)}
     if isinstance(task, bandits.Bandit):
         rules |= {"greedy": greedy, "epsilon_greedy": epsilon_greedy, "ucb1": ucb1}
@@ -40,11 +41,10 @@ def rules_for(task: bandits.MetaTask) -> dict[str, "RulePolicy"]:
         if task.prior.is_beta and task.steps <= gittins.MAX_PULLS:
             table = gittins.gittins_indices(task.prior.beta, task.steps)
             rules["gittins"] = functools.partial(_look_up, table)
-    is_restless = isinstance(task, bandits.RestlessBandit)
-    return {
-        name: RulePolicy(rule, task, RESTLESS_DISCOUNT if is_restless and name == "thompson" else 1)
-        for name, rule in rules.items()
-    }
+    policies = {name: RulePolicy(rule, task.num_actions) for name, rule in rules.items()}
+    if isinstance(task, bandits.RestlessBandit):
+        policies["thompson"].discount = RESTLESS_DISCOUNT
+    return policies
 
 
 def greedy(record: Record, random: np.random.Generator) -> np.ndarray:
@@ -63,51 +63,33 @@ def ucb1(record: Record, random: np.random.Generator) -> np.ndarray:
     return greedy(record, random) + bonus
 
 
-@functools.singledispatch
 def thompson(task: bandits.Bandit, record: Record, random: np.random.Generator) -> np.ndarray:
     """A draw of the arms' means from their posterior under the task's own prior."""
+    pulls, rewards = record.pulls, record.rewards
+    match task:
+        case bandits.IndependentBandit():
+            a, b = task.prior.beta
+            return random.beta(a + rewards, b + pulls - rewards)
+        case bandits.EasyBandit():
+            for_first, for_second = _evidence(record)
+            log_odds = (for_first - for_second) * np.log(task.better / (1 - task.better))
+            return np.stack([log_odds, random.logistic(size=len(log_odds))], 1)
+        case bandits.UniformBandit():
+            for_first, for_second = _evidence(record)
+            first = random.beta(1 + for_first, 1 + for_second)
+            return np.stack([first, 1 - first], 1)
+        case bandits.GaussianBandit():
+            return random.normal(rewards / (pulls + 1), (pulls + 1) ** -0.5)
+        case bandits.RandomPayoutBandit():
+            has_paid = record.payouts > 0  # one win reveals the payout
+            wins = np.rint(rewards / np.where(has_paid, record.payouts, 1))
+            payouts = np.where(has_paid, record.payouts, random.random(wins.shape))
+            return random.beta(1 + wins, 1 + pulls - wins) * payouts
+        case bandits.InformativeBandit():  # any arm that may still be the target
+            scores = np.where(pulls == 0, 2.0, record.means)
+            scores[:, -1] = 0  # the hint is never the best arm
+            return scores
     raise NotImplementedError(type(task))
-
-
-@thompson.register
-def _(task: bandits.IndependentBandit, record: Record, random: np.random.Generator) -> np.ndarray:
-    a, b = task.prior.beta
-    return random.beta(a + record.rewards, b + record.pulls - record.rewards)
-
-
-@thompson.register
-def _(task: bandits.UniformBandit, record: Record, random: np.random.Generator) -> np.ndarray:
-    for_first, for_second = _evidence(record)
-    first = random.beta(1 + for_first, 1 + for_second)
-    return np.stack([first, 1 - first], 1)
-
-
-@thompson.register
-def _(task: bandits.EasyBandit, record: Record, random: np.random.Generator) -> np.ndarray:
-    for_first, for_second = _evidence(record)
-    log_odds = (for_first - for_second) * np.log(task.better / (1 - task.better))
-    return np.stack([log_odds, random.logistic(size=len(log_odds))], 1)
-
-
-@thompson.register
-def _(task: bandits.GaussianBandit, record: Record, random: np.random.Generator) -> np.ndarray:
-    return random.normal(record.rewards / (record.pulls + 1), (record.pulls + 1) ** -0.5)
-
-
-@thompson.register
-def _(task: bandits.RandomPayoutBandit, record: Record, random: np.random.Generator) -> np.ndarray:
-    has_paid = record.payouts > 0  # one win reveals the payout
-    wins = np.rint(record.rewards / np.where(has_paid, record.payouts, 1))
-    payouts = np.where(has_paid, record.payouts, random.random(wins.shape))
-    return np.asarray(random.beta(1 + wins, 1 + record.pulls - wins) * payouts)
-
-
-@thompson.register
-def _(task: bandits.InformativeBandit, record: Record, random: np.random.Generator) -> np.ndarray:
-    """Any arm that may still be the target. The hint is never the best arm, so it never asks."""
-    scores = np.where(record.pulls == 0, 2.0, record.means)
-    scores[:, -1] = 0
-    return scores
 
 
 def _evidence(record: Record) -> tuple[np.ndarray, np.ndarray]:
@@ -126,11 +108,11 @@ class RulePolicy:
 
     noise_size = 1
 
-    def __init__(self, rule: Rule, task: bandits.MetaTask, discount: float) -> None:
-        self.weights: list[Any] = []
+    def __init__(self, rule: Rule, arms: int) -> None:
+        self.weights: list[tf.Variable] = []
+        self.discount = 1.0  # of old pulls, at each step
         self._rule = rule
-        self._arms = task.num_actions
-        self._discount = discount
+        self._arms = arms
         self._record: Record
 
     def initial_state(self, size: int) -> tf.Tensor:
@@ -138,7 +120,7 @@ class RulePolicy:
 
     def act(
         self, last: tf.Tensor, policy_input: PolicyInput, noise: tf.Tensor
-    ) -> tuple[Any, Tensors, Any]:
+    ) -> tuple[tf.Tensor, Tensors, Tensors]:
         inputs = [last, policy_input.reward, policy_input.episode_start[0], noise]
         action = tf.ensure_shape(tf.numpy_function(self._choose, inputs, tf.int32), last.shape)
         return action, {"action": action}, {}
@@ -152,7 +134,7 @@ class RulePolicy:
         else:
             pulls, rewards, payouts, time = self._record
             pulled = (np.arange(len(last)), last)
-            pulls, rewards, time = pulls * self._discount, rewards * self._discount, time + 1
+            pulls, rewards, time = pulls * self.discount, rewards * self.discount, time + 1
             pulls[pulled] += 1
             rewards[pulled] += reward
             payouts[pulled] = np.maximum(payouts[pulled], reward)

@@ -28,9 +28,8 @@ def gittins_indices(prior: tuple[float, float], pulls: int) -> list[np.ndarray]:
             last = np.clip((gain > 0).sum(1) - 1, 0, len(prices) - 2)
             rows = np.arange(len(last))
             above, below = gain[rows, last], gain[rows, last + 1]
-            index[won, : side - won] = prices[last] + np.diff(prices)[last] * above / (
-                above - below
-            )
+            offset = np.diff(prices)[last] * above / (above - below)
+            index[won, : side - won] = prices[last] + offset
             np.maximum(gain, 0, out=worth[won, : side - won])
         table.append(index)
     return table

@@ -24,7 +24,7 @@ _COLUMNS = {
 
 
 def program() -> str:
-    """How the user started us, for commands that they can paste."""
+    """How the program was started, for commands that they can paste."""
     name = Path(sys.argv[0]).name
     if name == "__main__.py":
         return "python -m tf_agents_lite"
@@ -34,13 +34,12 @@ def program() -> str:
 def training_report(run: Run) -> str:
     summary, folder = run.summary, shlex.quote(str(run.directory))
     if "worker" in summary:
-        return "Worker {worker} is done, with weights {weights}. The chief has the run.".format(
-            **summary
-        )
+        worker, weights = summary["worker"], summary["weights"]
+        return f"Worker {worker} is done, with weights {weights}. The chief has the run."
     if "seeds" in summary:
         return _seeds_report(run)
-    score, again = _score(summary), _modules_of(run.directory)
-    once_compiled = " once compiled" * (summary["updates"] > 1)
+    score, flags = _score(summary), _module_flags(run.directory)
+    once_compiled = " once compiled" if summary["updates"] > 1 else ""
     lines = [
         f"Trained for {summary['timesteps']:,} steps in {summary['train_seconds']:,.1f} s "
         f"({summary['steps_per_second']:,.0f} steps/s{once_compiled}), "
@@ -50,38 +49,32 @@ def training_report(run: Run) -> str:
     ]
     if summary["algo"] == "bc":
         last = summary["last_metrics"]
-        held_out = _number(last.get("validation/action_loss"))
-        lines[-1] = (
-            f"Action loss: {_number(last['losses/action_loss'])}; on held-out episodes: {held_out}"
-        )
+        loss, held_out = last["losses/action_loss"], last.get("validation/action_loss")
+        lines[-1] = f"Action loss: {_number(loss)}; on held-out episodes: {_number(held_out)}"
     if "profile" in summary:
         whole = sum(summary["profile"].values())
         lines += ["", "Where the time went (compile includes the first update):"]
         lines += [f"  {k:<12}{v:>10,.3f} s{v / whole:>7.1%}" for k, v in summary["profile"].items()]
     if "test" in summary:
         lines += ["", evaluation_report(summary["test"])]
-    return "\n".join(
-        [
-            *lines,
-            "",
-            f"The run is in {run.directory}. Next:",
-            f"  {program()} eval {folder}{again}",
-            f"  tensorboard --logdir {folder}",
-        ]
-    )
+    lines += ["", f"The run is in {run.directory}. Next:", f"  {program()} eval {folder}{flags}"]
+    return "\n".join([*lines, f"  tensorboard --logdir {folder}"])
 
 
 def _seeds_report(run: Run) -> str:
     folder, summaries = shlex.quote(str(run.directory)), run.summary["seeds"]
-    rows = [
-        [seed, f"{x['timesteps']:,}", f"{x['train_seconds']:,.1f}", _score(x)]
-        + ([_with_interval(x["test"], "return")] if "test" in x else [])
-        for seed, x in summaries.items()
+    header = ["seed", "steps", "seconds", "last 100 training episodes", "test"]
+    rows = []
+    for seed, x in summaries.items():
+        test = [_with_interval(x["test"], "return")] if "test" in x else []
+        rows.append([seed, f"{x['timesteps']:,}", f"{x['train_seconds']:,.1f}", _score(x), *test])
+    flags = _module_flags(run.directory / f"seed{rows[0][0]}")
+    hints = [f"eval {folder}{flags}", f"compare {folder} --output=curves.png"]
+    lines = [
+        *_table([header[: len(rows[0])], *rows]),
+        "",
+        f"The runs are in {run.directory}. Next:",
     ]
-    header = ["seed", "steps", "seconds", "last 100 training episodes", "test"][: len(rows[0])]
-    again = _modules_of(run.directory / f"seed{rows[0][0]}")
-    hints = [f"eval {folder}{again}", f"compare {folder} --output=curves.png"]
-    lines = [*_table([header, *rows]), "", f"The runs are in {run.directory}. Next:"]
     return "\n".join(lines + [f"  {program()} {hint}" for hint in hints])
 
 
@@ -94,15 +87,12 @@ def comparison_report(result: Mapping[str, Any]) -> str:
         runs = len(group["runs"])
         count = runs if group["finished"] == runs else f"{group['finished']} of {runs} finished"
         row = [group["label"], count, _number(group["final"]), interval]
-        rows.append(
-            [*row, _number(group["area"]), group["reached"], _number(group["to_threshold"])][
-                : len(rows[0])
-            ]
-        )
+        row += [_number(group["area"]), group["reached"], _number(group["to_threshold"])]
+        rows.append(row[: len(rows[0])])
     lines = [
         *_table(rows),
         "Interquartile means over runs (plain ones below 4). Final: the last tenth of a run. Area: "
-        f"the curve's mean height over the first {_number(result['area_up_to'])} {axis}.",
+        f"the mean of the curve over the first {_number(result['area_up_to'])} {axis}.",
     ]
     lines += [f"Unfinished: {path}" for path in result["unfinished"]]
     lines += [f"Left out, as no episode has ended: {path}" for path in result["without_episodes"]]
@@ -110,45 +100,40 @@ def comparison_report(result: Mapping[str, Any]) -> str:
 
 
 def evaluation_report(result: Mapping[str, Any]) -> str:
-    lines = _who_played(result, f"{result['action_mode']} actions, ")
+    lines = _play_header(result, f"{result['action_mode']} actions, ")
     if "seeds" in result:
-        players = {f"seed {seed}": row for seed, row in result["seeds"].items()}
-        lines += ["", *_scores(players | {"across seeds": result, **(result["baselines"] or {})})]
+        results = {f"seed {seed}": row for seed, row in result["seeds"].items()}
+        lines += ["", *_scores(results | {"across seeds": result, **(result["baselines"] or {})})]
         lines.append(
             "Means +/- their 95% intervals: over the seeds in that row, else over episodes. Every "
             "row played the same episodes."
         )
     elif result["baselines"] is None and result["mean_regret"] is None:
-        meaning = " (95% interval)" * (result["return_ci95"] is not None)
+        meaning = "" if result["return_ci95"] is None else " (95% interval)"
+        spread = "standard deviation {std_return:,.2f}; mean length {mean_length:,.1f}"
         lines.append(
-            f"Return: {_with_interval(result, 'return')}{meaning}, standard deviation "
-            f"{result['std_return']:,.2f}; mean length {result['mean_length']:,.1f}"
+            f"Return: {_with_interval(result, 'return')}{meaning}, " + spread.format(**result)
         )
     else:
         lines += ["", *_scores({"agent": result, **(result["baselines"] or {})})]
         lines.append("Means per task, +/- their 95% intervals. Every row played the same tasks.")
     if "skills" in result:
-        rows = [
-            [x["skill"], _number(x["mean_return"]), _number(x["accuracy"])]
-            for x in result["skills"]
-        ]
-        lines += ["", *_table([["skill", "return", "discriminator's accuracy"], *rows])]
+        rows = [["skill", "return", "discriminator's accuracy"]]
+        for skill in result["skills"]:
+            rows.append([skill["skill"], _number(skill["mean_return"]), _number(skill["accuracy"])])
+        lines += ["", *_table(rows)]
     if own := [name[5:] for name in result if name.startswith("mean_return_")]:
         rows = [[name.removeprefix("return_"), _with_interval(result, name)] for name in own]
-        lines += [
-            "",
-            *_table([["agent", "return"], *rows, ["team", _with_interval(result, "return")]]),
-        ]
+        team = ["team", _with_interval(result, "return")]
+        lines += ["", *_table([["agent", "return"], *rows, team])]
     if "mean_cells" in result:
         lines.append(f"Cells of the map that an episode enters: {_with_interval(result, 'cells')}")
     return "\n".join(lines + [f"Saved {path}" for path in result["files"].values()])
 
 
 def recording_report(result: Mapping[str, Any]) -> str:
-    return (
-        f"Wrote {counted(result['episodes'], 'episode')} of {result['env_name']} to "
-        f"{result['output']}: {result['steps']:,} steps, mean return {result['mean_return']:,.2f}."
-    )
+    what = f"{counted(result['episodes'], 'episode')} of {result['env_name']} to {result['output']}"
+    return f"Wrote {what}: {result['steps']:,} steps, mean return {result['mean_return']:,.2f}."
 
 
 def certification_report(result: Mapping[str, Any]) -> str:
@@ -158,13 +143,11 @@ def certification_report(result: Mapping[str, Any]) -> str:
         f"Return: {_with_interval(result, 'return')}",
         f"Return with the worst action within the bounds: {_with_interval(result, 'worst_return')}",
     ]
-    return "\n".join([*_who_played(result), *lines])
+    return "\n".join([*_play_header(result), *lines])
 
 
 def export_report(result: Mapping[str, Any]) -> str:
-    lines = [
-        f"Wrote the policy of step {result['step']:,} to {result['output']} ({result['format']})"
-    ]
+    lines = ["Wrote the policy of step {step:,} to {output} ({format})".format(**result)]
     for side in ("inputs", "outputs"):
         lines.append(f"{side.title()} of the signature serving_default:")
         for name, spec in result[side].items():
@@ -180,7 +163,7 @@ def catalogue() -> str:
         lines.append(f"  {algo}")
         envs: dict[str, list[str]] = {}
         for preset in presets.presets(algo):
-            when = " (on request)" * (not preset.automatic)
+            when = "" if preset.automatic else " (on request)"
             envs.setdefault(preset.name + when, []).extend(preset.envs)
         lines += [f"    {name:<24}{', '.join(dict.fromkeys(ids))}" for name, ids in envs.items()]
     meta = [id for family in FAMILIES if family.is_meta_task for id in family.rules]
@@ -191,22 +174,20 @@ def catalogue() -> str:
     return "\n".join([*lines, "", "Any other Gymnasium id trains too, Atari's included."])
 
 
-def _scores(players: Mapping[str, Mapping[str, Any]]) -> list[str]:
-    first = next(iter(players.values()))
+def _scores(results: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    first = next(iter(results.values()))
     columns = [name for name in _COLUMNS if first[f"mean_{name}"] is not None]
-    rows = [[who, *(_with_interval(row, c) for c in columns)] for who, row in players.items()]
+    rows = [[who, *(_with_interval(row, c) for c in columns)] for who, row in results.items()]
     return _table([["", *(_COLUMNS[name] for name in columns)], *rows])
 
 
 def _table(rows: Sequence[Sequence[Any]]) -> list[str]:
     widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
-    return [
-        str(row[0]).ljust(widths[0])
-        + "".join(
-            str(cell).rjust(width + 3) for cell, width in zip(row[1:], widths[1:], strict=True)
-        )
-        for row in rows
-    ]
+    lines = []
+    for label, *cells in rows:
+        padded = (f"{cell!s:>{width}}" for cell, width in zip(cells, widths[1:], strict=True))
+        lines.append("   ".join([str(label).ljust(widths[0]), *padded]))
+    return lines
 
 
 def _number(value: float | None) -> str:
@@ -218,17 +199,15 @@ def _score(summary: Mapping[str, Any]) -> str:
     return "no episode finished" if score is None else f"{score:,.2f}"
 
 
-def _modules_of(directory: Path) -> str:
+def _module_flags(directory: Path) -> str:
     saved = resuming.saved_settings(RunFolder(directory))
-    return resuming.module_flags(
-        {name: planning.peek(saved, name) for name in ("env_name", "encoder")}
-    )
+    return resuming.module_flags({x: planning.peek(saved, x) for x in ("env_name", "encoder")})
 
 
-def _who_played(result: Mapping[str, Any], how: str = "") -> list[str]:
+def _play_header(result: Mapping[str, Any], how: str = "") -> list[str]:
     arguments = f" {result['env_kwargs']}" if result["env_kwargs"] else ""
     steps = sorted({row["step"] for row in result.get("seeds", {0: result}).values()})
-    part = f", column {result['column']}" * (result["columns"] > 1)
+    part = f", column {result['column']}" if result["columns"] > 1 else ""
     part += "" if result["skill"] is None else f", skill {result['skill']}"
     shown = listed(f"{step:,}" for step in steps)
     return [

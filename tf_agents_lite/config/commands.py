@@ -15,7 +15,7 @@ class PolicySettings:
 
     checkpoint: str = setting("final", "final (the latest), best, or the step of a checkpoint.")
     column: int | None = setting(
-        None, "Which task's column of a progressive network, from 0. Default: the newest, or the "
+        None, "Which column of a progressive network, from 0. Default: the newest, or the "
         "one trained on env_name.", low=0, unset="auto")
     skill: int | None = setting(
         None, "Which of a DIAYN run's skills to follow. Without it, eval plays them all.", low=0)
@@ -39,7 +39,7 @@ class PlaySettings(PolicySettings):
     max_episode_steps: int | None = setting(
         None, "Truncate episodes at this length. Default: as in training.", low=1, high=2**31 - 1)
     max_nodes: int | None = setting(
-        None, "Room for a Graph's nodes. Default: as in training, or more if the first needs it.",
+        None, "The most nodes that a Graph may have. Default: as in training, or more if needed.",
         low=1, high=MAX_NODES, unset="auto")
     max_edges: int | None = setting(
         None, "The same for its edges.", low=1, high=MAX_EDGES, unset="auto")

@@ -12,6 +12,7 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from tf_agents_lite.config import yaml_files
+from tf_agents_lite.config.yaml_files import Given
 from tf_agents_lite.errors import InputError, suggest
 
 MAX_LIST_LENGTH = 10_000
@@ -35,19 +36,17 @@ class Rules:
 
 
 def setting(default: Any, help: str, **rules: Any) -> Any:
-    """Declare a dataclass field that is at once a flag, a config key and a keyword."""
+    """Declare a dataclass field that is at once a flag, a config key and a keyword.
+
+    Args:
+        default: its value when none is given.
+        help: what `--help` says of it.
+        **rules: limits on its values, such as `low`, `high` and `choices`; see `Rules`.
+    """
     metadata = {"rules": Rules(help, **rules)}
     if isinstance(default, dict):
         return dataclasses.field(default_factory=default.copy, metadata=metadata)
     return dataclasses.field(default=default, metadata=metadata)
-
-
-class Given(NamedTuple):
-    """A value as supplied, and where from, for messages."""
-
-    value: Any
-    where: str = ""
-    is_inherited: bool = False  # from the run being resumed, so dropped if it no longer applies
 
 
 class Field(NamedTuple):
@@ -64,18 +63,17 @@ class Field(NamedTuple):
             raise InputError(f"{given.where}{self.name}: {error}") from None
 
     def _parse(self, value: Any) -> Any:
+        container: Any = typing.get_origin(self.kind)
         unset = ("",) if self.kind is str else ("", "null", self.rules.unset)
         if value is None or (isinstance(value, str) and value.strip().lower() in unset):
             if self.optional:
                 return None
-            if typing.get_origin(self.kind) is tuple:
-                return ()
-            if typing.get_origin(self.kind) is dict:
-                return {}
+            if container in (tuple, dict):
+                return container()
             raise ValueError("needs a value.")
-        if typing.get_origin(self.kind) is dict:
+        if container is dict:
             return _mapping(value)
-        if typing.get_origin(self.kind) is tuple:
+        if container is tuple:
             item_kind = typing.get_args(self.kind)[0]
             return tuple(self._scalar(item, item_kind) for item in _items(value))
         return self._scalar(value, self.kind)
@@ -103,7 +101,7 @@ class Field(NamedTuple):
         if not choices or (self.rules.importable and ":" in text):
             return str(text)
         if text.strip().lower() not in choices:
-            allowed = ", ".join(choices + ("module:Name",) * self.rules.importable)
+            allowed = ", ".join((*choices, "module:Name") if self.rules.importable else choices)
             raise ValueError(f"{text!r} is not one of {allowed}.{suggest(text, choices)}")
         return str(text.strip().lower())
 
@@ -132,8 +130,7 @@ def parse_all(settings_class: type, given: Mapping[str, Given]) -> dict[str, Any
 
 def parsed(settings_class: type[Parsed], values: Mapping[str, Any]) -> Parsed:
     """A command's settings, from its keywords."""
-    given = {k: Given(v) for k, v in values.items()}
-    return settings_class(**parse_all(settings_class, given))
+    return settings_class(**parse_all(settings_class, {k: Given(v) for k, v in values.items()}))
 
 
 def _boolean(value: Any) -> bool:

@@ -16,12 +16,14 @@ CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.
 
 @dataclass(frozen=True)
 class Preset:
+    """Tuned settings, and the environments that they suit."""
+
     name: str
     envs: list[str] = field(default_factory=list)  # id patterns or families
     base: dict[str, Any] = field(default_factory=dict)  # another preset's settings, to build on
     settings: dict[str, Any] = field(default_factory=dict)
     automatic: bool = True
-    up_to: dict[str, int] = field(default_factory=dict)  # the largest task it is meant for
+    up_to: dict[str, int] = field(default_factory=dict)  # the largest environment it is meant for
     whole_tasks: bool = False  # a rollout is one task, and gamma follows its length
 
     def suits(self, names: list[str], size: dict[str, int]) -> bool:
@@ -47,7 +49,12 @@ def presets(algo: str) -> list[Preset]:
 
 
 def choose(algo: str, name: str, env_names: list[str], size: dict[str, int]) -> Preset:
-    """Return the preset called `name`, or for 'auto' the first that suits the environment."""
+    """Return the preset of `algo` called `name`, or for 'auto' the first that suits.
+
+    Args:
+        env_names: the environment's id, family and kinds, to match against each preset's `envs`.
+        size: its time limit as "steps", and its number of choices as "arms".
+    """
     known, name = presets(algo), name.strip().lower()
     if name == "auto":
         return next((p for p in known if p.automatic and p.suits(env_names, size)), Preset("none"))
@@ -56,23 +63,18 @@ def choose(algo: str, name: str, env_names: list[str], size: dict[str, int]) -> 
     named = [preset for preset in known if preset.name == name]
     if not named:
         names = ["auto", "none", *sorted({preset.name for preset in known})]
-        raise InputError(
-            f"{algo} has no preset {name!r}.{suggest(name, names)} It has: {', '.join(names)}."
-        )
+        hint = f"{suggest(name, names)} It has: {', '.join(names)}."
+        raise InputError(f"{algo} has no preset {name!r}.{hint}")
     # An automatic preset may be borrowed for any environment; 'paper' means one thing per family.
-    usable = [preset for preset in named if preset.suits(env_names, size)] or [
-        preset for preset in named if preset.automatic and preset.fits(size)
-    ]
+    usable = [preset for preset in named if preset.suits(env_names, size)]
+    usable += [preset for preset in named if preset.automatic and preset.fits(size)]
     if not usable:
         meant_for = ", ".join(pattern for preset in named for pattern in preset.envs)
-        others = "".join(
-            f", or use --algo={other}"
-            for other in ALGORITHMS
-            if any(p.name == name and p.suits(env_names, size) for p in presets(other))
-        )
-        raise InputError(
-            f"The preset {name!r} of {algo} is only for: {meant_for}. Leave it out{others}."
-        )
+        fix = "Leave it out"
+        for other in ALGORITHMS:
+            if any(p.name == name and p.suits(env_names, size) for p in presets(other)):
+                fix += f", or use --algo={other}"
+        raise InputError(f"The preset {name!r} of {algo} is only for: {meant_for}. {fix}.")
     return usable[0]
 
 

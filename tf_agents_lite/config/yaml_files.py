@@ -4,16 +4,16 @@ PyYAML follows YAML 1.1, where `1e-4` is text, `010` is 8 and a repeated key sil
 so only its parser is used and the values are built here.
 """
 
-import codecs
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import yaml
 
+from tf_agents_lite.config.text_files import read_text
 from tf_agents_lite.errors import InputError
 
 MAX_BYTES = 256 * 1024
@@ -24,18 +24,29 @@ _DIGITS = r"[0-9]+(?:_[0-9]+)*"
 NUMBER = re.compile(rf"[-+]?(?:{_DIGITS}\.?(?:{_DIGITS})?|\.{_DIGITS})(?:[eE][-+]?[0-9]{{1,4}})?")
 _WORDS = {"": None, "~": None, "null": None, ".inf": np.inf, "-.inf": -np.inf}
 _WORDS |= dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
+_SPACES = {"\t": "    ", "\xa0": " "}
+_QUOTED_OR_ODD_SPACE = re.compile(r"""("(?:\\.|[^"\\\n])*"|'[^'\n]*')|[\t\xa0]""")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+")
 
 
+class Given(NamedTuple):
+    """A setting's value as supplied, and where it came from, for messages."""
+
+    value: Any
+    where: str = ""
+    is_inherited: bool = False  # from the run being resumed, so dropped if it no longer applies
+
+
 def parse(text: str, source: str = "") -> Any:
+    """Return the value of the YAML `text`. Error messages begin with `source`."""
     root = _compose(text, source)
     return None if root is None else _Builder(source).value(root)
 
 
-def read_settings(path: Path) -> dict[str, tuple[Any, str]]:
+def read_settings(path: Path) -> dict[str, Given]:
     """Return each key's value and place. Top-level scalars stay text, for their field to type."""
     source = f"{path}, "
-    root = _compose(_read_text(path), source)
+    root = _compose(read_text(path, MAX_BYTES), source)
     if root is None or root.tag.endswith(":null"):
         return {}
     if not isinstance(root, yaml.MappingNode):
@@ -44,21 +55,14 @@ def read_settings(path: Path) -> dict[str, tuple[Any, str]]:
     settings = {}
     for key, node in builder.pairs(root, lambda key: key.value.strip().lower()):
         is_text = isinstance(node, yaml.ScalarNode) and node.tag.endswith(_SCALAR_TAGS)
-        settings[key] = (node.value if is_text else builder.value(node), _place(source, node))
+        settings[key] = Given(node.value if is_text else builder.value(node), _place(source, node))
     return settings
 
 
 def dump(values: Mapping[str, Any]) -> str:
     """Return YAML that `read_settings` reads back as `values`."""
-    data = plain_data(values)
-    return yaml.dump(
-        data,
-        Dumper=_Dumper,
-        sort_keys=False,
-        allow_unicode=True,
-        default_flow_style=None,
-        width=MAX_BYTES,
-    )
+    style: dict[str, Any] = {"sort_keys": False, "default_flow_style": None, "width": MAX_BYTES}
+    return yaml.dump(plain_data(values), Dumper=_Dumper, allow_unicode=True, **style)
 
 
 def plain_data(value: Any, depth: int = 0) -> Any:
@@ -75,9 +79,8 @@ def plain_data(value: Any, depth: int = 0) -> Any:
         return os.fspath(value)
     if value is None or type(value) in (str, int, float, bool):
         return value
-    raise ValueError(
-        f"a {type(value).__name__} cannot be kept in config.yaml. Pass env=lambda: ... instead."
-    )
+    kind = type(value).__name__
+    raise ValueError(f"a {kind} cannot be kept in config.yaml. Pass env=lambda: ... instead.")
 
 
 def unquoted(value: Any) -> Any:
@@ -89,37 +92,9 @@ def unquoted(value: Any) -> Any:
     return _typed(value) if isinstance(value, str) and NUMBER.fullmatch(value) else value
 
 
-def _read_text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{path} is larger than a config file may be ({MAX_BYTES // 1024} KiB).")
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encodings = ["utf-32"]
-    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encodings = ["utf-16"]
-    elif b"\0" in data[:2]:
-        encodings = ["utf-16-le" if data[0] else "utf-16-be"]
-    else:
-        encodings = ["utf-8-sig", "cp1252"]
-    for encoding in encodings:
-        try:
-            return data.decode(encoding).rstrip("\x1a")
-        except UnicodeDecodeError:
-            continue
-    raise InputError(f"{path} is not text in a known encoding. Save it as UTF-8.")
-
-
-def _compose(text: str, source: str) -> Any:
+def _compose(text: str, source: str) -> yaml.Node | None:
     # Tabs and no-break spaces become spaces, except inside quotes.
-    text = re.sub(
-        r"""("(?:\\.|[^"\\\n])*"|'[^'\n]*')|[\t\xa0]""",
-        lambda match: match[1] or ("    " if match[0] == "\t" else " "),
-        text,
-    )
+    text = _QUOTED_OR_ODD_SPACE.sub(lambda match: match[1] or _SPACES[match[0]], text)
     try:
         depth = 0
         for event in yaml.parse(text, yaml.SafeLoader):  # composing recurses, so measure first
@@ -131,7 +106,7 @@ def _compose(text: str, source: str) -> Any:
     except yaml.MarkedYAMLError as error:
         in_block = "block" in (error.context or "block")  # else point at what was left open
         mark = error.problem_mark if in_block else error.context_mark or error.problem_mark
-        hint = " Check its indentation." * ("<block end>" in (error.problem or ""))
+        hint = " Check its indentation." if "<block end>" in (error.problem or "") else ""
         line = f"line {mark.line + 1}: " if mark and source else ""
         raise InputError(f"{source}{line}not valid YAML ({error.problem}).{hint}") from None
     except yaml.YAMLError as error:
@@ -150,7 +125,7 @@ class _Builder:
         self.source = source
         self.count = 0
 
-    def refuse(self, node: Any, problem: str) -> InputError:
+    def refuse(self, node: yaml.Node, problem: str) -> InputError:
         return InputError(f"{_place(self.source, node)}{problem}")
 
     def value(self, node: Any, depth: int = 0) -> Any:
@@ -168,7 +143,7 @@ class _Builder:
             raise self.refuse(node, f"{node.value} has a comma. Write 0.5, or [1, 2] for a list.")
         return node.value if node.style else _typed(node.value)
 
-    def pairs(self, node: Any, read_key: Any) -> Iterator[tuple[Any, Any]]:
+    def pairs(self, node: yaml.MappingNode, read_key: Callable) -> Iterator[tuple[Any, yaml.Node]]:
         seen = set()
         for key_node, item in node.value:
             if not isinstance(key_node, yaml.ScalarNode):
@@ -182,7 +157,7 @@ class _Builder:
             yield key, item
 
 
-def _key(node: Any) -> Any:
+def _key(node: yaml.ScalarNode) -> Any:
     return _typed(node.value) if not node.style and NUMBER.fullmatch(node.value) else node.value
 
 

@@ -1,11 +1,15 @@
 """The data that passes from environments, through the collector, to agents."""
 
-from typing import Any, NamedTuple, Protocol
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import optree
-import tensorflow as tf
 
-Tensors = dict[str, tf.Tensor]
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+Tensors = dict[str, "tf.Tensor"]
 
 # Extras of a rollout with a second stream of reward: advantages become `OWN_WEIGHT * own + SIDE`.
 OWN_WEIGHT, SIDE_ADVANTAGE = "own_weight", "side_advantage"

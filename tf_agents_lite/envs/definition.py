@@ -13,7 +13,7 @@ from tf_agents_lite.spaces import EnvSpec, GraphSize, MultiAgentSpec
 if TYPE_CHECKING:
     from tf_agents_lite.envs.family import EnvFamily
 
-Factory = Callable[..., gym.Env[Any, Any]]
+Factory = Callable[..., gym.Env]
 
 EPISODE_CAP = 100_000  # steps, for playing environments with no time limit
 

@@ -13,6 +13,7 @@ ENDINGS = ("terminated", "truncated")
 
 
 def read_demonstrations(path: str, spec: EnvSpec) -> Arrays:
+    """Return the arrays of the file at `path`, refusing any that do not fit `spec`."""
     try:
         with zipfile.ZipFile(Path(path).expanduser()) as archive:
             if sum(member.file_size for member in archive.infolist()) > runtime.usable_memory() / 4:
@@ -21,9 +22,8 @@ def read_demonstrations(path: str, spec: EnvSpec) -> Arrays:
             arrays = {name: np.asarray(contents[name]) for name in contents}
     except Exception as error:
         cause = getattr(error, "strerror", None) or error
-        raise InputError(
-            f"demonstrations: cannot read {path} as an NPZ of arrays ({cause})."
-        ) from error
+        message = f"demonstrations: cannot read {path} as an NPZ of arrays ({cause})."
+        raise InputError(message) from error
     try:
         return checked(arrays, spec)
     except ValueError as error:
@@ -31,25 +31,21 @@ def read_demonstrations(path: str, spec: EnvSpec) -> Arrays:
 
 
 def checked(arrays: Arrays, spec: EnvSpec) -> Arrays:
-    """Return them in the types of tensors, or raise a `ValueError` that names the field."""
+    """Return `arrays` in the dtypes of `spec`, or raise a `ValueError` that names the field."""
     leaves = [*spec.observation.leaves, *spec.action.leaves]
     specs = {leaf.name: (leaf.shape, leaf.dtype) for leaf in leaves} | spec.observed
     specs |= {"reward": ((), np.float32)} | dict.fromkeys(ENDINGS, ((), np.bool_))
     if unknown := sorted(arrays.keys() - specs.keys()):
-        hint = (
-            suggest(unknown[0], specs.keys() - arrays.keys())
-            or f" The fields are {', '.join(specs)}."
-        )
+        hint = suggest(unknown[0], specs.keys() - arrays.keys())
+        hint = hint or f" The fields are {', '.join(specs)}."
         raise ValueError(f"it has no use for the field {unknown[0]!r}.{hint}")
     if missing := [name for name in specs if name not in arrays]:
         raise ValueError(f"the field {missing[0]} is missing.")
     steps = max(1, int(np.median([len(np.atleast_1d(array)) for array in arrays.values()])))
     for name, (shape, dtype) in specs.items():
-        array = arrays[name]
-        if array.shape != (steps, *shape):
-            raise ValueError(
-                f"{name} has the shape {array.shape}, but must have {(steps, *shape)}."
-            )
+        array, expected = arrays[name], (steps, *shape)
+        if array.shape != expected:
+            raise ValueError(f"{name} has the shape {array.shape}, but must have {expected}.")
         if array.dtype.kind not in "biuf":
             raise ValueError(f"{name} must hold numbers, not {array.dtype}.")
         if array.dtype.kind == "f":
@@ -66,7 +62,7 @@ def checked(arrays: Arrays, spec: EnvSpec) -> Arrays:
         places = start + np.cumsum(leaf.counts) - leaf.counts + chosen
         _require(np.take_along_axis(typed[MASK], places, 1), leaf.name, f"is forbidden by {MASK}")
         start += int(leaf.counts.sum())
-    typed["truncated"] = np.append(typed["truncated"][:-1], True)  # the file's end is one too
+    typed["truncated"] = np.append(typed["truncated"][:-1], True)  # the file's end cuts an episode
     return typed
 
 
@@ -82,9 +78,7 @@ def held_out_from(arrays: Arrays, share: float) -> int:
 def is_inside(values: np.ndarray, leaf: Leaf) -> np.ndarray:
     low, high = leaf.bounds
     if leaf.space.dtype.kind == "f":
-        return (values >= low - 1e-5 * (1 + np.abs(low))) & (
-            values <= high + 1e-5 * (1 + np.abs(high))
-        )
+        return (values >= low - 1e-5 * (1 + abs(low))) & (values <= high + 1e-5 * (1 + abs(high)))
     return (values >= low) & (values <= high) & (values.dtype.kind != "f" or values % 1 == 0)
 
 

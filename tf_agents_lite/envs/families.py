@@ -3,24 +3,18 @@
 from tf_agents_lite.envs.adapters.atari import ATARI
 from tf_agents_lite.envs.adapters.doom import DOOM
 from tf_agents_lite.envs.adapters.grid_worlds import FORAGING, WAREHOUSE
-from tf_agents_lite.envs.builtin.families import BANDITS, CLASSIC_CONTROL, RANDOM_MDP, TWO_STEP
+from tf_agents_lite.envs.builtin.families import BUILT_IN
 from tf_agents_lite.envs.family import EnvFamily
 
-FAMILIES = (
-    CLASSIC_CONTROL,
-    BANDITS,
-    TWO_STEP,
-    RANDOM_MDP,
-    ATARI,
-    DOOM,
-    FORAGING,
-    WAREHOUSE,
+# Packages that need only an extra, and a name for presets.
+_PACKAGES = (
     EnvFamily("box2d", package="box2d", extra="box2d"),
     EnvFamily("mujoco", package="mujoco", extra="mujoco"),
     EnvFamily("minigrid", package="minigrid", extra="minigrid", id_prefixes=("minigrid", "babyai")),
     EnvFamily("mpe2", package="mpe2", extra="multiagent"),
     EnvFamily("pettingzoo", package="pettingzoo", extra="multiagent"),
 )
+FAMILIES = (*BUILT_IN, ATARI, DOOM, FORAGING, WAREHOUSE, *_PACKAGES)
 BUILT_IN_IDS = frozenset(id for family in FAMILIES for id in family.rules)
 
 

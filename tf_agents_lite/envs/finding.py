@@ -61,11 +61,9 @@ def find_env(
 def _from_factory(factory: Factory, name: str | None, options: EnvOptions) -> EnvDefinition:
     make = functools.partial(make_with_limit, factory, options.max_episode_steps, **options.kwargs)
     env_def = inspect_env(make, name, GENERIC, options)
-    if options.max_episode_steps not in (None, env_def.spec.time_limit):
-        raise InputError(
-            f"max_episode_steps cannot apply: the environment has its own limit of "
-            f"{env_def.spec.time_limit} steps. Raise that one."
-        )
+    if options.max_episode_steps not in (None, limit := env_def.spec.time_limit):
+        cause = f"the environment has its own limit of {limit} steps"
+        raise InputError(f"max_episode_steps cannot apply: {cause}. Raise that one.")
     return env_def
 
 

@@ -2,6 +2,7 @@
 
 import abc
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -38,8 +39,8 @@ class GraphEnv(abc.ABC):
     and applies the time limit.
     """
 
-    observation_space: gym.Space[Any]
-    action_space: gym.Space[Any]
+    observation_space: gym.Space
+    action_space: gym.Space
     reset_noise: int = 0
     step_noise: int = 0
 
@@ -60,61 +61,57 @@ class GraphEnv(abc.ABC):
         return None
 
 
+@dataclass(eq=False)
 class GraphVectorEnv(VectorEnv):
+    """A `VectorEnv` on a `GraphEnv`: adds resets, the time limit and checks."""
+
     in_graph = True
 
-    def __init__(
-        self,
-        env: GraphEnv,
-        spec: EnvSpec,
-        size: int,
-        seed: int,
-        info_keys: Sequence[str],
-        shard: Shard = Shard(),
-    ) -> None:
-        super().__init__(spec, size, shard)
-        self.env = env
-        self.noise_size = env.step_noise
-        self._info_keys = info_keys
-        self._first_episodes = Stream(seed, "first episodes")
-        self._later_episodes = Stream(seed, "later episodes")
-        self._checks = dict(enumerate(checks_for(spec), 1))
+    env: GraphEnv
+    spec: EnvSpec
+    size: int
+    seed: int
+    info_keys: Sequence[str]
+    shard: Shard = field(default_factory=Shard)
+
+    def __post_init__(self) -> None:
+        self.noise_size = self.env.step_noise
+        self._first_episodes = Stream(self.seed, "first episodes")
+        self._later_episodes = Stream(self.seed, "later episodes")
+        self._checks = dict(enumerate(checks_for(self.spec), 1))
         self._fatal_codes = sum(check.fatal for check in self._checks.values())
         self._try_one_step()
 
     def reset(self, index: tf.Tensor) -> tuple[Any, Tensors]:
-        state = self._fresh(self._first_episodes, index)
+        state = self._first_state(self._first_episodes, index)
         return state, self._observe(state)
 
     def step(
         self, state: Any, action: Tensors, noise: tf.Tensor, clock: tf.Tensor
     ) -> tuple[Any, TimeStep]:
+        # "task" holds the rules' own state; checkpoints store it under that name.
         result = self.env.step(state["task"], self.spec.action.nest(action), noise)
-        reward = self._column(result.reward, "reward", tf.float32)
-        terminated = self._column(result.terminated, "terminated", tf.bool)
+        reward = self._typed(result.reward, "reward", tf.float32)
+        terminated = self._typed(result.terminated, "terminated", tf.bool)
         reached = {"task": result.state, "steps": state["steps"] + 1}
         limit = self.spec.time_limit
         truncated = reached["steps"] >= limit if limit else tf.zeros_like(terminated)
         done = terminated | truncated
         state = tf.cond(
             tf.reduce_any(done),
-            lambda: select(done, self._fresh(self._later_episodes, clock), reached),
+            lambda: select(done, self._first_state(self._later_episodes, clock), reached),
             lambda: reached,
         )
         observation, final = self._observe(state), self._observe(reached)
-        for key in self._info_keys:
-            if key not in result.info:
-                raise InputError(
-                    f"The environment's info has no {key!r}.{suggest(key, result.info)}"
-                )
-        info = {key: tf.cast(result.info[key], tf.float32) for key in self._info_keys}
+        if key := next((key for key in self.info_keys if key not in result.info), None):
+            raise InputError(f"The environment's info has no {key!r}.{suggest(key, result.info)}")
+        info = {key: tf.cast(result.info[key], tf.float32) for key in self.info_keys}
         code = self._fault({**observation, "reward": reward})
-        info[FAULT] = tf.where(
-            code > 0, code, self._fault({k: v for k, v in final.items() if k != MASK})
-        )
+        final_code = self._fault({name: part for name, part in final.items() if name != MASK})
+        info[FAULT] = tf.where(code > 0, code, final_code)
         return state, TimeStep(observation, final, reward, terminated, truncated, info)
 
-    def count_fatal(self, info: Tensors) -> Any:
+    def count_fatal(self, info: Tensors) -> tf.Tensor:
         return tf.math.count_nonzero((info[FAULT] > 0) & (info[FAULT] <= self._fatal_codes))
 
     def report_faults(self, info: Arrays, steps_before: int) -> None:
@@ -125,19 +122,16 @@ class GraphVectorEnv(VectorEnv):
 
     def _try_one_step(self) -> None:
         """So that wrong shapes and missing info are refused before a run is begun."""
-        action = {
-            leaf.name: tf.constant(
-                np.broadcast_to(leaf.blank, (self.size, *leaf.shape)),
-                tf.int32 if leaf.is_categorical else tf.float32,
-            )
-            for leaf in self.spec.action.leaves
-        }
+        action = {}
+        for leaf in self.spec.action.leaves:
+            batch = np.broadcast_to(leaf.blank, (self.size, *leaf.shape))
+            action[leaf.name] = tf.constant(batch, tf.int32 if leaf.is_categorical else tf.float32)
         self.step(self.reset(0)[0], action, tf.fill([self.size, self.noise_size], 0.5), 0)
 
-    def _fresh(self, stream: Stream, index: tf.Tensor) -> Any:
+    def _first_state(self, stream: Stream, index: tf.Tensor) -> Any:
         noise = stream.uniform(index, [self.size * self.shard.workers, self.env.reset_noise])
-        task = self.env.reset(noise[self.shard.rows(self.size)])
-        return {"task": task, "steps": tf.zeros([self.size], tf.int32)}
+        state = self.env.reset(noise[self.shard.rows(self.size)])
+        return {"task": state, "steps": tf.zeros([self.size], tf.int32)}
 
     def _observe(self, state: Any) -> Tensors:
         nested = self.env.observe(state["task"])
@@ -145,12 +139,10 @@ class GraphVectorEnv(VectorEnv):
         if self.spec.masked:
             is_observed = self.spec.mask_in_observation
             flat[MASK] = nested[MASK] if is_observed else self.env.action_mask(state["task"])
-        return {
-            name: self._column(flat[name], name, dtype, shape)
-            for name, (shape, dtype) in self.spec.observed.items()
-        }
+        observed = self.spec.observed.items()
+        return {key: self._typed(flat[key], key, dtype, shape) for key, (shape, dtype) in observed}
 
-    def _column(self, value: Any, name: str, dtype: Any, shape: tuple[int, ...] = ()) -> tf.Tensor:
+    def _typed(self, value: Any, name: str, dtype: Any, shape: tuple[int, ...] = ()) -> tf.Tensor:
         value, expected = tf.cast(value, dtype), (self.size, *shape)
         if not value.shape.is_compatible_with(expected):
             kind = type(self.env).__name__
@@ -164,8 +156,7 @@ class GraphVectorEnv(VectorEnv):
             fields[MASK] = tf.stack([tf.reduce_sum(part, 1) for part in parts], 1)
         code = tf.zeros([self.size], tf.int32)
         for number, check in reversed(list(enumerate(checks_for(self.spec), 1))):
-            if check.field not in fields:
-                continue
-            passed = tf.reshape(check.passed(fields[check.field]), [self.size, -1])
-            code = tf.where(tf.reduce_all(passed, 1), code, number)
+            if check.field in fields:
+                passed = tf.reshape(check.passed(fields[check.field]), [self.size, -1])
+                code = tf.where(tf.reduce_all(passed, 1), code, number)
         return code

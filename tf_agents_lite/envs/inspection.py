@@ -79,23 +79,21 @@ def inspect_env(
             env.close()
 
 
-def make_with_limit(make: Factory, steps: int | None, /, **kwargs: Any) -> gym.Env[Any, Any]:
+def make_with_limit(make: Factory, steps: int | None, /, **kwargs: Any) -> gym.Env:
     """Return `make(**kwargs)` as a Gymnasium environment, with a time limit of `steps` if given."""
     env = multi_agent.from_pettingzoo(make(**kwargs))
     return gym.wrappers.TimeLimit(env, steps) if steps else env
 
 
-def _make_tuple_agents(make: Factory, /, **kwargs: Any) -> gym.Env[Any, Any]:
+def _make_tuple_agents(make: Factory, /, **kwargs: Any) -> gym.Env:
     return multi_agent.TupleAgents(make(**kwargs))
 
 
 def _check_graph_size(spec: EnvSpec, first_observation: object) -> None:
     size = spec.graph_size
     if size and (size.nodes > MAX_NODES or size.edges > MAX_EDGES):
-        raise InputError(
-            f"There is room for at most {MAX_NODES:,} nodes and {MAX_EDGES:,} edges. Set max_nodes "
-            "and max_edges within that."
-        )
+        limits = f"{MAX_NODES:,} nodes and {MAX_EDGES:,} edges"
+        raise InputError(f"A Graph may have at most {limits}. Lower max_nodes or max_edges.")
     for leaf in spec.observation.leaves:
         if isinstance(leaf, GraphPart):
             try:

@@ -21,7 +21,7 @@ class VectorEnv(abc.ABC):
     def __init__(self, spec: EnvSpec, size: int, shard: Shard) -> None:
         self.spec = spec
         self.size = size
-        self.shard = shard  # each draws the random numbers that it would among all the run's
+        self.shard = shard  # its part of the run's environments, which decides their random numbers
 
     @abc.abstractmethod
     def reset(self, index: tf.Tensor) -> tuple[Any, Tensors]:
@@ -33,16 +33,16 @@ class VectorEnv(abc.ABC):
     ) -> tuple[Any, TimeStep]:
         """Take actions `[N, ...]`; `clock` counts the steps that each environment has taken."""
 
-    def count_fatal(self, info: Tensors) -> Any:
-        """Where `step` cannot raise: how many faults in its `info` must stop the run."""
+    def count_fatal(self, info: Tensors) -> tf.Tensor | int:
+        """Count the fatal faults in `info`, where a compiled `step` reports them."""
         return 0
 
     def report_faults(self, info: Arrays, steps_before: int) -> None:
-        """Take such faults out of collected `info` `[..., N]`, and raise or mention them."""
+        """Remove the fault codes from collected `info` `[..., N]`, and raise or warn of them."""
         return None
 
     def snapshot(self) -> Callable[[], Arrays]:
-        """Note cheaply any state held outside tensors; the result gives it as arrays later."""
+        """Capture any state held outside tensors. Calling the result converts it to arrays."""
         return dict
 
     def restore(self, arrays: Arrays) -> str | None:

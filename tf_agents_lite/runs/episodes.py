@@ -1,5 +1,6 @@
 """episodes.csv, and the recent episodes' means."""
 
+import csv
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -7,27 +8,33 @@ from typing import Any
 
 import numpy as np
 
+from tf_agents_lite.config.text_files import read_text
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.spaces import Arrays
 
 RECENT = 100
 SINGLE_ROWS = 10_000  # after so many episodes, a row averages 1 in ROW_DIVISOR of those so far
 ROW_DIVISOR = 1000
+MAX_BYTES = 64 * 2**20
+_REQUIRED = {"step", "return", "seconds", "episodes"}
 
 
 class EpisodeLog:
+    """Writes episodes.csv. Given a checkpoint's `state`, it first drops any later rows."""
+
     def __init__(self, path: Path, sums: Sequence[str], state: Mapping[str, Any] | None) -> None:
         state = state or {"count": 0, "bytes": 0, "recent": [], "pending": []}
         self.names = ("return", "length", *sums)
         self.count: int = state["count"]
         self._recent = np.reshape(state["recent"], (-1, len(self.names)))
-        # The episodes of the row in the making: how many, then the sums of their totals.
+        # The episodes of the unfinished row: how many, then the sums of their totals.
         self._pending = np.array(state["pending"] or [0.0] * (1 + len(self.names)))
         self._last = tuple(state.get("last", (0, 0.0)))
-        self._file = path.open("ab")
+        self._file = path.open("a", encoding="utf-8", newline="")
+        self._writer = csv.writer(self._file, lineterminator="\n")
         self._file.truncate(min(state["bytes"], path.stat().st_size))
         if self._file.seek(0, os.SEEK_END) == 0:
-            self._write_line(["step", *self.names[:2], "seconds", "episodes", *sums])
+            self._writer.writerow(["step", *self.names[:2], "seconds", "episodes", *sums])
 
     def add(self, steps: np.ndarray, seconds: np.ndarray, totals: Arrays) -> None:
         """Take finished episodes, in order; each argument has one entry per episode."""
@@ -52,7 +59,7 @@ class EpisodeLog:
         if episodes:
             score, length, *rest = (f"{total / episodes:.8g}" for total in sums)
             step, seconds = self._last
-            self._write_line([str(step), score, length, f"{seconds:.3f}", f"{episodes:.0f}", *rest])
+            self._writer.writerow([step, score, length, f"{seconds:.3f}", int(episodes), *rest])
         self._pending = np.zeros_like(self._pending)
 
     def mean(self, name: str) -> float | None:
@@ -75,21 +82,14 @@ class EpisodeLog:
     def close(self) -> None:
         self._file.close()
 
-    def _write_line(self, cells: Sequence[str]) -> None:
-        self._file.write(f"{','.join(cells)}\n".encode())
-
 
 def read_episodes(path: Path) -> Arrays:
     """The columns of an episodes.csv, less the line that a live run may be writing."""
     try:
-        header, *lines, _ = path.read_text(encoding="utf-8").split("\n")
-        names = header.strip().split(",")
-        table = np.array([line.split(",") for line in lines], float).reshape(len(lines), len(names))
-        columns = dict(zip(names, table.T, strict=True))
-        if not (
-            {"step", "return", "seconds", "episodes"} <= columns.keys() and np.isfinite(table).all()
-        ):
+        names, *rows = csv.reader(read_text(path, MAX_BYTES).split("\n")[:-1])
+        table = np.array(rows, float).reshape(len(rows), len(names))
+        if _REQUIRED - set(names) or not np.isfinite(table).all():
             raise ValueError("a column is missing or not finite")
     except ValueError as error:
         raise InputError(f"{path} is damaged ({str(error)[:100]}).") from error
-    return columns
+    return dict(zip(names, table.T, strict=True))

@@ -1,4 +1,4 @@
-"""Takes what the learner did, and writes it to episodes.csv and TensorBoard."""
+"""Writes training metrics and episodes to episodes.csv and TensorBoard."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,11 +15,9 @@ from tf_agents_lite.spaces import Arrays
 class Logger:
     """A TensorBoard point is the mean of everything since the point before."""
 
-    def __init__(
-        self, folder: RunFolder, episode_sums: Sequence[str], state: Mapping[str, Any] | None
-    ) -> None:
+    def __init__(self, folder: RunFolder, sums: Sequence[str], state: Mapping | None) -> None:
         state = state or {}
-        self.episodes = EpisodeLog(folder.episodes, episode_sums, state.get("episodes"))
+        self.episodes = EpisodeLog(folder.episodes, sums, state.get("episodes"))
         self.board = SummaryWriter(folder.board, state.get("board"))
         self._sums: dict[str, tuple[float, int]] = dict(state.get("sums", {}))
         self.last_point: dict[str, float] = dict(state.get("last_point", {}))
@@ -34,7 +32,14 @@ class Logger:
         steps_before: int,
         seconds: tuple[float, float],
     ) -> None:
-        """Take `metrics` `[U]` and the rest `[U, T, N]`, made between the two times `seconds`."""
+        """Log U updates.
+
+        Args:
+            metrics: `[U]` each.
+            done, totals, info: `[U, T, N]`, as in a `Trajectory`.
+            steps_before: the run's steps before the first of these.
+            seconds: the training time at their start and at their end.
+        """
         size = done.shape[-1]
         finished = {name: total[done] for name, total in totals.items()}
         steps = (np.flatnonzero(done) // size + 1) * size
@@ -46,7 +51,7 @@ class Logger:
         self.add_metrics(named)
 
     def add_played(self, totals: Arrays, step: int, seconds: float) -> None:
-        """Take an evaluation's episodes for the run's own, where training has none."""
+        """Log an evaluation's episodes as the run's own, for algorithms that play none."""
         ones = np.ones(len(totals["return"]))
         self.episodes.add(step * ones, seconds * ones, totals)
 

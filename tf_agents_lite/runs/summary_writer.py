@@ -22,19 +22,16 @@ class SummaryWriter:
         self._unflushed: list[tuple[Mapping[str, float], int]] = []
         self._flushed_at = time.monotonic()
         folder.mkdir(exist_ok=True)
-        for path in self._files():  # take back what was written after the checkpoint
+        for path in self._files():  # drop what was written after the checkpoint
             if path.name in self._sizes:
                 os.truncate(path, min(path.stat().st_size, self._sizes[path.name]))
             else:
                 path.unlink()
         with tf.device("/CPU:0"):
             self._writer = tf.summary.create_file_writer(str(folder.absolute()), max_queue=10**6)
-        specs = [
-            tf.TensorSpec(*spec) for spec in ((None, "string"), (None, "float32"), ((), "int64"))
-        ]
-        self._write = tf.function(self._write_scalars, autograph=False).get_concrete_function(
-            *specs
-        )
+        specs = tf.TensorSpec(None, "string"), tf.TensorSpec(None), tf.TensorSpec((), "int64")
+        write = tf.function(self._write_scalars, autograph=False)
+        self._write = write.get_concrete_function(*specs)
         for values, step in state["unflushed"] if state else ():
             self.scalars(values, step)
 

@@ -1,6 +1,7 @@
 """All that a policy knows about an environment."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,33 +14,31 @@ from tf_agents_lite.spaces.layout import Layout
 from tf_agents_lite.spaces.leaf import MASK, Arrays, Leaf, Path
 
 
+@dataclass(eq=False)
 class EnvSpec:
-    agents: tuple[Any, ...] = ()  # their keys, if there are several
-    has_homogeneous_agents = False  # two of those have the same spaces
+    """An environment's spaces as flat lists of leaves, with its action mask and time limit."""
 
-    def __init__(
-        self,
-        observation_space: spaces.Space[Any],
-        action_space: spaces.Space[Any],
-        masked: bool = False,
-        time_limit: int | None = None,
-        graph_size: GraphSize | None = None,
-    ) -> None:
-        self.mask_in_observation = (
-            isinstance(observation_space, spaces.Dict) and MASK in observation_space.spaces
-        )
-        self.observation = Layout(observation_space, "observation", self._mask_paths(), graph_size)
-        self.action = Layout(action_space, "action")
-        self.masked = masked or self.mask_in_observation
-        self.time_limit = time_limit
-        self.graph_size = graph_size if self.observation.graphs else None
+    observation_space: spaces.Space
+    action_space: spaces.Space
+    masked: bool = False  # it gives an action mask, in its info or its observations
+    time_limit: int | None = None
+    graph_size: GraphSize | None = None  # what Graph observations are padded to
+
+    def __post_init__(self) -> None:
+        seen = self.observation_space
+        self.agents = self._agent_keys()
+        self.has_homogeneous_agents = False  # two of them have the same spaces
+        self.mask_in_observation = isinstance(seen, spaces.Dict) and MASK in seen.spaces
+        self.masked = self.masked or self.mask_in_observation
+        mask_paths: list[Path] = [(agent, MASK) for agent in self.agents] or [(MASK,)]
+        self.observation = Layout(seen, "observation", mask_paths, self.graph_size)
+        self.action = Layout(self.action_space, "action")
+        self.graph_size = self.graph_size if self.observation.graphs else None
         kinds = "Box, Discrete, MultiDiscrete, MultiBinary, or a Dict or Tuple of them"
-        if self.action.unsupported or not self.action.leaves:
-            found = ", ".join(self.action.unsupported) or action_space
-            raise InputError(f"Unsupported action space: {found}. Wrap it into a {kinds}.")
-        if not self.observation.leaves:
-            found = ", ".join(self.observation.unsupported) or observation_space
-            raise InputError(f"Unsupported observation space: {found}. Wrap it into a {kinds}.")
+        for side, layout in (("action", self.action), ("observation", self.observation)):
+            if not layout.leaves or (side == "action" and layout.unsupported):
+                found = ", ".join(layout.unsupported) or layout.space
+                raise InputError(f"Unsupported {side} space: {found}. Wrap it into a {kinds}.")
         self.choices = [leaf for leaf in self.action.leaves if leaf.is_categorical]
         # How a flat mask divides among the categorical components of the action.
         self.component_sizes = [int(count) for leaf in self.choices for count in leaf.counts]
@@ -55,12 +54,11 @@ class EnvSpec:
         return arrays | ({MASK: ((self.mask_size,), np.bool_)} if self.masked else {})
 
     def fitted_to(self, other: "EnvSpec") -> "EnvSpec":
-        """With the actions, masks and room for graphs of a task that is otherwise like this one."""
-        kept = (self.observation.space, other.action.space, other.masked, self.time_limit)
-        return type(self)(*kept, other.graph_size)
+        """Return this spec with the actions, mask and graph size of `other`."""
+        return replace(other, observation_space=self.observation_space, time_limit=self.time_limit)
 
     def completed(self, observation: Any) -> Any:
-        """An observation as a user passes it, with all its parts."""
+        """Fill in the parts of `observation` that a user may leave out."""
         return observation
 
     def mask_within(self, observation: Any) -> Any:
@@ -73,8 +71,7 @@ class EnvSpec:
 
     def flat_mask(self, mask: Any, batch: tuple[int, ...] = ()) -> np.ndarray:
         """Return `[*batch, mask_size]` flags, given a mask that is flat or nested like actions."""
-        is_nested = bool(self.choices[0].path) and isinstance(mask, Mapping | tuple)
-        if is_nested:
+        if self.choices[0].path and isinstance(mask, Mapping | tuple):
             mask = tuple(_part_of(leaf, mask, batch) for leaf in self.choices)
         flat = _joined(mask, batch)
         if flat.shape != (*batch, self.mask_size):
@@ -91,19 +88,17 @@ class EnvSpec:
         return exact
 
     def single_action(self, exact: Arrays, row: int) -> Any:
-        return self.action.nest(
-            {
-                leaf.name: exact[leaf.name][row, ...] if leaf.is_box else exact[leaf.name][row]
-                for leaf in self.action.leaves
-            }
-        )
+        """Return row `row` of `exact_actions`, nested as the environment takes it."""
+        leaves = self.action.leaves  # a Box takes an array even for one number, hence the `...`
+        flat = {x.name: exact[x.name][row, ...] if x.is_box else exact[x.name][row] for x in leaves}
+        return self.action.nest(flat)
 
-    def _mask_paths(self) -> list[Path]:
-        return [(MASK,)]
+    def _agent_keys(self) -> tuple[Any, ...]:
+        return ()  # there is only one agent
 
 
 def _part_of(leaf: Leaf, mask: Any, batch: tuple[int, ...]) -> Any:
-    """A leaf that the mask leaves out, or gives None for, is free."""
+    """The mask of one leaf. If there is none, or it is None, all its choices are allowed."""
     for key in leaf.path:
         mask = mask.get(key) if isinstance(mask, Mapping) else mask[key]
         if mask is None:

@@ -4,7 +4,7 @@ import functools
 import operator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 from gymnasium import spaces
@@ -12,6 +12,8 @@ from gymnasium import spaces
 from tf_agents_lite.spaces.leaf import Leaf, walk
 
 NO_NODE = -1  # at both ends of an edge that is padding
+
+GraphLimits = tuple[int | None, int | None]  # the settings max_nodes and max_edges
 
 
 class GraphSize(NamedTuple):
@@ -24,7 +26,6 @@ class GraphPart(Leaf):
     """Its path leads to a `GraphInstance`, or to a list of them for a batch."""
 
     part: str  # nodes, edges, edge_links or node_count
-    room: GraphSize
 
     @cached_property
     def image_axes(self) -> None:
@@ -35,7 +36,7 @@ class GraphPart(Leaf):
         return self.part in ("nodes", "edges")
 
     def outline(self, bounds: bool) -> Any:
-        """No weight depends on the room."""
+        """Leaves out the padded size, on which no weight depends."""
         kinds = [x[0] for x in self.bounds] if self.is_features and self.is_categorical else None
         return self.path, self.part, self.shape[1:], kinds
 
@@ -66,32 +67,34 @@ class GraphPart(Leaf):
         return padded
 
 
-def padded_spaces(space: Any, room: GraphSize | None) -> dict[str, Any]:
-    """The spaces of a Graph's parts; none if it is not a Graph that can be encoded."""
-    if room is None or not is_encodable_graph(space):
-        return {}
-    parts = {"nodes": _repeated(space.node_space, room.nodes)}
+def padded_spaces(space: spaces.Graph, size: GraphSize) -> dict[str, spaces.Space]:
+    """The fixed-size spaces of a Graph's parts."""
+    parts = {"nodes": _repeated(space.node_space, size.nodes)}
     if space.edge_space is not None:
-        parts["edges"] = _repeated(space.edge_space, room.edges)
-    ends = np.ones((room.edges, 2), int)
-    parts["edge_links"] = spaces.MultiDiscrete(ends * (room.nodes + 1), start=ends * NO_NODE)
-    return parts | {"node_count": spaces.Discrete(room.nodes + 1)}
+        parts["edges"] = _repeated(space.edge_space, size.edges)
+    ends = np.ones((size.edges, 2), int)
+    parts["edge_links"] = spaces.MultiDiscrete(ends * (size.nodes + 1), start=ends * NO_NODE)
+    return parts | {"node_count": spaces.Discrete(size.nodes + 1)}
 
 
-def is_encodable_graph(space: Any) -> bool:
+def is_encodable_graph(space: spaces.Space) -> TypeGuard[spaces.Graph]:
+    if not isinstance(space, spaces.Graph):
+        return False
     kinds = spaces.Box | spaces.Discrete
-    return (
-        isinstance(space, spaces.Graph)
-        and isinstance(space.node_space, kinds)
-        and isinstance(space.edge_space, kinds | None)
-    )
+    return isinstance(space.node_space, kinds) and isinstance(space.edge_space, kinds | None)
 
 
 def graph_size_for(
-    space: Any, first: Any, wanted: tuple[int | None, int | None], least: GraphSize | None = None
+    space: spaces.Space, first: Any, wanted: GraphLimits, least: GraphSize | None = None
 ) -> GraphSize | None:
-    """The room that is `wanted`, or else `least` if the `first` observation's graphs fit, or else
-    twice what they take. None if there is no Graph to make room for."""
+    """Return the size that Graph observations are padded to, or None if there are none.
+
+    Args:
+        space: the observation space.
+        first: the first observation.
+        wanted: the settings max_nodes and max_edges. With 0 nodes, Graphs are left out.
+        least: the size to keep if `first` fits it. Otherwise the size is twice that of `first`.
+    """
     paths = [path for path, part in walk(space) if is_encodable_graph(part)]
     if not paths or wanted[0] == 0:
         return None
@@ -105,7 +108,7 @@ def graph_size_for(
     return GraphSize(wanted[0] or least.nodes, wanted[1] or least.edges)
 
 
-def _repeated(space: Any, rows: int) -> Any:
+def _repeated(space: Any, rows: int) -> spaces.Space:
     if isinstance(space, spaces.Discrete):
         return spaces.MultiDiscrete([space.n] * rows, start=[space.start] * rows)
     low, high = (np.repeat(bound[None], rows, 0) for bound in (space.low, space.high))

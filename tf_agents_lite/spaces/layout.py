@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
+from gymnasium import Space, spaces
 
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.spaces.graphs import GraphPart, GraphSize, is_encodable_graph, padded_spaces
@@ -16,14 +16,12 @@ MAX_GRAPH_CHOICES = 1024  # of a node or an edge, which are one-hot
 
 
 class Layout:
+    """The leaves of `space`, named from `root`. Paths in `skip` are left out, and so are Graphs
+    unless there is a `size` to pad them to."""
+
     def __init__(
-        self,
-        space: spaces.Space[Any],
-        root: str,
-        skip: Collection[Path] = (),
-        graph_size: GraphSize | None = None,
+        self, space: Space, root: str, skip: Collection[Path] = (), size: GraphSize | None = None
     ) -> None:
-        """What lies under the paths in `skip` is left out, and so are Graphs without a size."""
         self.space = space
         self.leaves: list[Leaf] = []
         self.graphs: list[Path] = []
@@ -33,18 +31,18 @@ class Layout:
             label = root + "".join(f"[{key!r}]" for key in path)
             if any(path[: len(start)] == start for start in skip):
                 continue
-            if graph_size and (padded := padded_spaces(part, graph_size)):
+            if size and is_encodable_graph(part):
                 self.graphs.append(path)
-                for kind, array in padded.items():
+                for kind, array in padded_spaces(part, size).items():
                     name = self._new_name(root, *path, kind)
-                    self._add(GraphPart(name, label, path, array, kind, graph_size))
+                    self._add(GraphPart(name, label, path, array, kind))
             elif isinstance(part, ENCODABLE) and 0 not in (part.shape or ()):
                 self._add(Leaf(self._new_name(root, *path), label, path, part))
             else:
                 self.unsupported.append(f"{label} ({type(part).__name__})")
 
     def outline(self, bounds: bool = False) -> list[Any]:
-        """What must agree for the same network to apply: a Box's `bounds` only if asked."""
+        """What must match for a network to fit both spaces. A Box's bounds count if `bounds`."""
         return [leaf.outline(bounds) for leaf in self.leaves]
 
     def nest(self, values: Mapping[str, Any]) -> Any:
@@ -53,7 +51,7 @@ class Layout:
             return values[self.leaves[0].name]
         by_path = {leaf.path: values[leaf.name] for leaf in self.leaves}
 
-        def build(space: Any, path: Path) -> Any:
+        def build(space: Space, path: Path) -> Any:
             if isinstance(space, spaces.Dict):
                 return {key: build(part, (*path, key)) for key, part in space.items()}
             if isinstance(space, spaces.Tuple):
@@ -62,7 +60,7 @@ class Layout:
 
         return build(self.space, ())
 
-    def _new_name(self, *words: Any) -> str:
+    def _new_name(self, *words: object) -> str:
         name = re.sub("[^a-z0-9]+", "_", "_".join(map(str, words)).lower())
         while any(leaf.name == name for leaf in self.leaves):
             name += "_"
@@ -71,9 +69,8 @@ class Layout:
     def _add(self, leaf: Leaf) -> None:
         if isinstance(leaf, GraphPart):
             if leaf.is_categorical and leaf.is_features and leaf.counts[0] > MAX_GRAPH_CHOICES:
-                raise InputError(
-                    f"{leaf.label} may have at most {MAX_GRAPH_CHOICES:,} kinds of {leaf.part}."
-                )
+                limit = f"{MAX_GRAPH_CHOICES:,} kinds of {leaf.part}"
+                raise InputError(f"{leaf.label} may have at most {limit}.")
         elif leaf.is_categorical and leaf.counts.sum() > MAX_CHOICES:
             raise InputError(f"{leaf.label} has more than {MAX_CHOICES:,} choices, the limit.")
         if leaf.is_categorical and np.abs(leaf.bounds).max() >= 2**31:

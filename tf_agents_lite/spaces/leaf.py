@@ -18,6 +18,8 @@ Path = tuple[Any, ...]
 
 @dataclass(frozen=True, eq=False)
 class Leaf:
+    """A Box, Discrete, MultiDiscrete or MultiBinary at `path` within a nested space."""
+
     name: str  # safe as a tensor or file name
     label: str  # as the user would index it
     path: Path
@@ -83,6 +85,7 @@ class Leaf:
         return self.path, type(self.space), self.shape, limits
 
     def pick(self, nested: Any) -> Any:
+        """Return this leaf's part of a nested value."""
         for key in self.path:
             nested = nested[key]
         return nested
@@ -94,7 +97,7 @@ def under(prefix: str, arrays: Arrays) -> Arrays:
     return {name[start:]: array for name, array in arrays.items() if name.startswith(f"{prefix}/")}
 
 
-def walk(space: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+def walk(space: spaces.Space, path: Path = ()) -> Iterator[tuple[Path, spaces.Space]]:
     """The parts that are neither Dict nor Tuple, with a Dict's keys sorted."""
     if isinstance(space, spaces.Dict):
         for key in sorted(space.spaces, key=str):

@@ -1,4 +1,4 @@
-"""The interface of several agents: its spaces are a Tuple or Dict with a part for each."""
+"""The spec of several agents, whose spaces are a Tuple or Dict with a part for each."""
 
 import re
 from collections.abc import Mapping
@@ -10,29 +10,22 @@ from gymnasium import spaces
 
 from tf_agents_lite.errors import InputError, listed
 from tf_agents_lite.spaces.env_spec import EnvSpec
-from tf_agents_lite.spaces.graphs import GraphSize
-from tf_agents_lite.spaces.leaf import MASK, Path
 
 
 class MultiAgentSpec(EnvSpec):
-    def __init__(
-        self,
-        observation_space: Any,
-        action_space: Any,
-        masked: bool = False,
-        time_limit: int | None = None,
-        graph_size: GraphSize | None = None,
-    ) -> None:
-        is_tuple = isinstance(action_space, spaces.Tuple)
-        self.agents = tuple(
-            range(len(action_space)) if is_tuple else sorted(action_space.spaces, key=str)
-        )
-        super().__init__(observation_space, action_space, masked, time_limit, graph_size)
+    """The spec of the whole team; `members` holds each agent's own."""
+
+    observation_space: spaces.Dict | spaces.Tuple
+    action_space: spaces.Dict | spaces.Tuple
+
+    def __post_init__(self) -> None:
+        has_info_mask, graph_size = self.masked, self.graph_size
+        super().__post_init__()
         self.members: list[EnvSpec] = []
         for agent in self.agents:
-            has_choices = any(leaf.path[0] == agent for leaf in self.choices)
-            own = (observation_space[agent], action_space[agent], masked and has_choices)
-            self.members.append(EnvSpec(*own, time_limit, graph_size))
+            masked = has_info_mask and any(leaf.path[0] == agent for leaf in self.choices)
+            own_spaces = self.observation_space[agent], self.action_space[agent]
+            self.members.append(EnvSpec(*own_spaces, masked, self.time_limit, graph_size))
         outlines = [
             (x.observation.outline(), x.observed, x.action.outline(True)) for x in self.members
         ]
@@ -41,18 +34,18 @@ class MultiAgentSpec(EnvSpec):
 
     @cached_property
     def return_keys(self) -> tuple[str, ...]:
-        """Of each agent's reward in info, and so of its column in the logs."""
+        """The key of each agent's reward in info, which also names its column in the logs."""
         names = [re.sub(r"[^\w.-]", "_", str(agent), flags=re.ASCII) for agent in self.agents]
         is_distinct = len({*names, "ci95"}) > len(names)
         return tuple(f"return_{name}" for name in (names if is_distinct else range(len(names))))
 
     @cached_property
     def status_keys(self) -> tuple[str, ...]:
-        """Of each agent's `Status` in info."""
+        """The key of each agent's `Status` in info."""
         return tuple(f"status_{number}" for number in range(len(self.agents)))
 
     def names(self, number: int, side: str) -> dict[str, str]:
-        """For one agent's "observation" or "action": its own name of each leaf, and ours."""
+        """Map one agent's own leaf names to the team's; `side` is "observation" or "action"."""
         ours = [x.name for x in getattr(self, side).leaves if x.path[0] == self.agents[number]]
         own = [x.name for x in getattr(self.members[number], side).leaves]
         return dict(zip(own, ours, strict=True))
@@ -62,7 +55,7 @@ class MultiAgentSpec(EnvSpec):
         return slice(start, start + self.members[number].mask_size)
 
     def completed(self, observation: Any) -> Any:
-        """Agents that are not in play are shown a blank, as in training."""
+        """Agents that are not in play get an observation of zeros, as in training."""
         if not isinstance(observation, Mapping):
             return observation
         self._check_names(observation)
@@ -74,16 +67,14 @@ class MultiAgentSpec(EnvSpec):
         return {k: v for k, v in masks.items() if v is not None} or None
 
     def flat_mask(self, mask: Any, batch: tuple[int, ...] = ()) -> np.ndarray:
-        """Of one mask for each agent, where None or a missing one allows everything."""
+        """Join one mask for each agent. None, or a missing one, allows everything."""
         self._check_names(mask if isinstance(mask, Mapping) else {})
         masks = [mask.get(k) if isinstance(mask, Mapping) else mask[k] for k in self.agents]
         flat = np.ones((*batch, self.mask_size), bool)
-        for number, own in enumerate(masks):
+        for number, (member, own) in enumerate(zip(self.members, masks, strict=True)):
             try:
                 if own is not None:
-                    flat[..., self.mask_columns(number)] = self.members[number].flat_mask(
-                        own, batch
-                    )
+                    flat[..., self.mask_columns(number)] = member.flat_mask(own, batch)
             except ValueError as error:
                 raise ValueError(f"for the agent {self.agents[number]!r}, {error}") from None
         return flat
@@ -94,14 +85,15 @@ class MultiAgentSpec(EnvSpec):
 
     @cached_property
     def _blank(self) -> dict[Any, Any]:
-        members = zip(self.agents, self.members, strict=True)
-        return {agent: _blank_of(member.observation.space) for agent, member in members}
+        return {agent: _blank_of(self.observation_space[agent]) for agent in self.agents}
 
-    def _mask_paths(self) -> list[Path]:
-        return [(agent, MASK) for agent in self.agents]
+    def _agent_keys(self) -> tuple[Any, ...]:
+        if isinstance(self.action_space, spaces.Tuple):
+            return tuple(range(len(self.action_space)))
+        return tuple(sorted(self.action_space, key=str))
 
 
-def _blank_of(space: Any) -> Any:
+def _blank_of(space: spaces.Space) -> Any:
     """The value of a nested space that is nearest to zero."""
     if isinstance(space, spaces.Dict):
         return {key: _blank_of(part) for key, part in space.items()}

@@ -1,4 +1,4 @@
-"""An interface as JSON."""
+"""An `EnvSpec` as JSON."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -31,13 +31,10 @@ def spec_from_json(data: Mapping[str, Any]) -> EnvSpec:
     return kind(observation, action, data["masked"], data["time_limit"], size)
 
 
-def _space_to_json(space: Any, graphs: bool = False) -> dict[str, Any]:
+def _space_to_json(space: spaces.Space, graphs: bool = False) -> dict[str, Any]:
     if isinstance(space, spaces.Dict):
-        keys = sorted(space.spaces, key=str)
-        return {
-            "type": "Dict",
-            "parts": [[key, _space_to_json(space[key], graphs)] for key in keys],
-        }
+        parts = [[key, _space_to_json(space[key], graphs)] for key in sorted(space, key=str)]
+        return {"type": "Dict", "parts": parts}
     if isinstance(space, spaces.Tuple):
         return {"type": "Tuple", "parts": [_space_to_json(part, graphs) for part in space]}
     if graphs and is_encodable_graph(space):
@@ -47,22 +44,19 @@ def _space_to_json(space: Any, graphs: bool = False) -> dict[str, Any]:
         return {"type": "Ignored"}
     kind = next(kind.__name__ for kind in ENCODABLE if isinstance(space, kind))
     leaf = Leaf("", "", (), space)
-    # As text, because JSON has no infinity and loses large integers.
     bounds = (leaf.space.low, leaf.space.high) if leaf.is_box else np.array(leaf.bounds, np.int64)
-    low, high = (
-        [str(x) for x in np.ravel(bound)[: 1 if np.unique(bound).size == 1 else None].tolist()]
-        for bound in bounds
-    )
-    return {
-        "type": kind,
-        "shape": list(leaf.shape),
-        "dtype": str(space.dtype),
-        "low": low,
-        "high": high,
-    }
+    low, high = map(_bound_to_json, bounds)
+    dtype = str(space.dtype)
+    return {"type": kind, "shape": list(leaf.shape), "dtype": dtype, "low": low, "high": high}
 
 
-def _space_from_json(data: Mapping[str, Any]) -> spaces.Space[Any]:
+def _bound_to_json(bound: np.ndarray) -> list[str]:
+    """As text, because JSON has no infinity and loses large integers. Equal values appear once."""
+    values = bound.ravel()[:1] if np.unique(bound).size == 1 else bound.ravel()
+    return [str(value) for value in values.tolist()]
+
+
+def _space_from_json(data: Mapping[str, Any]) -> spaces.Space:
     kind = data["type"]
     if kind == "Dict":
         return spaces.Dict([(key, _space_from_json(part)) for key, part in data["parts"]])
@@ -75,9 +69,8 @@ def _space_from_json(data: Mapping[str, Any]) -> spaces.Space[Any]:
         return spaces.Space()
     shape, dtype = tuple(data["shape"]), np.dtype(data["dtype"])
     read = {"f": float, "b": "True".__eq__}.get(dtype.kind, int)
-    low, high = (
-        np.resize(np.array([read(x) for x in data[k]], dtype), shape) for k in ("low", "high")
-    )
+    low = np.resize(np.array(list(map(read, data["low"])), dtype), shape)
+    high = np.resize(np.array(list(map(read, data["high"])), dtype), shape)
     if kind == "Box":
         return spaces.Box(low, high, shape, dtype.type)
     if kind == "Discrete":

@@ -44,9 +44,9 @@ def serve() -> None:
     gc.freeze()  # spares the interpreter a second of tidying up after TensorFlow
 
 
-def note(content: Any) -> None:
+def report_progress(content: object) -> None:
     """Tell the parent something in the middle of a call."""
-    _send("note", content)
+    _send("progress", content)
 
 
 def _send(kind: str, content: Any) -> None:

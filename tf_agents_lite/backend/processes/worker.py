@@ -25,7 +25,7 @@ class Worker:
     def __init__(self, name: str, ready: SimpleQueue["Worker"] | None = None) -> None:
         """It puts itself into `ready` whenever `receive` has something to give."""
         self.name = name
-        self.last_note: Any = None  # of those that its object sent with `main.note`
+        self.progress: Any = None  # the latest that it sent with `main.report_progress`
         package_home = str(Path(__file__).parents[3])
         search_path = os.pathsep.join(filter(None, [package_home, os.getenv("PYTHONPATH")]))
         self._process: Any = subprocess.Popen(
@@ -33,7 +33,7 @@ class Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={"OMP_NUM_THREADS": "1", **os.environ, "PYTHONPATH": search_path},
-            start_new_session=True,  # Ctrl-C is for us, who save first
+            start_new_session=True,  # Ctrl-C reaches only the parent, which saves first
         )
         self._replies: SimpleQueue[Any] = SimpleQueue()
         self._ready = ready
@@ -73,10 +73,12 @@ class Worker:
         self._process.send_signal(signal.SIGTERM)
 
     def dismiss(self) -> None:
+        """Ask it to exit, by closing its input."""
         with contextlib.suppress(OSError):
             self._process.stdin.close()
 
     def reap(self) -> None:
+        """Wait briefly for it to exit, then kill it."""
         if self._process.returncode is not None:
             return
         with contextlib.suppress(subprocess.TimeoutExpired):
@@ -91,13 +93,13 @@ class Worker:
         with contextlib.suppress(EOFError, OSError, pickle.UnpicklingError), self._process.stdout:
             while True:
                 kind, content = pickle.load(self._process.stdout)
-                if kind == "note":
-                    self.last_note = content
+                if kind == "progress":
+                    self.progress = content
                 else:
-                    self._give((kind, content))
-        self._give(None)
+                    self._queue((kind, content))
+        self._queue(None)
 
-    def _give(self, reply: Any) -> None:
+    def _queue(self, reply: Any) -> None:
         self._replies.put(reply)
         if self._ready is not None:
             self._ready.put(self)

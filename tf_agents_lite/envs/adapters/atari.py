@@ -3,7 +3,7 @@
 Both give four grey frames, channels first and zero-padded after a reset, each the maximum of the
 last two of four skipped; up to 30 no-ops at the start; and FIRE pressed at the start and after a
 lost life. Rewards and episodes are the game's own: clipping them and ending on a lost life are
-the learner's business, through `info[LIFE_LOST]`.
+left to the algorithm, which reads `info[LIFE_LOST]`.
 """
 
 import dataclasses
@@ -17,7 +17,8 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec as GymSpec
 
 from tf_agents_lite.backend import runtime
-from tf_agents_lite.envs.adapters.group import HostStep, Trial
+from tf_agents_lite.data import TimeStep
+from tf_agents_lite.envs.adapters.group import RngState, Trial
 from tf_agents_lite.envs.adapters.places import CountPlaces
 from tf_agents_lite.envs.definition import EnvDefinition, EnvOptions
 from tf_agents_lite.envs.family import GENERIC, EnvFamily
@@ -28,13 +29,8 @@ from tf_agents_lite.spaces import Arrays, EnvSpec
 LIFE_LOST = "life_lost"
 FRAMES = 4
 SCREEN = (210, 160, 3)  # before preprocessing
-NATIVE_ARGUMENTS = {
-    "game",
-    "frameskip",
-    "repeat_action_probability",
-    "full_action_space",
-    "max_num_frames_per_episode",
-}
+NATIVE_ARGUMENTS = {"game", "frameskip", "repeat_action_probability", "full_action_space"}
+NATIVE_ARGUMENTS |= {"max_num_frames_per_episode"}
 
 
 class AtariFamily(EnvFamily):
@@ -75,7 +71,7 @@ class AtariFamily(EnvFamily):
         if importlib.util.find_spec("cv2") is None:
             raise missing_extra("Counting rooms, which --env_backend=atari skips,", "atari")
 
-        def make(**kwargs: Any) -> gym.Env[Any, Any]:
+        def make(**kwargs: Any) -> gym.Env:
             return CountPlaces(env_def.make(**kwargs), "rooms", lambda x: int(x.ale.getRAM()[3]))
 
         family = dataclasses.replace(self, episode_sums=("rooms",))
@@ -104,15 +100,21 @@ def load_ale() -> Any:
 
 
 def frame_skip(kwargs: Mapping[str, Any]) -> int:
-    """`NoFrameskip` ids leave skipping to us; `ALE/` ids name their own."""
+    """Frames per step: 4 for `NoFrameskip` ids, and what other ids declare."""
     skip = kwargs.get("frameskip", 4)
     if not isinstance(skip, int):
         raise InputError("This id skips a random number of frames. Use its ALE/...-v5 id instead.")
     return 4 if skip == 1 else skip
 
 
-def make_atari(id: str, screen_size: int = 84, **kwargs: Any) -> gym.Env[Any, Any]:
-    """Return a Gymnasium environment that gives what an Atari policy was trained on."""
+def make_atari(id: str, screen_size: int = 84, **kwargs: Any) -> gym.Env:
+    """Return a Gymnasium environment that gives what an Atari policy was trained on.
+
+    Args:
+        id: the game, such as `ALE/Pong-v5`.
+        screen_size: the side of a frame, as in training.
+        **kwargs: passed to `gymnasium.make`.
+    """
     if importlib.util.find_spec("cv2") is None:
         raise missing_extra("Atari through Gymnasium", "atari")
     load_ale()
@@ -122,10 +124,10 @@ def make_atari(id: str, screen_size: int = 84, **kwargs: Any) -> gym.Env[Any, An
     return gym.wrappers.FrameStackObservation(PressFire(frames), FRAMES, padding_type="zero")
 
 
-class PressFire(gym.Wrapper[Any, Any, Any, Any]):
+class PressFire(gym.Wrapper):
     """Serves the ball, which some games wait for for ever, and reports lost lives."""
 
-    def __init__(self, env: gym.Env[Any, Any]) -> None:
+    def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
         meanings = env.get_wrapper_attr("get_action_meanings")()
         self._fire = meanings.index("FIRE") if "FIRE" in meanings else None
@@ -178,7 +180,7 @@ class NativeAtari:
         self._lives, self._just_died = info["lives"].copy(), np.zeros(len(seeds), bool)
         return {"observation": frames}
 
-    def step(self, actions: Arrays) -> HostStep:
+    def step(self, actions: Arrays) -> tuple[TimeStep, list[RngState | None]]:
         action = actions["action"]
         if self._fire is not None:
             action = np.where(self._just_died, self._fire, action)
@@ -191,9 +193,8 @@ class NativeAtari:
         info[LIFE_LOST] = self._just_died
         missing = np.full(len(done), np.nan)
         numbers = {key: info.get(key, missing).astype(np.float32) for key in self._info_keys}
-        return HostStep(
-            observation, final, reward.astype(np.float32), terminated, truncated, numbers, []
-        )
+        reward = reward.astype(np.float32)
+        return TimeStep(observation, final, reward, terminated, truncated, numbers), []
 
     def own_states(self) -> list[Arrays | None]:
         return []

@@ -32,7 +32,7 @@ class DoomFamily(EnvFamily):
 DOOM = DoomFamily("doom", episode_sums=(CELLS,))
 
 
-def make_doom(side: int = 42, render_mode: str | None = None) -> gym.Env[Any, Any]:
+def make_doom(side: int = 42, render_mode: str | None = None) -> gym.Env:
     if not all(map(importlib.util.find_spec, ("vizdoom", "cv2"))):
         raise missing_extra(ID, "vizdoom")
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
@@ -53,9 +53,6 @@ def make_doom(side: int = 42, render_mode: str | None = None) -> gym.Env[Any, An
         episode_timeout=0,  # its own ends with a blank frame, which cannot be bootstrapped from
         doom_config_path=os.devnull,
     )
-    screen = gym.wrappers.TransformObservation(
-        CountPlaces(game, CELLS, cell),
-        lambda seen: seen["screen"],
-        game.observation_space["screen"],
-    )
+    counted, space = CountPlaces(game, CELLS, cell), game.observation_space["screen"]
+    screen = gym.wrappers.TransformObservation(counted, lambda seen: seen["screen"], space)
     return gym.wrappers.GrayscaleObservation(gym.wrappers.ResizeObservation(screen, (side, side)))

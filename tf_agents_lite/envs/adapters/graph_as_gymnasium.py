@@ -10,7 +10,7 @@ from tf_agents_lite.envs.graph import GraphEnv
 from tf_agents_lite.spaces import MASK, Layout
 
 
-class GraphAsGymnasium(gym.Env[Any, Any]):
+class GraphAsGymnasium(gym.Env):
     def __init__(self, rules: GraphEnv) -> None:
         self.rules = rules
         self.observation_space = rules.observation_space
@@ -22,12 +22,10 @@ class GraphAsGymnasium(gym.Env[Any, Any]):
         self._state: Any = None
         self._traced_step: Any = None
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         self._state = self.rules.reset(self._noise(self.rules.reset_noise))
-        return self._single(*self._look(self._state, {}))
+        return self._unbatch(*self._observe(self._state, {}))
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         actions = {}
@@ -42,24 +40,22 @@ class GraphAsGymnasium(gym.Env[Any, Any]):
             step = tf.function(self._step, autograph=False)
             self._traced_step = step.get_concrete_function(*given)
         self._state, reward, terminated, seen = self._traced_step(*given)
-        observation, info = self._single(*seen)
+        observation, info = self._unbatch(*seen)
         return observation, float(reward.numpy()[0]), bool(terminated.numpy()[0]), False, info
 
     def _step(self, state: Any, actions: dict[str, Any], noise: tf.Tensor) -> Any:
         result = self.rules.step(state, self._action.nest(actions), noise)
-        return result.state, result.reward, result.terminated, self._look(result.state, result.info)
+        return *result[:3], self._observe(result.state, result.info)
 
-    def _look(self, state: Any, info: Any) -> tuple[Any, dict[str, Any]]:
+    def _observe(self, state: Any, info: Any) -> tuple[Any, dict[str, Any]]:
         mask = self.rules.action_mask(state)
         masks = {} if mask is None else {MASK: tf.cast(mask, tf.int8)}
         return self.rules.observe(state), {**info, **masks}
 
-    def _single(self, observation: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-        leaves = {
-            leaf.name: np.array(leaf.pick(observation), leaf.space.dtype)[0]
-            for leaf in self._observation.leaves
-        }
-        return self._observation.nest(leaves), {k: np.array(v)[0] for k, v in info.items()}
+    def _unbatch(self, observation: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        leaves = self._observation.leaves
+        flat = {leaf.name: np.array(leaf.pick(observation), leaf.space.dtype)[0] for leaf in leaves}
+        return self._observation.nest(flat), {k: np.array(v)[0] for k, v in info.items()}
 
     def _noise(self, size: int) -> tf.Tensor:
         return tf.constant(np.maximum(self.np_random.random((1, size), np.float32), 2.0**-24))

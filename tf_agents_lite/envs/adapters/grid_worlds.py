@@ -29,7 +29,7 @@ FORAGING = GridWorldFamily("lbforaging", "lbforaging", "multiagent", id_prefixes
 WAREHOUSE = GridWorldFamily("rware", "rware", "multiagent", id_prefixes=("rware",))
 
 
-class GridWorld(gym.Wrapper[Any, Any, Any, Any]):
+class GridWorld(gym.Wrapper):
     """Draws either world with Pillow, and makes Foraging's episodes independent of each other."""
 
     def __init__(self, make: Factory, is_foraging: bool, /, render_mode: str | None = None) -> None:
@@ -65,12 +65,10 @@ class GridWorld(gym.Wrapper[Any, Any, Any, Any]):
         for x, y in np.ndindex(columns, rows):
             pen.rectangle([side * _CELL for side in (x, y, x + 1, y + 1)], outline=_GREY)
         for x, y, shape, colour, text in (_foraging if self._is_foraging else _warehouse)(world):
-            getattr(pen, shape)(
-                [side * _CELL for side in (x + 0.1, y + 0.1, x + 0.9, y + 0.9)], colour
-            )
-            pen.text(
-                ((x + 0.5) * _CELL, (y + 0.5) * _CELL), text, "white", anchor="mm", font_size=18
-            )
+            box = [side * _CELL for side in (x + 0.1, y + 0.1, x + 0.9, y + 0.9)]
+            getattr(pen, shape)(box, colour)
+            centre = (x + 0.5) * _CELL, (y + 0.5) * _CELL
+            pen.text(centre, text, "white", anchor="mm", font_size=18)
         return np.asarray(image)
 
 
@@ -89,10 +87,5 @@ def _warehouse(world: Any) -> Iterator[Mark]:
     for shelf in world.shelfs:
         yield shelf.x, shelf.y, "rectangle", _GREEN if shelf in world.request_queue else _GREY, ""
     for robot in world.agents:
-        yield (
-            robot.x,
-            robot.y,
-            "ellipse",
-            _RED if robot.carrying_shelf else _BLUE,
-            "^v<>"[robot.dir.value],
-        )
+        colour = _RED if robot.carrying_shelf else _BLUE
+        yield robot.x, robot.y, "ellipse", colour, "^v<>"[robot.dir.value]

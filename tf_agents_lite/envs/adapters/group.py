@@ -3,43 +3,41 @@
 import json
 import traceback
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import gymnasium as gym
 import numpy as np
 
+from tf_agents_lite.data import TimeStep
 from tf_agents_lite.errors import RunError
 from tf_agents_lite.spaces import MASK, Arrays, EnvSpec, under
 
-
-class HostStep(NamedTuple):
-    """A `TimeStep` in NumPy."""
-
-    observation: Arrays
-    final_observation: Arrays
-    reward: np.ndarray
-    terminated: np.ndarray
-    truncated: np.ndarray
-    info: Arrays  # NaN where an environment gave no such number
-    origins: list[Any]  # for each environment just reset, its generator's state before; else None
+RngState = dict[str, Any]  # of a NumPy bit generator
 
 
 class Trial(NamedTuple):
     """What it takes to bring a new environment to the middle of a trial."""
 
     seed: int  # of the environment's first reset
-    origin: Any  # its generator's state before this trial's first reset; None for the first trial
+    rng_state: RngState | None  # before this trial's first reset; None for the first trial
     episodes: int  # in a whole trial
     actions: Arrays  # [steps, ...]
     rewards: np.ndarray
     ended: int  # episodes that those steps finished
-    own_state: Arrays | None = None  # used in place of a replay
+    own_state: Arrays | None = None  # from `save_state()`; if given, no action is repeated
 
 
 class EnvGroup(Protocol):
+    """Environments that step together on NumPy arrays."""
+
     def reset(self, seeds: Sequence[int]) -> Arrays: ...
 
-    def step(self, actions: Arrays) -> HostStep: ...
+    def step(self, actions: Arrays) -> tuple[TimeStep, list[RngState | None]]:
+        """Also returns, for each environment that was reset, its random state before the reset.
+
+        The step's info is NaN where an environment gave no such number.
+        """
 
     def own_states(self) -> list[Arrays | None]:
         """Return the state of each environment that offers one."""
@@ -50,33 +48,31 @@ class EnvGroup(Protocol):
     def close(self) -> None: ...
 
 
+@dataclass
 class GymnasiumGroup:
-    def __init__(
-        self,
-        make: Callable[[], gym.Env[Any, Any]],
-        spec: EnvSpec,
-        numbers: range,
-        info_keys: Sequence[str],
-    ) -> None:
-        self.spec = spec
-        self.numbers = numbers
-        self.info_keys = info_keys
-        self.envs = [make() for _ in numbers]
+    """An `EnvGroup` that checks every observation, reward and flag against `spec`."""
+
+    make: Callable[[], gym.Env]
+    spec: EnvSpec
+    numbers: range  # of its environments, among all of the run's
+    info_keys: Sequence[str]
+
+    def __post_init__(self) -> None:
+        self.envs = [self.make() for _ in self.numbers]
         if len({id(env.unwrapped) for env in self.envs}) < len(self.envs):
             raise RunError("The env factory must make a new environment each time it is called.")
 
     def reset(self, seeds: Sequence[int]) -> Arrays:
-        observations = self._blank()
+        observations = self._empty_batch()
         for row, (env, seed) in enumerate(zip(self.envs, seeds, strict=True)):
             self._write(observations, row, *env.reset(seed=seed))
         return observations
 
-    def step(self, actions: Arrays) -> HostStep:
+    def step(self, actions: Arrays) -> tuple[TimeStep, list[RngState | None]]:
         size, exact = len(self.envs), self.spec.exact_actions(actions)
-        final, rewards = self._blank(), np.empty(size, np.float32)
+        final, rewards = self._empty_batch(), np.empty(size, np.float32)
         terminated, truncated = np.empty(size, bool), np.empty(size, bool)
         infos = {key: np.full(size, np.nan, np.float32) for key in self.info_keys}
-        ended = []
         for row, env in enumerate(self.envs):
             try:
                 action = self.spec.single_action(exact, row)
@@ -95,14 +91,13 @@ class GymnasiumGroup:
             for key, column in infos.items():
                 if key in info:
                     self._write_number(column, row, info[key], f"info[{key!r}]")
-            if is_over or is_cut:
-                ended.append(row)
+        ended = (terminated | truncated).nonzero()[0].tolist()
         observations = {name: array.copy() for name, array in final.items()} if ended else final
-        origins: list[Any] = [None] * size
+        rng_states: list[RngState | None] = [None] * size
         for row in ended:
-            origins[row] = _origin(self.envs[row])
+            rng_states[row] = _rng_state(self.envs[row])
             self._write(observations, row, *self.envs[row].reset())
-        return HostStep(observations, final, rewards, terminated, truncated, infos, origins)
+        return TimeStep(observations, final, rewards, terminated, truncated, infos), rng_states
 
     def own_states(self) -> list[Arrays | None]:
         return [_own_state(env) for env in self.envs]
@@ -114,7 +109,7 @@ class GymnasiumGroup:
                 _load_own_state(self.envs[row], trial.own_state)
                 continue
             try:
-                problem = self._replay(row, trial, expected)
+                problem = self._repeat_actions(row, trial, expected)
             except Exception as error:  # such as an action that is no longer legal
                 problem = f"raised {type(error).__name__}"
             if problem is not None:
@@ -125,13 +120,13 @@ class GymnasiumGroup:
         for env in self.envs:
             env.close()
 
-    def _replay(self, row: int, trial: Trial, expected: Arrays) -> str | None:
+    def _repeat_actions(self, row: int, trial: Trial, expected: Arrays) -> str | None:
         env, exact, ended = self.envs[row], self.spec.exact_actions(trial.actions), 0
         seen, info = env.reset(seed=trial.seed)
-        if trial.origin is not None:
+        if trial.rng_state is not None:
             for _ in range(trial.episodes - 1):  # for environments that count their resets
                 env.reset()
-            env.unwrapped.np_random.bit_generator.state = trial.origin
+            env.unwrapped.np_random.bit_generator.state = trial.rng_state
             seen, info = env.reset()
         for step, expected_reward in enumerate(trial.rewards):
             seen, reward, *ends, info = env.step(self.spec.single_action(exact, step))
@@ -139,13 +134,13 @@ class GymnasiumGroup:
                 return "gave other rewards"
             if any(ends):
                 (seen, info), ended = env.reset(), ended + 1
-        found = self._blank()
+        found = self._empty_batch()
         self._write(found, row, seen, info)
         if not all(np.array_equal(found[name][row], expected[name][row]) for name in found):
             return "gave another observation"
         return None if ended == trial.ended else "ended at other steps"
 
-    def _blank(self) -> Arrays:
+    def _empty_batch(self) -> Arrays:
         observed = self.spec.observed.items()
         return {name: np.empty((len(self.envs), *shape), kind) for name, (shape, kind) in observed}
 
@@ -174,10 +169,8 @@ class GymnasiumGroup:
                 raise ValueError("it must be given after reset too")
         except (LookupError, TypeError, ValueError, OverflowError) as error:
             cause = f"it has no part {error}" if isinstance(error, KeyError) else error
-            raise RunError(
-                f"Environment {self.numbers[row]} gave an {label} that breaks its declared "
-                f"space: {cause}."
-            ) from error
+            problem = f"an {label} that breaks its declared space: {cause}"
+            raise RunError(f"Environment {self.numbers[row]} gave {problem}.") from error
 
     def _write_number(self, column: np.ndarray, row: int, value: Any, label: str) -> None:
         try:
@@ -187,7 +180,7 @@ class GymnasiumGroup:
             raise RunError(f"Environment {self.numbers[row]} gave {problem}.") from None
 
 
-def offers_own_state(env: gym.Env[Any, Any]) -> bool:
+def offers_own_state(env: gym.Env) -> bool:
     return env.has_wrapper_attr("save_state") and env.has_wrapper_attr("load_state")
 
 
@@ -195,31 +188,31 @@ def to_json_array(value: Any) -> np.ndarray:
     return np.array(json.dumps(value, default=lambda array: array.tolist()))
 
 
-def _origin(env: gym.Env[Any, Any]) -> Any:
+def _rng_state(env: gym.Env) -> RngState:
     generator = getattr(env.unwrapped.np_random, "bit_generator", None)
     return {} if generator is None else generator.state
 
 
-def layers_of(env: Any) -> list[Any]:
+def layers_of(env: gym.Env) -> list[Any]:
     """Its wrappers, outermost first, and then the environment itself."""
     return [env, *layers_of(env.env)] if isinstance(env, gym.Wrapper) else [env]
 
 
-def time_limits(env: Any) -> list[Any]:
+def time_limits(env: gym.Env) -> list[Any]:
     return [layer for layer in layers_of(env) if isinstance(layer, gym.wrappers.TimeLimit)]
 
 
-def _own_state(env: gym.Env[Any, Any]) -> Arrays | None:
+def _own_state(env: gym.Env) -> Arrays | None:
     if not offers_own_state(env):
         return None
     state = {f"own/{k}": np.array(v) for k, v in env.get_wrapper_attr("save_state")().items()}
     if any(array.dtype.hasobject for array in state.values()):
         raise RunError("save_state() must return a dict of numbers, text and arrays of them.")
     elapsed = [limit._elapsed_steps for limit in time_limits(env)]
-    return {**state, "generator": to_json_array(_origin(env)), "elapsed": np.array(elapsed)}
+    return {**state, "generator": to_json_array(_rng_state(env)), "elapsed": np.array(elapsed)}
 
 
-def _load_own_state(env: gym.Env[Any, Any], state: Arrays) -> None:
+def _load_own_state(env: gym.Env, state: Arrays) -> None:
     env.get_wrapper_attr("load_state")(under("own", state))
     env.unwrapped.np_random.bit_generator.state = json.loads(str(state["generator"]))
     for limit, elapsed in zip(time_limits(env), state["elapsed"], strict=True):

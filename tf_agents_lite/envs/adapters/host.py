@@ -1,7 +1,8 @@
-"""Environments that live outside TensorFlow: checked, and journalled for resuming."""
+"""Environments that live outside TensorFlow: checked, and their actions logged for resuming."""
 
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,76 +18,70 @@ from tf_agents_lite.errors import RunError
 from tf_agents_lite.spaces import MASK, Arrays, EnvSpec, under
 
 
+@dataclass(eq=False)
 class HostVectorEnv(VectorEnv):
+    """A `VectorEnv` on an `EnvGroup`."""
+
     in_graph = False
 
-    def __init__(
-        self,
-        group: EnvGroup,
-        spec: EnvSpec,
-        size: int,
-        seed: int,
-        action_log: ActionLog,
-        offers_own_state: bool,
-        shard: Shard,
-    ) -> None:
-        super().__init__(spec, size, shard)
-        self._group = group
-        self._seed = seed
-        self._action_log = action_log
-        self._offers_own_state = offers_own_state
-        self._checks = checks_for(spec)
-        self._screens = _tightest(self._checks)
+    group: EnvGroup
+    spec: EnvSpec
+    size: int
+    seed: int
+    action_log: ActionLog
+    offers_own_state: bool
+    shard: Shard
+
+    def __post_init__(self) -> None:
+        self._checks = checks_for(self.spec)
+        self._quick_checks = _tightest(self._checks)
         self._observation: Arrays = {}
 
     def reset(self, index: Any) -> tuple[Any, Arrays]:
         rows = range(self.size * self.shard.workers)[self.shard.rows(self.size)]
-        seeds = [derive_seed(self._seed, int(index), row) for row in rows]
-        self._observation = self._group.reset(seeds)
-        self._action_log.begin(seeds)
+        seeds = [derive_seed(self.seed, int(index), row) for row in rows]
+        self._observation = self.group.reset(seeds)
+        self.action_log.begin(seeds)
         self._check(self._observation, None)
         return (), self._observation
 
     def step(self, state: Any, action: Arrays, noise: Any, clock: Any) -> tuple[Any, TimeStep]:
         when, started = (int(clock) + 1) * self.size, time.perf_counter()
         try:
-            step = self._group.step(action)
+            step, rng_states = self.group.step(action)
         except RunError as error:
             raise RunError(f"At step {when:,}: {error}") from error
         self.seconds += time.perf_counter() - started
         if step.final_observation is not step.observation:
             self._check({k: v for k, v in step.final_observation.items() if k != MASK}, when)
         self._check(step.observation | {"reward": step.reward}, when)
-        self._action_log.add(action, step.reward, step.origins)
+        self.action_log.add(action, step.reward, rng_states)
         self._observation = step.observation
-        return state, TimeStep(*step[:-1])
+        return state, step
 
     def snapshot(self) -> Callable[[], Arrays]:
-        action_log = self._action_log.snapshot(
-            self._group.own_states() if self._offers_own_state else []
-        )
+        own_states = self.group.own_states() if self.offers_own_state else []
+        action_log = self.action_log.snapshot(own_states)
         observation = {f"observation/{name}": array for name, array in self._observation.items()}
         return lambda: action_log() | observation
 
     def restore(self, arrays: Arrays) -> str | None:
         leaves = self.spec.action.leaves
         blank = {leaf.name: np.zeros((0, self.size, *leaf.shape)) for leaf in leaves}
-        trials = self._action_log.restore(arrays, blank)
+        trials = self.action_log.restore(arrays, blank)
         if trials is None:
-            return (
-                "no replay was kept: native Atari has none, and resume_replay_steps limits others"
-            )
+            return "no actions were kept: native Atari has none; resume_replay_steps limits others"
         self._observation = under("observation", arrays)
-        return self._group.rebuild(trials, self._observation)
+        return self.group.rebuild(trials, self._observation)
 
     def close(self) -> None:
-        self._group.close()
+        self.group.close()
 
     def _check(self, fields: Arrays, step: int | None) -> None:
         if MASK in fields:
             left = np.add.reduceat(fields[MASK], self.spec.component_starts, 1, dtype=np.float32)
             fields = {**fields, MASK: left}
-        for check in self._screens:
+        for check in self._quick_checks:
             values = fields.get(check.field)
             if values is not None and np.count_nonzero(check.passed(values)) < values.size:
                 return self._report(fields, "At a reset" if step is None else f"At step {step:,}")
@@ -96,10 +91,10 @@ class HostVectorEnv(VectorEnv):
             passed = check.passed(fields[check.field]).reshape(self.size, -1).all(1)
             if not passed.all():
                 self._checks = [other for other in self._checks if other is not check]
-                self._screens = _tightest(self._checks)
+                self._quick_checks = _tightest(self._checks)
                 check.report(when, int(passed.argmin()))
 
 
 def _tightest(checks: list[Check]) -> list[Check]:
-    """One check a field: what passes a field's last check passes its others."""
+    """Each field's last check. Values that pass it pass the field's other checks too."""
     return list({check.field: check for check in checks}.values())

@@ -27,19 +27,17 @@ class Status(enum.IntEnum):
     TERMINATED = 3
 
 
-class MultiAgentEnv(gym.Env[Any, Any]):
+class MultiAgentEnv(gym.Env):
     """What the two adapters share."""
 
     _playing: list[Any]
 
-    def _enrol(self, own_attribute: Callable[[str], Any]) -> None:
+    def _set_up(self, own_attribute: Callable[[str], Any]) -> None:
         """`own_attribute` gives one of the adapted environment's, or None."""
         self._save, self._load = own_attribute("save_state"), own_attribute("load_state")
         if self._save and self._load:
             self.save_state, self.load_state = self._save_state, self._load_state
-        self._spec = MultiAgentSpec(
-            self.observation_space, self.action_space, graph_size=GraphSize(1, 1)
-        )
+        self._spec = _spec_of(self)
         self._has_masks = any(member.mask_in_observation for member in self._spec.members)
 
     def _save_state(self) -> dict[str, Any]:
@@ -49,10 +47,8 @@ class MultiAgentEnv(gym.Env[Any, Any]):
         self._playing = list(itertools.compress(self._spec.agents, state.pop(_PLAYING)))
         self._load(state)
 
-    def _with_masks(
-        self, info: dict[str, Any], seen: Any, given: Mapping[Any, Any]
-    ) -> dict[str, Any]:
-        """An agent that is not in play may be allowed nothing, and is then left free."""
+    def _with_masks(self, info: dict[str, Any], seen: Any, given: Mapping) -> dict[str, Any]:
+        """Add the masks to `info`, except the empty ones of agents that are not in play."""
         self._has_masks |= any(mask is not None for mask in given.values())
         if not self._has_masks:
             return info
@@ -64,9 +60,9 @@ class MultiAgentEnv(gym.Env[Any, Any]):
         return info | {MASK: masks}
 
     def _joined(
-        self, acted: list[Any], rewards: Any, terminated: Any, truncated: Any
+        self, acted: list[Any], rewards: Mapping, terminated: Mapping, truncated: Mapping
     ) -> tuple[float, bool, bool, dict[str, Any]]:
-        """The last three are mappings by agent."""
+        """Return the team's reward, endings and info. The last three arguments are by agent."""
         spec, statuses = self._spec, dict.fromkeys(self._spec.agents, Status.ABSENT)
         for agent in acted:
             is_cut = truncated.get(agent) or agent not in self._playing
@@ -75,22 +71,20 @@ class MultiAgentEnv(gym.Env[Any, Any]):
         try:
             paid = [float(rewards.get(agent, 0.0)) for agent in spec.agents]
         except (TypeError, ValueError):
-            raise RunError(
-                f"Each agent's reward must be one number, but they are {rewards}."
-            ) from None
-        info = dict(
-            zip(spec.return_keys + spec.status_keys, [*paid, *statuses.values()], strict=True)
-        )
+            message = f"Each agent's reward must be one number, but they are {rewards}."
+            raise RunError(message) from None
+        info = dict(zip(spec.return_keys, paid, strict=True))
+        info |= zip(spec.status_keys, statuses.values(), strict=True)
         is_over, is_cut = not self._playing, Status.TRUNCATED in statuses.values()
         return sum(paid), is_over and not is_cut, is_over and is_cut, info
 
 
-class TupleAgents(gym.Wrapper[Any, Any, Any, Any], MultiAgentEnv):
+class TupleAgents(gym.Wrapper, MultiAgentEnv):
     """Tuples of observations and actions, and a list of rewards. The endings may be lists too."""
 
-    def __init__(self, env: gym.Env[Any, Any]) -> None:
+    def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
-        self._enrol(lambda name: env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else None)
+        self._set_up(lambda x: env.get_wrapper_attr(x) if env.has_wrapper_attr(x) else None)
 
     def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
         seen, info = self.env.reset(**kwargs)
@@ -114,19 +108,18 @@ class TupleAgents(gym.Wrapper[Any, Any, Any, Any], MultiAgentEnv):
 
 
 class ParallelAgents(MultiAgentEnv):
-    """PettingZoo's parallel API. An agent that is not in play is shown a blank."""
+    """PettingZoo's parallel API. An agent that is not in play observes zeros."""
 
     def __init__(self, env: Any) -> None:
         if not all(isinstance(agent, str | int) for agent in env.possible_agents):
             raise TypeError("its agents' names must be text or whole numbers")
         self.game = env
-        self.observation_space, self.action_space = (
-            spaces.Dict([(agent, space_of(agent)) for agent in env.possible_agents])
-            for space_of in (env.observation_space, env.action_space)
-        )
+        agents = env.possible_agents
+        self.observation_space = spaces.Dict([(x, env.observation_space(x)) for x in agents])
+        self.action_space = spaces.Dict([(x, env.action_space(x)) for x in agents])
         self.metadata = dict(getattr(env, "metadata", {}))
         self.render_mode = getattr(env, "render_mode", None)
-        self._enrol(lambda name: getattr(env, name, None))
+        self._set_up(lambda name: getattr(env, name, None))
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
@@ -142,9 +135,7 @@ class ParallelAgents(MultiAgentEnv):
         if not all(isinstance(x, Mapping) for x in (seen, rewards, terminated, truncated, infos)):
             raise RunError("A parallel environment's step() must give five dicts, keyed by agent.")
         reward, is_over, is_cut, own = self._joined(acted, rewards, terminated, truncated)
-        last_seen = {
-            agent: self._seen[agent] for agent in acted
-        }  # for one given no final observation
+        last_seen = {agent: self._seen[agent] for agent in acted}  # some get no final observation
         whole, info = self._observed(last_seen | dict(seen), own, infos)
         return whole, reward, is_over, is_cut, info
 
@@ -154,7 +145,7 @@ class ParallelAgents(MultiAgentEnv):
     def close(self) -> None:
         self.game.close()
 
-    def _observed(self, seen: Any, own: dict[str, Any], infos: Mapping[Any, Any]) -> Any:
+    def _observed(self, seen: Any, own: dict[str, Any], infos: Mapping) -> Any:
         """Returns the whole observation, and the first agent's info with `own` and the masks."""
         known = {agent: seen[agent] for agent in self._spec.agents if agent in seen}
         self._seen = self._spec.completed(known)
@@ -172,21 +163,24 @@ def from_pettingzoo(env: Any) -> Any:
     return ParallelAgents(env) if pettingzoo and isinstance(env, pettingzoo.ParallelEnv) else env
 
 
-def pays_each_agent(env: gym.Env[Any, Any], seen: Any, info: dict[str, Any]) -> bool:
+def pays_each_agent(env: gym.Env, seen: Any, info: dict[str, Any]) -> bool:
     """Whether an environment just reset is one for `TupleAgents`, which only a step can tell."""
-    sides: Any = (env.observation_space, env.action_space)
-    if (
-        not all(isinstance(side, spaces.Tuple) for side in sides)
-        or not len(sides[0]) == len(sides[1]) > 1
-    ):
+    seen_space, actions = env.observation_space, env.action_space
+    if not (isinstance(seen_space, spaces.Tuple) and isinstance(actions, spaces.Tuple)):
+        return False
+    if not len(seen_space) == len(actions) > 1:
         return False
     try:
-        spec = MultiAgentSpec(sides[0], sides[1], graph_size=GraphSize(1, 1))
+        spec = _spec_of(env)
         given = spec.mask_within(seen) or info.get(MASK, {})
         action = _first_allowed(spec, spec.flat_mask(given))
         return np.asarray(env.step(action)[1]).shape == (len(spec.agents),)
     except Exception:  # training will meet the same fault, and name its step
         return False
+
+
+def _spec_of(env: gym.Env) -> MultiAgentSpec:
+    return MultiAgentSpec(env.observation_space, env.action_space, graph_size=GraphSize(1, 1))
 
 
 def _first_allowed(spec: MultiAgentSpec, mask: np.ndarray) -> Any:

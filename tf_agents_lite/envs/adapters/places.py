@@ -6,10 +6,10 @@ from typing import Any
 import gymnasium as gym
 
 
-class CountPlaces(gym.Wrapper[Any, Any, Any, Any]):
+class CountPlaces(gym.Wrapper):
     """`info[key]` is 1 at an episode's first step in each place, so its sum is their number."""
 
-    def __init__(self, env: gym.Env[Any, Any], key: str, place: Callable[[Any], Hashable]) -> None:
+    def __init__(self, env: gym.Env, key: str, place: Callable[[Any], Hashable]) -> None:
         super().__init__(env)
         self._key = key
         self._place = place

@@ -36,9 +36,7 @@ def check_can_show(
     env = _make(env_def, mode if video or window else None)
     try:
         if video and env.render_mode != mode:
-            raise InputError(
-                "To be recorded, the factory's environment needs render_mode='rgb_array'."
-            )
+            raise InputError("To be recorded, the factory must pass render_mode='rgb_array'.")
         if video or window:
             env.reset(seed=0)
             env.render()
@@ -55,25 +53,31 @@ def recorded(
     frames: Path | None = None,
     window: bool = False,
 ) -> EnvDefinition:
-    """Return `env_def`, showing its first `episodes` episodes. It must run as one environment."""
+    """Return `env_def`, showing its first `episodes` episodes. It must run as one environment.
+
+    Args:
+        video: a file for what the environment draws.
+        frames: a file for its image observations.
+        window: whether it draws to a window.
+    """
     mode = "human" if window else "rgb_array" if video else None
     image = next((leaf for leaf in env_def.spec.observation.leaves if leaf.image_axes), None)
     fps = env_def.family.video_fps
 
-    def make() -> gym.Env[Any, Any]:
+    def make() -> gym.Env:
         env = _make(env_def, mode)
         if video:
-            env = Camera(env, video, episodes, fps, None)
-        return Camera(env, frames, episodes, fps, image) if frames else env
+            env = VideoRecorder(env, video, episodes, fps, None)
+        return VideoRecorder(env, frames, episodes, fps, image) if frames else env
 
     return dataclasses.replace(env_def, make=make)
 
 
-class Camera(gym.Wrapper[Any, Any, Any, Any]):
+class VideoRecorder(gym.Wrapper):
     """Writes what the environment draws or, given `image`, that part of its observations."""
 
     def __init__(
-        self, env: gym.Env[Any, Any], path: Path, episodes: int, fps: int | None, image: Leaf | None
+        self, env: gym.Env, path: Path, episodes: int, fps: int | None, image: Leaf | None
     ) -> None:
         super().__init__(env)
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -135,9 +139,8 @@ class _Mp4:
 
         frame = np.pad(frame, [(0, frame.shape[0] % 2), (0, frame.shape[1] % 2), (0, 0)], "edge")
         if self._pipe is None:  # an absolute path, which ffmpeg cannot take for an option or URL
-            self._pipe = imageio_ffmpeg.write_frames(
-                str(self._path.absolute()), frame.shape[1::-1], fps=self._fps, macro_block_size=2
-            )
+            name, size = str(self._path.absolute()), frame.shape[1::-1]
+            self._pipe = imageio_ffmpeg.write_frames(name, size, fps=self._fps, macro_block_size=2)
             self._pipe.send(None)
         self._pipe.send(frame)
 
@@ -146,7 +149,7 @@ class _Mp4:
             self._pipe.close()
 
 
-def _make(env_def: EnvDefinition, mode: str | None) -> gym.Env[Any, Any]:
+def _make(env_def: EnvDefinition, mode: str | None) -> gym.Env:
     return env_def.make(render_mode=mode) if mode and env_def.is_registered else env_def.make()
 
 

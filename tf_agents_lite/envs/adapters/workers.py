@@ -14,8 +14,9 @@ import numpy as np
 
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.backend.processes.worker import Worker, close_all, pickled
+from tf_agents_lite.data import TimeStep
 from tf_agents_lite.envs import registry
-from tf_agents_lite.envs.adapters.group import GymnasiumGroup, HostStep, Trial
+from tf_agents_lite.envs.adapters.group import GymnasiumGroup, RngState, Trial
 from tf_agents_lite.envs.families import BUILT_IN_IDS
 from tf_agents_lite.spaces import Arrays, EnvSpec
 
@@ -23,9 +24,11 @@ START_SECONDS = 60  # on top of the timeout, for a worker's imports
 
 
 class WorkerGroup:
+    """An `EnvGroup` of `size` environments, split evenly among `workers` processes."""
+
     def __init__(
         self,
-        make: Callable[[], gym.Env[Any, Any]],
+        make: Callable[[], gym.Env],
         spec: EnvSpec,
         size: int,
         info_keys: Sequence[str],
@@ -33,16 +36,14 @@ class WorkerGroup:
         timeout: float,
     ) -> None:
         self._timeout = timeout
-        self._shares = [
-            range(size * i // workers, size * (i + 1) // workers) for i in range(workers)
-        ]
+        self._rows = [range(size * i // workers, size * (i + 1) // workers) for i in range(workers)]
         known = registrations()
         self._workers: list[Worker] = []
         try:
-            for numbers in self._shares:
+            for numbers in self._rows:
                 name = f"The worker of environments {numbers[0]} to {numbers[-1]}"
                 self._workers.append(Worker(name))
-            for worker, numbers in zip(self._workers, self._shares, strict=True):
+            for worker, numbers in zip(self._workers, self._rows, strict=True):
                 build = functools.partial(GymnasiumGroup, make, spec, numbers, info_keys)
                 worker.start([known, pickled(build)])
             for worker in self._workers:
@@ -52,30 +53,27 @@ class WorkerGroup:
             raise
 
     def reset(self, seeds: Sequence[int]) -> Arrays:
-        return dict(_join(self._ask("reset", lambda rows: (_share(seeds, rows),))))
+        return _join(self._ask("reset", seeds))
 
-    def step(self, actions: Arrays) -> HostStep:
-        steps = self._ask("step", lambda rows: (_share(actions, rows),))
-        return HostStep(*map(_join, zip(*steps, strict=True)))
+    def step(self, actions: Arrays) -> tuple[TimeStep, list[RngState | None]]:
+        steps, rng_states = zip(*self._ask("step", actions), strict=True)
+        return TimeStep(*map(_join, zip(*steps, strict=True))), _join(rng_states)
 
     def own_states(self) -> list[Arrays | None]:
-        return list(_join(self._ask("own_states", lambda _: ())))
+        return _join(self._ask("own_states"))
 
     def rebuild(self, trials: Sequence[Trial], expected: Arrays) -> str | None:
         steps = sum(len(trial.rewards) + trial.episodes for trial in trials)
-        problems = self._ask(
-            "rebuild",
-            lambda rows: (_share(trials, rows), _share(expected, rows)),
-            min(self._timeout * steps, 10**6),
-        )
+        problems = self._ask("rebuild", trials, expected, grace=min(self._timeout * steps, 10**6))
         return next(filter(None, problems), None)
 
     def close(self) -> None:
         close_all(self._workers)
 
-    def _ask(self, method: str, arguments: Callable[[range], Any], grace: float = 0) -> list[Any]:
-        for worker, numbers in zip(self._workers, self._shares, strict=True):
-            worker.send(method, *arguments(numbers))
+    def _ask(self, method: str, *batches: Any, grace: float = 0) -> list[Any]:
+        """Call `method` in every worker, with that worker's rows of each of `batches`."""
+        for worker, rows in zip(self._workers, self._rows, strict=True):
+            worker.send(method, *(_slice(batch, rows) for batch in batches))
         return [worker.receive(self._timeout + grace) for worker in self._workers]
 
 
@@ -116,9 +114,9 @@ def _call_pickled(function: bytes, /, **kwargs: Any) -> Any:
     return pickle.loads(function)(**kwargs)
 
 
-def _share(values: Any, rows: range) -> Any:
+def _slice(values: Any, rows: range) -> Any:
     if isinstance(values, dict):
-        return {name: _share(array, rows) for name, array in values.items()}
+        return {name: _slice(array, rows) for name, array in values.items()}
     return values[rows.start : rows.stop]
 
 

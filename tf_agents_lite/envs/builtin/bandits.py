@@ -14,6 +14,8 @@ from tf_agents_lite.envs.graph import GraphEnv, Transition
 MAX_ARMS = 1000
 MAX_STEPS = 100_000
 
+TaskStep = tuple[Tensors, tf.Tensor, Tensors]
+
 
 def whole_number(name: str, value: Any, low: int, high: int) -> int:
     is_number = isinstance(value, int | float | np.number) and not isinstance(value, bool)
@@ -28,7 +30,7 @@ def pick(table: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
 
 
 class MetaTask(GraphEnv):
-    """A family of tasks of a fixed length. The state holds the task's true parameters."""
+    """A distribution of tasks of a fixed length. The state holds the task's true parameters."""
 
     def __init__(self, states: int, actions: int, steps: int) -> None:
         self.observation_space = spaces.Discrete(states)
@@ -41,21 +43,19 @@ class MetaTask(GraphEnv):
         """Return the parameters `[N, ...]` of new tasks."""
 
     @abc.abstractmethod
-    def play(
-        self, state: Tensors, action: tf.Tensor, noise: tf.Tensor
-    ) -> tuple[Tensors, tf.Tensor, Tensors]:
+    def play(self, state: Tensors, action: tf.Tensor, noise: tf.Tensor) -> TaskStep:
         """Return the parts of the state that change, the reward `[N]` and the info."""
 
-    def reset(self, noise: tf.Tensor) -> Any:
+    def reset(self, noise: tf.Tensor) -> Tensors:
         zeros = tf.zeros(noise.shape[:1], tf.int32)
         return {**self.draw(noise), "time": zeros, "place": zeros}
 
-    def step(self, state: Any, action: Any, noise: tf.Tensor) -> Transition:
+    def step(self, state: Tensors, action: tf.Tensor, noise: tf.Tensor) -> Transition:
         changes, reward, info = self.play(state, action, noise)
         time = state["time"] + 1
         return Transition({**state, **changes, "time": time}, reward, time >= self.steps, info)
 
-    def observe(self, state: Any) -> Any:
+    def observe(self, state: Tensors) -> tf.Tensor:
         return state["place"]
 
 
@@ -68,17 +68,11 @@ class Bandit(MetaTask):
         arms = whole_number("arms", arms, 2, MAX_ARMS)
         super().__init__(1, arms, whole_number("pulls", pulls, 1, MAX_STEPS))
 
-    def play(
-        self, state: Tensors, action: tf.Tensor, noise: tf.Tensor
-    ) -> tuple[Tensors, tf.Tensor, Tensors]:
+    def play(self, state: Tensors, action: tf.Tensor, noise: tf.Tensor) -> TaskStep:
         means = state["means"]
         mean, best = pick(means, action), tf.reduce_max(means, 1)
-        info = {
-            "regret": best - mean,
-            "suboptimal": tf.cast(mean < best, tf.float32),
-            "best_mean": best,
-            "means": means,
-        }
+        suboptimal = tf.cast(mean < best, tf.float32)
+        info = {"regret": best - mean, "suboptimal": suboptimal, "best_mean": best, "means": means}
         return self.drift(state, noise), self.pay(state, action, mean, noise[:, 0]), info
 
     def pay(self, state: Tensors, action: tf.Tensor, mean: tf.Tensor, luck: tf.Tensor) -> tf.Tensor:
@@ -89,7 +83,7 @@ class Bandit(MetaTask):
 
 
 class IndependentBandit(Bandit):
-    def __init__(self, arms: int = 2, pulls: int = 100, prior: Any = None) -> None:
+    def __init__(self, arms: int = 2, pulls: int = 100, prior: object = None) -> None:
         super().__init__(arms, pulls)
         self.prior = Prior(prior)
         self.reset_noise = self.num_actions

@@ -1,7 +1,6 @@
-"""In-graph twins of Gymnasium's classic control tasks, in float32."""
+"""In-graph twins of Gymnasium's classic control environments, in float32."""
 
 import math
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -28,18 +27,17 @@ class CartPole(GraphEnv):
         self.observation_space = _symmetric_box(4.8, np.inf, 2 * self.max_angle, np.inf)
         self.action_space = spaces.Discrete(2)
 
-    def reset(self, noise: tf.Tensor) -> Any:
+    def reset(self, noise: tf.Tensor) -> tf.Tensor:
         return 0.1 * noise - 0.05
 
-    def step(self, state: Any, action: Any, noise: tf.Tensor) -> Transition:
+    def step(self, state: tf.Tensor, action: tf.Tensor, noise: tf.Tensor) -> Transition:
         gravity, mass, pole_mass, half_length, seconds = 9.8, 1.1, 0.1, 0.5, 0.02
         _, speed, angle, spin = tf.unstack(state, axis=1)
         sin, cos = tf.sin(angle), tf.cos(angle)
         force = 20 * tf.cast(action, tf.float32) - 10
         push = (force + pole_mass * half_length * spin * spin * sin) / mass
-        swing = (gravity * sin - cos * push) / (
-            half_length * (4 / 3 - pole_mass * cos * cos / mass)
-        )
+        inertia = half_length * (4 / 3 - pole_mass * cos * cos / mass)
+        swing = (gravity * sin - cos * push) / inertia
         acceleration = push - pole_mass * half_length * swing * cos / mass
         state += seconds * tf.stack([speed, acceleration, spin, swing], 1)
         fell = (tf.abs(state[:, 0]) > self.max_position) | (tf.abs(state[:, 2]) > self.max_angle)
@@ -53,7 +51,7 @@ class CartPoleNoVelocity(CartPole):
         super().__init__()
         self.observation_space = _symmetric_box(4.8, 2 * self.max_angle)
 
-    def observe(self, state: Any) -> Any:
+    def observe(self, state: tf.Tensor) -> tf.Tensor:
         return state[:, ::2]
 
 
@@ -66,10 +64,10 @@ class Acrobot(GraphEnv):
         self.observation_space = _symmetric_box(1, 1, 1, 1, 4 * math.pi, 9 * math.pi)
         self.action_space = spaces.Discrete(3)
 
-    def reset(self, noise: tf.Tensor) -> Any:
+    def reset(self, noise: tf.Tensor) -> tf.Tensor:
         return 0.2 * noise - 0.1
 
-    def step(self, state: Any, action: Any, noise: tf.Tensor) -> Transition:
+    def step(self, state: tf.Tensor, action: tf.Tensor, noise: tf.Tensor) -> Transition:
         torque, seconds = tf.cast(action, tf.float32) - 1, 0.2
         k1 = self._rates(state, torque)  # one Runge-Kutta step
         k2 = self._rates(state + seconds / 2 * k1, torque)
@@ -82,7 +80,7 @@ class Acrobot(GraphEnv):
         is_up = -tf.cos(state[:, 0]) - tf.cos(state[:, 0] + state[:, 1]) > 1
         return Transition(state, tf.cast(is_up, tf.float32) - 1, is_up)
 
-    def observe(self, state: Any) -> Any:
+    def observe(self, state: tf.Tensor) -> tf.Tensor:
         upper, lower, *spins = tf.unstack(state, axis=1)
         return tf.stack([tf.cos(upper), tf.sin(upper), tf.cos(lower), tf.sin(lower), *spins], 1)
 
@@ -93,12 +91,10 @@ class Acrobot(GraphEnv):
         sin, cos = tf.sin(lower), tf.cos(lower)
         inertia, coupling = 3.5 + cos, 1.25 + cos / 2
         lower_pull = 4.9 * tf.sin(upper + lower)
-        upper_pull = (
-            14.7 * tf.sin(upper) + lower_pull - sin * lower_spin * (lower_spin / 2 + upper_spin)
-        )
-        lower_rate = (
-            torque + coupling / inertia * upper_pull - sin * upper_spin**2 / 2 - lower_pull
-        ) / (1.25 - coupling**2 / inertia)
+        coriolis = sin * lower_spin * (lower_spin / 2 + upper_spin)
+        upper_pull = 14.7 * tf.sin(upper) + lower_pull - coriolis
+        net_torque = torque + coupling / inertia * upper_pull - sin * upper_spin**2 / 2 - lower_pull
+        lower_rate = net_torque / (1.25 - coupling**2 / inertia)
         upper_rate = -(coupling * lower_rate + upper_pull) / inertia
         return tf.stack([upper_spin, lower_spin, upper_rate, lower_rate], 1)
 
@@ -115,10 +111,10 @@ class MountainCar(GraphEnv):
         self.observation_space = spaces.Box(low, high)
         self.action_space = spaces.Discrete(3)
 
-    def reset(self, noise: tf.Tensor) -> Any:
+    def reset(self, noise: tf.Tensor) -> tf.Tensor:
         return tf.concat([0.2 * noise - 0.6, tf.zeros_like(noise)], 1)
 
-    def step(self, state: Any, action: Any, noise: tf.Tensor) -> Transition:
+    def step(self, state: tf.Tensor, action: tf.Tensor, noise: tf.Tensor) -> Transition:
         state, arrived = self._drive(state, 0.001 * (tf.cast(action, tf.float32) - 1))
         return Transition(state, -tf.ones_like(state[:, 0]), arrived)
 
@@ -138,11 +134,10 @@ class MountainCarContinuous(MountainCar):
         super().__init__(goal_velocity)
         self.action_space = _symmetric_box(1)
 
-    def step(self, state: Any, action: Any, noise: tf.Tensor) -> Transition:
+    def step(self, state: tf.Tensor, action: tf.Tensor, noise: tf.Tensor) -> Transition:
         state, arrived = self._drive(state, 0.0015 * tf.clip_by_value(action[:, 0], -1.0, 1.0))
-        return Transition(
-            state, 100 * tf.cast(arrived, tf.float32) - 0.1 * action[:, 0] ** 2, arrived
-        )
+        reward = 100 * tf.cast(arrived, tf.float32) - 0.1 * action[:, 0] ** 2
+        return Transition(state, reward, arrived)
 
 
 class Pendulum(GraphEnv):
@@ -155,10 +150,10 @@ class Pendulum(GraphEnv):
         self.observation_space = _symmetric_box(1, 1, 8)
         self.action_space = _symmetric_box(2)
 
-    def reset(self, noise: tf.Tensor) -> Any:
+    def reset(self, noise: tf.Tensor) -> tf.Tensor:
         return (2 * noise - 1) * [math.pi, 1.0]
 
-    def step(self, state: Any, action: Any, noise: tf.Tensor) -> Transition:
+    def step(self, state: tf.Tensor, action: tf.Tensor, noise: tf.Tensor) -> Transition:
         angle, spin = tf.unstack(state, axis=1)
         torque, seconds = tf.clip_by_value(action[:, 0], -2.0, 2.0), 0.05
         cost = _wrap(angle) ** 2 + 0.1 * spin**2 + 0.001 * torque**2
@@ -167,5 +162,5 @@ class Pendulum(GraphEnv):
         state = tf.stack([angle + seconds * spin, spin], 1)
         return Transition(state, -cost, tf.zeros_like(cost, tf.bool))
 
-    def observe(self, state: Any) -> Any:
+    def observe(self, state: tf.Tensor) -> tf.Tensor:
         return tf.stack([tf.cos(state[:, 0]), tf.sin(state[:, 0]), state[:, 1]], 1)

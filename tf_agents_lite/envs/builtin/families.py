@@ -60,9 +60,10 @@ BANDITS = MetaTasks(
 )
 TWO_STEP = MetaTasks("meta_mdp", figure="stays", rules={"TwoStep-v0": "mdps:TwoStep"})
 RANDOM_MDP = MetaTasks("meta_mdp", rules={"RandomMDP-v0": "mdps:RandomMDP"})
+BUILT_IN = (CLASSIC_CONTROL, BANDITS, TWO_STEP, RANDOM_MDP)
 
 
-def _cartpole_no_velocity(**kwargs: Any) -> gym.Env[Any, Any]:
+def _cartpole_no_velocity(**kwargs: Any) -> gym.Env:
     from gymnasium.envs.classic_control import CartPoleEnv
 
     env = CartPoleEnv(**kwargs)

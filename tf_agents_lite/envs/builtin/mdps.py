@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 from tf_agents_lite.data import Tensors
-from tf_agents_lite.envs.builtin.bandits import MAX_STEPS, MetaTask, pick, whole_number
+from tf_agents_lite.envs.builtin.bandits import MAX_STEPS, MetaTask, TaskStep, pick, whole_number
 
 
 class TwoStep(MetaTask):
@@ -21,9 +21,7 @@ class TwoStep(MetaTask):
     def draw(self, noise: tf.Tensor) -> Tensors:
         return {"better_state": tf.where(noise[:, 0] < 0.5, 1, 2)}
 
-    def play(
-        self, state: Tensors, action: tf.Tensor, noise: tf.Tensor
-    ) -> tuple[Tensors, tf.Tensor, Tensors]:
+    def play(self, state: Tensors, action: tf.Tensor, noise: tf.Tensor) -> TaskStep:
         is_choosing, luck = tf.equal(state["place"], 0), noise[:, 0]
         reached = 1 + tf.where(luck < 0.75, action, 1 - action)
         chance = tf.where(tf.equal(state["place"], state["better_state"]), 0.9, 0.1)
@@ -43,14 +41,10 @@ class RandomMDP(MetaTask):
     def draw(self, noise: tf.Tensor) -> Tensors:
         noise = tf.reshape(noise, [-1, 10, 5, 11])
         weights = -tf.math.log(noise[..., 1:])  # normalised exponentials are flat-Dirichlet
-        return {
-            "reward_means": 1 + tf.math.ndtri(noise[..., 0]),
-            "transitions": weights / tf.reduce_sum(weights, -1, keepdims=True),
-        }
+        transitions = weights / tf.reduce_sum(weights, -1, keepdims=True)
+        return {"reward_means": 1 + tf.math.ndtri(noise[..., 0]), "transitions": transitions}
 
-    def play(
-        self, state: Tensors, action: tf.Tensor, noise: tf.Tensor
-    ) -> tuple[Tensors, tf.Tensor, Tensors]:
+    def play(self, state: Tensors, action: tf.Tensor, noise: tf.Tensor) -> TaskStep:
         pair = 5 * state["place"] + action
         mean = pick(tf.reshape(state["reward_means"], [-1, 50]), pair)
         chances = pick(tf.reshape(state["transitions"], [-1, 50, 10]), pair)

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 _KNOTS = 4096
 _FORMS = "{beta: [a, b]}, {uniform: [low, high]} or {values: [rate, rate, ...]}"
+_RANGES = "rates in [0, 1] and a and b in [0.01, 1e6]"
 
 
 class Prior:
@@ -29,14 +30,13 @@ class Prior:
     def sample(self, noise: tf.Tensor) -> tf.Tensor:
         """Turn uniform `noise` of any shape into draws."""
         table = tf.constant(self.quantiles, tf.float32)
-        cells = len(self.quantiles) - self.is_smooth
+        cells = len(self.quantiles) - 1 if self.is_smooth else len(self.quantiles)
         cell = tf.minimum(tf.cast(noise * cells, tf.int32), cells - 1)
         low = tf.gather(table, cell)
         if not self.is_smooth:
             return low
-        return low + (tf.gather(table, cell + 1) - low) * (
-            noise * cells - tf.cast(cell, tf.float32)
-        )
+        fraction = noise * cells - tf.cast(cell, tf.float32)
+        return low + (tf.gather(table, cell + 1) - low) * fraction
 
 
 def _read(description: Any) -> tuple[str, np.ndarray]:
@@ -52,10 +52,7 @@ def _read(description: Any) -> tuple[str, np.ndarray]:
         "values": in_range,
     }
     if not is_valid.get(kind):
-        raise ValueError(
-            f"prior must be {_FORMS}, with rates in [0, 1] and a and b in [0.01, 1e6], "
-            f"not {description!r}"
-        )
+        raise ValueError(f"prior must be {_FORMS}, with {_RANGES}, not {description!r}")
     return kind, numbers
 
 

@@ -1,0 +1,30 @@
+"""Reads the text files that users edit and save again."""
+
+from pathlib import Path
+
+import chardet
+
+from tf_agents_lite.errors import InputError
+
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+
+
+def read_text(path: Path, max_bytes: int) -> str:
+    """Return the text of a file in UTF-8, UTF-16, UTF-32 or Windows-1252.
+
+    Args:
+        path: the file.
+        max_bytes: the largest size to accept. No more than this is ever read.
+    """
+    try:
+        with path.open("rb") as file:
+            data = file.read(max_bytes + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    if len(data) > max_bytes:
+        raise InputError(f"{path} is larger than such a file may be ({max_bytes // 1024:,} KiB).")
+    encoding = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=max_bytes)["encoding"]
+    try:
+        return data.decode(encoding or "utf-8").rstrip("\x1a")  # an old end-of-file mark
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not text in a known encoding. Save it as UTF-8.") from None
