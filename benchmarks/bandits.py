@@ -123,7 +123,7 @@ def others() -> None:
             rows.append([name, *returns, f"{run['wall_seconds']:.0f}"])
             if name == "TwoStep":
                 shutil.copy(run["eval"]["files"]["plot"], RESULTS / "two_step.png")
-    print_table(["EnvDefinition", "Agent's reward", "Random", "Wall time, s"], rows)
+    print_table(["Task", "Agent's reward", "Random", "Wall time, s"], rows)
 
 
 def _crossed(trained: str, tested: str) -> float:
@@ -143,7 +143,7 @@ def _print_regrets(runs: dict[str, Result | None]) -> None:
         for name, run in runs.items()
         if run
     ]
-    print_table(["EnvDefinition", "Agent's regret", "Thompson", "UCB1", "Wall time, s"], rows)
+    print_table(["Task", "Agent's regret", "Thompson", "UCB1", "Wall time, s"], rows)
 
 
 if __name__ == "__main__":

@@ -92,27 +92,33 @@ def sampling() -> None:
     runtime.load_tensorflow()
     import tensorflow as tf
 
+    from tf_agents_lite.data import Trajectory
     from tf_agents_lite.ops.loops import total
     from tf_agents_lite.ops.random import Stream
-    from tf_agents_lite.replay.buffer import Experience, ReplayBuffer, Stacking
+    from tf_agents_lite.replay.buffer import ReplayBuffer, Stacking
     from tf_agents_lite.replay.sampling import PrioritizedReplay
 
     def timer(size: int) -> Any:
         replay = PrioritizedReplay(
-            ReplayBuffer({"x": ((4,), tf.float32)}, Stacking(), size, 20_000), 0.6, 0.4
+            ReplayBuffer(
+                {"x": tf.TensorSpec([4])}, {"a": tf.TensorSpec([1])}, Stacking(), size, 20_000
+            ),
+            0.6,
+            0.4,
         )
         frames, zeros = {"x": tf.ones([100, 100, 4])}, tf.zeros([100, 100])
+        info = {"inputs": frames, "action": {"a": zeros[..., None]}, "episode_start": zeros > 0}
         for _ in range(size // 10_000):
-            replay.add(Experience(frames, frames, zeros > 0, zeros, zeros, zeros == 0, zeros > 0))
+            replay.add(Trajectory(info, zeros, zeros == 0, zeros == 0, (), frames, {}, {}))
 
         def step(index: Any) -> Any:
             noise = Stream(0).uniform(index, [2, 64])
             rows, weights = replay.sample(noise, 0.5)
             batch = replay.buffer.transitions(rows, 1, 0.99)
-            replay.report(rows, noise[1], batch.is_usable)
-            return tf.reduce_sum(batch.inputs["x"] * weights[:, None])
+            replay.update_priorities(rows, noise[1], batch.weight > 0)
+            return {"sum": tf.reduce_sum(batch.inputs["x"] * weights[:, None])}
 
-        run = tf.function(lambda: total(step, tf.constant(5000, tf.int64), 0.0), jit_compile=True)
+        run = tf.function(lambda: total(step, tf.constant(5000, tf.int64))["sum"], jit_compile=True)
         run()
         return lambda: timeit.timeit(lambda: float(run()), number=1) / 5000 * 1e6
 

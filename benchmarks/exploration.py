@@ -11,8 +11,8 @@ from common import RESULTS, Result, drawn, once, print_table, run_parts, seeds_s
 from tf_agents_lite.runs.episodes import read_episodes
 
 HEADER = [
-    "EnvDefinition",
-    "Trajectory",
+    "Task",
+    "Steps",
     "Intrinsic reward",
     "Return, by seed",
     "Mean height of the curve",
@@ -71,7 +71,7 @@ def doom() -> None:
     rows = [
         [who, f"{x['mean_cells']:.1f} ± {x['cells_ci95']:.1f}"] for who, x in players.items() if x
     ]
-    print_table(["CollectPolicy", "Cells in an episode"], rows)
+    print_table(["Player", "Cells in an episode"], rows)
     drawn("doom", metric="cells")
 
 
@@ -80,7 +80,7 @@ def montezuma() -> None:
     for run in seeds_scored("montezuma", 1, 0, max_timesteps=100_000, **task):
         log = read_episodes(RESULTS / "montezuma/seed0/episodes.csv")
         row = [f"{run['timesteps']:,}", run["episodes"], log["return"].max(), log["rooms"].max()]
-        print_table(["Trajectory", "Games", "Best score", "Most rooms in a game"], [row])
+        print_table(["Steps", "Games", "Best score", "Most rooms in a game"], [row])
 
 
 def skills() -> None:

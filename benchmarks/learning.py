@@ -8,7 +8,7 @@ BARS = {"CartPole-v1": 475, "Acrobot-v1": -100, "MountainCar-v0": -120, "Pendulu
 HEADER = [
     "Algorithm",
     "Environment",
-    "Trajectory",
+    "Steps",
     "Return, by seed",
     "Bar",
     "Reached",

@@ -62,7 +62,7 @@ def kills() -> None:
             counts = [len(found["steps"]), len(set(found["steps"]) - {0})]
             rows.append([name, *counts, found["weights"], found["episodes"]])
     print_table(
-        ["EnvDefinition", "Kills", "Checkpoints resumed from", "Same weights", "Same episodes"],
+        ["Task", "Kills", "Checkpoints resumed from", "Same weights", "Same episodes"],
         rows,
     )
 
@@ -91,9 +91,7 @@ def long_runs() -> None:
             memory = ", ".join(f"{size:.0f}" for size in run["megabytes"])
             share = f"{run['checkpoint_seconds'] / run['train_seconds']:.2%}"
             rows.append([f"{algo}, {backend}", f"{steps:,}", memory, f"{run['folder']:.1f}", share])
-    print_table(
-        ["Run", "Trajectory", "MiB at 10%, 50%, 95%", "Folder, MiB", "Checkpoints' share"], rows
-    )
+    print_table(["Run", "Steps", "MiB at 10%, 50%, 95%", "Folder, MiB", "Checkpoints' share"], rows)
 
 
 if __name__ == "__main__":

@@ -119,7 +119,7 @@ def peers(*algos: str) -> None:
             rows.append([work, label, *figures])
     header = [
         "Work",
-        "CollectPolicy",
+        "Player",
         "Steps/s",
         "By round",
         "Times SB3",

@@ -32,7 +32,7 @@ def acrobots() -> None:
             score = (area(name) + 500) / (area(f"acrobot{number}/scratch") + 500)
             rows.append([env.partition(":")[2], way, summed_up(name, runs)[0], f"{score:.0%}"])
         drawn(f"acrobot{number}")
-    print_table(["EnvDefinition", "Start", "Return, by seed", "Transfer score"], rows)
+    print_table(["Task", "Start", "Return, by seed", "Transfer score"], rows)
 
     def first_task(_: Path) -> Result:
         scores, seen = {}, np.random.default_rng(0).uniform(-1, 1, (1000, 6))

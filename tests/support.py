@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -93,6 +94,33 @@ def cli(*arguments, **options):
     return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
 
 
+def actor_for(spec, settings):
+    """A new actor, for an algorithm's settings or a network's."""
+    from tf_agents_lite.networks.architecture import Architecture, HeadSpec
+    from tf_agents_lite.networks.custom import CustomEncoders
+    from tf_agents_lite.policies.multi_agent import make_actor
+
+    heads = getattr(settings, "head_spec", HeadSpec())
+    network = getattr(settings, "network_settings", settings)
+    return make_actor(Architecture(spec, network, heads), CustomEncoders())
+
+
+def learner_for(spec, settings):
+    from tf_agents_lite.backend.strategy import SINGLE
+
+    env_def = SimpleNamespace(spec=spec, family=SimpleNamespace(stacked_frames=1))
+    return settings.make_learner(actor_for(spec, settings), SINGLE, env_def)
+
+
+def rewrite_checkpoint(path, edit):
+    """Have `edit` change the file's header, as JSON, in place."""
+    from tf_agents_lite.runs import checkpoints
+
+    header, arrays = checkpoints.read_arrays(path)
+    edit(header)
+    checkpoints.write_arrays(path, header, arrays)
+
+
 def flags(**settings):
     return [f"--{name}={value}" for name, value in settings.items()]
 
@@ -123,8 +151,8 @@ def learner_state(folder):
     """The newest checkpoint's weights, normalisers and optimizer slots, as bytes."""
     newest = max(Path(folder, "checkpoints").glob("*.npz"), key=lambda path: int(path.stem[5:]))
     with np.load(newest) as arrays:
-        kept = ("network", "optimizer", "rewards", "value_scale", "target", "replay", "previous")
-        return {name: arrays[name].tobytes() for name in arrays if name.startswith(kept)}
+        skipped = ("header", "collector", "env/", "workers")
+        return {name: arrays[name].tobytes() for name in arrays if not name.startswith(skipped)}
 
 
 def interrupt_at(update):

@@ -1,28 +1,28 @@
 import ast
+import re
+import subprocess
+import sys
 
 import pytest
 
 from tests.support import ROOT
+from tf_agents_lite.algorithms.registry import ALGORITHMS
 
 PACKAGE = ROOT / "tf_agents_lite"
 # A part may import only from the lines above its own.
 LAYERS = [
-    {"errors", "seeds", "rollout"},
-    {"runtime", "spaces", "config", "processes"},
+    {"errors", "data"},
+    {"spaces", "config"},
+    {"backend"},
     {"ops"},
-    {"envs", "networks"},
-    {"rewards", "replay"},
-    {"agents", "runs"},
+    {"envs", "networks", "replay"},
+    {"runs"},
+    {"policies"},
+    {"intrinsic", "bandits"},
     {"training"},
-    {"analysis", "scaling"},
-    {"resources", "transfer", "origins"},
-    {"session", "checking"},
-    {"planning"},
-    {"resuming"},
-    {"reading", "describing"},
-    {"evaluate_run", "train_seeds"},
-    {"announcing"},
-    {"train_run", "export_run", "certify_run", "compare_runs", "record_run"},
+    {"algorithms", "analysis", "distributed"},
+    {"experiment"},
+    {"api"},
     {"__init__", "__version__"},
     {"cli"},
     {"__main__"},
@@ -35,12 +35,41 @@ def imported_parts(path):
         if isinstance(node, ast.Import | ast.ImportFrom):
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
             names = ((prefix + alias.name).split(".") for alias in node.names)
-            yield from (name[1] for name in names if name[0] == PACKAGE.name)
+            yield from ([*name, "__init__"][1] for name in names if name[0] == PACKAGE.name)
 
 
 @pytest.mark.parametrize("part", sorted(LEVEL.keys() - {"__version__"}))
 def test_imports_point_one_way(part):
-    files = [*PACKAGE.glob(f"{part}/*.py"), *PACKAGE.glob(f"{part}.py")]
+    files = [*PACKAGE.glob(f"{part}/**/*.py"), *PACKAGE.glob(f"{part}.py")]
     assert files
     used = {name for path in files for name in imported_parts(path)} - {part}
     assert [name for name in used if LEVEL[name] >= LEVEL[part]] == []
+
+
+def test_every_part_has_a_place():
+    assert {path.stem for path in PACKAGE.iterdir()} - {"__pycache__", "py"} <= LEVEL.keys()
+
+
+def test_only_an_algorithm_s_home_asks_whether_it_is_running():
+    names = "|".join(ALGORITHMS)
+    asking = re.compile(rf'isinstance\(settings,|[=!]= "({names})"|algorithms\.({names})\b')
+    for path in PACKAGE.rglob("*.py"):
+        if path.parent.name not in ALGORITHMS and path.name != "registry.py":
+            assert not asking.search(path.read_text(encoding="utf-8")), path
+
+
+def test_private_parts_of_tensorflow_are_used_in_one_file():
+    private = re.compile(r"tf\.__internal__|tensorflow\.python|lite\.Interpreter|_inference_func")
+    users = [x.name for x in PACKAGE.rglob("*.py") if private.search(x.read_text(encoding="utf-8"))]
+    assert users == ["private_api.py"]
+
+
+def test_help_list_and_refusals_load_no_tensorflow():
+    code = """
+import sys
+from tf_agents_lite.cli.main import run
+assert run(["--help"]) == run(["list"]) == 0
+assert run(["--algo=seac", "--env_name=FrozenLake-v1"]) == 2
+assert "tensorflow" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True, capture_output=True)

@@ -116,6 +116,7 @@ def test_links_lead_somewhere():
                 assert anchor in [title.lower().replace(" ", "-") for title in titles]
 
 
-def test_the_settings_page_is_current():
-    page = runpy.run_path(str(ROOT / "docs/write_settings.py"))["page"]()
-    assert PAGES[ROOT / "docs/settings.md"] == page, "Run python docs/write_settings.py"
+def test_the_settings_page_and_the_table_of_algorithms_are_current():
+    script = runpy.run_path(str(ROOT / "docs/write_settings.py"))
+    assert PAGES[ROOT / "docs/settings.md"] == script["page"](), "Run python docs/write_settings.py"
+    assert PAGES[ROOT / "README.md"] == script["readme"](), "Run python docs/write_settings.py"

@@ -7,23 +7,28 @@ environments with Gymnasium, and loads no TensorFlow until something needs it.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from tf_agents_lite.algorithms.base import Support
+from tf_agents_lite.algorithms.off_policy import OffPolicyAlgorithm
+from tf_agents_lite.algorithms.on_policy import OnPolicyAlgorithm as Settings
 from tf_agents_lite.api.certify import certify
 from tf_agents_lite.api.compare import compare
 from tf_agents_lite.api.evaluate import evaluate, load
 from tf_agents_lite.api.export import export
 from tf_agents_lite.api.record import record
-from tf_agents_lite.api.train import Run, train
+from tf_agents_lite.api.train import train
+from tf_agents_lite.api.trainer import Trainer
 from tf_agents_lite.backend import runtime
-from tf_agents_lite.config.algorithms import Settings
 from tf_agents_lite.config.fields import setting
 from tf_agents_lite.envs.adapters.atari import make_atari
 from tf_agents_lite.envs.families import register_builtins
 from tf_agents_lite.envs.registry import register_graph_env
 from tf_agents_lite.errors import InputError, RunError
+from tf_agents_lite.experiment.results import Run
 from tf_agents_lite.training.progress import Progress
 
 if TYPE_CHECKING:
-    from tf_agents_lite.algorithms.agent import Agent
+    from tf_agents_lite.algorithms.off_policy.agent import OffPolicyAgent
+    from tf_agents_lite.algorithms.on_policy.agent import Agent
     from tf_agents_lite.envs.graph import GraphEnv, Transition
     from tf_agents_lite.ops.returns import discount_with_dones
     from tf_agents_lite.policies.policy import Policy
@@ -34,11 +39,15 @@ __all__ = [
     "Agent",
     "GraphEnv",
     "InputError",
+    "OffPolicyAgent",
+    "OffPolicyAlgorithm",
     "Policy",
     "Progress",
     "Run",
     "RunError",
     "Settings",
+    "Support",
+    "Trainer",
     "Transition",
     "certify",
     "compare",
@@ -54,7 +63,8 @@ __all__ = [
 ]
 
 _NEED_TENSORFLOW = {
-    "Agent": "algorithms.agent",
+    "Agent": "algorithms.on_policy.agent",
+    "OffPolicyAgent": "algorithms.off_policy.agent",
     "GraphEnv": "envs.graph",
     "Policy": "policies.policy",
     "Transition": "envs.graph",

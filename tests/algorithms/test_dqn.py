@@ -9,18 +9,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tf_agents_lite as tal
-from tests.support import Counter, Quiz, cli, scalars
+from tests.support import Counter, Quiz, cli, learner_for, scalars
 from tf_agents_lite.algorithms.dqn import DQN
-from tf_agents_lite.algorithms.target import TargetNetwork
+from tf_agents_lite.algorithms.dqn.agent import DQNAgent
 from tf_agents_lite.analysis.certification import possible_actions
-from tf_agents_lite.backend.strategy import SINGLE
-from tf_agents_lite.config.algorithms import DQNSettings
+from tf_agents_lite.data import Transitions
 from tf_agents_lite.envs.finding import find_env
+from tf_agents_lite.networks.actor_critic import dueling_q
 from tf_agents_lite.networks.bounds import q_bounds
-from tf_agents_lite.networks.plain import dueling_q
 from tf_agents_lite.ops import losses
-from tf_agents_lite.policies.actor import Actor
-from tf_agents_lite.replay.buffer import ReplayBuffer, Transitions
+from tf_agents_lite.replay.buffer import ReplayBuffer, Stacking
 from tf_agents_lite.spaces import EnvSpec
 
 QUICK = {
@@ -30,17 +28,17 @@ QUICK = {
 }
 
 
-def method_of(spec=None, **values):
+def agent_of(spec=None, **values):
     spec = spec or EnvSpec(spaces.Discrete(1), spaces.Discrete(2), masked=True)
-    chosen = DQNSettings(**{"hidden_sizes": (), "dueling": False, "replay_size": 10, **values})
-    return DQN(Actor(spec, chosen, chosen.head_spec), chosen, SINGLE, 1)
+    chosen = DQN(**{"hidden_sizes": (), "dueling": False, "replay_size": 10, **values})
+    return learner_for(spec, chosen)
 
 
-def set_q(method, trained, lagging):
-    network = method.actor.network
+def set_q(agent, trained, lagging):
+    network = agent.actor.network
     network.policy.kernel.assign([[0, 0]])
     network.policy.bias.assign(lagging)
-    method._target.follow(tf.constant(0), tf.constant(10**6))
+    agent.target.update(tau=1.0)
     network.policy.bias.assign(trained)
 
 
@@ -56,11 +54,11 @@ def set_q(method, trained, lagging):
     ],
 )
 def test_targets(double_q, mask, reward, discount, target):
-    method = method_of(double_q=double_q)
-    set_q(method, trained=[5, 3], lagging=[1, 100])
+    agent = agent_of(double_q=double_q)
+    set_q(agent, trained=[5, 3], lagging=[1, 100])
     inputs = {"observation": tf.constant([0]), "action_mask": tf.cast([mask], tf.bool)}
     batch = Transitions({}, None, tf.constant([reward], tf.float32), discount, inputs, None)
-    assert method.targets(batch).numpy() == pytest.approx([target])
+    assert agent.td_target(batch).numpy() == pytest.approx([target])
 
 
 def test_the_losses_and_the_dueling_head():
@@ -72,27 +70,26 @@ def test_the_losses_and_the_dueling_head():
 
 
 def test_importance_weights_scale_the_loss_and_unusable_rows_do_not_count():
-    method = method_of(td_loss="squared")
-    set_q(method, trained=[5, 3], lagging=[0, 0])
+    agent = agent_of(td_loss="squared")
+    set_q(agent, trained=[5, 3], lagging=[0, 0])
     inputs = {"observation": tf.zeros(3, tf.int32), "action_mask": tf.ones([3, 2], tf.bool)}
-    batch = Transitions(
-        inputs, tf.constant([0, 1, 1]), None, None, {}, tf.constant([True, True, False])
-    )
-    loss, _ = method._loss(batch, tf.ones(3), tf.constant([1, 0.5, 1]), 0.0)
+    action, weight = {"action": tf.constant([[0], [1], [1]])}, tf.constant([1.0, 1, 0])
+    batch = Transitions(inputs, action, None, None, {}, weight, tf.constant([1, 0.5, 1]))
+    loss, _ = agent.loss(batch, tf.ones(3), 0.0)
     assert loss == (16 + 0.5 * 4) / 2
 
 
 def test_the_target_moves_each_time_its_interval_has_passed():
-    network = method_of().actor.network
-    hard, soft = TargetNetwork(network, 501, 1.0), TargetNetwork(network, 5, 0.5)
+    hard, soft = agent_of(target_interval=501), agent_of(target_interval=5, tau=0.5)
     seen = set()
     for steps in range(10, 1600, 10):
-        network.policy.bias.assign([steps, 0])
-        hard.follow(tf.constant(steps - 10), tf.constant(steps))
-        seen.add(float(hard.weights[1][0]))
+        hard.network.policy.bias.assign([steps, 0])
+        hard.after_rollout(*tf.constant([steps - 10, steps, 1600]))
+        seen.add(float(hard.target.saved_variables[1][0]))
     assert seen == {0, 510, 1010, 1510}
-    soft.follow(tf.constant(0), tf.constant(10))
-    assert soft.weights[1][0] == 0.75 * 1590
+    soft.network.policy.bias.assign([8, 0])
+    soft.after_rollout(*tf.constant([0, 10, 10]))
+    assert soft.target.saved_variables[1][0] == 6
 
 
 class Chain(gym.Env):
@@ -183,7 +180,7 @@ def test_warm_up_ratio_and_epsilon_follow_the_steps(train):
 
 
 def test_exploration_is_uniform_over_the_allowed_actions_with_chance_epsilon():
-    heads = method_of(EnvSpec(spaces.Discrete(1), spaces.Discrete(4), True)).actor.network.heads
+    heads = agent_of(EnvSpec(spaces.Discrete(1), spaces.Discrete(4), True)).actor.network.heads
     heads.leaves["action"].epsilon.assign(0.3)
     q = heads.parameters(tf.tile([[-4e9, -3e9, 9, -5e9]], [20_000, 1]), [True, True, False, True])
     noise = np.random.default_rng(0).random((20_000, heads.noise_size), np.float32)
@@ -194,16 +191,16 @@ def test_exploration_is_uniform_over_the_allowed_actions_with_chance_epsilon():
 
 @pytest.mark.parametrize("backend", ["atari", "gymnasium"])
 def test_atari_s_stacks_come_back_from_single_frames(train, monkeypatch, backend):
-    learn, checked = DQN.learn, []
+    learn, checked = DQNAgent.learn, []
 
-    def check(self, collected, *clock):
-        buffer, steps = self.replay.buffer, collected.steps
+    def check(self, trajectory, *clock):
+        buffer, steps = self.replay.buffer, trajectory
         rows = buffer.head + tf.range(40, dtype=tf.int64)
-        metrics = learn(self, collected, *clock)
+        metrics = learn(self, trajectory, *clock)
         found = buffer.transitions(rows, 1, 1.0)
-        usable = found.is_usable.numpy()
+        usable = found.weight.numpy() > 0
         for stacks, wanted in (
-            (found.inputs, steps.notes["inputs"]),
+            (found.inputs, steps.policy_info["inputs"]),
             (found.next_inputs, steps.final_observation),
         ):
             np.testing.assert_array_equal(
@@ -211,10 +208,10 @@ def test_atari_s_stacks_come_back_from_single_frames(train, monkeypatch, backend
                 wanted["observation"].numpy().reshape(40, 4, 36, 36)[usable],
             )
         assert 36 * 36 < buffer.row_bytes < 36 * 36 + 30 and usable.sum() >= 38
-        checked.append(steps.episode_done.numpy().sum())
+        checked.append(steps.done.numpy().sum())
         return metrics
 
-    monkeypatch.setattr(DQN, "learn", check)
+    monkeypatch.setattr(DQNAgent, "learn", check)
     game = {"env_name": "ALE/Pong-v5", "env_kwargs": {"max_num_frames_per_episode": 150}}
     sizes = {"num_steps": 20, "max_timesteps": 120, "screen_size": 36, "replay_size": 1000}
     train(algo="dqn", env_backend=backend, debug=True, **game, **sizes)
@@ -222,9 +219,15 @@ def test_atari_s_stacks_come_back_from_single_frames(train, monkeypatch, backend
 
 
 def test_a_million_atari_frames_fit_in_8_gb():
-    rows = sum(DQNSettings(replay_size=10**6, num_processes=16, num_steps=8).replay_rows)
+    rows = sum(DQN(replay_size=10**6, num_processes=16, num_steps=8).replay_rows)
     frame = find_env("ALE/Pong-v5", {}).spec.observation.leaves[0]
-    buffer = ReplayBuffer({"observation": (frame.shape[1:], frame.dtype)}, None, 1, 1)
+    buffer = ReplayBuffer(
+        {"x": tf.TensorSpec(frame.shape[1:], frame.dtype)},
+        {"a": tf.TensorSpec([1])},
+        Stacking(),
+        1,
+        1,
+    )
     assert rows * buffer.row_bytes < 8e9
 
 
@@ -266,7 +269,7 @@ SPACES = {
 )
 def test_no_sampled_perturbation_leaves_the_bounds(kind, activation, sizes, dueling, epsilon, seed):
     random, spec = np.random.default_rng(seed), EnvSpec(SPACES[kind], spaces.Discrete(3))
-    network = method_of(
+    network = agent_of(
         spec, activation=activation, hidden_sizes=sizes, dueling=dueling
     ).actor.network
     for weight in network.trainable_weights:
@@ -274,17 +277,17 @@ def test_no_sampled_perturbation_leaves_the_bounds(kind, activation, sizes, duel
     SPACES[kind].seed(seed)
     seen, inputs, moved = SPACES[kind].sample(), {}, {}
     for leaf in spec.observation.leaves:
-        inputs[leaf.name] = np.asarray(leaf.pick(seen), leaf.dtype)[None, None]
-        shifts = np.clip(random.normal(0, 2, (1, 200, *leaf.shape)), -1, 1) * epsilon * leaf.is_box
+        inputs[leaf.name] = np.asarray(leaf.pick(seen), leaf.dtype)[None]
+        shifts = np.clip(random.normal(0, 2, (200, *leaf.shape)), -1, 1) * epsilon * leaf.is_box
         moved[leaf.name] = np.asarray(
             inputs[leaf.name] + shifts, np.float32 if leaf.is_box else np.int32
         )
     inputs, moved = (tf.nest.map_structure(tf.constant, nest) for nest in (inputs, moved))
-    lower, upper = (x.numpy() for x in q_bounds(network, spec, inputs, epsilon))
-    q = network.unroll(moved, {}).parameters["action"][0].numpy()
+    lower, upper = (x.numpy() for x in q_bounds(network, inputs, epsilon))
+    q = network(moved).parameters["action"].numpy()
     assert (lower - 1e-4 <= q).all() and (q <= upper + 1e-4).all()
-    exact = network.unroll(inputs, {}).parameters["action"][0]
-    for bound in q_bounds(network, spec, inputs, 0.0):
+    exact = network(inputs).parameters["action"]
+    for bound in q_bounds(network, inputs, 0.0):
         np.testing.assert_allclose(bound, exact, atol=1e-4)
 
 

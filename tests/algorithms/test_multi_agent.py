@@ -9,16 +9,20 @@ from PIL import Image
 
 import tf_agents_lite as tal
 from tests.algorithms.worlds import Secrets, Shifts
-from tests.support import Counter, assert_same_run, episodes, learner_state, scalars, stopped
-from tf_agents_lite.algorithms.multi_agent import MultiAgent
+from tests.support import (
+    Counter,
+    assert_same_run,
+    episodes,
+    learner_for,
+    learner_state,
+    scalars,
+    stopped,
+)
 from tf_agents_lite.algorithms.seac import SEAC
-from tf_agents_lite.backend.strategy import SINGLE
 from tf_agents_lite.cli import main
-from tf_agents_lite.config.algorithms import SEACSettings
 from tf_agents_lite.data import Batch
 from tf_agents_lite.envs.adapters.multi_agent import ParallelAgents, TupleAgents
 from tf_agents_lite.envs.finding import find_env
-from tf_agents_lite.policies.multi_agent import MultiAgentActor
 from tf_agents_lite.runs.folder import RunFolder
 
 MEMORY = {"memory": "gru", "memory_size": 8, "shared_network": True}
@@ -77,21 +81,21 @@ def test_agents_that_come_and_go_are_normalised_played_recorded_and_exported(tra
 def test_without_sharing_seac_is_independent_a2c(train):
     values = {"env": Secrets, "optimizer": "adam", "learning_rate": 0.01, "debug": True, **MEMORY}
     a2c = learner_state(train(**values, critic_learning_rate=None).directory)
-    assert learner_state(train(**values, algo="seac", sharing_weight=0).directory) == a2c
-    assert learner_state(train(**values, algo="seac").directory) != a2c
+    for weight, is_same in ((0, True), (1, False)):
+        seac = learner_state(train(**values, algo="seac", sharing_weight=weight).directory)
+        assert ({name: seac[name] for name in a2c} == a2c) is is_same
 
 
 def test_the_shared_losses_are_the_paper_s():
-    settings = SEACSettings(
+    settings = SEAC(
         hidden_sizes=(),
         normalize_advantages=False,
         sharing_weight=0.5,
         value_loss_coef=0.25,
         num_processes=1,
     )
-    crew = MultiAgentActor(find_env(None, {}, lambda: Secrets(3)).spec, settings)
-    method = MultiAgent(crew, settings, SINGLE, SEAC)
-    agent = method._methods[0].agent
+    learner = learner_for(find_env(None, {}, lambda: Secrets(3)).spec, settings)
+    agent = learner._learners[0].agent
     for weight in agent.network.trainable_weights:
         weight.assign(tf.zeros_like(weight))  # each action has the chance 1/2, and V is 0
 
@@ -121,10 +125,10 @@ def test_the_shared_losses_are_the_paper_s():
     # No gradient passes through the ratios: d log pi(1) / d logits is (-1/2, 1/2).
     slope = tape.gradient(loss, agent.network.policy.bias.value)
     np.testing.assert_allclose(slope, 0.5 * np.sum(ratios * targets) * np.array([0.5, -0.5]), 1e-5)
-    crew.actors[1].value_scale.assign(4)
-    assert method._in_units_of(0, 1, batch(1, 3)).target == 12
-    crew.actors[0].value_scale.assign(1e-4)  # as before its first reward
-    assert method._in_units_of(0, 1, batch(1, 3)).target == 30
+    learner.actor.networks[1].value_scale.assign(4)
+    assert learner._in_units_of(0, 1, batch(1, 3)).target == 12
+    learner.actor.networks[0].value_scale.assign(1e-4)  # as before its first reward
+    assert learner._in_units_of(0, 1, batch(1, 3)).target == 30
 
 
 def test_a_network_keeps_its_own_memory_of_a_peer_s_observations(train):
@@ -141,7 +145,7 @@ def test_a_network_keeps_its_own_memory_of_a_peer_s_observations(train):
     arrays = RunFolder(folder).latest_checkpoint().arrays
     policy, kept = tal.load(folder), arrays["agent/agent0/peer_carry/actor_h"]
     _, state = policy.act(([0, 1], [0, 1]))
-    of_peer = np.abs(arrays["collector/player/agent1_actor_h"][:, None] - state["agent1_actor_h"])
+    of_peer = np.abs(arrays["collector/policy/agent1_actor_h"][:, None] - state["agent1_actor_h"])
     np.testing.assert_allclose(kept, state["agent0_actor_h"][of_peer.sum(2).argmin(1)], atol=1e-6)
 
 
@@ -282,7 +286,7 @@ def test_agents_may_differ_and_end_apart_in_a_tuple(train):
 @pytest.mark.parametrize(
     ("values", "message"),
     [
-        ({"algo": "seac", "env": Counter}, "Use --algo=a2c"),
+        ({"algo": "seac", "env": Counter}, "Use a2c, ppo"),
         ({"algo": "seac", "share_parameters": True, "sharing_weight": 2}, "a network for each"),
         ({"intrinsic": "rnd"}, "one agent"),
         ({"meta": True}, "one agent"),

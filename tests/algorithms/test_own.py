@@ -1,11 +1,17 @@
 """Agents written outside the package."""
 
+import dataclasses
+from pathlib import Path
+
 import keras
+import numpy as np
 import pytest
 import tensorflow as tf
+from gymnasium import spaces
 
 import tf_agents_lite as tal
-from tests.support import Counter
+from tests.algorithms import ddpg
+from tests.support import Counter, Quiz, assert_same_run, stopped
 from tf_agents_lite.runs.folder import RunFolder
 
 
@@ -47,6 +53,50 @@ def test_its_own_variables_are_trained_if_included_and_named_if_not(train, capfd
     saved = RunFolder(run.directory).latest_checkpoint().arrays
     assert [saved["agent/trained"], saved["agent/forgotten"]] == pytest.approx([0.9, 1], abs=1e-3)
     assert "will not train agent/forgotten." in capfd.readouterr().err
+
+
+class Doubling(Aiming):
+    """Overrides a method by its other name."""
+
+    def descend(self, batch, progress):
+        super().descend(batch, progress)
+        return self.updater.minimize(lambda: self.loss(batch, progress), progress)
+
+
+@dataclasses.dataclass(frozen=True)
+class OwnDecay(tal.Settings):
+    weight_decay: float = tal.setting(5.0, "For this agent to apply.")
+
+
+class Decaying(Aiming):
+    settings_class = OwnDecay
+
+
+@pytest.mark.parametrize(("algo", "weight"), [(Doubling, 0.8), (Decaying, 0.9)])
+def test_an_agent_s_own_methods_and_settings_keep_their_meaning(train, algo, weight):
+    run = train(algo=algo, env=Counter, max_timesteps=8, learning_rate=0.1, debug=True)
+    saved = RunFolder(run).latest_checkpoint().arrays
+    assert saved["agent/trained"] == pytest.approx(weight, abs=1e-2)
+
+
+def test_an_off_policy_algorithm_with_two_optimizers_trains_resumes_and_exports(train, tmp_path):
+    assert len(Path(ddpg.__file__).read_text().splitlines()) < 100
+
+    def env():  # the best action is -1 for the secret 0, and 3 for 1
+        def mark(secret, action):
+            return -abs(action[0] - (4 * secret - 1))
+
+        return Quiz(spaces.Discrete(2), lambda secret: secret, spaces.Box(-4, 4, (1,)), mark)
+
+    values = {"algo": ddpg.DDPG, "env": env, "num_processes": 16, "max_timesteps": 64 * 30}
+    values |= {"warmup_steps": 64, "replay_ratio": 0.5, "learning_rate": 0.01, "log_interval": 1}
+    folder = stopped(train, tmp_path / "run", **values)
+    tal.train(algo=ddpg.DDPG, env=env, save_dir=folder, resume=True)
+    assert_same_run(train(**values).directory, folder)
+    model = keras.saving.load_model(tal.export(folder, format="keras")["output"])
+    assert model(np.array([0, 1]))["action"].numpy().ravel() == pytest.approx([-1, 3], abs=0.4)
+    with pytest.raises(tal.InputError, match="needs Box actions"):
+        train(algo=ddpg.DDPG, env=Counter)
 
 
 @pytest.mark.parametrize(

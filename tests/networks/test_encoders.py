@@ -7,10 +7,9 @@ import tensorflow as tf
 from gymnasium import spaces
 
 import tf_agents_lite as tal
-from tests.support import Counter, Quiz
+from tests.support import Counter, Quiz, rewrite_checkpoint
 from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.networks.preprocessor import Preprocessor
-from tf_agents_lite.runs import checkpoints
 from tf_agents_lite.spaces import Layout
 
 
@@ -19,7 +18,7 @@ def preprocessor(space):
 
 
 def seen(part, value):
-    return part.apply({"x": tf.constant(value)[None, None]})["x"].numpy()[0]
+    return part({"x": tf.constant(value)[None]})["x"].numpy()[0]
 
 
 def test_categories_count_from_their_start():
@@ -74,10 +73,12 @@ def test_the_user_s_encoder_learns_and_loads_only_with_its_classes(train):
 
 def test_loading_imports_nothing_that_an_encoder_s_description_names(train):
     run = train(env=Counter, encoder=keras.Sequential([keras.layers.Dense(3)]), debug=True)
-    path, header, arrays = checkpoints.read(next((run.directory / "checkpoints").iterdir()))
-    layer = header["actor"]["encoders"]["joined"]["config"]["layers"][-1]
-    layer.update(module="this", class_name="Anything")
-    checkpoints.write(path, header, arrays)
+
+    def edit(header):
+        layer = header["architecture"]["encoders"]["joined"]["config"]["layers"][-1]
+        layer.update(module="this", class_name="Anything")
+
+    rewrite_checkpoint(next((run.directory / "checkpoints").iterdir()), edit)
     with pytest.raises(tal.InputError, match="imports nothing"):
         tal.load(run.directory)
     assert "this" not in sys.modules

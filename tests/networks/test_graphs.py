@@ -1,3 +1,5 @@
+import dataclasses
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -65,16 +67,16 @@ def test_a_round_sums_and_maximises_along_edges_both_ways_and_padding_is_harmles
     layer = MessagePassing(2, 1)
     nodes = tf.constant([[[1.0, 10], [2, 20], [4, 40]]])
     links = tf.constant([[[0, 2], [1, 2], [-1, -1]]])
-    layer.apply(nodes, None, links)
+    layer(nodes, None, links)
     (each,) = layer.rounds
     layer.first.kernel.assign(np.eye(2))
     each.from_nodes.kernel.assign(np.tile(np.eye(2), 2))
     # Its input: the node, the sum / 4 and maximum of what comes in, and of what goes out.
     each.update.kernel.assign([[0, 0], [0, 0], [4, 0], [0, 1], [400, 0], [0, 100]])
-    assert layer.apply(nodes, None, links).numpy().tolist() == [[[401, 4010], [402, 4020], [7, 60]]]
+    assert layer(nodes, None, links).numpy().tolist() == [[[401, 4010], [402, 4020], [7, 60]]]
     deep = MessagePassing(4, 20)
     with tf.GradientTape() as tape:
-        total = tf.reduce_sum(deep.apply(nodes, None, tf.fill([1, 20_000, 2], -1)))
+        total = tf.reduce_sum(deep(nodes, None, tf.fill([1, 20_000, 2], -1)))
     assert np.isfinite(tape.gradient(total, deep.rounds[-1].update.kernel.value)).all()
 
 
@@ -116,13 +118,13 @@ def test_a_graph_within_a_dict_trains_and_resumes(train, tmp_path, values):
 
 def test_a_run_saved_without_room_for_graphs_still_leaves_them_out(train):
     folder = train(env=nested, max_nodes=0, debug=True).directory
-    path, header, arrays = RunFolder(folder).latest_checkpoint()
+    path, header, arrays, _ = RunFolder(folder).latest_checkpoint()
     older = {
         k: v
-        for k, v in yaml_files.parse(header["config"]).items()
+        for k, v in yaml_files.parse(header.config).items()
         if k not in ("max_nodes", "max_edges")
     }
-    checkpoints.write(path, header | {"config": yaml_files.dump(older)}, arrays)
+    checkpoints.write(path, dataclasses.replace(header, config=yaml_files.dump(older)), arrays)
     (folder / "config.yaml").write_text(yaml_files.dump(older))
     assert tal.evaluate(folder, env=nested, num_episodes=2)["episodes"] == 2
     assert (
@@ -135,7 +137,7 @@ def test_refusals(train):
     for values, message in [
         ({"env": Follow, "max_nodes": 2}, "raise max_nodes from 2"),
         ({"env": Follow, "frame_stack": 2}, "no Graph"),
-        ({"env": Follow, "algo": "dqn", "pick_node": True}, "not dqn"),
+        ({"env": Follow, "algo": "dqn", "pick_node": True}, "no Q-values"),
         ({"env": Counter, "max_nodes": 9}, "needs Graph observations"),
     ]:
         with pytest.raises(tal.InputError, match=message):

@@ -1,21 +1,32 @@
+import json
+
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 from gymnasium import spaces
 
+import tf_agents_lite as tal
+from tests.support import Counter, actor_for, assert_same_run, stopped
 from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.data import PolicyInput
+from tf_agents_lite.networks import memory
 from tf_agents_lite.networks.bptt import recur, unroll
 from tf_agents_lite.networks.memory import CELLS
-from tf_agents_lite.policies.actor import Actor
 from tf_agents_lite.spaces import EnvSpec
 
 KERAS = {"lstm": keras.layers.LSTM, "gru": keras.layers.GRU}
 
 
+def cell_of(kind):
+    cell = CELLS[kind](3)
+    cell.build((None, 2))
+    return cell
+
+
 def by_recur(cell, first, inputs):
-    return recur(cell, first, inputs, tf.ones(inputs.shape[:2]))[1]
+    flat, keep = tf.reshape(inputs, [-1, 2]), tf.ones([*inputs.shape[:2], 1])
+    return recur(cell.matrix(), cell.update, first, flat, keep)[1]
 
 
 def by_unroll(cell, first, inputs):
@@ -30,7 +41,7 @@ def by_unroll(cell, first, inputs):
 @pytest.mark.parametrize("run", [by_recur, by_unroll])
 @pytest.mark.parametrize("kind", CELLS)
 def test_outputs_and_gradients_equal_keras_s(kind, run):
-    cell, layer = CELLS[kind](2, 3), KERAS[kind](3, return_sequences=True)
+    cell, layer = cell_of(kind), KERAS[kind](3, return_sequences=True)
     cell.kernel.assign(tf.random.stateless_normal(cell.kernel.shape, [2, 2]))
     inputs = tf.random.stateless_normal([5, 4, 2], [0, 0])  # time, batch, features
     first = [tf.random.stateless_normal([4, 3], [1, i]) for i in range(len(cell.parts))]
@@ -53,14 +64,16 @@ def test_outputs_and_gradients_equal_keras_s(kind, run):
 
 @pytest.mark.parametrize("kind", CELLS)
 def test_a_sequence_with_resets_equals_its_single_steps(kind):
-    cell, inputs = CELLS[kind](2, 3), tf.random.stateless_normal([4, 2, 2], [0, 0])
-    keep = tf.constant([[1.0, 0], [1, 1], [0, 1], [1, 1]])
-    first = carry = [tf.random.stateless_normal([2, 3], [1, i]) for i in range(len(cell.parts))]
+    cell, inputs = cell_of(kind), tf.random.stateless_normal([4, 2, 2], [0, 0])
+    starts = tf.constant([[0, 1], [0, 0], [1, 0], [0, 0]]) > 0
+    first = [tf.random.stateless_normal([2, 3], [1, i]) for i in range(len(cell.parts))]
+    state = begun = dict(zip(cell.parts, first, strict=True))
     with tf.GradientTape(persistent=True) as tape:
         tape.watch([inputs, first])
         for t in range(4):
-            carry, _ = recur(cell, carry, inputs[t : t + 1], keep[t : t + 1])
-        ends = [tf.add_n(carry), tf.add_n(recur(cell, first, inputs, keep)[0])]
+            _, state = cell(inputs[t], state, starts[t])
+        _, last = cell(tf.reshape(inputs, [8, 2]), begun, tf.reshape(starts, [8]), length=4)
+        ends = [tf.add_n(list(each.values())) for each in (state, last)]
     np.testing.assert_allclose(*ends, atol=1e-6)
     for source in (cell.kernel, inputs, *first):
         np.testing.assert_allclose(*(tape.gradient(end, source) for end in ends), atol=1e-5)
@@ -69,7 +82,7 @@ def test_a_sequence_with_resets_equals_its_single_steps(kind):
 
 def decisions(starts, **settings):
     spec = EnvSpec(spaces.Box(0, 9, (1,)), spaces.Discrete(2), time_limit=2)
-    actor = Actor(spec, NetworkSettings(**settings))
+    actor = actor_for(spec, NetworkSettings(**settings))
     state, made = actor.initial_state(1), []
     for t, start in enumerate(starts):
         seen = {"observation": tf.constant([[t % 2 + 1.0]])}
@@ -96,3 +109,39 @@ def test_no_frame_stack_spans_a_reset():
     made = decisions([True, False, False, True], frame_stack=3)
     stacks = [decision.inputs["observation"].numpy().ravel().tolist() for decision in made]
     assert stacks == [[1, 1, 1], [1, 1, 2], [1, 2, 1], [2, 2, 2]]
+
+
+class Tally(memory.Memory):
+    """Its state is a nest of unlike tensors: a matrix of sums, and a count."""
+
+    def state_spec(self):
+        return {"sums": (tf.TensorSpec([2, 4]),), "count": tf.TensorSpec([], tf.int32)}
+
+    def call(self, features, state, starts, length=1):
+        (sums,), count, outputs = state["sums"], state["count"], []
+        for row, is_first in zip(tf.split(features, length), tf.split(starts, length), strict=True):
+            count = tf.where(is_first, 0, count) + 1
+            sums = tf.where(is_first[:, None, None], 0.0, sums) + tf.reshape(row, [-1, 2, 4])
+            outputs.append(tf.reshape(sums, [-1, 8]) / tf.cast(count, tf.float32)[:, None])
+        return tf.concat(outputs, 0), {"sums": (sums,), "count": count}
+
+
+def test_a_memory_s_state_may_be_any_nest(train, tmp_path, monkeypatch):
+    monkeypatch.setitem(memory.MEMORIES, "gru", Tally)
+    values = {"env": lambda: Counter(5), "memory": "gru", "max_timesteps": 32, "debug": True}
+    folder = stopped(train, tmp_path / "run", **values)
+    policy = tal.load(tal.train(env=values["env"], save_dir=folder, resume=True))
+    assert_same_run(train(**values).directory, folder)
+    _, state = policy.act([1.0], policy.act([0.0])[1])
+    assert state["actor_count"] == 2 and state["actor_sums_0"].shape == (1, 2, 4)
+
+
+@pytest.mark.parametrize("network", ["plain", "armwise"])
+def test_a_network_is_a_keras_model_that_its_config_rebuilds(network):
+    spec = EnvSpec(spaces.Discrete(2), spaces.Discrete(3))
+    model = actor_for(spec, NetworkSettings(network=network, memory="lstm", meta=True)).network
+    twin = type(model).from_config(json.loads(json.dumps(model.get_config())))
+    twin.set_weights(model.get_weights())
+    inputs = model.example_inputs() | {"last_action": tf.ones([1, 3]), "time": tf.fill([1], 0.5)}
+    ours, theirs = (x(inputs, x.initial_carry(1), training=True) for x in (model, twin))
+    assert isinstance(model, keras.Model) and ours.value.numpy() == theirs.value.numpy() != 0

@@ -32,6 +32,15 @@ def test_padding_does_not_count():
     assert losses.value_loss(log_prob, advantage, 0 * weight).numpy() == 0
 
 
+@pytest.mark.parametrize("weight", [[1.0, 0], [0.0, 0]])
+def test_one_sample_or_none_is_not_standardised(weight):
+    assert losses.standardize(vector(3, 7), tf.constant(weight)).numpy().tolist() == [3, 7]
+
+
+def test_equal_samples_standardise_to_zero():
+    assert losses.standardize(vector(3, 3), ONES).numpy().tolist() == [0, 0]
+
+
 def test_value_clipping_takes_the_larger_error():
     loss = losses.clipped_value_loss(vector(1, -1), vector(0, 0), vector(1, 1), ONES, 0.5)
     assert loss.numpy() == (0.25 + 4) / 2

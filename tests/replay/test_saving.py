@@ -34,9 +34,7 @@ def spans(folder):
 
 def test_each_row_is_written_once_and_kept_while_a_checkpoint_needs_it(train):
     folder = train(**EAGER, keep_checkpoints=2).directory
-    needed = sorted(
-        checkpoints.read(x).header["replay"] for x in (folder / "checkpoints").iterdir()
-    )
+    needed = sorted(checkpoints.read(x).header.replay for x in (folder / "checkpoints").iterdir())
     starts, stops = zip(*spans(folder), strict=True)
     assert starts[1:] == stops[:-1]
     assert 0 < starts[0] <= needed[0][0] < stops[0] and stops[-1] == needed[-1][1]

@@ -45,7 +45,7 @@ def test_a_newer_format_is_refused(folder, monkeypatch):
     saved = RunFolder(folder).latest_checkpoint()
     with monkeypatch.context() as patch:
         patch.setattr(checkpoints, "FORMAT", checkpoints.FORMAT + 1)
-        checkpoints.write(*saved)
+        checkpoints.write(*saved[:3])
     with (folder / "config.yaml").open("a") as file:
         file.write("a_setting_of_the_future: 1\n")
     for attempt in (tal.load, lambda path: tal.train(save_dir=path, resume=True)):

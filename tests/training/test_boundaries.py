@@ -9,9 +9,9 @@ import tests.envs.graph_envs  # noqa: F401
 import tf_agents_lite as tal
 from tests.support import Counter, episodes
 from tf_agents_lite.algorithms.reinforce import Reinforce
-from tf_agents_lite.config.algorithms import ReinforceSettings
+from tf_agents_lite.algorithms.reinforce.agent import ReinforceAgent
 from tf_agents_lite.data import Rollout
-from tf_agents_lite.intrinsic.signal import NormalizeRewards
+from tf_agents_lite.networks.normalizers import RewardNormalizer
 
 
 def counter(backend, ending):
@@ -99,17 +99,16 @@ def rollout_of(rewards, dones):
 
 
 def test_reinforce_uses_whole_episodes_only():
-    agent = Reinforce(None, None, ReinforceSettings(gamma=0.5, normalize_advantages=False))
+    agent = ReinforceAgent(None, None, Reinforce(gamma=0.5, normalize_advantages=False))
     batch = agent.prepare(rollout_of([1.0, 2, 3, 4], [False, True, True, False]))
     assert batch.weight[:, 0].numpy().tolist() == [1, 1, 1, 0]
     assert batch.advantage[:3, 0].numpy().tolist() == [2, 2, 3]
 
 
 def test_rewards_are_scaled_by_the_spread_of_discounted_sums_within_episodes():
-    scales = []
-    part = NormalizeRewards(0.5, 1, scales.append)
-    part.relabel(rollout_of([2.0, 4, 8], [False, True, False]))
-    rollout = part.relabel(rollout_of([-6.0], [False]))
+    normalizer = RewardNormalizer(0.5, 1)
+    normalizer(tf.constant([[2.0], [4], [8]]), tf.constant([[False], [True], [False]]))
+    reward, scale = normalizer(tf.constant([[-6.0]]), tf.constant([[False]]))
     spread = np.std([2, 5, 8, -2])
-    assert scales[-1].numpy() == pytest.approx(spread)
-    assert rollout.reward.numpy().item() == pytest.approx(-6 / spread)
+    assert scale.numpy() == pytest.approx(spread)
+    assert reward.numpy().item() == pytest.approx(-6 / spread)

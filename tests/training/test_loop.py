@@ -9,7 +9,7 @@ from PIL import Image
 
 import tf_agents_lite as tal
 from tests.support import Counter, Quiz, episodes, learner_state, scalars
-from tf_agents_lite.algorithms.ppo import PPO
+from tf_agents_lite.algorithms.ppo.agent import PPOAgent
 from tf_agents_lite.backend.litert import LiteFunction
 from tf_agents_lite.training import loop
 
@@ -79,8 +79,8 @@ def test_config_yaml_repeats_a_run_however_calls_are_cut_and_a_seed_changes_it(t
 
 @pytest.mark.draws_curves
 def test_schedules_move_inside_one_trace_and_everything_is_logged(train, monkeypatch):
-    traces, original = [], PPO.prepare
-    monkeypatch.setattr(PPO, "prepare", lambda *a: traces.append(1) or original(*a))
+    traces, original = [], PPOAgent.prepare
+    monkeypatch.setattr(PPOAgent, "prepare", lambda *a: traces.append(1) or original(*a))
     schedules = {"clip_schedule": "linear", "entropy_schedule": "linear", "log_interval": 1}
     run = train(**POLE, **schedules, max_timesteps=32 * 20, profile=True)
     logged = scalars(run.directory)
@@ -99,6 +99,35 @@ def test_schedules_move_inside_one_trace_and_everything_is_logged(train, monkeyp
     profile = run.summary["profile"]
     assert {"environment", "acting", "update", "logging"} <= profile.keys()
     assert min(profile.values()) >= 0 and profile["environment"] > 0
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {"env_name": "CartPole-v1", "algo": "reinforce", "max_episode_steps": 4},
+        {"env": Counter, "algo": "dqn", "warmup_steps": 16},
+        {"env": Counter, "algo": "a2c", "intrinsic": "diayn"},
+    ],
+)
+def test_nothing_is_traced_again_after_the_first_update(train, monkeypatch, values):
+    graphs, counts, original = [], [], tf.Graph.__init__
+    monkeypatch.setattr(tf.Graph, "__init__", lambda *a: graphs.append(1) or original(*a))
+    train(
+        **values, max_timesteps=48, log_interval=1, callbacks=[lambda _: counts.append(len(graphs))]
+    )
+    assert len(counts) == 6 and counts[0] == counts[-1] > 0
+
+
+def test_without_tensorflow_s_private_parts_the_public_ones_give_the_same(train, monkeypatch):
+    values = {"env": Counter, "xla": None}
+    fast = train(**values)
+    monkeypatch.delattr(tf.__internal__, "EagerTensor")
+    monkeypatch.delattr(tf.lite, "Interpreter")
+    plain = train(**values)
+    assert fast.summary["litert"] and not plain.summary["litert"]
+    for ours, theirs in zip(*(tal.load(run).get_weights() for run in (fast, plain)), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-6)
+    assert tal.load(plain).value([1.0]) == pytest.approx(tal.load(fast).value([1.0]), abs=1e-5)
 
 
 def test_named_info_is_logged(train, capfd):

@@ -1,1 +1,1 @@
-"""Learning algorithms."""
+"""The algorithms, one home each. A home's `__init__.py` declares it, and loads no TensorFlow."""

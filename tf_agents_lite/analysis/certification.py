@@ -13,11 +13,11 @@ from tf_agents_lite.policies.actor import Actor
 
 
 class Certifier:
-    """A `CollectPolicy` that takes the best action, or else the worst that the bounds leave possible."""
+    """A `CollectPolicy` that takes the best action, or the worst that the bounds leave possible."""
 
     noise_size = 0
 
-    def __init__(self, actor: Actor, epsilon: float, takes_worst: bool) -> None:
+    def __init__(self, actor: Any, epsilon: float, takes_worst: bool) -> None:
         self._actor = actor
         self._epsilon = epsilon
         self._takes_worst = takes_worst
@@ -30,9 +30,8 @@ class Certifier:
         self, state: Tensors, policy_input: PolicyInput, noise: tf.Tensor
     ) -> tuple[Any, Tensors, Any]:
         actor, policy_step = self._actor, self._actor.step(state, policy_input, None)
-        inputs = {name: part[None] for name, part in policy_step.inputs.items()}
         q = policy_step.parameters["action"]
-        possible = possible_actions(q, *q_bounds(actor.network, actor.spec, inputs, self._epsilon))
+        possible = possible_actions(q, *q_bounds(actor.network, policy_step.inputs, self._epsilon))
         policy_info = {"certified": tf.reduce_sum(tf.cast(possible, tf.int32), 1) == 1}
         worst = tf.argmax(tf.where(possible, -q, FORBIDDEN_Q), 1, tf.int32)
         action = actor.network.heads.to_env({"action": worst})
@@ -46,16 +45,16 @@ def possible_actions(q: tf.Tensor, lower: tf.Tensor, upper: tf.Tensor) -> tf.Ten
     return is_allowed & (upper >= floor)
 
 
-def certify_policy(actor: Actor, match: EvaluationSuite, epsilon: float) -> dict[str, Any]:
+def certify_policy(actor: Actor, suite: EvaluationSuite, epsilon: float) -> dict[str, Any]:
     flags: list[np.ndarray] = []
 
     def watch(_: Any, steps: Trajectory, counts: np.ndarray) -> None:
         flags.append(steps.policy_info["certified"][counts])
 
-    best = match.play("agent", Certifier(actor, epsilon, False), [watch])
-    worst = match.play("agent", Certifier(actor, epsilon, True), [])
+    best = suite.play("agent", Certifier(actor, epsilon, False), [watch])
+    worst = suite.play("agent", Certifier(actor, epsilon, True), [])
     return {
-        "env_backend": match.settings.env_backend,
+        "env_backend": suite.settings.env_backend,
         "epsilon": epsilon,
         "states": sum(map(len, flags)),
         "certified_share": float(np.concatenate(flags).mean()),

@@ -29,7 +29,7 @@ def everything(actor: Actor, policy_input: PolicyInput, policy_step: PolicyStep)
     policy_info = choices(actor, policy_input, policy_step)
     policy_info |= {f"{name}_probabilities": part for name, part in probabilities.items()}
     policy_info |= {f"memory_{name}": part for name, part in actor.carry(policy_step.state).items()}
-    return policy_info | ({"value": actor.value(policy_step)} if actor.has_critic else {})
+    return policy_info | ({"value": actor.value(policy_step)} if actor.head_spec.has_critic else {})
 
 
 class BanditCurves:

@@ -20,8 +20,9 @@ from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.definition import EPISODE_CAP, EnvDefinition
 from tf_agents_lite.errors import notice
 from tf_agents_lite.policies.actor import Actor
+from tf_agents_lite.policies.collect_policy import ActorPolicy
 from tf_agents_lite.spaces import Arrays
-from tf_agents_lite.training.evaluation import Evaluator, Performer, Scores
+from tf_agents_lite.training.evaluation import Evaluator, Scores
 
 _NAMED_APART = ("return", "length", "regret", "suboptimal")  # of the episodes' totals
 _HOST_ENVS = 10
@@ -41,7 +42,7 @@ def score(
     trace = observers.Trace(env_def.family.is_meta_task, per_trial) if "trace" in files else None
     stays = observers.StayCounts() if env_def.family.figure == "stays" else None
     keep = observers.choices if env_def.family.is_meta_task else None
-    policy = Performer(actor, wanted.stochastic, observers.everything if trace else keep)
+    policy = ActorPolicy(actor, wanted.stochastic, observers.everything if trace else keep)
     result = suite.play("agent", policy, [trace, stays])
     result |= {"env_backend": suite.settings.env_backend, "baselines": None}
     if env_def.family.is_meta_task and wanted.baselines:

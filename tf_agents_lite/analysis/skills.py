@@ -9,17 +9,18 @@ import numpy as np
 import tensorflow as tf
 
 from tf_agents_lite.analysis.scoring import EvaluationSuite
+from tf_agents_lite.backend.keras_state import seeded
 from tf_agents_lite.backend.strategy import SINGLE
-from tf_agents_lite.config.algorithms import A2CSettings
 from tf_agents_lite.config.commands import EvalSettings, PlaySettings
 from tf_agents_lite.data import Tensors, Trajectory
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.intrinsic.diayn import DIAYN
+from tf_agents_lite.intrinsic.settings import IntrinsicSettings
 from tf_agents_lite.networks.blocks import named_weights
 from tf_agents_lite.policies.actor import Actor
+from tf_agents_lite.policies.collect_policy import ActorPolicy
 from tf_agents_lite.runs.checkpoints import Checkpoint, assign
 from tf_agents_lite.spaces import EnvSpec
-from tf_agents_lite.training.evaluation import Performer
 
 _DRAWN_EPISODES = 3  # of each skill
 
@@ -32,47 +33,39 @@ def score_skills(
     episodes: int,
     files: Mapping[str, Path],
 ) -> dict[str, Any]:
-    judge, leaves = _discriminator(actor, saved), actor.spec.observation.leaves
+    diayn, leaves = _discriminator(actor, saved), actor.spec.observation.leaves
 
     def keep(_: Actor, policy_input: Any, policy_step: Any) -> Tensors:
         policy_info = {leaf.name: policy_input.observation[leaf.name] for leaf in leaves}
-        if judge is not None:
+        if diayn is not None:
             inputs = {leaf.name: policy_step.inputs[leaf.name][None] for leaf in leaves}
-            policy_info["guess"] = tf.argmax(judge.log_chances(inputs)[0], -1, tf.int32)
+            policy_info["guess"] = tf.argmax(diayn.skill_log_probs(inputs)[0], -1, tf.int32)
         return policy_info
 
-    policy, watcher = Performer(actor, wanted.stochastic, keep), _Watcher(actor)
-    policy.weights += [] if judge is None else judge.weights
-    result = _played(actor, env_def, wanted, episodes, policy, watcher)
+    policy, observer = ActorPolicy(actor, wanted.stochastic, keep), _SkillObserver(actor)
+    policy.weights += [] if diayn is None else diayn.weights
+    result = _played(actor, env_def, wanted, episodes, policy, observer)
+    accuracies = observer.right / observer.steps if diayn else [None] * len(observer.steps)
     result["skills"] = [
-        {"skill": skill, "mean_return": score, "accuracy": None if judge is None else right / steps}
-        for skill, (score, right, steps) in enumerate(
-            zip(watcher.returns(), watcher.right, watcher.steps, strict=True)
-        )
+        {"skill": skill, "mean_return": score, "accuracy": accuracies[skill]}
+        for skill, score in enumerate(observer.returns())
     ]
-    result["best_skill"] = int(np.argmax(watcher.returns()))
+    result["best_skill"] = int(np.argmax(observer.returns()))
     if "plot" in files:
         from tf_agents_lite.analysis.plots import draw_skills
 
         table = draw_skills(
-            *_in_a_plane(watcher.paths, actor.spec), files["plot"], f"Skills on {env_def.name}"
+            *_in_a_plane(observer.paths, actor.spec), files["plot"], f"Skills on {env_def.name}"
         )
         files = {**files, "plot_numbers": table}
     return result | {"files": {name: str(path) for name, path in files.items()}}
 
 
 def returns_by_skill(actor: Actor, env_def: EnvDefinition, seed: int, episodes: int) -> list[float]:
-    """Of the sampling policy, with `episodes` for each."""
-    watcher = _Watcher(actor)
-    _played(
-        actor,
-        env_def,
-        PlaySettings(seed=seed),
-        episodes * actor.head_spec.skills,
-        Performer(actor, True),
-        watcher,
-    )
-    return watcher.returns()
+    """Return each skill's mean over `episodes`, with sampled actions."""
+    observer, total = _SkillObserver(actor), episodes * actor.head_spec.skills
+    _played(actor, env_def, PlaySettings(seed=seed), total, ActorPolicy(actor), observer)
+    return observer.returns()
 
 
 def _played(
@@ -80,59 +73,52 @@ def _played(
     env_def: EnvDefinition,
     wanted: PlaySettings,
     episodes: int,
-    policy: Performer,
-    watcher: Any,
+    policy: ActorPolicy,
+    observer: Any,
 ) -> dict[str, Any]:
     """An environment for each skill, and as many trials for each."""
     unit = actor.head_spec.skills * actor.settings.episodes_per_trial
-    match = EvaluationSuite(actor, env_def, wanted, -(-episodes // unit) * unit, False)
-    match.settings = dataclasses.replace(match.settings, num_processes=actor.head_spec.skills)
-    return match.play("agent", policy, [watcher]) | {
-        "env_backend": match.settings.env_backend,
-        "baselines": None,
-    }
+    suite = EvaluationSuite(actor, env_def, wanted, -(-episodes // unit) * unit, False)
+    suite.settings = dataclasses.replace(suite.settings, num_processes=actor.head_spec.skills)
+    figures = suite.play("agent", policy, [observer])
+    return figures | {"env_backend": suite.settings.env_backend, "baselines": None}
 
 
 def _discriminator(actor: Actor, saved: Checkpoint) -> DIAYN | None:
     """A checkpoint has it, and best.npz does not."""
-    settings = A2CSettings(**dataclasses.asdict(actor.settings), num_skills=actor.head_spec.skills)
-    judge = DIAYN(actor, settings, SINGLE)
-    weights = named_weights(
-        {"preprocessor": judge.preprocessor, "discriminator": judge.discriminator}, "rewards/diayn"
-    )
+    settings = IntrinsicSettings(**vars(actor.settings), num_skills=actor.head_spec.skills)
+    with seeded(0):
+        diayn = DIAYN(actor.networks[0], settings, SINGLE)
+    parts = {"preprocessor": diayn.preprocessor, "discriminator": diayn.discriminator}
+    weights = named_weights(parts, "rewards/diayn")
     if not weights.keys() <= saved.arrays.keys():
         return None
     assign(weights, saved.arrays)
-    return judge
+    return diayn
 
 
-class _Watcher:
+class _SkillObserver:
     def __init__(self, actor: Actor) -> None:
         count = actor.head_spec.skills
         self._names = [leaf.name for leaf in actor.spec.observation.leaves]
         self.right, self.steps, self._rewards, self._episodes = np.zeros((4, count))
-        self.paths: list[list[list[np.ndarray]]] = [
-            [[]] for _ in range(count)
-        ]  # skill, episode, step
+        self.paths: list[Any] = [[[]] for _ in range(count)]  # by skill, episode and step
 
     def __call__(self, position: Any, steps: Trajectory, counts: np.ndarray) -> None:
         self.steps += counts.sum(0)
         self._rewards += (steps.reward * counts).sum(0)
         self._episodes += (steps.done & counts).sum(0)
-        if "guess" in steps.policy_info:
-            self.right += ((steps.policy_info["guess"] == np.arange(counts.shape[1])) & counts).sum(
-                0
-            )
-        for t, skill in np.argwhere(counts) if steps.policy_info else ():
-            paths = self.paths[skill]
-            if len(paths) <= _DRAWN_EPISODES:
+        info = steps.policy_info
+        if "guess" in info:
+            self.right += ((info["guess"] == np.arange(counts.shape[1])) & counts).sum(0)
+        for t, skill in np.argwhere(counts) if info else ():
+            if len(paths := self.paths[skill]) <= _DRAWN_EPISODES:
                 if len(paths[-1]) < 1000:
                     paths[-1].append(
-                        np.concatenate(
-                            [steps.policy_info[x][t, skill].ravel() for x in self._names]
-                        )
+                        np.concatenate([info[x][t, skill].ravel() for x in self._names])
                     )
-                paths += [[]] * bool(steps.done[t, skill])
+                if steps.done[t, skill]:
+                    paths.append([])
 
     def returns(self) -> list[float]:
         return list((self._rewards / np.maximum(self._episodes, 1)).tolist())
@@ -150,7 +136,5 @@ def _in_a_plane(paths: list[Any], spec: EnvSpec) -> tuple[list[list[np.ndarray]]
     points = np.concatenate([x for each in paths for x in each])
     center, sample = points.mean(0), points[:: -(-len(points) // 300)]
     axes = np.linalg.svd(sample - center, full_matrices=False)[2][:2].T
-    return [[(x - center) @ axes for x in each] for each in paths], (
-        "first principal component",
-        "second",
-    )
+    paths = [[(x - center) @ axes for x in each] for each in paths]
+    return paths, ("first principal component", "second")

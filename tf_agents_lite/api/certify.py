@@ -15,18 +15,24 @@ from tf_agents_lite.experiment.loading import (
     fitted_spec,
     following_skill,
 )
-from tf_agents_lite.networks.choice import check_can_bound
+from tf_agents_lite.networks.architecture import check_can_bound
 from tf_agents_lite.runs.folder import RunFolder
 
 
 def certify(directory: RunPath, *, env: Factory | None = None, **settings: Any) -> dict[str, Any]:
-    """Return what `certify --json` prints. Keywords are that command's flags."""
+    """Return what `certify --json` prints.
+
+    Args:
+        directory: the folder of a run with Q-values.
+        env: makes the environment, if it is not the run's own or has no id.
+        **settings: the flags of the `certify` command. `epsilon` is required.
+    """
     wanted = parsed(CertifySettings, settings)
     if wanted.epsilon is None:
         raise InputError("certify needs the size of the change, as in --epsilon=0.01.")
     folder = RunFolder(directory)
     saved = following_skill(chosen_policy(folder, wanted), wanted.skill)
-    if not saved.header["actor"]["readout"].get("q_values"):
+    if not saved.head_spec.q_values:
         raise InputError(
             f"certify bounds Q-values, so it needs a run of dqn, not of {saved.settings['algo']}."
         )
@@ -39,7 +45,7 @@ def certify(directory: RunPath, *, env: Factory | None = None, **settings: Any) 
     from tf_agents_lite.policies.policy import load_actor
 
     actor = load_actor(saved, None, spec)
-    match = EvaluationSuite(
+    suite = EvaluationSuite(
         actor, env_def, wanted, wanted.num_episodes or env_def.family.default_episodes, False
     )
-    return facts_of(saved, folder, wanted, env_def) | certify_policy(actor, match, wanted.epsilon)
+    return facts_of(saved, folder, wanted, env_def) | certify_policy(actor, suite, wanted.epsilon)

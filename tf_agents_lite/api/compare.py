@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
+from tf_agents_lite.algorithms.on_policy import OnPolicyAlgorithm
+from tf_agents_lite.algorithms.registry import ALGORITHMS
 from tf_agents_lite.analysis.curves import Curve, band
 from tf_agents_lite.analysis.statistics import bootstrapped
 from tf_agents_lite.config import yaml_files
-from tf_agents_lite.config.algorithms import ALGORITHMS, Settings
 from tf_agents_lite.config.commands import CompareSettings
 from tf_agents_lite.config.fields import fields_of, parsed
 from tf_agents_lite.envs.registry import bare_id
@@ -125,8 +126,9 @@ def _learning_settings(folder: RunFolder) -> dict[str, Any]:
     """Nothing is imported, so all of a custom agent's own settings count."""
     saved = yaml_files.read_settings(folder.config)
     algo = str(saved["algo"].value) if "algo" in saved else ""
-    fields = fields_of(ALGORITHMS.get(algo, Settings))
-    counts = (*LIMITS, "num_workers") if algo == "a3c" else LIMITS
+    algorithm = ALGORITHMS.get(algo, OnPolicyAlgorithm)
+    fields = fields_of(algorithm)
+    counts = (*LIMITS, "num_workers") if algorithm.support.asynchronous else LIMITS
     values = {
         name: field.parse(saved[name]) if name in saved else field.default
         for name, field in fields.items()

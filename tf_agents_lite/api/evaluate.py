@@ -22,6 +22,7 @@ from tf_agents_lite.errors import InputError, listed, notice
 from tf_agents_lite.experiment import loading
 from tf_agents_lite.experiment.describing import facts_of
 from tf_agents_lite.experiment.loading import CustomObjects, RunPath
+from tf_agents_lite.runs.checkpoints import Checkpoint
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.runs.outputs import check_new_file, check_plot_name, unused_name
 from tf_agents_lite.spaces import EnvSpec, GraphSize
@@ -61,7 +62,7 @@ def load(
     saved = loading.following_skill(saved, wanted.skill)
     spec = saved.spec
     if arms is not None:
-        if saved.header["actor"]["settings"]["network"] != "armwise" or not 2 <= arms <= 1000:
+        if saved.network.network != "armwise" or not 2 <= arms <= 1000:
             raise InputError("arms takes 2 to 1,000, and a policy trained with network=armwise.")
         spec = dataclasses.replace(spec, action_space=spaces.Discrete(arms))
     if max_nodes is not None or max_edges is not None:
@@ -101,7 +102,7 @@ def evaluate(
     """
     wanted = parsed(EvalSettings, settings)
     folder = RunFolder(directory)
-    play = functools.partial(_play, env=env, objects=custom_objects)
+    play = functools.partial(play_policy, env=env, objects=custom_objects)
     return _across_seeds(folder, wanted, play) if folder.seed_runs() else play(folder, wanted)
 
 
@@ -135,17 +136,22 @@ def _across_seeds(folder: RunFolder, wanted: EvalSettings, play: Callable) -> di
     return whole
 
 
-def _play(
-    folder: RunFolder, wanted: EvalSettings, env: Factory | None, objects: CustomObjects
+def play_policy(
+    folder: RunFolder,
+    wanted: EvalSettings,
+    env: Factory | None,
+    objects: CustomObjects,
+    live: Checkpoint | None = None,
 ) -> dict[str, Any]:
-    saved = loading.chosen_policy(folder, wanted)
+    """Evaluate one run's policy: the `live` one, or else the one that `wanted` names."""
+    saved = loading.chosen_policy(folder, wanted, live)
     if wanted.skill is not None or wanted.render or any(getattr(wanted, x) for x in _FILE_NAMES):
         saved = loading.following_skill(saved, wanted.skill)
     env_def = loading.env_for(saved.settings, wanted, env)
     spec, horizon = loading.fitted_spec(saved.spec, saved.network, env_def), saved.spec.time_limit
     if saved.settings["meta"] and horizon and (env_def.spec.time_limit or 0) > horizon:
         notice(f"The policy was trained on {horizon} steps; after them it acts as on the last.")
-    files = _files(folder, wanted, env_def, saved.open_skills > 0)
+    files = _files(folder, wanted, env_def, saved.head_spec.open_skills > 0)
     is_watched = wanted.render or "record" in files or "record_observations" in files
     per_trial = saved.settings["episodes_per_trial"]
     trials = 1 if is_watched else env_def.family.default_episodes
@@ -166,7 +172,7 @@ def _play(
     actor = load_actor(saved, loading.named_objects(wanted, objects), spec)
     facts = facts_of(saved, folder, wanted, env_def)
     facts["action_mode"] = "stochastic" if wanted.stochastic else "deterministic"
-    if saved.open_skills:
+    if saved.head_spec.open_skills:
         from tf_agents_lite.analysis.skills import score_skills
 
         return facts | score_skills(actor, saved, env_def, wanted, episodes, files)

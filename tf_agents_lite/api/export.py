@@ -17,22 +17,31 @@ from tf_agents_lite.experiment.loading import (
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.runs.outputs import check_new_file
 
+_ENDINGS = {"litert": ".tflite", "keras": ".keras"}
+
 
 def export(
     directory: RunPath, *, custom_objects: CustomObjects = None, **settings: Any
 ) -> dict[str, Any]:
     """Write the policy, and return its path, signature and the wrappers that stay outside it.
 
-    Keywords are the flags of the `export` command.
+    Args:
+        directory: the run's folder.
+        custom_objects: by name, the layers of the run's own encoder that Keras does not have.
+        **settings: the flags of the `export` command, such as `format` and `output`.
     """
     wanted = parsed(ExportSettings, settings)
     folder = RunFolder(directory)
     saved = following_skill(chosen_policy(folder, wanted), wanted.skill)
-    is_named_litert = (wanted.output or "").lower().endswith(".tflite")
-    format = wanted.format or ("litert" if is_named_litert else "saved_model")
-    if is_named_litert and format != "litert":
-        raise InputError("A SavedModel is a folder, not a .tflite file. Use --format=litert.")
-    default = folder.path / ("policy.tflite" if format == "litert" else "saved_model")
+    named = [
+        name for name, ending in _ENDINGS.items() if (wanted.output or "").lower().endswith(ending)
+    ]
+    format = wanted.format or (*named, "saved_model")[0]
+    if named == ["litert"] and format != "litert":
+        raise InputError("A .tflite file holds a LiteRT model. Use --format=litert.")
+    if format == "keras" and wanted.output and not wanted.output.endswith(".keras"):
+        raise InputError("Keras opens only files that end in .keras. Rename the output.")
+    default = folder.path / (f"policy{_ENDINGS[format]}" if format in _ENDINGS else "saved_model")
     output = Path(wanted.output).expanduser() if wanted.output else default
     check_new_file(output)
     runtime.load_tensorflow()
@@ -40,5 +49,5 @@ def export(
     from tf_agents_lite.policies.policy import load_actor
 
     actor = load_actor(saved, named_objects(wanted, custom_objects))
-    facts = {"output": str(output), "format": format, "step": saved.header["step"]}
-    return facts | write_export(actor, format, output) | {"wrappers": saved.header["wrappers"]}
+    facts = {"output": str(output), "format": format, "step": saved.header.step}
+    return facts | write_export(actor, format, output) | {"wrappers": saved.header.wrappers}

@@ -8,6 +8,7 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from tf_agents_lite.algorithms.registry import find_algorithm
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.backend.processes import main
 from tf_agents_lite.backend.processes.worker import Worker, close_all, pickled
@@ -42,6 +43,7 @@ def train_all(
     values = planning.typed_values(algo, given)
     seeds = _checked_seeds(given)
     steps = [pickled(runtime.claim_process), registrations(values.get("env_name"))]
+    steps.append(pickled(runtime.given_objects(values.values())))
     pickled(train_one)
     _check_origins(values, seeds, folder)
     at_once, is_new = _runs_at_once(given, env), folder is None or not folder.path.exists()
@@ -50,7 +52,7 @@ def train_all(
         folder = RunFolder.create(planning.peek(given, "logs_dir"), algo, label)
     before = folder.seeds.read_bytes() if folder.seeds.exists() else None
     own = {name: value for name, value in given.items() if name != "seeds"} | {"quiet": Given(True)}
-    if algo != "a3c" and values.get("num_workers") is None:
+    if not find_algorithm(algo).support.asynchronous and values.get("num_workers") is None:
         own["num_workers"] = Given(1)  # the cores are taken, and their number changes no result
 
     def start(seed: int, ready: SimpleQueue[Worker]) -> Worker:
@@ -205,7 +207,7 @@ def _check_origins(values: Mapping, seeds: tuple[int, ...], folder: RunFolder | 
 def _runs_at_once(given: Mapping[str, Given], env: Factory | None) -> int:
     """An in-graph environment counts as small: inspecting it would load TensorFlow here too."""
     algo, name = (planning.peek(given, key) for key in ("algo", "env_name"))
-    if bare_id(name) in GRAPH_ENVS and algo != "a3c":
+    if bare_id(name) in GRAPH_ENVS and not find_algorithm(algo).support.asynchronous:
         return resources.runs_at_once(0)
     alone = {key: value for key, value in given.items() if key != "seeds"}
     plan = planning.make_plan(alone, env, has_checkpoint=True)

@@ -1,5 +1,6 @@
 """How tensor functions are run: on which device, and compiled how far."""
 
+import functools
 import math
 import re
 import time
@@ -12,11 +13,12 @@ from typing import Any
 import optree
 import tensorflow as tf
 
+from tf_agents_lite.backend import private_api
+from tf_agents_lite.backend.keras_state import keras_defaults
 from tf_agents_lite.errors import InputError
 
 Function = Callable[..., Any]
 
-_EagerTensor = tf.__internal__.EagerTensor
 _BRIEF_SECONDS = 0.01  # after a call as short as this, the next is not worth another thread
 _is_fusing = ContextVar("is_fusing", default=False)
 
@@ -24,9 +26,9 @@ _is_fusing = ContextVar("is_fusing", default=False)
 def fused(function: Function) -> Function:
     """Mark element-wise work on large tensors, which XLA does in one pass over memory. It is
     compiled by itself where the convolutions around it are kept from XLA."""
-    return (
-        tf.function(function, jit_compile=True, autograph=False) if _is_fusing.get() else function
-    )
+    if not _is_fusing.get():
+        return function
+    return tf.function(function, jit_compile=True, autograph=False)
 
 
 @dataclass(frozen=True)
@@ -54,21 +56,21 @@ class Compute:
 
     def compiled(self, function: Function) -> Function:
         """For nests of arrays or tensors, whose shapes and types stay those of the first call."""
-        traced: list[Function] = []
+        graphs: list[Function] = []
 
         def run(*args: Any) -> Any:
-            if traced:
-                return traced[0](args)
+            if graphs:
+                return graphs[0](args)
             token = _is_fusing.set(self.fuses)
             try:
-                with tf.device(self.device):
+                with tf.device(self.device), keras_defaults():
                     tensors = tf.nest.map_structure(tf.convert_to_tensor, args)
                     if self.eager:
                         return function(*tensors)
-                    traced.append(_traced(function, tensors, self))
+                    graphs.append(traced(function, tensors, self.device, self.xla))
             finally:
                 _is_fusing.reset(token)
-            return traced[0](args)
+            return graphs[0](args)
 
         return run
 
@@ -78,21 +80,29 @@ class Compute:
         run = self.compiled(function)
         if self.eager:
             return run
-        helper, seconds = ThreadPoolExecutor(1, "tf_agents_lite"), math.inf
+        seconds = math.inf
 
         def call(*args: Any) -> Any:
             nonlocal seconds
             started = time.perf_counter()
-            result = run(*args) if seconds < _BRIEF_SECONDS else helper.submit(run, *args).result()
+            is_brief = seconds < _BRIEF_SECONDS
+            result = run(*args) if is_brief else self._thread.submit(run, *args).result()
             seconds = time.perf_counter() - started
             return result
 
         return call
 
+    def wait(self) -> None:
+        """Return once any call that an interrupt abandoned has ended."""
+        self._thread.submit(int).result()
 
-def _traced(function: Function, example: Any, compute: Compute) -> Function:
-    """Calls the graph directly. Matching the arguments to a trace, as `tf.function` does at every
-    call, takes longer than a small network's update."""
+    @functools.cached_property
+    def _thread(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(1, "tf_agents_lite")
+
+
+def traced(function: Function, example: Any, device: str, xla: bool) -> Function:
+    """Trace `function` for arguments like `example`. The result takes them as one tuple."""
     leaves, inputs = optree.tree_flatten(example)
     outputs: list[Any] = []
 
@@ -101,18 +111,12 @@ def _traced(function: Function, example: Any, compute: Compute) -> Function:
         outputs.append(structure)
         return results
 
-    wrapped = tf.function(flat, jit_compile=compute.xla, autograph=False)
+    wrapped = tf.function(flat, jit_compile=xla, autograph=False)
     concrete = wrapped.get_concrete_function(*(tf.TensorSpec(x.shape, x.dtype) for x in leaves))
-    captured, graph = concrete.captured_inputs, concrete._inference_function
-    context, count = graph._bound_context, len(concrete.outputs)
+    direct = private_api.direct_call(concrete, device)
 
-    def call(args: Any) -> Any:
-        parts = [
-            x if isinstance(x, _EagerTensor) else _EagerTensor(x, "", None)
-            for x in optree.tree_leaves(args)
-        ]
-        with context.device(compute.device):
-            results = context.call_function(graph.name, parts + captured, count)
-        return outputs[-1].unflatten(results or ())
+    def plain(arrays: list[Any]) -> Any:
+        with tf.device(device):
+            return concrete(*map(tf.convert_to_tensor, arrays))
 
-    return call
+    return lambda args: outputs[-1].unflatten((direct or plain)(optree.tree_leaves(args)))

@@ -15,8 +15,9 @@ import numpy as np
 import optree
 import tensorflow as tf
 
-from tf_agents_lite.backend import runtime
+from tf_agents_lite.backend import private_api, runtime
 from tf_agents_lite.backend.compute import Compute
+from tf_agents_lite.backend.keras_state import keras_defaults
 
 
 class NotConvertibleError(Exception):
@@ -49,7 +50,7 @@ class LiteFunction:
 
         def flat(*parts: tf.Tensor) -> list[tf.Tensor]:
             values = map(_flipped, parts[len(arrays) :])
-            with keras.StatelessScope(list(zip(weights, values, strict=True))):
+            with keras_defaults(), keras.StatelessScope(list(zip(weights, values, strict=True))):
                 result = function(*inputs.unflatten(parts[: len(arrays)]))
             outputs, self._structure = optree.tree_flatten(result)
             return outputs
@@ -62,11 +63,9 @@ class LiteFunction:
         if traced.variables:
             raise NotConvertibleError("it reads a variable that is not among its weights")
         model = convert(lambda: tf.lite.TFLiteConverter.from_concrete_functions([traced]))
-        with warnings.catch_warnings(action="ignore"):
-            plain = tf.lite.experimental.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
-            self._model = tf.lite.Interpreter(
-                model_content=model, num_threads=1, experimental_op_resolver_type=plain
-            )
+        self._model = private_api.litert_interpreter(model)
+        if self._model is None:
+            raise NotConvertibleError("this TensorFlow has no LiteRT interpreter")
         self._model.allocate_tensors()
         slots = _slots(self._model.get_input_details(), traced.inputs[: len(specs)])
         self._input_slots, self._weight_slots = slots[: len(arrays)], slots[len(arrays) :]

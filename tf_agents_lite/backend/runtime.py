@@ -1,12 +1,13 @@
 """The process we run in: loading TensorFlow and users' modules, cores and memory."""
 
 import contextlib
+import functools
 import gc
 import importlib
 import math
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
@@ -18,7 +19,10 @@ from tf_agents_lite.errors import InputError, suggest
 
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
+PROCESS_BYTES = 2**30  # of one that runs TensorFlow
+
 _owns_process = False
+_given: dict[str, object] = {}  # passed from Python, by the `module:Name` that settings hold
 
 
 def load_tensorflow() -> None:
@@ -96,11 +100,30 @@ def import_module(name: str) -> ModuleType:
 
 def import_object(reference: str) -> Any:
     """Return what `module:Name` refers to."""
+    if reference in _given:
+        return _given[reference]
     module_name, _, name = reference.partition(":")
     module = import_module(module_name)
     if not hasattr(module, name):
         raise InputError(f"Module {module_name} has no {name!r}.{suggest(name, dir(module))}")
     return getattr(module, name)
+
+
+def reference_to(thing: object) -> str:
+    """Return a `module:Name` for a class or instance, which `import_object` will find."""
+    kind = thing if isinstance(thing, type) else type(thing)
+    reference = f"{kind.__module__}:{kind.__qualname__}"
+    _given[reference] = thing
+    return reference
+
+
+def given_objects(references: Iterable[object]) -> Callable[[], None]:
+    """Return a step for `Worker.start`, after which the worker finds those of `references` too."""
+    return functools.partial(_remember, {k: _given[k] for k in map(str, references) if k in _given})
+
+
+def _remember(objects: dict[str, object]) -> None:
+    _given.update(objects)
 
 
 def usable_cores() -> int:

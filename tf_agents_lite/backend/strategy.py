@@ -1,13 +1,15 @@
-"""Those who learn one network together. This one is alone; `scaling/` has the others."""
+"""How the replicas that train one network share their work. `distributed/` has the subclasses."""
 
 import contextlib
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import tensorflow as tf
 
 from tf_agents_lite.backend.compute import Compute
-from tf_agents_lite.data import Tensors
+from tf_agents_lite.data import Batch, Tensors
+
+Gradient = tuple[tf.Tensor, Tensors]  # one flat vector, and the loss's metrics
 
 
 class Shard(NamedTuple):
@@ -22,22 +24,24 @@ class Shard(NamedTuple):
 
 
 class Strategy:
+    """Averages gradients and statistics across replicas. This base class is for one replica."""
+
     shard = Shard()
     size = 1  # of workers whose rollouts make one update
 
-    def scope(self) -> Any:
+    def scope(self) -> contextlib.AbstractContextManager[None]:
         """The context in which to create the network."""
         return contextlib.nullcontext()
 
     def mean(self, values: tf.Tensor) -> tf.Tensor:
-        """Over the workers, element by element."""
+        """Return the mean over the workers, element by element."""
         return values
 
-    def portion(self, batch: Any) -> Any:
+    def portion(self, batch: Batch) -> Batch:
         """Within a loss: the part of a `Batch` that is this device's."""
         return batch
 
-    def gradient(self, compute: Callable[[], tuple[tf.Tensor, Tensors]]) -> Any:
+    def gradient(self, compute: Callable[[], Gradient]) -> Gradient:
         """Have each device compute a flat gradient and metrics, and return their means."""
         return compute()
 
@@ -48,7 +52,7 @@ class Strategy:
         return step(gradient, progress)
 
     def compute(self, alone: Compute) -> Compute:
-        """How its functions can be compiled."""
+        """Return how functions can be compiled, given how a single replica would."""
         return alone
 
 

@@ -41,9 +41,10 @@ def groups(classes: Iterable[type]) -> dict[str, list[Field]]:
     """The fields of settings classes, under the title of the class that declares each."""
     found: dict[str, list[Field]] = {}
     for kind in classes:
+        fields = fields_of(kind)
         for owner in filter(dataclasses.is_dataclass, reversed(kind.__mro__)):
-            if names := inspect.get_annotations(owner):
-                found[str(owner.__doc__)] = [fields_of(kind)[name] for name in names]
+            if own := [fields[name] for name in inspect.get_annotations(owner) if name in fields]:
+                found[str(owner.__doc__)] = own
     return found
 
 
@@ -66,7 +67,7 @@ def help_text(titled: Mapping[str, Sequence[Field]]) -> str:
         lines += ["", f"{title}:"]
         for field in fields:
             default = f" [{shown_default(field)}]" if shown_default(field) else ""
-            flag = f"  --{'[no]' * (field.kind is bool)}{field.name}".ljust(30)
+            flag = f"  --{'[no]' if field.kind is bool else ''}{field.name}".ljust(30)
             wrap = {"initial_indent": f"{flag} ", "subsequent_indent": " " * 31}
             lines += textwrap.wrap(explain(field) + default, max(width, 60), **wrap)  # type: ignore[arg-type]
     return "\n".join(lines)

@@ -11,10 +11,10 @@ from collections.abc import Container, Sequence
 from typing import NoReturn
 
 from tf_agents_lite import __version__
+from tf_agents_lite.algorithms.registry import ALGORITHMS, find_algorithm
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.cli import flags, reports
 from tf_agents_lite.cli.commands import COMMANDS
-from tf_agents_lite.config.algorithms import ALGORITHMS
 from tf_agents_lite.config.fields import Field, Given, Rules, fields_of
 from tf_agents_lite.errors import InputError, RunError, listed, say, suggest
 from tf_agents_lite.experiment import planning
@@ -102,10 +102,10 @@ def _flag_groups(command: str, arguments: Sequence[str]) -> dict[str, list[Field
         return flags.groups([settings]) | {"Output": [JSON]}
     if command != "train":
         return {}
-    # The user's own agent may bring flags of its own.
+    # The user's own algorithm may bring flags of its own.
     early, _ = flags.parse(arguments, _all_fields(), known_only=True)
     algo = planning.peek(planning.gather(early), "algo")
-    classes = [*ALGORITHMS.values(), planning.settings_class_of(algo)]
+    classes = [*ALGORITHMS.values(), find_algorithm(algo)]
     return {"Files": [CONFIG]} | flags.groups(classes)
 
 

@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from tf_agents_lite.algorithms.base import Algorithm
+from tf_agents_lite.algorithms.registry import ALGORITHMS, support_table
 from tf_agents_lite.api.train import Run
 from tf_agents_lite.config import presets
-from tf_agents_lite.config.algorithms import ALGORITHMS
 from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.families import FAMILIES
 from tf_agents_lite.errors import counted, listed
@@ -47,7 +48,7 @@ def training_report(run: Run) -> str:
         f"Network: {summary['description']}",
         f"Mean return of the last 100 training episodes: {score}",
     ]
-    if summary["algo"] == "bc":
+    if ALGORITHMS.get(summary["algo"], Algorithm).is_offline:
         last = summary["last_metrics"]
         loss, held_out = last["losses/action_loss"], last.get("validation/action_loss")
         lines[-1] = f"Action loss: {_number(loss)}; on held-out episodes: {_number(held_out)}"
@@ -158,7 +159,11 @@ def export_report(result: Mapping[str, Any]) -> str:
 
 
 def catalogue() -> str:
-    lines = ["Algorithms, and their presets with the ids or kinds of environment that they suit:"]
+    lines = [
+        *_table(support_table()),
+        "",
+        "Their presets, with the ids or kinds of environment that they suit:",
+    ]
     for algo in ALGORITHMS:
         lines.append(f"  {algo}")
         envs: dict[str, list[str]] = {}

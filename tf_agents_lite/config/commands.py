@@ -86,10 +86,11 @@ class ExportSettings(PolicySettings):
     """Exporting"""
 
     format: str | None = setting(
-        None, "What to write. Default: litert if output ends in .tflite, else saved_model.",
-        choices=("saved_model", "litert"), unset="auto")
+        None, "What to write. Default: litert or keras if output ends in .tflite or .keras, else "
+        "saved_model.",
+        choices=("saved_model", "litert", "keras"), unset="auto")
     output: str | None = setting(
-        None, "A new folder (saved_model) or file (litert). Default: in the run's folder.")
+        None, "A new folder (saved_model) or file. Default: in the run's folder.")
 
 
 @dataclass(frozen=True)

@@ -98,8 +98,10 @@ class Field(NamedTuple):
         if not isinstance(value, str | os.PathLike) or "\0" in str(value):
             raise ValueError(f"must be text, not {value!r}.")
         text, choices = os.fspath(value), self.rules.choices
-        if not choices or (self.rules.importable and ":" in text):
+        if self.rules.importable and ":" in text:
             return str(text)
+        if not choices:
+            return str(text.strip().lower() if self.rules.importable else text)
         if text.strip().lower() not in choices:
             allowed = ", ".join((*choices, "module:Name") if self.rules.importable else choices)
             raise ValueError(f"{text!r} is not one of {allowed}.{suggest(text, choices)}")

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from tf_agents_lite.config import yaml_files
-from tf_agents_lite.config.algorithms import ALGORITHMS
 from tf_agents_lite.errors import InputError, suggest
 
 _PACKAGE = Path(__file__).parent.parent
@@ -40,11 +39,11 @@ class Preset:
 
 
 def defaults(algo: str) -> dict[str, Any]:
-    return _read(CONFIGS / f"{algo}.yaml") if algo in ALGORITHMS else {}
+    return _read(CONFIGS / f"{algo}.yaml") if algo in _shipped() else {}
 
 
 def presets(algo: str) -> list[Preset]:
-    entries = _read(CONFIGS / "presets" / f"{algo}.yaml") if algo in ALGORITHMS else []
+    entries = _read(CONFIGS / "presets" / f"{algo}.yaml") if algo in _shipped() else []
     return [Preset(**entry) for entry in entries]
 
 
@@ -71,11 +70,16 @@ def choose(algo: str, name: str, env_names: list[str], size: dict[str, int]) -> 
     if not usable:
         meant_for = ", ".join(pattern for preset in named for pattern in preset.envs)
         fix = "Leave it out"
-        for other in ALGORITHMS:
+        for other in _shipped():
             if any(p.name == name and p.suits(env_names, size) for p in presets(other)):
                 fix += f", or use --algo={other}"
         raise InputError(f"The preset {name!r} of {algo} is only for: {meant_for}. {fix}.")
     return usable[0]
+
+
+def _shipped() -> list[str]:
+    """The algorithms that have defaults and presets."""
+    return sorted(path.stem for path in CONFIGS.glob("presets/*.yaml"))
 
 
 def _read(path: Path) -> Any:

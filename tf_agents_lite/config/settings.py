@@ -1,26 +1,23 @@
 """The settings that all algorithms share. `configs/` overrides the defaults given here."""
 
+import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
 from tf_agents_lite.config.fields import setting
 
 SCHEDULES = ("constant", "linear", "cosine")
+KERAS_SCHEDULES = (
+    "cosinedecay", "cosinedecayrestarts", "exponentialdecay", "inversetimedecay",
+    "piecewiseconstantdecay", "polynomialdecay",
+)  # fmt: skip
+OPTIMIZERS = (
+    "adam", "rmsprop", "sgd", "adamw", "adadelta", "adafactor", "adagrad", "adamax", "ftrl", "lamb",
+    "lion", "muon", "nadam",
+)  # fmt: skip
 PLOT_FORMATS = ("png", "pdf", "svg")
 MAX_SEED = 2**63 - 1
 MAX_NODES, MAX_EDGES = 4096, 65_536
-
-
-@dataclass(frozen=True)
-class HeadSpec:
-    """What the algorithm needs of the network."""
-
-    has_critic: bool = True
-    q_values: bool = False  # in place of a policy's logits
-    dueling: bool = False
-    intrinsic_value: bool = False  # a second critic's output, for a second stream of reward
-    skills: int = 0  # how many it can be told to follow
-    skill: int | None = None  # the one that it always follows
 
 
 # fmt: off
@@ -31,8 +28,8 @@ class RunSettings:
     """The run"""
 
     algo: str = setting(
-        "ppo", "The algorithm, or module:Name for an agent of your own.",
-        choices=("a2c", "ppo", "reinforce", "a3c", "dqn", "seac", "bc"), importable=True)
+        "ppo", "The algorithm: one that the command list shows, or module:Name for your own.",
+        importable=True)
     preset: str = setting(
         "auto", "A named set of tuned settings, 'none', or 'auto' for the environment's own.")
     seed: int = setting(0, "Every random number derives from this.", low=0, high=MAX_SEED)
@@ -149,9 +146,11 @@ class NetworkSettings:
     activation: str = setting(
         "tanh", "Activation of the dense layers.", choices=("tanh", "relu", "elu", "silu"))
     layer_norm: bool = setting(False, "Normalise each dense layer before its activation.")
+    batch_norm: bool = setting(
+        False, "Batch normalisation in the dense layers and the built-in image encoders.")
     shared_network: bool | None = setting(
         None, "Actor and critic share all but their last layer. Default: only with images.",
-        needs="towers", unset="auto")
+        needs="torsos", unset="auto")
     encoder: str = setting(
         "auto", "What reads images; module:Name is a function from a shape to a Keras model, "
         "and 'custom' stands for one passed from Python.",
@@ -191,7 +190,7 @@ class NetworkSettings:
         False, "Action k stands for node k of the observed Graph, and is scored from that node.",
         needs="nodes")
     share_parameters: bool = setting(
-        False, "Agents with the same spaces have one network between them.", needs="twins")
+        False, "Agents with the same spaces have one network between them.", needs="homogeneous")
 
     @property
     def has_own_encoder(self) -> bool:
@@ -204,14 +203,26 @@ class LearningSettings:
 
     num_steps: int = setting(128, "Steps of each environment in a rollout.", low=1, high=10**6)
     gamma: float = setting(0.99, "The discount.", low=0, high=1)
-    optimizer: str = setting("adam", "The optimizer.", choices=("adam", "rmsprop"))
-    learning_rate: float = setting(3e-4, "The optimizer's rate.", low=0, high=1000)
+    optimizer: str = setting(
+        "adam", "A Keras optimizer, or module:Name for your own class.",
+        choices=OPTIMIZERS, importable=True)
+    optimizer_kwargs: dict[str, Any] = setting(
+        {}, 'Its arguments, such as "{momentum: 0.9}".')
+    weight_decay: float | None = setting(
+        None, "Decoupled weight decay, as Keras applies it. Default: the optimizer's own.",
+        low=0, high=1000)
+    learning_rate: float = setting(3e-4, "The optimizer's rate.", low=0, high=1000, needs="rate")
     learning_rate_schedule: str = setting(
-        "linear", "How the rates fall to 0 over the budget.", choices=SCHEDULES)
+        "linear", "How the rates fall to 0 over the budget. Or, in place of learning_rate, a Keras "
+        "schedule that counts gradient steps.",
+        choices=SCHEDULES + KERAS_SCHEDULES, importable=True)
+    schedule_kwargs: dict[str, Any] = setting(
+        {}, 'The Keras schedule\'s arguments, such as "{initial_learning_rate: 1e-3, decay_steps: '
+        '5000}".', needs="keras_schedule")
     max_grad_norm: float | None = setting(
         0.5, "Clip the gradients' global norm to this; 'none' for no clipping.", above=0)
     clip_rewards: bool = setting(
-        False, "Learn from rewards clipped to [-1, 1].", needs="task_reward")
+        False, "Learn from rewards clipped to [-1, 1].", needs="env_reward")
     end_on_life_loss: bool = setting(
         False, "Learn as if each lost life ended the game.", needs="atari")
 
@@ -241,21 +252,36 @@ class ComputeSettings:
         False, "Run eagerly with numeric checks, on the same random numbers.", learning=False)
 
 
+# fmt: on
+
+
 @dataclass(frozen=True)
 class BaseSettings(ComputeSettings, LearningSettings, NetworkSettings, EnvSettings, RunSettings):
     """What every algorithm takes."""
 
-    is_synchronous = False  # tf.distribute can share its updates among devices and machines
     is_offline = False  # it learns from recorded steps, and plays only to be evaluated
     whole_episodes = False  # each rollout begins new episodes, and lasts the time limit
 
-    @property
-    def has_critic(self) -> bool:
-        return True
+    def shared(self, name: str) -> Any:
+        """Return one of these settings, or its default if a subclass has one of that name.
+
+        A user's algorithm may have declared the name before the library had a meaning for it.
+        """
+        is_ours = self.__dataclass_fields__[name] is BaseSettings.__dataclass_fields__[name]
+        return getattr(self if is_ours else BaseSettings(), name)
 
     @property
-    def intrinsic_kind(self) -> str:
-        return getattr(self, "intrinsic", "none")
+    def network_settings(self) -> NetworkSettings:
+        values = {x.name: getattr(self, x.name) for x in dataclasses.fields(NetworkSettings)}
+        return NetworkSettings(**values | {"batch_norm": self.shared("batch_norm")})
+
+    @property
+    def has_keras_schedule(self) -> bool:
+        return self.learning_rate_schedule not in SCHEDULES
+
+    @property
+    def has_optimizer_options(self) -> bool:
+        return bool(self.shared("optimizer_kwargs") or self.shared("weight_decay"))
 
     @property
     def origin(self) -> str | None:
@@ -263,10 +289,10 @@ class BaseSettings(ComputeSettings, LearningSettings, NetworkSettings, EnvSettin
         return self.init_from
 
     @property
-    def head_spec(self) -> HeadSpec:
-        return HeadSpec(self.has_critic)
-
-    @property
     def rollout_size(self) -> int:
         """The steps that one update takes from the budget."""
         return self.num_steps * self.num_processes
+
+    @property
+    def total_updates(self) -> int:
+        return -(-self.max_timesteps // self.rollout_size)

@@ -1,4 +1,8 @@
-"""The data that passes from environments, through the collector, to agents."""
+"""The types in which experience passes from environments, through the collector, to learners.
+
+T counts steps, N environments, and B the sequences or transitions of a batch. Where Python steps
+the environments, NumPy arrays stand in for the tensors. This module loads no TensorFlow.
+"""
 
 from __future__ import annotations
 
@@ -7,13 +11,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 import optree
 
 if TYPE_CHECKING:
+    import keras
     import tensorflow as tf
 
 Tensors = dict[str, "tf.Tensor"]
+Variables = dict[str, "keras.Variable"]  # by their names in a checkpoint
+Nest = Any  # tensors, in any arrangement of dicts, tuples and lists
 
-# Extras of a rollout with a second stream of reward: advantages become `OWN_WEIGHT * own + SIDE`.
-OWN_WEIGHT, SIDE_ADVANTAGE = "own_weight", "side_advantage"
-ACTIVE = "active"  # an extra with several agents: 0 where this one was not in play
+# Keys of `Rollout.extras`. With an intrinsic reward that has a value head of its own, the
+# advantage is `extras[EXTRINSIC_WEIGHT] * advantage + extras[INTRINSIC_ADVANTAGE]`.
+EXTRINSIC_WEIGHT, INTRINSIC_ADVANTAGE = "extrinsic_weight", "intrinsic_advantage"
+ACTIVE = "active"  # with several agents: 0 at the steps where this one was not in play
 
 
 class TimeStep(NamedTuple):
@@ -28,63 +36,61 @@ class TimeStep(NamedTuple):
 
 
 class PolicyInput(NamedTuple):
-    """All that a player is told before it acts; each part is `[N, ...]`."""
+    """All that a policy is told before it acts. Each part is `[N, ...]`."""
 
     observation: Tensors
     reward: tf.Tensor  # for its last action
     episode_start: tf.Tensor
 
 
-class Trajectory(NamedTuple):
-    """What the collector gathered; each part is `[T, N, ...]`."""
+class PolicyStep(NamedTuple):
+    """What an actor computes at one step. Each part is `[N, ...]`."""
 
-    policy_info: Any  # from `CollectPolicy.act`
-    reward: tf.Tensor
-    done: tf.Tensor
-    terminated: tf.Tensor
-    bootstrap_value: tf.Tensor  # where truncated, the value of the final observation
-    final_observation: Tensors  # empty unless asked for
-    totals: Tensors  # the episode's return, length and other sums so far
-    info: Tensors
-
-
-class Collected(NamedTuple):
-    """Steps, with the player's state before and after them, and what it sees next."""
-
-    first_state: Any
-    steps: Trajectory
-    last_state: Any
-    policy_input: PolicyInput
-
-
-class Outcomes(NamedTuple):
-    """What the steps brought, as the learner is to take it; each part is `[T, N]`."""
-
-    reward: tf.Tensor
-    done: tf.Tensor  # the return stops here
-    terminated: tf.Tensor  # and nothing is bootstrapped
-    info: Tensors
+    state: Tensors
+    action: Tensors  # as the environment takes it
+    sample: Tensors  # the same action as it was drawn, before scaling and clipping
+    parameters: Tensors  # of its distribution
+    value: tf.Tensor
+    inputs: Tensors  # of the network
+    intrinsic_value: tf.Tensor | None = None
+    agents: tuple[Any, ...] = ()  # with several agents, each one's own `PolicyStep`
 
 
 class CollectPolicy(Protocol):
-    """Whatever chooses actions for the collector: a learner, a saved policy or a fixed rule."""
+    """Whatever chooses actions for the collector: an actor or a fixed rule."""
 
-    noise_size: int  # uniform numbers that it consumes for one action
-    weights: list[Any]
+    noise_size: int  # uniform random numbers that it consumes for one action
+    weights: list[keras.Variable]
 
-    def initial_state(self, size: int) -> Any: ...
+    def initial_state(self, size: int) -> Nest: ...
 
     def act(
-        self, state: Any, policy_input: PolicyInput, noise: tf.Tensor
-    ) -> tuple[Any, Tensors, Any]:
-        """Return the next state, the environments' actions, and notes to keep."""
+        self, state: Nest, policy_input: PolicyInput, noise: tf.Tensor
+    ) -> tuple[Nest, Tensors, Nest]:
+        """Return the next state, the environments' actions, and the `policy_info` to keep."""
+
+
+class Trajectory(NamedTuple):
+    """What the collector gathers. Each part is `[T, N, ...]`, but the last three `[N, ...]`."""
+
+    policy_info: Nest
+    reward: tf.Tensor
+    done: tf.Tensor  # the episode was terminated or truncated
+    terminated: tf.Tensor
+    bootstrap_value: tf.Tensor  # where truncated, the value of the final observation
+    final_observation: Tensors  # empty unless the learner asks for it
+    totals: Tensors  # the episode's return, length and other sums so far
+    info: Tensors
+    first_state: Nest = ()  # the policy's, before the first step
+    last_state: Nest = ()  # and after the last
+    next_input: Nest = ()  # the `PolicyInput` that follows the last step
 
 
 class Rollout(NamedTuple):
-    """Experience as an on-policy agent learns from it; `[T, N, ...]` unless stated."""
+    """A trajectory as an on-policy agent learns from it. `[T, N, ...]` unless stated."""
 
     inputs: Tensors  # of the network
-    carry: Any  # [N, ...]: its memory before the first step
+    carry: Tensors  # [N, ...]: its memory before the first step
     action: Tensors  # as sampled, before clipping
     log_prob: tf.Tensor
     value: tf.Tensor
@@ -93,22 +99,18 @@ class Rollout(NamedTuple):
     final_value: tf.Tensor  # where done: V(final observation) if truncated, else 0
     last_value: tf.Tensor  # [N]: V of the observation after the last step
     info: Tensors
-    extras: Tensors = {}  # noqa: RUF012  # from motives
-
-
-class Moves(NamedTuple):
-    """Where each step of a rollout led; `[T, N, ...]` unless stated."""
-
-    next_inputs: Tensors
-    is_reset: tf.Tensor  # those inputs begin another episode
-    side_values: Any  # [T + 1, N], if the network has them
+    extras: Tensors = {}  # noqa: RUF012  # what auxiliary losses need
+    # Only for intrinsic rewards and auxiliary losses:
+    next_inputs: Tensors = {}  # noqa: RUF012
+    episode_done: tf.Tensor = ()  # those inputs begin another episode
+    intrinsic_values: tf.Tensor = ()  # [T + 1, N], if the network has them
 
 
 class Batch(NamedTuple):
-    """What a loss needs: sequences `[T, B, ...]`, and the memory `[B, ...]` they start from."""
+    """What an on-policy loss needs: sequences `[T, B, ...]`, and their first memory `[B, ...]`."""
 
     inputs: Tensors
-    carry: Any
+    carry: Tensors
     action: Tensors
     log_prob: tf.Tensor
     value: tf.Tensor
@@ -118,8 +120,23 @@ class Batch(NamedTuple):
     extras: Tensors = {}  # noqa: RUF012
 
 
-def named_parts(nest: Any, root: str) -> Tensors:
-    """The leaves of a nest, by their path from `root`."""
+class Transitions(NamedTuple):
+    """What an off-policy loss needs. Each part is `[B, ...]`.
+
+    The n-step target is `reward + discount * value(next_inputs)`.
+    """
+
+    inputs: Tensors  # of the network
+    action: Tensors  # as sampled, `[B, components]` for each leaf of the action space
+    reward: tf.Tensor
+    discount: tf.Tensor
+    next_inputs: Tensors
+    weight: tf.Tensor  # 0 where a step that it needs has expired or is yet to come, else 1
+    importance: tf.Tensor = 1.0  # the correction for prioritized sampling
+
+
+def named_parts(nest: Nest, root: str, separator: str = "/") -> Tensors:
+    """Return the leaves of a nest, by their paths from `root`."""
     places, parts, _ = optree.tree_flatten_with_accessor(nest)
-    names = ([root, *(getattr(key, "field", key.entry) for key in place)] for place in places)
-    return {"/".join(map(str, name)): part for name, part in zip(names, parts, strict=True)}
+    paths = ([root, *(getattr(key, "field", key.entry) for key in place)] for place in places)
+    return {separator.join(map(str, path)): part for path, part in zip(paths, parts, strict=True)}

@@ -1,4 +1,4 @@
-"""A strategy under a `tf.distribute` strategy. Workers talk through its collectives alone."""
+"""A `Strategy` on top of tf.distribute's. Workers talk through its collectives alone."""
 
 import dataclasses
 import functools
@@ -14,12 +14,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_agents_lite.algorithms.minibatches import take
+from tf_agents_lite.backend import private_api
 from tf_agents_lite.backend.compute import Compute
 from tf_agents_lite.backend.strategy import Shard, Strategy
 from tf_agents_lite.config import cluster
 from tf_agents_lite.data import Batch, Tensors
 from tf_agents_lite.errors import InputError, RunError
+from tf_agents_lite.ops.minibatches import take
 from tf_agents_lite.spaces import Arrays
 
 Message = tuple[dict[str, Any], Arrays]
@@ -115,14 +116,10 @@ def _devices(count: int) -> list[str]:
 def _joined(place: cluster.Cluster, timeout: float) -> Any:
     """While it waits, TensorFlow keeps Python from handling signals, and it takes SIGTERM for
     itself. So a signal just ends the process until then, and our handlers are put back."""
-    from tensorflow.python.eager.context import context
-
     if place.worker == 0:
         _wait_for(place.addresses[1:], timeout)
     jobs = tf.distribute.cluster_resolver.TFConfigClusterResolver().cluster_spec().jobs
-    leader = f"/job:{min(jobs)}/replica:0/task:0"
-    milliseconds = int(1000 * timeout)  # the strategy's own would be an hour
-    context().configure_coordination_service("standalone", leader, True, milliseconds, milliseconds)
+    private_api.limit_cluster_wait(f"/job:{min(jobs)}/replica:0/task:0", timeout)
     is_main = threading.current_thread() is threading.main_thread()
     handlers = {
         n: signal.signal(n, signal.SIG_DFL) for n in (signal.SIGINT, signal.SIGTERM) if is_main

@@ -1,5 +1,5 @@
-"""Learners on several machines, in step. The chief alone runs the loop and makes every decision;
-the others do each thing that its learner does."""
+"""Runners on several machines, in step. The chief alone runs the loop and makes every decision;
+the others do each thing that its runner does."""
 
 import contextlib
 import dataclasses
@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tf_agents_lite.backend.compute import Compute
 from tf_agents_lite.config.fields import fields_of
 from tf_agents_lite.distributed.replicas import Message, ReplicaStrategy
 from tf_agents_lite.errors import InputError, RunError, listed
 from tf_agents_lite.runs.checkpoints import is_per_worker
 from tf_agents_lite.spaces import Arrays, under
 from tf_agents_lite.training.collector import CollectorState
+from tf_agents_lite.training.learner import Learner
 from tf_agents_lite.training.runner import Results, Runner
 from tf_agents_lite.training.signals import Interrupted, Signals
 
@@ -28,8 +30,10 @@ class _FailedElsewhereError(Exception):
 class SyncRunner(Runner):
     is_interruptible = False  # the others would be left waiting
 
-    def __init__(self, strategy: ReplicaStrategy, signals: Signals, *parts: Any) -> None:
-        super().__init__(*parts)
+    def __init__(
+        self, learner: Learner, compute: Compute, strategy: ReplicaStrategy, signals: Signals
+    ) -> None:
+        super().__init__(learner, compute)
         self._strategy = strategy
         self._signals = signals
         self._others: Arrays = {}  # the state of their own that the other workers last reported

@@ -6,7 +6,6 @@ import gymnasium as gym
 
 from tf_agents_lite.backend.seeds import derive_seed
 from tf_agents_lite.backend.strategy import Shard
-from tf_agents_lite.config.algorithms import BCSettings
 from tf_agents_lite.config.settings import BaseSettings, EnvSettings
 from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.adapters.action_log import ActionLog
@@ -16,7 +15,6 @@ from tf_agents_lite.envs.adapters.host import HostVectorEnv
 from tf_agents_lite.envs.adapters.workers import WorkerGroup
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.envs.graph import GraphVectorEnv
-from tf_agents_lite.envs.replayed import DemonstrationVectorEnv
 from tf_agents_lite.envs.vector_env import VectorEnv
 
 
@@ -49,8 +47,6 @@ def make_vector_env(
 
 
 def training_env(env_def: EnvDefinition, settings: BaseSettings, shard: Shard) -> VectorEnv:
-    if isinstance(settings, BCSettings):
-        return DemonstrationVectorEnv(env_def.spec, settings)
     seed = derive_seed(settings.seed, "training")
     return make_vector_env(
         env_def, settings, seed, settings.log_info, settings.episodes_per_trial, shard

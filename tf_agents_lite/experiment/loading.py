@@ -1,4 +1,4 @@
-"""Which of a run's policies is meant, and on which task it can play."""
+"""Which of a run's policies is meant, and on which environment it can play."""
 
 import dataclasses
 import os
@@ -23,11 +23,12 @@ RunPath = str | os.PathLike[str]
 CustomObjects = Mapping[str, Any] | None
 
 
-def chosen_policy(folder: RunFolder, wanted: PolicySettings) -> Checkpoint:
+def chosen_policy(
+    folder: RunFolder, wanted: PolicySettings, live: Checkpoint | None = None
+) -> Checkpoint:
     """Of a progressive network's columns: the one asked for, or else the newest of those that were
     trained on the environment named, or else the newest."""
-    columns = folder.read_policy(wanted.checkpoint).columns()
-    columns = [x._replace(header=x.header | {"columns": len(columns)}) for x in columns]
+    columns = (live or folder.read_policy(wanted.checkpoint)).columns()
     if wanted.column is not None:
         if wanted.column >= len(columns):
             raise InputError(
@@ -46,7 +47,7 @@ def chosen_policy(folder: RunFolder, wanted: PolicySettings) -> Checkpoint:
 
 def following_skill(saved: Checkpoint, skill: int | None) -> Checkpoint:
     """The policy that keeps to one skill, if it has several."""
-    count = saved.open_skills
+    count = saved.head_spec.open_skills
     if skill is not None and skill >= count:
         has = f"has the skills 0 to {count - 1}" if count else "has no skills to choose from"
         raise InputError(f"skill: this run {has}.")
@@ -54,13 +55,13 @@ def following_skill(saved: Checkpoint, skill: int | None) -> Checkpoint:
         return saved
     if skill is None:
         notice(f"Following skill 0 of {count}. Choose another with --skill.")
-    actor = saved.header["actor"]
-    actor = {**actor, "readout": {**actor["readout"], "skill": skill or 0}}
-    return saved._replace(header={**saved.header, "actor": actor})
+    head_spec = dataclasses.replace(saved.head_spec, skill=skill or 0)
+    architecture = dataclasses.replace(saved.header.architecture, head_spec=head_spec)
+    return saved._replace(header=dataclasses.replace(saved.header, architecture=architecture))
 
 
 def fitted_spec(own: EnvSpec, network: NetworkSettings, env_def: EnvDefinition) -> EnvSpec:
-    """The interface with which a policy trained on `own` can play `env_def`."""
+    """Return the spec with which a policy trained on `own` can play `env_def`."""
     other = env_def.spec
     if own.agents != other.agents:
         counts = [counted(len(side.agents) or 1, "agent") for side in (own, other)]
@@ -100,8 +101,8 @@ def env_for(
     least = GraphSize(nodes, trained["max_edges"]) if nodes else None
     if least is None and (wanted.max_nodes or wanted.max_edges):
         raise InputError("max_nodes and max_edges cannot apply: they need Graph observations.")
-    room = (wanted.max_nodes if least else 0, wanted.max_edges)
-    env_def = find_env(name, kwargs, factory, limit, trained["screen_size"], room, least)
+    limits = (wanted.max_nodes if least else 0, wanted.max_edges)
+    env_def = find_env(name, kwargs, factory, limit, trained["screen_size"], limits, least)
     # A policy trained through Gymnasium's preprocessing is played through it too.
     keeps_adapter = trained["env_backend"] == "gymnasium"
     return dataclasses.replace(env_def, allows_native=False) if keeps_adapter else env_def

@@ -3,9 +3,9 @@
 import dataclasses
 from typing import Any
 
-from tf_agents_lite.config.settings import BaseSettings
+from tf_agents_lite.algorithms.base import Algorithm
 from tf_agents_lite.errors import InputError, refuse_obstacles
-from tf_agents_lite.networks.choice import convolves
+from tf_agents_lite.networks.architecture import convolves
 from tf_agents_lite.runs.checkpoints import Checkpoint
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.spaces import EnvSpec
@@ -14,16 +14,14 @@ _OF_THE_ACTIONS = ("logit_scale", "allowed_actions", "box_policy", "initial_log_
 _OF_EACH_COLUMN = (*_OF_THE_ACTIONS, "normalize_observations", "shared_network")
 
 
-def read_origin(settings: BaseSettings) -> Checkpoint | None:
-    if settings.init_from and getattr(settings, "progressive_from", None):
-        raise InputError("Give either --init_from or --progressive_from.")
+def read_origin(settings: Algorithm) -> Checkpoint | None:
     if settings.origin is None:
         return None
     return run_for_seed(settings.origin, settings.seed).read_policy(settings.checkpoint)
 
 
 def run_for_seed(origin: str, seed: int) -> RunFolder:
-    """The run itself or, in a folder of seeds, the namesake."""
+    """Return the run itself or, in a folder of seeds, the run of the same seed."""
     folder = RunFolder(origin)
     if folder.seed_runs() and seed not in folder.seed_runs():
         raise InputError(
@@ -33,7 +31,7 @@ def run_for_seed(origin: str, seed: int) -> RunFolder:
 
 
 def inherited(origin: Checkpoint | None, spec: EnvSpec) -> dict[str, Any]:
-    """The origin's network, to stand in for the preset's where it suits this task."""
+    """The origin's network, to stand in for the preset's where it suits this environment."""
     if origin is None or not _sees_the_same(origin, spec):
         return {}
     values = dataclasses.asdict(origin.network)
@@ -41,25 +39,24 @@ def inherited(origin: Checkpoint | None, spec: EnvSpec) -> dict[str, Any]:
         del values["encoder"]
     if origin.spec.action.outline(bounds=True) != spec.action.outline(bounds=True):
         values = {name: value for name, value in values.items() if name not in _OF_THE_ACTIONS}
-    if origin.header["actor"]["readout"].get("q_values"):
+    if origin.head_spec.q_values:
         del values["shared_network"]
     return values
 
 
-def check_origin(origin: Checkpoint, settings: BaseSettings, spec: EnvSpec) -> None:
-    head_spec = origin.header["actor"]["readout"]
+def check_origin(origin: Checkpoint, settings: Algorithm, spec: EnvSpec) -> None:
     if settings.init_from:
-        return _check_skill(origin.open_skills, settings, _sees_the_same(origin, spec))
+        return _check_skill(origin.head_spec.open_skills, settings, _sees_the_same(origin, spec))
     if not _sees_the_same(origin, spec):
         raise InputError(
             f"progressive_from: its columns read {origin.spec.observation.space}, but this "
-            f"task gives {spec.observation.space}. Only the actions may differ."
+            f"environment gives {spec.observation.space}. Only the actions may differ."
         )
     before = origin.network
     obstacles = {
         "--network=plain": before.network != "plain",
         "a built-in encoder": before.has_own_encoder,
-        "a run without skills": head_spec.get("skills"),
+        "a run without skills": origin.head_spec.skills,
         "one agent, and no Graph observations": spec.agents or spec.graph_size,
         "a hidden layer to connect": not (
             before.hidden_sizes or before.memory != "none" or convolves(spec, before.encoder)
@@ -71,7 +68,7 @@ def check_origin(origin: Checkpoint, settings: BaseSettings, spec: EnvSpec) -> N
             raise InputError(f"{name} must stay {value!r}, as in the frozen columns. Leave it out.")
 
 
-def _check_skill(count: int, settings: BaseSettings, sees_the_same: bool) -> None:
+def _check_skill(count: int, settings: Algorithm, sees_the_same: bool) -> None:
     needs_one = count and not settings.head_spec.skills
     if settings.skill is not None and not needs_one:
         raise InputError(
@@ -83,7 +80,7 @@ def _check_skill(count: int, settings: BaseSettings, sees_the_same: bool) -> Non
         )
     if needs_one and not sees_the_same:
         raise InputError(
-            "skill cannot apply: this task's observations are not those of the skills."
+            "skill cannot apply: this environment's observations are not those of the skills."
         )
 
 

@@ -4,14 +4,13 @@ Everything that can be refused is refused here, before any work starts or any fi
 """
 
 import dataclasses
-import inspect
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tf_agents_lite.backend import runtime
-from tf_agents_lite.config import presets, yaml_files
-from tf_agents_lite.config.algorithms import ALGORITHMS, A2CSettings, A3CSettings
+from tf_agents_lite.algorithms.base import Algorithm
+from tf_agents_lite.algorithms.registry import ALGORITHMS, find_algorithm
+from tf_agents_lite.config import cluster, presets, yaml_files
 from tf_agents_lite.config.fields import Given, fields_of, parse_all
 from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs import registry
@@ -19,17 +18,22 @@ from tf_agents_lite.envs.definition import EnvDefinition, Factory
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.errors import OTHER_LIBRARIES, InputError, listed, suggest
 from tf_agents_lite.experiment import origins, resources, validation
-from tf_agents_lite.networks.choice import convolves
+from tf_agents_lite.networks.architecture import convolves
 from tf_agents_lite.runs.checkpoints import Checkpoint
-from tf_agents_lite.training.stopping import total_updates
 
 NOT_SAVED = ("save_dir", "resume", "seeds")
 
 
 class Plan(NamedTuple):
-    settings: BaseSettings
+    settings: Algorithm
     env_def: EnvDefinition
     origin: Checkpoint | None = None  # to build on, unless the run has a checkpoint of its own
+
+    @property
+    def learners(self) -> int:
+        """How many processes learn."""
+        place, settings = cluster.current(), self.settings
+        return place.workers if place else (settings.num_workers or 1) // settings.env_workers
 
     def saved_settings(self) -> dict[str, Any]:
         values = dataclasses.asdict(self.settings)
@@ -51,31 +55,11 @@ def peek(given: Mapping[str, Given], name: str) -> Any:
     return field.parse(given[name]) if name in given else field.default
 
 
-def settings_class_of(algo: str) -> type[BaseSettings]:
-    if algo in ALGORITHMS:
-        return ALGORITHMS[algo]
-    runtime.load_tensorflow()
-    from tf_agents_lite.algorithms.agent import Agent
-
-    agent = runtime.import_object(algo)
-    if not (isinstance(agent, type) and issubclass(agent, Agent)):
-        raise InputError(f"algo: {algo} must be a subclass of tf_agents_lite.Agent.")
-    if missing := sorted(agent.__abstractmethods__):
-        raise InputError(f"algo: {algo} must define {listed(missing)}.")
-    try:
-        inspect.signature(agent.learn).bind("self", "batch", "progress", "update")
-    except TypeError:
-        raise InputError(f"algo: {algo}'s learn must take batch, progress and update.") from None
-    if any(isinstance(x, dataclasses.Field) for x in vars(agent.settings_class).values()):
-        raise InputError(f"algo: {algo}'s settings need @dataclasses.dataclass(frozen=True).")
-    return agent.settings_class
-
-
 def typed_values(algo: str, given: Mapping[str, Given]) -> dict[str, Any]:
-    settings_class = settings_class_of(algo)
+    settings_class = find_algorithm(algo)
     for name in given.keys() - fields_of(settings_class).keys():
         if owners := [other for other, kind in ALGORITHMS.items() if name in fields_of(kind)]:
-            hint = suggest(name, fields_of(settings_class)) * (name in OTHER_LIBRARIES)
+            hint = suggest(name, fields_of(settings_class)) if name in OTHER_LIBRARIES else ""
             hint += "" if algo in ALGORITHMS else " Or declare it in the agent's settings_class."
             raise InputError(
                 f"{given[name].where}{name} is a setting of {listed(owners)}, not of "
@@ -90,7 +74,7 @@ def make_plan(
     """Later wins: the declared defaults, the algorithm's file, the preset, the origin's network,
     then `given`."""
     algo = peek(given, "algo")
-    settings_class, chosen = settings_class_of(algo), typed_values(algo, given)
+    settings_class, chosen = find_algorithm(algo), typed_values(algo, given)
     settings = settings_class(**chosen)
     if registry.bare_id(settings.env_name) in registry.GRAPH_ENVS:
         resources.start_tensorflow(settings, None)  # looking at such a task starts TensorFlow
@@ -104,15 +88,14 @@ def make_plan(
     if origin is not None and env_def.family.has_screen_size:
         shipped["screen_size"] = origin.settings["screen_size"]
 
-    def laid_over(lower: Mapping[str, Any]) -> BaseSettings:
+    def laid_over(lower: Mapping[str, Any]) -> Algorithm:
         values = parse_all(settings_class, {name: Given(value) for name, value in lower.items()})
         return settings_class(**{**values, **chosen, "preset": preset.name})
 
     if env_def.family.has_screen_size:
         env_def = _env_of(laid_over(shipped), factory)  # with the screen's size settled
     settings = laid_over(shipped | origins.inherited(origin, env_def.spec))
-    if settings.intrinsic_kind == "rnd" and settings.env_backend != "atari":
-        env_def = env_def.family.with_exploration_counts(env_def)
+    env_def = settings.adapted_env(env_def)
     settings = _resolved(settings, env_def, chosen)
     settings = _without_inapplicable(settings, env_def, chosen, given)
     validation.check(settings, env_def)
@@ -121,7 +104,7 @@ def make_plan(
     return Plan(settings, env_def, origin)
 
 
-def _env_of(settings: BaseSettings, factory: Factory | None) -> EnvDefinition:
+def _env_of(settings: Algorithm, factory: Factory | None) -> EnvDefinition:
     limits = (
         settings.max_episode_steps,
         settings.screen_size,
@@ -132,60 +115,44 @@ def _env_of(settings: BaseSettings, factory: Factory | None) -> EnvDefinition:
 
 def _names_for_presets(env_def: EnvDefinition) -> list[str]:
     spec = env_def.spec
-    names = [env_def.name] * env_def.is_registered + [env_def.family.name]
-    names += ["agents"] * bool(spec.agents)
-    names += ["images"] * any(leaf.image_axes for leaf in spec.observation.leaves)
-    return names + ["continuous"] * any(leaf.is_box for leaf in spec.action.leaves)
+    kinds = {
+        env_def.name: env_def.is_registered,
+        "agents": spec.agents,
+        "images": any(leaf.image_axes for leaf in spec.observation.leaves),
+        "continuous": any(leaf.is_box for leaf in spec.action.leaves),
+    }
+    return [env_def.family.name, *(name for name, applies in kinds.items() if applies)]
 
 
-def _resolved(
-    settings: BaseSettings, env_def: EnvDefinition, chosen: Mapping[str, Any]
-) -> BaseSettings:
+def _resolved(settings: Algorithm, env_def: EnvDefinition, chosen: Mapping[str, Any]) -> Algorithm:
     """Fill in what is left to the environment and to the other settings."""
+    settings = dataclasses.replace(settings, **settings.resolve_defaults(env_def, chosen))
     backend = settings.env_backend
-    if backend == "auto" and validation.has_workers(settings):
+    if backend == "auto" and settings.env_workers > 1:
         backend = "gymnasium"
     backend = env_def.backend(backend)
     changes: dict[str, Any] = {"env_backend": backend}
-    if room := env_def.spec.graph_size:
-        changes |= {"max_nodes": room.nodes, "max_edges": room.edges}
-    if isinstance(settings, A3CSettings):
-        changes["num_workers"] = settings.num_workers or resources.learners_for(settings)
-    elif settings.num_workers is None:
+    if size := env_def.spec.graph_size:
+        changes |= {"max_nodes": size.nodes, "max_edges": size.edges}
+    if settings.num_workers is None:
         is_host = backend == "gymnasium" and not settings.is_offline
         changes["num_workers"] = resources.workers_for(env_def, settings) if is_host else 1
-    elif validation.has_workers(settings) and backend != "gymnasium":
+    elif settings.env_workers > 1 and backend != "gymnasium":
         raise InputError("num_workers cannot apply: it needs --env_backend=gymnasium.")
-    if settings.network == "armwise" and "network" not in chosen:
-        if settings.memory == "none" or not settings.meta or settings.intrinsic_kind != "none":
-            changes["network"] = "plain"
-    has_towers = (
-        changes.get("network", settings.network) == "plain" and not settings.head_spec.q_values
-    )
-    if settings.shared_network is None and has_towers:
+    network, has_memory = settings.network, settings.memory != "none" and settings.meta
+    if "network" not in chosen and not has_memory:  # which a preset's armwise network needs
+        network = changes["network"] = "plain"
+    if settings.shared_network is None and network == "plain" and not settings.head_spec.q_values:
         changes["shared_network"] = convolves(env_def.spec, settings.encoder)
-    if isinstance(settings, A2CSettings) and settings.extrinsic_coef is None:
-        changes["extrinsic_coef"] = {"rnd": 2.0, "icm": 1.0}.get(settings.intrinsic)
-    if settings.is_offline and settings.eval_interval is None:  # its curve is made of these
-        changes["eval_interval"] = max(1, total_updates(settings) // 5)
-    if settings.whole_episodes and "num_steps" not in chosen:
-        episode = env_def.spec.time_limit or settings.num_steps
-        changes["num_steps"] = episode * (
-            settings.episodes_per_trial if env_def.spec.time_limit else 1
-        )
-    if hasattr(settings, "num_minibatches") and "num_minibatches" not in chosen:
-        changes["num_minibatches"] = min(
-            settings.num_minibatches, validation.shuffled_units(settings)
-        )
     return dataclasses.replace(settings, **changes)
 
 
 def _without_inapplicable(
-    settings: BaseSettings,
+    settings: Algorithm,
     env_def: EnvDefinition,
     chosen: Mapping[str, Any],
     given: Mapping[str, Given],
-) -> BaseSettings:
+) -> Algorithm:
     """Refuse the user's settings that cannot apply, and drop a preset's."""
     known, dropped = validation.conditions(settings, env_def), {}
     for name, field in fields_of(type(settings)).items():

@@ -8,45 +8,44 @@ import time
 
 import numpy as np
 
+from tf_agents_lite.algorithms.base import Algorithm
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.backend.processes.worker import pickled
 from tf_agents_lite.config import cluster
-from tf_agents_lite.config.algorithms import A3CSettings, DQNSettings
-from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import InputError
-from tf_agents_lite.networks.choice import convolves
+from tf_agents_lite.networks.architecture import convolves
 from tf_agents_lite.spaces import GraphPart
 
 _WIDE_LAYER = 256  # below this, handing work to other threads costs more than it saves
-_PROCESS_BYTES = 2**30  # of one that runs TensorFlow
 _SLOW_STEP_SECONDS = 0.002  # of all environments; a round trip to workers costs a fraction of it
 
 
-def start_tensorflow(settings: BaseSettings, env_def: EnvDefinition | None) -> int:
+def start_tensorflow(settings: Algorithm, env_def: EnvDefinition | None) -> int:
     """Settle what TensorFlow fixes at its first operation: the threads that suit the network, where
     we may choose them, and the devices and cluster. Returns how many threads it has."""
     is_wide = max((settings.memory_size, *settings.hidden_sizes)) >= _WIDE_LAYER
-    is_large = is_wide or (
-        env_def is not None
-        and (env_def.family.uses_threads or convolves(env_def.spec, settings.encoder))
-    )
+    has_images = env_def is not None and convolves(env_def.spec, settings.encoder)
+    is_large = is_wide or has_images or (env_def is not None and env_def.family.uses_threads)
     wanted = settings.threads or (runtime.usable_cores() if is_large else 1)
     threads = runtime.use_threads(wanted, is_required=settings.threads is not None)
-    if settings.is_synchronous and (cluster.current() or settings.num_devices > 1):
+    if settings.support.distribute and (cluster.current() or settings.num_devices > 1):
         from tf_agents_lite.distributed.replicas import replicas_for
 
         replicas_for(settings.num_devices, settings.sync_timeout)
     return threads
 
 
-def learners_for(settings: BaseSettings) -> int:
-    """For A3C: the most, up to one a core, among which the environments divide evenly."""
-    counts = range(1, max(2, runtime.usable_cores()) + 1)
-    return max(count for count in counts if settings.num_processes % count == 0)
+def dismiss_cluster(settings: Algorithm, env_def: EnvDefinition) -> None:
+    """As a cluster's chief, tell the other workers that there is nothing to train."""
+    if cluster.current():
+        start_tensorflow(settings, env_def)
+        from tf_agents_lite.distributed import replicas, synchronous
+
+        synchronous.dismiss(replicas.replicas_for(1, settings.sync_timeout), None)
 
 
-def workers_for(env_def: EnvDefinition, settings: BaseSettings) -> int:
+def workers_for(env_def: EnvDefinition, settings: Algorithm) -> int:
     """One worker a core if a few timed steps are slow. Their number changes no result.
 
     A factory stays in this process, since it may share objects with its caller.
@@ -66,17 +65,13 @@ def workers_for(env_def: EnvDefinition, settings: BaseSettings) -> int:
 
 def runs_at_once(needed: float) -> int:
     """Of those that each need so many bytes beside a process's own."""
-    fitting = runtime.usable_memory() // (2 * _PROCESS_BYTES + needed)
+    fitting = runtime.usable_memory() // (2 * runtime.PROCESS_BYTES + needed)
     return max(1, min(runtime.usable_cores(), int(fitting)))
 
 
-def check_memory(settings: BaseSettings, env_def: EnvDefinition) -> None:
+def check_memory(settings: Algorithm, env_def: EnvDefinition) -> None:
     needed, usable = memory_needed(settings, env_def), runtime.usable_memory()
-    kept, sizes = "rollout", "num_processes, num_steps"
-    if isinstance(settings, A3CSettings):
-        sizes = f"num_workers, {sizes}"
-    if isinstance(settings, DQNSettings):
-        kept, sizes = "replay", "replay_size, batch_size"
+    _, _, kept, sizes = settings.memory_need(env_def, 0)
     if needed > usable:
         raise InputError(
             f"This {kept} and network need about {needed / 2**30:,.1f} GiB, but the process may "
@@ -98,8 +93,8 @@ def _step_seconds(env_def: EnvDefinition) -> float:
     return statistics.median(seconds)
 
 
-def memory_needed(settings: BaseSettings, env_def: EnvDefinition) -> float:
-    """Roughly the bytes of a rollout, gradients, weights with their slots, and A3C's workers."""
+def memory_needed(settings: Algorithm, env_def: EnvDefinition) -> float:
+    """Return roughly the bytes of a rollout, gradients, weights and what the algorithm adds."""
     spec, steps = env_def.spec, settings.rollout_size
     stored = inputs = 0
     for leaf in spec.observation.leaves:
@@ -107,20 +102,14 @@ def memory_needed(settings: BaseSettings, env_def: EnvDefinition) -> float:
         width = np.minimum(leaf.counts, 1024).sum() if leaf.is_categorical else leaf.size
         inputs += 0 if isinstance(leaf, GraphPart) else settings.frame_stack * int(width)
     outputs = spec.mask_size + sum(leaf.size for leaf in spec.action.leaves)
-    memory = settings.memory_size * (settings.memory != "none")
-    widths = [min(inputs, 4096), *settings.hidden_sizes, *[memory] * 8 * bool(memory), outputs]
+    memory = 0 if settings.memory == "none" else settings.memory_size
+    widths = [min(inputs, 4096), *settings.hidden_sizes, *([memory] * 8 if memory else []), outputs]
     weights = sum(map(math.prod, itertools.pairwise(widths)))
-    # An armwise network keeps a carry for each arm; two plain towers keep their gates as well.
+    # An armwise network keeps a carry for each arm; two plain torsos keep their gates as well.
     memory *= inputs * outputs if settings.network == "armwise" else 4
     activations = 3 * inputs + 4 * (sum(settings.hidden_sizes) + 2 * memory + outputs)
     activations += 6 * sum(spec.graph_size or ()) * settings.graph_width * settings.graph_rounds
     activations *= len(spec.agents) or 1
-    per_gradient = steps / getattr(settings, "num_minibatches", 1)
-    shuffles = getattr(settings, "num_epochs", 0) * steps
-    kept: float = steps * (2 * stored + 12 * outputs + 100)
-    if isinstance(settings, DQNSettings):
-        frame = stored / settings.frame_stack / env_def.family.stacked_frames + spec.mask_size
-        kept += sum(settings.replay_rows) * (frame + 20 + 12 * settings.prioritized_replay)
-        per_gradient = 3 * settings.batch_size
-    kept += _PROCESS_BYTES * (settings.num_workers or 0) * isinstance(settings, A3CSettings)
-    return float(kept + 4 * (per_gradient * activations + 3 * shuffles + 12 * weights))
+    need = settings.memory_need(env_def, stored)
+    kept = steps * (2 * stored + 12 * outputs + 100) + need.extra_bytes
+    return float(kept + 4 * (need.batch_size * activations + 12 * weights))

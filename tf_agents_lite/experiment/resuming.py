@@ -1,4 +1,4 @@
-"""Squares a command with the run that it continues."""
+"""Checks a command against the run that it continues."""
 
 import os
 import platform
@@ -10,16 +10,19 @@ from typing import Any
 
 import gymnasium as gym
 
+from tf_agents_lite.algorithms.registry import find_algorithm
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.config import yaml_files
 from tf_agents_lite.config.fields import Given, fields_of
 from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs.registry import bare_id
-from tf_agents_lite.errors import InputError, notice
+from tf_agents_lite.errors import InputError, counted, notice
 from tf_agents_lite.experiment import planning
-from tf_agents_lite.runs.checkpoints import Checkpoint
+from tf_agents_lite.networks.architecture import Architecture
+from tf_agents_lite.runs.checkpoints import Checkpoint, Header
 from tf_agents_lite.runs.folder import RunFolder
-from tf_agents_lite.training.stopping import LIMITS, stop_reason, total_updates
+from tf_agents_lite.spaces import spec_to_json
+from tf_agents_lite.training.stopping import LIMITS, stop_reason
 
 _PACKAGES = (
     "tf_agents_lite",
@@ -30,7 +33,14 @@ _PACKAGES = (
     "ale-py",
     "numpy",
 )
-_MAY_NAME_MODULES = ("algo", "env_name", "test_env", "encoder")
+_MAY_NAME_MODULES = (
+    "algo",
+    "env_name",
+    "test_env",
+    "encoder",
+    "optimizer",
+    "learning_rate_schedule",
+)
 _OPEN_CHOICES = {"preset": "auto", "env_backend": "auto", "shared_network": None}
 
 
@@ -58,7 +68,7 @@ def continued(
     if algo != planning.peek(trained, "algo"):
         raise _contradiction(folder, "algo", planning.peek(trained, "algo"), merged["algo"], algo)
     before = planning.typed_values(algo, trained)
-    fields = fields_of(planning.settings_class_of(algo))
+    fields = fields_of(find_algorithm(algo))
     for name, value in planning.typed_values(algo, merged).items():
         old = before.get(name, fields[name].default)
         if fields[name].rules.learning and _comparable(name, value) != _comparable(name, old):
@@ -106,15 +116,45 @@ def is_finished(summary: Mapping[str, Any] | None, settings: BaseSettings, befor
     return stop_reason(settings, *figures) is not None
 
 
+def check_fits(plan: planning.Plan, checkpoint: Checkpoint) -> None:
+    if spec_to_json(checkpoint.spec) != spec_to_json(plan.env_def.spec):
+        raise InputError("The environment's spaces or time limit are not those of the saved run.")
+    if (before := checkpoint.header.workers) != plan.learners:
+        raise InputError(
+            f"The run was trained by {counted(before, 'worker')}, and cannot go on with "
+            f"{plan.learners}. Resume it as it was, or start from it with --init_from."
+        )
+
+
+def new_header(
+    plan: planning.Plan, architecture: Architecture, checkpoint: Checkpoint | None
+) -> Header:
+    """Return what every checkpoint and saved policy of the run begins with."""
+    earlier = checkpoint.header.earlier if checkpoint else ()
+    if plan.origin is not None and architecture.previous is not None:
+        frozen = plan.origin.header
+        earlier = [*frozen.earlier, {k: getattr(frozen, k) for k in ("config", "wrappers", "step")}]
+    config, wrappers = yaml_files.dump(plan.saved_settings()), plan.env_def.wrappers
+    facts: dict[str, Any] = {"workers": plan.learners, "machine": machine(), "versions": versions()}
+    return Header(
+        config,
+        architecture,
+        wrappers,
+        earlier=earlier,
+        total_updates=plan.settings.total_updates,
+        **facts,
+    )
+
+
 def mention_changes(checkpoint: Checkpoint, settings: BaseSettings) -> None:
     header = checkpoint.header
-    if header["total_updates"] != total_updates(settings):
-        verb = "extended" if total_updates(settings) > header["total_updates"] else "cut"
+    if header.total_updates != settings.total_updates:
+        verb = "extended" if settings.total_updates > header.total_updates else "cut"
         notice(
             f"The budget is {verb} to {settings.max_timesteps:,} steps, and the schedules are "
             "re-stretched over it."
         )
-    before, now = {**header["machine"], **header["versions"]}, machine() | versions()
+    before, now = {**header.machine, **header.versions}, machine() | versions()
     for name in ("threads", "xla", "device", "debug"):  # each may round sums another way
         before[name], now[name] = checkpoint.settings[name], getattr(settings, name)
     if changed := [f"{k} {before.get(k)} to {v}" for k, v in now.items() if before.get(k) != v]:

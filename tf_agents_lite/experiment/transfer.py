@@ -2,108 +2,75 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from tf_agents_lite.algorithms.base import Algorithm
 from tf_agents_lite.analysis.skills import returns_by_skill
 from tf_agents_lite.backend.seeds import derive_seed
-from tf_agents_lite.config.settings import BaseSettings, HeadSpec
+from tf_agents_lite.data import Variables
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import InputError, listed, notice
+from tf_agents_lite.experiment.planning import Plan
+from tf_agents_lite.networks.architecture import Architecture
+from tf_agents_lite.networks.blocks import finalize
 from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.policies.actor import Actor
-from tf_agents_lite.policies.multi_agent import actor_class
+from tf_agents_lite.policies.multi_agent import make_actor
 from tf_agents_lite.policies.policy import load_actor
-from tf_agents_lite.runs.checkpoints import Checkpoint, is_per_worker
+from tf_agents_lite.runs.checkpoints import Checkpoint, assign, is_per_worker
+from tf_agents_lite.spaces import under
 
 _EPISODES_PER_SKILL = 10
 _AGENT = re.compile(r"/agent\d+")
-_OF_THE_TASK = ("config", "wrappers", "step")
 
 
-def actor_for(
-    settings: BaseSettings,
-    env_def: EnvDefinition,
-    encoder: Any,
-    origin: Checkpoint | None,
-    checkpoint: Checkpoint | None,
-) -> Actor:
-    head_spec, previous = settings.head_spec, None
+def actor_for(plan: Plan, encoder: Any, checkpoint: Checkpoint | None) -> Actor:
+    """Return a new actor, with the frozen columns of a `progressive_from` in place."""
+    settings, env_def, origin = plan
+    heads, previous = settings.head_spec, None
     if checkpoint is not None:  # its origin may be gone
-        described = checkpoint.header["actor"]
-        head_spec = HeadSpec(**described["readout"])
-        previous = described["previous"] and Actor.from_description(described["previous"])
+        heads, previous = checkpoint.head_spec, checkpoint.header.architecture.previous
     elif origin is not None and settings.init_from is None:
-        previous = load_actor(origin, None)
-    elif origin is not None and not head_spec.skills and settings.network == "plain":
-        before = HeadSpec(**origin.header["actor"]["readout"])
-        skill = (
-            before.skill
-            if settings.skill is None
-            else _chosen_skill(settings, env_def, origin, encoder)
-        )
-        head_spec = dataclasses.replace(head_spec, skills=before.skills, skill=skill)
-    seed = derive_seed(settings.seed, "weights")
-    kind = actor_class(env_def.spec)
-    return kind(env_def.spec, settings, head_spec, seed, CustomEncoders(encoder), previous)
+        previous = origin.header.architecture
+    elif origin is not None and not heads.skills and settings.network == "plain":
+        skill = origin.head_spec.skill
+        if settings.skill is not None:
+            skill = _chosen_skill(settings, env_def, origin, encoder)
+        heads = dataclasses.replace(heads, skills=origin.head_spec.skills, skill=skill)
+    architecture = Architecture(env_def.spec, settings.network_settings, heads, previous=previous)
+    custom = CustomEncoders(encoder, architecture.encoders)
+    actor = make_actor(architecture, custom, derive_seed(settings.seed, "weights"))
+    if origin is not None and previous is not None:
+        assign(under("previous", actor.weights), origin.arrays)
+    return actor
 
 
-def earlier_tasks(
-    settings: BaseSettings, origin: Checkpoint | None, checkpoint: Checkpoint | None
-) -> list[Any]:
-    """For the header: what playing each frozen column needs to know of its run."""
-    if checkpoint is not None:
-        return list(checkpoint.header["earlier"])
-    if origin is None or settings.init_from:
-        return []
-    return [*origin.header["earlier"], {name: origin.header[name] for name in _OF_THE_TASK}]
-
-
-def carry_over(
-    origin: Checkpoint, settings: BaseSettings, actor: Actor, variables: Mapping[str, Any]
-) -> None:
+def carry_over(origin: Checkpoint, settings: Algorithm, actor: Actor, variables: Variables) -> None:
     """Copy each layer and normaliser that the origin has in the same place and shape."""
-    before = origin.header["actor"]
     trained = origin.settings
-    had_other_rewards = trained.get("intrinsic") == "diayn" and actor.head_spec.skill is not None
+    had_other_rewards = origin.head_spec.open_skills and actor.head_spec.skill is not None
     unfit = {"network/value", "rewards/normalize/moments"} if had_other_rewards else set()
-    if trained.get("normalize_rewards", False) != getattr(settings, "normalize_rewards", False):
+    if trained.get("normalize_rewards", False) != vars(settings).get("normalize_rewards", False):
         unfit.add("network/value")  # its units differ
-    if before["readout"].get("q_values", False) != actor.head_spec.q_values:
+    if origin.head_spec.q_values != actor.head_spec.q_values:
         unfit |= {"network/policy", "network/value"}
     if origin.network.initial_log_std != settings.initial_log_std:  # the user asks for another
         unfit |= {name.rpartition("/")[0] for name in variables if name.endswith("/log_std")}
-    layers: dict[str, dict[str, Any]] = {}
-    for name, variable in variables.items():
-        if (
-            name.startswith(("network/", "rewards/"))
-            and not is_per_worker(name)
-            and not name.endswith("/epsilon")
-        ):
-            layers.setdefault(name.rpartition("/")[0], {})[name] = variable
-    # A CNN's layers share a place, and its convolutions may fit where its last layer does not.
-    for place in [
-        x for x, weights in layers.items() if "/encoder/leaves/" in x and len(weights) > 2
-    ]:
-        for name, variable in layers.pop(place).items():
-            layers.setdefault(f"{place}/{int(name.rpartition('/')[2].split('_')[0]) // 2}", {})[
-                name
-            ] = variable
-    left, shapes = [], {name: array.shape for name, array in origin.arrays.items()}
+    layers, left = _by_layer(variables), []
+    shapes = {name: array.shape for name, array in origin.arrays.items()}
     for place, weights in layers.items():
-        if (
-            place in unfit
-            or _AGENT.sub("", place) in unfit
-            or any(shapes.get(k) != tuple(v.shape) for k, v in weights.items())
-        ):
+        is_unfit = place in unfit or _AGENT.sub("", place) in unfit
+        if is_unfit or any(shapes.get(name) != tuple(x.shape) for name, x in weights.items()):
             left.append(place.removeprefix("network/"))
-            continue
-        for name, variable in weights.items():
-            variable.assign(origin.arrays[name])
+        else:
+            assign(weights, origin.arrays)
+    finalize(actor.networks)
     if len(left) == len(layers):
-        raise InputError(f"init_from: no layer of {settings.init_from} fits this task and network.")
+        raise InputError(
+            f"init_from: no layer of {settings.init_from} fits this environment and network."
+        )
     kept_statistics = "network/preprocessor/moments/"
     if any(k.startswith(kept_statistics) for k in shapes) and not settings.normalize_observations:
         notice(f"{settings.init_from} normalised its observations, and this run does not.")
@@ -111,8 +78,22 @@ def carry_over(
         notice(f"Not carried over from {settings.init_from}, so starting anew: {listed(left)}.")
 
 
+def _by_layer(variables: Variables) -> dict[str, Variables]:
+    """Group the variables that can carry over by the layer that they belong to."""
+    layers: dict[str, Variables] = {}
+    for name, variable in variables.items():
+        is_learned = name.startswith(("network/", "rewards/")) and not name.endswith("/epsilon")
+        if is_learned and not is_per_worker(name):
+            layers.setdefault(name.rpartition("/")[0], {})[name] = variable
+    # A CNN's layers share a place, and its convolutions may fit where its last layer does not.
+    for place in [x for x in layers if "/encoder/leaves/" in x and len(layers[x]) > 2]:
+        for index, (name, variable) in enumerate(layers.pop(place).items()):
+            layers.setdefault(f"{place}/{index // 2}", {})[name] = variable
+    return layers
+
+
 def _chosen_skill(
-    settings: BaseSettings, env_def: EnvDefinition, origin: Checkpoint, encoder: Any
+    settings: Algorithm, env_def: EnvDefinition, origin: Checkpoint, encoder: Any
 ) -> int:
     if settings.skill != "best":
         return int(settings.skill or 0)
@@ -125,7 +106,7 @@ def _chosen_skill(
     seed = derive_seed(settings.seed, "skills")
     returns = returns_by_skill(load_actor(origin, None, spec), env_def, seed, _EPISODES_PER_SKILL)
     best = int(np.argmax(returns))
-    tie = " (a tie)" * (returns.count(returns[best]) > 1)
+    tie = " (a tie)" if returns.count(returns[best]) > 1 else ""
     notice(
         f"Skill {best} is the best{tie}: {returns[best]:,.2f} over {_EPISODES_PER_SKILL} episodes."
     )

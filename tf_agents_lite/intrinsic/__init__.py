@@ -1,1 +1,1 @@
-"""Parts that relabel a rollout before the agent learns from it."""
+"""Intrinsic rewards and auxiliary losses, which an on-policy agent learns beside its own."""

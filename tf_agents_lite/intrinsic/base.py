@@ -1,4 +1,4 @@
-"""A reason to act, or to learn, beside the task's reward."""
+"""Base classes of intrinsic rewards and auxiliary losses, and the networks that they share."""
 
 import abc
 import dataclasses
@@ -6,82 +6,86 @@ import dataclasses
 import tensorflow as tf
 
 from tf_agents_lite.backend.strategy import Strategy
-from tf_agents_lite.config.algorithms import A2CSettings
-from tf_agents_lite.data import Batch, Moves, Outcomes, Rollout, Tensors
-from tf_agents_lite.intrinsic.signal import NormalizeRewards, OnScale
-from tf_agents_lite.networks.actor_critic import Outputs
-from tf_agents_lite.networks.blocks import Block, dense, split_time
+from tf_agents_lite.data import Batch, Rollout, Tensors
+from tf_agents_lite.intrinsic.settings import IntrinsicSettings
+from tf_agents_lite.networks.blocks import Block, dense
 from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.networks.encoders import Encoder
+from tf_agents_lite.networks.network import Network, NetworkOutput
+from tf_agents_lite.networks.normalizers import RewardNormalizer
 from tf_agents_lite.networks.preprocessor import Preprocessor
-from tf_agents_lite.spaces import EnvSpec
+from tf_agents_lite.ops.shapes import merge_time, split_time
 
 FEATURES = 64
 _HIDDEN = 128
 _NEXT = "next/"
 
 
-class Motive(Block, abc.ABC):
+class AuxiliaryLoss(Block, abc.ABC):
     """Its weights train with the policy's: on the same minibatches, by the same optimizer."""
 
-    warmup_steps = 0
+    warmup_steps = 0  # to `observe` before the first update
+
+    def __init__(self, network: Network, settings: IntrinsicSettings) -> None:
+        super().__init__()
+        self._settings = settings
+        self._network = lambda: network  # hidden from Keras: its weights are the policy's
 
     @abc.abstractmethod
-    def rewrite(self, rollout: Rollout, moves: Moves, update: tf.Tensor) -> tuple[Rollout, Tensors]:
+    def transform(self, rollout: Rollout, update: tf.Tensor) -> tuple[Rollout, Tensors]:
         """Return the rollout with its rewards and the `extras` for `loss`, and scalars to log."""
 
     @abc.abstractmethod
-    def loss(self, batch: Batch, outputs: Outputs) -> tuple[tf.Tensor, Tensors]: ...
+    def loss(self, batch: Batch, outputs: NetworkOutput) -> tuple[tf.Tensor, Tensors]:
+        """Return the term to add to the agent's loss, and scalars to log."""
 
     def observe(self, inputs: Tensors) -> None:
-        """Add `[T, N, ...]` to its statistics, before the rollout is rewritten."""
+        """Add `[T, N, ...]` to its statistics, before the rollout is transformed."""
 
 
-class IntrinsicReward(Motive, abc.ABC):
-    """It reads observations through a normaliser of its own, whatever the policy does."""
+class IntrinsicReward(AuxiliaryLoss, abc.ABC):
+    """It reads observations through a normaliser and encoders of its own."""
 
     def __init__(
-        self,
-        spec: EnvSpec,
-        settings: A2CSettings,
-        strategy: Strategy,
-        gamma: float,
-        on_scale: OnScale = None,
+        self, network: Network, settings: IntrinsicSettings, strategy: Strategy, gamma: float
     ) -> None:
-        super().__init__()
-        self._settings = settings
+        encoder = "auto" if settings.has_own_encoder else settings.encoder
+        own = {"encoder": encoder, "normalize_observations": True, "batch_norm": False}
+        super().__init__(network, dataclasses.replace(settings, **own))  # type: ignore[arg-type]
         self._strategy = strategy
-        self._spec = spec
-        self.preprocessor = preprocessor_for(spec, settings)
-        self.scaler = NormalizeRewards(
-            gamma, settings.num_processes // strategy.shard.workers, on_scale, strategy
-        )
+        self.preprocessor = Preprocessor(network.preprocessor.leaves, self._settings)
+        self.scaler = RewardNormalizer(gamma, settings.num_processes, strategy)
 
     def observe(self, inputs: Tensors) -> None:
         self.preprocessor.update(inputs, self._strategy)
 
-    def normalized(self, reward: tf.Tensor, done: tf.Tensor) -> tf.Tensor:
-        """`[T, N]`, over the running spread of its discounted sums."""
-        return self.scaler.relabel(Outcomes(reward, done, done, {})).reward
+    def new_embedding(self, size: int, depth: int) -> "Embedding":
+        encoder = Encoder(self.preprocessor, self._settings, CustomEncoders())
+        embedding = Embedding(encoder, Perceptron(size, depth))
+        embedding(self.preprocessor(self.preprocessor.example_inputs()))
+        return embedding
+
+    def embed(self, embedding: "Embedding", inputs: Tensors) -> tf.Tensor:
+        """The network's `inputs` `[T, B, ...]` to `[T, B, size]`."""
+        length = next(iter(inputs.values())).shape[0]
+        return split_time(embedding(self.preprocessor(merge_time(inputs))), length)
 
     def as_next(self, inputs: Tensors) -> Tensors:
-        """Their observations, as extras that `next_of` finds again."""
-        return {_NEXT + leaf.name: inputs[leaf.name] for leaf in self._spec.observation.leaves}
+        """Return the observations in `inputs`, as extras that `next_of` finds again."""
+        return {_NEXT + leaf.name: inputs[leaf.name] for leaf in self.preprocessor.leaves}
 
     def next_of(self, batch: Batch | Rollout) -> Tensors:
-        return {
-            leaf.name: batch.extras[_NEXT + leaf.name] for leaf in self._spec.observation.leaves
-        }
+        return {leaf.name: batch.extras[_NEXT + leaf.name] for leaf in self.preprocessor.leaves}
 
 
 class Perceptron(Block):
-    """`[B, F]` to `[B, size]`, through `depth` hidden layers."""
+    """From a list of `[B, F]` to `[B, size]`, through `depth` hidden layers."""
 
     def __init__(self, size: int, depth: int = 1) -> None:
         super().__init__()
         self.dense = [*(dense(_HIDDEN, activation="relu") for _ in range(depth)), dense(size, 1.0)]
 
-    def apply(self, *parts: tf.Tensor) -> tf.Tensor:
+    def call(self, parts: list[tf.Tensor]) -> tf.Tensor:
         features = tf.concat(parts, 1)
         for layer in self.dense:
             features = layer(features)
@@ -89,25 +93,12 @@ class Perceptron(Block):
 
 
 class Embedding(Block):
-    """From a `Preprocessor`'s output `[T * B, ...]` to `[T, B, size]`."""
+    """From a `Preprocessor`'s output `[B, ...]` to `[B, size]`."""
 
-    def __init__(
-        self, spec: EnvSpec, settings: A2CSettings, prepared: Tensors, size: int, depth: int
-    ) -> None:
+    def __init__(self, encoder: Encoder, top: Perceptron) -> None:
         super().__init__()
-        leaves = spec.observation.leaves
-        self.encoder = Encoder(leaves, prepared, _built_in(settings), CustomEncoders())
-        self.top = Perceptron(size, depth)
-        self.apply(prepared, 1)
+        self.encoder = encoder
+        self.top = top
 
-    def apply(self, prepared: Tensors, length: int) -> tf.Tensor:
-        return split_time(self.top.apply(self.encoder.apply(prepared)), length)
-
-
-def preprocessor_for(spec: EnvSpec, settings: A2CSettings) -> Preprocessor:
-    own = dataclasses.replace(_built_in(settings), normalize_observations=True)
-    return Preprocessor(spec.observation.leaves, own)
-
-
-def _built_in(settings: A2CSettings) -> A2CSettings:
-    return dataclasses.replace(settings, encoder="auto") if settings.has_own_encoder else settings
+    def call(self, prepared: Tensors) -> tf.Tensor:
+        return self.top([self.encoder(prepared)])

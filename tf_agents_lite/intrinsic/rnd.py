@@ -4,65 +4,48 @@ network is bad at predicting what a fixed random one makes of it."""
 import tensorflow as tf
 
 from tf_agents_lite.backend.strategy import Strategy
-from tf_agents_lite.config.algorithms import A2CSettings
-from tf_agents_lite.data import OWN_WEIGHT, SIDE_ADVANTAGE, Batch, Moves, Rollout, Tensors
-from tf_agents_lite.intrinsic.base import FEATURES, Embedding, IntrinsicReward
-from tf_agents_lite.networks.actor_critic import Outputs
+from tf_agents_lite.data import EXTRINSIC_WEIGHT, INTRINSIC_ADVANTAGE, Batch, Rollout, Tensors
+from tf_agents_lite.intrinsic.base import FEATURES, IntrinsicReward
+from tf_agents_lite.intrinsic.settings import IntrinsicSettings
+from tf_agents_lite.networks.network import Network, NetworkOutput
 from tf_agents_lite.ops import losses
 from tf_agents_lite.ops.random import Stream
 from tf_agents_lite.ops.returns import generalized_advantages
-from tf_agents_lite.policies.actor import Actor
 
 
 class RND(IntrinsicReward):
-    def __init__(self, actor: Actor, settings: A2CSettings, strategy: Strategy) -> None:
-        super().__init__(actor.spec, settings, strategy, settings.intrinsic_gamma)
+    def __init__(self, network: Network, settings: IntrinsicSettings, strategy: Strategy) -> None:
+        super().__init__(network, settings, strategy, settings.intrinsic_gamma)
         self.warmup_steps = settings.rnd_warmup_steps
         self._random = Stream(settings.seed, "rnd")
-        parts = (
-            actor.spec,
-            settings,
-            self.preprocessor.apply(actor.example_inputs()),
-            FEATURES,
-        )
-        self.target = Embedding(*parts, depth=1)
+        self.target = self.new_embedding(FEATURES, depth=1)
         self.target.trainable = False
-        self.predictor = Embedding(*parts, depth=2)
+        self.predictor = self.new_embedding(FEATURES, depth=2)
 
-    def rewrite(self, rollout: Rollout, moves: Moves, update: tf.Tensor) -> tuple[Rollout, Tensors]:
+    def transform(self, rollout: Rollout, update: tf.Tensor) -> tuple[Rollout, Tensors]:
         settings, shard, (length, size) = self._settings, self._strategy.shard, rollout.reward.shape
-        prepared = self.preprocessor.apply(moves.next_inputs)
-        wanted = self.target.apply(prepared, length)
-        error = _error(self.predictor.apply(prepared, length), wanted)
-        values = moves.side_values
+        wanted = self.embed(self.target, rollout.next_inputs)
+        error = _error(self.embed(self.predictor, rollout.next_inputs), wanted)
         never = tf.zeros_like(rollout.done)  # its return outlives episodes
-        advantage = generalized_advantages(
-            self.normalized(error, never),
-            never,
-            values[:-1],
-            0.0,
-            values[-1],
-            settings.intrinsic_gamma,
-            settings.gae_lambda,
-        )
+        reward, values = self.scaler(error, never)[0], rollout.intrinsic_values
+        discounts = (settings.intrinsic_gamma, settings.gae_lambda)
+        advantage = generalized_advantages(reward, never, values[:-1], 0.0, values[-1], *discounts)
         draws = self._random.uniform(update, [length, size * shard.workers])[:, shard.rows(size)]
-        extras = self.as_next(moves.next_inputs) | {
+        extras = self.as_next(rollout.next_inputs) | {
             "wanted": wanted,
             "is_trained_on": tf.cast(draws < settings.rnd_train_share, tf.float32),
-            "side_target": advantage + values[:-1],
-            OWN_WEIGHT: tf.fill([length, size], float(settings.extrinsic_coef or 0)),
-            SIDE_ADVANTAGE: settings.intrinsic_coef * advantage,
+            "intrinsic_target": advantage + values[:-1],
+            EXTRINSIC_WEIGHT: tf.fill([length, size], float(settings.extrinsic_coef or 0)),
+            INTRINSIC_ADVANTAGE: settings.intrinsic_coef * advantage,
         }
         metrics = {"intrinsic/reward": tf.reduce_mean(error)}
         return rollout._replace(extras=rollout.extras | extras), metrics
 
-    def loss(self, batch: Batch, outputs: Outputs) -> tuple[tf.Tensor, Tensors]:
+    def loss(self, batch: Batch, outputs: NetworkOutput) -> tuple[tf.Tensor, Tensors]:
         extras, weight = batch.extras, batch.weight
-        guess = self.predictor.apply(self.preprocessor.apply(self.next_of(batch)), weight.shape[0])
-        error = losses.weighted_mean(
-            _error(guess, extras["wanted"]), weight * extras["is_trained_on"]
-        )
-        value_loss = losses.value_loss(outputs.intrinsic_value, extras["side_target"], weight)
+        errors = _error(self.embed(self.predictor, self.next_of(batch)), extras["wanted"])
+        error = losses.weighted_mean(errors, weight * extras["is_trained_on"])
+        value_loss = losses.value_loss(outputs.intrinsic_value, extras["intrinsic_target"], weight)
         metrics = {"intrinsic/predictor_loss": error, "intrinsic/value_loss": value_loss}
         return error + self._settings.value_loss_coef * value_loss, metrics
 

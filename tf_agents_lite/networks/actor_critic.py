@@ -1,53 +1,157 @@
-"""What every network is. All run over time-major sequences; acting is one of length 1."""
+"""The usual network: encoder, dense layers and memory, under a policy's heads or Q-values."""
 
-import abc
-from typing import Any, NamedTuple
-
+import keras
+import optree
 import tensorflow as tf
+from keras import ops
 
-from tf_agents_lite.config.settings import HeadSpec, NetworkSettings
-from tf_agents_lite.data import Tensors
-from tf_agents_lite.networks.blocks import Block
-from tf_agents_lite.networks.heads import ActionHeads
-from tf_agents_lite.networks.preprocessor import Preprocessor
-from tf_agents_lite.spaces import MASK, EnvSpec
+from tf_agents_lite.backend.keras_state import seeded
+from tf_agents_lite.config.settings import NetworkSettings
+from tf_agents_lite.data import Tensors, named_parts
+from tf_agents_lite.networks.architecture import FEEDBACK, LAST_ACTION, SKILL, STARTS, Architecture
+from tf_agents_lite.networks.blocks import MLP, Block, dense
+from tf_agents_lite.networks.custom import CustomEncoders
+from tf_agents_lite.networks.encoders import NODES, PRESENT, Encoder
+from tf_agents_lite.networks.memory import MEMORIES
+from tf_agents_lite.networks.message_passing import NodeScorer
+from tf_agents_lite.networks.network import Network, NetworkOutput
+from tf_agents_lite.networks.progressive import Laterals
+from tf_agents_lite.ops.shapes import concatenate, flatten
 
+_PREVIOUS = "previous_"  # before the names of a frozen column's carry
 
-class Outputs(NamedTuple):
-    parameters: Tensors  # [T, B, ...] for each head
-    value: tf.Tensor  # [T, B]; zeros without a critic
-    carry: Tensors  # [B, ...] after the last step
-    intrinsic_value: Any = None  # [T, B], for a second stream of reward
-    features: Any = None  # [T, B, F]: the policy's, before its memory
-
-
-class Computed(NamedTuple):
-    """A network's raw results; `[T, B, ...]` but for the carry."""
-
-    outputs: tf.Tensor
-    value: tf.Tensor | None
-    carry: Tensors
-    intrinsic_value: tf.Tensor | None = None
-    features: tf.Tensor | None = None
+Column = dict[str, Tensors]  # hidden outputs `[T * B, ...]`, by torso and then by layer
 
 
-class ActorCritic(Block, abc.ABC):
-    carry_shapes: dict[str, tuple[int, ...]]
+class Torso(Block):
+    """Encoder, dense layers, then memory."""
 
-    def __init__(self, spec: EnvSpec, settings: NetworkSettings, head_spec: HeadSpec) -> None:
+    def __init__(self, role: str, encoder: Encoder, settings: NetworkSettings) -> None:
         super().__init__()
-        self.heads = ActionHeads(spec, settings, head_spec)
-        self.preprocessor = Preprocessor(spec.observation.leaves, settings)
+        self._role = role
+        self.encoder = encoder
+        self.mlp = MLP(settings)
+        self.laterals = Laterals(settings.activation)
+        has_memory = settings.memory != "none"
+        self.cell = MEMORIES[settings.memory](settings.memory_size) if has_memory else None
 
-    def unroll(self, inputs: Tensors, carry: Tensors) -> Outputs:
-        """Run over `inputs` `[T, B, ...]`, from the memory `carry` `[B, ...]`."""
-        outputs, value, carry, *rest = self.compute(inputs, carry)
-        value = tf.zeros_like(outputs[..., 0]) if value is None else value
-        return Outputs(self.heads.parameters(outputs, inputs.get(MASK)), value, carry, *rest)
+    @property
+    def carry_spec(self) -> dict[str, tf.TensorSpec]:
+        return named_parts(self.cell.state_spec(), self._role, "_") if self.cell else {}
 
-    @abc.abstractmethod
-    def compute(self, inputs: Tensors, carry: Tensors) -> Computed: ...
+    def call(
+        self,
+        prepared: Tensors,
+        inputs: Tensors,
+        carry: Tensors,
+        earlier: list[Tensors],
+        length: int,
+        training: bool = False,
+    ) -> tuple[Tensors, Tensors]:
+        """Return its hidden outputs by name, and its part of the carry.
 
-    @abc.abstractmethod
-    def critic_weights(self) -> list[Any]:
-        """The trainable weights that only the critic uses."""
+        `features` is the output before the memory, and `top` is what the heads read. `earlier` are
+        the hidden outputs of a progressive network's frozen torsos.
+        """
+        hidden: Tensors = {}
+        hook = self.laterals.hook(earlier, hidden)
+        parts = [self.encoder(prepared, hook=hook, training=training)]
+        parts += [flatten(inputs[name]) for name in (*FEEDBACK, SKILL) if name in inputs]
+        hidden["top"] = hidden["features"] = self.mlp(
+            concatenate(parts), hook=hook, training=training
+        )
+        if self.cell is None:
+            return hidden, {}
+        structure = optree.tree_structure(self.cell.state_spec())
+        state = structure.unflatten([carry[name] for name in self.carry_spec])
+        outputs, state = self.cell(hidden["features"], state, inputs[STARTS], length=length)
+        hidden["top"] = hook("memory", outputs)
+        return hidden, named_parts(state, self._role, "_")
+
+
+class ActorCriticNetwork(Network):
+    """One torso under both heads, or one for each. With `head_spec.q_values`, the policy's
+    parameters are Q-values, and the value of a state is the best allowed one."""
+
+    def __init__(self, architecture: Architecture, custom: CustomEncoders) -> None:
+        super().__init__(architecture, custom)
+        settings, heads, before = (
+            architecture.settings,
+            architecture.head_spec,
+            architecture.previous,
+        )
+        is_separate = heads.has_critic and not (settings.shared_network or heads.q_values)
+        self.torsos = {
+            role: Torso(role, Encoder(self.preprocessor, settings, custom), settings)
+            for role in (("actor", "critic") if is_separate else ("actor",))
+        }
+        size = self.heads.size
+        self.policy = (
+            NodeScorer(settings.graph_width, size) if settings.pick_node else dense(size, 0.01)
+        )
+        has_value = heads.dueling if heads.q_values else heads.has_critic
+        self.value = dense(1, gain=1.0) if has_value else None
+        self.second_value = dense(1, gain=0.01) if heads.intrinsic_value else None
+        self.carry_spec = {k: v for x in self.torsos.values() for k, v in x.carry_spec.items()}
+        with seeded(0):
+            previous = ActorCriticNetwork(before, CustomEncoders()) if before else None
+        self.previous = lambda: previous
+        if previous is not None:
+            self.carry_spec |= {_PREVIOUS + k: v for k, v in previous.carry_spec.items()}
+        self._create_weights()
+
+    def call(
+        self, inputs: Tensors, carry: Tensors | None = None, training: bool = False, length: int = 1
+    ) -> NetworkOutput:
+        (*_, column), carry = self.columns(inputs, carry or {}, training, length)
+        actor, critic = column["actor"], column.get("critic", column["actor"])
+        if isinstance(self.policy, NodeScorer):
+            logits = self.policy(actor[NODES], actor[PRESENT], actor["top"])
+        else:
+            logits = self.policy(actor["top"])
+        value, intrinsic_value = (
+            head and head(critic["top"])[:, 0] for head in (self.value, self.second_value)
+        )
+        if not self.architecture.head_spec.q_values:
+            output = self._output(inputs, logits, value, carry)
+            return output._replace(intrinsic_value=intrinsic_value, features=actor["features"])
+        q = logits if value is None else dueling_q(value, logits)
+        output = self._output(inputs, q, value, carry)
+        return output._replace(value=ops.max(output.parameters["action"], -1))
+
+    def columns(
+        self, inputs: Tensors, carry: Tensors, training: bool, length: int
+    ) -> tuple[list[Column], Tensors]:
+        """Run the torsos of every column, oldest first. Also returns the carry of them all."""
+        columns, last = self._frozen_columns(inputs, carry, length)
+        prepared, own = self.preprocessor(inputs), {}
+        for role in sorted(self.torsos):
+            earlier = [column.get(role, column["actor"]) for column in columns]
+            torso = self.torsos[role]
+            own[role], part = torso(
+                prepared, inputs, carry, earlier, length=length, training=training
+            )
+            last |= part
+        return [*columns, own], last
+
+    def critic_weights(self) -> list[keras.Variable]:
+        parts = filter(None, (self.torsos.get("critic"), self.value, self.second_value))
+        return [weight for part in parts for weight in part.trainable_weights]
+
+    def _frozen_columns(
+        self, inputs: Tensors, carry: Tensors, length: int
+    ) -> tuple[list[Column], Tensors]:
+        if (previous := self.previous()) is None:
+            return [], {}
+        inputs = {name: part for name, part in inputs.items() if name != SKILL}
+        if LAST_ACTION in inputs and previous.heads.size != self.heads.size:  # not its actions
+            blank = ops.zeros_like(inputs[LAST_ACTION][:, :1])
+            inputs[LAST_ACTION] = ops.tile(blank, [1, previous.heads.size])
+        carry = {name: carry[_PREVIOUS + name] for name in previous.carry_spec}
+        columns, last = previous.columns(inputs, carry, False, length)
+        return columns, {_PREVIOUS + name: part for name, part in last.items()}
+
+
+def dueling_q(value: tf.Tensor, advantages: tf.Tensor) -> tf.Tensor:
+    """`V + A - mean(A)`, of `value` `[...]` and `advantages` `[..., actions]`."""
+    return ops.expand_dims(value, -1) + advantages - ops.mean(advantages, -1, keepdims=True)

@@ -1,96 +1,121 @@
-"""What our networks are assembled from, and how their weights are named in saved files."""
+"""The layers that networks are assembled from, and how their weights are named in saved files."""
 
-import contextlib
 import math
-import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 from tf_agents_lite.config.settings import NetworkSettings
+from tf_agents_lite.data import Variables
 from tf_agents_lite.errors import InputError
 
-# Is shown each hidden layer's output, by the name of its site, and returns the next layer's input.
-Join = Callable[[str, tf.Tensor], tf.Tensor]
+# Is given each hidden layer's name and output, and returns the next layer's input. Progressive
+# networks add their lateral connections through it.
+Hook = Callable[[str, tf.Tensor], tf.Tensor]
 
 
 class Block(keras.layers.Layer):
-    """A layer whose public attributes name its weights: renaming one changes the saved format."""
+    """A layer made of stock Keras layers, which create their weights at its first call.
+
+    Its public attributes name those weights, so renaming one changes the saved format.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.built = True
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        # A Functional model then records the stock layers within, and needs none of our classes.
+        if any(map(is_symbolic, keras.tree.flatten(args))):
+            return self.call(*args, **kwargs)
+        return super().__call__(*args, **kwargs)
 
 
-def named_weights(part: Any, prefix: str = "") -> dict[str, Any]:
-    """Name weights by their place; Keras's own names depend on what the process built before."""
+def is_symbolic(tensor: tf.Tensor) -> bool:
+    return isinstance(tensor, keras.KerasTensor)
+
+
+def read(variable: keras.Variable, like: tf.Tensor) -> tf.Tensor:
+    """Return a weight that no stock layer holds: as a constant, if `like` is symbolic."""
+    return variable.numpy() if is_symbolic(like) else tf.convert_to_tensor(variable)
+
+
+def sublayers(parts: Iterable[object]) -> list[keras.layers.Layer]:
+    """Return the layers among `parts`, and all those within them."""
+    layers = (part for part in parts if isinstance(part, keras.layers.Layer))
+    return [inner for layer in layers for inner in layer._flatten_layers()]
+
+
+def finalize(parts: Iterable[object]) -> None:
+    """Call after assigning weights. Layers such as `Normalization` compute from cached copies."""
+    for layer in sublayers(parts):
+        if hasattr(layer, "finalize_state"):
+            layer.finalize_state()
+
+
+def seed_states(models: Iterable[keras.Layer]) -> Variables:
+    """Return the states of the generators in layers such as `Dropout`, which are no weights."""
+    generators = [generator for layer in sublayers(models) for generator in layer._seed_generators]
+    return {f"seeds/{index}": generator.state for index, generator in enumerate(generators)}
+
+
+def named_weights(part: object, prefix: str = "") -> Variables:
+    """Name weights by their place. Keras's own names depend on what the process built before."""
+    children: dict[Any, object]
     if isinstance(part, Block):
         children = {name: child for name, child in vars(part).items() if not name.startswith("_")}
     elif isinstance(part, dict):
-        children = dict(part)
+        children = part
     elif isinstance(part, list | tuple):
-        children = dict(enumerate(part))  # type: ignore[arg-type]
+        children = dict(enumerate(part))
     elif isinstance(part, keras.layers.Layer):
         return {f"{prefix}/{i}_{weight.name}": weight for i, weight in enumerate(part.weights)}
+    elif isinstance(part, keras.optimizers.Optimizer) and not part.built:
+        raise InputError(f"{prefix}: call the optimizer's build(variables) in __init__.")
+    elif isinstance(part, keras.Variable | tf.Variable):
+        return {prefix: part}
     elif isinstance(part, keras.optimizers.Optimizer):
-        if not part.built:  # its slots would appear later, and never be saved
-            raise InputError(f"{prefix}: call the optimizer's build(variables) in __init__.")
-        children = dict(enumerate(part.variables))  # type: ignore[arg-type]
-    else:
-        return {prefix: part} if isinstance(part, keras.Variable | tf.Variable) else {}
+        children = dict(enumerate(part.variables))
+    else:  # an `Updater` or a `TargetNetwork` has these
+        children = dict(enumerate(getattr(part, "saved_variables", ())))
     return {
         path: weight
         for name, child in children.items()
-        for path, weight in named_weights(child, f"{prefix}/{name}").items()
+        for path, weight in named_weights(child, f"{prefix}/{name}".lstrip("/")).items()
     }
 
 
-@contextlib.contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """For creating weights: Keras seeds its initializers from Python's generator."""
-    host_state = random.getstate()
-    random.seed(seed)
-    try:
-        yield
-    finally:
-        random.setstate(host_state)
-
-
-def unjoined(site: str, features: tf.Tensor) -> tf.Tensor:
+def no_hook(name: str, features: tf.Tensor) -> tf.Tensor:
     return features
 
 
-def dense(units: int, gain: float = math.sqrt(2), activation: str | None = None) -> Any:
+def dense(units: int, gain: float = math.sqrt(2), activation: str | None = None) -> keras.Layer:
     initializer = keras.initializers.Orthogonal(gain)
     return keras.layers.Dense(units, activation, kernel_initializer=initializer)
 
 
 class MLP(Block):
+    """The dense layers that the settings describe."""
+
     def __init__(self, settings: NetworkSettings) -> None:
         super().__init__()
         self.dense = [dense(size) for size in settings.hidden_sizes]
-        self.norms = [
-            keras.layers.LayerNormalization(epsilon=1e-5)
-            for _ in settings.hidden_sizes * settings.layer_norm
-        ]
+        norm = (
+            keras.layers.LayerNormalization
+            if settings.layer_norm
+            else keras.layers.BatchNormalization
+        )
+        has_norms = settings.layer_norm or settings.batch_norm
+        self.norms = [norm(epsilon=1e-5) for _ in self.dense if has_norms]
         self.activation = keras.activations.get(settings.activation)
 
-    def apply(self, features: tf.Tensor, join: Join = unjoined) -> tf.Tensor:
+    def call(self, features: tf.Tensor, hook: Hook = no_hook, training: bool = False) -> tf.Tensor:
         """`[B, F]` to `[B, last hidden size]`."""
         for index, layer in enumerate(self.dense):
-            features = self.norms[index](layer(features)) if self.norms else layer(features)
-            features = join(f"dense{index}", self.activation(features))
+            features = layer(features)
+            if self.norms:
+                features = self.norms[index](features, training=training)
+            features = hook(f"dense{index}", self.activation(features))
         return features
-
-
-def merge_time(values: tf.Tensor) -> tf.Tensor:
-    """`[T, B, ...]` to `[T * B, ...]`."""
-    return tf.reshape(values, [-1, *values.shape[2:]])
-
-
-def split_time(values: tf.Tensor, length: int) -> tf.Tensor:
-    """`[T * B, ...]` to `[T, B, ...]`."""
-    return tf.reshape(values, [length, -1, *values.shape[1:]])
-
-
-def flatten(values: tf.Tensor) -> tf.Tensor:
-    """`[B, ...]` to `[B, F]`."""
-    return tf.reshape(values, [-1, math.prod(values.shape[1:])])

@@ -1,39 +1,40 @@
 """Interval bounds on Q-values: each layer maps a box of inputs to a box around its outputs."""
 
-from typing import Any
+from collections.abc import Callable
 
 import keras
 import tensorflow as tf
 
 from tf_agents_lite.data import Tensors
-from tf_agents_lite.networks.blocks import flatten
-from tf_agents_lite.networks.inputs import SKILL
-from tf_agents_lite.networks.plain import dueling_q
-from tf_agents_lite.spaces import EnvSpec
+from tf_agents_lite.networks.actor_critic import dueling_q
+from tf_agents_lite.networks.architecture import SKILL
+from tf_agents_lite.networks.network import Network
+from tf_agents_lite.ops.shapes import flatten
 
 Box = tuple[tf.Tensor, tf.Tensor]  # the lower and the upper corner
+Function = Callable[..., tf.Tensor]
 
 _SILU_LOWEST_AT = -1.2784645
 
 
-def q_bounds(network: Any, spec: EnvSpec, inputs: Tensors, epsilon: Any) -> Box:
-    """Bound a `QNetwork`'s Q-values `[B, actions]`, before masks, over all inputs whose Box leaves
-    are within `epsilon` of those of `inputs` `[1, B, ...]`."""
-    tower, leaves = network.towers["actor"], spec.observation.leaves
+def q_bounds(network: Network, inputs: Tensors, epsilon: tf.Tensor) -> Box:
+    """Bound a network's Q-values `[B, actions]`, before masks, over all inputs whose Box leaves
+    are within `epsilon` of those of `inputs` `[B, ...]`."""
+    torso, leaves = network.torsos["actor"], network.preprocessor.leaves
 
-    def prepared(shift: Any) -> Tensors:  # every step of preparing a Box is non-decreasing
+    def prepared(shift: tf.Tensor) -> Tensors:  # every step of preparing a Box is non-decreasing
         moved = {x.name: tf.cast(inputs[x.name], tf.float32) + shift for x in leaves if x.is_box}
-        return dict(network.preprocessor.apply(inputs | moved))
+        return dict(network.preprocessor(inputs | moved))
 
     lower, upper = prepared(-epsilon), prepared(epsilon)
     parts = [
-        _encoded(tower.encoder.leaves.get(leaf.name), (lower[leaf.name], upper[leaf.name]))
+        _encoded(torso.encoder.leaves.get(leaf.name), (lower[leaf.name], upper[leaf.name]))
         for leaf in leaves
     ]
-    parts += [(inputs[SKILL][0],) * 2] if SKILL in inputs else []
-    box = tuple(tf.concat(corner, 1) for corner in zip(*parts, strict=True))
-    for layer in tower.mlp.dense:
-        box = _activated(tower.mlp.activation, _affine(tf.matmul, layer.kernel, layer.bias, box))
+    parts += [(inputs[SKILL],) * 2] if SKILL in inputs else []
+    box = tf.concat([part[0] for part in parts], 1), tf.concat([part[1] for part in parts], 1)
+    for layer in torso.mlp.dense:
+        box = _activated(torso.mlp.activation, _affine(tf.matmul, layer.kernel, layer.bias, box))
     kernel, bias = network.policy.kernel, network.policy.bias
     if network.value is not None:  # as one linear map, which is tighter than its three terms
         kernel = dueling_q(network.value.kernel[:, 0], kernel)
@@ -41,7 +42,7 @@ def q_bounds(network: Any, spec: EnvSpec, inputs: Tensors, epsilon: Any) -> Box:
     return _affine(tf.matmul, kernel, bias, box)
 
 
-def _encoded(encoder: Any, box: Box) -> Box:
+def _encoded(encoder: keras.Layer | None, box: Box) -> Box:
     if encoder is None:
         return box
     if isinstance(encoder, keras.layers.Embedding):
@@ -55,14 +56,14 @@ def _encoded(encoder: Any, box: Box) -> Box:
     return _activated(last.activation, _affine(tf.matmul, last.kernel, last.bias, flat))
 
 
-def _affine(linear: Any, kernel: Any, bias: Any, box: Any) -> Box:
+def _affine(linear: Function, kernel: tf.Tensor, bias: tf.Tensor, box: Box) -> Box:
     lower, upper = box
     center = linear((upper + lower) / 2, tf.convert_to_tensor(kernel)) + bias
     radius = linear((upper - lower) / 2, tf.abs(kernel))
     return center - radius, center + radius
 
 
-def _activated(activation: Any, box: Box) -> Box:
+def _activated(activation: Function, box: Box) -> Box:
     lower, upper = box
     if activation is not keras.activations.silu:  # the others never decrease
         return activation(lower), activation(upper)

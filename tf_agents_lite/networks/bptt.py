@@ -6,33 +6,35 @@ must be there. With very many, as when every arm is one, it is in moving the int
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import tensorflow as tf
+from keras import ops
 
-from tf_agents_lite.networks.blocks import merge_time, split_time
-from tf_agents_lite.networks.memory import Cell, Parts
+from tf_agents_lite.data import Nest
 from tf_agents_lite.ops.loops import scan
+from tf_agents_lite.ops.shapes import merge_time, split_time
 
+Parts = list[tf.Tensor]
+Update = Callable[[tf.Tensor, Parts, int], Parts]  # see `Cell.update`
 Step = Callable[[Parts, Parts, Parts], tuple[Parts, Parts]]
 
 
-def recur(cell: Cell, carry: Parts, inputs: tf.Tensor, keep: tf.Tensor) -> tuple[Parts, tf.Tensor]:
-    """Run `cell` over `inputs` `[T, B, F]` from a carry of `[B, units]`, which is first cleared
-    wherever `keep` `[T, B]` is 0. Returns the last carry and the outputs `[T, B, units]`."""
-    (length, _, width), matrix, keep = inputs.shape, cell.matrix(), keep[..., None]
-    if length == 1:
-        kept = [part * keep[0] for part in carry]
-        joined = tf.concat([inputs[0], kept[0], tf.ones_like(keep[0])], 1)
-        carry = cell.update(joined @ matrix, kept, 1)
-        return carry, carry[0][None]
+def recur(
+    matrix: tf.Tensor, update: Update, carry: Parts, inputs: tf.Tensor, keep: tf.Tensor
+) -> tuple[Parts, tf.Tensor]:
+    """Run a `Cell`, given as its `matrix` and `update`, over `inputs` `[T * B, F]`.
+
+    The carry `[B, units]` is first cleared wherever `keep` `[T, B, 1]` is 0. Returns the last carry
+    and the outputs `[T, B, units]`.
+    """
+    length, width = keep.shape[0], inputs.shape[1]
 
     @tf.custom_gradient
-    def run(recurrent: tf.Tensor, projected: tf.Tensor, *first: tf.Tensor) -> tuple[Parts, Any]:
-        def forward(before: Parts, t: tf.Tensor) -> Any:
+    def run(recurrent: tf.Tensor, projected: tf.Tensor, *first: tf.Tensor) -> tuple[Parts, Nest]:
+        def forward(before: Parts, t: tf.Tensor) -> Nest:
             kept = [part * tf.gather(keep, t) for part in before]
             gates = tf.gather(projected, t) + kept[0] @ recurrent
-            after = cell.update(gates, kept, 1)
+            after = update(gates, kept, 1)
             return after, ([gates, *kept], after[0])
 
         last, (stored, outputs) = scan(forward, list(first), length)
@@ -40,12 +42,12 @@ def recur(cell: Cell, carry: Parts, inputs: tf.Tensor, keep: tf.Tensor) -> tuple
         def gradient(d_outputs: tf.Tensor, *d_last: tf.Tensor) -> Parts:
             transposed = tf.transpose(recurrent)
 
-            def backward(d_after: Parts, steps_back: tf.Tensor) -> Any:
+            def backward(d_after: Parts, steps_back: tf.Tensor) -> Nest:
                 t = length - 1 - steps_back
                 sources = _at(stored, t)
                 with tf.GradientTape() as tape:
                     tape.watch(sources)
-                    after = cell.update(sources[0], sources[1:], 1)
+                    after = update(sources[0], sources[1:], 1)
                 d_after = [d_after[0] + tf.gather(d_outputs, t), *d_after[1:]]
                 d_gates, *d_kept = tape.gradient(after, sources, d_after, "zero")
                 d_kept[0] += d_gates @ transposed
@@ -58,34 +60,33 @@ def recur(cell: Cell, carry: Parts, inputs: tf.Tensor, keep: tf.Tensor) -> tuple
 
         return [outputs, *last], gradient
 
-    projected = split_time(merge_time(inputs) @ matrix[:width] + matrix[-1], length)
+    projected = split_time(inputs @ matrix[:width] + matrix[-1], length)
     outputs, *last = run(matrix[width:-1], projected, *carry)
     return last, outputs
 
 
-def unroll(step: Step, weights: list[Any], carry: Parts, inputs: Parts) -> tuple[Parts, Parts]:
+def unroll(step: Step, weights: Parts, carry: Parts, inputs: Parts) -> tuple[Parts, Parts]:
     """Run `carry, outputs = step(weights, carry, inputs[t])` over float inputs `[T, ...]`.
 
     Returns the last carry and the outputs `[T, ...]`. `step` may use no variable but `weights`.
     """
     length = inputs[0].shape[0]
-    weights = [tf.convert_to_tensor(weight) for weight in weights]
     if length == 1:
-        carry, outputs = step(weights, carry, _at(inputs, 0))
-        return carry, [output[None] for output in outputs]
+        carry, outputs = step(weights, carry, [sequence[0] for sequence in inputs])
+        return carry, [ops.expand_dims(output, 0) for output in outputs]
 
     @tf.custom_gradient
-    def run(*flat: tf.Tensor) -> tuple[Parts, Any]:
+    def run(*flat: tf.Tensor) -> tuple[Parts, Nest]:
         weights_, first, inputs_ = tf.nest.pack_sequence_as([weights, carry, inputs], list(flat))
 
-        def forward(before: Parts, t: tf.Tensor) -> Any:
+        def forward(before: Parts, t: tf.Tensor) -> Nest:
             after, outputs = step(weights_, before, _at(inputs_, t))
             return after, (before, outputs)
 
         last, (carries, outputs) = scan(forward, first, length)
 
         def gradient(*upstream: tf.Tensor) -> Parts:
-            def backward(totals: Any, steps_back: tf.Tensor) -> Any:
+            def backward(totals: Nest, steps_back: tf.Tensor) -> Nest:
                 (d_weights, d_carry), t = totals, length - 1 - steps_back
                 sources = [weights_, _at(carries, t), _at(inputs_, t)]
                 with tf.GradientTape() as tape:
@@ -105,5 +106,5 @@ def unroll(step: Step, weights: list[Any], carry: Parts, inputs: Parts) -> tuple
     return results[: len(carry)], results[len(carry) :]
 
 
-def _at(sequences: Parts, t: Any) -> Parts:
+def _at(sequences: Parts, t: tf.Tensor) -> Parts:
     return [tf.gather(sequence, t) for sequence in sequences]

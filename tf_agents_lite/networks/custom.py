@@ -1,121 +1,178 @@
-"""The user's own Keras model as an encoder, saved as data and rebuilt without importing."""
+"""The user's own Keras model as an encoder."""
 
+import contextlib
 import copy
-import json
-from collections.abc import Mapping
+import warnings
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
+import numpy as np
+import tensorflow as tf
 
-from tf_agents_lite.errors import InputError
+from tf_agents_lite.backend.keras_state import seeded
+from tf_agents_lite.config.settings import NetworkSettings
+from tf_agents_lite.data import Nest, Tensors
+from tf_agents_lite.errors import InputError, listed
+from tf_agents_lite.networks import serialization
+from tf_agents_lite.networks.blocks import finalize, sublayers
+from tf_agents_lite.networks.preprocessor import INDEX, SHAPED, Preprocessor
+from tf_agents_lite.spaces import GraphPart, Leaf
 
-_TRUSTED_MODULES = {
-    "keras.activations",
-    "keras.constraints",
-    "keras.initializers",
-    "keras.layers",
-    "keras.regularizers",
-    "keras.src.ops.nn",
-    "keras.src.ops.numpy",
-}
-_TRUSTED_CLASSES = {
-    ("keras", "DTypePolicy"),
-    ("keras", "Sequential"),
-    ("keras.src.models.functional", "Functional"),
-    *((None, f"__{name}__") for name in ("keras_tensor", "tuple", "slice", "ellipsis", "numpy")),
-}
-# These run code or read files that their configuration names.
-_REFUSED = ("Lambda", "TFSMLayer", "Torch", "Jax", "Flax", "Lookup", "TextVectorization")
+_READINGS = "readings"  # beside the models' configs
+
+
+class UnfitEncoderError(InputError):
+    """The encoder does not take the input that it was given. It may take another."""
+
+    model: keras.Layer | None = None
 
 
 class CustomEncoders:
-    """Builds encoders from a factory and notes their architecture, or rebuilds them from it."""
+    """Makes encoders from the user's model or function, or rebuilds them from their configs."""
 
     def __init__(
         self,
         factory: Any = None,
-        configs: Mapping[str, Any] | None = None,
+        configs: dict[str, Any] | None = None,
         custom_objects: Mapping[str, Any] | None = None,
     ) -> None:
-        self.configs = dict(configs or {})
-        self.objects: dict[str, Any] = {}  # the classes and functions in the factory's models
+        """What is made from `factory` is recorded in `configs`."""
+        self.configs = {} if configs is None else configs
+        self.objects = dict(custom_objects or {})  # the classes and functions in the models
         self._factory = factory
         self._prefix = ""
-        self._custom_objects = dict(custom_objects or {})
 
     def within(self, prefix: str) -> "CustomEncoders":
-        """The same encoders, for a network whose names must be kept apart from another's."""
+        """Return the same encoders, for a network whose names must differ from another's."""
         view = copy.copy(self)
         view._prefix = prefix
         return view
 
-    def __call__(self, name: str, shape: tuple[int, ...]) -> Any:
+    @property
+    def readings(self) -> dict[str, str]:
+        """For the `Preprocessor`: the leaves that the encoder takes in their own shapes."""
+        return dict(self.configs.get(self._prefix + _READINGS, {}))
+
+    def create(self, name: str, example: Nest) -> keras.Layer:
+        """Return a built model that takes inputs like `example` `[1, ...]`."""
         name = self._prefix + name
         if self._factory is None:
-            return self._rebuild(self.configs[name], shape)
+            model = serialization.from_config(self.configs[name], self.objects)
+            model(example)
+        else:
+            model = self._new_model(example)
+            self.configs[name] = serialization.to_config(model)
+            self.objects |= serialization.objects_in(model, self.configs[name])
+            self._check_loads(model, self.configs[name], example)
+        model.name = f"encoder_{keras.backend.get_uid('encoder')}"  # copies would share a name
+        return model
+
+    def use_own_shapes(
+        self, leaves: Sequence[Leaf], settings: NetworkSettings, error: UnfitEncoderError
+    ) -> None:
+        """After `error`, have the encoder read leaves in their own shapes, or else raise it."""
+        leaves, model = [x for x in leaves if not isinstance(x, GraphPart)], error.model
+        if model is None and leaves:  # the function may want a shape for each leaf
+            preprocessor = Preprocessor(leaves, settings, {leaf.name: SHAPED for leaf in leaves})
+            example = nested(leaves, preprocessor(preprocessor.example_inputs()))
+            with contextlib.suppress(Exception), seeded(0):
+                model = self._factory(_shapes(example))
+        inputs = _keyed_inputs(model) or {(): getattr(model, "input", None)}
+        known = {tuple(map(str, leaf.path)): leaf for leaf in leaves}
+        if unknown := [path for path in inputs if path not in known]:
+            keys = listed(repr("/".join(path)) for path in known if path) if any(known) else "none"
+            problem = f"encoder's input {'/'.join(unknown[0])!r} matches no key of the observation"
+            raise InputError(f"{problem}, whose keys are: {keys}.") if unknown[0] else error
+        self.configs[self._prefix + _READINGS] = {
+            known[path].name: INDEX if "int" in getattr(tensor, "dtype", "") else SHAPED
+            for path, tensor in inputs.items()
+        }
+
+    def _new_model(self, example: Nest) -> keras.Layer:
+        model, is_instance = None, isinstance(self._factory, keras.Layer)
         try:
-            model = self._fresh(shape)
-            model(keras.ops.zeros((1, *shape)))
-            config = json.loads(json.dumps(keras.saving.serialize_keras_object(model)))
+            with warnings.catch_warnings(action="ignore"):
+                # The caller's own model is left as it is.
+                model = (
+                    keras.models.clone_model(self._factory)
+                    if is_instance
+                    else self._factory(_shapes(example))
+                )
+                if _keyed_inputs(model) and not isinstance(example, dict):
+                    raise TypeError("its inputs have names")
+                model(example)
+                model.get_config()
+        except Exception as cause:
+            error = UnfitEncoderError(
+                "encoder must be a Keras model, or a function from a shape to one, that takes "
+                f"inputs of shape {_shapes(example)} and has a get_config. "
+                f"{type(cause).__name__}: {cause}"
+            )
+            error.model = model
+            raise error from cause
+        if is_instance:
+            _copy_weights(self._factory, model)
+        finalize([model])
+        return model
+
+    def _check_loads(self, model: keras.Layer, config: serialization.Config, example: Nest) -> None:
+        """Load the model as a finished run would be loaded, and compare the outputs."""
+        probe = keras.tree.map_structure(lambda x: x + 0.5 if x.dtype.is_floating else x, example)
+        try:
+            with seeded(0):
+                twin = serialization.from_config(config, self.objects)
+                twin(example)
+            twin.set_weights(model.get_weights())
+            finalize([twin])
+            first, again, loaded = (each(probe) for each in (model, model, twin))
+            if np.array_equal(first, again) and not np.allclose(
+                first, loaded, 1e-4, equal_nan=True
+            ):
+                raise ValueError("it computes something else once loaded")
         except Exception as error:
+            own = {
+                type(x).__name__
+                for x in sublayers([model])
+                if not x.__module__.startswith("keras.")
+            }
             raise InputError(
-                f"encoder must be a Keras model, or a function from a shape to one, that takes "
-                f"inputs of shape {shape} and has a get_config. {type(error).__name__}: {error}"
+                f"encoder could be trained, but not loaded again ({str(error).splitlines()[-1]}). "
+                f"In {listed(sorted(own) or ['its layers'])}, have get_config return every "
+                "argument of __init__ as plain data, and pass **kwargs on to super().__init__."
             ) from error
-        for entry in _entries(config):
-            if _is_refused(entry):
-                raise InputError(
-                    f"encoder uses {entry['class_name']}, which cannot be saved as data. "
-                    "Write it as a subclass of keras.layers.Layer."
-                )
-        self.configs[name] = config
-        for layer in model._flatten_layers():
-            for part in (layer, *filter(callable, vars(layer).values())):
-                named = part if hasattr(part, "__name__") else type(part)
-                self.objects[named.__name__] = named
-        return model
-
-    def _fresh(self, shape: tuple[int, ...]) -> Any:
-        if not isinstance(self._factory, keras.layers.Layer):
-            return self._factory(shape)
-        clone = keras.models.clone_model(self._factory)  # the caller's own is left as it is
-        if self._factory.built:
-            clone(keras.ops.zeros((1, *shape)))
-            clone.set_weights(self._factory.get_weights())
-        return clone
-
-    def _rebuild(self, config: Any, shape: tuple[int, ...]) -> Any:
-        config = json.loads(json.dumps(config))
-        for entry in _entries(config):
-            is_function = entry["class_name"] == "function"
-            name = str(entry["config"] if is_function else entry["class_name"]).split(">")[-1]
-            module = entry.get("module")
-            is_trusted = module in _TRUSTED_MODULES or (module, name) in _TRUSTED_CLASSES
-            if name in self._custom_objects and not (is_trusted or _is_refused(entry)):
-                entry.update(module=None, registered_name=name)
-                entry["config" if is_function else "class_name"] = name
-            elif not is_trusted or _is_refused(entry):
-                raise InputError(
-                    f"The policy's encoder uses {name}, and loading imports nothing by itself. "
-                    f"Pass custom_objects={{{name!r}: {name}}}, or name its module again with "
-                    "--encoder=module:Name."
-                )
-            elif entry.get("registered_name") not in (None, name):
-                entry["registered_name"] = None
-        model = keras.saving.deserialize_keras_object(config, self._custom_objects, safe_mode=True)
-        model(keras.ops.zeros((1, *shape)))
-        return model
 
 
-def _entries(config: Any) -> list[dict[str, Any]]:
-    """Every serialised object within a configuration."""
-    if isinstance(config, list):
-        return [entry for item in config for entry in _entries(item)]
-    if not isinstance(config, dict):
-        return []
-    return [config] * ("class_name" in config) + _entries(list(config.values()))
+def nested(leaves: Sequence[Leaf], values: Tensors) -> Nest:
+    """Arrange the leaves' values in dicts that are keyed like the observation."""
+    if not leaves[0].path:
+        return values[leaves[0].name]
+    nest: dict[str, Nest] = {}
+    for leaf in leaves:
+        *parents, key = map(str, leaf.path)
+        place = nest
+        for parent in parents:
+            place = place.setdefault(parent, {})
+        place[key] = values[leaf.name]
+    return nest
 
 
-def _is_refused(entry: Mapping[str, Any]) -> bool:
-    name, is_keras = str(entry["class_name"]), str(entry.get("module")).startswith("keras")
-    return name == "__lambda__" or (is_keras and any(part in name for part in _REFUSED))
+def _shapes(example: Nest) -> Nest:
+    return tf.nest.map_structure(lambda part: tuple(part.shape[1:]), example)
+
+
+def _keyed_inputs(model: keras.Layer | None) -> dict[tuple[str, ...], keras.KerasTensor]:
+    """The inputs of a Functional model that has a dict or list of them, by their keys or names."""
+    inputs = getattr(model, "input", None)
+    if isinstance(inputs, list) and len(inputs) > 1:
+        inputs = {tensor.name: tensor for tensor in inputs}
+    return dict(keras.tree.flatten_with_path(inputs)) if isinstance(inputs, dict) else {}
+
+
+def _copy_weights(source: keras.Layer, target: keras.Layer) -> None:
+    """A model that is not built may still hold layers that are, such as an adapted one."""
+    if source.built:
+        target.set_weights(source.get_weights())
+    elif isinstance(source, keras.Model):
+        for pair in zip(source.layers, target.layers, strict=True):
+            _copy_weights(*pair)

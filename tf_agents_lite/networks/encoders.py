@@ -1,23 +1,22 @@
 """The learned part of encoding: networks for images and graphs, embeddings for large categories."""
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import keras
 import tensorflow as tf
 
 from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.data import Tensors
-from tf_agents_lite.networks.blocks import Block, Join, dense, flatten, unjoined
-from tf_agents_lite.networks.choice import encoder_for
+from tf_agents_lite.networks.architecture import encoder_for
+from tf_agents_lite.networks.blocks import Block, Hook, dense, no_hook
+from tf_agents_lite.networks.custom import CustomEncoders, nested
 from tf_agents_lite.networks.message_passing import MessagePassing, pooled
-from tf_agents_lite.spaces import GraphPart, Leaf
+from tf_agents_lite.networks.preprocessor import Preprocessor
+from tf_agents_lite.ops.shapes import concatenate, flatten
+from tf_agents_lite.spaces import GraphPart
 
 EMBEDDING_SIZE = 64
-NODES, PRESENT = "nodes", "present"  # sites: a graph's `[B, N, width]`, and which exist `[B, N]`
-
-CustomEncoder = Callable[[str, tuple[int, ...]], Any]  # from a name and a shape to a Keras model
+NODES, PRESENT = "nodes", "present"  # a graph's features `[B, N, width]`, and which exist `[B, N]`
 
 # (filters, kernel, stride) of each convolution, and the width of the dense layer after them.
 _CNNS = {
@@ -27,15 +26,19 @@ _CNNS = {
 
 
 class Encoder(Block):
+    """Encodes each leaf of the observation, and joins the results.
+
+    The user's own model reads the leaves that it has inputs for, each in its own shape; or else
+    each image; or else all the leaves joined.
+    """
+
     def __init__(
-        self,
-        leaves: list[Leaf],
-        prepared: Tensors,
-        settings: NetworkSettings,
-        custom: CustomEncoder,
+        self, preprocessor: Preprocessor, settings: NetworkSettings, custom: CustomEncoders
     ) -> None:
         super().__init__()
-        kind = "custom" if settings.has_own_encoder else settings.encoder
+        prepared = preprocessor(preprocessor.example_inputs())
+        self._shaped = tuple(x for x in preprocessor.leaves if x.name in preprocessor.readings)
+        leaves = [leaf for leaf in preprocessor.leaves if leaf not in self._shaped]
         parts = [leaf for leaf in leaves if isinstance(leaf, GraphPart)]
         # By the name of its nodes, which stand for a graph: the names of all its parts.
         self._graphs = {
@@ -44,41 +47,55 @@ class Encoder(Block):
             if nodes.part == "nodes"
         }
         self._names = tuple(x.name for x in leaves if x not in parts or x.name in self._graphs)
-        self.leaves: dict[str, Any] = {
+        self.leaves = {
             name: MessagePassing(settings.graph_width, settings.graph_rounds)
             for name in self._graphs
         }
+        self.norms: dict[str, keras.Layer] = {}
         for leaf in (leaf for leaf in leaves if leaf not in parts):
-            shape, choice = tuple(prepared[leaf.name].shape[1:]), encoder_for(leaf, kind)
-            if prepared[leaf.name].dtype == tf.int32:
-                rows = int(leaf.counts.sum()) * shape[0] // len(leaf.counts)
+            example = prepared[leaf.name]
+            kind = encoder_for(leaf, "auto" if self._shaped else settings.encoder)
+            if example.dtype == tf.int32:
+                rows = int(leaf.counts.sum()) * example.shape[1] // len(leaf.counts)
                 self.leaves[leaf.name] = keras.layers.Embedding(rows, EMBEDDING_SIZE)
-            elif choice != "flat":
-                is_own = choice == "custom"
-                self.leaves[leaf.name] = custom(leaf.name, shape) if is_own else CNN(choice, shape)
-        self.joined = None
-        if kind == "custom" and not any(leaf.image_axes for leaf in leaves):
-            self.joined = custom("joined", tuple(self.apply(prepared).shape[1:]))
+            elif kind == "custom":
+                self.leaves[leaf.name] = custom.create(leaf.name, example)
+            elif kind != "flat":
+                self.leaves[leaf.name] = cnn = CNN(kind, example.shape[1:])
+                for index in range(len(cnn.layers) - 1 if settings.batch_norm else 0):
+                    self.norms[f"{leaf.name}{index}"] = keras.layers.BatchNormalization()
+        self.shaped = self.joined = None
+        if self._shaped:
+            self.shaped = custom.create("shaped", nested(self._shaped, prepared))
+        elif settings.has_own_encoder and not any(leaf.image_axes for leaf in leaves):
+            self.joined = custom.create("joined", self(prepared))
 
-    def apply(self, prepared: Tensors, join: Join = unjoined) -> tf.Tensor:
+    def call(self, prepared: Tensors, hook: Hook = no_hook, training: bool = False) -> tf.Tensor:
         """The `Preprocessor`'s output to `[B, F]`."""
-        features = tf.concat([self._encoded(name, prepared, join) for name in self._names], 1)
-        return features if self.joined is None else flatten(self.joined(features))
+        parts = [self._encoded(name, prepared, hook, training) for name in self._names]
+        if self.shaped is not None:
+            parts.append(flatten(self.shaped(nested(self._shaped, prepared), training=training)))
+        features = concatenate(parts)
+        return (
+            features if self.joined is None else flatten(self.joined(features, training=training))
+        )
 
-    def _encoded(self, name: str, prepared: Tensors, join: Join) -> tf.Tensor:
-        values = prepared[name]
-        if name not in self.leaves:
+    def _encoded(self, name: str, prepared: Tensors, hook: Hook, training: bool) -> tf.Tensor:
+        values, encoder = prepared[name], self.leaves.get(name)
+        if encoder is None:
             return values
         if name in self._graphs:
             graph = {part: prepared[own] for part, own in self._graphs[name].items()}
-            nodes = self.leaves[name].apply(values, graph.get("edges"), graph["edge_links"])
+            nodes = encoder(values, graph.get("edges"), graph["edge_links"])
             present = tf.range(nodes.shape[1]) < graph["node_count"][:, None]
-            return pooled(join(NODES, nodes), join(PRESENT, present))
-        if not isinstance(self.leaves[name], CNN):
-            return join(name, flatten(self.leaves[name](values)))
-        for index, layer in enumerate(self.leaves[name].layers):
-            is_last = layer is self.leaves[name].layers[-1]
-            values = join(f"{name}{index}", layer(flatten(values) if is_last else values))
+            return pooled(hook(NODES, nodes), hook(PRESENT, present))
+        if not isinstance(encoder, CNN):
+            return hook(name, flatten(encoder(values, training=training)))
+        for index, layer in enumerate(encoder.layers):
+            values = layer(flatten(values) if layer is encoder.layers[-1] else values)
+            if norm := self.norms.get(f"{name}{index}"):
+                values = norm(values, training=training)
+            values = hook(f"{name}{index}", values)
         return values
 
 
@@ -90,12 +107,9 @@ class CNN(keras.layers.Layer):
         stride = 1 if min(shape[:2]) <= 12 else 2
         convolutions, width = _CNNS.get(kind, ([(16, 1, 1), (32, 3, stride)], 128))
         padding = "same" if kind == "grid" and (stride > 1 or min(shape[:2]) < 5) else "valid"
-        self.layers = [
-            keras.layers.Conv2D(
-                *sizes,
-                padding=padding,
-                activation="relu",
-                kernel_initializer=keras.initializers.Orthogonal(math.sqrt(2)),
-            )
-            for sizes in convolutions
-        ] + [dense(width, activation="relu")]
+        self.layers = []
+        for sizes in convolutions:
+            initializer = keras.initializers.Orthogonal(math.sqrt(2))
+            options = {"padding": padding, "activation": "relu", "kernel_initializer": initializer}
+            self.layers.append(keras.layers.Conv2D(*sizes, **options))
+        self.layers.append(dense(width, activation="relu"))

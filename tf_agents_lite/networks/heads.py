@@ -5,16 +5,19 @@ so that a whole rollout's noise comes at once and is the same with and without X
 """
 
 import abc
-from typing import Any
+import itertools
 
 import keras
 import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
+from keras import ops
 
-from tf_agents_lite.config.settings import HeadSpec, NetworkSettings
+from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.data import Tensors
-from tf_agents_lite.networks.blocks import Block, flatten
+from tf_agents_lite.networks.architecture import HeadSpec
+from tf_agents_lite.networks.blocks import Block, is_symbolic, read
+from tf_agents_lite.ops.shapes import concatenate, flatten
 from tf_agents_lite.spaces import EnvSpec, Leaf
 
 tfd = tfp.distributions
@@ -33,7 +36,7 @@ class Head(Block, abc.ABC):
         self.size = self.noise_size = size
 
     @abc.abstractmethod
-    def distribution(self, parameters: tf.Tensor) -> Any:
+    def distribution(self, parameters: tf.Tensor) -> tfp.distributions.Distribution:
         """A TFP distribution with one batch member per component."""
 
     @abc.abstractmethod
@@ -57,37 +60,38 @@ class Head(Block, abc.ABC):
 
     def to_env(self, sample: tf.Tensor) -> tf.Tensor:
         """The sample `[B, components]` as the environment takes it."""
-        return tf.reshape(sample, [-1, *self._leaf.shape])
+        return ops.reshape(sample, (-1, *self._leaf.shape))
 
     def from_env(self, action: tf.Tensor) -> tf.Tensor:
         return flatten(action)
 
-    def miss(self, parameters: tf.Tensor, sample: tf.Tensor) -> tf.Tensor:
-        """The loss of `parameters` `[B, size]` as a guess at the action that was taken."""
+    def prediction_loss(self, parameters: tf.Tensor, sample: tf.Tensor) -> tf.Tensor:
+        """Return the loss of `parameters` `[B, size]` as a prediction of `sample`."""
         return -self.log_prob(parameters, sample)
 
 
 class CategoricalHead(Head):
-    """Discrete and MultiDiscrete; the components' logits lie end to end."""
+    """Discrete and MultiDiscrete; the components' logits are concatenated."""
 
     def __init__(self, leaf: Leaf) -> None:
         super().__init__(leaf, int(leaf.counts.sum()))
         self._used = np.arange(leaf.counts.max()) < leaf.counts[:, None]
 
-    def distribution(self, parameters: tf.Tensor) -> Any:
+    def distribution(self, parameters: tf.Tensor) -> tfp.distributions.Distribution:
         return tfd.Categorical(self._table(parameters))
 
     def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
         return self.mode(parameters - tf.math.log(-tf.math.log(noise)))  # the Gumbel-max trick
 
     def mode(self, parameters: tf.Tensor) -> tf.Tensor:
-        return tf.argmax(self._table(parameters), -1, tf.int32)
+        table = self._table(parameters)  # Keras's argmax is slower, as it tells 0.0 from -0.0
+        return ops.argmax(table, -1) if is_symbolic(table) else tf.argmax(table, -1, tf.int32)
 
     def probabilities(self, parameters: tf.Tensor) -> tf.Tensor:
-        return self._end_to_end(self.distribution(parameters).probs_parameter())
+        return self._concatenated(ops.softmax(self._table(parameters)))
 
     def features(self, sample: tf.Tensor) -> tf.Tensor:
-        return self._end_to_end(tf.one_hot(sample, self._used.shape[1]))
+        return self._concatenated(ops.one_hot(sample, self._used.shape[1]))
 
     def to_env(self, sample: tf.Tensor) -> tf.Tensor:
         return super().to_env(sample) + self._leaf.bounds[0].astype(np.int32)
@@ -98,13 +102,13 @@ class CategoricalHead(Head):
     def _table(self, flat: tf.Tensor) -> tf.Tensor:
         """`[..., size]` to `[..., components, most choices]`."""
         if len(self._used) == 1:
-            return flat[..., None, :]
+            return ops.expand_dims(flat, -2)
         places = np.cumsum(self._used).reshape(self._used.shape) - 1
-        return tf.where(self._used, tf.gather(flat, places, axis=-1), 2 * _FORBIDDEN)
+        return ops.where(self._used, ops.take(flat, places, axis=-1), 2 * _FORBIDDEN)
 
-    def _end_to_end(self, table: tf.Tensor) -> tf.Tensor:
+    def _concatenated(self, table: tf.Tensor) -> tf.Tensor:
         flat = flatten(table)
-        return flat if self._used.all() else tf.gather(flat, np.flatnonzero(self._used), axis=1)
+        return flat if self._used.all() else ops.take(flat, np.flatnonzero(self._used), axis=1)
 
 
 class GreedyHead(CategoricalHead):
@@ -115,11 +119,14 @@ class GreedyHead(CategoricalHead):
         self.noise_size = self.size + 1
         self.epsilon = self.add_weight((), "ones", trainable=False, name="epsilon")
 
-    def distribution(self, parameters: tf.Tensor) -> Any:
-        allowed = tf.cast(parameters > FORBIDDEN_Q, tf.float32)
-        uniform = allowed / tf.maximum(tf.reduce_sum(allowed, -1, True), 1.0)
-        best = tf.one_hot(self.mode(parameters)[..., 0], self.size)
-        return tfd.Categorical(probs=self._table(best + self.epsilon * (uniform - best)))
+    def distribution(self, parameters: tf.Tensor) -> tfp.distributions.Distribution:
+        return tfd.Categorical(probs=self._table(self.probabilities(parameters)))
+
+    def probabilities(self, parameters: tf.Tensor) -> tf.Tensor:
+        allowed = ops.cast(parameters > FORBIDDEN_Q, "float32")
+        uniform = allowed / ops.maximum(ops.sum(allowed, -1, keepdims=True), 1.0)
+        best = ops.one_hot(self.mode(parameters)[..., 0], self.size)
+        return best + (uniform - best) * read(self.epsilon, best)
 
     def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
         explores = (noise[..., :1] < self.epsilon) & (parameters > FORBIDDEN_Q)
@@ -131,17 +138,17 @@ class BernoulliHead(Head):
     def __init__(self, leaf: Leaf) -> None:
         super().__init__(leaf, leaf.size)
 
-    def distribution(self, parameters: tf.Tensor) -> Any:
+    def distribution(self, parameters: tf.Tensor) -> tfp.distributions.Distribution:
         return tfd.Bernoulli(parameters, dtype=tf.float32)
 
     def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
         return tf.cast(noise < tf.sigmoid(parameters), tf.float32)
 
     def mode(self, parameters: tf.Tensor) -> tf.Tensor:
-        return tf.cast(parameters > 0, tf.float32)
+        return ops.cast(parameters > 0, "float32")
 
     def probabilities(self, parameters: tf.Tensor) -> tf.Tensor:
-        return tf.reshape(tf.sigmoid(parameters), [-1, *self._leaf.shape])
+        return ops.reshape(ops.sigmoid(parameters), (-1, *self._leaf.shape))
 
 
 class GaussianHead(Head):
@@ -160,7 +167,7 @@ class GaussianHead(Head):
         self._center = np.float32(np.where(is_bounded, (high + low) / 2, np.clip(0, low, high)))
         self._low, self._high = np.float32(low), np.float32(high)
 
-    def distribution(self, parameters: tf.Tensor) -> Any:
+    def distribution(self, parameters: tf.Tensor) -> tfp.distributions.Distribution:
         return tfd.Normal(parameters, tf.exp(self.log_std))
 
     def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
@@ -180,13 +187,13 @@ class GaussianHead(Head):
     def from_env(self, action: tf.Tensor) -> tf.Tensor:
         return (flatten(action) - self._center) / np.maximum(self._scale, 1e-8)
 
-    def miss(self, parameters: tf.Tensor, sample: tf.Tensor) -> tf.Tensor:
+    def prediction_loss(self, parameters: tf.Tensor, sample: tf.Tensor) -> tf.Tensor:
         return tf.reduce_sum(tf.square(parameters - self.features(sample)), -1) / 2
 
     def _bounded(self, sample: tf.Tensor) -> tf.Tensor:
-        action = self._center + self._scale * sample
-        action = tf.round(action) if self._is_integer else action
-        return tf.minimum(tf.maximum(action, self._low), self._high)
+        action = sample * self._scale + self._center
+        action = ops.round(action) if self._is_integer else action
+        return ops.minimum(ops.maximum(action, self._low), self._high)
 
 
 class AngularHead(GaussianHead):
@@ -198,7 +205,7 @@ class AngularHead(GaussianHead):
 
     _RADII = 96
 
-    def distribution(self, parameters: tf.Tensor) -> Any:
+    def distribution(self, parameters: tf.Tensor) -> tfp.distributions.Distribution:
         return super().distribution(self.mode(parameters))
 
     def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
@@ -206,7 +213,8 @@ class AngularHead(GaussianHead):
 
     def mode(self, parameters: tf.Tensor) -> tf.Tensor:
         # A new network outputs about 0, where a direction is undefined and its gradient huge.
-        return tf.math.l2_normalize(parameters + np.eye(self.size, dtype=np.float32)[0] / 2, -1)
+        vector = parameters + np.eye(self.size, dtype=np.float32)[0] / 2
+        return vector * ops.rsqrt(ops.maximum(ops.sum(ops.square(vector), -1, True), 1e-12))
 
     def log_prob(self, parameters: tf.Tensor, sample: tf.Tensor) -> tf.Tensor:
         """`log integral r^(d-1) N(r * sample) dr`, by the midpoint rule around the peak."""
@@ -228,11 +236,11 @@ class AngularHead(GaussianHead):
         return super().entropy(parameters) * (self.size - 1) / self.size
 
     def _bounded(self, sample: tf.Tensor) -> tf.Tensor:
-        return tf.minimum(tf.maximum(sample, self._low), self._high)
+        return ops.minimum(ops.maximum(sample, self._low), self._high)
 
 
 class ActionHeads(Block):
-    """The whole action: independent heads whose parameters lie end to end."""
+    """One independent head for each leaf of the action space. Their parameters are concatenated."""
 
     def __init__(
         self, spec: EnvSpec, settings: NetworkSettings, head_spec: HeadSpec = HeadSpec()
@@ -257,12 +265,12 @@ class ActionHeads(Block):
         """Scale, mask and split the network's `outputs` `[..., size]`."""
         outputs = outputs * self._scale if (self._scale != 1).any() else outputs
         if self._allowed is not None:
-            outputs = tf.where(self._allowed, outputs, self._forbidden)
+            outputs = ops.where(self._allowed, outputs, self._forbidden)
         if mask is not None:
             if not self._is_choice.all():
-                mask = tf.gather(mask, self._mask_places, axis=-1) | ~self._is_choice
+                mask = ops.take(mask, self._mask_places, axis=-1) | ~self._is_choice
             # Lower still: if the two disagree, obey the environment.
-            outputs = tf.where(mask, outputs, 1.5 * self._forbidden)
+            outputs = ops.where(mask, outputs, 1.5 * self._forbidden)
         return self._split(outputs, "size")
 
     def choose(self, parameters: Tensors, noise: tf.Tensor | None) -> Tensors:
@@ -283,7 +291,7 @@ class ActionHeads(Block):
         return {name: value for name, value in found.items() if value is not None}
 
     def features(self, sample: Tensors) -> tf.Tensor:
-        return tf.concat(list(self._each("features", sample).values()), -1)
+        return concatenate(list(self._each("features", sample).values()))
 
     def to_env(self, sample: Tensors) -> Tensors:
         return self._each("to_env", sample)
@@ -291,8 +299,10 @@ class ActionHeads(Block):
     def from_env(self, action: Tensors) -> Tensors:
         return self._each("from_env", action)
 
-    def miss(self, outputs: tf.Tensor, sample: Tensors) -> tf.Tensor:
-        return tf.add_n(list(self._each("miss", self._split(outputs, "size"), sample).values()))
+    def prediction_loss(self, outputs: tf.Tensor, sample: Tensors) -> tf.Tensor:
+        return tf.add_n(
+            list(self._each("prediction_loss", self._split(outputs, "size"), sample).values())
+        )
 
     def _each(self, method: str, *arguments: Tensors) -> Tensors:
         return {
@@ -301,7 +311,10 @@ class ActionHeads(Block):
         }
 
     def _split(self, values: tf.Tensor, width: str) -> Tensors:
-        parts = tf.split(values, [getattr(self.leaves[name], width) for name in self._names], -1)
+        if len(self._names) == 1:
+            return {self._names[0]: values}
+        ends = itertools.accumulate(getattr(self.leaves[name], width) for name in self._names)
+        parts = [values[..., start:end] for start, end in itertools.pairwise([0, *ends])]
         return dict(zip(self._names, parts, strict=True))
 
 

@@ -1,81 +1,138 @@
-"""Recurrent cells. Each is one affine map of inputs and memory, followed by element-wise gates."""
+"""Recurrent memory."""
 
 import abc
-from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
+from keras import ops
 
-from tf_agents_lite.networks.blocks import Block
+from tf_agents_lite.data import Nest
+from tf_agents_lite.networks import bptt
+from tf_agents_lite.networks.blocks import Block, is_symbolic
+from tf_agents_lite.networks.bptt import Parts
+from tf_agents_lite.ops.shapes import merge_time, split_time
 
-Parts = list[tf.Tensor]
 
+class Memory(Block, abc.ABC):
+    """A recurrent core of `units`, whose state may be any nest of tensors. It starts at zeros."""
 
-class Cell(Block, abc.ABC):
-    parts: tuple[str, ...]  # of the carry; the first is the output
-    gates: int
-
-    def __init__(self, inputs: int, units: int) -> None:
+    def __init__(self, units: int) -> None:
         super().__init__()
-        width = self.gates * units
-        rows = [
-            keras.initializers.GlorotUniform()((inputs, width)),
-            keras.initializers.Orthogonal()((units, width)),
-            self.first_bias(units)[None],
-        ]
-        # One matrix for the inputs, the memory and the bias.
-        self.kernel = self.add_weight((inputs + units + 1, width), "zeros", name="kernel")
-        self.kernel.assign(np.concatenate(rows))
-        self.built = True
+        self.units = units
 
     @abc.abstractmethod
-    def first_bias(self, units: int) -> np.ndarray: ...
+    def state_spec(self) -> Nest:
+        """Return the state as a nest of `tf.TensorSpec`, without the batch axis."""
+
+    @abc.abstractmethod
+    def call(
+        self, features: tf.Tensor, state: Nest, starts: tf.Tensor, length: int = 1
+    ) -> tuple[tf.Tensor, Nest]:
+        """Return the outputs `[length * B, units]` and the last state.
+
+        Args:
+            features: `[length * B, F]`, time-major.
+            state: `[B, ...]`, before the first step.
+            starts: `[length * B]`, set where the state must be cleared before that step.
+        """
+
+
+class Cell(Memory, abc.ABC):
+    """One affine map of the inputs and the last output, followed by element-wise gates."""
+
+    parts: tuple[str, ...]  # of the state; the first is the output
+
+    def __init__(self, units: int) -> None:
+        super().__init__(units)
+        self.built = False
+
+    def build(self, input_shape: tuple[int | None, ...]) -> None:
+        bias = self.initial_bias()
+        rows = [
+            keras.initializers.GlorotUniform()((input_shape[-1], len(bias))),
+            keras.initializers.Orthogonal()((self.units, len(bias))),
+            bias[None],
+        ]
+        # One matrix for the inputs, the last output and the bias.
+        matrix = np.concatenate(rows)
+        self.kernel = self.add_weight(matrix.shape, "zeros", name="kernel")
+        self.kernel.assign(matrix)
+
+    def state_spec(self) -> Nest:
+        return dict.fromkeys(self.parts, tf.TensorSpec([self.units]))
+
+    def call(
+        self, features: tf.Tensor, state: Nest, starts: tf.Tensor, length: int = 1
+    ) -> tuple[tf.Tensor, Nest]:
+        carry, keep = [state[part] for part in self.parts], 1 - ops.cast(starts, "float32")[:, None]
+        if length == 1:
+            kept = [part * keep for part in carry]
+            gates = self._gates(ops.concatenate([features, kept[0], ops.ones_like(keep)], 1))
+            carry = self.update(gates, kept, 1)
+            outputs = carry[0]
+        else:
+            keep = split_time(keep, length)
+            carry, sequence = bptt.recur(self.matrix(), self.update, carry, features, keep)
+            outputs = merge_time(sequence)
+        return outputs, dict(zip(self.parts, carry, strict=True))
 
     def matrix(self) -> tf.Tensor:
-        """`[F + units + 1, G]`: from the inputs, the memory's output and a 1 to the gates."""
+        """`[F + units + 1, G]`: from the inputs, the last output and a 1 to the gates."""
         return tf.convert_to_tensor(self.kernel)
 
     @abc.abstractmethod
+    def initial_bias(self) -> np.ndarray: ...
+
+    @abc.abstractmethod
     def update(self, gates: tf.Tensor, carry: Parts, axis: int) -> Parts:
-        """The next carry. `axis` holds the G `gates` and the carry's units; the other, a batch."""
+        """Return the next state. `axis` holds the G `gates` and the state's units."""
+
+    def _gates(self, inputs: tf.Tensor) -> tf.Tensor:
+        matrix = self.matrix()
+        if not is_symbolic(inputs):
+            return inputs @ matrix
+        layer = keras.layers.Dense(matrix.shape[1], use_bias=False, name=f"{self.name}_gates")
+        layer.name += f"_{keras.backend.get_uid(layer.name)}"  # agents may share a cell
+        layer.build(inputs.shape)
+        layer.set_weights([matrix.numpy()])
+        return layer(inputs)
 
 
 class LSTM(Cell):
     parts = ("h", "c")
-    gates = 4
 
-    def first_bias(self, units: int) -> np.ndarray:
+    def initial_bias(self) -> np.ndarray:
         # Spread forget biases give the units time scales from a few steps to hundreds.
+        units = self.units
         return np.concatenate([np.zeros(units), np.linspace(1, 5, units), np.zeros(2 * units)])
 
     def update(self, gates: tf.Tensor, carry: Parts, axis: int) -> Parts:
-        write, keep, _, show = tf.split(tf.sigmoid(gates), 4, axis)  # one kernel beats three
-        cell = keep * carry[1] + write * tf.tanh(tf.split(gates, 4, axis)[2])
-        return [show * tf.tanh(cell), cell]
+        input_gate, forget, _, output = ops.split(ops.sigmoid(gates), 4, axis)  # in one kernel
+        cell = forget * carry[1] + input_gate * ops.tanh(ops.split(gates, 4, axis)[2])
+        return [output * ops.tanh(cell), cell]
 
 
 class GRU(Cell):
     """With the reset applied after the matrix, as in Keras and cuDNN."""
 
     parts = ("h",)
-    gates = 3
 
-    def first_bias(self, units: int) -> np.ndarray:
-        return np.concatenate([np.linspace(-1, 4, units), np.zeros(2 * units)])
+    def initial_bias(self) -> np.ndarray:
+        return np.concatenate([np.linspace(-1, 4, self.units), np.zeros(2 * self.units)])
 
     def matrix(self) -> tf.Tensor:
-        """The memory's share of the candidate gets columns of its own."""
-        rows, units = self.kernel.shape[0], self.kernel.shape[1] // 3
-        is_memory = np.zeros((rows, 1), np.float32)
-        is_memory[-1 - units : -1] = 1
-        both, new = self.kernel[:, :-units], self.kernel[:, -units:]
+        """The last output's share of the candidate gets columns of its own."""
+        is_memory = np.zeros((self.kernel.shape[0], 1), np.float32)
+        is_memory[-1 - self.units : -1] = 1
+        both, new = self.kernel[:, : -self.units], self.kernel[:, -self.units :]
         return tf.concat([both, new * (1 - is_memory), new * is_memory], 1)
 
     def update(self, gates: tf.Tensor, carry: Parts, axis: int) -> Parts:
-        keep, recall, from_inputs, from_memory = tf.split(gates, 4, axis)
-        new = tf.tanh(from_inputs + tf.sigmoid(recall) * from_memory)
-        return [new + tf.sigmoid(keep) * (carry[0] - new)]
+        update, reset, from_inputs, from_memory = ops.split(gates, 4, axis)
+        candidate = ops.tanh(from_inputs + ops.sigmoid(reset) * from_memory)
+        return [candidate + ops.sigmoid(update) * (carry[0] - candidate)]
 
 
-CELLS: dict[str, Any] = {"lstm": LSTM, "gru": GRU}
+CELLS: dict[str, type[Cell]] = {"lstm": LSTM, "gru": GRU}
+MEMORIES: dict[str, type[Memory]] = {**CELLS}  # by the setting `memory`

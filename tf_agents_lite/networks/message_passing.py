@@ -17,7 +17,7 @@ class Round(Block):
         self.from_edges = dense(2 * width, 1.0)
         self.update = dense(width, 0.5, "relu")
 
-    def apply(self, nodes: tf.Tensor, edges: tf.Tensor | None, ends: list[tf.Tensor]) -> tf.Tensor:
+    def call(self, nodes: tf.Tensor, edges: tf.Tensor | None, ends: list[tf.Tensor]) -> tf.Tensor:
         """`nodes` `[V + 1, width]` and `edges` `[E, F]` of all graphs; `ends` are the edges'
         sources and targets `[E]`, which for padding is the last node."""
         sent = tf.split(self.from_nodes(nodes), 2, 1)
@@ -39,7 +39,7 @@ class MessagePassing(Block):
         self.first = dense(width, activation="relu")
         self.rounds = [Round(width) for _ in range(rounds)]
 
-    def apply(self, nodes: tf.Tensor, edges: tf.Tensor | None, links: tf.Tensor) -> tf.Tensor:
+    def call(self, nodes: tf.Tensor, edges: tf.Tensor | None, links: tf.Tensor) -> tf.Tensor:
         """`nodes` `[B, N, F]`, `edges` `[B, M, G]` and `links` `[B, M, 2]` to `[B, N, width]`."""
         size, room = tf.shape(nodes)[0], nodes.shape[1]
         links = tf.where(links < 0, size * room, links + room * tf.range(size)[:, None, None])
@@ -47,7 +47,7 @@ class MessagePassing(Block):
         edges = None if edges is None else tf.reshape(edges, [-1, edges.shape[2]])
         hidden = self.first(tf.reshape(nodes, [-1, nodes.shape[2]]))
         for each in self.rounds:  # padding's node starts anew, or its sums would overflow
-            hidden = each.apply(tf.pad(hidden, [[0, 1], [0, 0]]), edges, ends)[:-1]
+            hidden = each(tf.pad(hidden, [[0, 1], [0, 0]]), edges, ends)[:-1]
         return tf.reshape(hidden, [-1, room, hidden.shape[1]])
 
 
@@ -72,7 +72,7 @@ class NodeScorer(Block):
         self.from_whole = dense(width, 1.0)
         self.score = dense(1, 0.01)
 
-    def apply(self, nodes: tf.Tensor, present: tf.Tensor, whole: tf.Tensor) -> tf.Tensor:
+    def call(self, nodes: tf.Tensor, present: tf.Tensor, whole: tf.Tensor) -> tf.Tensor:
         """`nodes` `[B, N, width]`, `present` `[B, N]` and `whole` `[B, F]` to `[B, choices]`."""
         hidden = tf.nn.relu(self.from_node(nodes) + self.from_whole(whole)[:, None])
         logits = tf.where(present, self.score(hidden)[..., 0], _ABSENT)[:, : self._choices]

@@ -1,11 +1,10 @@
-"""Running mean and variance."""
-
-from typing import Any
+"""Running statistics of observations and rewards."""
 
 import keras
 import tensorflow as tf
 
 from tf_agents_lite.backend.strategy import SINGLE, Strategy
+from tf_agents_lite.networks.blocks import Block
 
 
 class RunningMoments(keras.layers.Layer):
@@ -45,7 +44,7 @@ class RunningMoments(keras.layers.Layer):
         self.count.assign(total)
         self._publish()
 
-    def update_mean(self, mean: tf.Tensor, count: Any) -> None:
+    def update_mean(self, mean: tf.Tensor, count: tf.Tensor) -> None:
         """Merge in the `mean` `[*shape]` of `count` images; their variance is costly and unused."""
         mean = tf.cast(mean, tf.float64)
         self.count.assign(self.count + count)
@@ -54,11 +53,8 @@ class RunningMoments(keras.layers.Layer):
 
     def sums(self) -> tf.Tensor:
         """The count, sum and sum of squares of each element, as one float64 vector."""
-        powers = [
-            tf.ones(self.sample_shape, tf.float64),
-            self.mean + 0,
-            self.variance + self.mean * self.mean,
-        ]
+        ones = tf.ones(self.sample_shape, tf.float64)
+        powers = [ones, self.mean + 0, self.variance + self.mean * self.mean]
         return self.count * tf.reshape(tf.stack(powers), [-1])
 
     def set_sums(self, sums: tf.Tensor) -> None:
@@ -73,3 +69,40 @@ class RunningMoments(keras.layers.Layer):
     def _publish(self) -> None:
         self.center.assign(tf.cast(self.mean, tf.float32))
         self.spread.assign(tf.cast(tf.sqrt(self.variance + 1e-8), tf.float32))
+
+
+class RewardNormalizer(Block):
+    """Divides rewards by the running standard deviation of the discounted sum of past rewards."""
+
+    _CLIP = 10.0
+
+    def __init__(self, gamma: float, num_envs: int, strategy: Strategy = SINGLE) -> None:
+        """`num_envs` counts the environments of all workers."""
+        super().__init__()
+        self._gamma = gamma
+        self._strategy = strategy
+        self.moments = RunningMoments()
+        shape = (num_envs // strategy.shard.workers,)
+        self.discounted = self.add_weight(shape, "zeros", trainable=False, name="discounted")
+
+    def call(
+        self, reward: tf.Tensor, done: tf.Tensor, is_real: tf.Tensor | None = None
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Add `reward` to the statistics where `is_real`, all `[T, N]`.
+
+        Returns the scaled reward, and the scalar that it was divided by.
+        """
+
+        def accumulate(
+            before: tuple[tf.Tensor, ...], now: tuple[tf.Tensor, ...]
+        ) -> tuple[tf.Tensor, ...]:
+            total = self._gamma * before[1] + now[0]
+            return total, tf.where(now[1], 0.0, total)
+
+        start = tf.convert_to_tensor(self.discounted)
+        sums, carried = tf.scan(accumulate, (reward, done), (start, start))
+        self.discounted.assign(carried[-1])
+        self.moments.update(sums, self._strategy, is_real)
+        # Where every return is the same, their spread is 0 and their size is the only scale.
+        scale = tf.maximum(self.moments.spread, 0.1 * tf.abs(self.moments.center))
+        return tf.clip_by_value(reward / scale, -self._CLIP, self._CLIP), scale

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 import keras
 import tensorflow as tf
+from keras import ops
 
 from tf_agents_lite.data import Tensors
-from tf_agents_lite.networks.blocks import Block, Join, dense
+from tf_agents_lite.networks.blocks import Block, Hook, dense, read
+from tf_agents_lite.ops.shapes import concatenate
 
 
 class Adapter(Block):
@@ -15,18 +17,19 @@ class Adapter(Block):
     def __init__(self, columns: int, like: tf.Tensor, activation: str) -> None:
         super().__init__()
         self.scales = self.add_weight((columns,), "ones", name="scales")
-        if like.shape.rank == 2:
+        if len(like.shape) == 2:
             self.projection = dense(like.shape[1], 1.0, activation)
         else:
             self.projection = keras.layers.Conv2D(like.shape[-1], 1, activation="relu")
 
-    def apply(self, earlier: Sequence[tf.Tensor]) -> tf.Tensor:
-        scaled = [self.scales[i] * tf.stop_gradient(part) for i, part in enumerate(earlier)]
-        return self.projection(tf.concat(scaled, -1))
+    def call(self, earlier: Sequence[tf.Tensor]) -> tf.Tensor:
+        scales = read(self.scales, earlier[0])
+        scaled = [ops.stop_gradient(part) * scales[i] for i, part in enumerate(earlier)]
+        return self.projection(concatenate(scaled))
 
 
 class Laterals(Block):
-    """One tower's adapters. The next layer reads an adapter's output beside its own column's,
+    """One torso's adapters. The next layer reads an adapter's output beside its own column's,
     which is the paper's `W h + U f(V a h')`."""
 
     def __init__(self, activation: str) -> None:
@@ -34,15 +37,15 @@ class Laterals(Block):
         self._activation = activation
         self.adapters: dict[str, Adapter] = {}
 
-    def join(self, earlier: Sequence[Tensors], own: Tensors) -> Join:
-        """`earlier` are the frozen towers' outputs by site. This tower's are noted in `own`."""
+    def hook(self, earlier: Sequence[Tensors], own: Tensors) -> Hook:
+        """`earlier` are the frozen torsos' hidden outputs by name. This one's are put in `own`."""
 
-        def joined(site: str, features: tf.Tensor) -> tf.Tensor:
-            own[site] = features
+        def connect(name: str, features: tf.Tensor) -> tf.Tensor:
+            own[name] = features
             if not earlier:
                 return features
-            if site not in self.adapters:
-                self.adapters[site] = Adapter(len(earlier), features, self._activation)
-            return tf.concat([features, self.adapters[site].apply([x[site] for x in earlier])], -1)
+            if name not in self.adapters:
+                self.adapters[name] = Adapter(len(earlier), features, self._activation)
+            return concatenate([features, self.adapters[name]([x[name] for x in earlier])])
 
-        return joined
+        return connect

@@ -54,6 +54,21 @@ def generalized_advantages(
     return discount_with_dones(rewards + gamma * next_values - values, dones, gamma * gae_lambda)
 
 
+def double_q_target(
+    reward: tf.Tensor, discount: tf.Tensor, next_q_target: tf.Tensor, next_q_selector: tf.Tensor
+) -> tf.Tensor:
+    """Return `r + discount * Q_target(s', argmax_a Q_selector(s', a))`, `[B]`.
+
+    Args:
+        reward, discount: `[B]`, each over the n steps from s to s'.
+        next_q_target: `[B, actions]`, the target network's Q-values in s'.
+        next_q_selector: `[B, actions]`, those that choose the action: the online network's in
+            double Q-learning (van Hasselt et al. 2016), else `next_q_target` again.
+    """
+    best = tf.one_hot(tf.argmax(next_q_selector, 1), next_q_target.shape[1])
+    return reward + discount * tf.reduce_sum(next_q_target * best, 1)
+
+
 def _floats(values: Any, dtype: Any = tf.float32) -> tf.Tensor:
     """Lists and integers become `dtype`; float arrays and tensors keep their precision."""
     tensor = tf.convert_to_tensor(values, dtype_hint=None if hasattr(values, "dtype") else dtype)

@@ -1,67 +1,111 @@
-"""A policy as one function of flat, named tensors, written as SavedModel or LiteRT."""
+"""One step of a policy over flat, named tensors: as a Keras model, a SavedModel or LiteRT."""
 
 import os
 import tempfile
 from pathlib import Path
 from typing import Any
 
+import keras
+import numpy as np
 import tensorflow as tf
+from keras import ops
 
 from tf_agents_lite.backend import litert
+from tf_agents_lite.backend.keras_state import keras_defaults
 from tf_agents_lite.data import PolicyInput, Tensors
-from tf_agents_lite.errors import RunError
+from tf_agents_lite.errors import InputError, RunError
+from tf_agents_lite.networks.heads import FORBIDDEN_Q
 from tf_agents_lite.policies.actor import Actor
-from tf_agents_lite.policies.policy import serve
 
 
-def write_export(actor: Actor, format: str, output: Path) -> dict[str, Any]:
-    """Write it whole or not at all, and return the signature."""
-    function = _signature(actor)
-    module = tf.Module()
-    module.weights = [weight.value for weight in actor.weights.values()]
-    output.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=output.absolute().parent) as scratch:
-        written = Path(scratch, "saved_model")
-        tf.saved_model.save(module, str(written), {"serving_default": function})
-        if format == "litert":
-            flatbuffer, written = _to_litert(written), Path(scratch, "policy.tflite")
-            written.write_bytes(flatbuffer)
-        os.rename(written, output)
-    sides = {
-        "inputs": function.structured_input_signature[1],
-        "outputs": function.structured_outputs,
-    }
-    return {
-        side: {
-            name: {"shape": [None, *part.shape[1:]], "dtype": part.dtype.name}
-            for name, part in sorted(parts.items())
-        }
-        for side, parts in sides.items()
-    }
+def serve(actor: Actor, inputs: Tensors, noise: tf.Tensor | None = None) -> Tensors:
+    """Take one step, from the tensors that `input_specs` names. All are `[N, ...]`."""
+    state = {k.removeprefix("state_"): v for k, v in inputs.items() if k.startswith("state_")}
+    others = ("state_", "reward", "episode_start")
+    observation = {name: part for name, part in inputs.items() if not name.startswith(others)}
+    policy_input = PolicyInput(observation, inputs.get("reward"), inputs.get("episode_start"))
+    step = actor.step(state, policy_input, noise)
+    outputs = step.action | {f"next_state_{name}": part for name, part in step.state.items()}
+    outputs |= {f"{name}_probabilities": part for name, part in actor.probabilities(step).items()}
+    if actor.head_spec.q_values:
+        q = step.parameters["action"]
+        outputs["q_values"] = ops.where(q > FORBIDDEN_Q, q, -np.inf)
+    if actor.head_spec.has_critic:
+        outputs["value"] = actor.value(step)
+    return outputs
 
 
-def _signature(actor: Actor) -> Any:
+def input_specs(actor: Actor) -> dict[str, tf.TensorSpec]:
     blank, state = actor.blank_input(1), actor.initial_state(1)
     examples = blank.observation | {f"state_{name}": part for name, part in state.items()}
     if state:
         examples["episode_start"] = blank.episode_start
     if actor.settings.meta:
         examples["reward"] = blank.reward
+    return {k: tf.TensorSpec([None, *v.shape[1:]], v.dtype, k) for k, v in examples.items()}
 
-    def act(**inputs: tf.Tensor) -> Tensors:
-        observation = {name: inputs[name] for name in blank.observation}
-        policy_input = PolicyInput(observation, inputs.get("reward"), inputs.get("episode_start"))
-        results = serve(
-            actor, {name: inputs[f"state_{name}"] for name in state}, policy_input, None
+
+@keras_defaults()
+def functional_model(actor: Actor) -> keras.Model:
+    """Return `serve` as a Functional model of stock layers and operations, and the user's own."""
+    if actor.spec.graph_size:
+        raise InputError(
+            "A Keras model cannot hold the network of a Graph. Export it with --format=saved_model."
         )
-        outputs = dict(results["action"])
-        outputs |= {f"{name}_probabilities": p for name, p in results["probabilities"].items()}
-        outputs |= {f"next_state_{name}": part for name, part in results["state"].items()}
-        outputs |= {"q_values": results["q_values"]} if actor.head_spec.q_values else {}
-        return outputs | ({"value": results["value"]} if actor.has_critic else {})
+    specs = input_specs(actor)
+    inputs = {
+        k: keras.Input(tuple(x.shape[1:]), dtype=x.dtype.name, name=k) for k, x in specs.items()
+    }
+    is_plain = list(inputs) == ["observation"]
+    return keras.Model(
+        inputs["observation"] if is_plain else inputs, serve(actor, inputs), name="policy"
+    )
 
-    specs = {k: tf.TensorSpec([None, *v.shape[1:]], v.dtype, k) for k, v in examples.items()}
-    return tf.function(act, autograph=False).get_concrete_function(**specs)
+
+@keras_defaults()
+def write_export(actor: Actor, format: str, output: Path) -> dict[str, Any]:
+    """Write the policy whole or not at all, and return its signature."""
+    specs = input_specs(actor)
+    function = tf.function(lambda **inputs: serve(actor, inputs), autograph=False)
+    signature = function.get_concrete_function(**specs)
+    model = functional_model(actor) if format == "keras" else None
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=output.absolute().parent) as scratch:
+        written = Path(scratch, "policy.keras" if model else "saved_model")
+        if model:
+            _save_keras(model, written, actor)
+        else:
+            tf.saved_model.save(_module(actor), str(written), {"serving_default": signature})
+        if format == "litert":
+            flatbuffer, written = _to_litert(written), Path(scratch, "policy.tflite")
+            written.write_bytes(flatbuffer)
+        os.rename(written, output)
+    return {"inputs": _described(specs), "outputs": _described(signature.structured_outputs)}
+
+
+def _module(actor: Actor) -> tf.Module:
+    """Keras's `TFSMLayer` calls an attribute with one argument: an array, or a dict of them."""
+    module, specs = tf.Module(), input_specs(actor)
+    module.weights = [weight.value for weight in actor.weights.values()]
+
+    def call(inputs: Tensors | tf.Tensor) -> Tensors:
+        return serve(actor, inputs if isinstance(inputs, dict) else dict.fromkeys(specs, inputs))
+
+    module.serve = module.serving_default = tf.function(call, autograph=False)
+    for form in (specs, *specs.values()) if len(specs) == 1 else (specs,):
+        module.serve.get_concrete_function(form)
+    return module
+
+
+def _save_keras(model: keras.Model, path: Path, actor: Actor) -> None:
+    model.save(path)
+    try:
+        keras.saving.load_model(path, actor.custom.objects)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"Keras could not open this policy again ({str(error).splitlines()[-1]}). Have each "
+            "layer of yours pass **kwargs on to super().__init__, or use --format=saved_model."
+        ) from error
 
 
 def _to_litert(saved_model: Path) -> bytes:
@@ -71,3 +115,8 @@ def _to_litert(saved_model: Path) -> bytes:
         raise RunError(
             f"LiteRT cannot express this network ({error}). Use --format=saved_model."
         ) from error
+
+
+def _described(tensors: Tensors) -> dict[str, Any]:
+    parts = sorted(tensors.items())
+    return {name: {"shape": [None, *x.shape[1:]], "dtype": x.dtype.name} for name, x in parts}

@@ -1,19 +1,24 @@
 """A trained policy, for use in the caller's own loop."""
 
-import functools
-from collections.abc import Mapping
+import dataclasses
+from collections.abc import Callable, Mapping
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
-from tf_agents_lite.data import PolicyInput, Tensors
+from tf_agents_lite.backend.compute import traced
+from tf_agents_lite.backend.keras_state import keras_defaults
+from tf_agents_lite.data import Tensors
 from tf_agents_lite.envs.adapters.atari import FRAMES, SCREEN
 from tf_agents_lite.errors import InputError, notice
-from tf_agents_lite.networks.heads import FORBIDDEN_Q
+from tf_agents_lite.networks.blocks import finalize
+from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.policies.actor import Actor
-from tf_agents_lite.policies.multi_agent import actor_class
+from tf_agents_lite.policies.export import functional_model, input_specs, serve
+from tf_agents_lite.policies.multi_agent import make_actor
 from tf_agents_lite.runs.checkpoints import Checkpoint, assign
 from tf_agents_lite.spaces import MASK, Arrays, EnvSpec, GraphPart
 
@@ -21,14 +26,17 @@ from tf_agents_lite.spaces import MASK, Arrays, EnvSpec, GraphPart
 def load_actor(
     saved: Checkpoint, custom_objects: Mapping[str, Any] | None, spec: EnvSpec | None = None
 ) -> Actor:
-    spec = spec or saved.spec
-    actor = actor_class(spec).from_description(saved.header["actor"], custom_objects, spec)
+    """Return a saved policy's actor; with `spec`, fitted to that in place of its own."""
+    architecture = saved.header.architecture
+    architecture = dataclasses.replace(architecture, spec=spec or architecture.spec)
+    actor = make_actor(architecture, CustomEncoders(None, architecture.encoders, custom_objects))
     assign(actor.weights, saved.arrays)
+    finalize(actor.networks)
     return actor
 
 
 class Policy:
-    """Its methods take one observation or a batch, told apart by the space's shape.
+    """A trained policy. Its methods take one observation, or a batch of them.
 
     They also take, each as one value or one per row:
         state: what `act` last returned; None for empty memory.
@@ -48,7 +56,17 @@ class Policy:
         self._random = np.random.default_rng(seed)
         self._blank = {k: v.numpy() for k, v in actor.initial_state(1).items()}
         self._mentioned: set[str] = set()
-        self._compiled: dict[tuple[bool, bool], Any] = {}
+        self._specs = input_specs(actor)
+        self._compiled: dict[tuple[bool, bool], Callable[..., Arrays]] = {}
+
+    @property
+    def model(self) -> keras.Model:
+        """One step of the policy as a Keras model, from a batch of raw observations to a dict.
+
+        Its inputs and outputs are named as an export's are. While a `Trainer` trains on, take it
+        again for each look: it holds the normalisers' statistics as they are now.
+        """
+        return functional_model(self._actor)
 
     def act(
         self,
@@ -58,25 +76,31 @@ class Policy:
         deterministic: bool = True,
         **context: Any,
     ) -> tuple[Any, Arrays]:
-        """Return an action that the action space contains, and the state to pass next time."""
+        """Return an action that the action space contains, and the state to pass next time.
+
+        Args:
+            observation: one, or a batch, as the environment gives it.
+            state, reward, **context: see the class.
+            deterministic: take the most likely action. Otherwise, sample one.
+        """
         outputs, is_batch = self._run(observation, state, reward, deterministic, **context)
         if self._spec.masked and not outputs["is_masked"]:
             self._mention(
                 f"This policy was trained with an {MASK}. Without one, any action may come."
             )
-        exact = self._spec.exact_actions(outputs["action"])
+        exact, state = self._spec.exact_actions(outputs), self._next_state(outputs)
         if is_batch:
-            return self._spec.action.nest(exact), outputs["state"]
+            return self._spec.action.nest(exact), state
         action = self._spec.single_action(exact, 0)
         if self.agents and isinstance(action, dict):
             action = {agent: own for agent, own in action.items() if agent in observation}
-        return action, outputs["state"]
+        return action, state
 
     def value(
         self, observation: Any, state: Arrays | None = None, reward: Any = None, **context: Any
     ) -> Any:
         """Return V(s), or the best Q-value, in the reward's units; with `agents`, one each."""
-        if not self._actor.has_critic:
+        if not self._actor.head_spec.has_critic:
             raise InputError("This policy was trained without a critic, so it has no values.")
         outputs, is_batch = self._run(observation, state, reward, True, **context)
         return outputs["value"] if is_batch else outputs["value"][0]
@@ -84,13 +108,17 @@ class Policy:
     def action_probabilities(
         self, observation: Any, state: Arrays | None = None, reward: Any = None, **context: Any
     ) -> Any:
-        """Return them nested like the action: MultiDiscrete's end to end, None for a Box."""
+        """Return them nested like the action: MultiDiscrete's concatenated, None for a Box."""
         leaves = self._spec.action.leaves
         if all(leaf.is_box for leaf in leaves):
             raise InputError("Box actions have a density, not probabilities. Use act.")
         outputs, is_batch = self._run(observation, state, reward, True, **context)
-        found = {k: v if is_batch else v[0] for k, v in outputs["probabilities"].items()}
-        return self._spec.action.nest({leaf.name: found.get(leaf.name) for leaf in leaves})
+        rows = {
+            name: part if is_batch else part[0]
+            for name, part in outputs.items()
+            if name != "is_masked"
+        }
+        return self._spec.action.nest({x.name: rows.get(f"{x.name}_probabilities") for x in leaves})
 
     def q_values(self, observation: Any, state: Arrays | None = None, **context: Any) -> Any:
         """Return a DQN's value of each action; -inf for those that are not allowed."""
@@ -123,18 +151,31 @@ class Policy:
         rewards = self._checked_reward(reward, state, new_episode)
         noise_size = 0 if deterministic else self._actor.noise_size
         noise = np.maximum(self._random.random((size, noise_size), np.float32), 2.0**-24)
-        arguments = (state, PolicyInput(arrays, rewards, new_episode), noise)
-        flat = tf.nest.flatten(arguments)
+        context = {"reward": rewards, "episode_start": new_episode}
+        inputs = arrays | {name: part for name, part in context.items() if name in self._specs}
+        inputs |= {f"state_{name}": part for name, part in state.items()}
         key = (deterministic, MASK in arrays)
-        if key not in self._compiled:  # for any batch size, so that nothing is traced twice
-            specs = [tf.TensorSpec((None, *part.shape[1:]), part.dtype) for part in flat]
-            unpack = functools.partial(tf.nest.pack_sequence_as, arguments)
-            self._compiled[key] = tf.function(
-                lambda *parts: serve(self._actor, *unpack(parts)), specs, autograph=False
-            )
-        outputs = tf.nest.map_structure(lambda part: part.numpy(), self._compiled[key](*flat))
-        self._mention_horizon(outputs["state"])
+        if key not in self._compiled:
+            self._compiled[key] = self._compile(inputs, noise)
+        outputs = self._compiled[key](inputs, noise)
+        self._mention_horizon(self._next_state(outputs))
         return outputs | {"is_masked": MASK in arrays}, bool(batch)
+
+    @keras_defaults()
+    def _compile(self, inputs: Arrays, noise: np.ndarray) -> Callable[..., Arrays]:
+        """Trace `serve` for any batch size, so that nothing is traced twice."""
+
+        def step(inputs: Tensors, noise: tf.Tensor) -> Tensors:
+            return serve(self._actor, inputs, noise if noise.shape[1] else None)
+
+        specs = tf.nest.map_structure(
+            lambda part: tf.TensorSpec((None, *part.shape[1:]), part.dtype), (inputs, noise)
+        )
+        run = traced(step, specs, device="", xla=False)
+        return lambda *arguments: {name: part.numpy() for name, part in run(arguments).items()}
+
+    def _next_state(self, outputs: Arrays) -> Arrays:
+        return {name: outputs[f"next_state_{name}"] for name in self._blank}
 
     def _flatten(self, observation: Any, mask: Any) -> tuple[Arrays, tuple[int, ...]]:
         arrays, batch = {}, None
@@ -224,24 +265,6 @@ class Policy:
         if text not in self._mentioned:
             self._mentioned.add(text)
             notice(text)
-
-
-def serve(
-    actor: Actor, state: Tensors, policy_input: PolicyInput, noise: tf.Tensor | None
-) -> dict[str, Any]:
-    """One step of a policy as users and exports see it; every tensor is `[N, ...]`."""
-    is_sampled = noise is not None and noise.shape[1] > 0
-    policy_step = actor.step(state, policy_input, noise if is_sampled else None)
-    outputs = {
-        "action": policy_step.action,
-        "probabilities": actor.probabilities(policy_step),
-        "value": actor.value(policy_step),
-        "state": policy_step.state,
-    }
-    if actor.head_spec.q_values:
-        q = policy_step.parameters["action"]
-        outputs["q_values"] = tf.where(q > FORBIDDEN_Q, q, -np.inf)
-    return outputs
 
 
 def _per_row(value: Any, name: str, dtype: Any, size: int) -> np.ndarray:

@@ -1,10 +1,9 @@
 """Which of a ring's rows to learn from."""
 
-from typing import Any
-
 import tensorflow as tf
 
-from tf_agents_lite.replay.buffer import Experience, ReplayBuffer
+from tf_agents_lite.data import Trajectory, Variables
+from tf_agents_lite.replay.buffer import ReplayBuffer
 from tf_agents_lite.replay.sum_tree import SumTree
 
 _LEAST_PRIORITY = 1e-6
@@ -13,10 +12,10 @@ _LEAST_PRIORITY = 1e-6
 class UniformReplay:
     def __init__(self, buffer: ReplayBuffer) -> None:
         self.buffer = buffer
-        self.variables: dict[str, Any] = dict(buffer.variables)  # all of its state but the rows
+        self.variables: Variables = dict(buffer.variables)  # all of its state but the rows
 
-    def add(self, experience: Experience) -> None:
-        self.buffer.add(experience)
+    def add(self, trajectory: Trajectory) -> None:
+        self.buffer.add(trajectory)
 
     def sample(self, noise: tf.Tensor, progress: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Return rows and their importance weights, both `[B]`, given uniform `noise` `[2, B]`."""
@@ -25,8 +24,8 @@ class UniformReplay:
         offsets = tf.cast((coarse + (fine - 0.5) / 2**23) * held, tf.int64)
         return self.buffer.oldest + offsets, tf.ones_like(noise[0])
 
-    def report(self, rows: tf.Tensor, errors: tf.Tensor, is_usable: tf.Tensor) -> None:
-        """Take note of the TD errors of sampled rows; all are `[B]`."""
+    def update_priorities(self, rows: tf.Tensor, errors: tf.Tensor, is_usable: tf.Tensor) -> None:
+        """Take the TD errors of sampled rows. All are `[B]`."""
 
     def clear(self) -> None:
         self.buffer.oldest.assign(self.buffer.head)
@@ -45,11 +44,11 @@ class PrioritizedReplay(UniformReplay):
         self.variables |= {f"tree/{i}": level for i, level in enumerate(self._tree.levels)}
         self.variables["highest"] = self._highest
 
-    def add(self, experience: Experience) -> None:
-        buffer, count = self.buffer, experience.reward.shape.num_elements()
+    def add(self, trajectory: Trajectory) -> None:
+        buffer, count = self.buffer, trajectory.reward.shape.num_elements()
         new = buffer.head + tf.range(count, dtype=tf.int64)  # final observations stay at 0
         old = buffer.oldest + tf.range(2 * count, dtype=tf.int64)
-        buffer.add(experience)
+        buffer.add(trajectory)
         slots = tf.concat([buffer.slot(new), buffer.slot(old, old < buffer.oldest)], 0)
         self._tree.set(slots, tf.concat([tf.fill([count], self._highest), tf.zeros(2 * count)], 0))
 
@@ -60,7 +59,7 @@ class PrioritizedReplay(UniformReplay):
         beta = self._first_beta + (1 - self._first_beta) * progress
         return self.buffer.row_in(slots), (tf.reduce_min(priorities) / priorities) ** beta
 
-    def report(self, rows: tf.Tensor, errors: tf.Tensor, is_usable: tf.Tensor) -> None:
+    def update_priorities(self, rows: tf.Tensor, errors: tf.Tensor, is_usable: tf.Tensor) -> None:
         priorities = tf.maximum(tf.abs(errors), _LEAST_PRIORITY) ** self._alpha
         priorities = tf.where(is_usable, priorities, 0.0)
         self._tree.set(self.buffer.slot(rows, is_usable), priorities)

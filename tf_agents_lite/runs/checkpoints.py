@@ -1,10 +1,11 @@
 """The file format of checkpoints and policies: an NPZ of arrays, one of which is a JSON header."""
 
 import contextlib
+import dataclasses
 import json
 import os
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -12,12 +13,13 @@ import numpy as np
 
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.config import yaml_files
-from tf_agents_lite.config.fields import parsed
 from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.errors import InputError
-from tf_agents_lite.spaces import Arrays, EnvSpec, spec_from_json, under
+from tf_agents_lite.networks.architecture import Architecture, HeadSpec
+from tf_agents_lite.runs.migrations import migrated
+from tf_agents_lite.spaces import Arrays, EnvSpec, under
 
-FORMAT = 2
+FORMAT = 3
 PARTIAL = ".partial"
 
 
@@ -25,37 +27,68 @@ class DamagedError(InputError):
     """A file that cannot be read as what it should be."""
 
 
+@dataclasses.dataclass(frozen=True)
+class Header:
+    """What a checkpoint or a saved policy says about itself."""
+
+    config: str  # the text of config.yaml, since JSON would turn number keys into text
+    architecture: Architecture
+    wrappers: Sequence[str] = ()
+    step: int = 0
+    earlier: Sequence[
+        Mapping[str, Any]
+    ] = ()  # `config`, `wrappers` and `step` of each frozen column
+    score: float | None = None  # of the evaluation that made this the best policy
+    # How it was trained:
+    total_updates: int = 0
+    workers: int = 1
+    machine: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    versions: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    # Where the training loop stood:
+    updates: int = 0
+    logger: Mapping[str, Any] | None = None
+    evaluation: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    clock: Mapping[str, float] | None = None
+    replay: Sequence[int] | None = None  # its first row, and the one after its last
+
+    @property
+    def replay_rows(self) -> range:
+        return range(*self.replay or [0])
+
+
 class Checkpoint(NamedTuple):
     path: Path
-    header: dict[str, Any]
+    header: Header
     arrays: Arrays
+    later_columns: int = 0  # of the progressive network that this is a column of
 
     @property
     def settings(self) -> dict[str, Any]:
-        """Of the run, when this was written."""
-        return dict(yaml_files.parse(self.header["config"]))
+        """The run's, when this was written."""
+        return dict(yaml_files.parse(self.header.config))
 
     @property
     def network(self) -> NetworkSettings:
-        return parsed(NetworkSettings, self.header["actor"]["settings"])
+        return self.header.architecture.settings
 
     @property
     def spec(self) -> EnvSpec:
-        return spec_from_json(self.header["actor"]["interface"])
+        return self.header.architecture.spec
 
     @property
-    def open_skills(self) -> int:
-        """How many skills the policy has, if none has been chosen."""
-        head_spec = self.header["actor"]["readout"]
-        return int(head_spec.get("skills", 0)) if head_spec.get("skill") is None else 0
+    def head_spec(self) -> HeadSpec:
+        return self.header.architecture.head_spec
 
     def columns(self) -> list["Checkpoint"]:
-        """The policy of each task of a progressive network, oldest first, as if saved by itself."""
-        if not self.header["earlier"]:
+        """Each column of a progressive network, oldest first, as if it were saved by itself."""
+        if (previous := self.header.architecture.previous) is None:
             return [self]
-        *earlier, last = self.header["earlier"]
-        header = {**last, "earlier": earlier, "actor": self.header["actor"]["previous"]}
-        return [*Checkpoint(self.path, header, under("previous", self.arrays)).columns(), self]
+        *earlier, last = self.header.earlier
+        header = Header(**last, architecture=previous, earlier=earlier)
+        before = Checkpoint(
+            self.path, header, under("previous", self.arrays), self.later_columns + 1
+        )
+        return [*before.columns(), self]
 
 
 @contextlib.contextmanager
@@ -72,14 +105,27 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
-def write(path: Path, header: Mapping[str, Any], arrays: Arrays) -> None:
+def write(path: Path, header: Header, arrays: Arrays) -> None:
+    write_arrays(path, vars(header) | {"architecture": header.architecture.to_json()}, arrays)
+
+
+def read(path: Path) -> Checkpoint:
+    header, arrays = read_arrays(path)
+    try:
+        header["architecture"] = Architecture.from_json(header["architecture"])
+        return Checkpoint(path, Header(**header), arrays)
+    except (LookupError, TypeError) as error:
+        raise DamagedError(f"{path} is damaged (its header: {error}).") from error
+
+
+def write_arrays(path: Path, header: Mapping[str, Any], arrays: Arrays) -> None:
     text = json.dumps({**header, "format": FORMAT}).encode()
     contents: dict[str, Any] = {"header": np.frombuffer(text, np.uint8), **arrays}
     with replacing(path) as file:
         np.savez(file, allow_pickle=False, **contents)
 
 
-def read(path: Path) -> Checkpoint:
+def read_arrays(path: Path) -> tuple[dict[str, Any], Arrays]:
     """Read everything, so that the zip's checksums vouch for all of it."""
     try:
         with path.open("rb") as file, zipfile.ZipFile(file) as archive:
@@ -101,16 +147,8 @@ def read(path: Path) -> Checkpoint:
             f"{path} has format {header['format']}, but this release reads up to {FORMAT}. "
             "Upgrade tf_agents_lite."
         )
-    return Checkpoint(path, _migrated(header), arrays)
-
-
-def _migrated(header: dict[str, Any]) -> dict[str, Any]:
-    if header["format"] == 1:
-        header["actor"]["readout"] = {"has_critic": header["actor"].pop("has_critic")}
-    if "actor" in header:  # a replay's files have none
-        header["actor"].setdefault("previous", None)
-        header.setdefault("earlier", [])
-    return header
+    header, arrays = migrated(header, arrays)
+    return {name: value for name, value in header.items() if name != "format"}, arrays
 
 
 def is_per_worker(name: str) -> bool:

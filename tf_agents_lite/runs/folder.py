@@ -15,7 +15,7 @@ import filelock
 from tf_agents_lite.config import yaml_files
 from tf_agents_lite.errors import InputError, notice
 from tf_agents_lite.runs import checkpoints, replay_files
-from tf_agents_lite.runs.checkpoints import Checkpoint, DamagedError
+from tf_agents_lite.runs.checkpoints import Checkpoint, DamagedError, Header
 from tf_agents_lite.spaces import Arrays
 
 _LOCK = "run.lock"
@@ -117,12 +117,12 @@ class RunFolder:
         if step == 0:  # of a run that was killed before its first checkpoint
             self._best.unlink(missing_ok=True)
 
-    def save_checkpoint(self, header: Mapping[str, Any], arrays: Arrays, keep: int) -> None:
-        checkpoints.write(self._checkpoint(header["step"]), header, arrays)
+    def save_checkpoint(self, header: Header, arrays: Arrays, keep: int) -> None:
+        checkpoints.write(self._checkpoint(header.step), header, arrays)
         for step in self._checkpoint_steps()[keep:]:
             self._checkpoint(step).unlink(missing_ok=True)
 
-    def save_best(self, header: Mapping[str, Any], weights: Arrays) -> None:
+    def save_best(self, header: Header, weights: Arrays) -> None:
         checkpoints.write(self._best, header, weights)
 
     def save_summary(self, summary: Mapping[str, Any]) -> None:
@@ -138,7 +138,7 @@ class RunFolder:
 
     def best_score(self) -> float | None:
         try:
-            return float(checkpoints.read(self._best).header["score"])
+            return checkpoints.read(self._best).header.score
         except (FileNotFoundError, DamagedError):
             return None
 
@@ -162,16 +162,15 @@ class RunFolder:
         all of its own."""
 
         def has_replay(checkpoint: Checkpoint) -> bool:
-            rows = range(*checkpoint.header.get("replay", [0]))
-            return replay_files.files_for(self.replay, rows) is not None
+            return replay_files.files_for(self.replay, checkpoint.header.replay_rows) is not None
 
         latest = self.latest_checkpoint()
         if latest is None or has_replay(latest):
             return latest
-        for step in [s for s in self._checkpoint_steps() if s < latest.header["step"]][:1]:
+        for step in [s for s in self._checkpoint_steps() if s < latest.header.step][:1]:
             with contextlib.suppress(DamagedError):
                 earlier = checkpoints.read(self._checkpoint(step))
-                if "replay" in earlier.header and has_replay(earlier):
+                if earlier.header.replay and has_replay(earlier):
                     notice("The last checkpoint's replay is incomplete. Using the one before it.")
                     return earlier
         return latest

@@ -29,7 +29,7 @@ def load(folder: Path, wanted: range, buffer: Any) -> bool:
     try:
         for rows, path in (files or {}).items():
             skipped = max(0, wanted.start - rows.start)
-            arrays = checkpoints.read(path).arrays
+            arrays = checkpoints.read_arrays(path)[1]
             buffer.write(rows[skipped:], {name: part[skipped:] for name, part in arrays.items()})
     except checkpoints.DamagedError:
         return False
@@ -40,7 +40,7 @@ class ReplayWriter:
     """Saves a `ReplayBuffer` on a thread of its own, while training goes on."""
 
     def __init__(self, folder: Path, buffer: Any, held: range, keep: int) -> None:
-        """`held` are the rows that the ring begins with; `keep` checkpoints need their files."""
+        """`held` are the rows that the buffer begins with; `keep` checkpoints need their files."""
         self._folder = folder
         self._buffer = buffer
         self._saved_up_to = held.stop if files_for(folder, held) is not None else held.start
@@ -81,7 +81,7 @@ class ReplayWriter:
         for start in range(self._saved_up_to, stop, step):
             rows = range(start, min(start + step, stop))
             path = self._folder / f"rows_{rows.start}_{rows.stop}.npz"
-            checkpoints.write(path, {}, self._buffer.read(rows))
+            checkpoints.write_arrays(path, {}, self._buffer.read(rows))
             self._saved_up_to = rows.stop
         for rows, path in _files(self._folder).items():
             if len(self._starts) == self._starts.maxlen and rows.stop <= self._starts[0]:

@@ -11,11 +11,22 @@ class Clock:
             ("compile", "learner", "evaluation", "checkpoint", "untimed_steps"), 0.0
         )
         self._parts |= saved or {}
-        self._started = time.perf_counter() - self._parts.pop("seconds", 0.0)
+        self._parts.setdefault("seconds", 0.0)
+        self._started: float | None = None
 
     @property
     def seconds(self) -> float:
-        return time.perf_counter() - self._started
+        running = 0.0 if self._started is None else time.perf_counter() - self._started
+        return self._parts["seconds"] + running
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        """Time passes only within this, so a pause between calls of `learn` does not count."""
+        self._started = time.perf_counter()
+        try:
+            yield
+        finally:
+            self._parts["seconds"], self._started = self.seconds, None
 
     @contextlib.contextmanager
     def timing(self, part: str, steps: int = 0) -> Iterator[None]:
@@ -42,7 +53,7 @@ class Clock:
 
 
 def breakdown(state: Mapping[str, float], learner_parts: Mapping[str, float]) -> dict[str, float]:
-    """Seconds by activity, given a clock's state and the proportions of the learner's parts."""
+    """Seconds by activity, given a clock's state and the proportions of the runner's parts."""
     whole = sum(learner_parts.values()) or 1.0
     seconds = {name: state["learner"] * part / whole for name, part in learner_parts.items()}
     seconds |= {name: state[name] for name in ("checkpoint", "evaluation", "compile")}

@@ -1,4 +1,4 @@
-"""The one loop in which a player meets environments, in training and in evaluation."""
+"""The one loop in which a policy meets environments, in training and in evaluation."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -31,17 +31,17 @@ class Collector:
         seed: int,
         driver: Driver,
         episode_sums: Sequence[str] = (),
-        appraise: Callable[[Any, PolicyInput], Any] | None = None,
-        keeps_final_observations: bool = False,
+        bootstrap: Callable[[Any, PolicyInput], Any] | None = None,
+        needs_final_observations: bool = False,
     ) -> None:
-        """`appraise` values a truncated episode's last observation: `[N]` or `[N, agents]`."""
+        """`bootstrap` values a truncated episode's last observation: `[N]` or `[N, agents]`."""
         self._env = env
         self._num_steps = num_steps
         self._driver = driver
-        self._keeps_final = keeps_final_observations
+        self._keeps_final = needs_final_observations
         self._noise_size = policy.noise_size
         self._act = driver.per_step(policy.act, policy.weights)
-        self._appraise = appraise and driver.part(appraise)
+        self._bootstrap = bootstrap and driver.part(bootstrap)
         self._action_noise = Stream(seed, "actions")
         self._env_noise = Stream(seed, "steps")
         self._zeros = np.zeros(env.size, np.float32)
@@ -53,19 +53,22 @@ class Collector:
     def reset(self, index: Any) -> CollectorState:
         env_state, observation = self._env.reset(index)
         policy_input = PolicyInput(observation, self._zeros, np.ones(self._env.size, bool))
-        position = CollectorState(
-            env_state, self._first_state, policy_input, dict.fromkeys(self._sums, self._zeros)
+        totals = dict.fromkeys(self._sums, self._zeros)
+        return self._driver.native(
+            CollectorState(env_state, self._first_state, policy_input, totals)
         )
-        return self._driver.native(position)
 
-    def collect(self, position: CollectorState, index: Any) -> tuple[CollectorState, Trajectory]:
+    def collect(self, start: CollectorState, index: Any) -> tuple[CollectorState, Trajectory]:
         """Take `num_steps` steps. `index` (int64) numbers the rollout and decides its noise."""
         driver, env, xp = self._driver, self._env, self._driver.xp
         shape, rows = [self._num_steps, env.size * env.shard.workers], env.shard.rows(env.size)
-        action_noise = driver.uniform(self._action_noise, index, [*shape, self._noise_size])[
-            :, rows
-        ]
-        env_noise = driver.uniform(self._env_noise, index, [*shape, env.noise_size])[:, rows]
+        action_noise, env_noise = (
+            driver.uniform(stream, index, [*shape, size])[:, rows]
+            for stream, size in (
+                (self._action_noise, self._noise_size),
+                (self._env_noise, env.noise_size),
+            )
+        )
         zeros, no_bootstrap = driver.native((self._zeros, self._no_bootstrap))
 
         def step(now: CollectorState, t: Any) -> tuple[CollectorState, Trajectory]:
@@ -78,10 +81,10 @@ class Collector:
             gains = {**result.info, "return": result.reward, "length": 1.0}
             totals = {name: total + gains[name] for name, total in now.totals.items()}
             bootstrap_value = no_bootstrap
-            if appraise := self._appraise:  # as if the episode went on, with the memory it had
+            if bootstrap := self._bootstrap:  # as if the episode went on, with the memory it had
                 final = PolicyInput(result.final_observation, result.reward, done & False)
                 bootstrap_value = driver.if_any(
-                    result.truncated, lambda: appraise(state, final), no_bootstrap
+                    result.truncated, lambda: bootstrap(state, final), no_bootstrap
                 )
             policy_input = PolicyInput(result.observation, result.reward, done)
             carried = {name: xp.where(done, zeros, total) for name, total in totals.items()}
@@ -92,4 +95,4 @@ class Collector:
                 Trajectory(policy_info, *outcome, totals, result.info),
             )
 
-        return driver.scan(step, position, self._num_steps)
+        return driver.scan(step, start, self._num_steps)

@@ -4,46 +4,18 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import tensorflow as tf
 
 from tf_agents_lite.backend.compute import Compute
 from tf_agents_lite.config.settings import EnvSettings
-from tf_agents_lite.data import CollectPolicy, PolicyInput, Tensors, Trajectory
+from tf_agents_lite.data import CollectPolicy, Trajectory
 from tf_agents_lite.envs.definition import EPISODE_CAP, EnvDefinition
 from tf_agents_lite.envs.factory import make_vector_env
-from tf_agents_lite.networks.inputs import SKILL
-from tf_agents_lite.policies.actor import Actor
 from tf_agents_lite.spaces import Arrays
 from tf_agents_lite.training.collector import Collector, CollectorState
 from tf_agents_lite.training.drivers import as_arrays, driver_for
-
-
-class Performer:
-    """A `CollectPolicy` that follows a policy, and keeps the notes that `keep` takes of each decision."""
-
-    def __init__(
-        self, actor: Actor, stochastic: bool, keep: Callable[..., Tensors] | None = None
-    ) -> None:
-        self._actor = actor
-        self._keep = keep
-        self.weights = list(actor.weights.values())
-        self.noise_size = actor.noise_size if stochastic else 0
-
-    def initial_state(self, size: int) -> Tensors:
-        state = self._actor.initial_state(size)
-        if SKILL in state:  # each environment keeps to one
-            state[SKILL] = tf.range(size) % self._actor.head_spec.skills
-        return state
-
-    def act(
-        self, state: Tensors, policy_input: PolicyInput, noise: tf.Tensor
-    ) -> tuple[Any, Tensors, Any]:
-        policy_step = self._actor.step(state, policy_input, noise if self.noise_size else None)
-        policy_info = self._keep(self._actor, policy_input, policy_step) if self._keep else {}
-        return policy_step.state, policy_step.action, policy_info
 
 
 class Scores(NamedTuple):
@@ -76,15 +48,15 @@ class Evaluator:
         self._collect = driver.whole(self._collector.collect)
 
     def chunks(self) -> Iterator[tuple[CollectorState, Trajectory]]:
-        """Play for ever, the same way each time, giving each chunk with the position before it."""
+        """Play for ever, the same way each time, giving each chunk with the before before it."""
         self._driver.refresh()
-        position = self._collector.reset(0)
+        before = self._collector.reset(0)
         for index in itertools.count():
-            after, steps = self._collect(position, np.int64(index))
+            after, steps = self._collect(before, np.int64(index))
             steps = as_arrays(steps)
             self.env.report_faults(steps.info, index * self.chunk * self.env.size)
-            yield position, steps
-            position = after
+            yield before, steps
+            before = after
 
     def play(
         self,
@@ -105,7 +77,7 @@ class Evaluator:
         found: list[Arrays] = []
         capped = spent = 0
         played, trial_numbers = np.zeros(size, int), []
-        for position, steps in self.chunks():
+        for before, steps in self.chunks():
             at_cap = (steps.totals["length"] >= cap) & ~steps.done
             ends = steps.done | at_cap
             ended_before, capped_before = (np.cumsum(x, 0) - x for x in (ends, at_cap))
@@ -115,7 +87,7 @@ class Evaluator:
             trial_numbers.append(trial[ends & counts])
             played += ends.sum(0)
             if watch is not None:
-                watch(position, steps, counts)
+                watch(before, steps, counts)
             capped += int((at_cap & counts).sum())
             spent += ends.size
             quota = np.where(at_cap.any(0), 0, quota - (ends & counts).sum(0))

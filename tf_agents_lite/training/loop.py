@@ -1,26 +1,25 @@
-"""The one training loop: advance the learner, log, evaluate, save, and decide when to stop."""
+"""The one training loop: advance the runner, log, evaluate, save, and decide when to stop."""
 
 import contextlib
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.errors import notice
-from tf_agents_lite.runs.checkpoints import Checkpoint
+from tf_agents_lite.runs.checkpoints import Checkpoint, Header
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.runs.logger import Logger
 from tf_agents_lite.runs.replay_files import ReplayWriter
-from tf_agents_lite.spaces import Arrays
 from tf_agents_lite.training.clock import Clock, breakdown
 from tf_agents_lite.training.periodic_evaluation import EvaluationSchedule, PeriodicEvaluator
 from tf_agents_lite.training.progress import Display, Progress
 from tf_agents_lite.training.runner import BaseRunner, Results
 from tf_agents_lite.training.signals import Signals
-from tf_agents_lite.training.stopping import stop_reason, total_updates
+from tf_agents_lite.training.stopping import stop_reason
 
-Callback = Callable[[Progress], Any]
+Callback = Callable[[Progress], object]
 
 _CALL_SECONDS = 0.5  # the most work that an interrupt throws away, unless one update takes longer
 _SAVE_SECONDS = 30.0
@@ -32,111 +31,146 @@ class TrainingLoop:
 
     def __init__(
         self,
-        settings: BaseSettings,
-        learner: BaseRunner,
-        validation: PeriodicEvaluator,
+        runner: BaseRunner,
         folder: RunFolder,
-        logger: Logger,
-        header: dict[str, Any],
-        callbacks: Sequence[Callback],
-        replay: ReplayWriter | None,
+        header: Header,
+        checkpoint: Checkpoint | None,
+        signals: Signals,
+        callbacks: Sequence[Callback] = (),
+        trainer: Any = None,
     ) -> None:
+        """`runner` is started, or restored from `checkpoint`. Callbacks are given `trainer`."""
+        settings, env_def = runner.learner.settings, runner.learner.env_def
+        saved = checkpoint.header if checkpoint else header
+        self.runner = runner
+        self.header = header
         self._settings = settings
-        self._learner = learner
-        self._validation = validation
         self._folder = folder
-        self._logger = logger
-        self._header = header
+        self._signals = signals
         self._callbacks = callbacks
-        self._replay = replay
-        self._total = total_updates(settings)
-        self._clock = Clock()
-        self._snapshot: tuple[dict[str, Any], Callable[[], Arrays]] | None = None
-        self._saved_update, self._saved_seconds = 0, 0.0
+        self._trainer = trainer
+        self._total = settings.total_updates
+        self._logger = Logger(folder, env_def.episode_sums, saved.logger)
+        self.evaluator = PeriodicEvaluator(env_def, settings, runner.actor, runner.compute, folder)
+        self.evaluator.state = EvaluationSchedule(**saved.evaluation)
+        self._replay = None
+        if runner.replay is not None and settings.save_replay:
+            held = (runner.replay.buffer, runner.replay_rows, settings.keep_checkpoints)
+            self._replay = ReplayWriter(folder.replay, *held)
+        if checkpoint is None:
+            self._logger.board.text("settings", folder.config.read_text(encoding="utf-8"), 0)
+        self._clock = Clock(saved.clock)
+        self._saved_update, self._saved_seconds = saved.updates, self._clock.seconds
         self._update_seconds: float | None = None
         self._stopped_by: str | None = None
+        self._unreported: dict[str, float] = {}  # metrics that the callbacks have yet to see
+        self._is_mid_call = False  # the runner is ahead of the snapshot
+        self._take_snapshot()
 
     @property
     def steps(self) -> int:
-        return self._learner.updates * self._learner.rollout_size
+        return self.runner.updates * self.runner.rollout_size
 
-    def run(self, checkpoint: Checkpoint | None, signals: Signals) -> dict[str, Any]:
-        """Train to the end, and return the figures for the summary."""
-        self._begin(checkpoint)
-        display = Display(
-            self.steps, self._total * self._learner.rollout_size, self._settings.quiet
-        )
+    def run(self, steps: int | None = None) -> str | None:
+        """Train for `steps` more, or to the end. Returns the limit that ended the run, if any."""
+        self.rewind()
+        size = self.runner.rollout_size
+        until = min(self._total, self.runner.updates + math.ceil((steps or 2**62) / size))
+        display = Display(self.steps, until * size, self._settings.quiet)
         try:
-            self._take_snapshot()
-            while not (reason := self._stop_reason()):
-                if self._is_boundary():
-                    self._evaluate_if_due(signals, is_last=False)
-                self._advance(signals)
-                speed = self._speed() if self._clock.has_timed(self.steps) else None
-                display.show(self.steps, self._logger.episodes.mean("return"), speed)
+            with self._clock.running(), contextlib.closing(display):
+                self._take_snapshot()  # the caller may have changed the environments
+                while not (reason := self._stop_reason()) and self.runner.updates < until:
+                    self._evaluate_if_due(is_last=False)
+                    self._advance(until)
+                    speed = self._speed() if self._clock.has_timed(self.steps) else None
+                    display.show(self.steps, self._logger.episodes.mean("return"), speed)
         finally:
-            display.close()
-            self._save()
-        figures = self._figures(reason)
+            with self._clock.running():
+                self._save()
+        return reason
+
+    def finish(self, reason: str) -> dict[str, Any]:
+        """Close the logs of a run that has ended, and return the figures for its summary."""
+        figures, episodes = self._figures(reason), self._logger.episodes
         # What follows lies after the checkpoint, so a longer run can take it back.
-        self._logger.finish(self.steps, self._speed())
-        self._evaluate_if_due(signals, is_last=True)
+        with self._clock.running():
+            self._logger.finish(self.steps, self._speed())
+            self._evaluate_if_due(is_last=True)
         self._logger.sync()
-        episodes = self._logger.episodes
         figures |= {"episodes": episodes.count, "mean_return": episodes.mean("return")}
         figures["last_metrics"] = self._logger.last_point
         if self._settings.profile:
-            with signals.allowed():
-                figures["profile"] = breakdown(self._clock.state(), self._learner.profile())
+            with self._signals.allowed():
+                figures["profile"] = breakdown(self._clock.state(), self.runner.profile())
         spent = self._clock.state()["evaluation"]
-        return figures | {"evaluation_seconds": spent, "best_return": self._validation.best}
+        return figures | {"evaluation_seconds": spent, "best_return": self.evaluator.best}
 
-    def _begin(self, checkpoint: Checkpoint | None) -> None:
-        if checkpoint is None:
-            return
-        header = checkpoint.header
-        self._validation.state = EvaluationSchedule(**header["validation"])
-        self._clock = Clock(header["clock"])
-        self._saved_update, self._saved_seconds = header["updates"], self._clock.seconds
+    def checkpoint(self) -> Checkpoint:
+        """Return the last snapshot as it would be saved."""
+        header, arrays = self._snapshot
+        return Checkpoint(self._folder.path, header, arrays())
 
-    def _advance(self, signals: Signals) -> None:
-        learner, settings, episodes = self._learner, self._settings, self._logger.episodes
-        steps_before, updates_before, started = self.steps, learner.updates, self._clock.seconds
+    def rewind(self, force: bool = False) -> None:
+        """Put the runner back to the last snapshot, if a call was cut short or `force`."""
+        if self._is_mid_call or force:
+            self.runner.compute.wait()
+            header, arrays = self._snapshot
+            if problem := self.runner.restore(arrays(), header.updates):
+                notice(
+                    f"Training goes on from step {header.step:,}, but episodes restart: {problem}."
+                )
+            self._is_mid_call = False
+
+    def close(self) -> None:
+        with contextlib.closing(self._logger), contextlib.closing(self.evaluator):
+            if self._replay is not None:
+                self._replay.close()
+
+    def _advance(self, until: int) -> None:
+        runner, settings, episodes = self.runner, self._settings, self._logger.episodes
+        steps_before, updates_before, started = self.steps, runner.updates, self._clock.seconds
         if self._replay is not None:
             with self._clock.timing("checkpoint"):
-                self._replay.make_room(learner.replay_rows)
+                self._replay.make_room(runner.replay_rows)
         with contextlib.ExitStack() as stack:
             if self._update_seconds is None:
-                stack.enter_context(self._clock.timing("compile", learner.rollout_size))
+                stack.enter_context(self._clock.timing("compile", runner.rollout_size))
             else:
                 stack.enter_context(self._clock.timing("learner"))
-            signals.check()
-            if learner.is_interruptible:
-                stack.enter_context(signals.allowed())
+            self._signals.check()
+            if runner.is_interruptible:
+                stack.enter_context(self._signals.allowed())
             limit = None if settings.is_offline else settings.max_episodes
             left = (limit or 2**62) - episodes.count
-            results = learner.advance(self._call_size(), self._total, left)
+            self._is_mid_call = True
+            results = runner.advance(self._call_size(until), self._total, left)
         now = self._clock.seconds
-        self._update_seconds = (now - started) / (learner.updates - updates_before)
+        self._update_seconds = (now - started) / (runner.updates - updates_before)
         self._log(results, steps_before, (started, now))
         metrics = (
             self._logger.write(self.steps, self._speed()) if self._is_logging_point() else None
         )
+        self._is_mid_call = False
         self._take_snapshot()
-        if metrics is not None:
-            figures = (self.steps, learner.updates, episodes.count, now, episodes.mean("return"))
-            progress = Progress(*figures, metrics, budget=self._total * learner.rollout_size)
-            with signals.allowed():
-                for callback in self._callbacks:
-                    callback(progress)
-            self._stopped_by = "callback" if progress.stop_requested else None
+        if metrics is not None and self._callbacks:
+            self._call_back(metrics)
+            self._take_snapshot()  # with what they logged
         interval = settings.save_interval
-        if (
-            learner.updates % interval == 0
-            if interval
-            else now - self._saved_seconds > _SAVE_SECONDS
-        ):
+        is_late = now - self._saved_seconds > _SAVE_SECONDS
+        if runner.updates % interval == 0 if interval else is_late:
             self._save()
+
+    def _call_back(self, metrics: dict[str, float]) -> None:
+        episodes, metrics, self._unreported = self._logger.episodes, metrics | self._unreported, {}
+        counts = (self.steps, self.runner.updates, episodes.count, self._clock.seconds)
+        progress = Progress(*counts, episodes.mean("return"), metrics, trainer=self._trainer)
+        progress.budget = self._total * self.runner.rollout_size
+        progress.write = functools.partial(self._logger.board.scalars, step=self.steps)
+        with self._signals.allowed():
+            for callback in self._callbacks:
+                callback(progress)
+        self._stopped_by = "callback" if progress.stop_requested else None
 
     def _log(self, results: Results, steps_before: int, seconds: tuple[float, float]) -> None:
         if self._settings.is_offline:  # those episodes were not the policy's
@@ -149,34 +183,29 @@ class TrainingLoop:
                 "never do, set a time limit with --max_episode_steps."
             )
 
-    def _call_size(self) -> int:
+    def _call_size(self, until: int) -> int:
         """Calls end wherever the loop has something to do, so their size changes no result."""
-        updates, settings = self._learner.updates, self._settings
+        updates, settings = self.runner.updates, self._settings
         if self._update_seconds is None:
             return 1
-        intervals = filter(
-            None, (self._log_interval(), settings.save_interval, settings.eval_interval)
-        )
+        intervals = (self._log_interval(), settings.save_interval, settings.eval_interval)
         seconds = min(_CALL_SECONDS, (settings.max_seconds or math.inf) - self._clock.seconds)
         return min(
             max(1, int(seconds / self._update_seconds)),
-            self._learner.capacity,
-            self._total - updates,
-            *(interval - updates % interval for interval in intervals),
+            self.runner.capacity,
+            until - updates,
+            *(interval - updates % interval for interval in intervals if interval),
         )
 
     def _log_interval(self) -> int:
         """Grows with the run, so that one cut short by another limit has a useful curve too."""
         if self._settings.log_interval:
             return self._settings.log_interval
-        wanted = max(1, min(self._learner.updates // 16, self._total // 64))
+        wanted = max(1, min(self.runner.updates // 16, self._total // 64))
         return 1 << (wanted.bit_length() - 1)
 
     def _is_logging_point(self) -> bool:
-        return self._learner.updates % self._log_interval() == 0
-
-    def _is_boundary(self) -> bool:
-        return bool(self._settings.eval_interval) or self._is_logging_point()
+        return self.runner.updates % self._log_interval() == 0
 
     def _stop_reason(self) -> str | None:
         episodes = self._logger.episodes
@@ -186,43 +215,47 @@ class TrainingLoop:
         figures = (self.steps, episodes.count, self._clock.seconds, mean_return)
         return stop_reason(self._settings, *figures) or self._stopped_by
 
-    def _evaluate_if_due(self, signals: Signals, is_last: bool) -> None:
-        updates, length = self._learner.updates, self._logger.episodes.mean("length")
-        if not self._validation.is_due(updates, self._total, length, is_last):
+    def _evaluate_if_due(self, is_last: bool) -> None:
+        updates, length = self.runner.updates, self._logger.episodes.mean("length")
+        if not (is_last or self._settings.eval_interval or self._is_logging_point()):
+            return
+        if not self.evaluator.is_due(updates, self._total, length, is_last):
             return
         with self._clock.timing("evaluation"):
-            with signals.allowed():
-                totals = self._validation.run(updates, self.steps, length)
+            with self._signals.allowed():
+                totals = self.evaluator.run(updates, self.steps, length)
             score = float(totals["return"].mean())
             if self._settings.is_offline:
                 self._logger.add_played(totals, self.steps, self._clock.seconds)
-            self._validation.keep_if_best(score, self.steps, self._header)
-            self._logger.board.scalars({"eval/return": score}, self.steps)
+            self.evaluator.keep_if_best(score, self.steps, self.header)
+            self._unreported = {"eval/return": score}
+            self._logger.board.scalars(self._unreported, self.steps)
             if not is_last:
                 self._take_snapshot()
 
     def _take_snapshot(self) -> None:
-        header: dict[str, Any] = {
-            "step": self.steps,
-            "updates": self._learner.updates,
-            "logbook": self._logger.state(),
-            "validation": dataclasses.asdict(self._validation.state),
-        }
-        if self._replay is not None:
-            header["replay"] = [self._learner.replay_rows.start, self._learner.replay_rows.stop]
-        self._snapshot = (header, self._learner.snapshot())
+        rows = self.runner.replay_rows
+        header = dataclasses.replace(
+            self.header,
+            step=self.steps,
+            updates=self.runner.updates,
+            logger=self._logger.state(),
+            evaluation=dataclasses.asdict(self.evaluator.state),
+            replay=None if self._replay is None else (rows.start, rows.stop),
+        )
+        self._snapshot = (header, self.runner.snapshot())
 
     def _save(self) -> None:
-        if self._snapshot is None or self._snapshot[0]["updates"] == self._saved_update:
-            return
         header, arrays = self._snapshot
-        self._saved_update = header["updates"]  # a failed attempt is not repeated on the way out
+        if header.updates == self._saved_update:
+            return
+        self._saved_update = header.updates  # a failed attempt is not repeated on the way out
         with self._clock.timing("checkpoint"):
             self._logger.sync()
-            header = {**self._header, **header, "clock": self._clock.state()}
+            header = dataclasses.replace(header, clock=self._clock.state())
             self._folder.save_checkpoint(header, arrays(), self._settings.keep_checkpoints)
             if self._replay is not None:
-                self._replay.save(range(*header["replay"]))
+                self._replay.save(header.replay_rows)
         self._saved_seconds = self._clock.seconds
 
     def _speed(self) -> float:
@@ -233,10 +266,10 @@ class TrainingLoop:
         return {
             "stopped_by": reason,
             "timesteps": self.steps,
-            "updates": self._learner.updates,
+            "updates": self.runner.updates,
             "train_seconds": clock["seconds"],
             "compile_seconds": clock["compile"],
             "checkpoint_seconds": clock["checkpoint"],
             "steps_per_second": self._speed(),
-            "litert": self._learner.uses_litert,
+            "litert": self.runner.uses_litert,
         }

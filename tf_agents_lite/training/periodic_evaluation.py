@@ -10,9 +10,11 @@ from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs.adapters.recording import recorded
 from tf_agents_lite.envs.definition import EPISODE_CAP, EnvDefinition
 from tf_agents_lite.policies.actor import Actor
+from tf_agents_lite.policies.collect_policy import ActorPolicy
+from tf_agents_lite.runs.checkpoints import Header
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.spaces import Arrays
-from tf_agents_lite.training.evaluation import Evaluator, Performer
+from tf_agents_lite.training.evaluation import Evaluator
 
 SHARE = 0.04  # of the training steps. Counting steps, not seconds, keeps `best` repeatable.
 
@@ -75,10 +77,10 @@ class PeriodicEvaluator:
         self.state = EvaluationSchedule(update, self.state.steps_spent + scores.steps, scores.steps)
         return scores.totals
 
-    def keep_if_best(self, score: float, step: int, header: dict[str, Any]) -> None:
+    def keep_if_best(self, score: float, step: int, header: Header) -> None:
         if self.best is None or score >= self.best:  # on a tie, the longer-trained one
             weights = {name: weight.numpy() for name, weight in self._actor.weights.items()}
-            self._folder.save_best({**header, "step": step, "score": score}, weights)
+            self._folder.save_best(dataclasses.replace(header, step=step, score=score), weights)
             self.best = score
 
     def close(self) -> None:
@@ -88,7 +90,7 @@ class PeriodicEvaluator:
     def _make(self, env_def: EnvDefinition, **changes: Any) -> Evaluator:
         settings = dataclasses.replace(self._settings, **changes)
         seed = derive_seed(settings.seed, "validation")
-        return Evaluator(env_def, settings, Performer(self._actor, False), seed, self._compute)
+        return Evaluator(env_def, settings, ActorPolicy(self._actor, False), seed, self._compute)
 
     def _record(self, step: int, cap: int) -> None:
         path = self._folder.path / "clips" / f"step_{step}.{self._settings.eval_clips}"

@@ -1,4 +1,4 @@
-"""Where the learner's time goes. Inside one compiled call there is no clock to read, so there the
+"""Where the runner's time goes. Inside one compiled call there is no clock to read, so there the
 collector is timed apart, with the policy and without it."""
 
 import time
@@ -18,7 +18,7 @@ _STEPS_PER_CALL = 2048  # of each environment, so that the cost of a call does n
 _CALLS = 5
 
 
-class RandomPlayer:
+class RandomPolicy:
     """Acts without a network, so that what remains is the environment's cost."""
 
     def __init__(self, heads: ActionHeads) -> None:
@@ -41,12 +41,12 @@ def rollout_seconds(env: VectorEnv, policy: CollectPolicy, num_steps: int, drive
     collector = Collector(env, policy, num_steps, 0, driver)
     rollouts = max(1, min(_STEPS_PER_CALL, 2**17 // env.size) // num_steps)
 
-    def collect(position: Any, index: tf.Tensor) -> Any:
-        return collector.collect(position, tf.cast(index, tf.int64))
+    def collect(state: Any, index: tf.Tensor) -> Any:
+        return collector.collect(state, tf.cast(index, tf.int64))
 
-    run = driver.whole(lambda position: scan(collect, position, rollouts))
-    position, moments = collector.reset(0), []
+    run = driver.whole(lambda state: scan(collect, state, rollouts))
+    state, moments = collector.reset(0), []
     for _ in range(1 + _CALLS):  # the first one compiles
-        position, _ = run(position)
+        state, _ = run(state)
         moments.append(time.perf_counter())
     return float(np.median(np.diff(moments))) / rollouts

@@ -3,6 +3,7 @@
 import dataclasses
 import sys
 import time
+from collections.abc import Callable
 from typing import Any
 
 from tqdm import tqdm
@@ -24,6 +25,14 @@ class Progress:
     metrics: dict[str, float]  # as written to TensorBoard
     stop_requested: bool = False
     budget: int = 0  # the run's steps, unless another limit ends it first
+    trainer: Any = None  # the `Trainer` of the run
+    write: Callable[[dict[str, float]], None] = dataclasses.field(
+        default=lambda _: None, repr=False
+    )
+
+    def log(self, tag: str, value: float) -> None:
+        """Write a scalar of your own to TensorBoard, at this step."""
+        self.write({str(tag): float(value)})
 
     def stop(self) -> None:
         """End the run here, as finished."""

@@ -1,25 +1,25 @@
-"""The collector and a method, compiled together so that one call runs many updates."""
+"""The collector and a learner, compiled together so that one call runs many updates."""
 
 import abc
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import optree
 import tensorflow as tf
 
-from tf_agents_lite.algorithms.method import GRADIENT_STEPS, Method
 from tf_agents_lite.backend.compute import Compute
-from tf_agents_lite.data import Collected, Tensors, named_parts
+from tf_agents_lite.data import Tensors, Trajectory, named_parts
 from tf_agents_lite.envs.graph import FAULT
-from tf_agents_lite.envs.vector_env import VectorEnv
 from tf_agents_lite.errors import RunError
+from tf_agents_lite.networks.blocks import finalize, seed_states
 from tf_agents_lite.runs.checkpoints import assign
 from tf_agents_lite.spaces import Arrays, under
 from tf_agents_lite.training.collector import Collector, CollectorState
 from tf_agents_lite.training.drivers import as_arrays, driver_for
-from tf_agents_lite.training.profile import RandomPlayer, rollout_seconds
+from tf_agents_lite.training.learner import GRADIENT_STEPS, Learner
+from tf_agents_lite.training.profile import RandomPolicy, rollout_seconds
 
 _UPDATES_PER_CALL = 256
 _WARMUP_INDEX = 2**40  # numbers its noise apart from that of any update
@@ -36,21 +36,24 @@ class Results(NamedTuple):
 
 
 class BaseRunner(abc.ABC):
-    """What the loop drives."""
+    """What the training loop drives."""
 
     is_interruptible = True  # a call of `advance` may be abandoned
     uses_litert = False
 
-    def __init__(self, method: Method, capacity: int = _UPDATES_PER_CALL) -> None:
-        self.actor = method.actor
-        self.replay = method.replay
+    def __init__(
+        self, learner: Learner, compute: Compute, capacity: int = _UPDATES_PER_CALL
+    ) -> None:
+        self.compute = compute
+        self.actor = learner.actor
+        self.replay = learner.replay
         self.updates = 0
-        self.rollout_size: int = method.settings.rollout_size
+        self.rollout_size: int = learner.settings.rollout_size
         # The most updates in one call.
-        self.capacity = max(1, min(capacity, method.steps_per_call // self.rollout_size))
-        self._method = method
-        self._settings = method.settings
-        self._variables = method.variables()
+        self.capacity = max(1, min(capacity, learner.steps_per_call // self.rollout_size))
+        self.learner = learner
+        self._settings = learner.settings
+        self._variables = learner.variables() | seed_states(self.actor.networks)
         self._values: Tensors = {}  # of the variables, as the last call left them
 
     @abc.abstractmethod
@@ -77,6 +80,12 @@ class BaseRunner(abc.ABC):
     def close(self, error: BaseException | None = None) -> None:
         """`error` is what ended the run, if anything did."""
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.close(error)
+
     @property
     def replay_rows(self) -> range:
         """Those that the replay held after the last call."""
@@ -87,45 +96,50 @@ class BaseRunner(abc.ABC):
             self.replay.clear()
         self._values = self._read_variables()
 
+    def _assign(self, arrays: Arrays, updates: int) -> None:
+        # Older checkpoints have no state of random layers.
+        assign(
+            self._variables,
+            {k: v.numpy() for k, v in seed_states(self.actor.networks).items()} | arrays,
+        )
+        finalize(self.actor.networks)
+        self.updates = updates
+
     def _read_variables(self) -> Tensors:
         return {name: tf.identity(variable) for name, variable in self._variables.items()}
 
 
 class Runner(BaseRunner):
     def __init__(
-        self,
-        env: VectorEnv,
-        method: Method,
-        compute: Compute,
-        episode_sums: tuple[str, ...],
-        capacity: int = _UPDATES_PER_CALL,
+        self, learner: Learner, compute: Compute, capacity: int = _UPDATES_PER_CALL
     ) -> None:
-        super().__init__(method, capacity)
-        self.env = env
+        # Run eagerly, an update that takes no gradient step has fewer metrics than others.
+        super().__init__(learner, compute, 1 if compute.eager else capacity)
+        self.env = env = learner.make_env()
         settings = self._settings
         self._driver = driver = driver_for(env.in_graph, compute)
         self._collector = Collector(
             env,
-            method.policy,
+            learner.collect_policy,
             settings.num_steps,
             settings.seed,
             driver,
-            () if settings.is_offline else episode_sums,
-            method.appraise,
-            method.keeps_final_observations,
+            () if settings.is_offline else learner.env_def.episode_sums,
+            learner.bootstrap_value,
+            learner.needs_final_observations,
         )
         self._metric_names: list[str] = []
         self._learn = driver.update(self._learn_packed)
         self._read = driver.part(self._read_variables)
         self._run = driver.whole(self._run_updates)
-        self._position: Any = None
+        self._state: Any = None
         self._has_compiled = False
         self._collect_seconds = 0.0
         self._spent = np.zeros(4)  # updates, and their seconds in environments, collecting, all
 
     def start(self) -> None:
         self._begin_episodes()
-        if self._method.warmup_steps:
+        if self.learner.warmup_steps:
             self._warm_up()
             self._begin_episodes()
 
@@ -134,7 +148,7 @@ class Runner(BaseRunner):
         started, env_before = time.perf_counter(), self.env.seconds
         self._collect_seconds = 0.0
         self._driver.refresh()
-        self._position, self._values, results, made = self._run(self._position, limits)
+        self._state, self._values, results, made = self._run(self._state, limits)
         made = int(made)
         if self._has_compiled:
             times = (self.env.seconds - env_before, self._collect_seconds)
@@ -153,67 +167,67 @@ class Runner(BaseRunner):
         if self.env.in_graph:
             environment, collecting = (
                 rollout_seconds(self.env, policy, self._settings.num_steps, self._driver)
-                for policy in (RandomPlayer(self.actor.network.heads), self._method.policy)
+                for policy in (
+                    RandomPolicy(self.actor.networks[0].heads),
+                    self.learner.collect_policy,
+                )
             )
         parts = np.diff(np.minimum([0, environment, max(environment, collecting), whole], whole))
         return dict(zip(("environment", "acting", "update"), parts.tolist(), strict=True))
 
     def snapshot(self) -> Callable[[], Arrays]:
-        values, position, env_arrays = self._values, self._position, self.env.snapshot()
+        values, current, env_arrays = self._values, self._state, self.env.snapshot()
         return lambda: (
-            as_arrays(values | _named(position))
+            as_arrays(values | _named(current))
             | {f"env/{name}": array for name, array in env_arrays().items()}
         )
 
     def restore(self, arrays: Arrays, updates: int) -> str | None:
-        assign(self._variables, arrays)
-        self.updates = updates
+        self._assign(arrays, updates)
         self._begin_episodes()
         problem = self.env.restore(under("env", arrays))
         if problem is not None:
             self._begin_episodes()
             return problem
-        parts = [arrays[name] for name in _named(self._position)]
-        self._position = optree.tree_structure(self._position).unflatten(parts)
+        parts = [arrays[name] for name in _named(self._state)]
+        self._state = optree.tree_structure(self._state).unflatten(parts)
         return None
 
     def close(self, error: BaseException | None = None) -> None:
         self.env.close()
 
     def _begin_episodes(self) -> None:
-        self._position = position = self._collector.reset(self.updates)
+        self._state = current = self._collector.reset(self.updates)
         if self.updates == 0 and self.actor.convolves:
-            seen = tf.nest.map_structure(
-                tf.convert_to_tensor, (position.policy, position.policy_input)
-            )
-            self.actor.learn_backgrounds(seen[0], seen[1], self._method.strategy)
+            seen = tf.nest.map_structure(tf.convert_to_tensor, current.policy_input)
+            self.actor.initialize_statistics(seen, self.learner.strategy)
         self._values = self._read_variables()
 
     def _warm_up(self) -> None:
-        observe = self._driver.part(self._method.observe)
+        observe = self._driver.part(self.learner.observe)
 
-        def look(position: CollectorState, index: Any) -> CollectorState:
-            position, steps = self._collect(position, index)
+        def look(current: CollectorState, index: Any) -> CollectorState:
+            current, steps = self._collect(current, index)
             observe(steps)
-            return position
+            return current
 
-        run, position = self._driver.whole(look), self._collector.reset(_WARMUP_INDEX)
-        for number in range(-(-self._method.warmup_steps // self.rollout_size)):
-            position = run(position, np.int64(_WARMUP_INDEX + number))
+        run, current = self._driver.whole(look), self._collector.reset(_WARMUP_INDEX)
+        for number in range(-(-self.learner.warmup_steps // self.rollout_size)):
+            current = run(current, np.int64(_WARMUP_INDEX + number))
 
-    def _run_updates(self, position: CollectorState, limits: Any) -> Any:
+    def _run_updates(self, current: CollectorState, limits: Any) -> Any:
         driver, (first, count, total, episodes_left) = self._driver, (limits[i] for i in range(4))
 
         def one(state: Any, index: Any) -> Any:
-            position, made, episodes, _ = state
-            position, results, (faults, ended) = self._update(position, first + made, total)
-            return (position, made + 1, episodes + ended, faults), results
+            current, made, episodes, _ = state
+            current, results, (faults, ended) = self._update(current, first + made, total)
+            return (current, made + 1, episodes + ended, faults), results
 
         def proceed(state: Any, _: Any) -> Any:
             return (state[1] < count) & (state[2] < episodes_left) & (state[3] < 1)
 
         zero = 0 * first
-        state, results = driver.scan(one, (position, zero, zero, zero), self.capacity, proceed)
+        state, results = driver.scan(one, (current, zero, zero, zero), self.capacity, proceed)
         return state[0], self._read(), results, state[1]
 
     def _update(
@@ -224,8 +238,12 @@ class Runner(BaseRunner):
         started = time.perf_counter()
         after, steps = self._collect(before, update)
         self._collect_seconds += time.perf_counter() - started
-        collected = Collected(before.policy, steps, after.policy, after.policy_input)
-        vector = self._learn(collected, self._driver.vector([update, total]))
+        ends = {
+            "first_state": before.policy,
+            "last_state": after.policy,
+            "next_input": after.policy_input,
+        }
+        vector = self._learn(steps._replace(**ends), self._driver.vector([update, total]))
         info = {k: v for k, v in steps.info.items() if k == FAULT or k in self._settings.log_info}
         counts = tuple(self._driver.int64(vector[index]) for index in (0, 1))
         return after, Results(vector[2:], steps.done, steps.totals, info), counts
@@ -233,19 +251,20 @@ class Runner(BaseRunner):
     def _collect(self, before: CollectorState, update: Any) -> Any:
         return self._collector.collect(before, update)
 
-    def _learn_packed(self, collected: Collected, clock: tf.Tensor) -> tf.Tensor:
-        """Return the team's number of faults and of finished episodes, then the metrics.
+    def _learn_packed(self, trajectory: Trajectory, clock: tf.Tensor) -> tf.Tensor:
+        """Return all workers' number of faults and of finished episodes, then the metrics.
 
         They are one vector, as is the `clock`, since each tensor that crosses a call costs time.
         """
-        metrics, strategy = self._method.learn(collected, clock[0], clock[1]), self._method.strategy
+        metrics, strategy = (
+            self.learner.learn(trajectory, clock[0], clock[1]),
+            self.learner.strategy,
+        )
         self._metric_names = list(metrics)
         values = tf.stack([tf.cast(value, tf.float32) for value in metrics.values()])
-        faults = self.env.count_fatal(collected.steps.info)
+        faults = self.env.count_fatal(trajectory.info)
         faults += tf.math.count_nonzero(~tf.math.is_finite(values))
-        counts = tf.cast(
-            tf.stack([faults, tf.math.count_nonzero(collected.steps.done)]), tf.float32
-        )
+        counts = tf.cast(tf.stack([faults, tf.math.count_nonzero(trajectory.done)]), tf.float32)
         means = strategy.mean(tf.concat([strategy.size * counts, values], 0))
         return tf.concat([tf.round(means[:2]), means[2:]], 0)
 
@@ -259,8 +278,8 @@ def check_finite(metrics: Arrays, steps_before: int, rollout_size: int) -> None:
             )
 
 
-def _named(position: CollectorState) -> Tensors:
-    return named_parts(position, "collector")
+def _named(current: CollectorState) -> Tensors:
+    return named_parts(current, "collector")
 
 
 def _meaningful(metrics: Arrays) -> Arrays:

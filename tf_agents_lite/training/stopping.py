@@ -5,10 +5,6 @@ from tf_agents_lite.config.settings import BaseSettings
 LIMITS = ("max_timesteps", "max_episodes", "max_seconds", "target_return")
 
 
-def total_updates(settings: BaseSettings) -> int:
-    return -(-settings.max_timesteps // (settings.rollout_size))
-
-
 def stop_reason(
     settings: BaseSettings, steps: int, episodes: int, seconds: float, mean_return: float | None
 ) -> str | None:

@@ -1,0 +1,111 @@
+import sys
+
+import gymnasium as gym
+import pytest
+from gymnasium import spaces
+
+import tf_agents_lite as tal
+from tests.support import Counter, Quiz
+from tf_agents_lite.algorithms.registry import ALGORITHMS
+from tf_agents_lite.config import presets
+from tf_agents_lite.config.fields import Given, parse_all
+from tf_agents_lite.experiment import planning
+
+
+def plan(**given):
+    return planning.make_plan(planning.gather(given)).settings
+
+
+def test_later_sources_win(tmp_path):
+    (tmp_path / "c.yaml").write_text("gamma: 0.5\ngae_lambda: 0.5")
+    settings = plan(algo="A2C", env_name="Pendulum-v1", config=tmp_path / "c.yaml", gamma=0.25)
+    found = (settings.optimizer, settings.max_timesteps, settings.gae_lambda, settings.gamma)
+    assert found == ("rmsprop", 2_000_000, 0.5, 0.25)
+    assert plan(algo="a2c", env_name="Pendulum-v1", preset="none").gamma == 0.99
+
+
+@pytest.mark.parametrize("algo", ALGORITHMS)
+def test_every_preset_holds_valid_settings(algo):
+    for preset in presets.presets(algo):
+        values = preset.values({"steps": 10})
+        assert parse_all(ALGORITHMS[algo], {k: Given(v) for k, v in values.items()})
+
+
+def test_the_user_s_rate_reaches_the_critic():
+    assert plan(env_name="CartPole-v1").critic_learning_rate == 3e-3
+    assert plan(env_name="CartPole-v1", learning_rate=1e-5).critic_learning_rate is None
+
+
+@pytest.mark.parametrize("id", ["CartPole-v1", "BanditTenArmedGaussian-v0"])
+def test_an_id_that_another_package_takes_over_is_theirs(monkeypatch, id):
+    monkeypatch.setitem(gym.registry, id, gym.envs.registration.EnvSpec(id, Counter))
+    assert plan(env_name=id).env_backend == "gymnasium"
+
+
+def test_bandit_presets_follow_the_task():
+    settings = plan(algo="ppo", env_name="IndependentBandit-v0", env_kwargs={"pulls": "40"})
+    assert (settings.num_steps, settings.gamma, settings.network) == (40, 1 - 1 / 40, "armwise")
+    paper = plan(algo="a2c", env_name="MediumBandit-v0", preset="paper")
+    assert (paper.network, paper.memory_size, paper.learning_signal) == ("plain", 48, "reward")
+
+
+gym.register("Words-v0", lambda: Quiz(spaces.Text(3), lambda _: "abc"))
+gym.register("Speaker-v0", lambda: Counter(action_space=spaces.Text(3)))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"algo": "pp0"}, "Did you mean ppo"),
+        ({"algo": "os:getcwd"}, "subclass of tf_agents_lite.Agent"),
+        ({"env_name": "CartPol-v1"}, "Did you mean CartPole-v1"),
+        ({"env_name": "absent_module:X-v0"}, "Could not import"),
+        ({"env_name": "Words-v0"}, "Unsupported observation space"),
+        ({"env_name": "Speaker-v0"}, "Unsupported action space"),
+        ({"env_name": "Taxi-v4", "env_backend": "graph"}, "no in-graph twin"),
+        ({"env_name": "IndependentBandit-v0", "env_kwargs": {"arm": 3}}, "Did you mean arms"),
+        ({"env_name": "IndependentBandit-v0", "env_kwargs": {"prior": "x"}}, "prior must be"),
+        ({"learning_rat": 1}, "Did you mean learning_rate"),
+        ({"max_grad_norm": "auto"}, "must be a number"),
+        ({"eval_interval": "none"}, "must be a number"),
+        ({"gamma": 1.5}, "at most 1"),
+        ({"preset": "paper"}, "only for"),
+        ({"algo": "a2c", "num_epochs": 2}, "setting of ppo"),
+        ({"memory_size": 8}, "needs --memory"),
+        ({"learning_signal": "regret"}, "needs one of the built-in bandits"),
+        ({"box_policy": "angular"}, "needs Box actions"),
+        ({"encoder": "nature"}, "needs image observations"),
+        ({"allowed_actions": [5]}, "5 is not in"),
+        ({"env_backend": "graph", "num_workers": 2}, "num_workers cannot apply"),
+        ({"num_minibatches": 10**6}, "at most a rollout's"),
+        ({"num_processes": 65_536, "num_steps": 10**6}, "GiB"),
+        ({"test_env": "Pendulum-v1"}, "observation space"),
+        ({"device": "gpu:99"}, "there is no"),
+        ({"threads": 777}, "already running"),
+        ({"resume": True}, "needs --save_dir"),
+    ],
+    ids=str,
+)
+def test_bad_input_is_refused_before_anything_is_written(tmp_path, settings, message):
+    plan(env_name="EasyBandit-v0")  # starts TensorFlow's threads
+    with pytest.raises(tal.InputError, match=message):
+        tal.train(**{"env_name": "CartPole-v1", "logs_dir": tmp_path, **settings})
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "gymnasium.envs.box2d.lunar_lander", None)
+    with pytest.raises(tal.InputError, match=r"pip install \"\.\[box2d\]\""):
+        plan(env_name="LunarLander-v3")
+
+
+def test_a_folder_in_use_is_left_alone(train, tmp_path):
+    run = train(env=Counter, debug=True)
+    (tmp_path / "mine/checkpoints").mkdir(parents=True)
+    (tmp_path / "mine/config.yaml").write_text("precious")
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+    with pytest.raises(tal.InputError, match="Add --resume"):
+        train(env=Counter, save_dir=run.directory)
+    with pytest.raises(tal.InputError, match="not empty and holds no run"):
+        train(env=Counter, save_dir=tmp_path / "mine", resume=True)
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()} == before

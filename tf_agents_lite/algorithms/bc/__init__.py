@@ -1,0 +1,61 @@
+"""Behaviour cloning: the likelihood of demonstrated actions, and a critic of their returns."""
+
+from collections.abc import Container
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tf_agents_lite.algorithms.base import Support
+from tf_agents_lite.algorithms.on_policy import MinibatchAlgorithm
+from tf_agents_lite.backend import runtime
+from tf_agents_lite.config.fields import setting
+from tf_agents_lite.envs.definition import EnvDefinition
+from tf_agents_lite.envs.demonstrations import held_out_from, read_demonstrations
+from tf_agents_lite.errors import InputError
+
+
+@dataclass(frozen=True)
+class BC(MinibatchAlgorithm):
+    """Behaviour cloning"""
+
+    support = Support(agents="one")
+    agent_class = "tf_agents_lite.algorithms.bc.agent:CloningAgent"
+    is_offline = True
+
+    # fmt: off
+    demonstrations: str | None = setting(None, "The .npz file to learn from. Required.")
+    validation_share: float = setting(
+        0.1, "The share of its episodes held out to measure the losses on.", low=0, high=0.9)
+    # fmt: on
+
+    def resolve_defaults(self, env_def: EnvDefinition, chosen: Container[str]) -> dict[str, Any]:
+        values = super().resolve_defaults(env_def, chosen)
+        if self.eval_interval is None:  # its learning curve is made of the evaluations
+            values["eval_interval"] = max(1, self.total_updates // 5)
+        return values
+
+    def check_settings(self, env_def: EnvDefinition) -> None:
+        if self.demonstrations is None:
+            raise InputError("bc needs --demonstrations=FILE.npz, which the command record writes.")
+        if self.end_on_life_loss or self.learning_signal != "reward":
+            name = "end_on_life_loss" if self.end_on_life_loss else "learning_signal"
+            raise InputError(f"{name} cannot apply: demonstrations hold only the rewards.")
+        if not self.eval_interval and (self.max_episodes or self.target_return is not None):
+            raise InputError(
+                "bc's only episodes are those of evaluations, so give --eval_interval."
+            )
+        if self.validation_share and self.num_processes < 2:
+            raise InputError(
+                "num_processes must be at least 2, for one to read the held-out episodes."
+            )
+        arrays = read_demonstrations(self.demonstrations, env_def.spec)
+        held_out_from(arrays, self.validation_share)
+        if self.allowed_actions and not np.isin(arrays["action"], self.allowed_actions).all():
+            raise InputError(f"action: {self.demonstrations} has some outside allowed_actions.")
+        super().check_settings(env_def)
+
+    def make_learner(self, actor: Any, strategy: Any, env_def: EnvDefinition) -> Any:
+        return runtime.import_object(f"{__name__}.agent:CloningLearner")(
+            actor, self, strategy, env_def
+        )

@@ -1,0 +1,50 @@
+"""Deep Q-learning (Mnih et al. 2015), whose variants combine freely."""
+
+from dataclasses import dataclass
+
+from tf_agents_lite.algorithms.base import Conditions, Support
+from tf_agents_lite.algorithms.off_policy import OffPolicyAlgorithm
+from tf_agents_lite.config.fields import setting
+from tf_agents_lite.envs.definition import EnvDefinition
+from tf_agents_lite.networks.architecture import HeadSpec, check_can_bound
+
+
+@dataclass(frozen=True)
+class DQN(OffPolicyAlgorithm):
+    """DQN"""
+
+    support = Support(actions="discrete", memory=False, agents="one")
+    agent_class = "tf_agents_lite.algorithms.dqn.agent:DQNAgent"
+
+    # fmt: off
+    epsilon_start: float = setting(1.0, "The first chance of a random action.", low=0, high=1)
+    epsilon_end: float = setting(0.05, "The last.", low=0, high=1)
+    exploration_fraction: float = setting(
+        0.2, "The share of the budget over which epsilon falls, after the warm-up.",
+        above=0, high=1)
+    target_interval: int = setting(
+        500, "Steps between updates of the target network.", low=1, high=10**15)
+    tau: float = setting(
+        1.0, "How far each of them moves it to the trained one; 1 copies.", above=0, high=1)
+    double_q: bool = setting(True, "The trained network chooses the action that a target values.")
+    dueling: bool = setting(True, "Compose Q of a state's value and its actions' advantages.")
+    td_loss: str = setting("huber", "The loss on TD errors.", choices=("huber", "squared"))
+    robust_epsilon: float | None = setting(
+        None, "Also train for actions that no change of the observation up to this can alter. "
+        "In the observation's own units.", above=0, high=1e30)
+    robust_weight: float = setting(
+        0.2, "That loss's share of the whole.", above=0, high=1, needs="robustness")
+    # fmt: on
+
+    @property
+    def head_spec(self) -> HeadSpec:
+        return HeadSpec(q_values=True, dueling=self.dueling)
+
+    def setting_conditions(self) -> Conditions:
+        robustness = (bool(self.robust_epsilon), "--robust_epsilon")
+        return super().setting_conditions() | {"robustness": robustness}
+
+    def check_settings(self, env_def: EnvDefinition) -> None:
+        super().check_settings(env_def)
+        if self.robust_epsilon:
+            check_can_bound(env_def.spec, self, "robust_epsilon")

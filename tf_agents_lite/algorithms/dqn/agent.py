@@ -1,0 +1,70 @@
+"""DQN's update."""
+
+import tensorflow as tf
+
+from tf_agents_lite.algorithms.dqn import DQN
+from tf_agents_lite.algorithms.off_policy.agent import TD_ERRORS, OffPolicyAgent
+from tf_agents_lite.data import Tensors, Transitions
+from tf_agents_lite.networks.bounds import q_bounds
+from tf_agents_lite.networks.heads import FORBIDDEN_Q
+from tf_agents_lite.ops import losses
+from tf_agents_lite.ops.returns import double_q_target
+
+_TD_LOSSES = {"huber": losses.huber, "squared": tf.square}
+
+
+class DQNAgent(OffPolicyAgent):
+    settings: DQN
+
+    def build(self) -> None:
+        self.optimizer = self.new_updater(self.network)
+        self.target = self.new_target(self.network)
+        self._epsilon = self.network.heads.leaves["action"].epsilon
+        self._epsilon.assign(self.settings.epsilon_start)
+
+    def update(self, batch: Transitions, progress: tf.Tensor, step: tf.Tensor) -> Tensors:
+        target = self.td_target(batch)
+        return self.optimizer.minimize(lambda: self.loss(batch, target, progress), progress)
+
+    def td_target(self, batch: Transitions) -> tf.Tensor:
+        """`[B]`, where the next action is the best allowed one."""
+        next_q = selector = self.target(batch.next_inputs).parameters["action"]
+        if self.settings.double_q:
+            selector = self.network(batch.next_inputs).parameters["action"]
+        next_q = tf.where(next_q > FORBIDDEN_Q, next_q, 0.0)  # a final state may allow no action
+        return double_q_target(batch.reward, batch.discount, next_q, selector)
+
+    def loss(
+        self, batch: Transitions, target: tf.Tensor, progress: tf.Tensor
+    ) -> tuple[tf.Tensor, Tensors]:
+        settings, weight = self.settings, batch.weight
+        q = self.network(batch.inputs, training=True).parameters["action"]
+        taken = tf.one_hot(batch.action["action"][:, 0], q.shape[1])
+        value = tf.reduce_sum(q * taken, 1)
+        errors = tf.where(weight > 0, value - target, 0.0)
+        loss = losses.weighted_mean(batch.importance * _TD_LOSSES[settings.td_loss](errors), weight)
+        metrics = {TD_ERRORS: errors, "losses/value_loss": loss}
+        metrics["diagnostics/q_value"] = losses.weighted_mean(value, weight)
+        if not settings.robust_epsilon:
+            return loss, metrics
+        # Wide bounds would flatten a network that has learned nothing yet.
+        radius = settings.robust_epsilon * tf.clip_by_value(2 * progress - 0.5, 0.0, 1.0)
+        bounds = q_bounds(self.network, batch.inputs, radius)
+        q = tf.where(q > FORBIDDEN_Q, q, -FORBIDDEN_Q)  # a forbidden action is no rival
+        overlaps = tf.where(weight > 0, losses.overlap_loss(q, *bounds, taken), 0.0)
+        robust = losses.weighted_mean(batch.importance * overlaps, weight)
+        metrics["losses/robust_loss"] = robust
+        return loss + settings.robust_weight * (robust - loss), metrics
+
+    def after_rollout(
+        self, steps_before: tf.Tensor, steps: tf.Tensor, budget: tf.Tensor
+    ) -> Tensors:
+        settings, metrics = self.settings, {"exploration/epsilon": tf.identity(self._epsilon)}
+        moves = steps // settings.target_interval - steps_before // settings.target_interval
+        times = tf.cast(moves, tf.float32)
+        tf.cond(moves > 0, lambda: self.target.update(settings.tau, times), lambda: None)
+        passed = tf.cast((steps - settings.warmup_steps) / budget, tf.float32)
+        share = tf.clip_by_value(passed / settings.exploration_fraction, 0.0, 1.0)
+        start, end = settings.epsilon_start, settings.epsilon_end
+        self._epsilon.assign(start + share * (end - start))
+        return metrics

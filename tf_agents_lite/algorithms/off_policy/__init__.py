@@ -1,0 +1,76 @@
+"""The base of algorithms that learn from a replay buffer."""
+
+from dataclasses import dataclass
+
+from tf_agents_lite.algorithms.base import Algorithm, Conditions, MemoryNeed, Support
+from tf_agents_lite.config.fields import setting
+from tf_agents_lite.envs.definition import EnvDefinition
+from tf_agents_lite.errors import InputError
+from tf_agents_lite.networks.architecture import HeadSpec
+
+_MAX_ROLLOUT = 2**22  # the buffer keeps distances between rows as float32
+
+
+@dataclass(frozen=True)
+class OffPolicyAlgorithm(Algorithm):
+    """Off-policy algorithms"""
+
+    support = Support(memory=False, agents="one")
+
+    # fmt: off
+    batch_size: int = setting(64, "Transitions in each gradient step.", low=1, high=2**16)
+    replay_ratio: float = setting(
+        0.25, "Gradient steps for each step of an environment.", above=0, high=100)
+    replay_size: int = setting(100_000, "Steps that the replay holds.", low=1, high=10**9)
+    warmup_steps: int = setting(
+        1000, "Steps that the replay must hold before learning begins.", low=0)
+    save_replay: bool = setting(
+        True, "Save the replay with each checkpoint. Without it, a resume is inexact.",
+        learning=False)
+    n_step: int = setting(3, "Rewards in a target before it bootstraps.", low=1, high=32)
+    prioritized_replay: bool = setting(False, "Sample transitions by their last TD error.")
+    priority_alpha: float = setting(
+        0.6, "The exponent of priorities; 0 samples uniformly.", low=0, high=1, needs="priorities")
+    priority_beta: float = setting(
+        0.4, "The first exponent of importance weights. It rises to 1 over the budget.",
+        low=0, high=1, needs="priorities")
+    # fmt: on
+
+    @property
+    def head_spec(self) -> HeadSpec:
+        return HeadSpec(has_critic=False)
+
+    @property
+    def steps_per_call(self) -> int:
+        return max(4096, self.rollout_size)
+
+    @property
+    def replay_rows(self) -> tuple[int, int]:
+        """Those held, and the most that one call can write: a step may add a final observation."""
+        return self.replay_size, 2 * self.steps_per_call
+
+    def setting_conditions(self) -> Conditions:
+        return {"priorities": (self.prioritized_replay, "--prioritized_replay")}
+
+    def check_settings(self, env_def: EnvDefinition) -> None:
+        if self.rollout_size > _MAX_ROLLOUT:
+            raise InputError(f"num_steps x num_processes may be at most {_MAX_ROLLOUT:,}.")
+        depth = max(self.frame_stack, env_def.family.stacked_frames)
+        least = max(self.warmup_steps, 2 * self.rollout_size, 2 * depth * self.num_processes)
+        if self.replay_size < least:
+            raise InputError(
+                f"replay_size must be at least {least:,}, to hold warmup_steps, two rollouts and "
+                "two frame stacks of each environment."
+            )
+
+    def startup_notices(self, env_def: EnvDefinition) -> list[str]:
+        if self.total_updates * self.rollout_size >= self.warmup_steps:
+            return []
+        return ["The budget ends within warmup_steps, so nothing will be learned."]
+
+    def memory_need(self, env_def: EnvDefinition, observation_bytes: int) -> MemoryNeed:
+        spec, depth = env_def.spec, self.frame_stack * env_def.family.stacked_frames
+        row = observation_bytes / depth + spec.mask_size + 16
+        row += 4 * sum(leaf.size for leaf in spec.action.leaves) + 12 * self.prioritized_replay
+        sizes = (3 * self.batch_size, row * sum(self.replay_rows))
+        return MemoryNeed(*sizes, "replay", "replay_size, batch_size")

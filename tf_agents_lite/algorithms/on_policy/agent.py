@@ -1,0 +1,140 @@
+"""What on-policy agents share. An agent owns no environment, loop or file."""
+
+import abc
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import tensorflow as tf
+
+from tf_agents_lite.algorithms.on_policy import OnPolicyAlgorithm
+from tf_agents_lite.data import (
+    ACTIVE,
+    EXTRINSIC_WEIGHT,
+    INTRINSIC_ADVANTAGE,
+    Batch,
+    Rollout,
+    Tensors,
+)
+from tf_agents_lite.networks.network import Network, NetworkOutput
+from tf_agents_lite.ops import losses
+from tf_agents_lite.ops.minibatches import Minibatches
+from tf_agents_lite.ops.random import Stream
+from tf_agents_lite.ops.returns import generalized_advantages
+from tf_agents_lite.ops.schedules import scheduled
+from tf_agents_lite.training.updater import Updater
+
+# Methods that have a second name. Overriding either overrides both.
+_ALIASES = {"evaluate_actions": "replay", "gradient_step": "descend", "make_batch": "batch_of"}
+
+
+class Agent(abc.ABC):
+    """Turns rollouts into gradient steps. Its methods run inside a compiled graph."""
+
+    settings_class: ClassVar[type[OnPolicyAlgorithm]] = OnPolicyAlgorithm
+    # Whether the loss compares the network with the policy that acted, as PPO's does. Layers then
+    # stay in inference mode, since dropout or batch statistics alone would move that ratio from 1.
+    uses_probability_ratio = False
+    auxiliary_losses: tuple[Callable[[Batch, NetworkOutput], tuple[tf.Tensor, Tensors]], ...] = ()
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        for name, alias in _ALIASES.items():
+            if method := vars(cls).get(name) or vars(cls).get(alias):
+                setattr(cls, name, method)
+                setattr(cls, alias, method)
+
+    def __init__(self, network: Network, updater: Updater, settings: Any) -> None:
+        self.network = network
+        self.updater = updater
+        self.settings = settings
+        self.random = Stream(settings.seed, "agent")
+
+    @abc.abstractmethod
+    def prepare(self, rollout: Rollout) -> Batch:
+        """Return the batch to learn from, with the advantages and targets of `rollout`."""
+
+    @abc.abstractmethod
+    def loss(self, batch: Batch, progress: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
+        """Return the scalar to minimise, and scalars to log. `progress` runs from 0 to 1."""
+
+    def learn(self, batch: Batch, progress: tf.Tensor, update: tf.Tensor) -> Tensors:
+        """By default, one gradient step. `update` numbers the call, to index `self.random`."""
+        return self.gradient_step(batch, progress)
+
+    def expect_peers(self, count: int) -> None:
+        """With several agents: called before training, with the number of its like peers."""
+        return None
+
+    def with_peers(self, batch: Batch, peers: Sequence[Batch]) -> Batch:
+        """With several agents: return the batch to learn from, given those of its peers."""
+        return batch
+
+    def gradient_step(self, batch: Batch, progress: tf.Tensor) -> Tensors:
+        """Take one gradient step on `batch`, and return its metrics."""
+        portion = self.updater.strategy.portion
+        return self.updater.minimize(lambda: self.loss(portion(batch), progress), progress)
+
+    def minibatches(
+        self, batch: Batch, epochs: int, per_epoch: int, update: tf.Tensor
+    ) -> Minibatches:
+        """A sequence of `epochs * per_epoch` batches, shuffled anew for each epoch and `update`."""
+        return Minibatches(batch, epochs, per_epoch, self.random, update)
+
+    def make_batch(
+        self, rollout: Rollout, advantage: tf.Tensor, weight: tf.Tensor | None = None
+    ) -> Batch:
+        """Pack a rollout with its advantages. The critic's target follows from them.
+
+        Args:
+            rollout: as `prepare` was given it.
+            advantage: `[T, N]`.
+            weight: `[T, N]`, 0 for steps that must not count. By default, all do.
+        """
+        weight = tf.ones_like(advantage) if weight is None else weight
+        weight = weight * rollout.extras[ACTIVE] if ACTIVE in rollout.extras else weight
+        target = advantage + rollout.value
+        if INTRINSIC_ADVANTAGE in rollout.extras:
+            advantage *= rollout.extras[EXTRINSIC_WEIGHT]
+            advantage += rollout.extras[INTRINSIC_ADVANTAGE]
+        if self.settings.normalize_advantages:
+            advantage = losses.standardize(advantage, weight, self.updater.strategy)
+        kept = (rollout.inputs, rollout.carry, rollout.action, rollout.log_prob, rollout.value)
+        return Batch(*kept, advantage, target, weight, rollout.extras)
+
+    def advantages(self, rollout: Rollout, gae_lambda: float) -> tf.Tensor:
+        """Return the rollout's generalised advantage estimates, `[T, N]`."""
+        values = (rollout.value, rollout.final_value, rollout.last_value)
+        return generalized_advantages(
+            rollout.reward, rollout.done, *values, self.settings.gamma, gae_lambda
+        )
+
+    def evaluate_actions(self, batch: Batch) -> tuple[NetworkOutput, tf.Tensor]:
+        """Run the current network over the batch. Also returns its actions' log-probabilities."""
+        training = self.updater.is_in_step and not self.uses_probability_ratio
+        outputs = self.network.unroll(batch.inputs, batch.carry, training)
+        return outputs, self.network.heads.log_prob(outputs.parameters, batch.action)
+
+    def total_loss(
+        self,
+        action_loss: tf.Tensor,
+        value_loss: tf.Tensor,
+        outputs: NetworkOutput,
+        batch: Batch,
+        progress: tf.Tensor,
+    ) -> tuple[tf.Tensor, Tensors]:
+        """Weigh the two losses and the entropy bonus together, and name them for the logs."""
+        entropy = losses.weighted_mean(self.network.heads.entropy(outputs.parameters), batch.weight)
+        bonus = scheduled(self.settings.entropy_coef, self.settings.entropy_schedule, progress)
+        loss = action_loss + self.settings.value_loss_coef * value_loss - bonus * entropy
+        metrics = {
+            "losses/action_loss": action_loss,
+            "losses/value_loss": value_loss,
+            "losses/entropy_loss": -entropy,
+            "schedules/entropy_coef": bonus,
+        }
+        for auxiliary_loss in self.auxiliary_losses:
+            term, more = auxiliary_loss(batch, outputs)
+            loss, metrics = loss + term, metrics | more
+        return loss, metrics
+
+    replay, descend, batch_of = evaluate_actions, gradient_step, make_batch

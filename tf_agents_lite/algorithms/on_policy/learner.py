@@ -1,0 +1,174 @@
+"""Turns each trajectory into a rollout, and has an `Agent` learn from it."""
+
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tf_agents_lite.algorithms.on_policy import OnPolicyAlgorithm
+from tf_agents_lite.algorithms.on_policy.agent import Agent
+from tf_agents_lite.backend.strategy import Strategy
+from tf_agents_lite.data import (
+    ACTIVE,
+    Batch,
+    PolicyInput,
+    PolicyStep,
+    Rollout,
+    Tensors,
+    Trajectory,
+    Variables,
+    named_parts,
+)
+from tf_agents_lite.envs.definition import EnvDefinition
+from tf_agents_lite.errors import RunError, listed, notice
+from tf_agents_lite.intrinsic.diayn import SkillSampler
+from tf_agents_lite.networks.blocks import named_weights
+from tf_agents_lite.networks.normalizers import RewardNormalizer
+from tf_agents_lite.ops.losses import explained_variance
+from tf_agents_lite.policies.actor import SingleAgentActor
+from tf_agents_lite.policies.collect_policy import ActorPolicy
+from tf_agents_lite.training.learner import GRADIENT_STEPS, Learner
+from tf_agents_lite.training.updater import Updater
+
+
+class OnPolicyLearner(Learner):
+    actor: SingleAgentActor
+    settings: OnPolicyAlgorithm
+
+    def __init__(
+        self,
+        actor: SingleAgentActor,
+        settings: OnPolicyAlgorithm,
+        strategy: Strategy,
+        env_def: EnvDefinition,
+    ) -> None:
+        super().__init__(actor, settings, strategy, env_def)
+        network = self.network = actor.network
+        kind = SkillSampler if actor.head_spec.open_skills else ActorPolicy
+        self.collect_policy = kind(actor, record=record_step)
+        self.normalizer = None
+        if settings.normalize_rewards and not settings.head_spec.skills:
+            self.normalizer = RewardNormalizer(settings.gamma, settings.num_processes, strategy)
+        self._auxiliary = settings.auxiliary_losses(network, strategy)
+        self.warmup_steps = max((x.warmup_steps for x in self._auxiliary.values()), default=0)
+        self.updater = Updater(settings, [network, *self._auxiliary.values()], strategy)
+        self.updater.set_critic(network.critic_weights(), settings.critic_learning_rate)
+        self.agent: Agent = settings.load_agent_class()(network, self.updater, settings)
+        self.agent.auxiliary_losses = tuple(part.loss for part in self._auxiliary.values())
+        self._mention_untrained()
+
+    def variables(self) -> Variables:
+        rewards = {"normalize": self.normalizer, **self._auxiliary}
+        parts = {"optimizer": self.updater, "rewards": rewards}
+        return self.actor.weights | named_weights(parts) | self._agent_variables()
+
+    def bootstrap_value(self, state: Tensors, policy_input: PolicyInput) -> tf.Tensor:
+        return self.actor.step(state, policy_input).value
+
+    def observe(self, trajectory: Trajectory) -> None:
+        for part in self._auxiliary.values():
+            part.observe(trajectory.policy_info["inputs"])
+
+    def learn(self, trajectory: Trajectory, update: tf.Tensor, total: tf.Tensor) -> Tensors:
+        rollout = self.rollout_of(trajectory)
+        metrics: Tensors = {}
+        self.observe(trajectory)
+        for part in self._auxiliary.values():
+            rollout, more = part.transform(rollout, update)
+            metrics |= more
+        return metrics | self.update_on(self.agent.prepare(rollout), rollout, update, total)
+
+    def rollout_of(self, trajectory: Trajectory) -> Rollout:
+        info, carry = trajectory.policy_info, self.actor.carry(trajectory.first_state)
+        ahead = self.actor.step(trajectory.last_state, trajectory.next_input)
+        learned = self.transform_rewards(
+            trajectory._replace(done=trajectory.done & info.get("ends_trial", True))
+        )
+        rollout = Rollout(
+            inputs=info["inputs"],
+            carry=carry,
+            action=info["action"],
+            log_prob=self.network.heads.log_prob(info["parameters"], info["action"]),
+            value=info["value"]
+            if "value" in info
+            else self.network.unroll(info["inputs"], carry).value,
+            reward=learned.reward,
+            done=learned.done,
+            final_value=tf.where(
+                learned.done & ~learned.terminated, trajectory.bootstrap_value, 0.0
+            ),
+            last_value=ahead.value,
+            info=trajectory.info,
+        )
+        if not self._auxiliary:
+            return rollout
+        inputs = {
+            k: tf.concat([v[1:], ahead.inputs[k][None]], 0) for k, v in info["inputs"].items()
+        }
+        if ahead.intrinsic_value is not None:
+            values = tf.concat([info["intrinsic_value"], [ahead.intrinsic_value]], 0)
+            rollout = rollout._replace(intrinsic_values=values)
+        return rollout._replace(next_inputs=inputs, episode_done=trajectory.done)
+
+    def transform_rewards(self, trajectory: Trajectory) -> Trajectory:
+        if self.settings.learning_signal == "regret":
+            # The same best policy as the sampled reward's, without the luck of the draw or task.
+            trajectory = trajectory._replace(reward=-trajectory.info["regret"])
+        trajectory = super().transform_rewards(trajectory)
+        if self.normalizer is None:
+            return trajectory
+        is_real = trajectory.info.get(ACTIVE)
+        reward, scale = self.normalizer(trajectory.reward, trajectory.done, is_real)
+        self.network.value_scale.assign(scale)
+        return trajectory._replace(reward=reward)
+
+    def update_on(
+        self, batch: Batch, rollout: Rollout, update: tf.Tensor, total: tf.Tensor
+    ) -> Tensors:
+        """Have the agent learn from `batch`, which is what it made of `rollout`."""
+        metrics = self.agent.learn(batch, tf.cast(update / total, tf.float32), update)
+        if not isinstance(metrics, dict):
+            raise RunError("learn must return a dict of scalars to log, as gradient_step does.")
+        # Statistics move only now, so that the update saw the observations as the rollout did.
+        is_real = rollout.extras.get(ACTIVE)
+        self.network.preprocessor.update(rollout.inputs, self.strategy, is_real=is_real)
+        if self.agent.uses_probability_ratio:
+            steps = metrics.get(GRADIENT_STEPS, 1.0)
+            self.network.update_layer_state(rollout.inputs, rollout.carry, steps, self.strategy)
+        if self.actor.head_spec.has_critic:
+            fit = explained_variance(batch.value, batch.target, batch.weight)
+            metrics["diagnostics/explained_variance"] = fit
+        for name, part in named_parts(batch, "batch").items() if self.settings.debug else ():
+            if part.dtype.is_floating and not np.isfinite(part).all():
+                raise RunError(f"{name} holds NaN or infinity.")
+        return metrics
+
+    def _agent_variables(self) -> Variables:
+        given = (id(self.network), id(self.updater))
+        return named_weights(
+            {k: v for k, v in vars(self.agent).items() if id(v) not in given}, "agent"
+        )
+
+    def _mention_untrained(self) -> None:
+        if any(isinstance(x, keras.optimizers.Optimizer) for x in vars(self.agent).values()):
+            return
+        own = self._agent_variables().items()
+        if idle := [name for name, x in own if x.trainable and not self.updater.trains(x)]:
+            notice(
+                f"gradient_step will not train {listed(idle)}. Pass them to self.updater.include, "
+                "or make them with trainable=False."
+            )
+
+
+def record_step(actor: SingleAgentActor, _: PolicyInput, step: PolicyStep) -> dict[str, Any]:
+    """Return the `policy_info` that on-policy learning needs of one step."""
+    info = {"inputs": step.inputs, "action": step.sample, "parameters": step.parameters}
+    # A separate critic without memory need not run at each step: once a rollout is cheaper.
+    if actor.settings.shared_network or actor.network.carry_spec:
+        info["value"] = step.value
+    if step.intrinsic_value is not None:
+        info["intrinsic_value"] = step.intrinsic_value
+    if actor.settings.episodes_per_trial > 1:
+        info["ends_trial"] = actor.in_last_episode(step.state)
+    return info

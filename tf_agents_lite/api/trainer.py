@@ -1,0 +1,285 @@
+"""`Trainer`: a run that is trained a piece at a time."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from tf_agents_lite.api.evaluate import load, play_policy
+from tf_agents_lite.config import cluster
+from tf_agents_lite.config.commands import EvalSettings
+from tf_agents_lite.config.fields import Given, fields_of, parsed
+from tf_agents_lite.config.settings import BaseSettings
+from tf_agents_lite.envs.definition import Factory
+from tf_agents_lite.errors import InputError, notice
+from tf_agents_lite.experiment import loading, planning, python_objects, resources, resuming
+from tf_agents_lite.experiment.banner import announce
+from tf_agents_lite.experiment.results import Run, run_facts
+from tf_agents_lite.runs.checkpoints import Checkpoint
+from tf_agents_lite.runs.folder import RunFolder
+from tf_agents_lite.training.progress import Progress
+from tf_agents_lite.training.signals import Signals
+
+if TYPE_CHECKING:
+    from tf_agents_lite.policies.policy import Policy
+    from tf_agents_lite.training.loop import TrainingLoop
+
+Callbacks = Sequence[Callable[[Progress], object]]
+
+
+class Trainer:
+    """Trains one run in as many calls of `learn` as you like. Use it in `with`, or `close` it.
+
+    Args:
+        env: makes one Gymnasium environment each time it is called; in place of `env_name`.
+        callbacks: each is called with a `Progress` at every logging point.
+        **settings: the keywords of `train`.
+
+    Attributes:
+        run: the `Run`, once the budget or another limit has been reached; until then, None.
+    """
+
+    run: Run | None = None
+    _loop: TrainingLoop | None = None  # None if the run was finished before
+    _policy: Policy | None = None
+    _is_closed = _is_learning = _frees_envs = False
+    _plan: planning.Plan
+    _signals: Signals
+    _lock: contextlib.ExitStack
+    _working: contextlib.ExitStack  # holds the runner and the loop
+
+    def __init__(
+        self, *, env: Factory | None = None, callbacks: Callbacks = (), **settings: Any
+    ) -> None:
+        given, encoder = read_keywords(settings, callbacks)
+        if planning.peek(given, "seeds") or ((place := cluster.current()) and place.worker):
+            raise InputError(
+                "A Trainer is one run in one process. For seeds or a cluster, use train."
+            )
+        self._open(given, callbacks, env, encoder)
+
+    @property
+    def directory(self) -> Path:
+        """The run's folder."""
+        return self._folder.path
+
+    @property
+    def timesteps(self) -> int:
+        """The steps trained on so far, across resumes."""
+        return int(self.run.summary["timesteps"]) if self.run else self._live.steps
+
+    @property
+    def policy(self) -> Policy:
+        """The policy in training, whose weights follow each call of `learn`."""
+        from tf_agents_lite.policies.policy import Policy
+
+        if self._policy is None:
+            self._policy = Policy(self._loop.runner.actor) if self._loop else load(self.directory)
+        return self._policy
+
+    def learn(self, timesteps: float | None = None) -> None:
+        """Train, and save a checkpoint. An interrupt loses at most the last half second.
+
+        Args:
+            timesteps: how many more, rounded up to whole rollouts. By default, all that are left.
+        """
+        if self.run is not None and not self._is_closed:
+            if timesteps is not None:
+                notice(
+                    f"The run has ended, by {self.run.summary['stopped_by']}. Nothing is trained."
+                )
+            return
+        loop, settings = self._live, self._plan.settings
+        if self._is_learning:
+            raise InputError("learn cannot be called from a callback.")
+        steps = None if timesteps is None else _TIMESTEPS.parse(Given(timesteps))
+        if steps and steps > (left := settings.total_updates * settings.rollout_size - loop.steps):
+            notice(f"Only {left:,} steps of the budget are left. Raise max_timesteps for more.")
+        with self._signals, self._learning():
+            if reason := loop.run(steps):
+                self.run = self._conclude(loop.finish(reason))
+
+    def evaluate(self, **settings: Any) -> dict[str, Any]:
+        """Play the present policy, and return what `evaluate` does. Training is not affected.
+
+        Args:
+            **settings: the keywords of `evaluate`, such as `num_episodes`.
+        """
+        own_name, objects = self._plan.settings.env_name, {}
+        env = settings.pop("env", None if settings.get("env_name") else self._env)
+        wanted = parsed(EvalSettings, settings if env else {"env_name": own_name, **settings})
+        live = None
+        if self._loop is not None:
+            objects = self._loop.runner.actor.custom.objects
+            live = self._loop.checkpoint() if wanted.checkpoint == "final" else None
+        return play_policy(self._folder, wanted, env, objects, live)
+
+    def close(self) -> None:
+        """Free the environments and the folder. An unfinished run can be resumed later."""
+        self.__exit__(None, None, None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._is_closed = True
+        try:
+            self._working.__exit__(*error)
+        finally:
+            self._lock.close()
+
+    @property
+    def _live(self) -> TrainingLoop:
+        if self._is_closed or self._loop is None:
+            raise InputError(
+                "This Trainer is closed. Make another with resume=True and its save_dir."
+            )
+        return self._loop
+
+    def _open(
+        self, given: Mapping[str, Given], callbacks: Callbacks, env: Factory | None, encoder: Any
+    ) -> None:
+        self._env = env
+        self._signals = Signals()
+        self._lock, self._working = contextlib.ExitStack(), contextlib.ExitStack()
+        with contextlib.ExitStack() as on_failure:
+            on_failure.push(self)
+            with self._signals:
+                with self._signals.allowed():
+                    folder, checkpoint = self._plan_run(given)
+                if self.run is None:
+                    self._start(folder, checkpoint, callbacks, encoder)
+            on_failure.pop_all()
+
+    def _plan_run(self, given: Mapping[str, Given]) -> tuple[RunFolder | None, Checkpoint | None]:
+        """Refuse what cannot work. Returns the folder if one is named, and where to resume."""
+        save_dir, resume = planning.peek(given, "save_dir"), planning.peek(given, "resume")
+        if resume and save_dir is None:
+            raise InputError("--resume needs --save_dir, the folder of the run to continue.")
+        folder = None if save_dir is None else RunFolder(save_dir)
+        if folder is not None:
+            folder.check_can_train(resume)
+        self._is_locked = folder is not None and folder.holds_run
+        if folder is None or not self._is_locked:
+            self._plan = planning.make_plan(given, self._env)
+            return folder, None
+        self._folder = folder
+        self._lock.enter_context(folder.locked())
+        checkpoint = folder.checkpoint_to_resume()
+        given = resuming.continued(folder, checkpoint, given, self._env is not None)
+        self._plan = planning.make_plan(given, self._env, checkpoint is not None)
+        if summary := folder.summary():
+            if resuming.is_finished(summary, self._plan.settings, resuming.saved_settings(folder)):
+                notice(f"{folder.path} is finished. A larger budget would extend it.")
+                resources.dismiss_cluster(self._plan.settings, self._plan.env_def)
+                self.run = Run(folder.path, summary)
+                return folder, checkpoint
+            if checkpoint is None:
+                raise InputError(f"{folder.path} has lost its checkpoints. Start a new run.")
+        if checkpoint is not None:
+            resuming.check_fits(self._plan, checkpoint)
+        return folder, checkpoint
+
+    def _start(
+        self,
+        folder: RunFolder | None,
+        checkpoint: Checkpoint | None,
+        callbacks: Callbacks,
+        encoder: Any,
+    ) -> None:
+        """No file is written until the runner stands, so a refusal leaves nothing behind."""
+        plan, settings = self._plan, self._plan.settings
+        with self._signals.allowed():
+            if settings.test_env is not None:  # refuse now one that the policy could not play
+                wanted = EvalSettings(
+                    env_name=settings.test_env, env_kwargs=settings.test_env_kwargs
+                )
+                test = loading.env_for(plan.saved_settings(), wanted, None)
+                loading.fitted_spec(plan.env_def.spec, settings, test)
+            self._threads = resources.start_tensorflow(settings, plan.env_def)
+            from tf_agents_lite.experiment import building
+            from tf_agents_lite.training.loop import TrainingLoop
+
+            runner = self._working.enter_context(
+                building.build_runner(plan, encoder, self._signals, checkpoint)
+            )
+            if folder is None or checkpoint is None:
+                runner.start()
+            else:
+                building.resume_runner(runner, folder, checkpoint)
+        self._folder = folder = folder or RunFolder.create(
+            settings.logs_dir, settings.algo, plan.env_def.name
+        )
+        if not self._is_locked:
+            self._lock.enter_context(folder.locked())
+            folder.check_can_train(resume=False)  # another job may have been quicker
+        folder.begin(plan.saved_settings(), checkpoint.header.step if checkpoint else 0)
+        announce(plan, folder, checkpoint)
+        header = resuming.new_header(plan, runner.actor.architecture, checkpoint)
+        self._loop = TrainingLoop(
+            runner, folder, header, checkpoint, self._signals, callbacks, self
+        )
+        self._working.callback(self._loop.close)
+
+    @contextlib.contextmanager
+    def _learning(self) -> Iterator[None]:
+        self._is_learning = True
+        try:
+            yield
+        except BaseException as error:
+            flags = resuming.resume_flags(self._folder, self._plan.saved_settings())
+            where = ", add to every worker's command" if cluster.current() else ""
+            error.add_note(f"To continue from its last checkpoint{where}: {flags}")
+            raise
+        finally:
+            self._is_learning = False
+
+    def _conclude(self, figures: dict[str, Any]) -> Run:
+        from tf_agents_lite.analysis.plots import draw_learning_curves
+
+        settings, folder, runner = self._plan.settings, self._folder, self._live.runner
+        header = self._live.header
+        summary = run_facts(self._plan, runner, self._threads) | figures
+        summary |= {"versions": header.versions, "weights": runner.actor.checksum()}
+        if self._frees_envs:
+            self._working.close()
+        with self._signals.allowed():
+            curves = folder.path / f"curves.{settings.curves_format}"
+            draw_learning_curves(
+                folder.episodes, curves, f"{settings.algo} on {summary['env_name']}"
+            )
+            if settings.test_env is not None:
+                test = {"env_name": settings.test_env, "env_kwargs": settings.test_env_kwargs}
+                summary["test"] = self.evaluate(
+                    **test, device=settings.device, column=len(header.earlier)
+                )
+            folder.save_summary(summary)  # last: it marks the run as finished
+        return Run(folder.path, summary)
+
+
+_TIMESTEPS = fields_of(BaseSettings)["max_timesteps"]._replace(name="timesteps")
+
+
+def train_to_end(
+    given: Mapping[str, Given], callbacks: Callbacks, env: Factory | None, encoder: Any
+) -> Run:
+    """Train on what `read_keywords` returned."""
+    trainer = Trainer.__new__(Trainer)
+    trainer._frees_envs = True  # workers need not wait for the plot and the test
+    trainer._open(given, callbacks, env, encoder)
+    with trainer:
+        trainer.learn()
+    assert trainer.run is not None
+    return trainer.run
+
+
+def read_keywords(
+    settings: Mapping[str, Any], callbacks: Callbacks
+) -> tuple[dict[str, Given], Any]:
+    """Return the settings as given, and the encoder if it is a model or a function."""
+    if not isinstance(callbacks, Sequence) or not all(map(callable, callbacks)):
+        raise InputError("callbacks must be a list of functions, each taking a Progress.")
+    encoder = settings["encoder"] if callable(settings.get("encoder")) else None
+    return planning.gather(python_objects.as_settings(settings)), encoder

@@ -1,0 +1,51 @@
+"""Every use of a private or deprecated part of TensorFlow.
+
+Each makes things faster or tidier, and none is needed: where it is missing, these functions return
+None or do nothing, and the caller takes the public way.
+"""
+
+import contextlib
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+
+def direct_call(concrete: Any, device: str) -> Callable[[Sequence[Any]], Any] | None:
+    """Return a function that runs a concrete function's graph on a flat list of arrays.
+
+    It skips matching the arguments to a trace, which takes longer than a small network's update.
+    """
+    try:
+        tensor, graph = tf.__internal__.EagerTensor, concrete._inference_function
+        on_device, call = graph._bound_context.device, graph._bound_context.call_function
+    except AttributeError:
+        return None
+    captured, outputs = concrete.captured_inputs, len(concrete.outputs)
+
+    def run(arrays: Sequence[Any]) -> Any:
+        tensors = [x if isinstance(x, tensor) else tensor(x, "", None) for x in arrays]
+        with on_device(device):
+            return call(graph.name, tensors + captured, outputs) or ()
+
+    return run
+
+
+def litert_interpreter(model: bytes) -> Any:
+    """Return an interpreter of `model` that uses one thread and no delegate, or None."""
+    with contextlib.suppress(AttributeError), warnings.catch_warnings(action="ignore"):
+        plain = tf.lite.experimental.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+        return tf.lite.Interpreter(
+            model_content=model, num_threads=1, experimental_op_resolver_type=plain
+        )
+    return None
+
+
+def limit_cluster_wait(leader: str, seconds: float) -> None:
+    """Limit how long workers wait for each other when they join. TensorFlow's limit is an hour."""
+    with contextlib.suppress(ImportError, AttributeError):
+        from tensorflow.python.eager.context import context
+
+        wait = int(1000 * seconds)
+        context().configure_coordination_service("standalone", leader, True, wait, wait)

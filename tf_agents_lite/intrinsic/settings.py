@@ -1,0 +1,44 @@
+"""The settings of intrinsic rewards and auxiliary losses."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from tf_agents_lite.config.fields import setting
+from tf_agents_lite.config.settings import BaseSettings
+
+# fmt: off
+
+
+@dataclass(frozen=True)
+class IntrinsicSettings(BaseSettings):
+    """Exploration, for A2C and PPO"""
+
+    # Those algorithms declare these:
+    if TYPE_CHECKING:
+        gae_lambda: float = 0.95
+        value_loss_coef: float = 0.5
+
+    intrinsic: str = setting(
+        "none", "A reward of the agent's own: for novelty (rnd), for surprise (icm), or for skills "
+        "that can be told apart (diayn).", choices=("none", "rnd", "icm", "diayn"))
+    intrinsic_coef: float = setting(
+        1.0, "Weight of that reward, once normalised; for rnd, of its advantages.",
+        low=0, needs="intrinsic")
+    extrinsic_coef: float | None = setting(
+        None, "Weight of the environment's reward; 0 turns it off. Default: 2 for rnd, 1 for icm.",
+        low=0, needs="curiosity", unset="auto")
+    intrinsic_gamma: float = setting(
+        0.99, "The discount of RND's stream, which runs on across episodes.",
+        low=0, high=0.9999, needs="rnd")
+    rnd_warmup_steps: int = setting(
+        2048, "Steps of the untrained policy that give RND its first observation statistics, "
+        "beside the budget.", low=0, high=10**7, needs="rnd")
+    rnd_train_share: float = setting(
+        0.25, "The share of samples that RND's predictor trains on.", above=0, high=1, needs="rnd")
+    icm_forward_weight: float = setting(
+        0.2, "The forward model's share of ICM's loss; the inverse model has the rest.",
+        above=0, high=1, needs="icm")
+    num_skills: int = setting(8, "How many skills DIAYN learns.", low=2, high=256, needs="diayn")
+    forward_loss_coef: float = setting(
+        0.0, "Weight of an auxiliary loss: predicting the policy's own next features from the "
+        "present ones and the action.", low=0, needs="features")

@@ -1,0 +1,103 @@
+"""A network described as data. This loads no TensorFlow, so that planning can ask about it too."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from tf_agents_lite.config.fields import parsed
+from tf_agents_lite.config.settings import NetworkSettings
+from tf_agents_lite.errors import InputError, refuse_obstacles
+from tf_agents_lite.spaces import EnvSpec, Leaf, spec_from_json, spec_to_json
+
+_SMALLEST_SIDE = {"nature": 36, "small": 32}
+
+# What a network is given beside the observation's leaves and the action mask:
+STARTS = "starts"  # memory is cleared before this step
+SKILL = "skill"  # one-hot; only for a network with skills
+# And with `meta`:
+LAST_ACTION = "last_action"  # one-hot where discrete; zeros at the start of a trial
+LAST_REWARD = "last_reward"
+NEW_EPISODE = "new_episode"
+TIME = "time"  # the fraction of the trial that has passed
+FEEDBACK = (LAST_ACTION, LAST_REWARD, NEW_EPISODE, TIME)
+
+
+@dataclasses.dataclass(frozen=True)
+class HeadSpec:
+    """Which outputs an algorithm needs of the network."""
+
+    has_critic: bool = True
+    q_values: bool = False  # in place of a policy's logits
+    dueling: bool = False
+    intrinsic_value: bool = False  # a second value head, for an intrinsic reward
+    skills: int = 0  # how many it can be told to follow
+    skill: int | None = None  # the one that it always follows
+
+    @property
+    def open_skills(self) -> int:
+        """How many skills the policy has, if none has been chosen."""
+        return self.skills if self.skill is None else 0
+
+
+@dataclasses.dataclass(frozen=True)
+class Architecture:
+    """All that it takes to build a policy's network again, but the weights."""
+
+    spec: EnvSpec
+    settings: NetworkSettings
+    head_spec: HeadSpec = HeadSpec()
+    encoders: dict[str, Any] = dataclasses.field(
+        default_factory=dict
+    )  # the user's, as Keras configs
+    previous: "Architecture | None" = None  # the frozen column before, in a progressive network
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "spec": spec_to_json(self.spec),
+            "settings": dataclasses.asdict(self.settings),
+            "head_spec": dataclasses.asdict(self.head_spec),
+            "encoders": self.encoders,
+            "previous": self.previous and self.previous.to_json(),
+        }
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "Architecture":
+        settings, heads = parsed(NetworkSettings, data["settings"]), HeadSpec(**data["head_spec"])
+        previous = data["previous"] and cls.from_json(data["previous"])
+        return cls(spec_from_json(data["spec"]), settings, heads, data["encoders"], previous)
+
+
+def convolves(spec: EnvSpec, setting: str) -> bool:
+    """Whether the setting `encoder` reads any part of the observation as an image."""
+    return any(encoder_for(leaf, setting) != "flat" for leaf in spec.observation.leaves)
+
+
+def encoder_for(leaf: Leaf, setting: str) -> str:
+    """Resolve the setting `encoder` for one leaf."""
+    if leaf.image_axes is None or setting == "flat":
+        return "flat"
+    side = min(leaf.shape[axis] for axis in leaf.image_axes)
+    if setting == "auto":
+        return "small" if side >= _SMALLEST_SIDE["small"] else "grid"
+    if side < _SMALLEST_SIDE.get(setting, 0):
+        raise InputError(
+            f"encoder={setting} needs images of {_SMALLEST_SIDE[setting]} pixels a side, but "
+            f"{leaf.label} has the shape {leaf.shape}. Use --encoder=grid."
+        )
+    return "custom" if ":" in setting else setting
+
+
+def check_can_bound(spec: EnvSpec, settings: NetworkSettings, what: str) -> None:
+    """Refuse a network that interval bounds cannot pass through."""
+    boxes = [leaf for leaf in spec.observation.leaves if leaf.is_box]
+    obstacles = {
+        "Box observations, since no others can change by a small amount": not boxes,
+        "a network without layer_norm or batch_norm": settings.layer_norm or settings.batch_norm,
+        "a built-in encoder": settings.has_own_encoder,
+        "observations without a Graph": spec.graph_size,
+        "--encoder=flat, since a small grid of integers is read as symbols": any(
+            encoder_for(leaf, settings.encoder) == "grid" and leaf.space.dtype.kind != "f"
+            for leaf in boxes
+        ),
+    }
+    refuse_obstacles(what, obstacles)

@@ -1,0 +1,124 @@
+"""The base class of the networks that policies act with."""
+
+import abc
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import keras
+import tensorflow as tf
+from keras import ops
+
+from tf_agents_lite.backend.strategy import Strategy
+from tf_agents_lite.data import Tensors, Variables
+from tf_agents_lite.networks.architecture import FEEDBACK, LAST_ACTION, SKILL, STARTS, Architecture
+from tf_agents_lite.networks.blocks import Block, named_weights, sublayers
+from tf_agents_lite.networks.custom import CustomEncoders
+from tf_agents_lite.networks.heads import ActionHeads
+from tf_agents_lite.networks.preprocessor import Preprocessor
+from tf_agents_lite.ops.shapes import merge_time, split_time
+from tf_agents_lite.spaces import MASK
+
+
+class NetworkOutput(NamedTuple):
+    """Each part is `[B, ...]`. From `Network.unroll`, all but the carry are `[T, B, ...]`."""
+
+    parameters: Tensors  # of each head's distribution
+    value: tf.Tensor  # zeros without a critic
+    carry: Tensors  # the memory after the last step
+    intrinsic_value: tf.Tensor | None = None
+    features: tf.Tensor | None = None  # the policy's, before its memory
+
+
+class Network(Block, keras.Model, abc.ABC):
+    """`network(inputs, carry, training=...)` takes one step, and `unroll` a sequence of them."""
+
+    carry_spec: dict[str, tf.TensorSpec]  # of the memory's parts, without the batch axis
+
+    def __init__(self, architecture: Architecture, custom: CustomEncoders) -> None:
+        super().__init__()
+        self.architecture = architecture
+        leaves, settings = architecture.spec.observation.leaves, architecture.settings
+        self.heads = ActionHeads(architecture.spec, settings, architecture.head_spec)
+        self.preprocessor = Preprocessor(leaves, settings, custom.readings)
+        self._value_scale = keras.Variable(1.0, trainable=False)
+        self.previous: Callable[[], Any] = lambda: None  # hidden from Keras, which would train it
+
+    @property
+    def value_scale(self) -> keras.Variable:
+        """What one unit of the critic's output is in the environment's reward."""
+        return self._value_scale
+
+    def saved_weights(self) -> Variables:
+        """Return all that a saved policy holds, with the weights of any frozen columns."""
+        own = named_weights(self, "network") | {"value_scale": self.value_scale}
+        return own | named_weights(self.previous() and self.previous().saved_weights(), "previous")
+
+    @abc.abstractmethod
+    def call(
+        self, inputs: Tensors, carry: Tensors | None = None, training: bool = False, length: int = 1
+    ) -> NetworkOutput:
+        """Run over `inputs` `[length * B, ...]`, time-major, from the memory `carry` `[B, ...]`."""
+
+    @abc.abstractmethod
+    def critic_weights(self) -> list[keras.Variable]:
+        """Return the trainable weights that only the critic uses."""
+
+    def unroll(self, inputs: Tensors, carry: Tensors, training: bool = False) -> NetworkOutput:
+        """Run over `inputs` `[T, B, ...]`, from the memory `carry` `[B, ...]`."""
+        length = next(iter(inputs.values())).shape[0]
+        output = self(merge_time(inputs), carry, training=training, length=length)
+        return split_time(output._replace(carry={}), length)._replace(carry=output.carry)
+
+    def layer_state(self) -> list[keras.Variable]:
+        """Return the weights that layers change by themselves in training mode."""
+        ours = {id(x) for x in (*self.preprocessor.weights, *self.heads.weights, self.value_scale)}
+        layers = (layer for layer in sublayers([self]) if layer.trainable)
+        own = (weight for layer in layers for weight in layer._non_trainable_variables)
+        return [weight for weight in own if id(weight) not in ours]
+
+    def random_layers(self) -> list[str]:
+        """Name the layers, such as `Dropout`, that draw random numbers in training mode."""
+        return [type(layer).__name__ for layer in sublayers([self]) if layer._seed_generators]
+
+    def update_layer_state(
+        self, inputs: Tensors, carry: Tensors, steps: tf.Tensor, strategy: Strategy
+    ) -> None:
+        """Run once in training mode over `inputs` `[T, B, ...]`, for `steps` gradient steps that
+        did not. Batch statistics move as far as they would have in all those steps."""
+        if not self.layer_state():
+            return
+        norms = [x for x in sublayers([self]) if isinstance(x, keras.layers.BatchNormalization)]
+        moving = [(x.momentum, w, w + 0) for x in norms for w in (x.moving_mean, x.moving_variance)]
+        self.unroll(inputs, carry, training=True)
+        for momentum, weight, before in moving:
+            gain = (1 - momentum**steps) / max(1 - momentum, 1e-9)
+            weight.assign(before + gain * strategy.mean(weight - before))
+
+    def initial_carry(self, size: int) -> Tensors:
+        return {k: tf.zeros((size, *x.shape), x.dtype) for k, x in self.carry_spec.items()}
+
+    def example_inputs(self) -> Tensors:
+        """Return inputs `[1, ...]` of the right shapes and types."""
+        settings, skills = self.architecture.settings, self.architecture.head_spec.skills
+        inputs = self.preprocessor.example_inputs() | {STARTS: tf.ones([1], tf.bool)}
+        if settings.meta:
+            inputs |= dict.fromkeys(FEEDBACK, tf.zeros([1]))
+            inputs[LAST_ACTION] = tf.zeros([1, self.heads.size])
+        return inputs | ({SKILL: tf.zeros([1, skills])} if skills else {})
+
+    def get_config(self) -> dict[str, Any]:
+        return self.architecture.to_json()
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> "Network":
+        architecture = Architecture.from_json(config)
+        return cls(architecture, CustomEncoders(None, architecture.encoders, custom_objects))
+
+    def _create_weights(self) -> None:
+        self(self.example_inputs(), self.initial_carry(1))
+
+    def _output(
+        self, inputs: Tensors, logits: tf.Tensor, value: tf.Tensor | None, carry: Tensors
+    ) -> NetworkOutput:
+        value = ops.zeros_like(logits[:, 0]) if value is None else value
+        return NetworkOutput(self.heads.parameters(logits, inputs.get(MASK)), value, carry)

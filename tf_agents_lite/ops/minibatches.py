@@ -1,0 +1,57 @@
+"""Shuffled minibatches that use every sample once in each epoch."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import tensorflow as tf
+
+from tf_agents_lite.data import Batch, Nest
+from tf_agents_lite.ops.random import Stream
+from tf_agents_lite.ops.shapes import merge_time
+
+
+class Minibatches:
+    """With memory, the unit of shuffling is an environment's whole sequence; without, a step."""
+
+    def __init__(
+        self, batch: Batch, epochs: int, per_epoch: int, random: Stream, index: tf.Tensor
+    ) -> None:
+        if not batch.carry:
+            batch = tf.nest.map_structure(lambda part: merge_time(part)[None], batch)
+        self._batch = batch
+        units = batch.weight.shape[1]
+        size = math.ceil(units / per_epoch)
+        order = tf.argsort(random.uniform(index, [epochs, units]), stable=True)
+        # Dealt like cards, so that sizes differ by at most one. -1 marks padding.
+        order = tf.pad(order, [[0, 0], [0, size * per_epoch - units]], constant_values=-1)
+        dealt = tf.transpose(tf.reshape(order, [epochs, size, per_epoch]), [0, 2, 1])
+        self._order = tf.reshape(dealt, [epochs * per_epoch, size])
+
+    def __len__(self) -> int:
+        return int(self._order.shape[0])
+
+    def __iter__(self) -> Iterator[Batch]:
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, index: tf.Tensor) -> Batch:
+        return take(self._batch, tf.gather(self._order, index))
+
+
+def take(batch: Batch, chosen: tf.Tensor) -> Batch:
+    """The sequences numbered `chosen` `[B]`, where -1 stands for one of weight 0."""
+    units = tf.maximum(chosen, 0)
+    carry = tf.nest.map_structure(lambda part: tf.gather(part, units), batch.carry)
+    batch = tf.nest.map_structure(
+        lambda part: tf.gather(part, units, axis=1), batch._replace(carry={})
+    )
+    return batch._replace(carry=carry, weight=batch.weight * tf.cast(chosen >= 0, tf.float32))
+
+
+def side_by_side(batches: Sequence[Batch]) -> Batch:
+    """Return one batch that holds all the sequences of `batches`."""
+    carry = joined([batch.carry for batch in batches], axis=0)
+    return joined([batch._replace(carry={}) for batch in batches], axis=1)._replace(carry=carry)
+
+
+def joined(nests: Sequence[Nest], axis: int) -> Nest:
+    return tf.nest.map_structure(lambda *parts: tf.concat(parts, axis), *nests)

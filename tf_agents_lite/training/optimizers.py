@@ -1,0 +1,43 @@
+"""Keras's optimizers and learning-rate schedules, from the settings that name them."""
+
+from types import ModuleType
+from typing import Any
+
+import keras
+
+from tf_agents_lite.backend import runtime
+from tf_agents_lite.config.settings import BaseSettings
+from tf_agents_lite.errors import InputError
+
+# Keras adds RMSprop's epsilon under the root, so 1e-10 stands for the usual 1e-5 outside it.
+DEFAULTS = {"adam": {"epsilon": 1e-5}, "rmsprop": {"rho": 0.99, "epsilon": 1e-10}}
+
+
+def make_optimizer(settings: BaseSettings) -> keras.Optimizer:
+    """Return a new optimizer with a rate of 1, for the caller to set."""
+    config = DEFAULTS.get(settings.optimizer, {}) | settings.shared("optimizer_kwargs")
+    if settings.shared("weight_decay") is not None:
+        config["weight_decay"] = settings.weight_decay
+    config["learning_rate"] = 1.0
+    return _created("optimizer", settings.optimizer, config, keras.optimizers, keras.Optimizer)
+
+
+def make_schedule(settings: BaseSettings) -> keras.optimizers.schedules.LearningRateSchedule:
+    module, name = keras.optimizers.schedules, settings.learning_rate_schedule
+    config = settings.shared("schedule_kwargs")
+    return _created("learning_rate_schedule", name, config, module, module.LearningRateSchedule)
+
+
+def _created(
+    setting: str, name: str, config: dict[str, Any], module: ModuleType, base: type
+) -> Any:
+    stock = {key.lower(): value for key, value in vars(module).items()}
+    kind = runtime.import_object(name) if ":" in name else stock.get(name)
+    if isinstance(kind, base):  # passed from Python, and without a config
+        return kind
+    if not (isinstance(kind, type) and issubclass(kind, base)):
+        raise InputError(f"{setting}: {name} is not a Keras {base.__name__}.")
+    try:
+        return kind.from_config(dict(config))  # type: ignore[attr-defined]
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{setting}: cannot make {name} from {config} ({error}).") from error
