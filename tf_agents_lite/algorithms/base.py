@@ -47,6 +47,12 @@ class Algorithm(BaseSettings):
     # Its losses and update: a class, or a `module:Name` that is imported when training begins.
     agent_class: ClassVar[type | str]
     runner_class: ClassVar[str] = "tf_agents_lite.training.runner:Runner"
+    # What `tune` tries, written as in a search file: for each setting, a list of values or a
+    # mapping with `low`, `high` and optionally `log`. A subclass extends its parent's with `|`.
+    search_space: ClassVar[dict[str, Any]] = {
+        "learning_rate": {"low": 1e-4, "high": 1e-2, "log": True},
+        "gamma": [0.8, 0.9, 0.95, 0.98, 0.99, 0.995],
+    }
 
     @property
     def head_spec(self) -> HeadSpec:

@@ -22,6 +22,11 @@ class BC(MinibatchAlgorithm):
     support = Support(agents="one")
     agent_class = "tf_agents_lite.algorithms.bc.agent:CloningAgent"
     is_offline = True
+    search_space = {  # noqa: RUF012
+        "learning_rate": {"low": 1e-4, "high": 1e-2, "log": True},
+        "weight_decay": {"low": 1e-4, "high": 0.1, "log": True},
+        "hidden_sizes": [[64, 64], [128, 128], [256, 256]],
+    }
 
     # fmt: off
     demonstrations: str | None = setting(None, "The .npz file to learn from. Required.")

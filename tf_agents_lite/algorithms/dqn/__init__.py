@@ -15,6 +15,12 @@ class DQN(OffPolicyAlgorithm):
 
     support = Support(actions="discrete", memory=False, agents="one")
     agent_class = "tf_agents_lite.algorithms.dqn.agent:DQNAgent"
+    search_space = OffPolicyAlgorithm.search_space | {
+        "replay_ratio": [0.125, 0.25, 0.5],
+        "target_interval": [100, 250, 500, 1000, 2500],
+        "exploration_fraction": {"low": 0.05, "high": 0.5},
+        "epsilon_end": [0.01, 0.05, 0.1],
+    }
 
     # fmt: off
     epsilon_start: float = setting(1.0, "The first chance of a random action.", low=0, high=1)

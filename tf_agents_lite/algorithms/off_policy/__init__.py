@@ -16,6 +16,11 @@ class OffPolicyAlgorithm(Algorithm):
     """Off-policy algorithms"""
 
     support = Support(memory=False, agents="one")
+    search_space = Algorithm.search_space | {
+        "learning_rate": {"low": 1e-4, "high": 3e-3, "log": True},
+        "batch_size": [32, 64, 128, 256],
+        "n_step": [1, 3, 5],
+    }
 
     # fmt: off
     batch_size: int = setting(64, "Transitions in each gradient step.", low=1, high=2**16)

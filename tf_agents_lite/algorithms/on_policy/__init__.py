@@ -70,6 +70,12 @@ class OnPolicyAlgorithm(Algorithm):
 class GAEAlgorithm(OnPolicyAlgorithm):
     """A2C, A3C, PPO and SEAC"""
 
+    search_space = Algorithm.search_space | {
+        "gae_lambda": [0.8, 0.9, 0.95, 1.0],
+        "entropy_coef": {"low": 1e-4, "high": 0.05, "log": True},
+        "num_steps": [8, 16, 32, 64],
+    }
+
     gae_lambda: float = setting(0.95, "Lambda of generalised advantage estimation.", low=0, high=1)
 
 

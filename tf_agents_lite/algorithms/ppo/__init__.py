@@ -14,6 +14,10 @@ class PPO(MinibatchAlgorithm, ExploringAlgorithm):
     """PPO"""
 
     agent_class = "tf_agents_lite.algorithms.ppo.agent:PPOAgent"
+    search_space = ExploringAlgorithm.search_space | {
+        "num_steps": [16, 32, 64, 128, 256],
+        "num_epochs": [4, 8, 16],
+    }
 
     # fmt: off
     num_epochs: int = setting(4, "Passes over each rollout.", low=1, high=1000)

@@ -17,6 +17,10 @@ class Reinforce(OnPolicyAlgorithm):
 
     agent_class = "tf_agents_lite.algorithms.reinforce.agent:ReinforceAgent"
     whole_episodes = True
+    search_space = OnPolicyAlgorithm.search_space | {
+        "entropy_coef": {"low": 1e-4, "high": 0.05, "log": True},
+        "num_processes": [4, 8, 16, 32],
+    }
 
     baseline: bool = setting(True, "Subtract a learned value from the returns.")
 
