@@ -1,5 +1,6 @@
 import gc
 import itertools
+import math
 import subprocess
 import sys
 import types
@@ -50,6 +51,13 @@ def skip_curves(request, monkeypatch):
     """Drawing them takes a third of a tiny run's time."""
     if "draws_curves" not in request.keywords:
         monkeypatch.setattr("tf_agents_lite.analysis.plots.draw_learning_curves", lambda *_: None)
+
+
+@pytest.fixture(autouse=True)
+def skip_assessment(request, monkeypatch):
+    """Playing at random would add a little to each of the longer runs."""
+    if "assesses" not in request.keywords:
+        monkeypatch.setattr("tf_agents_lite.experiment.assessment.LEAST_STEPS", math.inf)
 
 
 @pytest.fixture(autouse=True)

@@ -238,6 +238,7 @@ class Trainer:
 
     def _conclude(self, figures: dict[str, Any]) -> Run:
         from tf_agents_lite.analysis.plots import draw_learning_curves
+        from tf_agents_lite.experiment.assessment import assess
 
         settings, folder, runner = self._plan.settings, self._folder, self._live.runner
         header = self._live.header
@@ -255,6 +256,7 @@ class Trainer:
                 summary["test"] = self.evaluate(
                     **test, device=settings.device, column=len(header.earlier)
                 )
+            summary |= assess(self._live, folder, summary)
             folder.save_summary(summary)  # last: it marks the run as finished
         return Run(folder.path, summary)
 

@@ -52,6 +52,10 @@ def training_report(run: Run) -> str:
         last = summary["last_metrics"]
         loss, held_out = last["losses/action_loss"], last.get("validation/action_loss")
         lines[-1] = f"Action loss: {_number(loss)}; on held-out episodes: {_number(held_out)}"
+    if summary.get("random_return") is not None:
+        lines.append(f"Mean return of random actions: {_number(summary['random_return'])}")
+    if warnings := summary.get("warnings"):
+        lines.append(f"The run has {counted(len(warnings), 'warning')}, kept in summary.json.")
     if "profile" in summary:
         whole = sum(summary["profile"].values())
         lines += ["", "Where the time went (compile includes the first update):"]

@@ -43,6 +43,7 @@ class EnvDefinition:
     offers_own_state: bool = False
     render_modes: tuple[str, ...] = ()
     allows_native: bool = True  # on Atari, nothing needs Gymnasium's wrappers
+    is_shared: bool = False  # training's is the only copy, so nothing else may step it
 
     @property
     def has_graph_rules(self) -> bool:

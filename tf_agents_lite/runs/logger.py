@@ -11,6 +11,8 @@ from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.runs.summary_writer import SummaryWriter
 from tf_agents_lite.spaces import Arrays
 
+_ENTROPY = "losses/entropy_loss"
+
 
 class Logger:
     """A TensorBoard point is the mean of everything since the point before."""
@@ -21,6 +23,10 @@ class Logger:
         self.board = SummaryWriter(folder.board, state.get("board"))
         self._sums: dict[str, tuple[float, int]] = dict(state.get("sums", {}))
         self.last_point: dict[str, float] = dict(state.get("last_point", {}))
+        # For the warnings at the end: the largest sum of rewards so far in any episode, in
+        # magnitude, and the policy's entropy at steps that lie ever further apart.
+        self.largest_return: float = state.get("largest_return", 0.0)
+        self.entropies: list[tuple[int, float]] = list(state.get("entropies", ()))
         self._info_seen: dict[str, bool] = {}
 
     def add(
@@ -41,6 +47,8 @@ class Logger:
             seconds: the training time at their start and at their end.
         """
         size = done.shape[-1]
+        returns = (total for name, total in totals.items() if name.startswith("return"))
+        self.largest_return = max(self.largest_return, *(float(abs(x).max()) for x in returns))
         finished = {name: total[done] for name, total in totals.items()}
         steps = (np.flatnonzero(done) // size + 1) * size
         self.episodes.add(steps_before + steps, np.interp(steps, (0, done.size), seconds), finished)
@@ -66,6 +74,8 @@ class Logger:
         means["speed/steps_per_second"] = steps_per_second
         self._sums, self.last_point = {}, means
         self.board.scalars(means, step)
+        if _ENTROPY in means and (not self.entropies or step > 1.1 * self.entropies[-1][0]):
+            self.entropies.append((step, -means[_ENTROPY]))
         return means
 
     def finish(self, step: int, steps_per_second: float) -> None:
@@ -82,6 +92,8 @@ class Logger:
             "board": self.board.state(),
             "sums": dict(self._sums),
             "last_point": self.last_point,
+            "largest_return": self.largest_return,
+            "entropies": list(self.entropies),
         }
 
     def sync(self) -> None:

@@ -7,6 +7,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from tf_agents_lite.errors import notice
 from tf_agents_lite.runs.checkpoints import Checkpoint, Header
 from tf_agents_lite.runs.folder import RunFolder
@@ -50,15 +52,16 @@ class TrainingLoop:
         self._callbacks = callbacks
         self._trainer = trainer
         self._total = settings.total_updates
-        self._logger = Logger(folder, env_def.episode_sums, saved.logger)
+        self.logger = Logger(folder, env_def.episode_sums, saved.logger)
         self.evaluator = PeriodicEvaluator(env_def, settings, runner.actor, runner.compute, folder)
         self.evaluator.state = EvaluationSchedule(**saved.evaluation)
+        self.final_evaluation: np.ndarray | None = None  # its returns, if `finish` ran one
         self._replay = None
         if runner.replay is not None and settings.save_replay:
             held = (runner.replay.buffer, runner.replay_rows, settings.keep_checkpoints)
             self._replay = ReplayWriter(folder.replay, *held)
         if checkpoint is None:
-            self._logger.board.text("settings", folder.config.read_text(encoding="utf-8"), 0)
+            self.logger.board.text("settings", folder.config.read_text(encoding="utf-8"), 0)
         self._clock = Clock(saved.clock)
         self._saved_update, self._saved_seconds = saved.updates, self._clock.seconds
         self._update_seconds: float | None = None
@@ -84,7 +87,7 @@ class TrainingLoop:
                     self._evaluate_if_due(is_last=False)
                     self._advance(until)
                     speed = self._speed() if self._clock.has_timed(self.steps) else None
-                    display.show(self.steps, self._logger.episodes.mean("return"), speed)
+                    display.show(self.steps, self.logger.episodes.mean("return"), speed)
         finally:
             with self._clock.running():
                 self._save()
@@ -92,14 +95,14 @@ class TrainingLoop:
 
     def finish(self, reason: str) -> dict[str, Any]:
         """Close the logs of a run that has ended, and return the figures for its summary."""
-        figures, episodes = self._figures(reason), self._logger.episodes
+        figures, episodes = self._figures(reason), self.logger.episodes
         # What follows lies after the checkpoint, so a longer run can take it back.
         with self._clock.running():
-            self._logger.finish(self.steps, self._speed())
+            self.logger.finish(self.steps, self._speed())
             self._evaluate_if_due(is_last=True)
-        self._logger.sync()
+        self.logger.sync()
         figures |= {"episodes": episodes.count, "mean_return": episodes.mean("return")}
-        figures["last_metrics"] = self._logger.last_point
+        figures["last_metrics"] = self.logger.last_point
         if self._settings.profile:
             with self._signals.allowed():
                 figures["profile"] = breakdown(self._clock.state(), self.runner.profile())
@@ -123,12 +126,12 @@ class TrainingLoop:
             self._is_mid_call = False
 
     def close(self) -> None:
-        with contextlib.closing(self._logger), contextlib.closing(self.evaluator):
+        with contextlib.closing(self.logger), contextlib.closing(self.evaluator):
             if self._replay is not None:
                 self._replay.close()
 
     def _advance(self, until: int) -> None:
-        runner, settings, episodes = self.runner, self._settings, self._logger.episodes
+        runner, settings, episodes = self.runner, self._settings, self.logger.episodes
         steps_before, updates_before, started = self.steps, runner.updates, self._clock.seconds
         if self._replay is not None:
             with self._clock.timing("checkpoint"):
@@ -148,9 +151,7 @@ class TrainingLoop:
         now = self._clock.seconds
         self._update_seconds = (now - started) / (runner.updates - updates_before)
         self._log(results, steps_before, (started, now))
-        metrics = (
-            self._logger.write(self.steps, self._speed()) if self._is_logging_point() else None
-        )
+        metrics = self.logger.write(self.steps, self._speed()) if self._is_logging_point() else None
         self._is_mid_call = False
         self._take_snapshot()
         if metrics is not None and self._callbacks:
@@ -162,11 +163,11 @@ class TrainingLoop:
             self._save()
 
     def _call_back(self, metrics: dict[str, float]) -> None:
-        episodes, metrics, self._unreported = self._logger.episodes, metrics | self._unreported, {}
+        episodes, metrics, self._unreported = self.logger.episodes, metrics | self._unreported, {}
         counts = (self.steps, self.runner.updates, episodes.count, self._clock.seconds)
         progress = Progress(*counts, episodes.mean("return"), metrics, trainer=self._trainer)
         progress.budget = self._total * self.runner.rollout_size
-        progress.write = functools.partial(self._logger.board.scalars, step=self.steps)
+        progress.write = functools.partial(self.logger.board.scalars, step=self.steps)
         with self._signals.allowed():
             for callback in self._callbacks:
                 callback(progress)
@@ -174,10 +175,10 @@ class TrainingLoop:
 
     def _log(self, results: Results, steps_before: int, seconds: tuple[float, float]) -> None:
         if self._settings.is_offline:  # those episodes were not the policy's
-            return self._logger.add_metrics(results.metrics)
-        self._logger.add(*results, steps_before, seconds)
+            return self.logger.add_metrics(results.metrics)
+        self.logger.add(*results, steps_before, seconds)
         patience = _ENDLESS_STEPS * self._settings.num_processes
-        if not self._logger.episodes.count and steps_before < patience <= self.steps:
+        if not self.logger.episodes.count and steps_before < patience <= self.steps:
             notice(
                 f"No episode has ended in {_ENDLESS_STEPS:,} steps of each environment. If they "
                 "never do, set a time limit with --max_episode_steps."
@@ -208,7 +209,7 @@ class TrainingLoop:
         return self.runner.updates % self._log_interval() == 0
 
     def _stop_reason(self) -> str | None:
-        episodes = self._logger.episodes
+        episodes = self.logger.episodes
         # Looked at only where every run looks, however its calls were cut.
         is_judged = self._is_logging_point() and episodes.count >= 10
         mean_return = episodes.mean("return") if is_judged else None
@@ -216,7 +217,7 @@ class TrainingLoop:
         return stop_reason(self._settings, *figures) or self._stopped_by
 
     def _evaluate_if_due(self, is_last: bool) -> None:
-        updates, length = self.runner.updates, self._logger.episodes.mean("length")
+        updates, length = self.runner.updates, self.logger.episodes.mean("length")
         if not (is_last or self._settings.eval_interval or self._is_logging_point()):
             return
         if not self.evaluator.is_due(updates, self._total, length, is_last):
@@ -226,11 +227,13 @@ class TrainingLoop:
                 totals = self.evaluator.run(updates, self.steps, length)
             score = float(totals["return"].mean())
             if self._settings.is_offline:
-                self._logger.add_played(totals, self.steps, self._clock.seconds)
+                self.logger.add_played(totals, self.steps, self._clock.seconds)
             self.evaluator.keep_if_best(score, self.steps, self.header)
             self._unreported = {"eval/return": score}
-            self._logger.board.scalars(self._unreported, self.steps)
-            if not is_last:
+            self.logger.board.scalars(self._unreported, self.steps)
+            if is_last:
+                self.final_evaluation = totals["return"]
+            else:
                 self._take_snapshot()
 
     def _take_snapshot(self) -> None:
@@ -239,7 +242,7 @@ class TrainingLoop:
             self.header,
             step=self.steps,
             updates=self.runner.updates,
-            logger=self._logger.state(),
+            logger=self.logger.state(),
             evaluation=dataclasses.asdict(self.evaluator.state),
             replay=None if self._replay is None else (rows.start, rows.stop),
         )
@@ -251,7 +254,7 @@ class TrainingLoop:
             return
         self._saved_update = header.updates  # a failed attempt is not repeated on the way out
         with self._clock.timing("checkpoint"):
-            self._logger.sync()
+            self.logger.sync()
             header = dataclasses.replace(header, clock=self._clock.state())
             self._folder.save_checkpoint(header, arrays(), self._settings.keep_checkpoints)
             if self._replay is not None:

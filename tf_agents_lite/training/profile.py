@@ -7,33 +7,14 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_agents_lite.data import CollectPolicy, PolicyInput, Tensors
+from tf_agents_lite.data import CollectPolicy
 from tf_agents_lite.envs.vector_env import VectorEnv
-from tf_agents_lite.networks.heads import ActionHeads
 from tf_agents_lite.ops.loops import scan
 from tf_agents_lite.training.collector import Collector
 from tf_agents_lite.training.drivers import Driver
 
 _STEPS_PER_CALL = 2048  # of each environment, so that the cost of a call does not count
 _CALLS = 5
-
-
-class RandomPolicy:
-    """Acts without a network, so that what remains is the environment's cost."""
-
-    def __init__(self, heads: ActionHeads) -> None:
-        self.weights: list[Any] = []
-        self.noise_size = heads.noise_size
-        self._heads = heads
-
-    def initial_state(self, size: int) -> Tensors:
-        return {}
-
-    def act(
-        self, state: Any, policy_input: PolicyInput, noise: tf.Tensor
-    ) -> tuple[Any, Tensors, Any]:
-        parameters = self._heads.parameters(tf.zeros([noise.shape[0], self._heads.size]), None)
-        return state, self._heads.to_env(self._heads.choose(parameters, noise)), {}
 
 
 def rollout_seconds(env: VectorEnv, policy: CollectPolicy, num_steps: int, driver: Driver) -> float:

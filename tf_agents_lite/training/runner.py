@@ -14,12 +14,13 @@ from tf_agents_lite.data import Tensors, Trajectory, named_parts
 from tf_agents_lite.envs.graph import FAULT
 from tf_agents_lite.errors import RunError
 from tf_agents_lite.networks.blocks import finalize, seed_states
+from tf_agents_lite.policies.random_policy import RandomPolicy
 from tf_agents_lite.runs.checkpoints import assign
 from tf_agents_lite.spaces import Arrays, under
 from tf_agents_lite.training.collector import Collector, CollectorState
 from tf_agents_lite.training.drivers import as_arrays, driver_for
 from tf_agents_lite.training.learner import GRADIENT_STEPS, Learner
-from tf_agents_lite.training.profile import RandomPolicy, rollout_seconds
+from tf_agents_lite.training.profile import rollout_seconds
 
 _UPDATES_PER_CALL = 256
 _WARMUP_INDEX = 2**40  # numbers its noise apart from that of any update
@@ -168,7 +169,7 @@ class Runner(BaseRunner):
             environment, collecting = (
                 rollout_seconds(self.env, policy, self._settings.num_steps, self._driver)
                 for policy in (
-                    RandomPolicy(self.actor.networks[0].heads),
+                    RandomPolicy(self.env.spec, self.actor.settings),
                     self.learner.collect_policy,
                 )
             )

@@ -1,0 +1,223 @@
+"""Each warning, on a task built to cause it."""
+
+import dataclasses
+import json
+import time
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+from tests.support import Counter, Faulty, Quiz, stopped
+from tf_agents_lite.analysis import comparison_play
+from tf_agents_lite.analysis.diagnosis import warnings_for
+from tf_agents_lite.backend.compute import Compute
+from tf_agents_lite.cli.reports import training_report
+from tf_agents_lite.config.settings import BaseSettings
+from tf_agents_lite.envs.finding import find_env
+from tf_agents_lite.experiment import assessment
+from tf_agents_lite.policies.random_policy import RandomPolicy
+
+pytestmark = pytest.mark.assesses
+
+SIZES = {"num_processes": 8, "num_steps": 4, "max_timesteps": 2048}
+KINDS = {
+    "chance": "The policy is no better than random",
+    "no reward": "No reward was ever seen",
+    "entropy": "entropy collapsed early",
+    "values": "values are diverging",
+    "bound": "stuck at a bound",
+    "rising": "still rising",
+    "fallen": "well under the best",
+    "thompson": "does not beat Thompson",
+}
+
+
+def kinds(warnings):
+    return {kind for kind, words in KINDS.items() if any(words in text for text in warnings)}
+
+
+def cued(**options):
+    return Quiz(spaces.Discrete(2), lambda secret: secret, **options)
+
+
+def blind():
+    return Quiz(spaces.Discrete(2), lambda secret: 0)
+
+
+def in_other_units(evidence, scale):
+    def scaled(played):
+        return played and played._replace(totals={k: scale * x for k, x in played.totals.items()})
+
+    numbers = ("largest_return", "value_size", "best_return", "last_evaluation", "solved_at")
+    values = {name: getattr(evidence, name) for name in numbers}
+    return dataclasses.replace(
+        evidence,
+        **{name: scale * value for name, value in values.items() if value is not None},
+        episodes=evidence.episodes | {"return": scale * evidence.episodes["return"]},
+        random=scaled(evidence.random),
+        final=lambda: scaled(evidence.final()),
+        thompson=lambda: scaled(evidence.thompson()),
+    )
+
+
+@pytest.fixture
+def evidence(monkeypatch):
+    """What each run was judged on."""
+    seen = []
+    monkeypatch.setattr(assessment, "warnings_for", lambda x: seen.append(x) or warnings_for(x))
+    return seen
+
+
+@pytest.fixture
+def warned(train, evidence):
+    """Train, and return the run and its kinds of warning, which other units must not change."""
+
+    def run(**settings):
+        run = train(**SIZES | settings)
+        found = kinds(run.summary["warnings"])
+        assert len(found) == len(run.summary["warnings"])
+        for scale in (1e-9, 1e9):
+            assert kinds(warnings_for(in_other_units(evidence[-1], scale))) == found
+        return run, found
+
+    return run
+
+
+def test_a_task_that_is_solved_early_gives_no_warning(warned, evidence):
+    run, found = warned(env=cued, learning_rate=0.1, entropy_coef=0)
+    assert run.summary["mean_return"] == 1 and not found
+    assert run.summary["last_metrics"]["losses/entropy_loss"] > -0.01
+    assert run.summary["random_return"] == pytest.approx(0.5, abs=0.2)
+
+    def with_returns(returns):
+        episodes = evidence[-1].episodes | {"return": returns}
+        return kinds(warnings_for(dataclasses.replace(evidence[-1], episodes=episodes)))
+
+    returns = evidence[-1].episodes["return"].copy()
+    returns[5] = 10  # a better way, found once and then given up
+    assert with_returns(returns) == {"entropy"}
+    assert not with_returns(returns + np.random.default_rng(0).normal(0, 0.1, len(returns)))
+
+
+def test_chance_and_collapse_are_printed_and_unchanged_by_a_resume(train, warned, tmp_path, capfd):
+    settings = SIZES | {"env": blind, "learning_rate": 1, "entropy_coef": 0, "log_interval": 2}
+    settings["max_timesteps"] = 1024
+    run, found = warned(**settings)
+    assert found == {"chance", "entropy"}
+    printed, saved = capfd.readouterr().err, (run.directory / "summary.json").read_text()
+    assert all(text in printed for text in json.loads(saved)["warnings"])
+    assert "has 2 warnings" in training_report(run)
+    folder = stopped(train, tmp_path / "stopped", at=20, **settings)
+    resumed = train(**settings, save_dir=folder, resume=True)
+    for name in ("warnings", "random_return"):
+        assert resumed.summary[name] == run.summary[name]
+
+
+@pytest.mark.parametrize(("reward", "length", "random"), [(0, 10**6, None), (-1, 3, -3)])
+def test_no_reward(warned, reward, length, random):
+    run, found = warned(env=lambda: Counter(length, reward=reward), max_timesteps=1000)
+    assert found == {"no reward"} and run.summary["random_return"] == random
+
+
+def test_q_values_diverge_on_an_endless_task_without_a_discount(warned):
+    def endless():
+        return Faulty(lambda seen, reward, *_: (seen, reward, False, True, {}), 0, cued())
+
+    settings = {"algo": "dqn", "gamma": 1, "target_interval": 32, "warmup_steps": 64}
+    _, found = warned(env=endless, learning_rate=0.1, **settings)
+    assert "values" in found
+
+
+def test_a_critic_diverges_at_a_huge_learning_rate(warned):
+    wildly = {"learning_rate": 1000, "learning_rate_schedule": "constant", "activation": "elu"}
+    _, found = warned(env=cued, max_timesteps=1000, **wildly)
+    assert "values" in found
+
+
+def test_an_action_that_pays_most_at_its_bound(warned):
+    box = spaces.Box(np.float32([-3, 0]), np.float32([3, 10]))
+
+    def mark(_, action):
+        return action[1] - action[0] ** 2
+
+    run, found = warned(env=lambda: cued(action_space=box, mark=mark), learning_rate=0.03)
+    assert found == {"bound"} and "action[1] is at its upper" in run.summary["warnings"][0]
+
+
+def test_a_budget_that_ends_in_the_middle_of_learning(warned):
+    task = {"action_space": spaces.Box(-1, 1, (1,)), "mark": lambda _, action: action[0]}
+    slowly = {"learning_rate": 5e-4, "learning_rate_schedule": "constant", "initial_log_std": -3}
+    _, found = warned(env=lambda: cued(**task), **slowly)
+    assert found == {"rising"}
+
+
+def test_a_policy_that_unlearns_at_the_end(warned, evidence):
+    lesson = SimpleNamespace(is_wrong=False)
+
+    def mark(secret, action):
+        return (secret == action) * (0.2 if lesson.is_wrong else 1)
+
+    def spoil(progress):
+        lesson.is_wrong = progress.timesteps > 1600
+
+    settings = {"env": lambda: cued(mark=mark), "callbacks": [spoil], "eval_interval": 16}
+    run, found = warned(**settings, learning_rate=0.03, entropy_coef=0.1)
+    assert found == {"fallen"} and "evaluations fell from 1 to 0.2" in run.summary["warnings"][0]
+    (text,) = warnings_for(dataclasses.replace(evidence[-1], best_return=None))
+    assert "training episodes fell" in text and "--checkpoint=best" not in text
+
+
+def test_a_bandit_policy_that_has_not_learned_is_behind_thompson_sampling(warned):
+    task = {"env_name": "IndependentBandit-v0", "env_kwargs": {"arms": 3, "pulls": 8}}
+    run, found = warned(**task, learning_rate=0, num_steps=16, max_timesteps=1024)
+    assert found == {"chance", "thompson"}
+    assert run.summary["random_return"] == pytest.approx(8 * 0.5, abs=0.2)
+
+
+def test_a_tiny_run_makes_no_further_copy_of_the_environment(train, monkeypatch):
+    monkeypatch.setattr(assessment, "ComparisonPlay", None)
+    summary = train(env=blind).summary
+    assert summary["random_return"] is None and summary["warnings"] == []
+
+
+def play_at_random(make, changes=None, **settings):
+    env_def = dataclasses.replace(find_env(None, {}, make), **changes or {})
+    settings = BaseSettings(env_backend="gymnasium", **settings)
+    play = comparison_play.ComparisonPlay(env_def, settings, Compute(), 1000, 0, 1)
+    return play(RandomPolicy(env_def.spec, settings))
+
+
+def test_random_play_obeys_masks_and_allowed_actions():
+    seen = spaces.Dict(cue=spaces.Discrete(2), action_mask=spaces.MultiBinary(4))
+    masked = {"cue": 0, "action_mask": np.int8([1, 0, 1, 1])}
+    played = play_at_random(
+        lambda: Quiz(seen, lambda _: masked, spaces.Discrete(4)), allowed_actions=(0, 1, 3)
+    )
+    assert set(played.actions["action"].ravel()) == {0, 3}
+
+
+def test_random_play_is_uniform_in_a_box():
+    box = spaces.Box(2, 6, (50,))
+    actions = play_at_random(lambda: Counter(action_space=box)).actions["action"]
+    assert np.histogram(actions, 4, (2, 6))[0] / actions.size == pytest.approx([0.25] * 4, abs=0.02)
+
+
+def test_random_play_ends_in_time_on_a_slow_environment(monkeypatch):
+    hurried = comparison_play._ON_HOST._replace(least_seconds=0.05)
+    monkeypatch.setattr(comparison_play, "_ON_HOST", hurried)
+    steps = []
+
+    def slowly(*result):
+        steps.append(time.sleep(0.01))
+        return result
+
+    assert play_at_random(lambda: Faulty(slowly), num_processes=1) is None
+    assert 0 < len(steps) <= 24
+
+
+def test_random_play_is_left_out_where_there_is_no_copy_or_it_fails(capfd):
+    assert play_at_random(Counter, {"is_shared": True}) is None
+    assert play_at_random(lambda: Faulty(lambda *_: 1 / 0)) is None
+    assert "division by zero" in capfd.readouterr().err

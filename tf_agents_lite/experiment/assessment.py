@@ -1,0 +1,79 @@
+"""Gathers the evidence on whether a finished run has learned."""
+
+import functools
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from tf_agents_lite.analysis.comparison_play import ComparisonPlay, Played
+from tf_agents_lite.analysis.diagnosis import Evidence, warnings_for
+from tf_agents_lite.bandits.baselines import rules_for
+from tf_agents_lite.envs import registry
+from tf_agents_lite.envs.definition import EnvDefinition
+from tf_agents_lite.errors import say
+from tf_agents_lite.policies.actor import Actor
+from tf_agents_lite.policies.collect_policy import ActorPolicy
+from tf_agents_lite.policies.random_policy import RandomPolicy
+from tf_agents_lite.runs.episodes import read_episodes
+from tf_agents_lite.runs.folder import RunFolder
+from tf_agents_lite.training.loop import TrainingLoop
+
+LEAST_STEPS = 1000  # a shorter run only tries whether training starts
+
+
+def assess(loop: TrainingLoop, folder: RunFolder, summary: Mapping[str, Any]) -> dict[str, Any]:
+    """Return `random_return` and `warnings` for the summary of a run, and print the warnings."""
+    if loop.steps < LEAST_STEPS:
+        return {"random_return": None, "warnings": []}
+    evidence = _evidence(loop, folder, summary)
+    ignores_reward = loop.runner.actor.head_spec.open_skills
+    warnings = [] if ignores_reward else warnings_for(evidence)
+    # Without a banner, as among several seeds, nothing has said which run this is.
+    label = f"Warning for {folder.path}" if evidence.settings.quiet else "Warning"
+    for text in warnings:
+        say(f"{label}: {text}")
+    random_return = None if evidence.random is None else evidence.start.value
+    return {"random_return": random_return, "warnings": warnings}
+
+
+def _evidence(loop: TrainingLoop, folder: RunFolder, summary: Mapping[str, Any]) -> Evidence:
+    runner, logger = loop.runner, loop.logger
+    actor, settings, env_def = runner.actor, runner.learner.settings, runner.learner.env_def
+    episodes, length = read_episodes(folder.episodes), logger.episodes.mean("length")
+    spent = (loop.steps, summary["train_seconds"])
+    play = ComparisonPlay(env_def, settings, runner.compute, *spent, length or 0)
+    greedy = ActorPolicy(actor, stochastic=False, record=lambda _, __, step: step.action)
+    declared = gym.registry.get(env_def.name) if env_def.is_registered else None
+    return Evidence(
+        settings=settings,
+        spec=env_def.spec,
+        steps=loop.steps,
+        stopped_by=summary["stopped_by"],
+        episodes=episodes,
+        largest_return=np.abs(episodes["return"]).max(initial=logger.largest_return),
+        entropies=logger.entropies,
+        value_size=_value_size(actor, logger.last_point),
+        best_return=loop.evaluator.best,
+        last_evaluation=loop.final_evaluation,
+        solved_at=getattr(declared, "reward_threshold", None),
+        random=play(RandomPolicy(env_def.spec, actor.settings)) if length else None,
+        final=functools.cache(lambda: play(greedy)),
+        thompson=lambda: _thompson(env_def, play),
+    )
+
+
+def _value_size(actor: Actor, metrics: Mapping[str, float]) -> float:
+    error = math.sqrt(abs(metrics.get("losses/value_loss", 0)))
+    scale = max(float(network.value_scale.numpy()) for network in actor.networks)
+    return scale * max(error, abs(metrics.get("diagnostics/q_value", 0)))
+
+
+def _thompson(env_def: EnvDefinition, play: ComparisonPlay) -> Played | None:
+    if not env_def.family.is_meta_task:
+        return None
+    task = registry.build_rules(registry.GRAPH_ENVS[env_def.name], env_def.rule_kwargs)
+    rule = rules_for(task).get("thompson")
+    return None if rule is None else play(rule)
