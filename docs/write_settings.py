@@ -12,7 +12,7 @@ INTRODUCTION = """# Settings
 
 Written by `docs/write_settings.py`. These defaults give way to the algorithm's and a preset's; see
 [Training](training.md#settings). Turn a switch off as in `--noxla`, and write a list as in
-`--hidden_sizes=64,64`. From "Which policy" on, they are for the commands that read runs."""
+`--hidden_sizes=64,64`. From "Tuning" on, they are for the other commands."""
 
 
 def page() -> str:

@@ -8,6 +8,7 @@ import types
 import pytest
 
 import tf_agents_lite as tal
+from tests.api.stand_ins import LocalWorker
 from tests.support import ROOT, cli, episodes, flags
 from tf_agents_lite.backend.compute import Compute
 from tf_agents_lite.cli import main
@@ -52,6 +53,9 @@ def shrunk(command):
     brief = [] if "--env_kwargs" in text and is_bandit else brief
     if command[0] in ("eval", "certify", "record"):
         return [*command, "--num_episodes=2", *brief]
+    if command[0] == "tune":
+        few = {"trials": 1, "confirmation_seeds": 0, "num_episodes": 2, "num_epochs": 1}
+        return [command[0], *shrunk(command[1:]), *flags(**few)]
     if not command[0].startswith("--"):
         return command
     tiny = {"num_processes": 2, "num_steps": 4, "max_timesteps": 8, "debug": True}
@@ -91,6 +95,7 @@ CHAINS |= {x.stem: [x] for x in sorted(PAGES.keys() - CHAINED) if commands_of(x)
 def test_each_command_runs_on_a_tiny_budget(chain, tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(Compute, "choose", lambda *_: Compute(xla=False, eager=True))  # quicker
+    monkeypatch.setattr("tf_agents_lite.api.remote_trainers.Worker", LocalWorker)  # likewise
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     for command in commands_of(*CHAINS[chain]):
         assert main.run(shrunk(command)) == 0, (command, capfd.readouterr().err[-500:])

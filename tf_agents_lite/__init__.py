@@ -17,6 +17,7 @@ from tf_agents_lite.api.export import export
 from tf_agents_lite.api.record import record
 from tf_agents_lite.api.train import train
 from tf_agents_lite.api.trainer import Trainer
+from tf_agents_lite.api.tune import tune
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.config.fields import setting
 from tf_agents_lite.envs.adapters.atari import make_atari
@@ -60,6 +61,7 @@ __all__ = [
     "register_graph_env",
     "setting",
     "train",
+    "tune",
 ]
 
 _NEED_TENSORFLOW = {

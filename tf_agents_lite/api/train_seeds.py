@@ -42,8 +42,7 @@ def train_all(
     algo, quiet = planning.peek(given, "algo"), planning.peek(given, "quiet")
     values = planning.typed_values(algo, given)
     seeds = _checked_seeds(given)
-    steps = [pickled(runtime.claim_process), registrations(values.get("env_name"))]
-    steps.append(pickled(runtime.given_objects(values.values())))
+    steps = worker_startup(values)
     pickled(train_one)
     _check_origins(values, seeds, folder)
     at_once, is_new = _runs_at_once(given, env), folder is None or not folder.path.exists()
@@ -51,9 +50,7 @@ def train_all(
         label = bare_id(values.get("env_name")) or "env"
         folder = RunFolder.create(planning.peek(given, "logs_dir"), algo, label)
     before = folder.seeds.read_bytes() if folder.seeds.exists() else None
-    own = {name: value for name, value in given.items() if name != "seeds"} | {"quiet": Given(True)}
-    if not find_algorithm(algo).support.asynchronous and values.get("num_workers") is None:
-        own["num_workers"] = Given(1)  # the cores are taken, and their number changes no result
+    own = as_one_of_many(given)
 
     def start(seed: int, ready: SimpleQueue[Worker]) -> Worker:
         place = {"seed": Given(seed), "save_dir": Given(str(folder.path / f"seed{seed}"))}
@@ -82,6 +79,21 @@ def train_all(
         error.add_note(_how_to_continue(folder, values))
         raise error
     return folder.path, {"seeds": {seed: summaries[seed] for seed in seeds}}
+
+
+def worker_startup(values: Mapping[str, Any]) -> list[bytes]:
+    """Return the steps after which a worker finds the ids and classes that `values` name."""
+    objects = pickled(runtime.given_objects(values.values()))
+    return [pickled(runtime.claim_process), registrations(values.get("env_name")), objects]
+
+
+def as_one_of_many(given: Mapping[str, Given]) -> dict[str, Given]:
+    """Return the settings of a run that shares the terminal and the cores with others."""
+    own = {name: value for name, value in given.items() if name != "seeds"} | {"quiet": Given(True)}
+    is_asynchronous = find_algorithm(planning.peek(given, "algo")).support.asynchronous
+    if not is_asynchronous and planning.peek(given, "num_workers") is None:
+        own["num_workers"] = Given(1)  # the cores are taken, and their number changes no result
+    return own
 
 
 class _Job:

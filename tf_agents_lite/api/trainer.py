@@ -264,14 +264,21 @@ class Trainer:
 _TIMESTEPS = fields_of(BaseSettings)["max_timesteps"]._replace(name="timesteps")
 
 
-def train_to_end(
+def open_trainer(
     given: Mapping[str, Given], callbacks: Callbacks, env: Factory | None, encoder: Any
-) -> Run:
-    """Train on what `read_keywords` returned."""
+) -> Trainer:
+    """Return a `Trainer` of what `read_keywords` returned, for a caller that needs no more of its
+    environments once the run has ended."""
     trainer = Trainer.__new__(Trainer)
     trainer._frees_envs = True  # workers need not wait for the plot and the test
     trainer._open(given, callbacks, env, encoder)
-    with trainer:
+    return trainer
+
+
+def train_to_end(
+    given: Mapping[str, Given], callbacks: Callbacks, env: Factory | None, encoder: Any
+) -> Run:
+    with open_trainer(given, callbacks, env, encoder) as trainer:
         trainer.learn()
     assert trainer.run is not None
     return trainer.run

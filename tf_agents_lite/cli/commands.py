@@ -15,8 +15,9 @@ class Command(NamedTuple):
     example: str
     action: Callable[..., Any]
     report: Callable[[Any], str]
-    settings: Any = None  # the class of its flags; those of `train` depend on the algorithm
+    settings: Any = None  # the class of its own flags
     runs: range = range(1, 2)  # how many folders it takes
+    trains: bool = False  # it takes the settings of a run, which depend on the algorithm
 
 
 _NO_RUNS = range(1)
@@ -25,7 +26,12 @@ _NO_RUNS = range(1)
 COMMANDS = {
     "train": Command(
         "train a policy, or continue a run with --resume (the default command)",
-        "--algo=a2c --env_name=CartPole-v1", tal.train, reports.training_report, runs=_NO_RUNS),
+        "--algo=a2c --env_name=CartPole-v1", tal.train, reports.training_report,
+        runs=_NO_RUNS, trains=True),
+    "tune": Command(
+        "search for better settings, and write them to best.yaml",
+        "tune --env_name=Acrobot-v1 --max_timesteps=50_000 --trials=20 --save_dir=logs/study",
+        tal.tune, reports.tuning_report, commands.TuneSettings, runs=_NO_RUNS, trains=True),
     "eval": Command(
         "play the policy of the run in the folder RUN", "eval logs/my_run --num_episodes=20",
         tal.evaluate, reports.evaluation_report, commands.EvalSettings),

@@ -98,15 +98,15 @@ def _all_fields() -> dict[str, Field]:
 
 
 def _flag_groups(command: str, arguments: Sequence[str]) -> dict[str, list[Field]]:
-    if settings := COMMANDS[command].settings:
-        return flags.groups([settings]) | {"Output": [JSON]}
-    if command != "train":
-        return {}
+    settings = COMMANDS[command].settings
+    own = flags.groups([settings]) | {"Output": [JSON]} if settings else {}
+    if not COMMANDS[command].trains:
+        return own
     # The user's own algorithm may bring flags of its own.
     early, _ = flags.parse(arguments, _all_fields(), known_only=True)
     algo = planning.peek(planning.gather(early), "algo")
     classes = [*ALGORITHMS.values(), find_algorithm(algo)]
-    return {"Files": [CONFIG]} | flags.groups(classes)
+    return own | {"Files": [CONFIG]} | flags.groups(classes)
 
 
 def _check_command_of_flags(command: str, arguments: Sequence[str], own: Container[str]) -> None:
@@ -125,7 +125,7 @@ def _usage(command: str) -> str:
     lines = [f"Usage: {name} [COMMAND] [RUN] --flag=value ...", ""]
     lines += [f"  {word:<9}{entry.job}" for word, entry in COMMANDS.items()]
     lines += ["", f"Example: {name} {COMMANDS[command].example}"]
-    if command == "train":
+    if COMMANDS[command].trains:
         lines += ["Defaults [in brackets] give way to the algorithm's, a preset's, then --config."]
     return "\n".join(lines) + "\n"
 

@@ -9,6 +9,7 @@ from typing import Any
 from tf_agents_lite.algorithms.base import Algorithm
 from tf_agents_lite.algorithms.registry import ALGORITHMS, support_table
 from tf_agents_lite.api.train import Run
+from tf_agents_lite.api.tune import shown
 from tf_agents_lite.config import presets
 from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.families import FAMILIES
@@ -81,6 +82,28 @@ def _seeds_report(run: Run) -> str:
         f"The runs are in {run.directory}. Next:",
     ]
     return "\n".join(lines + [f"  {program()} {hint}" for hint in hints])
+
+
+def tuning_report(result: Mapping[str, Any]) -> str:
+    states, check = [trial["state"] for trial in result["trials"]], result["confirmation"]
+    lines = [
+        f"{counted(len(states), 'trial')}: "
+        + ", ".join(f"{states.count(x)} {x}" for x in ("complete", "pruned", "failed")),
+        f"The best was trial {result['best_trial']}: {shown(result['best_settings'])}",
+    ]
+    if check["seeds"]:
+        rows = [["return on fresh seeds", *(f"seed {seed}" for seed in check["seeds"]), "mean"]]
+        for side in ("tuned", "defaults"):
+            rows.append([side, *map(_number, [*check[side], check[f"mean_{side}"]])])
+        pairs = zip(check["tuned"], check["defaults"], strict=True)
+        wins = sum(ours is not None and (other is None or ours > other) for ours, other in pairs)
+        verdict = f"The tuned settings won on {wins} of {counted(len(check['seeds']), 'seed')}."
+        if 2 * wins <= len(check["seeds"]):
+            verdict += " That shows no gain: keep the defaults, or raise --trials."
+        lines += ["", *_table(rows), verdict]
+    config = shlex.quote(str(Path(result["directory"], "best.yaml")))
+    lines += ["", f"The study is in {result['directory']}. To train with the best settings:"]
+    return "\n".join([*lines, f"  {program()} --config={config}"])
 
 
 def comparison_report(result: Mapping[str, Any]) -> str:
@@ -218,9 +241,9 @@ def _play_header(result: Mapping[str, Any], how: str = "") -> list[str]:
     steps = sorted({row["step"] for row in result.get("seeds", {0: result}).values()})
     part = f", column {result['column']}" if result["columns"] > 1 else ""
     part += "" if result["skill"] is None else f", skill {result['skill']}"
-    shown = listed(f"{step:,}" for step in steps)
+    at = listed(f"{step:,}" for step in steps)
     return [
-        f"Policy: {result['checkpoint']} (step {shown}) of {result['run']}{part}",
+        f"Policy: {result['checkpoint']} (step {at}) of {result['run']}{part}",
         f"Network: {result['description']}",
         f"Played: {counted(result['episodes'], 'episode')} of {result['env_name']}{arguments} "
         f"({result['env_backend']}), {how}seed {result['seed']}",

@@ -103,3 +103,23 @@ class CompareSettings:
     metric: str = setting("return", "A column of episodes.csv, such as length or regret.")
     threshold: float | None = setting(
         None, "Report when runs first reach this. Default: the environment's reward threshold.")
+
+
+@dataclass(frozen=True)
+class TuneSettings:
+    """Tuning"""
+
+    trials: int = setting(
+        20, "How many settings to try in all. A larger number extends a finished study.",
+        low=1, high=10_000)
+    search: str | None = setting(
+        None, "A YAML file of the settings to try. Default: those that the algorithm declares.")
+    prune: bool = setting(True, "Stop a trial early if it is behind the median of those before.")
+    parallel_trials: int | None = setting(
+        None, "Runs at a time, each in a process. Default: one a core, as memory allows.",
+        low=1, high=256, unset="auto")
+    confirmation_seeds: int = setting(
+        3, "Fresh seeds on which the best settings and the defaults train again.", low=0, high=100)
+    num_episodes: int | None = setting(
+        None, "Episodes on which each final policy is scored. Default: as for eval.",
+        low=1, high=10**6, unset="auto")

@@ -1,0 +1,166 @@
+import json
+import math
+import time
+
+import keras
+import pytest
+from gymnasium import spaces
+
+import tf_agents_lite as tal
+from tests.api.stand_ins import Crashing, Formula, LocalWorker
+from tests.support import SMALL, Counter, Quiz, flags, start_cli, wait_until
+from tf_agents_lite.algorithms.registry import ALGORITHMS
+from tf_agents_lite.api import remote_trainers
+from tf_agents_lite.cli import main
+from tf_agents_lite.cli.reports import tuning_report
+from tf_agents_lite.config import yaml_files
+from tf_agents_lite.config.fields import Given
+from tf_agents_lite.experiment import planning, search_space
+
+RATES = {"learning_rate": {"low": 1e-5, "high": 1, "log": True}}
+
+
+@pytest.fixture
+def local(monkeypatch):
+    monkeypatch.setattr(remote_trainers, "Worker", LocalWorker)
+
+
+@pytest.fixture
+def tune(tmp_path, monkeypatch):
+    """`tal.tune` on a formula."""
+    monkeypatch.setattr(remote_trainers, "TrainerService", Formula)
+    fixed = {"env": Counter, "save_dir": tmp_path / "study", "parallel_trials": 1, "quiet": True}
+    return lambda **settings: tal.tune(**fixed | settings)
+
+
+def best_yaml(folder):
+    return yaml_files.parse((folder / "best.yaml").read_text())
+
+
+def test_it_finds_the_best_prunes_and_confirms_on_fresh_seeds(local, tune, tmp_path):
+    result = tune(search=RATES, trials=25, seed=10, gamma=0.5)
+    rate = result["best_settings"]["learning_rate"]
+    assert 0.002 < rate < 0.0045
+    assert best_yaml(tmp_path / "study") == {"gamma": 0.5, "learning_rate": rate}
+    pruned = [trial for trial in result["trials"] if trial["state"] == "pruned"]
+    assert len(result["trials"]) == 25 and pruned and pruned[0]["score"] is None
+    check = result["confirmation"]
+    assert check["seeds"] == [11, 12, 13]
+    assert check["defaults"] == pytest.approx([seed - math.log10(30) for seed in (11, 12, 13)])
+    assert check["mean_tuned"] == pytest.approx(12 - abs(math.log10(rate / 0.003)))
+    assert "won on 3 of 3 seeds.\n" in tuning_report(result)
+    # Nothing trains again, or the formula would find its folder taken.
+    assert tune(search=RATES, trials=25, seed=10, gamma=0.5) == result
+    longer = tune(search=RATES, trials=30, seed=10, gamma=0.5, prune=False)
+    assert [trial["state"] for trial in longer["trials"][25:]] == ["complete"] * 5
+    with pytest.raises(tal.InputError, match=r"was begun with gamma=0\.5"):
+        tune(search=RATES, trials=31, seed=10, gamma=0.6)
+
+
+def test_settings_that_lose_to_the_defaults_are_not_called_a_gain(local, tune):
+    assert "no gain" in tuning_report(tune(search={"learning_rate": [1]}, trials=1))
+
+
+def test_trials_run_side_by_side_and_failed_ones_are_passed_over(tune, monkeypatch):
+    monkeypatch.setattr(remote_trainers, "TrainerService", Crashing)
+    result = tune(search={"activation": ["tanh", "relu"]}, trials=3, parallel_trials=2)
+    first, *others = result["trials"]
+    assert first["state"] == "failed" and "exited with status 7" in first["error"]
+    assert [trial["state"] for trial in others] == ["complete"] * 2 and result["best_trial"] == 1
+
+
+def test_a_setting_is_kept_only_where_another_lets_it_apply(local, tune):
+    search = {"memory": ["lstm", "none"], "memory_size": {"low": 2, "high": 9}}
+    result = tune(search=search, trials=1, seed=1)
+    assert result["trials"][0]["settings"]["memory"] == "none"
+    assert result["best_settings"] == {"memory": "none"}
+
+
+def test_a_killed_study_goes_on_and_its_best_yaml_trains(local, tmp_path, capfd):
+    folder, search = tmp_path / "study", tmp_path / "search.yaml"
+    search.write_text("gamma: {low: 0.5, high: 0.9}\nhidden_sizes: [[4], [4, 4]]\n")
+    settings = {name: value for name, value in SMALL.items() if name != "hidden_sizes"}
+    sizes = {"trials": 2, "parallel_trials": 1, "confirmation_seeds": 1, "num_episodes": 2}
+    command = flags(**settings, **sizes, env_name="FrozenLake-v1", search=search, save_dir=folder)
+    with start_cli("tune", *command) as process:
+        try:
+            wait_until((folder / "trials/1/config.yaml").exists, process)
+        finally:
+            process.kill()
+    finished = (folder / "trials/0/summary.json").read_bytes()
+    with (folder / "study.jsonl").open("a") as journal:
+        journal.write('{"op_code": 8, "wor')
+    assert main.run(["tune", *command, "--json"]) == 0
+    result = json.loads(capfd.readouterr().out)
+    assert [(x["number"], x["state"]) for x in result["trials"]] == [
+        (0, "complete"),
+        (2, "complete"),
+    ]
+    assert (folder / "trials/0/summary.json").read_bytes() == finished
+    interrupted = yaml_files.parse((folder / "trials/1/config.yaml").read_text())
+    assert result["trials"][1]["settings"]["gamma"] == interrupted["gamma"]
+    again = tal.train(config=folder / "best.yaml", seed=1, save_dir=tmp_path / "again")
+    confirmed = folder / f"confirmation/trial{result['best_trial']}/seed1/summary.json"
+    assert again.summary["weights"] == json.loads(confirmed.read_text())["weights"]
+
+
+def test_it_takes_an_environment_and_an_encoder_as_objects(local, tmp_path):
+    def env():
+        return Quiz(spaces.Box(0, 1, (1,)), lambda secret: [secret], mark=lambda *_: 3)
+
+    encoder = keras.Sequential([keras.Input((1,)), keras.layers.Dense(5)])
+    sizes = {"trials": 1, "confirmation_seeds": 0, "num_episodes": 2}
+    result = tal.tune(env=env, encoder=encoder, **SMALL, **sizes, save_dir=tmp_path / "study")
+    assert result["trials"][0]["score"] == 3
+    assert result["best_settings"].keys() == ALGORITHMS["a2c"].search_space.keys() - SMALL.keys()
+    assert best_yaml(tmp_path / "study")["encoder"] == "custom"
+
+
+@pytest.mark.parametrize("algo", ALGORITHMS)
+def test_every_declared_space_holds_valid_values_of_the_algorithm_s_settings(algo):
+    kind = ALGORITHMS[algo]
+    env_def = planning.make_plan({"env_name": Given("FrozenLake-v1")}).env_def
+    space = search_space.declared_space(planning.Plan(kind(algo=algo), env_def), {})
+    assert space.keys() == kind.search_space.keys()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "names no setting"),
+        ("gama: [0.9]", "line 1: ppo has no setting 'gama'. Did you mean gamma"),
+        ("gamma: 0.9", "needs a list"),
+        ("gamma: []", "needs a list"),
+        ("gamma: [0.9, 2]", "at most 1"),
+        ("gamma: [0,1, 0,1]", "rather than 0,5"),
+        ("gamma: {low: 0.9, high: 0.5}", "less than high"),
+        ("gamma: {min: 0.5, max: 0.9}", "has low, high and optionally log"),
+        ("gamma: {low: 0, high: 0.9, log: true}", "above 0"),
+        ("num_steps: {low: 1.5, high: 9}", "whole number"),
+        ("activation: {low: 1, high: 2}", "needs a list"),
+        ("max_timesteps: [10, 20]", "the same in all trials"),
+        ("memory_size: [8, 16]", "cannot apply: it needs --memory"),
+        ("num_epochs: [1, 2]", "also given as a flag"),
+        pytest.param(f"num_steps: {list(range(1, 102))}", "at most 100 values", id="long"),
+        pytest.param("gamma: [0.9]\n" * 10**5, "larger than", id="large"),
+    ],
+)
+def test_a_bad_search_file_is_refused_at_once(tune, tmp_path, text, message):
+    (tmp_path / "search.yaml").write_text(text)
+    started = time.process_time()
+    with pytest.raises(tal.InputError, match=message):
+        tune(search=tmp_path / "search.yaml", num_epochs=3)
+    assert time.process_time() - started < 2 and not (tmp_path / "study").exists()
+
+
+def test_other_refusals(local, tune, tmp_path, monkeypatch):
+    with pytest.raises(tal.InputError, match="confirmation_seeds"):
+        tune(seeds=[0, 1])
+    (tmp_path / "notes.txt").touch()
+    with pytest.raises(tal.InputError, match="not empty"):
+        tune(save_dir=tmp_path)
+    with pytest.raises(tal.RunError, match=r"Every trial failed.*NaN"):
+        tune(search={"activation": ["elu"]}, trials=2)
+    monkeypatch.setattr("importlib.util.find_spec", lambda _: None)
+    with pytest.raises(tal.InputError, match="needs the 'tune' extra"):
+        tune()

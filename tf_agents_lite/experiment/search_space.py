@@ -1,0 +1,117 @@
+"""What `tune` searches: an algorithm's own space, or the user's, checked against the settings."""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tf_agents_lite.config import yaml_files
+from tf_agents_lite.config.fields import Field, Given, Rules, fields_of
+from tf_agents_lite.errors import InputError, suggest
+from tf_agents_lite.experiment import planning, validation
+
+MAX_CHOICES = 100
+
+# With these, trials would solve different problems, and their scores could not be compared.
+_THE_PROBLEM = ("algo", "seed", "env_name", "env_kwargs", "env_backend", "max_episode_steps")
+_LOG = Field("log", bool, False, False, Rules("Sample evenly in the logarithm."))
+_FORMS = "a list such as [0.9, 0.99], or a range such as {low: 1e-4, high: 1e-2, log: true}"
+
+
+class Range(NamedTuple):
+    low: float  # both are ints for a setting that takes whole numbers
+    high: float
+    log: bool
+
+
+SearchSpace = dict[str, Range | list[Any]]
+
+
+def read_search(search: Mapping[str, Any] | str) -> dict[str, Given]:
+    """Return the entries of the user's mapping, or of the file that `search` names."""
+    if isinstance(search, Mapping):
+        entries = {name: Given(value, "search: ") for name, value in search.items()}
+    else:
+        entries = yaml_files.read_settings(Path(search).expanduser())
+    if not entries:
+        raise InputError(f"search: {search} names no setting. Give each one {_FORMS}.")
+    return entries
+
+
+def declared_space(plan: planning.Plan, given: Mapping[str, Given]) -> SearchSpace:
+    """Return the algorithm's space, less the settings that are `given` or cannot apply."""
+    entries = {k: Given(v, "search_space: ") for k, v in plan.settings.search_space.items()}
+    space = _parsed({k: v for k, v in entries.items() if k not in given}, plan)
+    space = {name: values for name, values in space.items() if _can_apply(name, space, plan)}
+    if not space:
+        raise InputError("Nothing is left to search. Leave out some flags, or give --search.")
+    return space
+
+
+def users_space(
+    entries: Mapping[str, Given], plan: planning.Plan, given: Mapping[str, Given]
+) -> SearchSpace:
+    """Return the space of `read_search`'s entries. It may override a config file, but no flag."""
+    space = _parsed(entries, plan)
+    for name, entry in entries.items():
+        if name in given and not given[name].where:
+            raise InputError(f"{entry.where}{name} is also given as a flag. Leave one out.")
+        if not _can_apply(name, space, plan):
+            needs = fields_of(type(plan.settings))[name].rules.needs or ""
+            _, needed = validation.conditions(plan.settings, plan.env_def)[needs]
+            raise InputError(f"{entry.where}{name} cannot apply: it needs {needed}.")
+    return space
+
+
+def _parsed(entries: Mapping[str, Given], plan: planning.Plan) -> SearchSpace:
+    fields, space = fields_of(type(plan.settings)), SearchSpace()
+    for name, entry in entries.items():
+        if name not in fields:
+            hint = suggest(str(name), fields)
+            raise InputError(f"{entry.where}{plan.settings.algo} has no setting {name!r}.{hint}")
+        if name in _THE_PROBLEM or not fields[name].rules.learning:
+            raise InputError(f"{entry.where}{name} must be the same in all trials. Use its flag.")
+        if isinstance(entry.value, Mapping):
+            space[name] = _range(fields[name], entry)
+        elif isinstance(entry.value, list | tuple) and entry.value:
+            space[name] = _choices(fields[name], entry)
+        else:
+            raise InputError(f"{entry.where}{name} needs {_FORMS}.")
+    return dict(sorted(space.items()))
+
+
+def _range(field: Field, entry: Given) -> Range:
+    place = f"{entry.where}{field.name}"
+    parts = {str(key).strip().lower(): value for key, value in entry.value.items()}
+    if field.kind not in (int, float):
+        raise InputError(f"{place} is not a number, so it needs a list of values.")
+    if parts.keys() - {"log"} != {"low", "high"} or len(parts) < len(entry.value):
+        raise InputError(f"{place}: a range has low, high and optionally log, as in 'low: 0.1'.")
+    bound = field._replace(optional=False)
+    low, high = (bound.parse(Given(parts[end], entry.where)) for end in ("low", "high"))
+    log = _LOG.parse(Given(parts.get("log", False), f"{place}: "))
+    if low >= high:
+        raise InputError(f"{place}: low must be less than high.")
+    if log and low <= 0:
+        raise InputError(f"{place}: with log, low must be above 0.")
+    return Range(low, high, log)
+
+
+def _choices(field: Field, entry: Given) -> list[Any]:
+    place = f"{entry.where}{field.name}"
+    if len(entry.value) > MAX_CHOICES:
+        raise InputError(f"{place} may have at most {MAX_CHOICES} values. Use a range.")
+    values = [field.parse(Given(value, entry.where)) for value in entry.value]
+    if any(values.count(value) > 1 for value in values):
+        raise InputError(f"{place} has a value twice. Keep one, and write 0.5 rather than 0,5.")
+    return values
+
+
+def _can_apply(name: str, space: SearchSpace, plan: planning.Plan) -> bool:
+    """Whether it applies now, or under some value of another setting in `space`."""
+    needs = fields_of(type(plan.settings))[name].rules.needs
+    changes: list[dict[str, Any]] = [{}]
+    for other, values in space.items():
+        changes += [{other: x} for x in (values[:2] if isinstance(values, Range) else values)]
+    variants = (dataclasses.replace(plan.settings, **change) for change in changes)
+    return needs is None or any(validation.conditions(x, plan.env_def)[needs][0] for x in variants)
