@@ -42,6 +42,7 @@ def test_it_finds_the_best_prunes_and_confirms_on_fresh_seeds(local, tune, tmp_p
     rate = result["best_settings"]["learning_rate"]
     assert 0.002 < rate < 0.0045
     assert best_yaml(tmp_path / "study") == {"gamma": 0.5, "learning_rate": rate}
+    assert (tmp_path / "study/best.yaml").read_text().startswith("gamma: 0.5\n")
     pruned = [trial for trial in result["trials"] if trial["state"] == "pruned"]
     assert len(result["trials"]) == 25 and pruned and pruned[0]["score"] is None
     check = result["confirmation"]
@@ -51,6 +52,7 @@ def test_it_finds_the_best_prunes_and_confirms_on_fresh_seeds(local, tune, tmp_p
     assert "won on 3 of 3 seeds.\n" in tuning_report(result)
     # Nothing trains again, or the formula would find its folder taken.
     assert tune(search=RATES, trials=25, seed=10, gamma=0.5) == result
+    assert tune(resume=True) == result
     longer = tune(search=RATES, trials=30, seed=10, gamma=0.5, prune=False)
     assert [trial["state"] for trial in longer["trials"][25:]] == ["complete"] * 5
     with pytest.raises(tal.InputError, match=r"was begun with gamma=0\.5"):
@@ -90,7 +92,7 @@ def test_a_killed_study_goes_on_and_its_best_yaml_trains(local, tmp_path, capfd)
     finished = (folder / "trials/0/summary.json").read_bytes()
     with (folder / "study.jsonl").open("a") as journal:
         journal.write('{"op_code": 8, "wor')
-    assert main.run(["tune", *command, "--json"]) == 0
+    assert main.run(["tune", "--resume", f"--save_dir={folder}", "--json"]) == 0
     result = json.loads(capfd.readouterr().out)
     assert [(x["number"], x["state"]) for x in result["trials"]] == [
         (0, "complete"),
@@ -151,6 +153,14 @@ def test_a_bad_search_file_is_refused_at_once(tune, tmp_path, text, message):
     with pytest.raises(tal.InputError, match=message):
         tune(search=tmp_path / "search.yaml", num_epochs=3)
     assert time.process_time() - started < 2 and not (tmp_path / "study").exists()
+
+
+@pytest.mark.parametrize("line", ["algo: trap:Agent", "search: {optimizer: ['trap:Optimizer']}"])
+def test_resuming_imports_nothing_that_the_folder_names(tune, tmp_path, line):
+    (tmp_path / "study").mkdir()
+    (tmp_path / "study/study.yaml").write_text(line)
+    with pytest.raises(tal.InputError, match="code from outside"):
+        tune(resume=True)
 
 
 def test_other_refusals(local, tune, tmp_path, monkeypatch):

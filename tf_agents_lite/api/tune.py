@@ -8,6 +8,7 @@ import importlib.util
 import json
 import statistics
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tf_agents_lite.api import train_seeds
@@ -20,14 +21,14 @@ from tf_agents_lite.config.fields import Given, fields_of, parsed
 from tf_agents_lite.config.settings import MAX_SEED
 from tf_agents_lite.envs.definition import Factory
 from tf_agents_lite.errors import InputError, RunError, missing_extra, refuse_obstacles, say
-from tf_agents_lite.experiment import planning, resources, search_space
+from tf_agents_lite.experiment import planning, resources, resuming, search_space
 from tf_agents_lite.runs import checkpoints
 from tf_agents_lite.runs.folder import RunFolder
 
 if TYPE_CHECKING:
     from tf_agents_lite.experiment.study import Study
 
-_JOURNAL = "study.jsonl"
+_JOURNAL, _COMMAND = "study.jsonl", "study.yaml"
 _PRUNING_POINTS = (0.4, 0.7)  # shares of the budget; any earlier would favour quick starters
 _NOT_KEPT = ("save_dir", "logs_dir", "resume", "quiet", "seed")  # in best.yaml
 
@@ -37,7 +38,7 @@ def tune(
 ) -> dict[str, Any]:
     """Search for better settings, write them to `best.yaml`, and return what `--json` prints.
 
-    The same call again continues a study that was interrupted.
+    The same call again continues a study that was interrupted, and so does `resume=True`.
 
     Args:
         env: as for `train`. Each run gets a copy of it, and of an `encoder` object.
@@ -45,12 +46,14 @@ def tune(
         **settings: the flags of the `tune` command, such as `trials`, and the keywords of `train`.
     """
     own = {name: settings.pop(name) for name in fields_of(TuneSettings) if name in settings}
-    wanted = parsed(TuneSettings, own if isinstance(search, Mapping) else own | {"search": search})
-    search = wanted.search or (search if isinstance(search, Mapping) else None)
+    given, encoder = read_keywords(settings, ())
+    own, given = _with_saved(own if search is None else own | {"search": search}, given)
+    mapping = own.pop("search") if isinstance(own.get("search"), Mapping) else None
+    wanted = parsed(TuneSettings, own)
+    search = wanted.search or mapping
     entries = None if search is None else search_space.read_search(search)
     if importlib.util.find_spec("optuna") is None:
         raise missing_extra("tune", "tune")
-    given, encoder = read_keywords(settings, ())
     obstacles = {
         "no --seeds, as it has --confirmation_seeds": planning.peek(given, "seeds"),
         "one machine, but TF_CONFIG is set": cluster.current(),
@@ -73,11 +76,30 @@ def tune(
     trainers = RemoteTrainers(at_once, train_seeds.worker_startup(values), objects, log)
     with folder.locked(), quietly(), contextlib.closing(trainers):
         study = Study(folder.path / _JOURNAL, space, seed, command)
+        saved = dataclasses.asdict(wanted) | command
+        saved["search"] = entries and {name: entry.value for name, entry in entries.items()}
+        _write(folder.path / _COMMAND, yaml_files.dump(saved))
         try:
             return _Tuner(wanted, plan, given, env, folder, study, trainers).run(kept)
         except KeyboardInterrupt as interrupt:
-            interrupt.add_note(f"To continue, repeat the command with --save_dir={folder.path}")
+            interrupt.add_note(f"To continue: tune {resuming.resume_flags(folder, values)}")
             raise
+
+
+def _with_saved(
+    own: dict[str, Any], given: dict[str, Given]
+) -> tuple[dict[str, Any], dict[str, Given]]:
+    """With `resume`, lay tune's `own` settings and train's over those that the study saved."""
+    save_dir = planning.peek(given, "save_dir")
+    if not (save_dir and planning.peek(given, "resume")):
+        return own, given
+    path = RunFolder(save_dir).path / _COMMAND
+    saved = yaml_files.read_settings(path) if path.exists() else {}
+    saved_own = {name: saved.pop(name).value for name in fields_of(TuneSettings) if name in saved}
+    resuming.check_names_its_modules(saved, given)
+    if "search" not in own and search_space.names_code(saved_own.get("search")):
+        raise InputError("The study's search names code from outside. Give --search again.")
+    return saved_own | own, saved | given
 
 
 def _folder(plan: planning.Plan) -> RunFolder:
@@ -120,7 +142,7 @@ class _Tuner:
             raise RunError(f"Every trial failed. The last: {trials[-1]['error']}")
         best = max(complete, key=lambda trial: trial["score"])
         found = self._applicable(best["settings"])
-        self._write("best.yaml", yaml_files.dump({**kept, **found}))
+        _write(self.folder.path / "best.yaml", yaml_files.dump({**kept, **found}))
         result = {
             "directory": str(self.folder.path),
             "best_trial": best["number"],
@@ -129,7 +151,7 @@ class _Tuner:
             "trials": trials,
         }
         text = json.dumps(result, indent=2) + "\n"
-        self._write("tune.json", text)
+        _write(self.folder.path / "tune.json", text)
         return dict(json.loads(text))
 
     def _trial(self, _: int) -> None:
@@ -198,13 +220,14 @@ class _Tuner:
         resolved = planning.make_plan(self._with(settings), self.env).settings
         return {name: value for name, value in settings.items() if getattr(resolved, name) == value}
 
-    def _write(self, name: str, text: str) -> None:
-        with checkpoints.replacing(self.folder.path / name) as file:
-            file.write(text.encode())
-
     def _say(self, text: str) -> None:
         if not self.plan.settings.quiet:
             say(text)
+
+
+def _write(path: Path, text: str) -> None:
+    with checkpoints.replacing(path) as file:
+        file.write(text.encode())
 
 
 def shown(settings: Mapping[str, Any]) -> str:

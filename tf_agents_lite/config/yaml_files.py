@@ -168,6 +168,10 @@ def _typed(text: str) -> Any:
 
 
 class _Dumper(yaml.SafeDumper):
+    def serialize(self, node: Any) -> None:
+        node.flow_style = False  # a line for each setting, even if all are scalars
+        super().serialize(node)
+
     def represent_text(self, text: str) -> yaml.ScalarNode:
         needs_quotes = _typed(text) != text or not text.isprintable() or re.search("[,'\"]", text)
         return self.represent_scalar("tag:yaml.org,2002:str", text, '"' if needs_quotes else None)

@@ -38,6 +38,14 @@ def read_search(search: Mapping[str, Any] | str) -> dict[str, Given]:
     return entries
 
 
+def names_code(search: Any) -> bool:
+    """Whether a saved search may lead to an import: it has a `module:Name`, or is another file."""
+    if not isinstance(search, Mapping):
+        return search is not None
+    lists = [values for values in search.values() if isinstance(values, list)]
+    return any(isinstance(value, str) and ":" in value for values in lists for value in values)
+
+
 def declared_space(plan: planning.Plan, given: Mapping[str, Given]) -> SearchSpace:
     """Return the algorithm's space, less the settings that are `given` or cannot apply."""
     entries = {k: Given(v, "search_space: ") for k, v in plan.settings.search_space.items()}
