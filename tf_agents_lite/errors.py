@@ -56,6 +56,11 @@ def counted(number: int, noun: str) -> str:
     return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
+def decimals(value: float, least: int = 2) -> str:
+    """Write `value` with `least` decimals, or with three digits if those would hide it."""
+    return f"{value:.3g}" if 0 < abs(value) < 10 ** (1 - least) else f"{value:,.{least}f}"
+
+
 def listed(words: Iterable[object]) -> str:
     *most, last = map(str, words)
     return f"{', '.join(most)} and {last}" if most else last

@@ -16,7 +16,7 @@
   envs: [LunarLander-v*]
   settings:
     {max_timesteps: 400_000, num_processes: 16, gamma: 0.995, replay_size: 400_000, td_loss: squared,
-     epsilon_end: 0.02}
+     epsilon_end: 0.02, normalize_rewards: false}
 
 - name: atari
   envs: [atari]

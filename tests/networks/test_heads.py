@@ -86,3 +86,9 @@ def test_the_angular_density_is_that_of_a_projected_gaussian(log_std):
     ratio = along * below * math.sqrt(2 * math.pi) * np.exp(along**2 / 2)
     expected = np.log1p(ratio) - reach**2 / 2 - math.log(2 * math.pi)
     np.testing.assert_allclose(heads.log_prob(parameters, sample), expected, atol=5e-3)
+
+
+@pytest.mark.parametrize(("version", "highest"), [(2, 2e6), (1, 1)])
+def test_a_wide_box_is_explored_across_its_range(version, highest):
+    heads, _ = heads_for(spaces.Box(0, 2e6, (1,)), preprocessing_version=version)
+    assert heads.to_env({"action": tf.ones([1, 1])})["action"].numpy().item() == highest

@@ -9,6 +9,7 @@ import pytest
 import tf_agents_lite as tal
 from tests.algorithms.worlds import Secrets
 from tests.networks.test_graphs import Follow
+from tf_agents_lite.experiment.planning import gather, make_plan
 
 SAVED = Path(__file__).parent / "format_2"
 OBSERVATION = [0.1, -0.2, 0.03, 0.4]
@@ -35,3 +36,12 @@ def test_so_do_those_of_several_agents_and_of_graphs(name, tmp_path):
     assert tal.load(folder).value(env().reset(seed=0)[0]) == pytest.approx(expected, 1e-4)
     run = tal.train(env=env, save_dir=folder, resume=True, max_timesteps=24, debug=True)
     assert run.summary["timesteps"] == 24
+
+
+@pytest.mark.parametrize("how", ["config", "init_from"])
+def test_a_released_run_passes_on_its_preprocessing(how):
+    source = {"config": SAVED / "dqn" / "config.yaml", "init_from": SAVED / "dqn"}[how]
+    flags = {"algo": "dqn", "env_name": "CartPole-v1"}
+    old, new = (make_plan(gather(flags | more)).settings for more in ({how: source}, {}))
+    assert (old.preprocessing_version, old.normalize_rewards) == (1, False)
+    assert (new.preprocessing_version, new.normalize_rewards) == (2, True)

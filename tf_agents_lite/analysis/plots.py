@@ -11,6 +11,7 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from tf_agents_lite.analysis.curves import BAND_COLUMNS
+from tf_agents_lite.errors import decimals
 from tf_agents_lite.runs.episodes import read_episodes
 from tf_agents_lite.runs.outputs import unused_name
 from tf_agents_lite.spaces import Arrays
@@ -92,7 +93,7 @@ def draw_stay_probabilities(stay: Mapping[str, float | None], output: Path, titl
     for offset, transition in ((-0.2, "common"), (0.2, "rare")):
         heights = [stay[f"{outcome}_{transition}"] or 0 for outcome in ("rewarded", "unrewarded")]
         bars = axes.bar(np.arange(2) + offset, heights, 0.38, label=f"{transition} transition")
-        axes.bar_label(bars, fmt="%.2f")
+        axes.bar_label(bars, fmt=decimals)
     axes.set_xticks([0, 1], ["last trial rewarded", "last trial unrewarded"])
     axes.set(ylabel="probability of repeating the first action", ylim=(0, 1.25))
     axes.legend(ncols=2, fontsize="small")

@@ -216,7 +216,7 @@ class Trainer:
             self._lock.enter_context(folder.locked())
             folder.check_can_train(resume=False)  # another job may have been quicker
         folder.begin(plan.saved_settings(), checkpoint.header.step if checkpoint else 0)
-        announce(plan, folder, checkpoint)
+        announce(plan, folder, checkpoint, runner.actor.networks[0].preprocessor.readings)
         header = resuming.new_header(plan, runner.actor.architecture, checkpoint)
         self._loop = TrainingLoop(
             runner, folder, header, checkpoint, self._signals, callbacks, self

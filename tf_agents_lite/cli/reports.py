@@ -13,7 +13,7 @@ from tf_agents_lite.api.tune import shown
 from tf_agents_lite.config import presets
 from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.families import FAMILIES
-from tf_agents_lite.errors import counted, listed
+from tf_agents_lite.errors import counted, decimals, listed
 from tf_agents_lite.experiment import planning, resuming
 from tf_agents_lite.runs.folder import RunFolder
 
@@ -138,9 +138,9 @@ def evaluation_report(result: Mapping[str, Any]) -> str:
         )
     elif result["baselines"] is None and result["mean_regret"] is None:
         meaning = "" if result["return_ci95"] is None else " (95% interval)"
-        spread = "standard deviation {std_return:,.2f}; mean length {mean_length:,.1f}"
         lines.append(
-            f"Return: {_with_interval(result, 'return')}{meaning}, " + spread.format(**result)
+            f"Return: {_with_interval(result, 'return')}{meaning}, standard deviation "
+            f"{decimals(result['std_return'])}; mean length {result['mean_length']:,.1f}"
         )
     else:
         lines += ["", *_scores({"agent": result, **(result["baselines"] or {})})]
@@ -161,7 +161,9 @@ def evaluation_report(result: Mapping[str, Any]) -> str:
 
 def recording_report(result: Mapping[str, Any]) -> str:
     what = f"{counted(result['episodes'], 'episode')} of {result['env_name']} to {result['output']}"
-    return f"Wrote {what}: {result['steps']:,} steps, mean return {result['mean_return']:,.2f}."
+    return (
+        f"Wrote {what}: {result['steps']:,} steps, mean return {decimals(result['mean_return'])}."
+    )
 
 
 def certification_report(result: Mapping[str, Any]) -> str:
@@ -228,7 +230,7 @@ def _number(value: float | None) -> str:
 
 def _score(summary: Mapping[str, Any]) -> str:
     score = summary["mean_return"]
-    return "no episode finished" if score is None else f"{score:,.2f}"
+    return "no episode finished" if score is None else decimals(score)
 
 
 def _module_flags(directory: Path) -> str:
@@ -253,4 +255,4 @@ def _play_header(result: Mapping[str, Any], how: str = "") -> list[str]:
 def _with_interval(row: Mapping[str, Any], name: str) -> str:
     mean, interval = row[f"mean_{name}"], row[f"{name}_ci95"]
     digits = 3 if name == "share_of_best" else 2
-    return f"{mean:,.{digits}f}" + ("" if interval is None else f" +/- {interval:,.{digits}f}")
+    return " +/- ".join(decimals(x, digits) for x in (mean, interval) if x is not None)

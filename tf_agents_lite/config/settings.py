@@ -156,11 +156,17 @@ class NetworkSettings:
         "and 'custom' stands for one passed from Python.",
         choices=("auto", "nature", "small", "grid", "flat", "custom"), importable=True,
         needs="plain")
+    read_as: dict[str, Any] = setting(
+        {}, 'Read Box parts of the observation as a vector or an image, whatever their shapes '
+        'suggest, as in "{prices: vector}". A lone Box is called observation.', needs="plain")
     frame_stack: int = setting(
         1, "How many of the latest observations the network sees.",
         low=1, high=64, needs="stackable")
     normalize_observations: bool = setting(
         True, "Standardise Box observations by running statistics; images lose their mean.")
+    preprocessing_version: int = setting(
+        2, "Version 1, which older runs keep, trusts declared bounds and expects numbers of "
+        "ordinary size. Under 2, learning does not depend on units.", low=1, high=2)
     memory: str = setting(
         "none", "The recurrent core.",
         choices=("none", "lstm", "gru"), needs="policy")
@@ -221,6 +227,9 @@ class LearningSettings:
         '5000}".', needs="keras_schedule")
     max_grad_norm: float | None = setting(
         0.5, "Clip the gradients' global norm to this; 'none' for no clipping.", above=0)
+    normalize_rewards: bool = setting(
+        True, "Divide rewards by the running standard deviation of the discounted return; with a "
+        "replay, by the root mean square of the rewards that are not 0.", needs="env_reward")
     clip_rewards: bool = setting(
         False, "Learn from rewards clipped to [-1, 1].", needs="env_reward")
     end_on_life_loss: bool = setting(

@@ -1,5 +1,7 @@
 """What the user is told as a run begins."""
 
+from collections.abc import Mapping
+
 from tf_agents_lite.config import yaml_files
 from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs.definition import EnvDefinition
@@ -7,16 +9,21 @@ from tf_agents_lite.errors import counted, notice, say
 from tf_agents_lite.experiment import resuming
 from tf_agents_lite.experiment.describing import describe_network
 from tf_agents_lite.experiment.planning import Plan
+from tf_agents_lite.networks.reading import describe_reading
 from tf_agents_lite.runs.checkpoints import Checkpoint
 from tf_agents_lite.runs.folder import RunFolder
 
 
-def announce(plan: Plan, folder: RunFolder, checkpoint: Checkpoint | None) -> None:
+def announce(
+    plan: Plan, folder: RunFolder, checkpoint: Checkpoint | None, shaped: Mapping[str, str]
+) -> None:
+    """`shaped` names the leaves that the user's encoder takes in their own shapes."""
     settings, env_def, _ = plan
     rollout = settings.rollout_size
     source = "sequence" if settings.is_offline else "environment"
     if not settings.quiet:
         say(f"{settings.algo} on {env_def.name} ({settings.env_backend}), preset {settings.preset}")
+        say(f"Reads: {describe_reading(env_def.spec, settings, shaped)}")
         say(f"Network: {describe_network(plan.saved_settings(), settings.head_spec, env_def)}")
         sizes = counted(rollout // settings.num_steps, source), counted(settings.num_steps, "step")
         budget = f"{counted(settings.total_updates, 'update')} of {' x '.join(sizes)}"

@@ -15,7 +15,7 @@ from tf_agents_lite.distributed.synchronous import SyncRunner
 from tf_agents_lite.errors import InputError, notice
 from tf_agents_lite.experiment import transfer
 from tf_agents_lite.experiment.planning import Plan
-from tf_agents_lite.networks.architecture import convolves
+from tf_agents_lite.networks.reading import convolves
 from tf_agents_lite.runs import replay_files
 from tf_agents_lite.runs.checkpoints import Checkpoint
 from tf_agents_lite.runs.folder import RunFolder
@@ -35,7 +35,7 @@ def build_runner(
     strategy: Strategy = SINGLE
     if cluster.current() or settings.num_devices > 1:
         strategy = replicas_for(settings.num_devices, settings.sync_timeout)
-    has_images = convolves(env_def.spec, settings.encoder)
+    has_images = convolves(env_def.spec, settings)
     compute = strategy.compute(
         Compute.choose(settings.device, settings.xla, settings.debug, has_images)
     )

@@ -5,13 +5,18 @@ from typing import Any
 
 from tf_agents_lite.algorithms.base import Algorithm
 from tf_agents_lite.errors import InputError, refuse_obstacles
-from tf_agents_lite.networks.architecture import convolves
+from tf_agents_lite.networks.reading import convolves
 from tf_agents_lite.runs.checkpoints import Checkpoint
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.spaces import EnvSpec
 
 _OF_THE_ACTIONS = ("logit_scale", "allowed_actions", "box_policy", "initial_log_std")
-_OF_EACH_COLUMN = (*_OF_THE_ACTIONS, "normalize_observations", "shared_network")
+_OF_EACH_COLUMN = (
+    *_OF_THE_ACTIONS,
+    "normalize_observations",
+    "preprocessing_version",
+    "shared_network",
+)
 
 
 def read_origin(settings: Algorithm) -> Checkpoint | None:
@@ -30,10 +35,12 @@ def run_for_seed(origin: str, seed: int) -> RunFolder:
     return folder.seed_runs().get(seed, folder)
 
 
-def inherited(origin: Checkpoint | None, spec: EnvSpec) -> dict[str, Any]:
+def inherited(origin: Checkpoint | None, settings: Algorithm, spec: EnvSpec) -> dict[str, Any]:
     """The origin's network, to stand in for the preset's where it suits this environment."""
-    if origin is None or not _sees_the_same(origin, spec):
+    if origin is None:
         return {}
+    if not _sees_the_same(origin, spec):  # some of its layers may still fit
+        return {"preprocessing_version": origin.network.preprocessing_version}
     values = dataclasses.asdict(origin.network)
     if origin.network.has_own_encoder:  # code, for the user to name again
         del values["encoder"]
@@ -41,6 +48,8 @@ def inherited(origin: Checkpoint | None, spec: EnvSpec) -> dict[str, Any]:
         values = {name: value for name, value in values.items() if name not in _OF_THE_ACTIONS}
     if origin.head_spec.q_values:
         del values["shared_network"]
+    if origin.head_spec.q_values and settings.head_spec.q_values:  # which decides their units
+        values["normalize_rewards"] = origin.settings["normalize_rewards"]
     return values
 
 
@@ -59,7 +68,7 @@ def check_origin(origin: Checkpoint, settings: Algorithm, spec: EnvSpec) -> None
         "a run without skills": origin.head_spec.skills,
         "one agent, and no Graph observations": spec.agents or spec.graph_size,
         "a hidden layer to connect": not (
-            before.hidden_sizes or before.memory != "none" or convolves(spec, before.encoder)
+            before.hidden_sizes or before.memory != "none" or convolves(spec, before)
         ),
     }
     refuse_obstacles("progressive_from", obstacles)

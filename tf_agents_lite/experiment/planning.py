@@ -18,8 +18,9 @@ from tf_agents_lite.envs.definition import EnvDefinition, Factory
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.errors import OTHER_LIBRARIES, InputError, listed, suggest
 from tf_agents_lite.experiment import origins, resources, validation
-from tf_agents_lite.networks.architecture import convolves
+from tf_agents_lite.networks.reading import convolves
 from tf_agents_lite.runs.checkpoints import Checkpoint
+from tf_agents_lite.runs.migrations import implied_settings
 
 NOT_SAVED = ("save_dir", "resume", "seeds")
 
@@ -46,7 +47,13 @@ def gather(flags: Mapping[str, Any]) -> dict[str, Given]:
     if flags.get("config") is None:
         return given
     from_file = yaml_files.read_settings(Path(flags["config"]).expanduser())
-    return {name: Given(*entry) for name, entry in from_file.items()} | given
+    return with_implied(from_file) | given
+
+
+def with_implied(from_file: Mapping[str, Given]) -> dict[str, Given]:
+    """Complete an older run's config.yaml, so that it goes on meaning what it did."""
+    implied = implied_settings(from_file).items()
+    return {**from_file, **{name: Given(value, is_inherited=True) for name, value in implied}}
 
 
 def peek(given: Mapping[str, Given], name: str) -> Any:
@@ -80,7 +87,7 @@ def make_plan(
         resources.start_tensorflow(settings, None)  # looking at such a task starts TensorFlow
     env_def = _env_of(settings, factory)
     size = {"steps": env_def.spec.time_limit or 0, "arms": env_def.spec.mask_size}
-    preset = presets.choose(algo, settings.preset, _names_for_presets(env_def), size)
+    preset = presets.choose(algo, settings.preset, _names_for_presets(env_def, settings), size)
     shipped = {**presets.defaults(algo), **preset.values(size)}
     if "learning_rate" in chosen:  # a rate that the user gives is meant for the critic too
         shipped.pop("critic_learning_rate", None)
@@ -94,7 +101,7 @@ def make_plan(
 
     if env_def.family.has_screen_size:
         env_def = _env_of(laid_over(shipped), factory)  # with the screen's size settled
-    settings = laid_over(shipped | origins.inherited(origin, env_def.spec))
+    settings = laid_over(shipped | origins.inherited(origin, settings, env_def.spec))
     env_def = settings.adapted_env(env_def)
     settings = _resolved(settings, env_def, chosen)
     settings = _without_inapplicable(settings, env_def, chosen, given)
@@ -113,12 +120,12 @@ def _env_of(settings: Algorithm, factory: Factory | None) -> EnvDefinition:
     return find_env(settings.env_name, settings.env_kwargs, factory, *limits)
 
 
-def _names_for_presets(env_def: EnvDefinition) -> list[str]:
+def _names_for_presets(env_def: EnvDefinition, settings: Algorithm) -> list[str]:
     spec = env_def.spec
     kinds = {
         env_def.name: env_def.is_registered,
         "agents": spec.agents,
-        "images": any(leaf.image_axes for leaf in spec.observation.leaves),
+        "images": convolves(spec, settings),
         "continuous": any(leaf.is_box for leaf in spec.action.leaves),
     }
     return [env_def.family.name, *(name for name, applies in kinds.items() if applies)]
@@ -143,7 +150,7 @@ def _resolved(settings: Algorithm, env_def: EnvDefinition, chosen: Mapping[str, 
     if "network" not in chosen and not has_memory:  # which a preset's armwise network needs
         network = changes["network"] = "plain"
     if settings.shared_network is None and network == "plain" and not settings.head_spec.q_values:
-        changes["shared_network"] = convolves(env_def.spec, settings.encoder)
+        changes["shared_network"] = convolves(env_def.spec, settings)
     return dataclasses.replace(settings, **changes)
 
 

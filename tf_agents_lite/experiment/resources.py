@@ -14,7 +14,7 @@ from tf_agents_lite.backend.processes.worker import pickled
 from tf_agents_lite.config import cluster
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import InputError
-from tf_agents_lite.networks.architecture import convolves
+from tf_agents_lite.networks.reading import convolves
 from tf_agents_lite.spaces import GraphPart
 
 _WIDE_LAYER = 256  # below this, handing work to other threads costs more than it saves
@@ -25,7 +25,7 @@ def start_tensorflow(settings: Algorithm, env_def: EnvDefinition | None) -> int:
     """Settle what TensorFlow fixes at its first operation: the threads that suit the network, where
     we may choose them, and the devices and cluster. Returns how many threads it has."""
     is_wide = max((settings.memory_size, *settings.hidden_sizes)) >= _WIDE_LAYER
-    has_images = env_def is not None and convolves(env_def.spec, settings.encoder)
+    has_images = env_def is not None and convolves(env_def.spec, settings)
     is_large = is_wide or has_images or (env_def is not None and env_def.family.uses_threads)
     wanted = settings.threads or (runtime.usable_cores() if is_large else 1)
     threads = runtime.use_threads(wanted, is_required=settings.threads is not None)

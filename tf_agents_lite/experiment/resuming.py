@@ -45,7 +45,7 @@ _OPEN_CHOICES = {"preset": "auto", "env_backend": "auto", "shared_network": None
 
 
 def saved_settings(folder: RunFolder) -> dict[str, Given]:
-    entries = yaml_files.read_settings(folder.config).items()
+    entries = planning.with_implied(yaml_files.read_settings(folder.config)).items()
     return {name: entry._replace(is_inherited=True) for name, entry in entries}
 
 

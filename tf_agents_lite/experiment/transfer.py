@@ -11,7 +11,7 @@ from tf_agents_lite.analysis.skills import returns_by_skill
 from tf_agents_lite.backend.seeds import derive_seed
 from tf_agents_lite.data import Variables
 from tf_agents_lite.envs.definition import EnvDefinition
-from tf_agents_lite.errors import InputError, listed, notice
+from tf_agents_lite.errors import InputError, decimals, listed, notice
 from tf_agents_lite.experiment.planning import Plan
 from tf_agents_lite.networks.architecture import Architecture
 from tf_agents_lite.networks.blocks import finalize
@@ -107,7 +107,6 @@ def _chosen_skill(
     returns = returns_by_skill(load_actor(origin, None, spec), env_def, seed, _EPISODES_PER_SKILL)
     best = int(np.argmax(returns))
     tie = " (a tie)" if returns.count(returns[best]) > 1 else ""
-    notice(
-        f"Skill {best} is the best{tie}: {returns[best]:,.2f} over {_EPISODES_PER_SKILL} episodes."
-    )
+    score = decimals(returns[best])
+    notice(f"Skill {best} is the best{tie}: {score} over {_EPISODES_PER_SKILL} episodes.")
     return best

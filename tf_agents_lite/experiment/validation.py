@@ -12,12 +12,13 @@ from tf_agents_lite.envs.adapters.recording import check_can_show
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import InputError, refuse_obstacles
 from tf_agents_lite.experiment import resources
-from tf_agents_lite.networks.architecture import convolves
+from tf_agents_lite.networks.reading import check_read_as, convolves
 
 
 def check(settings: Algorithm, env_def: EnvDefinition) -> None:
     """Refuse settings that cannot work."""
     _check_support(settings, env_def)
+    check_read_as(env_def.spec, settings)
     _check_sharing(settings)
     settings.check_settings(env_def)
     _check_network(settings, env_def)
@@ -36,7 +37,7 @@ def conditions(settings: Algorithm, env_def: EnvDefinition) -> Conditions:
         isinstance(spec.action.space, spaces.Discrete),
         len(spec.observation.graphs),
     )
-    has_features = bool(settings.hidden_sizes) or convolves(spec, settings.encoder)
+    has_features = bool(settings.hidden_sizes) or convolves(spec, settings)
     other = f"an algorithm other than {settings.algo}"
     known = {
         "arms": ("arms" in family.conditions, "one of the built-in bandits"),
@@ -119,7 +120,7 @@ def _check_network(settings: Algorithm, env_def: EnvDefinition) -> None:
         raise InputError("layer_norm cannot apply: it needs hidden_sizes.")
     if settings.shared("batch_norm"):
         has_layers = settings.hidden_sizes or (
-            convolves(env_def.spec, settings.encoder) and not settings.has_own_encoder
+            convolves(env_def.spec, settings) and not settings.has_own_encoder
         )
         obstacles = {
             "hidden_sizes or a built-in image encoder": not has_layers,
@@ -127,7 +128,7 @@ def _check_network(settings: Algorithm, env_def: EnvDefinition) -> None:
         }
         refuse_obstacles("batch_norm", obstacles)
     if settings.encoder in ("nature", "small", "grid"):
-        if not convolves(env_def.spec, settings.encoder):
+        if not convolves(env_def.spec, settings):
             raise InputError(
                 f"encoder={settings.encoder} cannot apply: it needs image observations."
             )

@@ -54,7 +54,9 @@ class IntrinsicReward(AuxiliaryLoss, abc.ABC):
         super().__init__(network, dataclasses.replace(settings, **own))  # type: ignore[arg-type]
         self._strategy = strategy
         self.preprocessor = Preprocessor(network.preprocessor.leaves, self._settings)
-        self.scaler = RewardNormalizer(gamma, settings.num_processes, strategy)
+        self.scaler = RewardNormalizer(
+            gamma, settings.num_processes, strategy, settings.preprocessing_version
+        )
 
     def observe(self, inputs: Tensors) -> None:
         self.preprocessor.update(inputs, self._strategy)

@@ -6,10 +6,9 @@ from typing import Any
 
 from tf_agents_lite.config.fields import parsed
 from tf_agents_lite.config.settings import NetworkSettings
-from tf_agents_lite.errors import InputError, refuse_obstacles
-from tf_agents_lite.spaces import EnvSpec, Leaf, spec_from_json, spec_to_json
-
-_SMALLEST_SIDE = {"nature": 36, "small": 32}
+from tf_agents_lite.errors import refuse_obstacles
+from tf_agents_lite.networks.reading import encoder_for
+from tf_agents_lite.spaces import EnvSpec, spec_from_json, spec_to_json
 
 # What a network is given beside the observation's leaves and the action mask:
 STARTS = "starts"  # memory is cleared before this step
@@ -67,26 +66,6 @@ class Architecture:
         return cls(spec_from_json(data["spec"]), settings, heads, data["encoders"], previous)
 
 
-def convolves(spec: EnvSpec, setting: str) -> bool:
-    """Whether the setting `encoder` reads any part of the observation as an image."""
-    return any(encoder_for(leaf, setting) != "flat" for leaf in spec.observation.leaves)
-
-
-def encoder_for(leaf: Leaf, setting: str) -> str:
-    """Resolve the setting `encoder` for one leaf."""
-    if leaf.image_axes is None or setting == "flat":
-        return "flat"
-    side = min(leaf.shape[axis] for axis in leaf.image_axes)
-    if setting == "auto":
-        return "small" if side >= _SMALLEST_SIDE["small"] else "grid"
-    if side < _SMALLEST_SIDE.get(setting, 0):
-        raise InputError(
-            f"encoder={setting} needs images of {_SMALLEST_SIDE[setting]} pixels a side, but "
-            f"{leaf.label} has the shape {leaf.shape}. Use --encoder=grid."
-        )
-    return "custom" if ":" in setting else setting
-
-
 def check_can_bound(spec: EnvSpec, settings: NetworkSettings, what: str) -> None:
     """Refuse a network that interval bounds cannot pass through."""
     boxes = [leaf for leaf in spec.observation.leaves if leaf.is_box]
@@ -96,8 +75,7 @@ def check_can_bound(spec: EnvSpec, settings: NetworkSettings, what: str) -> None
         "a built-in encoder": settings.has_own_encoder,
         "observations without a Graph": spec.graph_size,
         "--encoder=flat, since a small grid of integers is read as symbols": any(
-            encoder_for(leaf, settings.encoder) == "grid" and leaf.space.dtype.kind != "f"
-            for leaf in boxes
+            encoder_for(leaf, settings) == "grid" and leaf.space.dtype.kind != "f" for leaf in boxes
         ),
     }
     refuse_obstacles(what, obstacles)

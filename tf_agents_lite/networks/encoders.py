@@ -7,7 +7,6 @@ import tensorflow as tf
 
 from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.data import Tensors
-from tf_agents_lite.networks.architecture import encoder_for
 from tf_agents_lite.networks.blocks import Block, Hook, dense, no_hook
 from tf_agents_lite.networks.custom import CustomEncoders, nested
 from tf_agents_lite.networks.message_passing import MessagePassing, pooled
@@ -54,7 +53,7 @@ class Encoder(Block):
         self.norms: dict[str, keras.Layer] = {}
         for leaf in (leaf for leaf in leaves if leaf not in parts):
             example = prepared[leaf.name]
-            kind = encoder_for(leaf, "auto" if self._shaped else settings.encoder)
+            kind = preprocessor.kinds[leaf.name]
             if example.dtype == tf.int32:
                 rows = int(leaf.counts.sum()) * example.shape[1] // len(leaf.counts)
                 self.leaves[leaf.name] = keras.layers.Embedding(rows, EMBEDDING_SIZE)
@@ -67,7 +66,7 @@ class Encoder(Block):
         self.shaped = self.joined = None
         if self._shaped:
             self.shaped = custom.create("shaped", nested(self._shaped, prepared))
-        elif settings.has_own_encoder and not any(leaf.image_axes for leaf in leaves):
+        elif settings.has_own_encoder and "custom" not in preprocessor.kinds.values():
             self.joined = custom.create("joined", self(prepared))
 
     def call(self, prepared: Tensors, hook: Hook = no_hook, training: bool = False) -> tf.Tensor:

@@ -24,7 +24,8 @@ tfd = tfp.distributions
 
 _FORBIDDEN = -1e9  # finite, so that 0 * log 0 and an empty mask give no NaN
 FORBIDDEN_Q = -1e30  # below any return
-_UNBOUNDED = 1e6  # a wider Box is not rescaled
+# By the version of preprocessing: a Box this wide counts as unbounded, and is not rescaled.
+_UNBOUNDED = {1: 1e6, 2: 1e12}
 
 
 class Head(Block, abc.ABC):
@@ -154,14 +155,16 @@ class BernoulliHead(Head):
 class GaussianHead(Head):
     """In a sample, -1 and 1 are the Box's bounds. It is clipped only on the way out."""
 
-    def __init__(self, leaf: Leaf, initial_log_std: float, spreads: int) -> None:
+    def __init__(self, leaf: Leaf, settings: NetworkSettings, spreads: int) -> None:
         super().__init__(leaf, leaf.size)
         self.noise_size = 2 * leaf.size
-        first = keras.initializers.Constant(initial_log_std)
+        first = keras.initializers.Constant(settings.initial_log_std)
         self.log_std = self.add_weight((spreads,), first, name="log_std")
         low, high = (np.clip(bound.ravel(), -1e38, 1e38) for bound in leaf.bounds)
-        is_bounded = high - low < _UNBOUNDED
         self._is_integer = leaf.space.dtype.kind != "f"
+        is_bounded = high - low < _UNBOUNDED[settings.preprocessing_version]
+        if self._is_integer:  # Gymnasium turns their infinite bounds into the type's limits
+            is_bounded &= high - low < 2**30
         # Rounding gives the two outermost integers half a share unless the range is widened.
         self._scale = np.float32(np.where(is_bounded, (high - low + self._is_integer) / 2, 1))
         self._center = np.float32(np.where(is_bounded, (high + low) / 2, np.clip(0, low, high)))
@@ -179,13 +182,13 @@ class GaussianHead(Head):
         return parameters
 
     def features(self, sample: tf.Tensor) -> tf.Tensor:
-        return (self._bounded(sample) - self._center) / np.maximum(self._scale, 1e-8)
+        return (self._bounded(sample) - self._center) / np.maximum(self._scale, 1e-30)
 
     def to_env(self, sample: tf.Tensor) -> tf.Tensor:
         return super().to_env(self._bounded(sample))
 
     def from_env(self, action: tf.Tensor) -> tf.Tensor:
-        return (flatten(action) - self._center) / np.maximum(self._scale, 1e-8)
+        return (flatten(action) - self._center) / np.maximum(self._scale, 1e-30)
 
     def prediction_loss(self, parameters: tf.Tensor, sample: tf.Tensor) -> tf.Tensor:
         return tf.reduce_sum(tf.square(parameters - self.features(sample)), -1) / 2
@@ -326,5 +329,5 @@ def _head_for(leaf: Leaf, settings: NetworkSettings, head_spec: HeadSpec) -> Hea
     if not leaf.is_box:
         return BernoulliHead(leaf)
     if settings.box_policy == "angular":
-        return AngularHead(leaf, settings.initial_log_std, spreads=1)
-    return GaussianHead(leaf, settings.initial_log_std, spreads=leaf.size)
+        return AngularHead(leaf, settings, spreads=1)
+    return GaussianHead(leaf, settings, spreads=leaf.size)

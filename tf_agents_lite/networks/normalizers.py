@@ -1,17 +1,24 @@
 """Running statistics of observations and rewards."""
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from tf_agents_lite.backend.strategy import SINGLE, Strategy
 from tf_agents_lite.networks.blocks import Block
 
+IGNORED = 1e30  # as a divisor: what has never varied has no known units, and is read as 0
+_SMALLEST = 1e-30  # as a divisor, within float32
+
 
 class RunningMoments(keras.layers.Layer):
     """The mean and variance of all samples seen, in float64 so that long runs keep counting."""
 
-    def __init__(self, shape: tuple[int, ...] = ()) -> None:
+    def __init__(self, shape: tuple[int, ...] = (), constant_spread: float | None = None) -> None:
+        """`constant_spread` stands for the spread of an element that has never varied. Without
+        it, as in version 1 of preprocessing, no spread is below 1e-4."""
         super().__init__()
+        self._constant_spread = constant_spread
         self.sample_shape = shape
         kept = {"dtype": "float64", "trainable": False, "autocast": False}
         self.mean = self.add_weight(shape, "zeros", name="mean", **kept)
@@ -51,6 +58,14 @@ class RunningMoments(keras.layers.Layer):
         self.mean.assign(self.mean + (mean - self.mean) * count / tf.maximum(self.count, 1))
         self.center.assign(tf.cast(self.mean, tf.float32))
 
+    def make_provisional(self) -> None:
+        """Have the next update replace these statistics, which are of first observations alone.
+
+        Later observations usually vary much more, so the spread is widened meanwhile.
+        """
+        self.count.assign(0)
+        self.spread.assign(tf.minimum(10 * self.spread, IGNORED))
+
     def sums(self) -> tf.Tensor:
         """The count, sum and sum of squares of each element, as one float64 vector."""
         ones = tf.ones(self.sample_shape, tf.float64)
@@ -68,7 +83,63 @@ class RunningMoments(keras.layers.Layer):
 
     def _publish(self) -> None:
         self.center.assign(tf.cast(self.mean, tf.float32))
-        self.spread.assign(tf.cast(tf.sqrt(self.variance + 1e-8), tf.float32))
+        if self._constant_spread is None:
+            spread = tf.sqrt(self.variance + 1e-8)
+        else:
+            # At ordinary sizes this is version 1's spread to the last bit, so its results repeat.
+            spread = tf.sqrt(self.variance + tf.minimum(1e-4 * self.variance, 1e-8))
+            rounding = tf.maximum(1e-12 * tf.abs(self.mean), _SMALLEST)
+            has_varied = (self.count > 0) & (spread > rounding)
+            spread = tf.where(has_varied, spread, tf.constant(self._constant_spread, tf.float64))
+        self.spread.assign(tf.cast(spread, tf.float32))
+
+
+class RunningRange(keras.layers.Layer):
+    """The width of each channel's range in an image.
+
+    That is the declared width, as long as it is from one to four times the width that was seen.
+    """
+
+    _LOOSEST = 4
+
+    def __init__(self, channels: int, bounds: tuple[np.ndarray, np.ndarray]) -> None:
+        super().__init__()
+        low, high = np.clip([bounds[0].min(), bounds[1].max()], -IGNORED, IGNORED)
+        self._declared = float(high - low) or IGNORED
+
+        def weight(name: str, first: float) -> keras.Variable:
+            initializer = keras.initializers.Constant(first)
+            return self.add_weight((channels,), initializer, trainable=False, name=name)
+
+        self.low, self.high = weight("low", IGNORED), weight("high", -IGNORED)
+        self.width = weight("width", self._declared)
+        self.built = True
+
+    def update(self, images: tf.Tensor, strategy: Strategy = SINGLE) -> None:
+        """Widen the range to hold `images` `[B, height, width, channels]`."""
+        self.low.assign(tf.minimum(self.low, strategy.mean(tf.reduce_min(images, [0, 1, 2]))))
+        self.high.assign(tf.maximum(self.high, strategy.mean(tf.reduce_max(images, [0, 1, 2]))))
+        seen = self.high - self.low
+        width = tf.minimum(tf.maximum(seen, self._declared), self._LOOSEST * seen)
+        self.width.assign(tf.where(seen > _SMALLEST, width, self._declared))
+
+
+class RewardScale(Block):
+    """The root mean square of the rewards that are not 0, by which replayed rewards are divided.
+
+    Unlike the spread of returns, it changes little as the policy improves, so values stay valid.
+    It is 1 for rewards of 1 and -1, however rare they are.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.moments = RunningMoments()
+
+    def call(self, reward: tf.Tensor) -> tf.Tensor:
+        """Add `reward`, of any shape, to the statistics, and return the scale."""
+        moments = self.moments
+        moments.update(reward, is_real=reward != 0)
+        return tf.cast(tf.sqrt(moments.variance + tf.square(moments.mean)), tf.float32)
 
 
 class RewardNormalizer(Block):
@@ -76,12 +147,14 @@ class RewardNormalizer(Block):
 
     _CLIP = 10.0
 
-    def __init__(self, gamma: float, num_envs: int, strategy: Strategy = SINGLE) -> None:
-        """`num_envs` counts the environments of all workers."""
+    def __init__(
+        self, gamma: float, num_envs: int, strategy: Strategy = SINGLE, version: int = 2
+    ) -> None:
+        """`num_envs` counts the environments of all workers. `version` is that of preprocessing."""
         super().__init__()
         self._gamma = gamma
         self._strategy = strategy
-        self.moments = RunningMoments()
+        self.moments = RunningMoments((), _SMALLEST if version > 1 else None)
         shape = (num_envs // strategy.shard.workers,)
         self.discounted = self.add_weight(shape, "zeros", trainable=False, name="discounted")
 

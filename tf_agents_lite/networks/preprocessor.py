@@ -11,13 +11,12 @@ from tf_agents_lite.backend.compute import fused
 from tf_agents_lite.backend.strategy import SINGLE, Strategy
 from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.data import Tensors
-from tf_agents_lite.networks.architecture import encoder_for
 from tf_agents_lite.networks.blocks import Block, read
-from tf_agents_lite.networks.normalizers import RunningMoments
+from tf_agents_lite.networks.normalizers import IGNORED, RunningMoments, RunningRange
+from tf_agents_lite.networks.reading import MAX_ONE_HOT, encoder_for, image_axes
 from tf_agents_lite.ops.shapes import flatten, merge_time
 from tf_agents_lite.spaces import GraphPart, Leaf
 
-MAX_ONE_HOT = 1024  # larger categorical leaves are embedded
 MAX_SYMBOLS = 16
 CLIP = 10.0
 # How the user's own encoder may ask for a leaf: as floats in its own shape, or as integers.
@@ -38,12 +37,19 @@ class Preprocessor(Block):
         self.leaves = tuple(leaves)
         self.readings = dict(readings or {})
         self._frames = settings.frame_stack
+        self._measures_units = settings.preprocessing_version > 1
         encoder = "auto" if readings else settings.encoder
-        self._kinds = {leaf.name: encoder_for(leaf, encoder) for leaf in leaves} | self.readings
+        self.kinds = {x.name: encoder_for(x, settings, encoder) for x in leaves} | self.readings
+        constant_spread = IGNORED if self._measures_units else None
         self.moments = {
-            leaf.name: RunningMoments(self._shape(leaf))
+            leaf.name: RunningMoments(self._shape(leaf), constant_spread)
             for leaf in leaves
-            if leaf.is_box and settings.normalize_observations and self._kinds[leaf.name] != INDEX
+            if leaf.is_box and settings.normalize_observations and self.kinds[leaf.name] != INDEX
+        }
+        self.ranges = {
+            leaf.name: RunningRange(self._shape(leaf)[-1], leaf.bounds)
+            for leaf in leaves
+            if self._measures_units and leaf.name in self.moments and self._is_image(leaf)
         }
 
     def call(self, inputs: Tensors) -> Tensors:
@@ -58,21 +64,32 @@ class Preprocessor(Block):
             for leaf in self.leaves
         }
 
+    def initialize(self, inputs: Tensors, strategy: Strategy) -> None:
+        """Take a first measure of `[1, B, ...]`, or the first update would see raw units."""
+        for leaf in (leaf for leaf in self.leaves if leaf.name in self.moments):
+            moments = self.moments[leaf.name]
+            if self._is_image(leaf):
+                self._update_leaf(leaf, inputs, strategy, None)
+            elif self._measures_units and moments.count.numpy() == 0:
+                self._update_leaf(leaf, inputs, strategy, None)
+                moments.make_provisional()
+
     def update(
-        self,
-        inputs: Tensors,
-        strategy: Strategy = SINGLE,
-        images_only: bool = False,
-        is_real: tf.Tensor | None = None,
+        self, inputs: Tensors, strategy: Strategy = SINGLE, is_real: tf.Tensor | None = None
     ) -> None:
         """Add `[T, B, ...]` to the statistics, or those of its steps that are real `[T, B]`."""
         for leaf in (leaf for leaf in self.leaves if leaf.name in self.moments):
-            if self._is_image(leaf):
-                self._update_image(leaf, merge_time(inputs[leaf.name]), strategy, is_real)
-            elif not images_only or (leaf.image_axes and leaf.name in self.readings):
-                # An absent agent's graph is empty, so it is all padding.
-                real = self._real_rows(leaf, inputs) if isinstance(leaf, GraphPart) else is_real
-                self.moments[leaf.name].update(inputs[leaf.name], strategy, real)
+            self._update_leaf(leaf, inputs, strategy, is_real)
+
+    def _update_leaf(
+        self, leaf: Leaf, inputs: Tensors, strategy: Strategy, is_real: tf.Tensor | None
+    ) -> None:
+        if self._is_image(leaf):
+            self._update_image(leaf, merge_time(inputs[leaf.name]), strategy, is_real)
+        else:
+            # An absent agent's graph is empty, so it is all padding.
+            real = self._real_rows(leaf, inputs) if isinstance(leaf, GraphPart) else is_real
+            self.moments[leaf.name].update(inputs[leaf.name], strategy, real)
 
     def _update_image(
         self, leaf: Leaf, images: tf.Tensor, strategy: Strategy, is_real: tf.Tensor | None
@@ -86,6 +103,9 @@ class Preprocessor(Block):
             shares = weight / tf.maximum(tf.reduce_sum(weight), 1)
             mean = tf.tensordot(shares, tf.cast(images, tf.float32), 1)
         self.moments[leaf.name].update_mean(self._channels_last(leaf, mean)[0], count)
+        if leaf.name in self.ranges:
+            extremes = self._channels_last(leaf, fused(_extreme_images)(images))
+            self.ranges[leaf.name].update(extremes, strategy)
 
     def _real_rows(self, leaf: GraphPart, inputs: Tensors) -> tf.Tensor:
         """`[T, B, rows]`: which of a graph's nodes or edges are not padding."""
@@ -144,9 +164,13 @@ class Preprocessor(Block):
         low, high = float(leaf.bounds[0].min()), float(leaf.bounds[1].max())
         if not 0 < high - low < 1e6:
             low, high = 0.0, 1.0 if leaf.space.dtype.kind == "f" else float(MAX_SYMBOLS)
-        values, is_grid = ops.cast(raw, "float32"), self._kinds[leaf.name] == "grid"
-        if moments := self.moments.get(leaf.name):
-            gain = 1 if is_grid else 8  # without its background, what moves can be made larger
+        values, is_grid = ops.cast(raw, "float32"), self.kinds[leaf.name] == "grid"
+        gain = 1 if is_grid else 8  # without its background, what moves can be made larger
+        if leaf.name in self.ranges:
+            centered = values - read(self.moments[leaf.name].center, values)
+            width = read(self.ranges[leaf.name].width, values)
+            scaled = ops.clip(centered * (gain / width), -CLIP, CLIP)
+        elif moments := self.moments.get(leaf.name):
             scaled = (values - read(moments.center, values)) * (gain / (high - low))
         else:
             scaled = (values - low) / (high - low)
@@ -161,21 +185,26 @@ class Preprocessor(Block):
         return ops.concatenate([scaled, symbols], -1)
 
     def _is_image(self, leaf: Leaf) -> bool:
-        return self._kinds[leaf.name] not in ("flat", SHAPED, INDEX)
+        return self.kinds[leaf.name] not in ("flat", SHAPED, INDEX)
 
     def _shape(self, leaf: Leaf) -> tuple[int, ...]:
         """The shape of a leaf's statistics."""
-        if not self._is_image(leaf) or leaf.image_axes is None:
+        if not self._is_image(leaf):
             return leaf.shape[1:] if isinstance(leaf, GraphPart) else leaf.shape
-        height, width = (leaf.shape[axis] for axis in leaf.image_axes)
+        height, width = (leaf.shape[axis] for axis in image_axes(leaf) or ())
         return height, width, self._frames * leaf.size // (height * width)
 
     def _channels_last(self, leaf: Leaf, values: tf.Tensor) -> tf.Tensor:
         """Fold every axis but batch, height and width into the channels."""
         rank = len(values.shape)
-        spatial = [axis + rank - len(leaf.shape) for axis in leaf.image_axes or ()]
+        spatial = [axis + rank - len(leaf.shape) for axis in image_axes(leaf) or ()]
         order = [0, *spatial, *(axis for axis in range(1, rank) if axis not in spatial)]
         return ops.reshape(ops.transpose(values, order), (-1, *self._shape(leaf)))
+
+
+def _extreme_images(images: tf.Tensor) -> tf.Tensor:
+    """`[B, ...]` to `[2, ...]`: the lowest and the highest value of each pixel."""
+    return tf.cast(tf.stack([tf.reduce_min(images, 0), tf.reduce_max(images, 0)]), tf.float32)
 
 
 def _mean_image(images: tf.Tensor) -> tf.Tensor:

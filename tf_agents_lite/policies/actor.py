@@ -14,11 +14,12 @@ from tf_agents_lite.backend.strategy import Strategy
 from tf_agents_lite.data import PolicyInput, PolicyStep, Tensors, Variables
 from tf_agents_lite.networks import architecture as keys
 from tf_agents_lite.networks.actor_critic import ActorCriticNetwork
-from tf_agents_lite.networks.architecture import Architecture, convolves
+from tf_agents_lite.networks.architecture import Architecture
 from tf_agents_lite.networks.armwise import ArmwiseNetwork
 from tf_agents_lite.networks.blocks import read
 from tf_agents_lite.networks.custom import CustomEncoders, UnfitEncoderError
 from tf_agents_lite.networks.network import Network
+from tf_agents_lite.networks.reading import convolves
 from tf_agents_lite.ops.shapes import flatten
 
 DEFAULT_HORIZON = 1000  # the scale of the time input where episodes have no limit
@@ -38,7 +39,7 @@ class Actor(abc.ABC):
         self.spec = architecture.spec
         self.settings = architecture.settings
         self.head_spec = architecture.head_spec
-        self.convolves = convolves(self.spec, self.settings.encoder)
+        self.convolves = convolves(self.spec, self.settings)
 
     @abc.abstractmethod
     def initial_state(self, size: int) -> Tensors: ...
@@ -63,7 +64,7 @@ class Actor(abc.ABC):
 
     @abc.abstractmethod
     def initialize_statistics(self, policy_input: PolicyInput, strategy: Strategy) -> None:
-        """Begin the running means of images, or the first update would see them uncentred."""
+        """Begin the statistics of observations, or the first update would see raw units."""
 
     def blank_input(self, size: int) -> PolicyInput:
         observed = self.spec.observed.items()
@@ -135,7 +136,7 @@ class SingleAgentActor(Actor):
     def initialize_statistics(self, policy_input: PolicyInput, strategy: Strategy) -> None:
         _, inputs = self._network_inputs(self.initial_state(len(policy_input.reward)), policy_input)
         inputs = {name: part[None] for name, part in inputs.items()}
-        self.network.preprocessor.update(inputs, strategy, images_only=True)
+        self.network.preprocessor.initialize(inputs, strategy)
 
     def skill_input(self, state: Tensors, inputs: Tensors) -> Tensors:
         """Return the skill in the state, or the one that it always follows, to add to `inputs`."""

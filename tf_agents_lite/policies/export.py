@@ -14,6 +14,7 @@ from tf_agents_lite.backend import litert
 from tf_agents_lite.backend.keras_state import keras_defaults
 from tf_agents_lite.data import PolicyInput, Tensors
 from tf_agents_lite.errors import InputError, RunError
+from tf_agents_lite.networks.blocks import read
 from tf_agents_lite.networks.heads import FORBIDDEN_Q
 from tf_agents_lite.policies.actor import Actor
 
@@ -29,7 +30,8 @@ def serve(actor: Actor, inputs: Tensors, noise: tf.Tensor | None = None) -> Tens
     outputs |= {f"{name}_probabilities": part for name, part in actor.probabilities(step).items()}
     if actor.head_spec.q_values:
         q = step.parameters["action"]
-        outputs["q_values"] = ops.where(q > FORBIDDEN_Q, q, -np.inf)
+        in_reward_units = q * read(actor.networks[0].value_scale, q)
+        outputs["q_values"] = ops.where(q > FORBIDDEN_Q, in_reward_units, -np.inf)
     if actor.head_spec.has_critic:
         outputs["value"] = actor.value(step)
     return outputs

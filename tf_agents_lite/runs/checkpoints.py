@@ -16,7 +16,7 @@ from tf_agents_lite.config import yaml_files
 from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.networks.architecture import Architecture, HeadSpec
-from tf_agents_lite.runs.migrations import migrated
+from tf_agents_lite.runs.migrations import implied_settings, migrated
 from tf_agents_lite.spaces import Arrays, EnvSpec, under
 
 FORMAT = 3
@@ -65,7 +65,8 @@ class Checkpoint(NamedTuple):
     @property
     def settings(self) -> dict[str, Any]:
         """The run's, when this was written."""
-        return dict(yaml_files.parse(self.header.config))
+        saved = dict(yaml_files.parse(self.header.config))
+        return saved | implied_settings(saved)
 
     @property
     def network(self) -> NetworkSettings:

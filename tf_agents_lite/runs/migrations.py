@@ -1,6 +1,7 @@
 """Brings files of earlier formats up to the present one, as they are read."""
 
 import re
+from collections.abc import Collection
 from typing import Any
 
 from tf_agents_lite.spaces import Arrays
@@ -14,6 +15,17 @@ _RENAMED_IN_3 = {
     r"network/side_value/": "network/second_value/",
     r"^facts$": "metadata",
 }
+# Every run's config.yaml has all of these, and hardly any file that a person wrote.
+_IN_EVERY_RUN = {"algo", "preset", "keep_checkpoints", "env_timeout", "normalize_observations"}
+
+
+def implied_settings(names: Collection[str]) -> Json:
+    """If `names` are the keys of an older run's config.yaml, return what it left unsaid."""
+    if "preprocessing_version" in names or not _IN_EVERY_RUN.issubset(names):
+        return {}
+    # Only DQN lacked normalize_rewards.
+    implied = {"preprocessing_version": 1, "normalize_rewards": False}
+    return {name: value for name, value in implied.items() if name not in names}
 
 
 def migrated(header: Json, arrays: Arrays) -> tuple[Json, Arrays]:
@@ -32,4 +44,5 @@ def migrated(header: Json, arrays: Arrays) -> tuple[Json, Arrays]:
 def _architecture(actor: Json) -> Json:
     heads = {name.replace("side_", "intrinsic_"): value for name, value in actor["readout"].items()}
     previous = actor.get("previous") and _architecture(actor["previous"])
+    actor["settings"]["preprocessing_version"] = 1
     return actor | {"spec": actor["interface"], "head_spec": heads, "previous": previous}

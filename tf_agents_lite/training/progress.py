@@ -8,7 +8,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from tf_agents_lite.errors import say
+from tf_agents_lite.errors import decimals, say
 
 _SECONDS_BETWEEN_LINES = 5.0
 
@@ -60,7 +60,7 @@ class Display:
     def show(
         self, steps: int, mean_return: float | None, speed: float | None, more: str = ""
     ) -> None:
-        score = "-" if mean_return is None else f"{mean_return:,.2f}"
+        score = "-" if mean_return is None else decimals(mean_return)
         status = f"return {score}" + ("" if speed is None else f", {speed:,.0f} steps/s") + more
         if not self._bar.disable:
             self._bar.set_postfix_str(status, refresh=False)

@@ -199,7 +199,7 @@ class Runner(BaseRunner):
 
     def _begin_episodes(self) -> None:
         self._state = current = self._collector.reset(self.updates)
-        if self.updates == 0 and self.actor.convolves:
+        if self.updates == 0:
             seen = tf.nest.map_structure(tf.convert_to_tensor, current.policy_input)
             self.actor.initialize_statistics(seen, self.learner.strategy)
         self._values = self._read_variables()

@@ -152,7 +152,8 @@ class _Shared:
     def __init__(self, learner: OnPolicyLearner) -> None:
         network = learner.network
         # These cannot be added up, so the worker that answered last decides them.
-        self.statistics = [network.value_scale, *network.layer_state()]
+        ranges = [weight for x in network.preprocessor.ranges.values() for weight in x.weights]
+        self.statistics = [network.value_scale, *network.layer_state(), *ranges]
         self._weights = [*network.trainable_weights, *self.statistics]
         self._moments = list(network.preprocessor.moments.values())
         if learner.normalizer is not None:

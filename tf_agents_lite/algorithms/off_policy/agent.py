@@ -11,6 +11,7 @@ from tf_agents_lite.backend.strategy import Strategy
 from tf_agents_lite.data import PolicyInput, PolicyStep, Tensors, Trajectory, Transitions, Variables
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.networks.blocks import named_weights
+from tf_agents_lite.networks.normalizers import RewardScale
 from tf_agents_lite.ops import loops
 from tf_agents_lite.ops.random import Stream
 from tf_agents_lite.policies.actor import SingleAgentActor
@@ -48,6 +49,7 @@ class OffPolicyAgent(Learner):
             self.replay = PrioritizedReplay(buffer, settings.priority_alpha, settings.priority_beta)
         else:
             self.replay = UniformReplay(buffer)
+        self._reward_scale = RewardScale() if settings.normalize_rewards else None
         self.build()
 
     @abc.abstractmethod
@@ -59,7 +61,8 @@ class OffPolicyAgent(Learner):
         """Learn from one batch, and return float32 scalars to log.
 
         Args:
-            batch: sampled from the replay buffer.
+            batch: sampled from the replay buffer. Its rewards are in units of the network's
+                `value_scale`.
             progress: runs from 0 to 1 over the budget.
             step: the int64 number of this call, as an index for `self.random`.
         """
@@ -80,7 +83,10 @@ class OffPolicyAgent(Learner):
 
     def learn(self, trajectory: Trajectory, update: tf.Tensor, total: tf.Tensor) -> Tensors:
         settings, buffer = self.settings, self.replay.buffer
-        self.replay.add(self.transform_rewards(trajectory))
+        trajectory = self.transform_rewards(trajectory)
+        self.replay.add(trajectory)
+        if self._reward_scale is not None:
+            self.network.value_scale.assign(self._reward_scale(trajectory.reward))
         self.network.preprocessor.update(trajectory.policy_info["inputs"])
         before, after = update * settings.rollout_size, (update + 1) * settings.rollout_size
         first, last = (
@@ -96,6 +102,7 @@ class OffPolicyAgent(Learner):
 
     def variables(self) -> Variables:
         own = {name: part for name, part in vars(self).items() if not name.startswith("_")}
+        own["rewards/scale"] = self._reward_scale
         return self.actor.weights | named_weights(own | {"replay": self.replay.variables})
 
     def weights_loaded(self) -> None:
@@ -108,6 +115,8 @@ class OffPolicyAgent(Learner):
         noise = self._sampling.uniform(step, [2, settings.batch_size])
         rows, importance = self.replay.sample(noise, progress)
         batch = self.replay.buffer.transitions(rows, settings.n_step, settings.gamma)
+        if self._reward_scale is not None:  # only now, so that old and new rows share one scale
+            batch = batch._replace(reward=batch.reward / self.network.value_scale)
         skill = self.actor.skill_input({}, batch.inputs)
         inputs = {"inputs": batch.inputs | skill, "next_inputs": batch.next_inputs | skill}
         metrics = self.update(batch._replace(importance=importance, **inputs), progress, step)

@@ -39,9 +39,6 @@ class OnPolicyAlgorithm(Algorithm):
         0.5, "Weight of the critic's mean squared error.", low=0, needs="critic")
     normalize_advantages: bool = setting(
         True, "Standardise each rollout's advantages.", needs="online")
-    normalize_rewards: bool = setting(
-        True, "Divide rewards by the running standard deviation of the discounted return.",
-        needs="env_reward")
     learning_signal: str = setting(
         "reward", "'regret' learns from the chosen arm's true mean less the best one's, which "
         "only a simulator knows. The policy never sees it.",

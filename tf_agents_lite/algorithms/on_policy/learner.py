@@ -49,7 +49,9 @@ class OnPolicyLearner(Learner):
         self.collect_policy = kind(actor, record=record_step)
         self.normalizer = None
         if settings.normalize_rewards and not settings.head_spec.skills:
-            self.normalizer = RewardNormalizer(settings.gamma, settings.num_processes, strategy)
+            self.normalizer = RewardNormalizer(
+                settings.gamma, settings.num_processes, strategy, settings.preprocessing_version
+            )
         self._auxiliary = settings.auxiliary_losses(network, strategy)
         self.warmup_steps = max((x.warmup_steps for x in self._auxiliary.values()), default=0)
         self.updater = Updater(settings, [network, *self._auxiliary.values()], strategy)

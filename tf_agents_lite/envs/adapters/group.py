@@ -10,6 +10,7 @@ import gymnasium as gym
 import numpy as np
 
 from tf_agents_lite.data import TimeStep
+from tf_agents_lite.envs.adapters.precision import PrecisionCheck
 from tf_agents_lite.errors import RunError
 from tf_agents_lite.spaces import MASK, Arrays, EnvSpec, under
 
@@ -58,6 +59,8 @@ class GymnasiumGroup:
     info_keys: Sequence[str]
 
     def __post_init__(self) -> None:
+        boxes = [x for x in self.spec.observation.leaves if x.is_box and x.dtype is np.float32]
+        self._precision = {x.name: PrecisionCheck(x) for x in boxes if 0 in self.numbers}
         self.envs = [self.make() for _ in self.numbers]
         if len({id(env.unwrapped) for env in self.envs}) < len(self.envs):
             raise RunError("The env factory must make a new environment each time it is called.")
@@ -156,6 +159,8 @@ class GymnasiumGroup:
                 if value.shape != leaf.shape:
                     raise ValueError(f"its shape is {value.shape}, not {leaf.shape}")
                 arrays[leaf.name][row] = value
+                if leaf.name in self._precision:
+                    self._precision[leaf.name].add(value)
                 is_narrowed = leaf.dtype is not np.float32 and value.dtype != leaf.dtype
                 if is_narrowed and (arrays[leaf.name][row] != value).any():
                     raise ValueError(f"its values do not fit {leaf.space.dtype}")
