@@ -123,10 +123,11 @@ def test_no_reward(warned, reward, length, random):
 
 def test_q_values_diverge_on_an_endless_task_without_a_discount(warned):
     def endless():
-        return Faulty(lambda seen, reward, *_: (seen, reward, False, True, {}), 0, cued())
+        return Faulty(lambda seen, reward, *_: (seen, 1e6 * reward, False, True, {}), 0, cued())
 
     settings = {"algo": "dqn", "gamma": 1, "target_interval": 32, "warmup_steps": 64}
-    _, found = warned(env=endless, learning_rate=0.1, **settings)
+    run, found = warned(env=endless, learning_rate=0.1, **settings)
+    assert run.summary["last_metrics"]["diagnostics/q_value"] > 1e6  # in the reward's units
     assert "values" in found
 
 

@@ -66,9 +66,10 @@ def _evidence(loop: TrainingLoop, folder: RunFolder, summary: Mapping[str, Any])
 
 
 def _value_size(actor: Actor, metrics: Mapping[str, float]) -> float:
+    """In the reward's units. Q-values are logged in those, and the loss in the critic's own."""
     error = math.sqrt(abs(metrics.get("losses/value_loss", 0)))
     scale = max(float(network.value_scale.numpy()) for network in actor.networks)
-    return scale * max(error, abs(metrics.get("diagnostics/q_value", 0)))
+    return max(scale * error, abs(metrics.get("diagnostics/q_value", 0)))
 
 
 def _thompson(env_def: EnvDefinition, play: ComparisonPlay) -> Played | None:

@@ -1,5 +1,6 @@
 """Playing at random."""
 
+import dataclasses
 from typing import Any
 
 import tensorflow as tf
@@ -18,7 +19,7 @@ class RandomPolicy:
     """
 
     def __init__(self, spec: EnvSpec, settings: NetworkSettings) -> None:
-        self._heads = ActionHeads(spec, NetworkSettings(allowed_actions=settings.allowed_actions))
+        self._heads = ActionHeads(spec, dataclasses.replace(settings, box_policy="gaussian"))
         self._spec = spec
         self._picks_node = settings.pick_node
         self._boxes = [leaf for leaf in spec.action.leaves if leaf.is_box]
