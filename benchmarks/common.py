@@ -54,6 +54,20 @@ def measured(command: Sequence[Any]) -> tuple[str, Result]:
     return process.communicate()[0], costs
 
 
+def peer_python(name: str, without_dependencies: Sequence[str] = ()) -> Path:
+    """The interpreter of an environment in .peers/ that holds what peers/`name`.txt lists."""
+    home = ROOT / ".peers" / name
+    python = home / ("Scripts" if os.name == "nt" else "bin") / "python"
+    if not (home / "installed").exists():
+        subprocess.run([sys.executable, "-m", "venv", home], check=True)
+        install = [python, "-m", "pip", "install", "-q"]
+        subprocess.run([*install, "-r", ROOT / "benchmarks" / "peers" / f"{name}.txt"], check=True)
+        for package in without_dependencies:
+            subprocess.run([*install, "--no-deps", package], check=True)
+        (home / "installed").touch()
+    return python
+
+
 def once(name: str, measure: Callable[[Path], Result]) -> Result | None:
     """Measure in a folder of its own, unless that is done. None if another process is at it."""
     kept = RESULTS / f"{name}.json"

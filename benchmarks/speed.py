@@ -8,12 +8,11 @@ import itertools
 import json
 import os
 import statistics
-import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
-from common import ROOT, Result, measured, once, print_table, run_parts, train
+from common import Result, measured, once, peer_python, print_table, run_parts, train
 
 from tf_agents_lite.backend import runtime
 
@@ -61,17 +60,6 @@ WORK: dict[str, tuple[dict[str, Any], dict[str, int]]] = {
         {"sb3": 4000, "atari": 10_400},
     ),
 }
-
-
-def peer_python(name: str) -> Path:
-    home = ROOT / ".peers" / name
-    python = home / ("Scripts" if os.name == "nt" else "bin") / "python"
-    if not (home / "installed").exists():
-        subprocess.run([sys.executable, "-m", "venv", home], check=True)
-        requirements = HERE / "peers" / f"{name}.txt"
-        subprocess.run([python, "-m", "pip", "install", "-q", "-r", requirements], check=True)
-        (home / "installed").touch()
-    return python
 
 
 def play(name: str, player: str, settings: dict[str, Any]) -> Result:

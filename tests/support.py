@@ -194,3 +194,21 @@ def crashing_cartpole():
 
 CRASH_MARK = "--keep_checkpoints=9"
 gym.register("CrashingCartPole-v0", crashing_cartpole)
+
+
+class Contextual(gym.Env):
+    """One pull an episode. Arm 1 is best where x is above 100, and else arm 2."""
+
+    observation_space = spaces.Dict({"x": spaces.Box(90, 110, (1,)), "z": spaces.Discrete(2)})
+    action_space = spaces.Discrete(3, start=1)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        x = self.np_random.uniform(-1, 1)
+        self.means = np.array([0.5 + 0.4 * x, 0.5 - 0.4 * x, 0.2])
+        self.seen = {"x": np.float32([100 + x]), "z": self.np_random.integers(2)}
+        return self.seen, {"means": self.means}
+
+    def step(self, action):
+        reward = float(self.np_random.random() < self.means[action - 1])
+        return self.seen, reward, True, False, {"means": self.means}

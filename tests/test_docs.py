@@ -5,9 +5,11 @@ import shutil
 import sys
 import types
 
+import numpy as np
 import pytest
 
 import tf_agents_lite as tal
+from examples import offers
 from tests.api.stand_ins import LocalWorker
 from tests.support import ROOT, cli, episodes, flags
 from tf_agents_lite.backend.compute import Compute
@@ -37,7 +39,8 @@ def test_each_snippet_runs_on_a_tiny_budget(code, tmp_path, monkeypatch):
         tal.export(run.directory, format="litert", output="acrobot.tflite")
     monkeypatch.setitem(sys.modules, "snippet", types.ModuleType("snippet"))
     exec(code, vars(sys.modules["snippet"]))
-    assert [run.summary["timesteps"] for run in runs] == [8] * ("tal." in code or "tflite" in code)
+    trains = "tal." in code.replace("tal.Bandit", "") or "tflite" in code
+    assert [run.summary["timesteps"] for run in runs] == [8] * trains
 
 
 def commands_of(*pages):
@@ -48,6 +51,8 @@ def commands_of(*pages):
 def shrunk(command):
     """Of two flags, the later wins."""
     text = " ".join(command)
+    if "--logged_data" in text:
+        return command
     is_bandit = "Bandit" in text or "logs/five" in text
     brief = ["--env_kwargs={pulls: 4}"] if is_bandit else ["--max_episode_steps=4"]
     brief = [] if "--env_kwargs" in text and is_bandit else brief
@@ -97,6 +102,8 @@ def test_each_command_runs_on_a_tiny_budget(chain, tmp_path, monkeypatch, capfd)
     monkeypatch.setattr(Compute, "choose", lambda *_: Compute(xla=False, eager=True))  # quicker
     monkeypatch.setattr("tf_agents_lite.api.remote_trainers.Worker", LocalWorker)  # likewise
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    if chain == "logs":
+        offers.write_logs(tmp_path / "logs" / "offers", np.random.default_rng(0))
     for command in commands_of(*CHAINS[chain]):
         assert main.run(shrunk(command)) == 0, (command, capfd.readouterr().err[-500:])
 

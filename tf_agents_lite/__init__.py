@@ -30,6 +30,7 @@ from tf_agents_lite.training.progress import Progress
 if TYPE_CHECKING:
     from tf_agents_lite.algorithms.off_policy.agent import OffPolicyAgent
     from tf_agents_lite.algorithms.on_policy.agent import Agent
+    from tf_agents_lite.bandits.bandit import Bandit
     from tf_agents_lite.envs.graph import GraphEnv, Transition
     from tf_agents_lite.ops.returns import discount_with_dones
     from tf_agents_lite.policies.policy import Policy
@@ -38,6 +39,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Agent",
+    "Bandit",
     "GraphEnv",
     "InputError",
     "OffPolicyAgent",
@@ -75,6 +77,8 @@ _NEED_TENSORFLOW = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "Bandit":  # it needs SciPy, but no TensorFlow
+        return importlib.import_module(f"{__name__}.bandits.bandit").Bandit
     if name not in _NEED_TENSORFLOW:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     runtime.load_tensorflow()

@@ -74,6 +74,10 @@ def settings_for(algo, columns, tmp_path):
     values |= {"memory": "gru", "memory_size": 2} if "Memory" in columns else {}
     values |= {"graph_rounds": 1, "graph_width": 2} if "Any observation" in columns else {}
     values |= {"num_devices": 2} if "tf.distribute" in columns else {}
+    if "logged_data" in ALGORITHMS[algo].__dataclass_fields__:  # it takes no Graph
+        if "Any observation" in columns:
+            values |= {"max_nodes": 0, "graph_rounds": 3, "graph_width": 32}
+        return values | {"hidden_sizes": [8] if algo == "neural_linear" else []}
     own = {"a3c": {"num_workers": 1}, "dqn": {"warmup_steps": 0}, "ppo": {"num_epochs": 1}}
     return (
         values
@@ -93,7 +97,8 @@ def test_all_that_it_can_do_works_together(algo, train, tmp_path):
         tal.record(
             lambda _: shown, env=values["env"], output=values["demonstrations"], num_episodes=4
         )
-    folder = train(**values, max_timesteps=8, learning_rate_schedule="constant").directory
+    schedule = {} if "max_nodes" in values else {"learning_rate_schedule": "constant"}
+    folder = train(**values, **schedule, max_timesteps=8).directory
     before = learner_state(folder)
     run = tal.train(env=values["env"], save_dir=folder, resume=True, max_timesteps=16)
     assert run.summary["timesteps"] == 16 and learner_state(folder) != before

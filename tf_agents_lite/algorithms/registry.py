@@ -9,6 +9,9 @@ from tf_agents_lite.algorithms.a3c import A3C
 from tf_agents_lite.algorithms.base import Algorithm, Support
 from tf_agents_lite.algorithms.bc import BC
 from tf_agents_lite.algorithms.dqn import DQN
+from tf_agents_lite.algorithms.lints import LinTS
+from tf_agents_lite.algorithms.linucb import LinUCB
+from tf_agents_lite.algorithms.neural_linear import NeuralLinear
 from tf_agents_lite.algorithms.ppo import PPO
 from tf_agents_lite.algorithms.reinforce import Reinforce
 from tf_agents_lite.algorithms.seac import SEAC
@@ -18,6 +21,7 @@ from tf_agents_lite.errors import InputError, listed, suggest
 ALGORITHMS: dict[str, type[Algorithm]] = {
     kind.__name__.lower(): kind for kind in (A2C, PPO, Reinforce, A3C, DQN, SEAC, BC)
 }
+ALGORITHMS |= {kind.rule: kind for kind in (LinUCB, LinTS, NeuralLinear)}
 
 
 def find_algorithm(name: str) -> type[Algorithm]:

@@ -122,6 +122,27 @@ def draw_skills(
     return _save(figure, output, dict(columns))
 
 
+def draw_estimates(
+    estimates: Mapping[str, Mapping], logged_mean: float, output: Path, title: str
+) -> Path:
+    """Draw each estimator's `value` with its interval from `low` to `high`."""
+    figure = Figure(figsize=(7, 2.8), layout="constrained")
+    axes = figure.subplots()
+    value, low, high = (
+        np.array([estimate[part] for estimate in estimates.values()], float)
+        for part in ("value", "low", "high")
+    )
+    errors = [value - low, high - value]
+    axes.errorbar(value, list(estimates), xerr=errors, fmt="o", capsize=4, label="the policy")
+    axes.axvline(logged_mean, color="C1", linestyle="--", label="the log's own mean")
+    axes.set(xlabel="mean reward, with 95% intervals", ylim=(len(estimates) - 0.5, -0.5))
+    axes.set_title(title, parse_math=False)
+    axes.grid(alpha=0.3, axis="x")
+    figure.legend(loc="outside lower center", ncols=2, fontsize="small")
+    numbers = {"estimator": list(estimates), "value": value, "low": low, "high": high}
+    return _save(figure, output, numbers)
+
+
 def _figure(title: str, panels: int) -> tuple[Figure, np.ndarray]:
     figure = Figure(figsize=(5 * panels, 3.8))
     figure.subplots_adjust(0.15 / panels, 0.14, 0.98, 0.9, wspace=0.22)

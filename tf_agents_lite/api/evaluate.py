@@ -14,7 +14,8 @@ from gymnasium import spaces
 from tf_agents_lite.analysis.statistics import half_interval
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.config.commands import EvalSettings, PlaySettings, PolicySettings
-from tf_agents_lite.config.fields import parsed
+from tf_agents_lite.config.fields import fields_of, parsed
+from tf_agents_lite.config.logs import LogSettings
 from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.envs.adapters.recording import check_can_show, recorded
 from tf_agents_lite.envs.definition import EnvDefinition, Factory
@@ -100,8 +101,14 @@ def evaluate(
         custom_objects: by name, the layers of the run's own encoder that Keras does not have.
         **settings: the flags of the `eval` command, such as `num_episodes`.
     """
-    wanted = parsed(EvalSettings, settings)
     folder = RunFolder(directory)
+    if settings.get("logged_data") is not None and env is None:
+        from tf_agents_lite.api.logged import evaluate_on_log
+
+        return evaluate_on_log(folder, settings, custom_objects)
+    wanted = parsed(EvalSettings, settings)
+    for name in filter(functools.partial(getattr, wanted), fields_of(LogSettings)):
+        raise InputError(f"{name} cannot apply: it needs a log in place of an environment.")
     play = functools.partial(play_policy, env=env, objects=custom_objects)
     return _across_seeds(folder, wanted, play) if folder.seed_runs() else play(folder, wanted)
 

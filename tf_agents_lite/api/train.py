@@ -10,7 +10,7 @@ from tf_agents_lite.api.trainer import Callbacks, read_keywords, train_to_end
 from tf_agents_lite.config import cluster
 from tf_agents_lite.config.fields import Given
 from tf_agents_lite.envs.definition import Factory
-from tf_agents_lite.errors import InputError, say
+from tf_agents_lite.errors import InputError, refuse_obstacles, say
 from tf_agents_lite.experiment import planning, resources
 from tf_agents_lite.experiment.results import Run
 from tf_agents_lite.training.signals import Signals
@@ -24,9 +24,15 @@ def train(*, env: Factory | None = None, callbacks: Callbacks = (), **settings: 
         callbacks: each is called with a `Progress` at every logging point.
         **settings: the command line's flags, and `config`, a YAML file. Some also take objects:
             `algo` a class, `encoder` a Keras model or a function from an input shape to one,
-            `optimizer` a Keras optimizer, and `learning_rate` a `LearningRateSchedule`.
+            `optimizer` a Keras optimizer, `learning_rate` a `LearningRateSchedule`, and
+            `logged_data` a DataFrame.
     """
     given, encoder = read_keywords(settings, callbacks)
+    if "logged_data" in given and given["logged_data"].value is not None:
+        from tf_agents_lite.api.logged import train_from_log
+
+        refuse_obstacles("logged_data", {"no env and no callbacks": env or callbacks})
+        return train_from_log(given, encoder)
     train_one = functools.partial(train_to_end, env=env, encoder=encoder)
     if train_seeds.is_asked(given):
         if callbacks:

@@ -40,6 +40,13 @@ def training_report(run: Run) -> str:
         return f"Worker {worker} is done, with weights {weights}. The chief has the run."
     if "seeds" in summary:
         return _seeds_report(run)
+    if "logged_data" in summary:
+        return (
+            f"Learned from {summary['rows']:,} rows in {summary['train_seconds']:,.1f} s.\n\n"
+            f"The run is in {run.directory}. Next:\n"
+            f"  {program()} eval {folder} --logged_data=ANOTHER_LOG\n"
+            f"  bandit = tf_agents_lite.Bandit({str(run.directory)!r})"
+        )
     score, flags = _score(summary), _module_flags(run.directory)
     once_compiled = " once compiled" if summary["updates"] > 1 else ""
     lines = [
@@ -128,6 +135,8 @@ def comparison_report(result: Mapping[str, Any]) -> str:
 
 
 def evaluation_report(result: Mapping[str, Any]) -> str:
+    if "logged_data" in result:
+        return _estimates_report(result)
     lines = _play_header(result, f"{result['action_mode']} actions, ")
     if "seeds" in result:
         results = {f"seed {seed}": row for seed, row in result["seeds"].items()}
@@ -156,6 +165,21 @@ def evaluation_report(result: Mapping[str, Any]) -> str:
         lines += ["", *_table([["agent", "return"], *rows, team])]
     if "mean_cells" in result:
         lines.append(f"Cells of the map that an episode enters: {_with_interval(result, 'cells')}")
+    return "\n".join(lines + [f"Saved {path}" for path in result["files"].values()])
+
+
+def _estimates_report(result: Mapping[str, Any]) -> str:
+    rows = [["", "mean reward", "95% interval"], ["the log", _number(result["logged_mean"]), ""]]
+    for name in ("ips", "snips", "doubly_robust"):
+        value, low, high = map(_number, result[name].values())
+        rows.append([name, value, f"{low} to {high}"])
+    lines = [
+        f"Policy: {result['run']}",
+        f"Log: {result['rows']:,} rows of {result['logged_data']}, with {result['propensities']} "
+        f"propensities. The effective sample is {result['effective_sample_size']:,.0f} rows.",
+        "",
+        *_table(rows),
+    ]
     return "\n".join(lines + [f"Saved {path}" for path in result["files"].values()])
 
 

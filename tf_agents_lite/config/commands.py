@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tf_agents_lite.config.fields import setting
+from tf_agents_lite.config.logs import LogSettings
 from tf_agents_lite.config.settings import MAX_EDGES, MAX_NODES, MAX_SEED
 
 # fmt: off
@@ -47,7 +48,7 @@ class PlaySettings(PolicySettings):
 
 
 @dataclass(frozen=True)
-class EvalSettings(PlaySettings):
+class EvalSettings(LogSettings, PlaySettings):
     """Evaluating"""
 
     stochastic: bool = setting(False, "Sample actions instead of taking the most likely.")

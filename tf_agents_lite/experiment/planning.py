@@ -82,6 +82,8 @@ def make_plan(
     then `given`."""
     algo = peek(given, "algo")
     settings_class, chosen = find_algorithm(algo), typed_values(algo, given)
+    if chosen.get("logged_data"):
+        raise InputError("logged_data cannot apply: only train learns from a log, all at once.")
     settings = settings_class(**chosen)
     if registry.bare_id(settings.env_name) in registry.GRAPH_ENVS:
         resources.start_tensorflow(settings, None)  # looking at such a task starts TensorFlow

@@ -28,6 +28,7 @@ class HeadSpec:
     has_critic: bool = True
     q_values: bool = False  # in place of a policy's logits
     dueling: bool = False
+    linear_head: bool = False  # the Q-values are a contextual bandit's model of the rewards
     intrinsic_value: bool = False  # a second value head, for an intrinsic reward
     skills: int = 0  # how many it can be told to follow
     skill: int | None = None  # the one that it always follows

@@ -18,6 +18,7 @@ from tf_agents_lite.networks.architecture import Architecture
 from tf_agents_lite.networks.armwise import ArmwiseNetwork
 from tf_agents_lite.networks.blocks import read
 from tf_agents_lite.networks.custom import CustomEncoders, UnfitEncoderError
+from tf_agents_lite.networks.linear_head import LinearHeadNetwork
 from tf_agents_lite.networks.network import Network
 from tf_agents_lite.networks.reading import convolves
 from tf_agents_lite.ops.shapes import flatten
@@ -185,6 +186,8 @@ class SingleAgentActor(Actor):
 
 def _new_network(architecture: Architecture, custom: CustomEncoders, seed: int) -> Network:
     with seeded(seed):
+        if architecture.head_spec.linear_head:
+            return LinearHeadNetwork(architecture, custom)
         return NETWORKS[architecture.settings.network](architecture, custom)
 
 

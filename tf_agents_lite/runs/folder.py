@@ -30,6 +30,7 @@ class RunFolder:
         self.board = self.path / "tb"
         self.seeds = self.path / "seeds.yaml"
         self.replay = self.path / "replay"
+        self.bandit = self.path / "bandit.npz"  # in place of checkpoints, if it learned from a log
         self._summary = self.path / "summary.json"
         self._best = self.path / "best.npz"
         self._checkpoints = self.path / "checkpoints"
@@ -72,6 +73,11 @@ class RunFolder:
             raise InputError(
                 f"{self.path} holds the runs of several seeds. Continue them with --resume and "
                 "without --seed, or choose another --save_dir."
+            )
+        if self.holds_run and self.bandit.exists() and not self.has_checkpoint:
+            raise InputError(
+                f"{self.path} already holds a run, which learned from a log. Go on with it through "
+                "tal.Bandit, or choose another --save_dir."
             )
         if self.holds_run and not resume:
             raise InputError(
@@ -177,6 +183,11 @@ class RunFolder:
 
     def read_policy(self, which: str | int) -> Checkpoint:
         """Read `final` (the latest checkpoint), `best`, or the checkpoint at a step."""
+        if self.bandit.exists() and not self.has_checkpoint:
+            raise InputError(
+                f"{self.path} learned from a log. Use it through tal.Bandit, and judge it with "
+                "eval --logged_data=FILE."
+            )
         if runs := self.seed_runs():
             raise InputError(
                 f"This needs one run. Name a seed's folder, such as {runs[min(runs)].path}."

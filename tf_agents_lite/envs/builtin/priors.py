@@ -5,27 +5,20 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tf_agents_lite.config.priors import matching_beta, read_prior
+
 _KNOTS = 4096
-_FORMS = "{beta: [a, b]}, {uniform: [low, high]} or {values: [rate, rate, ...]}"
-_RANGES = "rates in [0, 1] and a and b in [0.01, 1e6]"
 
 
 class Prior:
     """A distribution on [0, 1], kept as evenly spaced quantiles."""
 
     def __init__(self, description: Any = None) -> None:
-        kind, numbers = _read({"uniform": [0, 1]} if description is None else description)
+        kind, numbers = read_prior(description)
         self.is_smooth = kind != "values"
         self.is_beta = kind == "beta" or (kind == "uniform" and list(numbers) == [0, 1])
-        if kind == "beta":
-            self.quantiles = _beta_quantiles(*numbers)
-            self.beta = (float(numbers[0]), float(numbers[1]))
-            return
-        self.quantiles = np.sort(numbers)
-        variance = np.ptp(numbers) ** 2 / 12 if self.is_smooth else numbers.var()
-        mean = float(np.clip(numbers.mean(), 1e-6, 1 - 1e-6))
-        strength = float(np.clip(mean * (1 - mean) / max(variance, 1e-12) - 1, 0.01, 1e6))
-        self.beta = (mean * strength, (1 - mean) * strength)  # the same mean and variance
+        self.beta = matching_beta(kind, numbers)
+        self.quantiles = _beta_quantiles(*numbers) if kind == "beta" else np.sort(numbers)
 
     def sample(self, noise: tf.Tensor) -> tf.Tensor:
         """Turn uniform `noise` of any shape into draws."""
@@ -37,23 +30,6 @@ class Prior:
             return low
         fraction = noise * cells - tf.cast(cell, tf.float32)
         return low + (tf.gather(table, cell + 1) - low) * fraction
-
-
-def _read(description: Any) -> tuple[str, np.ndarray]:
-    try:
-        ((kind, values),) = description.items()
-        numbers = np.array(values, np.float64)
-    except (AttributeError, TypeError, ValueError):
-        kind, numbers = "", np.array([])
-    in_range = numbers.ndim == 1 and numbers.size and ((numbers >= 0) & (numbers <= 1)).all()
-    is_valid = {
-        "beta": numbers.shape == (2,) and ((numbers >= 0.01) & (numbers <= 1e6)).all(),
-        "uniform": in_range and numbers.size == 2 and numbers[0] < numbers[1],
-        "values": in_range,
-    }
-    if not is_valid.get(kind):
-        raise ValueError(f"prior must be {_FORMS}, with {_RANGES}, not {description!r}")
-    return kind, numbers
 
 
 def _beta_quantiles(a: float, b: float) -> np.ndarray:

@@ -1,0 +1,80 @@
+"""The contextual bandits in an environment."""
+
+import gymnasium as gym
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+
+import tf_agents_lite as tal
+from tests.support import Contextual, episodes, learner_state, scalars
+
+QUICK = {"env": Contextual, "eval_interval": 0, "xla": False, "quiet": True, "num_steps": 5}
+OBSERVATIONS = [{"x": np.float32([x]), "z": z} for x in (99.2, 100.8) for z in (0, 1)]
+CONTEXTS = np.array([gym.spaces.flatten(Contextual.observation_space, x) for x in OBSERVATIONS])
+
+
+def values_of(policy):
+    batch = {name: np.array([seen[name] for seen in OBSERVATIONS]) for name in "xz"}
+    outputs = policy.model(dict(zip(sorted(policy.model.input), batch.values(), strict=True)))
+    return np.ravel(outputs["value"])
+
+
+def check_policy_and_bandit_agree(run):
+    policy, bandit = tal.load(run), tal.Bandit(run)
+    assert [policy.act(seen)[0] for seen in OBSERVATIONS] == [2, 2, 1, 1]
+    assert bandit.choose(context=CONTEXTS).tolist() == [2, 2, 1, 1]
+    return policy, bandit
+
+
+@pytest.mark.parametrize("algo", ["linucb", "lints"])
+def test_regret_falls_and_is_logged_beside_greedy_s(algo, tmp_path):
+    run = tal.train(algo=algo, save_dir=tmp_path, max_timesteps=600, log_interval=1, **QUICK)
+    logged = {tag: dict(points) for tag, points in scalars(run.directory).items()}
+    regrets = [float(row["regret"]) for row in episodes(run.directory)]
+    first, *_, last = logged["bandit/regret"].values()
+    assert first == pytest.approx(0.3, abs=0.08) and last < 0.04  # 0.3 is random play's
+    assert logged["bandit/total_regret"][600] == pytest.approx(sum(regrets), rel=1e-4)
+    assert logged["greedy/total_regret"][600] not in (0, logged["bandit/total_regret"][600])
+    policy, _ = check_policy_and_bandit_agree(run)
+    assert values_of(policy) == pytest.approx(0.82, abs=0.1)
+
+    log = pd.DataFrame(np.tile(CONTEXTS, (3, 1))).assign(action=np.repeat([1, 2, 3], 4))
+    log = log.assign(reward=log["action"] == 1, propensity=1 / 3)
+    assert tal.evaluate(run, logged_data=log)["ips"]["value"] == pytest.approx(0.5, abs=0.02)
+
+
+def test_neural_linear_takes_the_user_s_encoder_and_resumes_exactly(tmp_path):
+    def train(folder, steps):
+        encoder = keras.Sequential([keras.layers.Dense(5, "tanh")])
+        given = {"save_dir": tmp_path / folder, "max_timesteps": steps, "resume": True}
+        return tal.train(algo="neural_linear", encoder=encoder, **given, **QUICK)
+
+    whole, _, resumed = train("whole", 300), train("parts", 200), train("parts", 300)
+    names = {"bandit/header": b""}  # Keras numbers its layers within a process
+    assert learner_state(whole.directory) | names == learner_state(resumed.directory) | names
+    assert (
+        whole.summary["last_metrics"]["greedy/total_regret"]
+        == (resumed.summary["last_metrics"]["greedy/total_regret"])
+    )
+    policy, bandit = check_policy_and_bandit_agree(whole)
+    assert bandit.rule.encoder.weights[0].shape == (3, 5)
+    features = bandit.rule._features(CONTEXTS) - bandit.rule.head.origin[:-1]
+    best = bandit.rule.head.posterior.mean(features).max(1) + bandit.rule.head.origin[-1]
+    assert values_of(policy) == pytest.approx(best, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "settings, message",
+    [
+        ({"learning_rate": 0.1}, "learning_rate cannot apply to lints"),
+        ({"hidden_sizes": [8]}, "hidden_sizes cannot apply"),
+        ({"action_column": "offer"}, "needs --logged_data"),
+        ({"min_probability": 0.4}, "at most 1/3"),
+        ({"env": None, "env_name": "EasyBandit-v0"}, "draws new arms in each episode"),
+    ],
+)
+def test_what_cannot_apply_is_refused(settings, message, tmp_path):
+    with pytest.raises(tal.InputError, match=message):
+        tal.train(algo="lints", save_dir=tmp_path / "run", **QUICK | settings)
+    assert not (tmp_path / "run").exists()

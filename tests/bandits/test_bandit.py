@@ -1,0 +1,209 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from scipy import integrate, stats
+
+import tf_agents_lite as tal
+from tests.support import ROOT
+from tf_agents_lite.bandits import saving
+from tf_agents_lite.runs import checkpoints
+
+CLASSICAL = ["thompson", "gittins", "ucb1", "greedy", "epsilon_greedy"]
+CONTEXT = np.random.default_rng(0).normal(size=(60, 2))
+ARMS, REWARDS = np.arange(60) % 3, (CONTEXT[:, 0] > 0).astype(float)
+FORMAT_1 = {
+    "thompson": [0.8844, 0.0, 0.1156],
+    "lints": [0.2513, 0.0, 0.7487],
+    "neural_linear": [0.2531, 0.0, 0.7469],
+}
+
+
+def taught(rule, order=slice(None), **options):
+    """Returns the bandit, and the keywords with which to ask it."""
+    if rule in CLASSICAL:
+        bandit = tal.Bandit(rule, arms=3, **options)
+        bandit.update(ARMS[order], REWARDS[order])
+        return bandit, {}
+    bandit = tal.Bandit(rule, arms=3, features=2, **options)
+    bandit.update(ARMS[order], REWARDS[order], context=CONTEXT[order])
+    return bandit, {"context": CONTEXT}
+
+
+@pytest.mark.parametrize(
+    "wins, pulls", [([0, 0, 0], [0, 0, 0]), ([1, 9, 4], [50, 200, 70]), ([0, 3000, 1], [0, 1e5, 9])]
+)
+def test_thompson_gives_each_arm_its_chance_of_being_the_best(wins, pulls):
+    bandit = tal.Bandit("thompson", arms=3, prior={"beta": [2, 80]}, seed=0)
+    for arm, (won, count) in enumerate(zip(wins, pulls, strict=True)):
+        bandit.update(np.full(int(count), arm), np.arange(count) < won)
+    beliefs = stats.beta(2 + np.array(wins), 80 + np.subtract(pulls, wins))
+    x = np.linspace(1e-6, 0.3, 30_000)[:, None]
+    others = beliefs.cdf(x).prod(1, keepdims=True) / beliefs.cdf(x).clip(1e-300)
+    exact = integrate.trapezoid(beliefs.pdf(x) * others, x, axis=0)
+    assert bandit.probabilities() == pytest.approx(exact, abs=0.005)
+    assert np.bincount(bandit.choose(100_000)) / 1e5 == pytest.approx(exact, abs=0.01)
+
+
+def test_a_gaussian_prior_takes_any_rewards():
+    bandit = tal.Bandit("thompson", arms=2, prior={"gaussian": [10, 2]})
+    bandit.update([0, 0], [9, 13])
+    # The noise's variance is (4 + 8) / 2, so arm 0's posterior has precision 1/4 + 2/6.
+    variance = 1 / (1 / 4 + 2 / 6)
+    first = stats.norm.cdf((variance * (10 / 4 + 22 / 6) - 10) / np.sqrt(variance + 4))
+    assert bandit.probabilities() == pytest.approx([first, 1 - first], abs=0.005)
+
+
+@pytest.mark.parametrize(
+    "rule, split",
+    [("greedy", [1, 0]), ("epsilon_greedy", [0.95, 0.05]), ("ucb1", [0, 1]), ("gittins", [0, 1])],
+)
+def test_the_rules_that_explore_prefer_a_little_known_arm(rule, split):
+    bandit = tal.Bandit(rule, arms=2)
+    assert bandit.probabilities() == pytest.approx([0.5, 0.5])
+    bandit.update([0] * 40 + [1, 1], [1] * 22 + [0] * 19 + [1])
+    assert bandit.probabilities() == pytest.approx(split)
+
+
+def test_gittins_exploits_on_its_last_pull_and_says_what_follows(capsys):
+    bandit = tal.Bandit("gittins", arms=2, horizon=43)
+    bandit.update([0] * 40 + [1, 1], [1] * 22 + [0] * 19 + [1])
+    assert bandit.choose() == 0
+    bandit.update(0, 1)
+    assert bandit.probabilities().min() > 0.3
+    assert "horizon of 43 pulls is over" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("rule", [*CLASSICAL, "linucb", "lints"])
+def test_rewards_may_come_in_any_order_and_in_parts(rule):
+    whole, asked = taught(rule)
+    order = np.random.default_rng(0).permutation(60)
+    parts, _ = taught(rule, order[:7])
+    for rows in (order[7:7], order[7:]):
+        parts.update(ARMS[rows], REWARDS[rows], **{k: v[rows] for k, v in asked.items()})
+    assert parts.probabilities(**asked) == pytest.approx(whole.probabilities(**asked))
+
+
+@pytest.mark.parametrize("rule", [*CLASSICAL, "lints"])
+def test_arms_keep_their_ids_and_a_removed_one_takes_late_rewards(rule):
+    bandit, asked = taught(rule, min_probability=0.05)
+    bandit.remove_arm(1)
+    assert bandit.add_arm() == 3
+    bandit.update([1], [1], **{k: v[:1] for k, v in asked.items()})
+    split = np.atleast_2d(bandit.probabilities(**asked))
+    assert not split[:, 1].any() and split[:, [0, 2, 3]].min() >= 0.05 and split[:, 3].max() > 0.3
+    assert split.sum(1) == pytest.approx(1)
+    assert 1 not in bandit.choose(60, **asked)
+    assert bandit.add_arm(1) == 1 and bandit.probabilities(**asked).min() >= 0.05
+
+
+@pytest.mark.parametrize(
+    "rule, arms, rewards, context, message",
+    [
+        ("thompson", [0, 3], [1, 1], None, "no arm 3"),
+        ("thompson", [0, -1], [1, 1], None, "no arm -1"),
+        ("thompson", [0, 0.5], [1, 1], None, "no arm 0.5"),
+        ("thompson", [0, 1], [1, np.nan], None, "finite"),
+        ("thompson", [0, 1], [1, None], None, "finite"),
+        ("thompson", [0, 1], [1], None, "2 arms for 1 rewards"),
+        ("thompson", [0, 1], [1, 7], None, "7 is outside"),
+        ("thompson", [0], [1], [[1, 2]], "takes no context"),
+        ("gittins", [0, 1], [1, 0.5], None, "0 or 1"),
+        ("lints", [0], [1], None, "needs a context"),
+        ("lints", [0], [1], [[1, np.inf]], "finite"),
+        ("lints", [0], [1], [[1, 2, 3]], r"shape \(rows, 2\)"),
+        ("lints", [0, 1], [1, 1], [[1, 2]], "2 arms for 1 rows"),
+    ],
+)
+def test_a_bad_update_changes_nothing(rule, arms, rewards, context, message, tmp_path):
+    bandit, _ = taught(rule)
+    bandit.save(tmp_path / "before")
+    with pytest.raises(tal.InputError, match=message):
+        bandit.update(arms, rewards, context=context)
+    bandit.save(tmp_path / "after")
+    np.testing.assert_equal(saving.read(tmp_path / "after"), saving.read(tmp_path / "before"))
+
+
+@pytest.mark.parametrize(
+    "rule, options, message",
+    [
+        ("thomson", {"arms": 2}, "Did you mean thompson"),
+        ("thompson", {}, "arms"),
+        ("thompson", {"arms": 10**9}, "at most 1,000"),
+        ("thompson", {"arms": ["a", "a"]}, "all different"),
+        ("thompson", {"arms": 2, "prior": {"beta": [0, 1]}}, "prior must be"),
+        ("thompson", {"arms": 2, "features": 3}, "features cannot apply"),
+        ("thompson", {"arms": 3, "min_probability": 0.4}, "at most 1/3"),
+        ("gittins", {"arms": 2, "horizon": 501}, "at most 500"),
+        ("lints", {"arms": 2}, "needs features"),
+        ("lints", {"arms": 1000, "features": 500}, "20,000,000"),
+    ],
+)
+def test_what_cannot_work_is_refused(rule, options, message):
+    with pytest.raises(tal.InputError, match=message):
+        tal.Bandit(rule, **options)
+
+
+@pytest.mark.parametrize("rule", [*CLASSICAL, "linucb", "lints"])
+def test_a_loaded_bandit_goes_on_as_the_saved_one(rule, tmp_path):
+    bandit, asked = taught(rule, seed=1, min_probability=0.1)
+    bandit.remove_arm(0)
+    bandit.save(tmp_path / "bandit")
+    copy = tal.Bandit.load(tmp_path / "bandit")
+    for each in (bandit, copy):
+        each.update(ARMS[::-1], REWARDS, **asked)
+    assert (copy.probabilities(**asked) == bandit.probabilities(**asked)).all()
+    assert (copy.choose(60, **asked) == bandit.choose(60, **asked)).all()
+
+
+def test_without_a_seed_each_load_draws_afresh(tmp_path):
+    tal.Bandit("random", arms=["a", "b"]).save(tmp_path / "bandit")
+    first, second = (tal.Bandit.load(tmp_path / "bandit").choose(100) for _ in range(2))
+    assert set(first) == {"a", "b"} and (first != second).any()
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
+    bandit, path = tal.Bandit("greedy", arms=2), tmp_path / "bandit"
+    bandit.save(path)
+    bandit.update([0, 1], [0, 1])
+
+    def fill_the_disk(file, **_):
+        file.write(b"half")
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(checkpoints.np, "savez", fill_the_disk)
+    with pytest.raises(OSError, match="No space"):
+        bandit.save(path)
+    assert list(tmp_path.iterdir()) == [path]
+    assert tal.Bandit.load(path).probabilities().tolist() == [0.5, 0.5]
+
+
+def test_a_damaged_or_newer_file_is_named(tmp_path, monkeypatch):
+    path = tmp_path / "bandit"
+    with monkeypatch.context() as patch:
+        patch.setattr(saving, "FORMAT", 99)
+        tal.Bandit("greedy", arms=2).save(path)
+    with pytest.raises(tal.InputError, match="format 99"):
+        tal.Bandit.load(path)
+    path.write_bytes(path.read_bytes()[:-40])
+    with pytest.raises(tal.InputError, match="damaged"):
+        tal.Bandit.load(path)
+
+
+@pytest.mark.parametrize("rule", ["thompson", "lints", "neural_linear"])
+def test_files_of_format_1_open(rule):
+    """`FORMAT_1` is what their bandits gave when they were saved. Never write them again."""
+    bandit = tal.Bandit.load(ROOT / "tests" / "bandits" / "format_1" / f"{rule}.npz")
+    context = None if rule == "thompson" else [1.0, -1.0]
+    assert bandit.probabilities(context) == pytest.approx(FORMAT_1[rule], abs=1e-3)
+
+
+def test_the_classical_and_linear_rules_need_neither_tensorflow_nor_pandas():
+    code = """
+import sys, tf_agents_lite as tal
+tal.Bandit("gittins", arms=2, horizon=5).choose()
+tal.Bandit.load("tests/bandits/format_1/lints.npz").choose(context=[0, 1])
+sys.exit(bool({"tensorflow", "pandas"} & set(sys.modules)))
+"""
+    assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0

@@ -1,0 +1,148 @@
+"""Rules without a context, which know only each arm's pulls and rewards."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from tf_agents_lite.bandits import gittins
+from tf_agents_lite.bandits.rule import TAIL, Rule, best_of, chance_of_best, chance_of_best_gaussian
+from tf_agents_lite.config.priors import matching_beta, read_prior
+from tf_agents_lite.errors import InputError, notice
+
+_gittins_indices = functools.lru_cache(4)(gittins.gittins_indices)
+
+
+class Random(Rule):
+    """Splits the pulls equally. The other rules build on its counts."""
+
+    def __init__(self, arms: int) -> None:
+        self.options = {}
+        self.arrays = {name: np.zeros(arms) for name in ("pulls", "rewards", "squares")}
+
+    def probabilities(self, context: np.ndarray, arms: np.ndarray) -> np.ndarray:
+        return best_of(np.zeros((1, len(arms))))
+
+    def update(self, context: np.ndarray, arms: np.ndarray, rewards: np.ndarray) -> None:
+        for name, gains in {"pulls": None, "rewards": rewards, "squares": rewards**2}.items():
+            self.arrays[name] += np.bincount(arms, gains, len(self.arrays[name]))
+
+
+class Greedy(Random):
+    """Pulls each arm once, and then the one with the best average, or the best posterior mean if
+    there is a `prior`."""
+
+    def __init__(self, arms: int, prior: Any = None) -> None:
+        super().__init__(arms)
+        self.options["prior"] = prior
+        self.beta = (0.0, 0.0)
+        if prior is not None:
+            self.beta = matching_beta(*read_prior(prior))
+
+    def probabilities(self, context: np.ndarray, arms: np.ndarray) -> np.ndarray:
+        scores = np.where(self.arrays["pulls"] == 0, np.inf, self._scores())
+        return best_of(scores[None, arms])
+
+    def _scores(self) -> np.ndarray:
+        pulls = np.maximum(self.arrays["pulls"], 1)
+        return np.asarray((self.beta[0] + self.arrays["rewards"]) / (sum(self.beta) + pulls))
+
+
+class EpsilonGreedy(Greedy):
+    """Spreads a share `epsilon` of the pulls over all arms, and is greedy with the rest."""
+
+    def __init__(self, arms: int, prior: Any = None, epsilon: float = 0.1) -> None:
+        super().__init__(arms, prior)
+        self.options["epsilon"] = epsilon
+
+    def probabilities(self, context: np.ndarray, arms: np.ndarray) -> np.ndarray:
+        epsilon: float = self.options["epsilon"]
+        return epsilon / len(arms) + (1 - epsilon) * super().probabilities(context, arms)
+
+
+class UCB1(Greedy):
+    """Adds `sqrt(2 ln t / n)` to each mean, which suits rewards in [0, 1] (Auer et al. 2002)."""
+
+    def _scores(self) -> np.ndarray:
+        pulls = self.arrays["pulls"]
+        bonus = np.sqrt(2 * np.log(max(pulls.sum(), 1)) / np.maximum(pulls, 1))
+        return np.asarray(super()._scores() + bonus)
+
+
+class Thompson(Random):
+    """Pulls each arm with the chance that it is the best. Rewards lie in [0, 1], unless the prior
+    is `{"gaussian": [mean, std]}`."""
+
+    def __init__(self, arms: int, prior: Any = None) -> None:
+        super().__init__(arms)
+        self.options["prior"] = prior
+        self.gaussian = _gaussian_of(prior)
+        self.beta = matching_beta(*read_prior(None if self.gaussian else prior))
+
+    def probabilities(self, context: np.ndarray, arms: np.ndarray) -> np.ndarray:
+        pulls, rewards = self.arrays["pulls"][None, arms], self.arrays["rewards"][None, arms]
+        if self.gaussian:
+            mean, std = self.gaussian
+            noise = self._noise_variance(std**2)
+            precision = std**-2 + pulls / noise
+            posterior_mean = (mean / std**2 + rewards / noise) / precision
+            return chance_of_best_gaussian(posterior_mean, precision**-0.5)
+        a, b = self.beta[0] + rewards, self.beta[1] + pulls - rewards
+        low, high = special.betaincinv(a, b, TAIL), special.betaincinv(a, b, 1 - TAIL)
+        return chance_of_best(lambda x: special.betainc(a[..., None], b[..., None], x), low, high)
+
+    def update(self, context: np.ndarray, arms: np.ndarray, rewards: np.ndarray) -> None:
+        if not self.gaussian and (outside := rewards[(rewards < 0) | (rewards > 1)]).size:
+            raise InputError(
+                f"A reward of {outside[0]:g} is outside [0, 1]. For such rewards, give Thompson "
+                'sampling a prior of the form {"gaussian": [mean, std]}.'
+            )
+        super().update(context, arms, rewards)
+
+    def _noise_variance(self, guess: float) -> float:
+        """The rewards' variance within an arm, pooled over the arms, with one `guess` mixed in."""
+        pulls, rewards = self.arrays["pulls"], self.arrays["rewards"]
+        scatter = (self.arrays["squares"] - rewards**2 / np.maximum(pulls, 1)).clip(0)
+        return float((guess + scatter.sum()) / (1 + (pulls - 1).clip(0).sum()))
+
+
+class Gittins(Thompson):
+    """Pulls the arm with the highest Gittins index for what is left of `horizon` pulls."""
+
+    def __init__(self, arms: int, prior: Any = None, horizon: int = 100) -> None:
+        super().__init__(arms, prior)
+        if self.gaussian or horizon > gittins.MAX_PULLS:
+            raise InputError(
+                f"gittins needs a prior over rates, and a horizon of at most {gittins.MAX_PULLS} "
+                "pulls. Use thompson instead."
+            )
+        self.options["horizon"] = horizon
+        self._indices = _gittins_indices(self.beta, horizon)
+        self._has_said_so = False
+
+    def probabilities(self, context: np.ndarray, arms: np.ndarray) -> np.ndarray:
+        pulls, wins = self.arrays["pulls"].astype(int), self.arrays["rewards"].astype(int)
+        if (left := len(self._indices) - pulls.sum()) > 0:
+            return best_of(self._indices[left - 1][wins, pulls - wins][None, arms])
+        if not self._has_said_so:
+            notice(
+                f"The horizon of {len(self._indices)} pulls is over. From here on, the bandit "
+                "goes by Thompson sampling."
+            )
+            self._has_said_so = True
+        return super().probabilities(context, arms)
+
+    def update(self, context: np.ndarray, arms: np.ndarray, rewards: np.ndarray) -> None:
+        if (other := rewards[(rewards != 0) & (rewards != 1)]).size:
+            raise InputError(f"gittins takes rewards of 0 or 1, not {other[0]:g}.")
+        super().update(context, arms, rewards)
+
+
+def _gaussian_of(prior: Any) -> tuple[float, float] | None:
+    if not isinstance(prior, dict) or list(prior) != ["gaussian"]:
+        return None
+    numbers = np.array(prior["gaussian"], float)
+    if numbers.shape != (2,) or not np.isfinite(numbers).all() or numbers[1] <= 0:
+        raise InputError(f"A Gaussian prior is [mean, std], with std above 0, not {prior!r}.")
+    return float(numbers[0]), float(numbers[1])

@@ -1,0 +1,24 @@
+"""The settings of contextual bandits, and of learning from a log or judging by one."""
+
+from dataclasses import dataclass
+
+from tf_agents_lite.config.fields import setting
+
+# fmt: off
+
+
+@dataclass(frozen=True)
+class LogSettings:
+    """A bandit's log"""
+
+    logged_data: str | None = setting(
+        None, "A CSV or Parquet file of past pulls, in place of an environment.")
+    action_column: str | None = setting(
+        None, "Its column of arms. Default: action, or in eval the run's own.", needs="log")
+    reward_column: str | None = setting(
+        None, "Its column of rewards. Default: reward, or in eval the run's own.", needs="log")
+    propensity_column: str | None = setting(
+        None, "Its column of the chances with which the actions were chosen. Default: propensity, "
+        "or in eval the run's own. Without one, eval estimates them.", needs="log")
+    feature_columns: tuple[str, ...] = setting(
+        (), "Its columns that are the context. Default: all the others.", needs="log")
