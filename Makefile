@@ -1,6 +1,11 @@
-PYTHON ?= python3
 ARGS ?= --algo=a2c --env_name=CartPole-v1
+ifeq ($(OS),Windows_NT)
+PYTHON ?= python
+BIN := .venv/Scripts
+else
+PYTHON ?= python3
 BIN := .venv/bin
+endif
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 QUICK_TESTS := tests/test_architecture.py tests/config tests/ops tests/runs tests/replay/test_buffer.py \
 	tests/networks/test_heads.py tests/networks/test_memory.py tests/training/test_updater.py
@@ -26,13 +31,13 @@ format: .venv/installed-dev
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
-$(BIN)/python:
+.venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+.venv/installed: pyproject.toml constraints.txt | .venv/pyvenv.cfg
 	$(INSTALL) .
 	touch $@
 
-.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+.venv/installed-dev: pyproject.toml constraints.txt | .venv/pyvenv.cfg
 	$(INSTALL) ".[dev]"
 	touch $@ .venv/installed

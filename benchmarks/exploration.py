@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 from common import RESULTS, Result, drawn, once, print_table, run_parts, seeds_scored, summed_up
 
-from tf_agents_lite.runs.episodes import read_episodes
+from tf_agents_lite.runs.episode_reader import read_episodes
 
 HEADER = [
     "Task",

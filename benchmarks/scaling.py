@@ -15,7 +15,7 @@ import numpy as np
 from common import RESULTS, Result, measured, once, print_table, run_parts, train, train_command
 from learning import HEADER, row
 
-from tf_agents_lite.runs.episodes import read_episodes
+from tf_agents_lite.runs.episode_reader import read_episodes
 
 SLOW = {"env_name": "slow_env:SlowCartPole-v0", "num_processes": 8, "num_steps": 32}
 SLOW |= {"max_timesteps": 2560, "eval_interval": 0}

@@ -27,7 +27,7 @@ from common import (
 )
 
 import tf_agents_lite as tal
-from tf_agents_lite.runs.episodes import read_episodes
+from tf_agents_lite.runs.episode_reader import read_episodes
 
 sys.path.append(str(ROOT))
 

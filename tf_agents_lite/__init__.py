@@ -18,7 +18,7 @@ from tf_agents_lite.api.record import record
 from tf_agents_lite.api.train import train
 from tf_agents_lite.api.trainer import Trainer
 from tf_agents_lite.api.tune import tune
-from tf_agents_lite.backend import runtime
+from tf_agents_lite.backend import import_guard, runtime
 from tf_agents_lite.config.fields import setting
 from tf_agents_lite.envs.adapters.atari import make_atari
 from tf_agents_lite.envs.families import register_builtins
@@ -85,4 +85,5 @@ def __getattr__(name: str) -> Any:
     return getattr(importlib.import_module(f"{__name__}.{_NEED_TENSORFLOW[name]}"), name)
 
 
+import_guard.guard_working_directory()
 register_builtins()

@@ -1,4 +1,6 @@
 import csv
+import errno
+import re
 
 import numpy as np
 import pytest
@@ -105,3 +107,74 @@ def test_a_run_s_own_curve_takes_any_format(train):
     folder = train(env=Counter, curves_format="svg", debug=True).directory
     assert (folder / "curves.svg").exists()
     assert (folder / "curves.csv").read_text().splitlines()[:2] == ["step,return,length", "9,3,3"]
+
+
+def reversed_rows(text):
+    header, *rows = text.splitlines(keepends=True)
+    return header + "".join(reversed(rows))
+
+
+RESAVED = {
+    "crlf": lambda text: text.replace("\n", "\r\n"),
+    "bom": lambda text: "\ufeff" + text,
+    "semicolons": lambda text: text.replace(",", ";").replace(".", ","),
+    "tabs": lambda text: text.replace(",", "\t"),
+    "quotes": lambda text: re.sub(r"[^,\n]+", r'"\g<0>"', text),
+    "blank lines": lambda text: text + "\n,,,,\n",
+    "unended": str.rstrip,
+    "title": lambda text: "My run\n\n" + text.title(),
+    "sorted": reversed_rows,
+}
+
+
+@pytest.mark.parametrize("change", RESAVED)
+def test_a_log_saved_again_gives_the_same_result(tmp_path, change):
+    write_run(tmp_path / "run", [step + 0.5 for step in range(20)])
+    log = tmp_path / "run/episodes.csv"
+    log.write_bytes(RESAVED[change](log.read_text().removesuffix("99,1")).encode())
+    (group,) = tal.compare(tmp_path, threshold=10)["groups"]
+    assert (group["final"], group["to_threshold"]) == (19, 150)
+
+
+def test_a_number_that_could_be_misread_is_refused_with_its_line(tmp_path):
+    write_run(tmp_path / "run", [])
+    (tmp_path / "run/episodes.csv").write_text(
+        "step;return;length;seconds;episodes\n1,024;1;1;1;1\n"
+    )
+    with pytest.raises(tal.InputError, match="line 2: step cannot be '1,024'"):
+        tal.compare(tmp_path)
+
+
+def test_linked_runs_count_once_each(tmp_path):
+    for seed, name in enumerate(["all/a", "b", "c"]):
+        write_run(tmp_path / name, [1] * 5, seed=seed)
+    for link, target in {"b": "b", "c": "c", "again": "b", "circle": "all"}.items():
+        (tmp_path / "all" / link).symlink_to(tmp_path / target)
+    assert len(tal.compare(tmp_path / "all")["groups"][0]["runs"]) == 3
+
+
+def test_labels_give_all_that_differs_with_few_digits(tmp_path):
+    names = ["gamma", "learning_rate", "gae_lambda", "clip_range", "max_grad_norm"]
+    for name, values in {"a": [0.991234567, 1 / 3000], "b": [0.991345678, 1 / 700]}.items():
+        write_run(
+            tmp_path / name, [1] * 5, **dict(zip(names, values + values[1:] * 3, strict=True))
+        )
+    words = tal.compare(tmp_path)["groups"][0]["label"].split(", ")
+    assert sorted(words) == sorted(["gamma=0.9912", *(f"{name}=0.000333" for name in names[1:])])
+
+
+def test_the_metric_may_be_a_key_of_log_info(train):
+    run = train(env=lambda: Counter(length=4), log_info=["count"], debug=True)
+    for axis in ("steps", "seconds"):
+        assert tal.compare(run.directory, metric="count", x_axis=axis)["groups"][0]["final"] == 2.5
+
+
+def test_a_full_disk_leaves_no_half_written_plot(runs, monkeypatch):
+    def fill_disk(_, file, **options):
+        file.write(b"PNG")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match=r"No space.*plot\.png"):
+        patch.setattr("matplotlib.figure.Figure.savefig", fill_disk)
+        tal.compare(runs, output=runs / "plot.png")
+    assert list(runs.glob("plot*")) == []

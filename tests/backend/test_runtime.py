@@ -1,18 +1,43 @@
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 from tests.support import ROOT
-from tf_agents_lite.backend import runtime
+from tf_agents_lite.backend import cgroups, runtime
+
+V1_CPU = {"cpu/job/cpu.cfs_period_us": 100000, "cpu/job/cpu.cfs_quota_us": 300000}
 
 
-@pytest.mark.parametrize(("quota", "cores"), [("150000 100000", 2), ("max 100000", 64)])
-def test_a_container_s_quota_limits_the_cores(tmp_path, monkeypatch, quota, cores):
-    (tmp_path / "cpu.max").write_text(quota + "\n")
-    monkeypatch.setattr(runtime, "_CPU_QUOTA", tmp_path / "cpu.max")
+@pytest.mark.parametrize(
+    ("membership", "files", "cores", "memory"),
+    [
+        ("0::/", {"cpu.max": "150000 100000", "memory.max": 5000}, 2, 5000),
+        ("0::/", {"cpu.max": "max 100000", "memory.max": "max"}, 64, None),
+        ("0::/a/b", {"a/cpu.max": "4 1", "a/memory.max": 7, "a/b/memory.max": 9}, 4, 7),
+        (
+            "4:memory:/job\n2:cpu,cpuacct:/job",
+            {**V1_CPU, "memory/job/memory.limit_in_bytes": 8},
+            3,
+            8,
+        ),
+        ("2:cpu:/job", {**V1_CPU, "cpu/job/cpu.cfs_quota_us": -1}, 64, None),
+        ("4:memory:/docker/unmounted", {"memory/memory.limit_in_bytes": 6}, 64, 6),
+    ],
+    ids=["container", "unlimited", "slurm", "v1", "v1 unlimited", "v1 container"],
+)
+def test_control_groups_limit_cores_and_memory(
+    tmp_path, monkeypatch, membership, files, cores, memory
+):
+    for name, content in {**files, "membership": membership}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{content}\n")
+    monkeypatch.setattr(cgroups, "_MOUNT", tmp_path)
+    monkeypatch.setattr(cgroups, "_MEMBERSHIP", tmp_path / "membership")
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
     assert runtime.usable_cores() == cores
+    assert runtime.usable_memory() == (memory or psutil.virtual_memory().total)
 
 
 def test_a_host_program_keeps_its_tensorflow_settings(tmp_path):

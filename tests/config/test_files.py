@@ -1,5 +1,6 @@
 """Config files as people save them."""
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -100,3 +101,14 @@ SCALARS = TEXT | st.integers(-(10**18), 10**18) | st.floats(allow_nan=False) | s
 @given(st.dictionaries(TEXT, SCALARS | st.none() | st.lists(SCALARS, max_size=3), max_size=3))
 def test_what_we_write_reads_back(values):
     assert yaml_files.parse(yaml_files.dump({"env_kwargs": values})) == {"env_kwargs": values}
+
+
+def test_odd_keys_nan_and_large_arrays_read_back_from_a_run_s_file(tmp_path):
+    kwargs = {"walls": {(1, (2, 3)): 4, True: 5, None: 6, np.int64(7): 8, "on": 9}}
+    kwargs |= {"gap": float("nan"), "prices": np.linspace(0, 1, 25_000)}
+    path = tmp_path / "config.yaml"
+    path.write_text(yaml_files.dump({"env_kwargs": kwargs}))
+    found = yaml_files.read_settings(path, is_saved=True)["env_kwargs"].value
+    assert found["walls"] == kwargs["walls"] and np.isnan(found["gap"])
+    assert found["prices"] == kwargs["prices"].tolist()
+    assert found == yaml_files.plain_data(kwargs)  # as a resume compares them

@@ -1,3 +1,5 @@
+import dataclasses
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -88,3 +90,36 @@ def test_a_recurrent_atari_run_resumes_with_new_episodes_and_is_recorded(train, 
 
     assert count_frames_and_secs(str(video))[0] == result["mean_length"] + 1
     assert Image.open(frames).size == (4 * 36, 36)
+
+
+@pytest.mark.parametrize(("backend", "games"), [("atari", 32), ("gymnasium", 6)])
+def test_every_game_is_served_despite_sticky_actions(backend, games):
+    settings = EnvSettings(env_backend=backend, num_processes=games)
+    env = make_vector_env(find_env("ALE/Breakout-v5", {}), settings, seed=0)
+    env.reset(0)
+    steps = [env.step((), {"action": np.zeros(games, int)}, None, t)[1] for t in range(40)]
+    env.close()
+    assert np.any([step.info[atari.LIFE_LOST] for step in steps], 0).all()
+
+
+def test_a_registered_id_keeps_its_arguments_and_time_limit(monkeypatch):
+    atari.load_ale()
+    pong = gym.spec("ALE/Pong-v5")
+    mine = dataclasses.replace(pong, id="Mine-v0", kwargs={**pong.kwargs, "mode": 1})
+    monkeypatch.setitem(gym.registry, "Mine-v0", mine)
+    assert find_env("Mine-v0", {}).backend("auto") == "gymnasium"
+    monkeypatch.setitem(
+        gym.registry, "Mine-v0", dataclasses.replace(pong, id="Mine-v0", max_episode_steps=10)
+    )
+    _, steps = play("Mine-v0", "auto", [0] * 10)
+    assert [bool(step.truncated[0]) for step in steps] == [False] * 9 + [True]
+
+
+@pytest.mark.parametrize("backend", ["atari", "gymnasium"])
+def test_a_frameskip_of_one_is_kept(backend):
+    settings = EnvSettings(env_backend=backend, num_processes=1)
+    env = make_vector_env(find_env("ALE/Pong-v5", {"frameskip": 1}), settings, 0, ["frame_number"])
+    env.reset(0)
+    infos = [env.step((), {"action": np.zeros(1, int)}, None, t)[1].info for t in range(2)]
+    env.close()
+    assert infos[1]["frame_number"] - infos[0]["frame_number"] == 1

@@ -44,7 +44,7 @@ def test_a_kill_while_the_replay_is_saved_falls_back_and_stays_exact(train, tmp_
     folder = stopped(train, tmp_path / "run", at=4, **EAGER)
     (folder / "replay" / "rows_{}_{}.npz".format(*spans(folder)[-1])).unlink()
     tal.train(save_dir=folder, resume=True)
-    assert "Using the one before it" in capfd.readouterr().err
+    assert "Using an earlier one" in capfd.readouterr().err
     assert_same_run(train(**EAGER).directory, folder)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
@@ -10,6 +10,7 @@ from tf_agents_lite.backend import runtime
 from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.networks.architecture import HeadSpec
+from tf_agents_lite.spaces import Arrays
 
 if TYPE_CHECKING:
     from tf_agents_lite.backend.strategy import Strategy
@@ -77,6 +78,14 @@ class Algorithm(BaseSettings):
     def startup_notices(self, env_def: EnvDefinition) -> list[str]:
         """Return what the user should know about these settings."""
         return []
+
+    def check_resume(self, saved: Mapping, arrays: Arrays, env_def: EnvDefinition) -> None:
+        """Raise an `InputError` unless these settings may continue a checkpoint.
+
+        Args:
+            saved: the settings that it was trained with.
+            arrays: its arrays.
+        """
 
     def memory_need(self, env_def: EnvDefinition, observation_bytes: int) -> MemoryNeed:
         """`observation_bytes` is the size of one observation, with its frame stack."""

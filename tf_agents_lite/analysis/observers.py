@@ -11,7 +11,7 @@ from tf_agents_lite.backend import runtime
 from tf_agents_lite.data import PolicyInput, Tensors, Trajectory
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.policies.actor import Actor, PolicyStep
-from tf_agents_lite.runs.checkpoints import replacing
+from tf_agents_lite.runs.outputs import replacing
 from tf_agents_lite.spaces import Arrays
 from tf_agents_lite.training.collector import CollectorState
 
@@ -114,7 +114,6 @@ class Trace:
             arrays[name] = np.zeros((len(parts), *shape), first.dtype)
             for index, part in enumerate(parts):
                 arrays[name][(index, *map(slice, part.shape))] = part
-        path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as file:
             np.savez(file, **arrays)
 

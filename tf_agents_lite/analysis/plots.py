@@ -2,6 +2,7 @@
 so a host program's own figures are left alone."""
 
 import csv
+import io
 import textwrap
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,8 +13,8 @@ from matplotlib.figure import Figure
 
 from tf_agents_lite.analysis.curves import BAND_COLUMNS
 from tf_agents_lite.errors import decimals
-from tf_agents_lite.runs.episodes import read_episodes
-from tf_agents_lite.runs.outputs import unused_name
+from tf_agents_lite.runs.episode_reader import read_episodes
+from tf_agents_lite.runs.outputs import replacing, unused_name
 from tf_agents_lite.spaces import Arrays
 
 _POINTS = 100
@@ -152,10 +153,12 @@ def _figure(title: str, panels: int) -> tuple[Figure, np.ndarray]:
 
 def _save(figure: Figure, output: Path, numbers: Mapping, table: Path | None = None) -> Path:
     """Returns where the numbers went: beside the figure, by default under a name not yet taken."""
-    output.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(output, dpi=110)
-    table = table or unused_name(output.with_suffix(".csv"))
-    with table.open("w", newline="", encoding="utf-8") as file:
-        cells = ([f"{x:.8g}" if isinstance(x, float) else x for x in c] for c in numbers.values())
-        csv.writer(file).writerows([numbers.keys(), *zip(*cells, strict=True)])
+    table, text = table or unused_name(output.with_suffix(".csv")), io.StringIO()
+    cells = ([f"{x:.8g}" if isinstance(x, float) else x for x in c] for c in numbers.values())
+    csv.writer(text).writerows([numbers.keys(), *zip(*cells, strict=True)])
+    with replacing(output) as picture:  # last, so that a failure leaves its name free
+        figure.savefig(picture, dpi=110, format=output.suffix[1:].lower())
+        picture.flush()
+        with replacing(table) as file:
+            file.write(text.getvalue().encode())
     return table

@@ -1,16 +1,17 @@
 """Scores a policy, and on the built-in bandits the classical rules on the same tasks."""
 
-import contextlib
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import chdir, closing
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from tf_agents_lite.analysis import observers
 from tf_agents_lite.analysis.statistics import half_interval
-from tf_agents_lite.backend.compute import Compute
+from tf_agents_lite.backend.compute import Compute, device_for
 from tf_agents_lite.backend.seeds import derive_seed
 from tf_agents_lite.bandits.baselines import rules_for
 from tf_agents_lite.config.commands import EvalSettings, PlaySettings
@@ -79,7 +80,8 @@ class EvaluationSuite:
         env_def, is_watched = self.env_def, self.is_watched
         self._per_trial = self.actor.settings.episodes_per_trial
         self._seed = derive_seed(self.wanted.seed, "evaluation")
-        self._compute = Compute.choose(self.wanted.device, None, False, self.actor.convolves)
+        device = device_for(self.wanted.device, suits_gpu=self.actor.convolves)
+        self._compute = Compute.choose(device, None, False, self.actor.convolves)
         self.curves: dict[str, Arrays] = {}
         trials = math.ceil(self.episodes / self._per_trial)
         if env_def.family.is_meta_task:
@@ -107,8 +109,9 @@ class EvaluationSuite:
             for observer in filter(None, [curves, *extra]):
                 observer(*chunk)
 
-        evaluator = Evaluator(self.env_def, self.settings, policy, self._seed, compute, info_keys)
-        with contextlib.closing(evaluator):
+        parts = (self.env_def, self.settings, policy, self._seed, compute, info_keys)
+        # An environment may change the working directory, and outputs are named relative to it.
+        with chdir("."), tf.device(compute.device), closing(Evaluator(*parts)) as evaluator:
             cap = self.env_def.spec.time_limit or EPISODE_CAP
             scores = evaluator.play(self.episodes, self._per_trial, cap, watch)
         if scores.capped:

@@ -44,7 +44,7 @@ def certify(directory: RunPath, *, env: Factory | None = None, **settings: Any) 
     from tf_agents_lite.analysis.scoring import EvaluationSuite
     from tf_agents_lite.policies.policy import load_actor
 
-    actor = load_actor(saved, None, spec)
+    actor = load_actor(saved, None, spec, wanted.device)
     suite = EvaluationSuite(
         actor, env_def, wanted, wanted.num_episodes or env_def.family.default_episodes, False
     )

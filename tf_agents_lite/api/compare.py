@@ -13,19 +13,20 @@ from tf_agents_lite.algorithms.on_policy import OnPolicyAlgorithm
 from tf_agents_lite.algorithms.registry import ALGORITHMS
 from tf_agents_lite.analysis.curves import Curve, band
 from tf_agents_lite.analysis.statistics import bootstrapped
+from tf_agents_lite.backend import runtime
 from tf_agents_lite.config import yaml_files
 from tf_agents_lite.config.commands import CompareSettings
 from tf_agents_lite.config.fields import fields_of, parsed
 from tf_agents_lite.envs.registry import bare_id
 from tf_agents_lite.errors import InputError, counted, listed, notice, suggest
 from tf_agents_lite.experiment.planning import with_implied
-from tf_agents_lite.runs.episodes import read_episodes
+from tf_agents_lite.runs.episode_reader import read_episodes
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.runs.outputs import check_new_file, check_plot_name
 from tf_agents_lite.training.stopping import LIMITS
 
 MAX_GROUPS = 30
-_MOST_NAMED = 4
+_MOST_NAMED = 6
 _NAMED_FIRST = ("algo", "env_name", "intrinsic", "progressive_from", "init_from")
 
 
@@ -93,11 +94,12 @@ def compare(*directories: str | os.PathLike[str], **settings: Any) -> dict[str, 
 
 
 def _runs_in(path: Path) -> list[RunFolder]:
-    found = []
-    for place, inside, _ in os.walk(path.expanduser()):
-        inside.sort()
-        if RunFolder(place).holds_run:
-            inside.clear()
+    found, visited = [], set()
+    for place, inside, _ in os.walk(path.expanduser(), followlinks=True):
+        is_new, is_run = os.path.realpath(place) not in visited, RunFolder(place).holds_run
+        visited.add(os.path.realpath(place))  # links may form a circle
+        inside[:] = sorted(inside) if is_new and not is_run else []
+        if is_new and is_run:
             found.append(RunFolder(place))
     if not found:
         raise InputError(f"{path} holds no run.")
@@ -107,25 +109,43 @@ def _runs_in(path: Path) -> list[RunFolder]:
 def _read(folder: RunFolder, wanted: CompareSettings) -> _Run:
     curve, is_begun = None, folder.episodes.is_file() and folder.episodes.stat().st_size
     if is_begun and len((columns := read_episodes(folder.episodes))["step"]):
-        if wanted.metric not in columns:
-            hint = suggest(wanted.metric, columns)
-            raise InputError(f"metric: {folder.episodes} has no column {wanted.metric!r}.{hint}")
-        x = columns["step" if wanted.x_axis == "steps" else "seconds"]
-        curve = Curve(np.maximum(x, 1e-9), columns[wanted.metric], columns["episodes"])
+        steps, scores, weights = columns["step"], columns.get(wanted.metric), columns["episodes"]
+        seconds = np.maximum.accumulate(columns["seconds"])
+        if scores is None:
+            steps, scores = _logged_scalar(folder, wanted.metric, columns)
+            seconds = np.asarray(np.interp(steps, columns["step"], seconds))
+            weights = np.ones(len(steps))
+        x, is_known = steps if wanted.x_axis == "steps" else seconds, np.isfinite(scores)
+        if not is_known.any():
+            raise InputError(f"metric: {folder.path} has no number for {wanted.metric!r}.")
+        curve = Curve(np.maximum(x, 1e-9)[is_known], scores[is_known], weights[is_known])
     return _Run(folder, _learning_settings(folder), curve, folder.summary() is not None)
+
+
+def _logged_scalar(folder: RunFolder, name: str, columns: Iterable[str]) -> np.ndarray:
+    """The steps and values `[2, points]` of a `log_info` key, or of any TensorBoard tag."""
+    runtime.load_tensorflow()
+    from tf_agents_lite.runs.summary_writer import read_scalars
+
+    scalars = read_scalars(folder.board)
+    scalars |= {tag.removeprefix("info/"): points for tag, points in scalars.items()}
+    if name not in scalars:
+        hint = suggest(name, [*columns, *scalars])
+        raise InputError(f"metric: {folder.path} has no column or logged value {name!r}.{hint}")
+    return np.array(sorted(scalars[name])).T
 
 
 def _mention_repeated_seeds(folders: Sequence[RunFolder]) -> None:
     first: dict[str, Path] = {}
     for folder in folders:
-        seed = str(yaml_files.read_settings(folder.config).get("seed", [0])[0])
+        seed = str(yaml_files.read_settings(folder.config, is_saved=True).get("seed", [0])[0])
         if first.setdefault(seed, folder.path) != folder.path:
             notice(f"{folder.path} repeats the seed of {first[seed]}, so intervals are too narrow.")
 
 
 def _learning_settings(folder: RunFolder) -> dict[str, Any]:
     """Nothing is imported, so all of a custom agent's own settings count."""
-    saved = with_implied(yaml_files.read_settings(folder.config))
+    saved = with_implied(yaml_files.read_settings(folder.config, is_saved=True))
     algo = str(saved["algo"].value) if "algo" in saved else ""
     algorithm = ALGORITHMS.get(algo, OnPolicyAlgorithm)
     fields = fields_of(algorithm)
@@ -163,24 +183,30 @@ def _labels(groups: Sequence[Mapping[str, Any]]) -> list[str]:
         kinds = differing(groups, _NAMED_FIRST[:2])
         peers = [other for other in groups if all(other[name] == group[name] for name in kinds)]
         names = differing(peers, dict.fromkeys([*_NAMED_FIRST, *group]))
-        if len(names) > _MOST_NAMED:  # then only as many as single this group out
-            rivals = peers
-            telling: list[str] = []
+        if len(names) > _MOST_NAMED:  # first those that single this group out
+            rivals, telling = peers, []
             for name in names:
                 alike = [rival for rival in rivals if rival.get(name) == group.get(name)]
                 if len(alike) < len(rivals):
-                    rivals, telling = alike, [*telling, name]
-            names = telling
-        words = [f"{x}={_shown(group[x])}" for x in kinds + names if group.get(x) is not None]
+                    rivals = alike
+                    telling.append(name)
+            spare = [x for x in names if x not in telling][: max(0, _MOST_NAMED - len(telling))]
+            names = [name for name in names if name in telling + spare]
+        shown = [name for name in kinds + names if group.get(name) is not None]
+        words = [f"{x}={_shown(group[x], [peer.get(x) for peer in peers])}" for x in shown]
         labels.append(", ".join(words) or f"algo={group['algo']}")
     # A label leaves out what is unset, which may have been all that differed.
     return [x if labels.count(x) == 1 else f"{x} [{i + 1}]" for i, x in enumerate(labels)]
 
 
-def _shown(value: object) -> str:
+def _shown(value: object, others: Sequence[object]) -> str:
+    if isinstance(value, float):  # with three digits, or as many as tell it from the others
+        rivals = [other for other in others if isinstance(other, float) and other != value]
+        digits = (n for n in range(3, 18) if all(f"{x:.{n}g}" != f"{value:.{n}g}" for x in rivals))
+        return str(float(f"{value:.{next(digits, 17)}g}"))
     if isinstance(value, tuple):
         return ",".join(map(str, value)) or "()"
-    return str(value).lower() if isinstance(value, bool) else str(value)
+    return str(value).lower() if isinstance(value, bool) else str(value)[:200]
 
 
 def _figures(group: Sequence[_Run], threshold: float | None, end: float) -> dict[str, Any]:

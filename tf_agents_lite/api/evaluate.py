@@ -176,7 +176,7 @@ def play_policy(
     from tf_agents_lite.analysis.scoring import score
     from tf_agents_lite.policies.policy import load_actor
 
-    actor = load_actor(saved, loading.named_objects(wanted, objects), spec)
+    actor = load_actor(saved, loading.named_objects(wanted, objects), spec, wanted.device)
     facts = facts_of(saved, folder, wanted, env_def)
     facts["action_mode"] = "stochastic" if wanted.stochastic else "deterministic"
     if saved.head_spec.open_skills:

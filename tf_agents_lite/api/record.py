@@ -14,14 +14,14 @@ from tf_agents_lite.backend.seeds import derive_seed
 from tf_agents_lite.config.commands import PolicySettings, RecordSettings
 from tf_agents_lite.config.fields import fields_of, parsed
 from tf_agents_lite.envs import demonstrations
+from tf_agents_lite.envs.adapters import calls
 from tf_agents_lite.envs.definition import EPISODE_CAP, EnvDefinition, Factory
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.errors import InputError, RunError, refuse_obstacles
 from tf_agents_lite.experiment import loading
 from tf_agents_lite.experiment.loading import CustomObjects, RunPath
-from tf_agents_lite.runs.checkpoints import replacing
 from tf_agents_lite.runs.folder import RunFolder
-from tf_agents_lite.runs.outputs import check_new_file
+from tf_agents_lite.runs.outputs import check_new_file, replacing
 from tf_agents_lite.spaces import MASK, Arrays, EnvSpec
 
 # From the environment, observation, last reward, mask and "an episode starts", to an action.
@@ -69,7 +69,7 @@ def record(
         raise InputError("device cannot apply: a teacher acts on one observation at a time.")
     episodes: list[Arrays] = []
     size = 0
-    with contextlib.closing(env_def.make()) as world:
+    with contextlib.chdir("."), contextlib.closing(env_def.make()) as world:
         for number in range(wanted.num_episodes or per_trial * env_def.family.default_episodes):
             seed = None if number else derive_seed(wanted.seed, "demonstrations")
             last_reward = float(episodes[-1]["reward"][-1]) if episodes else 0.0
@@ -84,7 +84,6 @@ def record(
         arrays["truncated"] = joined["truncated"]
     except ValueError as error:
         raise RunError(f"The recording cannot be used: {error}") from None
-    output.parent.mkdir(parents=True, exist_ok=True)
     with replacing(output) as file:
         np.savez_compressed(file, **arrays)
     return {
@@ -138,9 +137,9 @@ def _episode(
     env: Any, spec: EnvSpec, act: Teacher, seed: int | None, reward: float
 ) -> Iterator[Arrays]:
     """Play one episode without the collector, as a teacher needs the raw observations."""
-    (seen, info), cap = env.reset(seed=seed), spec.time_limit or EPISODE_CAP
+    (seen, info), cap = calls.reset(env, seed), spec.time_limit or EPISODE_CAP
     for step in range(cap):
-        mask = spec.mask_of(seen, info)
+        mask = spec.mask_of(seen, calls.with_method_mask(env, info) if spec.masked else info)
         row = {x.name: np.array(x.pick(seen), x.dtype) for x in spec.observation.leaves}
         row |= {MASK: spec.flat_mask(mask)} if spec.masked else {}
         action = act(env, seen, reward, mask, step == 0)
@@ -153,7 +152,7 @@ def _episode(
             message = f"The teacher gave {action!r}, which is not in {spec.action_space}."
             raise RunError(message) from None
         exact = spec.exact_actions({x.name: row[x.name][None] for x in spec.action.leaves})
-        seen, reward, terminated, truncated, info = env.step(spec.single_action(exact, 0))
+        seen, reward, terminated, truncated, info = calls.step(env, spec.single_action(exact, 0))
         row["reward"] = np.array(reward, np.float32).reshape(())
         row["terminated"] = np.array(terminated, bool)
         row["truncated"] = np.array(truncated or step + 1 == cap, bool)

@@ -19,7 +19,7 @@ from tf_agents_lite.envs.definition import Factory
 from tf_agents_lite.envs.registry import GRAPH_ENVS, bare_id
 from tf_agents_lite.errors import InputError, RunError, listed, notice
 from tf_agents_lite.experiment import origins, planning, resources, resuming
-from tf_agents_lite.runs import checkpoints
+from tf_agents_lite.runs import outputs
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.training.progress import Display, Progress
 from tf_agents_lite.training.signals import Signals
@@ -192,7 +192,7 @@ def _with_saved(given: Mapping[str, Given]) -> tuple[dict[str, Given], RunFolder
 
 
 def _saved(folder: RunFolder) -> dict[str, Given]:
-    return yaml_files.read_settings(folder.seeds) if folder.seeds.exists() else {}
+    return yaml_files.read_settings(folder.seeds, is_saved=True) if folder.seeds.exists() else {}
 
 
 def _checked_seeds(given: Mapping[str, Given]) -> tuple[int, ...]:
@@ -227,7 +227,7 @@ def _runs_at_once(given: Mapping[str, Given], env: Factory | None) -> int:
 
 
 def _save(folder: RunFolder, contents: bytes) -> None:
-    with checkpoints.replacing(folder.seeds) as file:
+    with outputs.replacing(folder.seeds) as file:
         file.write(contents)
 
 

@@ -179,7 +179,7 @@ class Trainer:
             if checkpoint is None:
                 raise InputError(f"{folder.path} has lost its checkpoints. Start a new run.")
         if checkpoint is not None:
-            resuming.check_fits(self._plan, checkpoint)
+            self._plan = resuming.fitted_plan(self._plan, checkpoint)
         return folder, checkpoint
 
     def _start(
@@ -190,7 +190,7 @@ class Trainer:
         encoder: Any,
     ) -> None:
         """No file is written until the runner stands, so a refusal leaves nothing behind."""
-        plan, settings = self._plan, self._plan.settings
+        plan, settings, directory = self._plan, self._plan.settings, Path.cwd()
         with self._signals.allowed():
             if settings.test_env is not None:  # refuse now one that the policy could not play
                 wanted = EvalSettings(
@@ -209,9 +209,9 @@ class Trainer:
                 runner.start()
             else:
                 building.resume_runner(runner, folder, checkpoint)
-        self._folder = folder = folder or RunFolder.create(
-            settings.logs_dir, settings.algo, plan.env_def.name
-        )
+        with contextlib.chdir(directory):  # which the environments may have left
+            folder = folder or RunFolder.create(settings.logs_dir, settings.algo, plan.env_def.name)
+        self._folder = folder
         if not self._is_locked:
             self._lock.enter_context(folder.locked())
             folder.check_can_train(resume=False)  # another job may have been quicker
@@ -278,7 +278,8 @@ def open_trainer(
 def train_to_end(
     given: Mapping[str, Given], callbacks: Callbacks, env: Factory | None, encoder: Any
 ) -> Run:
-    with open_trainer(given, callbacks, env, encoder) as trainer:
+    # An environment may leave the working directory.
+    with contextlib.chdir("."), open_trainer(given, callbacks, env, encoder) as trainer:
         trainer.learn()
     assert trainer.run is not None
     return trainer.run

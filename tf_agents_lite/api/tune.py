@@ -22,7 +22,7 @@ from tf_agents_lite.config.settings import MAX_SEED
 from tf_agents_lite.envs.definition import Factory
 from tf_agents_lite.errors import InputError, RunError, missing_extra, refuse_obstacles, say
 from tf_agents_lite.experiment import planning, resources, resuming, search_space
-from tf_agents_lite.runs import checkpoints
+from tf_agents_lite.runs import outputs
 from tf_agents_lite.runs.folder import RunFolder
 
 if TYPE_CHECKING:
@@ -94,7 +94,7 @@ def _with_saved(
     if not (save_dir and planning.peek(given, "resume")):
         return own, given
     path = RunFolder(save_dir).path / _COMMAND
-    saved = yaml_files.read_settings(path) if path.exists() else {}
+    saved = yaml_files.read_settings(path, is_saved=True) if path.exists() else {}
     saved_own = {name: saved.pop(name).value for name in fields_of(TuneSettings) if name in saved}
     resuming.check_names_its_modules(saved, given)
     if "search" not in own and search_space.names_code(saved_own.get("search")):
@@ -226,7 +226,7 @@ class _Tuner:
 
 
 def _write(path: Path, text: str) -> None:
-    with checkpoints.replacing(path) as file:
+    with outputs.replacing(path) as file:
         file.write(text.encode())
 
 

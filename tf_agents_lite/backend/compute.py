@@ -13,7 +13,7 @@ from typing import Any
 import optree
 import tensorflow as tf
 
-from tf_agents_lite.backend import private_api
+from tf_agents_lite.backend import private_api, runtime
 from tf_agents_lite.backend.keras_state import keras_defaults
 from tf_agents_lite.errors import InputError
 
@@ -31,6 +31,25 @@ def fused(function: Function) -> Function:
     return tf.function(function, jit_compile=True, autograph=False)
 
 
+def device_for(setting: str, suits_gpu: bool = True) -> str:
+    """Return TensorFlow's name of the device that `setting` asks for, and prepare a GPU.
+
+    Args:
+        setting: auto, cpu, gpu or gpu:N.
+        suits_gpu: whether auto takes a GPU. Each call into one costs more than a small network's.
+    """
+    gpus, name = len(tf.config.list_physical_devices("GPU")), setting.lower()
+    if name == "auto":
+        name = "gpu" if gpus and suits_gpu else "cpu"
+    match = re.fullmatch(r"/?(cpu|gpu)(?::(\d+))?", name)
+    if not match or int(match[2] or 0) >= (gpus if match[1] == "gpu" else 1):
+        known = ", ".join(["auto", "cpu", *(f"gpu:{index}" for index in range(gpus))])
+        raise InputError(f"device: there is no {setting!r} here. Use one of: {known}.")
+    if match[1] == "gpu":
+        runtime.make_gpu_exact()
+    return f"/{match[1].upper()}:{match[2] or 0}"
+
+
 @dataclass(frozen=True)
 class Compute:
     device: str = "/CPU:0"
@@ -41,17 +60,11 @@ class Compute:
 
     @classmethod
     def choose(cls, device: str, xla: bool | None, eager: bool, convolves: bool) -> "Compute":
-        gpus = len(tf.config.list_physical_devices("GPU"))
-        name = ("gpu" if gpus else "cpu") if device.lower() == "auto" else device.lower()
-        match = re.fullmatch(r"/?(cpu|gpu)(?::(\d+))?", name)
-        if not match or int(match[2] or 0) >= (gpus if match[1] == "gpu" else 1):
-            known = ", ".join(["auto", "cpu", *(f"gpu:{index}" for index in range(gpus))])
-            raise InputError(f"device: there is no {device!r} here. Use one of: {known}.")
-        is_cpu = match[1] == "cpu"
+        place = device_for(device)
+        is_cpu = "CPU" in place
         may_compile = xla is not False and not eager
         fuses = may_compile and xla is None and convolves and is_cpu  # XLA halves their speed there
         litert = may_compile and is_cpu and not convolves
-        place = f"/{match[1].upper()}:{match[2] or 0}"
         return cls(place, may_compile and not fuses, eager, litert, fuses)
 
     def compiled(self, function: Function) -> Function:

@@ -4,20 +4,17 @@ import contextlib
 import functools
 import gc
 import importlib
-import math
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from importlib.machinery import PathFinder
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import psutil
 
-from tf_agents_lite.errors import InputError, suggest
-
-_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+from tf_agents_lite.backend import cgroups, import_guard
+from tf_agents_lite.errors import InputError, notice, suggest
 
 PROCESS_BYTES = 2**30  # of one that runs TensorFlow
 
@@ -29,6 +26,7 @@ def load_tensorflow() -> None:
     """Import TensorFlow quietly. A program that imported it first keeps its own settings."""
     if "tensorflow" in sys.modules and not _owns_process:
         return
+    import_guard.guard_working_directory()
     _configure_tensorflow()
     with _silenced():
         import tensorflow as tf
@@ -63,6 +61,21 @@ def use_threads(count: int, is_required: bool) -> int:
     return actual
 
 
+@functools.cache
+def make_gpu_exact() -> None:
+    """Exact resumes need deterministic operations, and `certify` needs full float32 products."""
+    import tensorflow as tf
+
+    if _owns_process:
+        tf.config.experimental.enable_op_determinism()
+        tf.config.experimental.enable_tensor_float_32_execution(False)
+    elif tf.config.experimental.tensor_float_32_execution_enabled():
+        notice(
+            "On a GPU, exact resumes and certify need enable_op_determinism() and "
+            "enable_tensor_float_32_execution(False) of tf.config.experimental. Call them first."
+        )
+
+
 def threads_in_use() -> int:
     import tensorflow as tf
 
@@ -87,14 +100,16 @@ def redirected(descriptor: int, target: int) -> Iterator[None]:
 
 def import_module(name: str) -> ModuleType:
     """Import a module that the user named, searching the working directory too."""
-    if os.getcwd() not in sys.path:
+    import_guard.guard_working_directory()
+    if name not in sys.modules and os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
     try:
         return importlib.import_module(name)
     except Exception as error:
         raise InputError(
             f"Could not import {name!r} ({type(error).__name__}: {error}). It must be "
-            "installed or in the working directory, and named without '.py'."
+            "installed or in the working directory, outside any run's folder, and named without "
+            "'.py'."
         ) from error
 
 
@@ -129,18 +144,12 @@ def _remember(objects: dict[str, object]) -> None:
 def usable_cores() -> int:
     """The least of the cores this process may run on and its container's quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    with contextlib.suppress(OSError, ValueError):  # no container, or a quota of "max"
-        quota, period = map(int, _CPU_QUOTA.read_text().split())
-        cores = min(cores or 1, math.ceil(quota / period))
-    return cores or 1
+    return min([cores or 1, *cgroups.core_limits()])
 
 
 def usable_memory() -> int:
     """Bytes this process may use: the least of the machine's, its container's and its rlimit."""
-    limits = [psutil.virtual_memory().total]
-    for name in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
-        with contextlib.suppress(OSError, ValueError):
-            limits.append(int(Path(name).read_text()))
+    limits = [psutil.virtual_memory().total, *cgroups.memory_limits()]
     if hasattr(psutil, "RLIMIT_AS"):
         limits.append(psutil.Process().rlimit(psutil.RLIMIT_AS)[0])
     return int(min(limit for limit in limits if limit > 0))

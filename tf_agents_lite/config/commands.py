@@ -101,7 +101,8 @@ class CompareSettings:
     output: str | None = setting(
         None, "Draw the curves to this new .png, .pdf or .svg file, with their numbers as CSV.")
     x_axis: str = setting("steps", "What curves run along.", choices=("steps", "seconds"))
-    metric: str = setting("return", "A column of episodes.csv, such as length or regret.")
+    metric: str = setting(
+        "return", "A column of episodes.csv, a key of log_info, or a TensorBoard tag.")
     threshold: float | None = setting(
         None, "Report when runs first reach this. Default: the environment's reward threshold.")
 

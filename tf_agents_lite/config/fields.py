@@ -33,6 +33,7 @@ class Rules:
     unset: str = "none"  # the word for no value: "auto" where one is then chosen
     needs: str | None = None  # a condition of `validation.conditions` without which it cannot apply
     learning: bool = True  # changes what is learned, so a resumed run must keep it
+    movable: bool = False  # a file that may move before a resume; see `Algorithm.check_resume`
 
 
 def setting(default: Any, help: str, **rules: Any) -> Any:

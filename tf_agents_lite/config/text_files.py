@@ -1,5 +1,6 @@
 """Reads the text files that users edit and save again."""
 
+import io
 from pathlib import Path
 
 import chardet
@@ -10,7 +11,7 @@ _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"
 
 
 def read_text(path: Path, max_bytes: int) -> str:
-    """Return the text of a file in UTF-8, UTF-16, UTF-32 or Windows-1252.
+    """Return the text of a file in UTF-8, UTF-16, UTF-32 or Windows-1252, with LF line ends.
 
     Args:
         path: the file.
@@ -25,6 +26,7 @@ def read_text(path: Path, max_bytes: int) -> str:
         raise InputError(f"{path} is larger than such a file may be ({max_bytes // 1024:,} KiB).")
     encoding = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=max_bytes)["encoding"]
     try:
-        return data.decode(encoding or "utf-8").rstrip("\x1a")  # an old end-of-file mark
+        text = io.TextIOWrapper(io.BytesIO(data), encoding or "utf-8").read()
+        return text.rstrip("\x1a")  # an old end-of-file mark
     except UnicodeDecodeError:
         raise InputError(f"{path} is not text in a known encoding. Save it as UTF-8.") from None

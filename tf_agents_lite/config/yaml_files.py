@@ -6,7 +6,7 @@ so only its parser is used and the values are built here.
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,15 +17,17 @@ from tf_agents_lite.config.text_files import read_text
 from tf_agents_lite.errors import InputError
 
 MAX_BYTES = 256 * 1024
+MAX_SAVED_BYTES = 16 * 2**20  # of a run's own file, whose env_kwargs may hold arrays
 MAX_DEPTH = 16
-MAX_VALUES = 20_000  # counted with aliases expanded
+MAX_VALUES = 20_000  # that aliases add
 
 _DIGITS = r"[0-9]+(?:_[0-9]+)*"
 NUMBER = re.compile(rf"[-+]?(?:{_DIGITS}\.?(?:{_DIGITS})?|\.{_DIGITS})(?:[eE][-+]?[0-9]{{1,4}})?")
-_WORDS = {"": None, "~": None, "null": None, ".inf": np.inf, "-.inf": -np.inf}
+_WORDS = {"": None, "~": None, "null": None, ".inf": np.inf, "-.inf": -np.inf, ".nan": np.nan}
 _WORDS |= dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
+_TYPED_KEY = re.compile(rf"{NUMBER.pattern}|true|false|null|-?\.inf")  # `on` and `no` are names
 _SPACES = {"\t": "    ", "\xa0": " "}
-_QUOTED_OR_ODD_SPACE = re.compile(r"""("(?:\\.|[^"\\\n])*"|'[^'\n]*')|[\t\xa0]""")
+_QUOTED_OR_ODD_SPACE = re.compile(r"""("(?:\\.|[^"\\\n])*"?|'[^'\n]*')|[\t\xa0]""")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+")
 
 
@@ -43,17 +45,22 @@ def parse(text: str, source: str = "") -> Any:
     return None if root is None else _Builder(source).value(root)
 
 
-def read_settings(path: Path) -> dict[str, Given]:
-    """Return each key's value and place. Top-level scalars stay text, for their field to type."""
+def read_settings(path: Path, is_saved: bool = False) -> dict[str, Given]:
+    """Return each key's value and place. Top-level scalars stay text, for their field to type.
+
+    Args:
+        path: the file.
+        is_saved: a run wrote it, so it may be larger than a user's own.
+    """
     source = f"{path}, "
-    root = _compose(read_text(path, MAX_BYTES), source)
+    root = _compose(read_text(path, MAX_SAVED_BYTES if is_saved else MAX_BYTES), source)
     if root is None or root.tag.endswith(":null"):
         return {}
     if not isinstance(root, yaml.MappingNode):
         raise InputError(f"{_place(source, root)}expected lines of the form 'name: value'.")
     builder = _Builder(source)
     settings = {}
-    for key, node in builder.pairs(root, lambda key: key.value.strip().lower()):
+    for key, node in builder.pairs(root, None):
         is_text = isinstance(node, yaml.ScalarNode) and node.tag.endswith(_SCALAR_TAGS)
         settings[key] = Given(node.value if is_text else builder.value(node), _place(source, node))
     return settings
@@ -62,7 +69,10 @@ def read_settings(path: Path) -> dict[str, Given]:
 def dump(values: Mapping[str, Any]) -> str:
     """Return YAML that `read_settings` reads back as `values`."""
     style: dict[str, Any] = {"sort_keys": False, "default_flow_style": None, "width": MAX_BYTES}
-    return yaml.dump(plain_data(values), Dumper=_Dumper, allow_unicode=True, **style)
+    text = yaml.dump(plain_data(values), Dumper=_Dumper, allow_unicode=True, **style)
+    if len(text.encode()) > MAX_SAVED_BYTES:
+        raise InputError("env_kwargs is too large for config.yaml. Pass env=lambda: ... instead.")
+    return text
 
 
 def plain_data(value: Any, depth: int = 0) -> Any:
@@ -70,13 +80,15 @@ def plain_data(value: Any, depth: int = 0) -> Any:
     if depth > MAX_DEPTH:
         raise ValueError(f"is nested more than {MAX_DEPTH} deep.")
     if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
+        value = value.tolist()
     if isinstance(value, Mapping):
-        return {key: plain_data(item, depth + 1) for key, item in value.items()}
+        return {_hashable(plain_data(k)): plain_data(v, depth + 1) for k, v in value.items()}
     if isinstance(value, list | tuple):
         return [plain_data(item, depth + 1) for item in value]
     if isinstance(value, os.PathLike):
         return os.fspath(value)
+    if isinstance(value, float) and np.isnan(value):
+        return np.nan  # always this one object, so that lists and dicts that hold it are equal
     if value is None or type(value) in (str, int, float, bool):
         return value
     kind = type(value).__name__
@@ -123,14 +135,16 @@ _SCALAR_TAGS = (":str", ":int", ":float", ":bool", ":timestamp")
 class _Builder:
     def __init__(self, source: str) -> None:
         self.source = source
-        self.count = 0
+        self.repeats = 0
+        self.seen: set[int] = set()
 
     def refuse(self, node: yaml.Node, problem: str) -> InputError:
         return InputError(f"{_place(self.source, node)}{problem}")
 
     def value(self, node: Any, depth: int = 0) -> Any:
-        self.count += 1
-        if self.count > MAX_VALUES or depth > MAX_DEPTH:
+        self.repeats += id(node) in self.seen
+        self.seen.add(id(node))
+        if self.repeats > MAX_VALUES or depth > MAX_DEPTH:
             limits = f"{MAX_VALUES:,} values or {MAX_DEPTH} levels"
             raise self.refuse(node, f"more than {limits}, with aliases expanded.")
         if not node.tag.endswith((*_SCALAR_TAGS, ":null", ":seq", ":map")):
@@ -138,27 +152,39 @@ class _Builder:
         if isinstance(node, yaml.SequenceNode):
             return [self.value(item, depth + 1) for item in node.value]
         if isinstance(node, yaml.MappingNode):
-            return {key: self.value(item, depth + 1) for key, item in self.pairs(node, _key)}
+            return {key: self.value(item, depth + 1) for key, item in self.pairs(node, depth)}
         if node.style is None and _DECIMAL_COMMA.fullmatch(node.value):
             raise self.refuse(node, f"{node.value} has a comma. Write 0.5, or [1, 2] for a list.")
         return node.value if node.style else _typed(node.value)
 
-    def pairs(self, node: yaml.MappingNode, read_key: Callable) -> Iterator[tuple[Any, yaml.Node]]:
+    def key(self, node: yaml.Node, depth: int | None) -> Any:
+        if depth is not None and isinstance(node, yaml.SequenceNode):
+            return _hashable(self.value(node, depth + 1))
+        if not isinstance(node, yaml.ScalarNode):
+            raise self.refuse(node, "a key must be a name.")
+        if depth is None:
+            return node.value.strip().lower()
+        is_text = node.style or not _TYPED_KEY.fullmatch(node.value)
+        return node.value if is_text else _typed(node.value)
+
+    def pairs(self, node: yaml.MappingNode, depth: int | None) -> Iterator[tuple[Any, yaml.Node]]:
+        """With no `depth`, the keys are names of settings."""
         seen = set()
         for key_node, item in node.value:
-            if not isinstance(key_node, yaml.ScalarNode):
-                raise self.refuse(key_node, "a key must be a name.")
-            key = read_key(key_node)
+            key = self.key(key_node, depth)
             if key in seen:
                 raise self.refuse(key_node, f"{key} is given twice. Keep one.")
-            if node.flow_style and NUMBER.fullmatch(key_node.value) and item.value == "":
+            if node.flow_style and NUMBER.fullmatch(str(key)) and item.value == "":
                 raise self.refuse(key_node, f"a stray {key}: write 0.5 rather than 0,5.")
             seen.add(key)
             yield key, item
 
 
-def _key(node: yaml.ScalarNode) -> Any:
-    return _typed(node.value) if not node.style and NUMBER.fullmatch(node.value) else node.value
+def _hashable(key: Any) -> Any:
+    """A key with its lists as tuples."""
+    if isinstance(key, dict):
+        raise InputError("A mapping cannot be part of a key.")
+    return tuple(map(_hashable, key)) if isinstance(key, list) else key
 
 
 def _typed(text: str) -> Any:

@@ -42,6 +42,8 @@ class EnvDefinition:
     wrappers: tuple[str, ...] = ()  # that change what the policy sees or does, outermost first
     offers_own_state: bool = False
     render_modes: tuple[str, ...] = ()
+    masks_by_method: bool = False  # its action mask comes from `action_masks()`
+    cautions: tuple[str, ...] = ()  # to tell the user before training
     allows_native: bool = True  # on Atari, nothing needs Gymnasium's wrappers
     is_shared: bool = False  # training's is the only copy, so nothing else may step it
 

@@ -1,12 +1,13 @@
 """The file of demonstrations: an NPZ with one row a step, episode after episode."""
 
 import zipfile
+import zlib
 from pathlib import Path
 
 import numpy as np
 
 from tf_agents_lite.backend import runtime
-from tf_agents_lite.errors import InputError, suggest
+from tf_agents_lite.errors import InputError, notice, suggest
 from tf_agents_lite.spaces import MASK, Arrays, EnvSpec, Leaf
 
 ENDINGS = ("terminated", "truncated")
@@ -64,6 +65,21 @@ def checked(arrays: Arrays, spec: EnvSpec) -> Arrays:
         start += int(leaf.counts.sum())
     typed["truncated"] = np.append(typed["truncated"][:-1], True)  # the file's end cuts an episode
     return typed
+
+
+def warn_of_units(arrays: Arrays, spec: EnvSpec) -> None:
+    """Name Box observations outside their declared bounds, which are probably in other units."""
+    for leaf in spec.observation.leaves:
+        if not is_inside(values := arrays[leaf.name], leaf).all():
+            notice(
+                f"In the demonstrations, {leaf.name} runs from {values.min():g} to "
+                f"{values.max():g}, outside {leaf.space}. Check that its units are the same."
+            )
+
+
+def checksum(arrays: Arrays) -> np.ndarray:
+    """Identifies the demonstrations, wherever their file is and however it is compressed."""
+    return np.array([zlib.crc32(arrays[name].tobytes()) for name in sorted(arrays)])
 
 
 def held_out_from(arrays: Arrays, share: float) -> int:

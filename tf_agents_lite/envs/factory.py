@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import gymnasium as gym
-
 from tf_agents_lite.backend.seeds import derive_seed
 from tf_agents_lite.backend.strategy import Shard
 from tf_agents_lite.config.settings import BaseSettings, EnvSettings
@@ -35,8 +33,7 @@ def make_vector_env(
     group: EnvGroup
     workers = min(settings.env_workers, size)
     if backend == "atari":
-        kwargs = {**gym.spec(env_def.name).kwargs, **env_def.kwargs}
-        group = NativeAtari(kwargs, env_def.screen_size, size, info_keys)
+        group = NativeAtari(env_def, size, info_keys)
     elif workers > 1:
         group = WorkerGroup(env_def.make, spec, size, info_keys, workers, settings.env_timeout)
     else:

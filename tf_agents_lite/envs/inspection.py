@@ -1,13 +1,16 @@
 """Makes one environment, records what it is like, and closes it."""
 
+import dataclasses
 import functools
+import os
 import warnings
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
+import numpy as np
 
 from tf_agents_lite.config.settings import MAX_EDGES, MAX_NODES
-from tf_agents_lite.envs.adapters import multi_agent
+from tf_agents_lite.envs.adapters import calls, multi_agent
 from tf_agents_lite.envs.adapters.group import layers_of, offers_own_state, time_limits
 from tf_agents_lite.envs.definition import EnvDefinition, EnvOptions, Factory
 from tf_agents_lite.errors import InputError, missing_extra
@@ -18,6 +21,15 @@ if TYPE_CHECKING:
 
 # These leave observations and actions as they are.
 _NEUTRAL_WRAPPERS = {"TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "TupleAgents", "GridWorld"}
+_UNUSED_MASKS = "action_masks() is not used: it needs one agent with (Multi)Discrete actions."
+_UNSAVED_STATISTICS = (
+    "The statistics of your normalising wrapper are not saved, so eval and resume start them anew. "
+    "Remove it: --normalize_observations and --normalize_rewards do the same, and are saved."
+)
+_UNSEEDED = (
+    "Two resets with the same seed gave different observations, so the same seed may give another "
+    "run. Draw random numbers from self.np_random."
+)
 
 
 def inspect_env(
@@ -32,18 +44,19 @@ def inspect_env(
         options: the settings with which `make` was built.
     """
     env: Any = None
+    directory = os.getcwd()
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "builtin type .* has no __module__")
             env = make()
         if not isinstance(env, gym.Env):
             raise TypeError(f"got a {type(env).__name__}, not one gymnasium.Env")
-        first, info = env.reset(seed=0)
+        first, info = calls.reset(env, seed=0)
         limits = options.graph_limits, options.min_graph_size
         graph_size = graph_size_for(env.observation_space, first, *limits)
         if multi_agent.pays_each_agent(env, first, info):
             make, env = functools.partial(_make_tuple_agents, make), multi_agent.TupleAgents(env)
-            first, info = env.reset(seed=0)
+            first, info = calls.reset(env, seed=0)
         *wrappers, core = layers = layers_of(env)
         limit = min((wrapper._max_episode_steps for wrapper in time_limits(env)), default=None)
         if family.is_meta_task:
@@ -52,17 +65,26 @@ def inspect_env(
         spec_class = MultiAgentSpec if has_agents else EnvSpec
         spec = spec_class(env.observation_space, env.action_space, MASK in info, limit, graph_size)
         _check_graph_size(spec, first)
+        has_method = calls.has_mask_method(env) and not spec.masked
+        masks_by_method = has_method and bool(spec.choices) and not has_agents
+        cautions = [_UNUSED_MASKS] if has_method and not masks_by_method else []
+        if any(vars(wrapper).keys() & {"obs_rms", "return_rms"} for wrapper in wrappers):
+            cautions.append(_UNSAVED_STATISTICS)
+        elif not family.name and not family.rules and not _resets_alike(env, spec, first):
+            cautions.append(_UNSEEDED)
         if isinstance(core, multi_agent.ParallelAgents):
             core = core.game.unwrapped
         wrapper_names = [type(wrapper).__name__ for wrapper in wrappers]
         return EnvDefinition(
             name or type(core).__name__,
             make,
-            spec,
+            dataclasses.replace(spec, masked=True) if masks_by_method else spec,
             family,
             is_registered=name is not None,
             kwargs=options.kwargs,
             wrappers=tuple(x for x in wrapper_names if x not in _NEUTRAL_WRAPPERS),
+            masks_by_method=masks_by_method,
+            cautions=tuple(cautions),
             offers_own_state=offers_own_state(env),
             render_modes=tuple(env.metadata.get("render_modes", ())),
         )
@@ -77,6 +99,7 @@ def inspect_env(
     finally:
         if isinstance(env, gym.Env):
             env.close()
+        os.chdir(directory)  # in case the environment left it
 
 
 def make_with_limit(make: Factory, steps: int | None, /, **kwargs: Any) -> gym.Env:
@@ -87,6 +110,16 @@ def make_with_limit(make: Factory, steps: int | None, /, **kwargs: Any) -> gym.E
 
 def _make_tuple_agents(make: Factory, /, **kwargs: Any) -> gym.Env:
     return multi_agent.TupleAgents(make(**kwargs))
+
+
+def _resets_alike(env: gym.Env, spec: EnvSpec, first: object) -> bool:
+    """Whether another reset with the same seed gives the observation `first` again."""
+    try:
+        before = [np.array(leaf.pick(first)) for leaf in spec.observation.leaves]
+        second, _ = calls.reset(env, seed=0)
+        return all(map(np.array_equal, before, (x.pick(second) for x in spec.observation.leaves)))
+    except (LookupError, TypeError, ValueError):  # training will meet the fault, and name it
+        return True
 
 
 def _check_graph_size(spec: EnvSpec, first_observation: object) -> None:

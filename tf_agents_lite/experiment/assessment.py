@@ -17,7 +17,7 @@ from tf_agents_lite.errors import say
 from tf_agents_lite.policies.actor import Actor
 from tf_agents_lite.policies.collect_policy import ActorPolicy
 from tf_agents_lite.policies.random_policy import RandomPolicy
-from tf_agents_lite.runs.episodes import read_episodes
+from tf_agents_lite.runs.episode_reader import read_episodes
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.training.loop import TrainingLoop
 

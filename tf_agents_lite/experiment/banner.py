@@ -42,6 +42,8 @@ def announce(
 
 
 def _mention_env(settings: BaseSettings, env_def: EnvDefinition) -> None:
+    for text in env_def.cautions:
+        notice(text)
     for part in env_def.spec.observation.unsupported:
         notice(f"{part} cannot be encoded, and is left out.")
     for name, value in env_def.kwargs.items():

@@ -1,11 +1,13 @@
 """Assembles the runner that a plan describes. Nothing here writes a file."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import tensorflow as tf
 
 from tf_agents_lite.backend import runtime
-from tf_agents_lite.backend.compute import Compute
+from tf_agents_lite.backend.compute import Compute, device_for
 from tf_agents_lite.backend.keras_state import seeded
 from tf_agents_lite.backend.seeds import derive_seed
 from tf_agents_lite.backend.strategy import SINGLE, Strategy
@@ -15,6 +17,7 @@ from tf_agents_lite.distributed.synchronous import SyncRunner
 from tf_agents_lite.errors import InputError, notice
 from tf_agents_lite.experiment import transfer
 from tf_agents_lite.experiment.planning import Plan
+from tf_agents_lite.experiment.resources import has_large_network
 from tf_agents_lite.networks.reading import convolves
 from tf_agents_lite.runs import replay_files
 from tf_agents_lite.runs.checkpoints import Checkpoint
@@ -36,10 +39,10 @@ def build_runner(
     if cluster.current() or settings.num_devices > 1:
         strategy = replicas_for(settings.num_devices, settings.sync_timeout)
     has_images = convolves(env_def.spec, settings)
-    compute = strategy.compute(
-        Compute.choose(settings.device, settings.xla, settings.debug, has_images)
-    )
-    with tf.device(compute.device):
+    is_batched = settings.env_backend == "graph" or settings.num_devices > 1
+    device = device_for(settings.device, is_batched or has_large_network(settings, env_def))
+    compute = strategy.compute(Compute.choose(device, settings.xla, settings.debug, has_images))
+    with tf.device(compute.device), _refusing_if_too_large(compute.device):
         with strategy.scope():
             actor = transfer.actor_for(plan, encoder, checkpoint)
         with seeded(derive_seed(settings.seed, "agent")):
@@ -51,6 +54,18 @@ def build_runner(
             return SyncRunner(learner, compute, strategy, signals)
         runner: BaseRunner = runtime.import_object(settings.runner_class)(learner, compute)
         return runner
+
+
+@contextlib.contextmanager
+def _refusing_if_too_large(device: str) -> Iterator[None]:
+    """The plan's estimate knows only the host's memory, and a GPU usually has less."""
+    try:
+        yield
+    except tf.errors.ResourceExhaustedError as error:
+        raise InputError(
+            f"The network and any replay do not fit the memory of {device}. Make them smaller, or "
+            "use --device=cpu."
+        ) from error
 
 
 def resume_runner(runner: BaseRunner, folder: RunFolder, checkpoint: Checkpoint) -> None:

@@ -6,27 +6,34 @@ import math
 import statistics
 import time
 
+import gymnasium as gym
 import numpy as np
 
 from tf_agents_lite.algorithms.base import Algorithm
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.backend.processes.worker import pickled
 from tf_agents_lite.config import cluster
+from tf_agents_lite.envs.adapters.workers import pickled_spec
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.networks.reading import convolves
 from tf_agents_lite.spaces import GraphPart
 
 _WIDE_LAYER = 256  # below this, handing work to other threads costs more than it saves
+_ENCODED_WIDTH = 4096  # about the most features that an encoder gives
 _SLOW_STEP_SECONDS = 0.002  # of all environments; a round trip to workers costs a fraction of it
+
+
+def has_large_network(settings: Algorithm, env_def: EnvDefinition | None) -> bool:
+    """Whether its layers are large enough to gain from threads or a GPU."""
+    is_wide = max((settings.memory_size, *settings.hidden_sizes)) >= _WIDE_LAYER
+    return is_wide or (env_def is not None and convolves(env_def.spec, settings))
 
 
 def start_tensorflow(settings: Algorithm, env_def: EnvDefinition | None) -> int:
     """Settle what TensorFlow fixes at its first operation: the threads that suit the network, where
     we may choose them, and the devices and cluster. Returns how many threads it has."""
-    is_wide = max((settings.memory_size, *settings.hidden_sizes)) >= _WIDE_LAYER
-    has_images = env_def is not None and convolves(env_def.spec, settings)
-    is_large = is_wide or has_images or (env_def is not None and env_def.family.uses_threads)
+    is_large = has_large_network(settings, env_def) or bool(env_def and env_def.family.uses_threads)
     wanted = settings.threads or (runtime.usable_cores() if is_large else 1)
     threads = runtime.use_threads(wanted, is_required=settings.threads is not None)
     if settings.support.distribute and (cluster.current() or settings.num_devices > 1):
@@ -57,6 +64,8 @@ def workers_for(env_def: EnvDefinition, settings: Algorithm) -> int:
         return 1
     try:
         pickled(env_def.make)
+        if ":" not in (settings.env_name or ""):  # else each worker imports its module
+            pickled_spec(gym.spec(env_def.name))
         is_slow = _step_seconds(env_def) * settings.num_processes > _SLOW_STEP_SECONDS
     except Exception:  # training will meet the same fault, and name its step
         return 1
@@ -81,7 +90,7 @@ def check_memory(settings: Algorithm, env_def: EnvDefinition) -> None:
 
 def _step_seconds(env_def: EnvDefinition) -> float:
     seconds: list[float] = []
-    with contextlib.closing(env_def.make()) as env:
+    with contextlib.chdir("."), contextlib.closing(env_def.make()) as env:
         env.reset(seed=0)
         env.action_space.seed(0)
         while len(seconds) < 25 and sum(seconds) < 0.2:
@@ -98,12 +107,15 @@ def memory_needed(settings: Algorithm, env_def: EnvDefinition) -> float:
     spec, steps = env_def.spec, settings.rollout_size
     stored = inputs = 0
     for leaf in spec.observation.leaves:
-        stored += settings.frame_stack * leaf.size * np.dtype(leaf.dtype).itemsize
+        item_bytes = 8 if leaf.is_categorical else np.dtype(leaf.dtype).itemsize  # as in a replay
+        stored += settings.frame_stack * leaf.size * item_bytes
         width = np.minimum(leaf.counts, 1024).sum() if leaf.is_categorical else leaf.size
         inputs += 0 if isinstance(leaf, GraphPart) else settings.frame_stack * int(width)
     outputs = spec.mask_size + sum(leaf.size for leaf in spec.action.leaves)
     memory = 0 if settings.memory == "none" else settings.memory_size
-    widths = [min(inputs, 4096), *settings.hidden_sizes, *([memory] * 8 if memory else []), outputs]
+    is_encoded = convolves(spec, settings) or settings.encoder not in ("auto", "flat")
+    first = min(inputs, _ENCODED_WIDTH) if is_encoded else inputs
+    widths = [first, *settings.hidden_sizes, *([memory] * 8 if memory else []), outputs]
     weights = sum(map(math.prod, itertools.pairwise(widths)))
     # An armwise network keeps a carry for each arm; two plain torsos keep their gates as well.
     memory *= inputs * outputs if settings.network == "armwise" else 4

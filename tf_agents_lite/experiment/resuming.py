@@ -1,5 +1,6 @@
 """Checks a command against the run that it continues."""
 
+import dataclasses
 import os
 import platform
 import shlex
@@ -45,7 +46,7 @@ _OPEN_CHOICES = {"preset": "auto", "env_backend": "auto", "shared_network": None
 
 
 def saved_settings(folder: RunFolder) -> dict[str, Given]:
-    entries = planning.with_implied(yaml_files.read_settings(folder.config)).items()
+    entries = planning.with_implied(yaml_files.read_settings(folder.config, is_saved=True)).items()
     return {name: entry._replace(is_inherited=True) for name, entry in entries}
 
 
@@ -62,6 +63,11 @@ def continued(
     asked = {k: v for k, v in given.items() if not _is_left_open(k, given)}
     merged = trained | saved | asked
     check_names_its_modules(merged, given)
+    kwargs = planning.peek(trained, "env_kwargs")
+    if kwargs.get("frameskip") == 4:  # see `migrations`: its config.yaml may still say 1
+        if planning.peek(merged, "env_kwargs") == kwargs | {"frameskip": 1}:
+            notice("This run was trained with a frameskip of 4, and keeps it.")
+            merged["env_kwargs"] = trained["env_kwargs"]
     if planning.peek(trained, "env_name") is None and not has_factory:
         raise InputError("This run was given its environment from Python. Pass env= again.")
     algo = planning.peek(merged, "algo")
@@ -71,7 +77,8 @@ def continued(
     fields = fields_of(find_algorithm(algo))
     for name, value in planning.typed_values(algo, merged).items():
         old = before.get(name, fields[name].default)
-        if fields[name].rules.learning and _comparable(name, value) != _comparable(name, old):
+        is_fixed = fields[name].rules.learning and not fields[name].rules.movable
+        if is_fixed and _comparable(name, value) != _comparable(name, old):
             raise _contradiction(folder, name, old, merged[name], value)
     return merged
 
@@ -116,7 +123,13 @@ def is_finished(summary: Mapping[str, Any] | None, settings: BaseSettings, befor
     return stop_reason(settings, *figures) is not None
 
 
-def check_fits(plan: planning.Plan, checkpoint: Checkpoint) -> None:
+def fitted_plan(plan: planning.Plan, checkpoint: Checkpoint) -> planning.Plan:
+    """Return `plan` as it continues `checkpoint`, or refuse it."""
+    if plan.env_def.masks_by_method and not checkpoint.spec.masked:
+        notice("This run was begun without action_masks(), and goes on without it.")
+        spec = dataclasses.replace(plan.env_def.spec, masked=False)
+        plan = plan._replace(env_def=dataclasses.replace(plan.env_def, spec=spec))
+    plan.settings.check_resume(checkpoint.settings, checkpoint.arrays, plan.env_def)
     if spec_to_json(checkpoint.spec) != spec_to_json(plan.env_def.spec):
         raise InputError("The environment's spaces or time limit are not those of the saved run.")
     if (before := checkpoint.header.workers) != plan.learners:
@@ -124,6 +137,7 @@ def check_fits(plan: planning.Plan, checkpoint: Checkpoint) -> None:
             f"The run was trained by {counted(before, 'worker')}, and cannot go on with "
             f"{plan.learners}. Resume it as it was, or start from it with --init_from."
         )
+    return plan
 
 
 def new_header(

@@ -1,6 +1,5 @@
 """One step of a policy over flat, named tensors: as a Keras model, a SavedModel or LiteRT."""
 
-import os
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from tf_agents_lite.errors import InputError, RunError
 from tf_agents_lite.networks.blocks import read
 from tf_agents_lite.networks.heads import FORBIDDEN_Q
 from tf_agents_lite.policies.actor import Actor
+from tf_agents_lite.runs.outputs import move_whole
 
 
 def serve(actor: Actor, inputs: Tensors, noise: tf.Tensor | None = None) -> Tensors:
@@ -47,6 +47,21 @@ def input_specs(actor: Actor) -> dict[str, tf.TensorSpec]:
     return {k: tf.TensorSpec([None, *v.shape[1:]], v.dtype, k) for k, v in examples.items()}
 
 
+def _export_specs(actor: Actor) -> dict[str, tf.TensorSpec]:
+    names = actor.spec.observation.export_names()
+    specs = {names.get(name, name): spec for name, spec in input_specs(actor).items()}
+    return {name: tf.TensorSpec.from_spec(spec, name) for name, spec in specs.items()}
+
+
+def _serve_export(actor: Actor, inputs: Tensors) -> Tensors:
+    """`serve`, with observations and actions under their names in exports."""
+    own = {public: name for name, public in actor.spec.observation.export_names().items()}
+    names = actor.spec.action.export_names()
+    names |= {f"{name}_probabilities": f"{public}_probabilities" for name, public in names.items()}
+    outputs = serve(actor, {own.get(name, name): part for name, part in inputs.items()})
+    return {names.get(name, name): part for name, part in outputs.items()}
+
+
 @keras_defaults()
 def functional_model(actor: Actor) -> keras.Model:
     """Return `serve` as a Functional model of stock layers and operations, and the user's own."""
@@ -54,49 +69,57 @@ def functional_model(actor: Actor) -> keras.Model:
         raise InputError(
             "A Keras model cannot hold the network of a Graph. Export it with --format=saved_model."
         )
-    specs = input_specs(actor)
+    specs = _export_specs(actor)
     inputs = {
         k: keras.Input(tuple(x.shape[1:]), dtype=x.dtype.name, name=k) for k, x in specs.items()
     }
     is_plain = list(inputs) == ["observation"]
     return keras.Model(
-        inputs["observation"] if is_plain else inputs, serve(actor, inputs), name="policy"
+        inputs["observation"] if is_plain else inputs, _serve_export(actor, inputs), name="policy"
     )
 
 
 @keras_defaults()
 def write_export(actor: Actor, format: str, output: Path) -> dict[str, Any]:
     """Write the policy whole or not at all, and return its signature."""
-    specs = input_specs(actor)
-    function = tf.function(lambda **inputs: serve(actor, inputs), autograph=False)
+    specs = _export_specs(actor)
+    function = tf.function(lambda **inputs: _serve_export(actor, inputs), autograph=False)
     signature = function.get_concrete_function(**specs)
     model = functional_model(actor) if format == "keras" else None
-    output.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=output.absolute().parent) as scratch:
+    # TensorFlow reads brackets in a path as a pattern, so it writes to a folder that has none.
+    with tempfile.TemporaryDirectory() as scratch:
         written = Path(scratch, "policy.keras" if model else "saved_model")
         if model:
             _save_keras(model, written, actor)
         else:
-            tf.saved_model.save(_module(actor), str(written), {"serving_default": signature})
+            _save_module(_module(actor), written, signature)
         if format == "litert":
             flatbuffer, written = _to_litert(written), Path(scratch, "policy.tflite")
             written.write_bytes(flatbuffer)
-        os.rename(written, output)
+        move_whole(written, output)
     return {"inputs": _described(specs), "outputs": _described(signature.structured_outputs)}
 
 
 def _module(actor: Actor) -> tf.Module:
     """Keras's `TFSMLayer` calls an attribute with one argument: an array, or a dict of them."""
-    module, specs = tf.Module(), input_specs(actor)
+    module, specs = tf.Module(), _export_specs(actor)
     module.weights = [weight.value for weight in actor.weights.values()]
 
     def call(inputs: Tensors | tf.Tensor) -> Tensors:
-        return serve(actor, inputs if isinstance(inputs, dict) else dict.fromkeys(specs, inputs))
+        named = inputs if isinstance(inputs, dict) else dict.fromkeys(specs, inputs)
+        return _serve_export(actor, named)
 
     module.serve = module.serving_default = tf.function(call, autograph=False)
     for form in (specs, *specs.values()) if len(specs) == 1 else (specs,):
         module.serve.get_concrete_function(form)
     return module
+
+
+def _save_module(module: tf.Module, path: Path, signature: Any) -> None:
+    try:
+        tf.saved_model.save(module, str(path), {"serving_default": signature})
+    except tf.errors.OpError as error:
+        raise OSError(f"Cannot write {path}: {error.message}") from error
 
 
 def _save_keras(model: keras.Model, path: Path, actor: Actor) -> None:

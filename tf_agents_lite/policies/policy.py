@@ -9,13 +9,14 @@ import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
-from tf_agents_lite.backend.compute import traced
+from tf_agents_lite.backend.compute import device_for, traced
 from tf_agents_lite.backend.keras_state import keras_defaults
 from tf_agents_lite.data import Tensors
 from tf_agents_lite.envs.adapters.atari import FRAMES, SCREEN
 from tf_agents_lite.errors import InputError, notice
 from tf_agents_lite.networks.blocks import finalize
 from tf_agents_lite.networks.custom import CustomEncoders
+from tf_agents_lite.networks.reading import convolves
 from tf_agents_lite.policies.actor import Actor
 from tf_agents_lite.policies.export import functional_model, input_specs, serve
 from tf_agents_lite.policies.multi_agent import make_actor
@@ -24,14 +25,22 @@ from tf_agents_lite.spaces import MASK, Arrays, EnvSpec, GraphPart
 
 
 def load_actor(
-    saved: Checkpoint, custom_objects: Mapping[str, Any] | None, spec: EnvSpec | None = None
+    saved: Checkpoint, objects: Mapping | None, spec: EnvSpec | None = None, device: str = "cpu"
 ) -> Actor:
-    """Return a saved policy's actor; with `spec`, fitted to that in place of its own."""
+    """Return a saved policy's actor.
+
+    Args:
+        objects: the user's own Keras classes, by name.
+        spec: to fit it to, in place of its own.
+        device: the setting that says where its weights go.
+    """
     architecture = saved.header.architecture
     architecture = dataclasses.replace(architecture, spec=spec or architecture.spec)
-    actor = make_actor(architecture, CustomEncoders(None, architecture.encoders, custom_objects))
-    assign(actor.weights, saved.arrays)
-    finalize(actor.networks)
+    suits_gpu = convolves(architecture.spec, architecture.settings)
+    with tf.device(device_for(device, suits_gpu)):
+        actor = make_actor(architecture, CustomEncoders(None, architecture.encoders, objects))
+        assign(actor.weights, saved.arrays)
+        finalize(actor.networks)
     return actor
 
 
@@ -171,7 +180,8 @@ class Policy:
         specs = tf.nest.map_structure(
             lambda part: tf.TensorSpec((None, *part.shape[1:]), part.dtype), (inputs, noise)
         )
-        run = traced(step, specs, device="", xla=False)
+        device = next(iter(self._actor.weights.values())).value.device
+        run = traced(step, specs, device, xla=False)
         return lambda *arguments: {name: part.numpy() for name, part in run(arguments).items()}
 
     def _next_state(self, outputs: Arrays) -> Arrays:

@@ -44,10 +44,8 @@ class ReplayBuffer:
         # The action and the metadata share a matrix, since each gather costs more than its bytes.
         width = sum(spec.shape[0] for spec in action.values()) + len(_METADATA)
         # One more slot takes the writes that are not wanted: compiled code needs a fixed number.
-        self._columns = {
-            name: tf.Variable(tf.zeros((self.slots + 1, *spec.shape), spec.dtype), trainable=False)
-            for name, spec in {**frames, "metadata": tf.TensorSpec([width])}.items()
-        }
+        self._specs = {**frames, "metadata": tf.TensorSpec([width])}
+        self._columns = {name: _column(self.slots + 1, x) for name, x in self._specs.items()}
         self.oldest, self.head, self._gap = (_counter() for _ in range(3))
         self.variables = {"oldest": self.oldest, "head": self.head, "gap": self._gap}
 
@@ -74,7 +72,7 @@ class ReplayBuffer:
         slots = tf.concat([self.slot(self.head + own), self.slot(self.head + finals, is_cut)], 0)
         for name, column in self._columns.items():
             values = tf.concat([half[name] for half in halves], 0)
-            column.scatter_update(tf.IndexedSlices(values, slots))
+            column.scatter_update(tf.IndexedSlices(tf.cast(values, column.dtype), slots))
         self._gap.assign(gap)
         self.head.assign_add(count + gap)
         self.oldest.assign(tf.maximum(self.oldest, self.head - self.capacity))
@@ -112,12 +110,15 @@ class ReplayBuffer:
 
     def read(self, rows: range) -> Arrays:
         slots = np.arange(rows.start, rows.stop) % self.slots
-        return {name: column.sparse_read(slots).numpy() for name, column in self._columns.items()}
+        return {name: self._gather(name, slots).numpy() for name in self._columns}
 
     def write(self, rows: range, arrays: Arrays) -> None:
         slots = tf.constant(np.arange(rows.start, rows.stop) % self.slots)
         for name, column in self._columns.items():
-            column.scatter_update(tf.IndexedSlices(tf.constant(arrays[name]), slots))
+            column.scatter_update(tf.IndexedSlices(tf.cast(arrays[name], column.dtype), slots))
+
+    def _gather(self, name: str, slots: tf.Tensor) -> tf.Tensor:
+        return tf.cast(self._columns[name].sparse_read(slots), self._specs[name].dtype)
 
     def _metadata(self, rows: tf.Tensor) -> Tensors:
         """Return the rows' metadata `[B]` and their actions' leaves `[B, components]`, by name."""
@@ -136,7 +137,7 @@ class ReplayBuffer:
             is_real.insert(0, back > 0)
         slots = self.slot(tf.stack(stack, 1) if len(stack) > 1 else rows)
         inputs = {
-            name: self._columns[name].sparse_read(self.slot(rows) if name == MASK else slots)
+            name: self._gather(name, self.slot(rows) if name == MASK else slots)
             for name in self._frames
         }
         for name in inputs.keys() - {MASK} if self._stacking.by_env else ():
@@ -152,6 +153,11 @@ def _metadata_rows(action: tf.Tensor, *columns: tf.Tensor) -> tf.Tensor:
 def _newest(parts: Tensors, is_stacked: bool) -> Tensors:
     """`[B, frames, ...]` to `[B, ...]`."""
     return {k: v[:, -1] if is_stacked and k != MASK else v for k, v in parts.items()}
+
+
+def _column(rows: int, spec: tf.TensorSpec) -> tf.Variable:
+    dtype = tf.int64 if spec.dtype == tf.int32 else spec.dtype  # int32 variables lack GPU kernels
+    return tf.Variable(tf.zeros((rows, *spec.shape), dtype), trainable=False)
 
 
 def _counter() -> tf.Variable:

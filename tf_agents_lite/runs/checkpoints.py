@@ -1,13 +1,11 @@
 """The file format of checkpoints and policies: an NPZ of arrays, one of which is a JSON header."""
 
-import contextlib
 import dataclasses
 import json
-import os
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,10 +15,10 @@ from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.networks.architecture import Architecture, HeadSpec
 from tf_agents_lite.runs.migrations import implied_settings, migrated
+from tf_agents_lite.runs.outputs import replacing
 from tf_agents_lite.spaces import Arrays, EnvSpec, under
 
 FORMAT = 3
-PARTIAL = ".partial"
 
 
 class DamagedError(InputError):
@@ -90,20 +88,6 @@ class Checkpoint(NamedTuple):
             self.path, header, under("previous", self.arrays), self.later_columns + 1
         )
         return [*before.columns(), self]
-
-
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Write a file so that, whatever happens, `path` is either the old one or the whole new one."""
-    partial = path.with_name(path.name + PARTIAL)
-    try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(partial, path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def write(path: Path, header: Header, arrays: Arrays) -> None:

@@ -14,7 +14,7 @@ import filelock
 
 from tf_agents_lite.config import yaml_files
 from tf_agents_lite.errors import InputError, notice
-from tf_agents_lite.runs import checkpoints, replay_files
+from tf_agents_lite.runs import checkpoints, outputs, replay_files
 from tf_agents_lite.runs.checkpoints import Checkpoint, DamagedError, Header
 from tf_agents_lite.spaces import Arrays
 
@@ -24,16 +24,22 @@ _MARK = b"# The settings of a tf_agents_lite run."
 
 class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser()
-        self.config = self.path / "config.yaml"
-        self.episodes = self.path / "episodes.csv"
-        self.board = self.path / "tb"
-        self.seeds = self.path / "seeds.yaml"
-        self.replay = self.path / "replay"
-        self.bandit = self.path / "bandit.npz"  # in place of checkpoints, if it learned from a log
-        self._summary = self.path / "summary.json"
-        self._best = self.path / "best.npz"
-        self._checkpoints = self.path / "checkpoints"
+        self._named = Path(path).expanduser()
+        self._root = root = self._named.absolute()  # an environment may change the directory
+        self.config = root / "config.yaml"
+        self.episodes = root / "episodes.csv"
+        self.board = root / "tb"
+        self.seeds = root / "seeds.yaml"
+        self.replay = root / "replay"
+        self.bandit = root / "bandit.npz"  # in place of checkpoints, if it learned from a log
+        self._summary = root / "summary.json"
+        self._best = root / "best.npz"
+        self._checkpoints = root / "checkpoints"
+
+    @property
+    def path(self) -> Path:
+        """As it was named, for as long as that still leads here."""
+        return self._named if self._named.absolute() == self._root else self._root
 
     @classmethod
     def create(cls, logs_dir: str, algo: str, env_name: str) -> "RunFolder":
@@ -79,6 +85,10 @@ class RunFolder:
                 f"{self.path} already holds a run, which learned from a log. Go on with it through "
                 "tal.Bandit, or choose another --save_dir."
             )
+        if self.holds_run and resume and not self._checkpoints.exists() and self._has_results():
+            raise InputError(
+                f"{self.path} has lost its checkpoints. Put checkpoints/ back, or start a new run."
+            )
         if self.holds_run and not resume:
             raise InputError(
                 f"{self.path} already holds a run. Add --resume to continue it, or choose "
@@ -87,7 +97,7 @@ class RunFolder:
         with _writable(self.path):
             names = {entry.name for entry in self.path.iterdir()} if self.path.exists() else set()
         if _LOCK in names:  # what a run killed in its first moment leaves
-            names -= {_LOCK, self._checkpoints.name, self.config.name + checkpoints.PARTIAL}
+            names -= {_LOCK, self._checkpoints.name, self.config.name + outputs.PARTIAL}
         if not self.holds_run and (names or self._checkpoint_steps()):
             raise InputError(
                 f"{self.path} is not empty and holds no run. Choose another --save_dir."
@@ -114,25 +124,31 @@ class RunFolder:
         """Get ready to train on from `step`."""
         self._checkpoints.mkdir(exist_ok=True)
         self._summary.unlink(missing_ok=True)
-        with checkpoints.replacing(self.config) as file:
+        with outputs.replacing(self.config) as file:
             file.write(_MARK + b"\n" + yaml_files.dump(settings).encode())
-        for leftover in self._checkpoints.glob(f"*{checkpoints.PARTIAL}"):
+        for leftover in self._checkpoints.glob(f"*{outputs.PARTIAL}"):
             leftover.unlink()
         for later in (s for s in self._checkpoint_steps() if s > step):  # found damaged
             self._checkpoint(later).replace(self._checkpoint(later).with_suffix(".damaged"))
-        if step == 0:  # of a run that was killed before its first checkpoint
-            self._best.unlink(missing_ok=True)
+        if step == 0 and self._has_results():  # as when killed before its first checkpoint
+            kept = outputs.unused_name(self.path / "first_attempt")
+            kept.mkdir()
+            for path in filter(Path.exists, (self._best, self.episodes, self.board)):
+                path.rename(kept / path.name)
+            notice(f"There is no checkpoint, so the run starts again. Its results move to {kept}.")
 
-    def save_checkpoint(self, header: Header, arrays: Arrays, keep: int) -> None:
+    def save_checkpoint(self, header: Header, arrays: Arrays, keep: int, spare: int = 0) -> None:
+        """Write one, and delete all but the newest `keep` and the one at step `spare`."""
         checkpoints.write(self._checkpoint(header.step), header, arrays)
-        for step in self._checkpoint_steps()[keep:]:
-            self._checkpoint(step).unlink(missing_ok=True)
+        for step in set(self._checkpoint_steps()[keep:]) - {spare}:
+            with contextlib.suppress(PermissionError):  # on Windows, while `eval` reads it
+                self._checkpoint(step).unlink(missing_ok=True)
 
     def save_best(self, header: Header, weights: Arrays) -> None:
         checkpoints.write(self._best, header, weights)
 
     def save_summary(self, summary: Mapping[str, Any]) -> None:
-        with checkpoints.replacing(self._summary) as file:
+        with outputs.replacing(self._summary) as file:
             file.write(json.dumps(summary, indent=2).encode() + b"\n")
 
     def summary(self) -> dict[str, Any] | None:
@@ -164,8 +180,7 @@ class RunFolder:
         return None
 
     def checkpoint_to_resume(self) -> Checkpoint | None:
-        """The latest, unless the run was killed while saving its replay and the one before has
-        all of its own."""
+        """The latest, unless saving its replay failed and an earlier one has all of its own."""
 
         def has_replay(checkpoint: Checkpoint) -> bool:
             return replay_files.files_for(self.replay, checkpoint.header.replay_rows) is not None
@@ -173,11 +188,11 @@ class RunFolder:
         latest = self.latest_checkpoint()
         if latest is None or has_replay(latest):
             return latest
-        for step in [s for s in self._checkpoint_steps() if s < latest.header.step][:1]:
+        for step in [s for s in self._checkpoint_steps() if s < latest.header.step]:
             with contextlib.suppress(DamagedError):
                 earlier = checkpoints.read(self._checkpoint(step))
                 if earlier.header.replay and has_replay(earlier):
-                    notice("The last checkpoint's replay is incomplete. Using the one before it.")
+                    notice("The last checkpoint's replay is incomplete. Using an earlier one.")
                     return earlier
         return latest
 
@@ -212,6 +227,10 @@ class RunFolder:
         if name == "best":
             notice("The run has had no evaluation, so its latest policy stands for the best.")
         return latest
+
+    def _has_results(self) -> bool:
+        has_rows = self.episodes.is_file() and b"\n" in self.episodes.read_bytes().strip()
+        return has_rows or self._best.exists()
 
     def _checkpoint(self, step: int) -> Path:
         return self._checkpoints / f"step_{step}.npz"

@@ -4,7 +4,9 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from tf_agents_lite.spaces import Arrays
+from tf_agents_lite.config import yaml_files
+from tf_agents_lite.spaces import Arrays, spec_from_json
+from tf_agents_lite.spaces.multi_agent import MultiAgentSpec, return_keys_of
 
 Json = dict[str, Any]
 
@@ -34,11 +36,34 @@ def migrated(header: Json, arrays: Arrays) -> tuple[Json, Arrays]:
     if header["format"] <= 2:
         for old, new in _RENAMED_IN_3.items():
             arrays = {re.sub(old, new, name): array for name, array in arrays.items()}
+        arrays |= {k: v.astype(float) for k, v in arrays.items() if "collector/totals/" in k}
         names = {"logbook": "logger", "validation": "evaluation"}
         header = {names.get(name, name): value for name, value in header.items()}
         if "actor" in header:  # a replay's files have none
             header["architecture"] = _architecture(header.pop("actor"))
+            arrays = _with_agent_names(arrays, header["architecture"]["spec"])
+            for run in (header, *header.get("earlier", ())):
+                _settle_frameskip(run)
     return header, arrays
+
+
+def _with_agent_names(arrays: Arrays, spec: Json) -> Arrays:
+    """The keys of agents' returns had underscores for all letters outside ASCII."""
+    if not isinstance(team := spec_from_json(spec), MultiAgentSpec):
+        return arrays
+    old = return_keys_of([re.sub(r"[^\0-\x7f]", "_", str(agent)) for agent in team.agents])
+    names = zip(old, team.return_keys, strict=True)
+    renamed = {f"collector/totals/{key}": f"collector/totals/{new}" for key, new in names}
+    return {renamed.get(name, name): array for name, array in arrays.items()}
+
+
+def _settle_frameskip(run: Json) -> None:
+    """On Atari, a frameskip of 1 meant 4."""
+    if "PressFire" in run["wrappers"]:
+        settings = yaml_files.parse(run["config"])
+        if settings["env_kwargs"].get("frameskip") == 1:
+            settings["env_kwargs"]["frameskip"] = 4
+            run["config"] = yaml_files.dump(settings)
 
 
 def _architecture(actor: Json) -> Json:

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from tf_agents_lite.runs import checkpoints
+from tf_agents_lite.runs import checkpoints, outputs
 
 _FILE_BYTES = 2**24  # also all the memory that saving and loading take
 
@@ -39,8 +39,9 @@ def load(folder: Path, wanted: range, buffer: Any) -> bool:
 class ReplayWriter:
     """Saves a `ReplayBuffer` on a thread of its own, while training goes on."""
 
-    def __init__(self, folder: Path, buffer: Any, held: range, keep: int) -> None:
-        """`held` are the rows that the buffer begins with; `keep` checkpoints need their files."""
+    def __init__(self, folder: Path, buffer: Any, held: range, keep: int, step: int = 0) -> None:
+        """The buffer begins at `step` with the rows `held`; `keep` checkpoints need their files."""
+        self.whole_step = step  # of the latest checkpoint whose rows are all on disk
         self._folder = folder
         self._buffer = buffer
         self._saved_up_to = held.stop if files_for(folder, held) is not None else held.start
@@ -48,17 +49,17 @@ class ReplayWriter:
         self._thread = ThreadPoolExecutor(1, "tf_agents_lite_replay")
         self._job: Future[None] | None = None
         folder.mkdir(exist_ok=True)
-        for leftover in folder.glob(f"*{checkpoints.PARTIAL}"):
+        for leftover in folder.glob(f"*{outputs.PARTIAL}"):
             leftover.unlink()
         for rows, path in _files(folder).items():
             if rows.stop > self._saved_up_to:  # these will be written again
                 path.unlink()
 
-    def save(self, held: range) -> None:
+    def save(self, held: range, step: int = 0) -> None:
         self._finish()
         self._saved_up_to = max(self._saved_up_to, held.start)
         self._starts.append(held.start)
-        self._job = self._thread.submit(self._write, held.stop)
+        self._job = self._thread.submit(self._write, held.stop, step)
 
     def make_room(self, held: range) -> None:
         """Return once the rows before `held`, which the next call may overwrite, are saved."""
@@ -76,13 +77,14 @@ class ReplayWriter:
         if job is not None:
             job.result()
 
-    def _write(self, stop: int) -> None:
-        step = max(1, _FILE_BYTES // self._buffer.row_bytes)
-        for start in range(self._saved_up_to, stop, step):
-            rows = range(start, min(start + step, stop))
+    def _write(self, stop: int, step: int) -> None:
+        size = max(1, _FILE_BYTES // self._buffer.row_bytes)
+        for start in range(self._saved_up_to, stop, size):
+            rows = range(start, min(start + size, stop))
             path = self._folder / f"rows_{rows.start}_{rows.stop}.npz"
             checkpoints.write_arrays(path, {}, self._buffer.read(rows))
             self._saved_up_to = rows.stop
+        self.whole_step = step
         for rows, path in _files(self._folder).items():
             if len(self._starts) == self._starts.maxlen and rows.stop <= self._starts[0]:
                 path.unlink()

@@ -1,5 +1,6 @@
 """TensorBoard events that a resumed run continues with no gap or overlap."""
 
+import collections
 import contextlib
 import os
 import time
@@ -8,8 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
+from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
 from tensorboard.plugins.scalar.metadata import create_summary_metadata
 
+_EVENT_FILES = "events.out.tfevents.*"
 _FLUSH_SECONDS = 2.0  # a flush waits for the disk
 
 
@@ -75,4 +78,15 @@ class SummaryWriter:
             tf.while_loop(lambda index: index < tf.size(tags), write, [0], parallel_iterations=1)
 
     def _files(self) -> list[Path]:
-        return list(self._folder.glob("events.out.tfevents.*"))
+        return list(self._folder.glob(_EVENT_FILES))
+
+
+def read_scalars(folder: Path) -> dict[str, list[tuple[int, float]]]:
+    """Return the (step, value) points of each tag in the event files of `folder`."""
+    points = collections.defaultdict(list)
+    for path in folder.glob(_EVENT_FILES):
+        for event in EventFileLoader(str(path.absolute())).Load():
+            for value in event.summary.value:
+                if value.tensor.dtype == tf.float32:
+                    points[value.tag].append((event.step, tf.make_ndarray(value.tensor).item()))
+    return dict(points)

@@ -1,10 +1,11 @@
 """A nested space as a list of leaves."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
+from anyascii import anyascii
 from gymnasium import Space, spaces
 
 from tf_agents_lite.errors import InputError
@@ -23,6 +24,7 @@ class Layout:
         self, space: Space, root: str, skip: Collection[Path] = (), size: GraphSize | None = None
     ) -> None:
         self.space = space
+        self._root = root
         self.leaves: list[Leaf] = []
         self.graphs: list[Path] = []
         self.unsupported: list[str] = []
@@ -60,11 +62,16 @@ class Layout:
 
         return build(self.space, ())
 
+    def export_names(self) -> dict[str, str]:
+        """Each leaf's name in exports: the same, but with other alphabets spelled in ASCII."""
+        names: dict[str, str] = {}
+        for leaf in self.leaves:
+            words = [self._root, *leaf.path, *([leaf.part] if isinstance(leaf, GraphPart) else [])]
+            names[leaf.name] = _unique_name([anyascii(str(x)) for x in words], names.values())
+        return names
+
     def _new_name(self, *words: object) -> str:
-        name = re.sub("[^a-z0-9]+", "_", "_".join(map(str, words)).lower())
-        while any(leaf.name == name for leaf in self.leaves):
-            name += "_"
-        return name
+        return _unique_name(words, [leaf.name for leaf in self.leaves])
 
     def _add(self, leaf: Leaf) -> None:
         if isinstance(leaf, GraphPart):
@@ -76,3 +83,10 @@ class Layout:
         if leaf.is_categorical and np.abs(leaf.bounds).max() >= 2**31:
             raise InputError(f"{leaf.label} must fit 32-bit integers. Lower its start.")
         self.leaves.append(leaf)
+
+
+def _unique_name(words: Iterable[object], taken: Collection[str]) -> str:
+    name = re.sub("[^a-z0-9]+", "_", "_".join(map(str, words)).lower())
+    while name in taken:
+        name += "_"
+    return name

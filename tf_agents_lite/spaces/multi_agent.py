@@ -1,7 +1,7 @@
 """The spec of several agents, whose spaces are a Tuple or Dict with a part for each."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -35,9 +35,7 @@ class MultiAgentSpec(EnvSpec):
     @cached_property
     def return_keys(self) -> tuple[str, ...]:
         """The key of each agent's reward in info, which also names its column in the logs."""
-        names = [re.sub(r"[^\w.-]", "_", str(agent), flags=re.ASCII) for agent in self.agents]
-        is_distinct = len({*names, "ci95"}) > len(names)
-        return tuple(f"return_{name}" for name in (names if is_distinct else range(len(names))))
+        return return_keys_of(self.agents)
 
     @cached_property
     def status_keys(self) -> tuple[str, ...]:
@@ -91,6 +89,13 @@ class MultiAgentSpec(EnvSpec):
         if isinstance(self.action_space, spaces.Tuple):
             return tuple(range(len(self.action_space)))
         return tuple(sorted(self.action_space, key=str))
+
+
+def return_keys_of(agents: Sequence[object]) -> tuple[str, ...]:
+    """`return_NAME` without ASCII's punctuation, or numbers if those would not be distinct."""
+    names = [re.sub(r"(?![\w.-])[\0-\x7f]", "_", str(agent)) for agent in agents]
+    is_distinct = len({*names, "ci95"}) > len(names)
+    return tuple(f"return_{name}" for name in (names if is_distinct else range(len(names))))
 
 
 def _blank_of(space: spaces.Space) -> Any:

@@ -45,6 +45,7 @@ class Collector:
         self._action_noise = Stream(seed, "actions")
         self._env_noise = Stream(seed, "steps")
         self._zeros = np.zeros(env.size, np.float32)
+        self._zero_totals = np.zeros(env.size)  # float32 would drift over a long episode
         agents = len(env.spec.agents)
         self._no_bootstrap = np.zeros((env.size, agents), np.float32) if agents else self._zeros
         self._first_state = as_arrays(policy.initial_state(env.size))
@@ -53,7 +54,7 @@ class Collector:
     def reset(self, index: Any) -> CollectorState:
         env_state, observation = self._env.reset(index)
         policy_input = PolicyInput(observation, self._zeros, np.ones(self._env.size, bool))
-        totals = dict.fromkeys(self._sums, self._zeros)
+        totals = dict.fromkeys(self._sums, self._zero_totals)
         return self._driver.native(
             CollectorState(env_state, self._first_state, policy_input, totals)
         )
@@ -69,7 +70,7 @@ class Collector:
                 (self._env_noise, env.noise_size),
             )
         )
-        zeros, no_bootstrap = driver.native((self._zeros, self._no_bootstrap))
+        zeros, no_bootstrap = driver.native((self._zero_totals, self._no_bootstrap))
 
         def step(now: CollectorState, t: Any) -> tuple[CollectorState, Trajectory]:
             state, action, policy_info = self._act(
@@ -79,7 +80,9 @@ class Collector:
             env_state, result = env.step(now.env, action, driver.at(env_noise, t), clock)
             done = result.terminated | result.truncated
             gains = {**result.info, "return": result.reward, "length": 1.0}
-            totals = {name: total + gains[name] for name, total in now.totals.items()}
+            totals = {
+                name: total + driver.float64(gains[name]) for name, total in now.totals.items()
+            }
             bootstrap_value = no_bootstrap
             if bootstrap := self._bootstrap:  # as if the episode went on, with the memory it had
                 final = PolicyInput(result.final_observation, result.reward, done & False)

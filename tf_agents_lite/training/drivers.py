@@ -56,6 +56,9 @@ class GraphDriver:
     def int64(self, number: Any) -> Any:
         return tf.cast(number, tf.int64)
 
+    def float64(self, values: Any) -> Any:
+        return tf.cast(values, tf.float64)
+
     def native(self, nest: Any) -> Any:
         return tf.nest.map_structure(tf.convert_to_tensor, nest)
 
@@ -131,6 +134,9 @@ class HostDriver:
 
     def int64(self, number: Any) -> Any:
         return int(number)
+
+    def float64(self, values: Any) -> Any:
+        return np.float64(values)
 
     def native(self, nest: Any) -> Any:
         return nest

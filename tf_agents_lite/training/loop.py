@@ -59,7 +59,7 @@ class TrainingLoop:
         self._replay = None
         if runner.replay is not None and settings.save_replay:
             held = (runner.replay.buffer, runner.replay_rows, settings.keep_checkpoints)
-            self._replay = ReplayWriter(folder.replay, *held)
+            self._replay = ReplayWriter(folder.replay, *held, saved.step)
         if checkpoint is None:
             self.logger.board.text("settings", folder.config.read_text(encoding="utf-8"), 0)
         self._clock = Clock(saved.clock)
@@ -256,9 +256,10 @@ class TrainingLoop:
         with self._clock.timing("checkpoint"):
             self.logger.sync()
             header = dataclasses.replace(header, clock=self._clock.state())
-            self._folder.save_checkpoint(header, arrays(), self._settings.keep_checkpoints)
+            spare = self._replay.whole_step if self._replay else 0  # the disk may be full
+            self._folder.save_checkpoint(header, arrays(), self._settings.keep_checkpoints, spare)
             if self._replay is not None:
-                self._replay.save(header.replay_rows)
+                self._replay.save(header.replay_rows, header.step)
         self._saved_seconds = self._clock.seconds
 
     def _speed(self) -> float:

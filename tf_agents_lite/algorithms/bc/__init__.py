@@ -1,6 +1,6 @@
 """Behaviour cloning: the likelihood of demonstrated actions, and a critic of their returns."""
 
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +10,10 @@ from tf_agents_lite.algorithms.base import Support
 from tf_agents_lite.algorithms.on_policy import MinibatchAlgorithm
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.config.fields import setting
+from tf_agents_lite.envs import demonstrations
 from tf_agents_lite.envs.definition import EnvDefinition
-from tf_agents_lite.envs.demonstrations import held_out_from, read_demonstrations
 from tf_agents_lite.errors import InputError
+from tf_agents_lite.spaces import Arrays
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,8 @@ class BC(MinibatchAlgorithm):
     }
 
     # fmt: off
-    demonstrations: str | None = setting(None, "The .npz file to learn from. Required.")
+    demonstrations: str | None = setting(
+        None, "The .npz file to learn from. Required.", movable=True)
     validation_share: float = setting(
         0.1, "The share of its episodes held out to measure the losses on.", low=0, high=0.9)
     # fmt: on
@@ -54,11 +56,21 @@ class BC(MinibatchAlgorithm):
             raise InputError(
                 "num_processes must be at least 2, for one to read the held-out episodes."
             )
-        arrays = read_demonstrations(self.demonstrations, env_def.spec)
-        held_out_from(arrays, self.validation_share)
+        arrays = demonstrations.read_demonstrations(self.demonstrations, env_def.spec)
+        demonstrations.held_out_from(arrays, self.validation_share)
+        demonstrations.warn_of_units(arrays, env_def.spec)
         if self.allowed_actions and not np.isin(arrays["action"], self.allowed_actions).all():
             raise InputError(f"action: {self.demonstrations} has some outside allowed_actions.")
         super().check_settings(env_def)
+
+    def check_resume(self, saved: Mapping, arrays: Arrays, env_def: EnvDefinition) -> None:
+        if self.demonstrations != saved["demonstrations"]:
+            found = demonstrations.read_demonstrations(self.demonstrations or "", env_def.spec)
+            if not np.array_equal(demonstrations.checksum(found), arrays["env/checksum"]):
+                raise InputError(
+                    f"demonstrations: {self.demonstrations} does not hold what "
+                    f"{saved['demonstrations']} did. Name that file, wherever it is now."
+                )
 
     def make_learner(self, actor: Any, strategy: Any, env_def: EnvDefinition) -> Any:
         return runtime.import_object(f"{__name__}.agent:CloningLearner")(

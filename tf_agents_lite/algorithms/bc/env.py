@@ -1,6 +1,5 @@
 """Demonstrations as environments, so that the collector turns them into ordinary rollouts."""
 
-import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +8,7 @@ import tensorflow as tf
 
 from tf_agents_lite.backend.strategy import Shard
 from tf_agents_lite.data import Tensors, TimeStep
-from tf_agents_lite.envs.demonstrations import ENDINGS, held_out_from, read_demonstrations
+from tf_agents_lite.envs.demonstrations import ENDINGS, checksum, held_out_from, read_demonstrations
 from tf_agents_lite.envs.vector_env import VectorEnv
 from tf_agents_lite.spaces import Arrays, EnvSpec
 
@@ -36,7 +35,7 @@ class DemonstrationVectorEnv(VectorEnv):
         )
         following = np.arange(1, steps + 1)
         following[-1], following[split - 1] = split, 0
-        self._checksum = np.array([zlib.crc32(arrays[name].tobytes()) for name in sorted(arrays)])
+        self._checksum = checksum(arrays)
         self._arrays = {name: tf.constant(array) for name, array in arrays.items()}
         self._following, self._split = tf.constant(following), split
 

@@ -64,7 +64,10 @@ def _start(search_path: list[str], steps: list[bytes]) -> Any:
 def _listen(incoming: BinaryIO, requests: SimpleQueue[Any]) -> None:
     with contextlib.suppress(EOFError, OSError, pickle.UnpicklingError):
         while True:
-            requests.put(pickle.load(incoming))
+            if (request := pickle.load(incoming))[0] == "interrupt":
+                signal.raise_signal(signal.SIGTERM)
+            else:
+                requests.put(request)
     # The parent is done or dead. Leave even if an environment hangs, so that none is orphaned.
     requests.put(None)
     time.sleep(3)

@@ -70,7 +70,8 @@ class Worker:
         return content
 
     def interrupt(self) -> None:
-        self._process.send_signal(signal.SIGTERM)
+        """Act as SIGTERM does. Sending a real one would kill it on Windows, before it saves."""
+        self.send("interrupt")
 
     def dismiss(self) -> None:
         """Ask it to exit, by closing its input."""

@@ -1,7 +1,6 @@
 """Steps a list of Gymnasium environments in this process. Loads no TensorFlow."""
 
 import json
-import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -10,11 +9,13 @@ import gymnasium as gym
 import numpy as np
 
 from tf_agents_lite.data import TimeStep
+from tf_agents_lite.envs.adapters import calls
 from tf_agents_lite.envs.adapters.precision import PrecisionCheck
 from tf_agents_lite.errors import RunError
 from tf_agents_lite.spaces import MASK, Arrays, EnvSpec, under
 
 RngState = dict[str, Any]  # of a NumPy bit generator
+_WATCHED_STEPS = 200
 
 
 class Trial(NamedTuple):
@@ -61,6 +62,8 @@ class GymnasiumGroup:
     def __post_init__(self) -> None:
         boxes = [x for x in self.spec.observation.leaves if x.is_box and x.dtype is np.float32]
         self._precision = {x.name: PrecisionCheck(x) for x in boxes if 0 in self.numbers}
+        # Steps in which to look for draws from the global generators. That is too slow to go on.
+        self._watched_steps = _WATCHED_STEPS if 0 in self.numbers else 0
         self.envs = [self.make() for _ in self.numbers]
         if len({id(env.unwrapped) for env in self.envs}) < len(self.envs):
             raise RunError("The env factory must make a new environment each time it is called.")
@@ -68,26 +71,18 @@ class GymnasiumGroup:
     def reset(self, seeds: Sequence[int]) -> Arrays:
         observations = self._empty_batch()
         for row, (env, seed) in enumerate(zip(self.envs, seeds, strict=True)):
-            self._write(observations, row, *env.reset(seed=seed))
+            self._write(observations, row, *calls.reset(env, seed))
         return observations
 
     def step(self, actions: Arrays) -> tuple[TimeStep, list[RngState | None]]:
+        before = calls.global_random_state() if self._watched_steps else None
         size, exact = len(self.envs), self.spec.exact_actions(actions)
         final, rewards = self._empty_batch(), np.empty(size, np.float32)
         terminated, truncated = np.empty(size, bool), np.empty(size, bool)
         infos = {key: np.full(size, np.nan, np.float32) for key in self.info_keys}
         for row, env in enumerate(self.envs):
-            try:
-                action = self.spec.single_action(exact, row)
-                seen, reward, is_over, is_cut, info = env.step(action)
-            except ValueError as error:
-                line = traceback.extract_tb(error.__traceback__)[-1].line  # ours, or a wrapper's
-                if "(expected 5, got 4)" not in str(error) or ".step(" not in (line or ""):
-                    raise
-                raise RunError(
-                    "step() gave four values, as in the old Gym. Return observation, reward, "
-                    "terminated, truncated and info."
-                ) from error
+            action = self.spec.single_action(exact, row)
+            seen, reward, is_over, is_cut, info = calls.step(env, action)
             terminated[row], truncated[row] = is_over, is_cut
             self._write(final, row, seen, info, is_final=is_over or is_cut)
             self._write_number(rewards, row, reward, "a reward")
@@ -99,7 +94,11 @@ class GymnasiumGroup:
         rng_states: list[RngState | None] = [None] * size
         for row in ended:
             rng_states[row] = _rng_state(self.envs[row])
-            self._write(observations, row, *self.envs[row].reset())
+            self._write(observations, row, *calls.reset(self.envs[row]))
+        if self._watched_steps:
+            self._watched_steps -= 1
+            if calls.global_random_state() != before:
+                calls.warn_of_global_random_state(type(self.envs[0].unwrapped).__name__)
         return TimeStep(observations, final, rewards, terminated, truncated, infos), rng_states
 
     def own_states(self) -> list[Arrays | None]:
@@ -125,7 +124,7 @@ class GymnasiumGroup:
 
     def _repeat_actions(self, row: int, trial: Trial, expected: Arrays) -> str | None:
         env, exact, ended = self.envs[row], self.spec.exact_actions(trial.actions), 0
-        seen, info = env.reset(seed=trial.seed)
+        seen, info = calls.reset(env, trial.seed)
         if trial.rng_state is not None:
             for _ in range(trial.episodes - 1):  # for environments that count their resets
                 env.reset()
@@ -166,6 +165,7 @@ class GymnasiumGroup:
                     raise ValueError(f"its values do not fit {leaf.space.dtype}")
             label = MASK
             if spec.masked:
+                info = info if is_final else calls.with_method_mask(self.envs[row], info)
                 mask = spec.mask_of(seen, info)
                 if mask is None and not is_final:
                     raise ValueError("it was given after reset, but is missing now")

@@ -1,8 +1,10 @@
 """Videos of an environment, and of its images as the policy is given them."""
 
+import contextlib
 import dataclasses
 import importlib.util
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, SupportsFloat
 
@@ -33,7 +35,7 @@ def check_can_show(
         raise InputError(f"{env_def.name} cannot be drawn: it has no render mode {mode!r}.")
     if window and os.name == "posix" and not _has_screen():
         raise InputError("There is no screen for a window. Use --record=FILE.mp4 instead.")
-    env = _make(env_def, mode if video or window else None)
+    directory, env = os.getcwd(), _make(env_def, mode if video or window else None)
     try:
         if video and env.render_mode != mode:
             raise InputError("To be recorded, the factory must pass render_mode='rgb_array'.")
@@ -44,6 +46,7 @@ def check_can_show(
         raise missing_extra(f"Drawing {env_def.name}", "video") from error
     finally:
         env.close()
+        os.chdir(directory)
 
 
 def recorded(
@@ -82,7 +85,7 @@ class VideoRecorder(gym.Wrapper):
         super().__init__(env)
         path.parent.mkdir(parents=True, exist_ok=True)
         writer = _Gif if path.suffix.lower() == ".gif" else _Mp4
-        self._writer = writer(path, fps or env.metadata.get("render_fps") or 30)
+        self._writer = writer(path.absolute(), fps or env.metadata.get("render_fps") or 30)
         self._episodes_left = episodes + 1
         self._image = image
 
@@ -126,7 +129,8 @@ class _Gif:
         if self._frames:
             first, *rest = self._frames
             duration = max(20, 1000 / self._fps)
-            first.save(self._path, save_all=True, append_images=rest, duration=duration, loop=0)
+            with _removed_on_failure(self._path):
+                first.save(self._path, save_all=True, append_images=rest, duration=duration, loop=0)
 
 
 class _Mp4:
@@ -139,14 +143,24 @@ class _Mp4:
 
         frame = np.pad(frame, [(0, frame.shape[0] % 2), (0, frame.shape[1] % 2), (0, 0)], "edge")
         if self._pipe is None:  # an absolute path, which ffmpeg cannot take for an option or URL
-            name, size = str(self._path.absolute()), frame.shape[1::-1]
+            name, size = str(self._path), frame.shape[1::-1]
             self._pipe = imageio_ffmpeg.write_frames(name, size, fps=self._fps, macro_block_size=2)
             self._pipe.send(None)
-        self._pipe.send(frame)
+        with _removed_on_failure(self._path):
+            self._pipe.send(frame)
 
     def close(self) -> None:
         if self._pipe is not None:
             self._pipe.close()
+
+
+@contextlib.contextmanager
+def _removed_on_failure(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError:
+        path.unlink(missing_ok=True)
+        raise
 
 
 def _make(env_def: EnvDefinition, mode: str | None) -> gym.Env:

@@ -2,22 +2,24 @@
 
 import contextlib
 import functools
+import importlib
 import pickle
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 import cloudpickle
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import EnvSpec as GymSpec
 
-from tf_agents_lite.backend import runtime
 from tf_agents_lite.backend.processes.worker import Worker, close_all, pickled
 from tf_agents_lite.data import TimeStep
 from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.adapters.group import GymnasiumGroup, RngState, Trial
 from tf_agents_lite.envs.families import BUILT_IN_IDS
+from tf_agents_lite.errors import InputError
 from tf_agents_lite.spaces import Arrays, EnvSpec
 
 START_SECONDS = 60  # on top of the timeout, for a worker's imports
@@ -88,7 +90,7 @@ def registrations(env_name: str | None = None) -> bytes:
 def _register(module: str, specs: dict[str, bytes], rules: dict[str, bytes]) -> None:
     warnings.filterwarnings("ignore", ".*Overriding environment")  # its module may follow it here
     if module:
-        runtime.import_module(module)
+        importlib.import_module(module)
     for id in specs.keys() - gym.registry.keys():
         with contextlib.suppress(Exception):
             gym.registry[id] = pickle.loads(specs[id])
@@ -100,14 +102,26 @@ def _registered_specs() -> dict[str, bytes]:
     """Ids registered in this process, which a factory may ask `gym.make` for in a worker."""
     specs = {}
     for id, spec in gym.registry.items():
-        entry: Any = spec.entry_point
-        with contextlib.suppress(Exception):  # most ids are not needed; one that is will say so
-            if isinstance(entry, str) and entry.startswith("__main__:"):
-                entry = gym.envs.registration.load_env_creator(entry)
-            if callable(entry):  # unpickling may import much, so it waits until the id is used
-                entry = functools.partial(_call_pickled, cloudpickle.dumps(entry))
-            specs[id] = cloudpickle.dumps(replace(spec, entry_point=entry))
+        try:
+            specs[id] = pickled_spec(spec)
+        except Exception as error:  # most ids are not needed, so it is refused only when used
+            refusal = functools.partial(_refuse, f"{id} cannot be sent to workers ({error})")
+            specs[id] = cloudpickle.dumps(GymSpec(id, refusal))
     return specs
+
+
+def pickled_spec(spec: GymSpec) -> bytes:
+    """Raises an error if the id's class or arguments cannot be sent to another process."""
+    entry: Any = spec.entry_point
+    if isinstance(entry, str) and entry.startswith("__main__:"):
+        entry = gym.envs.registration.load_env_creator(entry)
+    if callable(entry):  # unpickling may import much, so it waits until the id is used
+        entry = functools.partial(_call_pickled, cloudpickle.dumps(entry))
+    return cloudpickle.dumps(replace(spec, entry_point=entry))
+
+
+def _refuse(cause: str, /, **kwargs: Any) -> NoReturn:
+    raise InputError(f"{cause}. Name its module, as in module:Id, or keep to one process.")
 
 
 def _call_pickled(function: bytes, /, **kwargs: Any) -> Any:

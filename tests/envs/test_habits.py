@@ -1,0 +1,150 @@
+"""Environments as users really write them."""
+
+import os
+import random
+import threading
+import time
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tf_agents_lite as tal
+from tests.support import Counter, Faulty, episodes
+from tf_agents_lite.config.settings import EnvSettings
+from tf_agents_lite.envs.factory import make_vector_env
+from tf_agents_lite.envs.finding import find_env
+
+
+def play(factory, steps=5):
+    env = make_vector_env(find_env(None, {}, factory), EnvSettings(num_processes=2), seed=0)
+    env.reset(0)
+    actions = {"action": np.zeros(2, int)}
+    return [env.step((), actions, None, t)[1].reward.tolist() for t in range(steps)]
+
+
+class OneAllowed(Counter):
+    """As sb3-contrib's users write it. Pays 1 for the one action that is allowed."""
+
+    def action_masks(self):
+        return np.arange(2) == self.count[0] % 2
+
+    def step(self, action):
+        reward = float(self.action_masks()[action])
+        observation, _, *rest = super().step(action)
+        return observation, reward, *rest
+
+
+def test_a_mask_method_is_obeyed_in_training_evaluation_and_recording(train, tmp_path):
+    run = train(env=lambda: gym.wrappers.TimeLimit(OneAllowed(), 9), debug=True)
+    assert {row["return"] for row in episodes(run.directory)} == {3}
+    played = {"env": OneAllowed, "num_episodes": 4, "stochastic": True}
+    assert tal.evaluate(run.directory, **played)["mean_return"] == 3
+    assert tal.record(run.directory, **played, output=tmp_path / "d.npz")["mean_return"] == 3
+
+
+def test_a_run_begun_without_the_mask_method_goes_on_without_it(train, capfd):
+    folder = train(env=Counter, debug=True).directory
+    run = tal.train(env=OneAllowed, save_dir=folder, resume=True, max_timesteps=24)
+    assert run.summary["timesteps"] == 24 and "goes on without it" in capfd.readouterr().err
+
+
+class IgnoresSeed(Counter):
+    def reset(self, *, seed=None, options=None):
+        return self.count, {}
+
+    def step(self, action):
+        return self.count, self.np_random.random(), False, False, {}
+
+
+def test_it_repeats_without_super_reset():
+    assert play(IgnoresSeed) == play(IgnoresSeed)
+
+
+@pytest.mark.parametrize("draw", [np.random.random, random.random, lambda: 1.0])
+def test_drawing_from_a_global_generator_gets_one_notice(draw, capfd):
+    kind = type(f"Env{id(draw)}", (Counter,), {})
+    rewards = play(lambda: Faulty(lambda seen, _, *rest: (seen, draw(), *rest), env=kind()))
+    assert capfd.readouterr().err.count("draws from np.random") == int(rewards[-1] != [1, 1])
+
+
+def test_an_unseeded_generator_and_a_normalising_wrapper_get_notices(train, capfd):
+    def noisy():
+        noise = np.random.default_rng()
+        return gym.wrappers.TransformObservation(Counter(), lambda x: x + noise.random(), None)
+
+    assert "same seed" in find_env(None, {}, noisy).cautions[0]
+    assert find_env(None, {}, Counter).cautions == ()
+    train(env=lambda: gym.wrappers.NormalizeObservation(Counter()), debug=True)
+    assert "normalising wrapper are not saved" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("method", "spoil", "message"),
+    [
+        ("reset", lambda x: x[0], r"reset\(\) must return two values"),
+        ("reset", lambda x: np.zeros(2), r"reset\(\) must return two values"),
+        ("reset", lambda x: (x[0], None), r"reset\(\) gave a NoneType for info"),
+        ("step", lambda x: (*x[:4], None), r"step\(\) gave a NoneType for info"),
+        ("step", lambda x: (*x[:2], np.ones(2, bool), *x[3:]), "for terminated, which must be one"),
+        ("step", lambda x: (*x[:3], [False, False], x[4]), "for truncated, which must be one"),
+    ],
+)
+def test_a_broken_contract_names_the_field(method, spoil, message):
+    def broken(self, *args, **kwargs):
+        return spoil(getattr(Counter, method)(self, *args, **kwargs))
+
+    with pytest.raises((tal.InputError, tal.RunError), match=message):
+        play(type("Broken", (Counter,), {method: broken}))
+
+
+def test_a_run_stays_where_it_began_if_the_environment_changes_directory(
+    train, tmp_path, monkeypatch
+):
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(tmp_path)
+
+    class Wanders(Counter):
+        def reset(self, **kwargs):
+            os.chdir(elsewhere)
+            return super().reset(**kwargs)
+
+    train(env=Wanders, save_dir="mine", debug=True)
+    train(env=Wanders, save_dir=None, logs_dir="all", debug=True)
+    tal.evaluate("mine", env=Wanders, num_episodes=1, trace="trace.npz")
+    assert list(elsewhere.iterdir()) == [] and os.getcwd() == str(tmp_path)
+    assert len(list(tmp_path.glob("**/summary.json"))) == 2 and (tmp_path / "trace.npz").exists()
+
+
+def test_a_slow_class_that_cannot_be_pickled_runs_in_one_process(train, monkeypatch):
+    class Locked(Counter):
+        lock = threading.Lock()
+
+        def step(self, action):
+            time.sleep(0.002)
+            return super().step(action)
+
+    monkeypatch.setitem(
+        gym.registry, "Locked-v0", gym.envs.registration.EnvSpec("Locked-v0", Locked)
+    )
+    monkeypatch.setattr("tf_agents_lite.backend.runtime.usable_cores", lambda: 2)
+    assert train(env_name="Locked-v0", debug=True).summary["num_workers"] == 1
+    with pytest.raises(tal.InputError, match="Locked-v0 cannot be sent to workers"):
+        train(env_name="Locked-v0", num_workers=2)
+
+
+def test_a_long_episode_s_return_is_summed_exactly(train):
+    class Tenths(tal.GraphEnv):
+        observation_space = action_space = gym.spaces.Discrete(2)
+
+        def reset(self, noise):
+            return tf.zeros(noise.shape[0], tf.int32)
+
+        def step(self, state, action, noise):
+            return tal.Transition(state, tf.fill(state.shape, 0.1), state > 0)
+
+    tal.register_graph_env("Tenths-v0", Tenths, max_episode_steps=1000)
+    sizes = {"num_processes": 1, "num_steps": 1000, "max_timesteps": 1000}
+    run = train(env_name="Tenths-v0", **sizes)
+    assert run.summary["mean_return"] == pytest.approx(100, abs=1e-5)  # 99.999 in float32

@@ -1,0 +1,42 @@
+"""Keeps Python from importing files that lie in a run's folder, which may be a stranger's.
+
+The working directory is on the search path under `python -m` and in notebooks, and we add it for
+users' modules. Keras would then run a `jax.py` there as it looks for optional packages.
+"""
+
+import contextlib
+import os
+import sys
+from importlib import machinery
+from pathlib import Path
+from types import ModuleType
+
+
+class _FinderOutsideRuns(machinery.FileFinder):
+    def find_spec(self, name: str, target: ModuleType | None = None) -> machinery.ModuleSpec | None:
+        spec = super().find_spec(name, target)
+        return None if spec and is_within_run(Path(self.path, name)) else spec
+
+
+def guard_working_directory() -> None:
+    """From now on, imports through the working directory skip runs' folders."""
+    loaders = [
+        (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
+        (machinery.SourceFileLoader, machinery.SOURCE_SUFFIXES),
+        (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),
+    ]
+    with contextlib.suppress(FileNotFoundError):  # it has been deleted
+        sys.path_importer_cache[os.getcwd()] = _FinderOutsideRuns(os.getcwd(), *loaders)
+
+
+def is_within_run(path: Path) -> bool:
+    """Whether `path` is, or lies in, the folder of a run or of several seeds' runs."""
+    return any(map(_holds_run, (path, *path.parents)))
+
+
+def _holds_run(folder: Path) -> bool:
+    """A config.yaml alone is not enough, since users copy it to their projects."""
+    if os.path.isfile(folder / "seeds.yaml") and any(folder.glob("seed*/config.yaml")):
+        return True
+    signs = ("run.lock", "best.npz", "bandit.npz", "checkpoints/step_*.npz")
+    return os.path.isfile(folder / "config.yaml") and any(any(folder.glob(x)) for x in signs)

@@ -1,0 +1,85 @@
+"""Calls a user's `reset` and `step`, and names what breaks Gymnasium's contract."""
+
+import functools
+import random
+import traceback
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from tf_agents_lite.errors import RunError, notice
+from tf_agents_lite.spaces import MASK
+
+MASK_METHOD = "action_masks"  # sb3-contrib's way to give a mask
+
+
+def reset(env: gym.Env, seed: int | None = None) -> tuple[Any, dict[str, Any]]:
+    """Return the observation and info. `np_random` is seeded even if `env.reset` ignores `seed`."""
+    core = env.unwrapped
+    has_own_generator = core._np_random is not None and core._np_random_seed in (None, -1)
+    if seed is not None and not has_own_generator:
+        gym.Env.reset(core, seed=seed)
+    result: Any = env.reset() if seed is None else env.reset(seed=seed)
+    if not isinstance(result, tuple | list) or len(result) != 2:
+        raise RunError("reset() must return two values, the observation and an info dict.")
+    return result[0], _checked_info(result[1], "reset")
+
+
+def step(env: gym.Env, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+    """Return the observation, reward, `terminated`, `truncated` and info."""
+    try:
+        observation, reward, terminated, truncated, info = env.step(action)
+    except ValueError as error:
+        line = traceback.extract_tb(error.__traceback__)[-1].line  # ours, or a wrapper's
+        if "(expected 5, got 4)" not in str(error) or ".step(" not in (line or ""):
+            raise
+        raise RunError(
+            "step() gave four values, as in the old Gym. Return observation, reward, "
+            "terminated, truncated and info."
+        ) from error
+    ends = _checked_flag(terminated, "terminated"), _checked_flag(truncated, "truncated")
+    return observation, reward, *ends, _checked_info(info, "step")
+
+
+def with_method_mask(env: gym.Env, info: dict[str, Any]) -> dict[str, Any]:
+    """Return `info`, with the mask from `env.action_masks()` if it has no mask of its own."""
+    if MASK in info or not has_mask_method(env):
+        return info
+    return {**info, MASK: env.get_wrapper_attr(MASK_METHOD)()}
+
+
+def has_mask_method(env: gym.Env) -> bool:
+    return env.has_wrapper_attr(MASK_METHOD) and callable(env.get_wrapper_attr(MASK_METHOD))
+
+
+def global_random_state() -> object:
+    """A value that changes whenever `np.random` or `random` is drawn from."""
+    numpy_state: Any = np.random.get_state(legacy=False)["state"]
+    return [np.asarray(part).tobytes() for part in numpy_state.values()], random.getstate()
+
+
+@functools.cache  # once for each kind of environment
+def warn_of_global_random_state(name: str) -> None:
+    notice(
+        f"{name} draws from np.random or random, so the same seed may give another run. "
+        "Draw from self.np_random instead."
+    )
+
+
+def _checked_flag(value: Any, name: str) -> bool:
+    if value is False or value is True:
+        return value
+    try:
+        return bool(np.asarray(value).item())
+    except ValueError:
+        raise RunError(f"step() gave {value!r} for {name}, which must be one bool.") from None
+
+
+def _checked_info(info: Any, method: str) -> dict[str, Any]:
+    if isinstance(info, dict):
+        return info
+    if isinstance(info, Mapping) or (isinstance(info, list | tuple) and not info):
+        return dict(info)
+    raise RunError(f"{method}() gave a {type(info).__name__} for info, which must be a dict.")
