@@ -14,12 +14,14 @@ from tf_agents_lite.algorithms.linucb import LinUCB
 from tf_agents_lite.algorithms.neural_linear import NeuralLinear
 from tf_agents_lite.algorithms.ppo import PPO
 from tf_agents_lite.algorithms.reinforce import Reinforce
+from tf_agents_lite.algorithms.sac import SAC
 from tf_agents_lite.algorithms.seac import SEAC
+from tf_agents_lite.algorithms.td3 import TD3
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.errors import InputError, listed, suggest
 
 ALGORITHMS: dict[str, type[Algorithm]] = {
-    kind.__name__.lower(): kind for kind in (A2C, PPO, Reinforce, A3C, DQN, SEAC, BC)
+    kind.__name__.lower(): kind for kind in (A2C, PPO, Reinforce, A3C, DQN, SAC, TD3, SEAC, BC)
 }
 ALGORITHMS |= {kind.rule: kind for kind in (LinUCB, LinTS, NeuralLinear)}
 

@@ -65,6 +65,7 @@ def check_origin(origin: Checkpoint, settings: Algorithm, spec: EnvSpec) -> None
     obstacles = {
         "--network=plain": before.network != "plain",
         "a built-in encoder": before.has_own_encoder,
+        "a run whose critic values states, not actions": origin.head_spec.bounded_policy,
         "a run without skills": origin.head_spec.skills,
         "one agent, and no Graph observations": spec.agents or spec.graph_size,
         "a hidden layer to connect": not (

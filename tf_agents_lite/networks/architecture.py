@@ -29,6 +29,9 @@ class HeadSpec:
     q_values: bool = False  # in place of a policy's logits
     dueling: bool = False
     linear_head: bool = False  # the Q-values are a contextual bandit's model of the rewards
+    # For Box actions: "squashed" as in SAC, or "deterministic" as in TD3. Either comes with two
+    # critics of an observation and an action, in place of a critic of the observation.
+    bounded_policy: str | None = None
     intrinsic_value: bool = False  # a second value head, for an intrinsic reward
     skills: int = 0  # how many it can be told to follow
     skill: int | None = None  # the one that it always follows

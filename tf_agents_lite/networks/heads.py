@@ -6,6 +6,7 @@ so that a whole rollout's noise comes at once and is the same with and without X
 
 import abc
 import itertools
+import math
 
 import keras
 import numpy as np
@@ -17,6 +18,7 @@ from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.data import Tensors
 from tf_agents_lite.networks.architecture import HeadSpec
 from tf_agents_lite.networks.blocks import Block, is_symbolic, read
+from tf_agents_lite.ops.random import standard_normal
 from tf_agents_lite.ops.shapes import concatenate, flatten
 from tf_agents_lite.spaces import EnvSpec, Leaf
 
@@ -174,9 +176,7 @@ class GaussianHead(Head):
         return tfd.Normal(parameters, tf.exp(self.log_std))
 
     def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
-        radius, turn = tf.split(noise, 2, -1)  # Box-Muller, since LiteRT has no normal quantile
-        standard = tf.sqrt(-2 * tf.math.log(radius)) * tf.cos(2 * np.pi * turn)
-        return self.mode(parameters) + tf.exp(self.log_std) * standard
+        return self.mode(parameters) + tf.exp(self.log_std) * standard_normal(noise)
 
     def mode(self, parameters: tf.Tensor) -> tf.Tensor:
         return parameters
@@ -242,6 +242,59 @@ class AngularHead(GaussianHead):
         return ops.minimum(ops.maximum(sample, self._low), self._high)
 
 
+class SquashedGaussianHead(GaussianHead):
+    """`tanh` of a Gaussian. Its parameters are the means, and then what sets the spreads."""
+
+    def __init__(self, leaf: Leaf, settings: NetworkSettings) -> None:
+        super().__init__(leaf, settings, spreads=1)
+        self.size = 2 * leaf.size
+
+    def distribution(self, parameters: tf.Tensor) -> tfp.distributions.Distribution:
+        mean, log_std = self._gaussian(parameters)
+        return tfp.bijectors.Tanh()(tfd.Normal(mean, tf.exp(log_std)))
+
+    def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
+        return self.sample_with_log_prob(parameters, noise)[0]
+
+    def mode(self, parameters: tf.Tensor) -> tf.Tensor:
+        return ops.tanh(parameters[..., : self._leaf.size])
+
+    def sample_with_log_prob(
+        self, parameters: tf.Tensor, noise: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Return a differentiable sample, and its log-density `[...]`.
+
+        That comes from the value before `tanh`, so it stays exact where the sample rounds to 1.
+        """
+        (mean, log_std), standard = self._gaussian(parameters), standard_normal(noise)
+        raw = mean + tf.exp(log_std) * standard
+        gaussian = -tf.square(standard) / 2 - log_std - math.log(2 * math.pi) / 2
+        log_slope = 2 * (math.log(2) - raw - tf.nn.softplus(-2 * raw))  # log(1 - tanh(raw)^2)
+        return tf.tanh(raw), tf.reduce_sum(gaussian - log_slope, -1)
+
+    def _gaussian(self, parameters: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The mean, and a log standard deviation within (-5, 1) that is -0.5 at first."""
+        mean, spread = tf.split(parameters, 2, -1)
+        return mean, 6 * tf.sigmoid(spread + math.log(3)) - 5
+
+
+class DeterministicHead(GaussianHead):
+    """`tanh` of its parameters. A sample adds Gaussian noise to that, within the bounds."""
+
+    def distribution(self, parameters: tf.Tensor) -> tfp.distributions.Distribution:
+        return super().distribution(self.mode(parameters))
+
+    def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
+        return self.perturbed(self.mode(parameters), standard_normal(noise))
+
+    def perturbed(self, sample: tf.Tensor, standard: tf.Tensor) -> tf.Tensor:
+        """Add `standard` normal noise, scaled to the head's spread."""
+        return tf.clip_by_value(sample + tf.exp(self.log_std) * standard, -1.0, 1.0)
+
+    def mode(self, parameters: tf.Tensor) -> tf.Tensor:
+        return ops.tanh(parameters)
+
+
 class ActionHeads(Block):
     """One independent head for each leaf of the action space. Their parameters are concatenated."""
 
@@ -281,6 +334,18 @@ class ActionHeads(Block):
         if noise is None:
             return self._each("mode", parameters)
         return self._each("sample", parameters, self._split(noise, "noise_size"))
+
+    def sample_with_log_prob(
+        self, parameters: Tensors, noise: tf.Tensor
+    ) -> tuple[Tensors, tf.Tensor]:
+        """Return a differentiable sample of squashed heads, and its log-density `[...]`."""
+        pairs = self._each("sample_with_log_prob", parameters, self._split(noise, "noise_size"))
+        sample = {name: pair[0] for name, pair in pairs.items()}
+        return sample, tf.add_n([pair[1] for pair in pairs.values()])
+
+    def standard_normal(self, noise: tf.Tensor) -> Tensors:
+        """Turn uniform `noise` into a normal number for each component of each Box."""
+        return {k: standard_normal(part) for k, part in self._split(noise, "noise_size").items()}
 
     def log_prob(self, parameters: Tensors, sample: Tensors) -> tf.Tensor:
         return tf.add_n(list(self._each("log_prob", parameters, sample).values()))
@@ -328,6 +393,10 @@ def _head_for(leaf: Leaf, settings: NetworkSettings, head_spec: HeadSpec) -> Hea
         return CategoricalHead(leaf)
     if not leaf.is_box:
         return BernoulliHead(leaf)
+    if head_spec.bounded_policy == "squashed":
+        return SquashedGaussianHead(leaf, settings)
+    if head_spec.bounded_policy == "deterministic":
+        return DeterministicHead(leaf, settings, spreads=1)
     if settings.box_policy == "angular":
         return AngularHead(leaf, settings, spreads=1)
     return GaussianHead(leaf, settings, spreads=leaf.size)

@@ -9,7 +9,7 @@ import tensorflow as tf
 from keras import ops
 
 from tf_agents_lite.backend.strategy import Strategy
-from tf_agents_lite.data import Tensors, Variables
+from tf_agents_lite.data import PolicyStep, Tensors, Variables
 from tf_agents_lite.networks.architecture import FEEDBACK, LAST_ACTION, SKILL, STARTS, Architecture
 from tf_agents_lite.networks.blocks import Block, named_weights, sublayers
 from tf_agents_lite.networks.custom import CustomEncoders
@@ -62,6 +62,10 @@ class Network(Block, keras.Model, abc.ABC):
     @abc.abstractmethod
     def critic_weights(self) -> list[keras.Variable]:
         """Return the trainable weights that only the critic uses."""
+
+    def state_value(self, step: PolicyStep) -> tf.Tensor:
+        """Return the value `[B]` of the observation that an actor's `step` acted on."""
+        return step.value
 
     def unroll(self, inputs: Tensors, carry: Tensors, training: bool = False) -> NetworkOutput:
         """Run over `inputs` `[T, B, ...]`, from the memory `carry` `[B, ...]`."""

@@ -30,3 +30,9 @@ class Stream:
             return np.empty(shape, np.float32)
         noise = np.random.default_rng((self.key, index)).random(shape, np.float32)
         return np.maximum(noise, 2.0**-24)
+
+
+def standard_normal(uniform: tf.Tensor) -> tf.Tensor:
+    """`[..., 2 * size]` to `[..., size]`, by Box-Muller, since LiteRT has no normal quantile."""
+    radius, turn = tf.split(uniform, 2, -1)
+    return tf.sqrt(-2 * tf.math.log(radius)) * tf.cos(2 * np.pi * turn)

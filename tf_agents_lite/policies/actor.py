@@ -21,6 +21,7 @@ from tf_agents_lite.networks.custom import CustomEncoders, UnfitEncoderError
 from tf_agents_lite.networks.linear_head import LinearHeadNetwork
 from tf_agents_lite.networks.network import Network
 from tf_agents_lite.networks.reading import convolves
+from tf_agents_lite.networks.twin_critic import TwinCriticNetwork
 from tf_agents_lite.ops.shapes import flatten
 
 DEFAULT_HORIZON = 1000  # the scale of the time input where episodes have no limit
@@ -129,7 +130,8 @@ class SingleAgentActor(Actor):
         return self.network.heads.probabilities(step.parameters)
 
     def value(self, step: PolicyStep) -> tf.Tensor:
-        return step.value * read(self.network.value_scale, step.value)
+        value = self.network.state_value(step)
+        return value * read(self.network.value_scale, value)
 
     def carry(self, state: Tensors) -> Tensors:
         return {name: state[name] for name in self.network.carry_spec}
@@ -188,6 +190,8 @@ def _new_network(architecture: Architecture, custom: CustomEncoders, seed: int) 
     with seeded(seed):
         if architecture.head_spec.linear_head:
             return LinearHeadNetwork(architecture, custom)
+        if architecture.head_spec.bounded_policy:
+            return TwinCriticNetwork(architecture, custom)
         return NETWORKS[architecture.settings.network](architecture, custom)
 
 

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tf_agents_lite.algorithms.off_policy.target import TargetNetwork
 from tf_agents_lite.backend.strategy import Strategy
-from tf_agents_lite.data import PolicyInput, PolicyStep, Tensors, Trajectory, Transitions, Variables
+from tf_agents_lite.data import Nest, PolicyInput, PolicyStep, Tensors, Trajectory, Transitions, Variables
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.networks.blocks import named_weights
 from tf_agents_lite.networks.normalizers import RewardScale
@@ -40,7 +40,7 @@ class OffPolicyAgent(Learner):
     ) -> None:
         super().__init__(actor, settings, strategy, env_def)
         self.network = actor.network
-        self.collect_policy = ActorPolicy(actor, record=_record)
+        self.collect_policy = ActorPolicy(actor, record=record_step)
         self.steps_per_call = settings.steps_per_call
         self.random = Stream(settings.seed, "agent")
         self._sampling = Stream(settings.seed, "replay")
@@ -81,8 +81,12 @@ class OffPolicyAgent(Learner):
         """Return a copy of `network` that lags behind it."""
         return TargetNetwork(network)
 
+    def is_warm(self) -> tf.Tensor:
+        """Whether the replay holds `warmup_steps`."""
+        return self.replay.buffer.head - self.replay.buffer.oldest >= self.settings.warmup_steps
+
     def learn(self, trajectory: Trajectory, update: tf.Tensor, total: tf.Tensor) -> Tensors:
-        settings, buffer = self.settings, self.replay.buffer
+        settings = self.settings
         trajectory = self.transform_rewards(trajectory)
         self.replay.add(trajectory)
         if self._reward_scale is not None:
@@ -93,7 +97,7 @@ class OffPolicyAgent(Learner):
             tf.cast(tf.cast(steps, tf.float64) * settings.replay_ratio, tf.int64)
             for steps in (before, after)
         )
-        count = tf.where(buffer.head - buffer.oldest >= settings.warmup_steps, last - first, 0)
+        count = tf.where(self.is_warm(), last - first, 0)
         progress, taken = tf.cast(update / total, tf.float32), tf.cast(count, tf.float32)
         sums = loops.total(lambda index: self._gradient_step(first + index, progress), count)
         metrics = {name: value / tf.maximum(taken, 1.0) for name, value in sums.items()}
@@ -140,6 +144,7 @@ class OffPolicyAgent(Learner):
         return ReplayBuffer(frames, action, stacking, *self.settings.replay_rows)
 
 
-def _record(actor: SingleAgentActor, policy_input: PolicyInput, step: PolicyStep) -> dict[str, Any]:
+def record_step(actor: SingleAgentActor, policy_input: PolicyInput, step: PolicyStep) -> Nest:
+    """Return what the replay buffer needs of an actor's step."""
     inputs = {name: step.inputs[name] for name in actor.spec.observed}
     return {"inputs": inputs, "action": step.sample, "episode_start": policy_input.episode_start}

@@ -1,5 +1,6 @@
 """A lagging copy of a network, for targets."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -9,9 +10,10 @@ import tensorflow as tf
 class TargetNetwork:
     """Call it as you would the network. Only trainable weights lag; statistics are shared."""
 
-    def __init__(self, network: keras.Layer) -> None:
+    def __init__(self, network: keras.Layer, parts: Sequence[keras.Layer] = ()) -> None:
+        """If `parts` of the network are given, only their weights lag."""
         self._network = network
-        self._trained = network.trainable_weights
+        self._trained = [x for part in parts or [network] for x in part.trainable_weights]
         self.saved_variables = [tf.Variable(x.value, trainable=False) for x in self._trained]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

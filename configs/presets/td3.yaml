@@ -1,0 +1,2 @@
+# The defaults suit every task that was tried, so there is no preset.
+[]

@@ -1,0 +1,10 @@
+# SAC where no preset applies. `python main.py --help` explains each key.
+max_timesteps: 100_000
+num_processes: 4
+num_steps: 8
+hidden_sizes: [128, 128]
+activation: relu
+batch_size: 128
+replay_ratio: 1
+learning_rate: 2e-3
+max_grad_norm: none
