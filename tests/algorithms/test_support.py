@@ -32,12 +32,14 @@ ACTIONS = {
 }
 
 
-def world(columns):
+def world(columns, is_continuous=False):
     """An environment that needs all of them. It fails on an action that its mask forbids."""
     has_masks, is_mixed = "Masks" in columns, "Any action" in columns
     parts = (RICH if "Any observation" in columns else {}) | {"plain": spaces.Discrete(2)}
     space = spaces.Dict(parts | {"action_mask": spaces.MultiBinary(2)} if has_masks else parts)
     actions = spaces.Dict(ACTIONS) if is_mixed else spaces.Discrete(2)
+    if is_continuous and not is_mixed:
+        actions = spaces.Tuple([ACTIONS["box"], spaces.Box(-3, 40, (), np.int32)])
 
     def show(secret):
         graph = spaces.GraphInstance(np.array([secret]), None, None)
@@ -70,7 +72,9 @@ def world(columns):
 
 
 def settings_for(algo, columns, tmp_path):
-    values = {"algo": algo, "env": lambda: world(columns), "debug": True}
+    is_continuous = ALGORITHMS[algo].support.actions == "box"
+    values = {"algo": algo, "env": lambda: world(columns, is_continuous), "debug": True}
+    values |= {"replay_ratio": 0.25, "batch_size": 8} if is_continuous else {}
     values |= {"memory": "gru", "memory_size": 2} if "Memory" in columns else {}
     values |= {"graph_rounds": 1, "graph_width": 2} if "Any observation" in columns else {}
     values |= {"num_devices": 2} if "tf.distribute" in columns else {}
@@ -102,7 +106,7 @@ def test_all_that_it_can_do_works_together(algo, train, tmp_path):
     before = learner_state(folder)
     run = tal.train(env=values["env"], save_dir=folder, resume=True, max_timesteps=16)
     assert run.summary["timesteps"] == 16 and learner_state(folder) != before
-    assert "action_mask" in tal.export(folder)["inputs"]
+    assert ("action_mask" in tal.export(folder)["inputs"]) == ("Masks" in columns)
 
 
 @pytest.mark.parametrize(
@@ -116,7 +120,7 @@ def test_all_that_it_can_do_works_together(algo, train, tmp_path):
 )
 def test_what_it_cannot_do_is_refused(algo, column, train, tmp_path):
     reasons = {
-        "Any action": "needs Discrete actions",
+        "Any action": "needs (Discrete|Box) actions",
         "Memory": "memory cannot apply",
         "Several agents": "several agents",
         "tf.distribute": "needs a2c or ppo",

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from tf_agents_lite.backend import runtime
+from tf_agents_lite.envs.minari_data import PREFIX, read_minari
 from tf_agents_lite.errors import InputError, notice, suggest
 from tf_agents_lite.spaces import MASK, Arrays, EnvSpec, Leaf
 
@@ -14,21 +15,26 @@ ENDINGS = ("terminated", "truncated")
 
 
 def read_demonstrations(path: str, spec: EnvSpec) -> Arrays:
-    """Return the arrays of the file at `path`, refusing any that do not fit `spec`."""
+    """Return the arrays of a file or of `minari:ID`, refusing any that do not fit `spec`."""
+    is_minari = path.startswith(PREFIX)
+    arrays = read_minari(path.removeprefix(PREFIX), spec) if is_minari else _read_file(path)
+    try:
+        return checked(arrays, spec)
+    except ValueError as error:
+        raise InputError(f"{path} does not fit the environment: {error}") from None
+
+
+def _read_file(path: str) -> Arrays:
     try:
         with zipfile.ZipFile(Path(path).expanduser()) as archive:
             if sum(member.file_size for member in archive.infolist()) > runtime.usable_memory() / 4:
                 raise ValueError("it unpacks to more than a quarter of the memory")
         with np.load(Path(path).expanduser(), allow_pickle=False) as contents:
-            arrays = {name: np.asarray(contents[name]) for name in contents}
+            return {name: np.asarray(contents[name]) for name in contents}
     except Exception as error:
         cause = getattr(error, "strerror", None) or error
         message = f"demonstrations: cannot read {path} as an NPZ of arrays ({cause})."
         raise InputError(message) from error
-    try:
-        return checked(arrays, spec)
-    except ValueError as error:
-        raise InputError(f"{path} does not fit the environment: {error}") from None
 
 
 def checked(arrays: Arrays, spec: EnvSpec) -> Arrays:

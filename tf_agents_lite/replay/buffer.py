@@ -29,16 +29,24 @@ class Stacking(NamedTuple):
 
 class ReplayBuffer:
     def __init__(
-        self, frames: Specs, action: Specs, stacking: Stacking, capacity: int, slack: int
+        self,
+        frames: Specs,
+        action: Specs,
+        stacking: Stacking,
+        capacity: int,
+        slack: int,
+        keeps_terminal: bool = False,
     ) -> None:
         """`frames` describes one observation with its mask, and `action` one sampled action.
 
         `slack` more rows than `capacity` are kept, so that writing that many harms none of those
-        that were held before. A checkpoint therefore needs no copy of them.
+        that were held before. A checkpoint therefore needs no copy of them. With
+        `keeps_terminal`, a terminated episode's final observation gets a row too.
         """
         self.capacity = capacity
         self.slots = capacity + slack
         self._stacking = stacking
+        self._keeps_terminal = keeps_terminal
         self._frames = tuple(frames)
         self._action = dict(action)
         # The action and the metadata share a matrix, since each gather costs more than its bytes.
@@ -56,7 +64,8 @@ class ReplayBuffer:
         """
         length, size = trajectory.reward.shape
         flat = merge_time(trajectory._replace(first_state=(), last_state=(), next_input=()))
-        count, is_cut, info = length * size, flat.done & ~flat.terminated, flat.policy_info
+        count, info = length * size, flat.policy_info
+        is_cut = flat.done if self._keeps_terminal else flat.done & ~flat.terminated
         own = tf.range(count, dtype=tf.int64)
         finals = count - 1 + tf.cumsum(tf.cast(is_cut, tf.int64))
         gap, zeros = finals[-1] + 1 - count, tf.zeros_like(own)
@@ -77,25 +86,73 @@ class ReplayBuffer:
         self.head.assign_add(count + gap)
         self.oldest.assign(tf.maximum(self.oldest, self.head - self.capacity))
 
+    def add_episodes(
+        self,
+        frames: Arrays,
+        action: Tensors,
+        reward: np.ndarray,
+        terminated: np.ndarray,
+        done: np.ndarray,
+    ) -> None:
+        """Write recorded steps `[B, ...]`, episode after episode. This is not for compiled code.
+
+        They have no final observations, so a truncated episode's last step serves only as that.
+        """
+        numbers = tf.concat([tf.cast(action[name], tf.float32) for name in self._action], 1)
+        metadata = _metadata_rows(numbers, reward, terminated, np.append(False, ~done[:-1]), ~done)
+        arrays = _newest({name: frames[name] for name in self._frames}, self._stacking.by_env)
+        self.write(
+            range(int(self.head), int(self.head) + len(done)), arrays | {"metadata": metadata}
+        )
+        self._gap.assign_add(len(done))
+        self.head.assign_add(len(done))
+
     def transitions(self, rows: tf.Tensor, steps: int, gamma: float) -> Transitions:
         """From each of `rows` `[B]`, go `steps` ahead, or to the end of its episode or the data."""
-        now = first = self._metadata(rows)
+        now = first = self.metadata(rows)
         reached, reward = rows, tf.zeros_like(first["reward"])
         discount = tf.ones_like(reward)
         moves: list[tf.Tensor] = []
         for _ in range(steps):
             target = reached + tf.cast(now["following"], tf.int64)
-            ahead, ends = self._metadata(target), now["terminated"] > 0
-            # After a resume that restarted the episodes, the following row begins a new one.
-            goes_on = (target > reached) & (target < self.head) & (ahead["previous"] > 0)
+            ahead, ends = self.metadata(target), now["terminated"] > 0
+            goes_on = self._goes_on(reached, target, ahead)
             moves.append((ends | goes_on) & (moves[-1] if moves else True))
             reward += tf.where(moves[-1], discount * now["reward"], 0.0)
             discount = tf.where(moves[-1], tf.where(ends, 0.0, gamma * discount), discount)
             reached, now = tf.where(moves[-1] & goes_on, target, reached), ahead
-        (inputs, is_whole), (next_inputs, _) = self._inputs(rows), self._inputs(reached)
+        (inputs, is_whole), (next_inputs, _) = self.inputs(rows), self.inputs(reached)
         action = {name: tf.cast(first[name], spec.dtype) for name, spec in self._action.items()}
         weight = tf.cast(moves[0] & is_whole, tf.float32)
         return Transitions(inputs, action, reward, discount, next_inputs, weight)
+
+    def walk(self, rows: tf.Tensor, limit: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Follow `rows` through their episodes for up to `limit` steps, a float32.
+
+        Returns the rows reached, and the float32 number of steps that it took. All are `[B]`.
+        """
+
+        def step(
+            moves: tf.Tensor, reached: tf.Tensor, following: tf.Tensor, taken: tf.Tensor
+        ) -> tuple[tf.Tensor, ...]:
+            target = reached + tf.cast(following, tf.int64)
+            ahead = self.metadata(target)
+            moves &= self._goes_on(reached, target, ahead)
+            taken += tf.cast(moves, tf.float32)
+            return (
+                moves & (taken < limit),
+                tf.where(moves, target, reached),
+                ahead["following"],
+                taken,
+            )
+
+        start = (limit > 0, rows, self.metadata(rows)["following"], tf.zeros_like(limit))
+        _, reached, _, taken = tf.while_loop(lambda moves, *_: tf.reduce_any(moves), step, start)
+        return reached, taken
+
+    def frames(self, name: str, rows: tf.Tensor) -> tf.Tensor:
+        """Return one leaf of the observations in `rows`, without its frame stack."""
+        return self._gather(name, self.slot(rows))
 
     def slot(self, rows: tf.Tensor, is_wanted: tf.Tensor | None = None) -> tf.Tensor:
         slots = rows % self.slots
@@ -120,7 +177,7 @@ class ReplayBuffer:
     def _gather(self, name: str, slots: tf.Tensor) -> tf.Tensor:
         return tf.cast(self._columns[name].sparse_read(slots), self._specs[name].dtype)
 
-    def _metadata(self, rows: tf.Tensor) -> Tensors:
+    def metadata(self, rows: tf.Tensor) -> Tensors:
         """Return the rows' metadata `[B]` and their actions' leaves `[B, components]`, by name."""
         sizes = [spec.shape[0] for spec in self._action.values()]
         table = self._columns["metadata"].sparse_read(self.slot(rows))
@@ -128,11 +185,11 @@ class ReplayBuffer:
         parts = [*action, *tf.unstack(metadata, axis=1)]
         return dict(zip([*self._action, *_METADATA], parts, strict=True))
 
-    def _inputs(self, rows: tf.Tensor) -> tuple[Tensors, tf.Tensor]:
+    def inputs(self, rows: tf.Tensor) -> tuple[Tensors, tf.Tensor]:
         """The stacks that end at `rows`, and whether all their frames are still held."""
         stack, is_real = [rows], [rows >= 0]
         for _ in range(self._stacking.depth - 1):
-            back = tf.cast(self._metadata(stack[0])["previous"], tf.int64)
+            back = tf.cast(self.metadata(stack[0])["previous"], tf.int64)
             stack.insert(0, stack[0] - back)
             is_real.insert(0, back > 0)
         slots = self.slot(tf.stack(stack, 1) if len(stack) > 1 else rows)
@@ -144,6 +201,11 @@ class ReplayBuffer:
             kept = tf.cast(tf.stack(is_real, 1), inputs[name].dtype)
             inputs[name] *= kept[(..., *[None] * (inputs[name].shape.rank - 2))]
         return inputs, stack[0] >= self.oldest
+
+    def _goes_on(self, rows: tf.Tensor, following: tf.Tensor, ahead: Tensors) -> tf.Tensor:
+        """Whether the rows `following`, with the metadata `ahead`, continue those episodes."""
+        # After a resume that restarted the episodes, the following row begins a new one.
+        return (following > rows) & (following < self.head) & (ahead["previous"] > 0)
 
 
 def _metadata_rows(action: tf.Tensor, *columns: tf.Tensor) -> tf.Tensor:

@@ -17,6 +17,9 @@ class UniformReplay:
     def add(self, trajectory: Trajectory) -> None:
         self.buffer.add(trajectory)
 
+    def admit(self, rows: tf.Tensor) -> None:
+        """Take notice of `rows` that were written to the buffer directly."""
+
     def sample(self, noise: tf.Tensor, progress: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Return rows and their importance weights, both `[B]`, given uniform `noise` `[2, B]`."""
         coarse, fine = tf.unstack(tf.cast(noise, tf.float64))  # one has only 23 bits
@@ -51,6 +54,9 @@ class PrioritizedReplay(UniformReplay):
         buffer.add(trajectory)
         slots = tf.concat([buffer.slot(new), buffer.slot(old, old < buffer.oldest)], 0)
         self._tree.set(slots, tf.concat([tf.fill([count], self._highest), tf.zeros(2 * count)], 0))
+
+    def admit(self, rows: tf.Tensor) -> None:
+        self._tree.set(self.buffer.slot(rows), tf.fill(rows.shape, self._highest))
 
     def sample(self, noise: tf.Tensor, progress: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         size = noise.shape[1]

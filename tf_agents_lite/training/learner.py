@@ -1,10 +1,12 @@
 """The part of an algorithm that runs in TensorFlow, as the runner sees it."""
 
 import abc
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
+from tf_agents_lite.backend.compute import Function
 from tf_agents_lite.backend.strategy import Strategy
 from tf_agents_lite.data import CollectPolicy, Tensors, Trajectory, Variables
 from tf_agents_lite.envs.adapters.atari import LIFE_LOST
@@ -50,6 +52,23 @@ class Learner(abc.ABC):
     def make_env(self) -> VectorEnv:
         """Return the environments that the collector steps."""
         return training_env(self.env_def, self.settings, self.strategy.shard)
+
+    def python_step(
+        self, compiled: Callable[[Function], Function]
+    ) -> Callable[[Trajectory, Any, Any], Trajectory]:
+        """Return a function with the arguments of `learn`, whose result `learn` is given instead.
+
+        Where Python steps the environments it runs on arrays, and so can call the user's code.
+        `compiled` prepares any tensor function that it needs.
+        """
+        return lambda trajectory, update, total: trajectory
+
+    def fill_replay(self) -> None:
+        """Called when training begins, or resumes, with an empty replay."""
+        return None
+
+    def close(self) -> None:
+        return None
 
     def observe(self, trajectory: Trajectory) -> None:
         """Take statistics of a trajectory, without learning from it."""

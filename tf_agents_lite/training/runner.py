@@ -95,6 +95,7 @@ class BaseRunner(abc.ABC):
     def forget_replay(self) -> None:
         if self.replay is not None:
             self.replay.clear()
+            self.learner.fill_replay()
         self._values = self._read_variables()
 
     def _assign(self, arrays: Arrays, updates: int) -> None:
@@ -130,6 +131,7 @@ class Runner(BaseRunner):
             learner.needs_final_observations,
         )
         self._metric_names: list[str] = []
+        self._python_step = learner.python_step(driver.part)
         self._learn = driver.update(self._learn_packed)
         self._read = driver.part(self._read_variables)
         self._run = driver.whole(self._run_updates)
@@ -143,6 +145,8 @@ class Runner(BaseRunner):
         if self.learner.warmup_steps:
             self._warm_up()
             self._begin_episodes()
+        self.learner.fill_replay()
+        self._values = self._read_variables()
 
     def advance(self, count: int, total_updates: int, episodes_left: int) -> Results:
         limits = np.array([self.updates, count, total_updates, episodes_left], np.int64)
@@ -196,6 +200,7 @@ class Runner(BaseRunner):
 
     def close(self, error: BaseException | None = None) -> None:
         self.env.close()
+        self.learner.close()
 
     def _begin_episodes(self) -> None:
         self._state = current = self._collector.reset(self.updates)
@@ -239,6 +244,7 @@ class Runner(BaseRunner):
         started = time.perf_counter()
         after, steps = self._collect(before, update)
         self._collect_seconds += time.perf_counter() - started
+        steps = self._python_step(steps, update, total)
         ends = {
             "first_state": before.policy,
             "last_state": after.policy,

@@ -31,7 +31,8 @@ class BC(MinibatchAlgorithm):
 
     # fmt: off
     demonstrations: str | None = setting(
-        None, "The .npz file to learn from. Required.", movable=True)
+        None, "The .npz file to learn from, or minari:ID for a local Minari data set. Required.",
+        movable=True)
     validation_share: float = setting(
         0.1, "The share of its episodes held out to measure the losses on.", low=0, high=0.9)
     # fmt: on

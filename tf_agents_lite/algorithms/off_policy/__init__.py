@@ -1,10 +1,16 @@
 """The base of algorithms that learn from a replay buffer."""
 
-from dataclasses import dataclass
+from collections.abc import Container
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
 
 from tf_agents_lite.algorithms.base import Algorithm, Conditions, MemoryNeed, Support
 from tf_agents_lite.config.fields import setting
 from tf_agents_lite.envs.definition import EnvDefinition
+from tf_agents_lite.envs.demonstrations import read_demonstrations, warn_of_units
+from tf_agents_lite.envs.goals import SUCCESS_KEYS, check_goal_env
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.networks.architecture import HeadSpec
 
@@ -39,6 +45,17 @@ class OffPolicyAlgorithm(Algorithm):
     priority_beta: float = setting(
         0.4, "The first exponent of importance weights. It rises to 1 over the budget.",
         low=0, high=1, needs="priorities")
+    demonstrations: str | None = setting(
+        None, "Begin with these steps in the replay: an .npz file, or minari:ID for a local Minari "
+        "data set. They count towards warmup_steps.", movable=True)
+    her: bool = setting(
+        False, "Hindsight replay: also learn from goals that were reached later in an episode. "
+        "n_step is then 1 by default.")
+    her_strategy: str = setting(
+        "future", "Take such a goal from any later step, or from the episode's last.",
+        choices=("future", "final"), needs="her")
+    her_share: float = setting(
+        0.8, "The share of each batch that gets one.", above=0, high=1, needs="her")
     # fmt: on
 
     @property
@@ -54,8 +71,20 @@ class OffPolicyAlgorithm(Algorithm):
         """Those held, and the most that one call can write: a step may add a final observation."""
         return self.replay_size, 2 * self.steps_per_call
 
+    def adapted_env(self, env_def: EnvDefinition) -> EnvDefinition:
+        if not self.her:
+            return env_def
+        keys = env_def.family.learner_info + SUCCESS_KEYS
+        return replace(env_def, family=replace(env_def.family, learner_info=keys))
+
+    def resolve_defaults(self, env_def: EnvDefinition, chosen: Container[str]) -> dict[str, Any]:
+        # The later actions of an n-step return were chosen for another goal.
+        own = {"n_step": 1} if self.her and "n_step" not in chosen else {}
+        return super().resolve_defaults(env_def, chosen) | own
+
     def setting_conditions(self) -> Conditions:
-        return {"priorities": (self.prioritized_replay, "--prioritized_replay")}
+        priorities = (self.prioritized_replay, "--prioritized_replay")
+        return {"priorities": priorities, "her": (self.her, "--her")}
 
     def check_settings(self, env_def: EnvDefinition) -> None:
         if self.rollout_size > _MAX_ROLLOUT:
@@ -67,9 +96,21 @@ class OffPolicyAlgorithm(Algorithm):
                 f"replay_size must be at least {least:,}, to hold warmup_steps, two rollouts and "
                 "two frame stacks of each environment."
             )
+        if self.her:
+            check_goal_env(env_def)
+        if self.demonstrations is not None:
+            arrays = read_demonstrations(self.demonstrations, env_def.spec)
+            warn_of_units(arrays, env_def.spec)
+            if self.allowed_actions and not np.isin(arrays["action"], self.allowed_actions).all():
+                raise InputError(f"action: {self.demonstrations} has some outside allowed_actions.")
+            if (steps := len(arrays["reward"])) > self.replay_size:
+                raise InputError(
+                    f"replay_size is {self.replay_size:,}, but {self.demonstrations} has "
+                    f"{steps:,} steps. Raise it above that."
+                )
 
     def startup_notices(self, env_def: EnvDefinition) -> list[str]:
-        if self.total_updates * self.rollout_size >= self.warmup_steps:
+        if self.demonstrations or self.total_updates * self.rollout_size >= self.warmup_steps:
             return []
         return ["The budget ends within warmup_steps, so nothing will be learned."]
 

@@ -4,8 +4,8 @@ import abc
 
 import tensorflow as tf
 
-from tf_agents_lite.algorithms.off_policy.continuous import TwinCriticAlgorithm
 from tf_agents_lite.algorithms.off_policy.agent import TD_ERRORS, OffPolicyAgent
+from tf_agents_lite.algorithms.off_policy.continuous import TwinCriticAlgorithm
 from tf_agents_lite.data import Tensors, Transitions
 from tf_agents_lite.networks.twin_critic import TwinCriticNetwork
 from tf_agents_lite.ops.losses import weighted_mean
@@ -25,7 +25,9 @@ class TwinCriticAgent(OffPolicyAgent):
         self.policy_updater = self.new_updater(*network.policy_layers())
         self.target_critic = self.new_target(network.critic)
         critic = set(map(id, network.critic_weights()))
-        self.collect_policy.weights = [x for x in self.actor.weights.values() if id(x) not in critic]
+        self.collect_policy.weights = [
+            x for x in self.actor.weights.values() if id(x) not in critic
+        ]
 
     @abc.abstractmethod
     def td_target(self, batch: Transitions, noise: tf.Tensor) -> tf.Tensor:

@@ -1,15 +1,28 @@
 """What off-policy agents share: the replay buffer, and when gradient steps are taken."""
 
 import abc
+from collections.abc import Callable
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
+from tf_agents_lite.algorithms.off_policy.hindsight import Hindsight, Relabelling
 from tf_agents_lite.algorithms.off_policy.target import TargetNetwork
+from tf_agents_lite.backend.compute import Function
 from tf_agents_lite.backend.strategy import Strategy
-from tf_agents_lite.data import Nest, PolicyInput, PolicyStep, Tensors, Trajectory, Transitions, Variables
+from tf_agents_lite.data import (
+    Nest,
+    PolicyInput,
+    PolicyStep,
+    Tensors,
+    Trajectory,
+    Transitions,
+    Variables,
+)
 from tf_agents_lite.envs.definition import EnvDefinition
+from tf_agents_lite.envs.demonstrations import read_demonstrations
 from tf_agents_lite.networks.blocks import named_weights
 from tf_agents_lite.networks.normalizers import RewardScale
 from tf_agents_lite.ops import loops
@@ -22,6 +35,8 @@ from tf_agents_lite.training.learner import GRADIENT_STEPS, Learner
 from tf_agents_lite.training.updater import Updater
 
 TD_ERRORS = "td_errors"  # `[B]`; if `update` returns them, they become the priorities
+_RELABELLING = "relabelling"  # in a trajectory's `policy_info`
+_STATISTICS_ROWS = 1024  # of demonstrations at a time
 
 
 class OffPolicyAgent(Learner):
@@ -50,6 +65,7 @@ class OffPolicyAgent(Learner):
         else:
             self.replay = UniformReplay(buffer)
         self._reward_scale = RewardScale() if settings.normalize_rewards else None
+        self._hindsight = Hindsight(settings, self.replay, env_def) if settings.her else None
         self.build()
 
     @abc.abstractmethod
@@ -89,9 +105,10 @@ class OffPolicyAgent(Learner):
         settings = self.settings
         trajectory = self.transform_rewards(trajectory)
         self.replay.add(trajectory)
-        if self._reward_scale is not None:
-            self.network.value_scale.assign(self._reward_scale(trajectory.reward))
-        self.network.preprocessor.update(trajectory.policy_info["inputs"])
+        self._update_statistics(trajectory.policy_info["inputs"], trajectory.reward)
+        relabelling = trajectory.policy_info.get(_RELABELLING)
+        if relabelling and self._reward_scale is not None:  # these may be the only rewards so far
+            self.network.value_scale.assign(self._reward_scale(relabelling.reward))
         before, after = update * settings.rollout_size, (update + 1) * settings.rollout_size
         first, last = (
             tf.cast(tf.cast(steps, tf.float64) * settings.replay_ratio, tf.int64)
@@ -99,10 +116,45 @@ class OffPolicyAgent(Learner):
         )
         count = tf.where(self.is_warm(), last - first, 0)
         progress, taken = tf.cast(update / total, tf.float32), tf.cast(count, tf.float32)
-        sums = loops.total(lambda index: self._gradient_step(first + index, progress), count)
+        sums = loops.total(lambda i: self._gradient_step(first + i, progress, relabelling), count)
         metrics = {name: value / tf.maximum(taken, 1.0) for name, value in sums.items()}
         metrics |= self.after_rollout(before, after, total * settings.rollout_size)
         return metrics | {GRADIENT_STEPS: taken}
+
+    def python_step(
+        self, compiled: Callable[[Function], Function]
+    ) -> Callable[[Trajectory, Any, Any], Trajectory]:
+        if (hindsight := self._hindsight) is None:
+            return super().python_step(compiled)
+        draw = compiled(hindsight.draw)
+
+        def relabel(trajectory: Trajectory, update: Any, total: Any) -> Trajectory:
+            relabelling = hindsight.relabel(draw(np.asarray(update), np.asarray(total)))
+            return trajectory._replace(
+                policy_info=trajectory.policy_info | {_RELABELLING: relabelling},
+                totals=trajectory.totals | {"success": hindsight.successes(trajectory)},
+            )
+
+        return relabel
+
+    def fill_replay(self) -> None:
+        if self.settings.demonstrations is None:
+            return
+        arrays = read_demonstrations(self.settings.demonstrations, self.actor.spec)
+        buffer, reward, terminated = self.replay.buffer, arrays["reward"], arrays["terminated"]
+        reward = np.clip(reward, -1, 1) if self.settings.clip_rewards else reward
+        action = self.network.heads.from_env({k: tf.constant(v) for k, v in arrays.items()})
+        rows = buffer.head + tf.range(len(reward), dtype=tf.int64)
+        buffer.add_episodes(arrays, action, reward, terminated, terminated | arrays["truncated"])
+        self.replay.admit(rows)
+        for start in range(0, len(reward), _STATISTICS_ROWS):
+            part = slice(start, start + _STATISTICS_ROWS)
+            inputs = {name: x[None] for name, x in buffer.inputs(rows[part])[0].items()}
+            self._update_statistics(inputs, tf.constant(reward[part]))
+
+    def close(self) -> None:
+        if self._hindsight is not None:
+            self._hindsight.rules.close()
 
     def variables(self) -> Variables:
         own = {name: part for name, part in vars(self).items() if not name.startswith("_")}
@@ -114,16 +166,33 @@ class OffPolicyAgent(Learner):
             if isinstance(part, TargetNetwork):
                 part.update(tau=1.0)
 
-    def _gradient_step(self, step: tf.Tensor, progress: tf.Tensor) -> Tensors:
+    def _update_statistics(self, inputs: Tensors, reward: tf.Tensor) -> None:
+        """`inputs` are `[T, N, ...]`."""
+        if self._reward_scale is not None:
+            self.network.value_scale.assign(self._reward_scale(reward))
+        self.network.preprocessor.update(inputs)
+        if self._hindsight is not None:  # new goals may lie far from all of the real ones
+            self.network.preprocessor.update(self._hindsight.achieved_as_desired(inputs))
+
+    def _sample(self, step: tf.Tensor, progress: tf.Tensor) -> tuple[tf.Tensor, Transitions]:
         settings = self.settings
         noise = self._sampling.uniform(step, [2, settings.batch_size])
         rows, importance = self.replay.sample(noise, progress)
         batch = self.replay.buffer.transitions(rows, settings.n_step, settings.gamma)
+        return rows, batch._replace(importance=importance)
+
+    def _gradient_step(
+        self, step: tf.Tensor, progress: tf.Tensor, relabelling: Relabelling | None
+    ) -> Tensors:
+        if self._hindsight and relabelling:
+            rows, batch = self._hindsight.batch(relabelling, step)
+        else:
+            rows, batch = self._sample(step, progress)
         if self._reward_scale is not None:  # only now, so that old and new rows share one scale
             batch = batch._replace(reward=batch.reward / self.network.value_scale)
         skill = self.actor.skill_input({}, batch.inputs)
         inputs = {"inputs": batch.inputs | skill, "next_inputs": batch.next_inputs | skill}
-        metrics = self.update(batch._replace(importance=importance, **inputs), progress, step)
+        metrics = self.update(batch._replace(**inputs), progress, step)
         if TD_ERRORS in metrics:
             self.replay.update_priorities(rows, metrics.pop(TD_ERRORS), batch.weight > 0)
         return metrics
@@ -141,7 +210,8 @@ class OffPolicyAgent(Learner):
             for leaf in actor.spec.action.leaves
         }
         stacking = Stacking(max(env_frames, actor.settings.frame_stack), by_env)
-        return ReplayBuffer(frames, action, stacking, *self.settings.replay_rows)
+        rows = self.settings.replay_rows
+        return ReplayBuffer(frames, action, stacking, *rows, keeps_terminal=self.settings.her)
 
 
 def record_step(actor: SingleAgentActor, policy_input: PolicyInput, step: PolicyStep) -> Nest:

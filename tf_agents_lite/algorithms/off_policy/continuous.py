@@ -12,7 +12,8 @@ from tf_agents_lite.config.fields import setting
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import InputError
 
-_INFINITE = 1e38  # some environments write the largest float32 for "no bound"
+# Environments also write "no bound" as a huge number, or as the limit of an integer type.
+_WIDEST_FLOATS, _WIDEST_INTEGERS = 1e12, 2**30
 _DEFAULT_REPLAY_BYTES = 2**30
 
 
@@ -55,7 +56,9 @@ class TwinCriticAlgorithm(OffPolicyAlgorithm):
 
     def check_settings(self, env_def: EnvDefinition) -> None:
         for leaf in env_def.spec.action.leaves:
-            if np.abs(leaf.bounds).max() >= _INFINITE:
+            low, high = np.clip(leaf.bounds, -1e38, 1e38)
+            widest = _WIDEST_FLOATS if leaf.space.dtype.kind == "f" else _WIDEST_INTEGERS
+            if (high - low >= widest).any():
                 raise InputError(
                     f"{self.algo} needs bounded actions, but {leaf.label} is {leaf.space}. Give "
                     "that Box a finite low and high, or use --algo=ppo."

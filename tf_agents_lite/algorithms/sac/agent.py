@@ -43,7 +43,10 @@ class SACAgent(TwinCriticAgent):
         """`E[temperature * log pi(a | s) - min Q(s, a)]`, with `a ~ pi`."""
         parameters = self.network(batch.inputs, training=True).parameters
         action, log_prob = self.network.heads.sample_with_log_prob(parameters, noise)
-        temperature, q = tf.exp(self.log_temperature), tf.minimum(*self.q_values(batch.inputs, action))
+        temperature, q = (
+            tf.exp(self.log_temperature),
+            tf.minimum(*self.q_values(batch.inputs, action)),
+        )
         loss = weighted_mean(temperature * log_prob - q, batch.weight)
         return loss, {
             "losses/action_loss": loss,
