@@ -12,8 +12,10 @@ REPEATABLE = [name for name, kind in ALGORITHMS.items() if not kind.support.asyn
 
 @pytest.mark.parametrize("algo", REPEATABLE)
 def test_the_defaults_learn_the_same_policy_in_any_units(algo, tmp_path):
+    # These take a gradient step for each step of the environment.
+    steps = 320 if ALGORITHMS[algo].support.actions == "box" else 2048
     plain, scaled = (
-        learned_actions(algo, units, tmp_path / str(number), max_timesteps=2048, xla=False)
+        learned_actions(algo, units, tmp_path / str(number), max_timesteps=steps, xla=False)
         for number, units in enumerate([Units(), Units.drawn(REPEATABLE.index(algo) % 2)])
     )
     assert np.corrcoef(plain, best_action(STATES))[0, 1] > 0.6

@@ -1,0 +1,95 @@
+"""Demonstrations in the replay, from our files and from Minari."""
+
+import minari
+import numpy as np
+import pytest
+from gymnasium import spaces
+from minari.data_collector import EpisodeBuffer
+
+import tf_agents_lite as tal
+from tests.support import Counter, assert_same_run, stopped
+from tf_agents_lite.algorithms.td3.agent import TD3Agent
+from tf_agents_lite.envs.demonstrations import read_demonstrations
+from tf_agents_lite.spaces import EnvSpec
+
+ACTIONS = spaces.Box(0, 10, (1,))
+# A terminated episode, then a truncated one.
+SHOWN = {
+    "observation": np.float32([[11], [12], [21], [22], [23]]),
+    "action": np.float32([[0], [5], [10], [2.5], [5]]),
+    "reward": np.float32([1, 2, 4, 8, 16]),
+    "terminated": np.array([False, True, False, False, False]),
+    "truncated": np.array([False, False, False, False, True]),
+}
+TD3 = {"algo": "td3", "env": lambda: Counter(action_space=ACTIONS), "debug": True}
+
+
+@pytest.fixture
+def shown(tmp_path):
+    np.savez(tmp_path / "shown.npz", **SHOWN)
+    return tmp_path / "shown.npz"
+
+
+@pytest.fixture
+def in_minari(tmp_path, monkeypatch, recwarn):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
+    episodes = [
+        EpisodeBuffer(
+            observations=np.float32([*SHOWN["observation"][rows], [99]]),
+            actions=SHOWN["action"][rows],
+            rewards=SHOWN["reward"][rows],
+            terminations=SHOWN["terminated"][rows],
+            truncations=SHOWN["truncated"][rows],
+        )
+        for rows in (slice(2), slice(2, 5))
+    ]
+    both = {"observation_space": Counter.observation_space, "action_space": ACTIONS}
+    minari.create_dataset_from_buffers("counter/shown-v0", episodes, **both)
+    return "minari:counter/shown-v0"
+
+
+@pytest.mark.parametrize("prioritized", [False, True])
+def test_they_are_sampled_as_the_transitions_that_they_were(train, shown, monkeypatch, prioritized):
+    kept = []
+    monkeypatch.setattr(TD3Agent, "update", lambda _, batch, *rest: kept.append(batch) or {})
+    values = {"n_step": 2, "gamma": 0.5, "frame_stack": 2, "normalize_rewards": False}
+    values |= {"max_timesteps": 8, "warmup_steps": 13, "replay_ratio": 0.125, "batch_size": 200}
+    train(demonstrations=shown, prioritized_replay=prioritized, **TD3, **values)
+    (batch,) = kept  # the run's own 8 steps would not have ended the warm-up
+    later = batch.next_inputs["observation"][:, 1, 0] * np.sign(batch.discount)
+    columns = [batch.inputs["observation"][..., 0], batch.action["action"], batch.reward]
+    table = np.column_stack([*columns, batch.discount, later])[batch.weight.numpy() > 0]
+    assert {tuple(row) for row in table if row[1] > 10} == {
+        (11, 11, -1, 1 + 0.5 * 2, 0, 0),
+        (11, 12, 0, 2, 0, 0),
+        (21, 21, 1, 4 + 0.5 * 8, 0.25, 23),
+        (21, 22, -0.5, 8, 0.5, 23),
+    }
+
+
+def test_a_run_with_them_and_correlated_noise_resumes_exactly(train, shown, tmp_path):
+    values = TD3 | {"demonstrations": shown, "noise_correlation": 0.5, "max_timesteps": 24}
+    values |= {"replay_ratio": 0.125, "batch_size": 8}
+    parted = stopped(train, tmp_path / "parted", at=2, **values)
+    tal.train(env=TD3["env"], save_dir=parted, resume=True)
+    assert_same_run(train(**values).directory, parted)
+
+
+def test_minari_gives_what_our_own_file_gives_and_serves_cloning(in_minari, train):
+    arrays = read_demonstrations(in_minari, EnvSpec(Counter.observation_space, ACTIONS))
+    assert {k: v.tolist() for k, v in arrays.items()} == {k: v.tolist() for k, v in SHOWN.items()}
+    run = train(**TD3 | {"algo": "bc"}, demonstrations=in_minari, num_minibatches=1)
+    assert run.summary["timesteps"] == 16
+
+
+def test_those_that_do_not_fit_are_refused(in_minari, shown, train):
+    few = {"replay_size": 4, "num_steps": 1, "num_processes": 1}
+    wider = {"env": lambda: Counter(action_space=spaces.Box(0, 10, (2,)))}
+    for settings, message in [
+        ({"demonstrations": shown, **few}, "replay_size is 4, but .* has 5 steps"),
+        ({"demonstrations": shown, **wider}, "does not fit the environment: action has the shape"),
+        ({"demonstrations": in_minari, **wider}, "does not fit the environment: it has Box"),
+        ({"demonstrations": "minari:counter/other-v0"}, "no local Minari data set"),
+    ]:
+        with pytest.raises(tal.InputError, match=message):
+            train(**TD3 | settings)
