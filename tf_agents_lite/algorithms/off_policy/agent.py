@@ -104,9 +104,11 @@ class OffPolicyAgent(Learner):
     def learn(self, trajectory: Trajectory, update: tf.Tensor, total: tf.Tensor) -> Tensors:
         settings = self.settings
         trajectory = self.transform_rewards(trajectory)
+        relabelling = trajectory.policy_info.get(_RELABELLING)
+        # Relabelled rows were drawn before this rollout is stored, so at first there are none.
+        has_rows = self.replay.buffer.head > self.replay.buffer.oldest if relabelling else True
         self.replay.add(trajectory)
         self._update_statistics(trajectory.policy_info["inputs"], trajectory.reward)
-        relabelling = trajectory.policy_info.get(_RELABELLING)
         if relabelling and self._reward_scale is not None:  # these may be the only rewards so far
             self.network.value_scale.assign(self._reward_scale(relabelling.reward))
         before, after = update * settings.rollout_size, (update + 1) * settings.rollout_size
@@ -114,7 +116,7 @@ class OffPolicyAgent(Learner):
             tf.cast(tf.cast(steps, tf.float64) * settings.replay_ratio, tf.int64)
             for steps in (before, after)
         )
-        count = tf.where(self.is_warm(), last - first, 0)
+        count = tf.where(self.is_warm() & has_rows, last - first, 0)
         progress, taken = tf.cast(update / total, tf.float32), tf.cast(count, tf.float32)
         sums = loops.total(lambda i: self._gradient_step(first + i, progress, relabelling), count)
         metrics = {name: value / tf.maximum(taken, 1.0) for name, value in sums.items()}
@@ -210,8 +212,8 @@ class OffPolicyAgent(Learner):
             for leaf in actor.spec.action.leaves
         }
         stacking = Stacking(max(env_frames, actor.settings.frame_stack), by_env)
-        rows = self.settings.replay_rows
-        return ReplayBuffer(frames, action, stacking, *rows, keeps_terminal=self.settings.her)
+        capacity, slack = self.settings.replay_rows
+        return ReplayBuffer(frames, action, stacking, capacity, slack, self.settings.her)
 
 
 def record_step(actor: SingleAgentActor, policy_input: PolicyInput, step: PolicyStep) -> Nest:
