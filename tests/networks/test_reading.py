@@ -6,35 +6,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tf_agents_lite as tal
+from tests.networks.cues import BOARD, PIXELS, PRICES, board, pixels, prices
 from tests.support import Quiz
 from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.networks.preprocessor import Preprocessor
 from tf_agents_lite.networks.reading import check_read_as, describe_reading, encoder_for
 from tf_agents_lite.spaces import EnvSpec
 
-PRICES = spaces.Box(-np.inf, np.inf, (4, 8, 3))
-BOARD = spaces.Box(0, 65536, (5, 5), np.int64)
-PIXELS = spaces.Box(0, 255, (6, 6, 1), np.float32)
-
 
 def spec_of(space):
     return EnvSpec(space, spaces.Discrete(2), False, None, None)
-
-
-def prices(secret):
-    return np.broadcast_to(np.float32([100, 1e6, 0.02 * secret - 0.01]), PRICES.shape)
-
-
-def board(secret):
-    cells = np.full(BOARD.shape, 2)
-    cells[0, 0] = 32 + 32 * secret
-    return cells
-
-
-def pixels(secret):
-    image = np.zeros(PIXELS.shape, np.float32)
-    image[:3] = secret
-    return image
 
 
 @pytest.mark.parametrize(
@@ -103,7 +84,7 @@ def test_an_images_bounds_count_only_as_far_as_the_pixels_bear_them_out(high, wi
 @pytest.mark.parametrize(
     ("space", "show", "chosen", "banner"),
     [
-        (PRICES, prices, {}, "observation (4, 8, 3) as a standardised vector"),
+        (BOARD, board, {}, "observation (5, 5) as a standardised vector"),
         (PRICES, prices, {"encoder": "grid"}, "as an image, by the grid encoder"),
         (PIXELS, pixels, {}, "as an image, by the grid encoder"),
     ],

@@ -10,7 +10,7 @@ from tf_agents_lite.backend import runtime
 from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.networks.architecture import HeadSpec
-from tf_agents_lite.spaces import Arrays
+from tf_agents_lite.spaces import Arrays, EnvSpec
 
 if TYPE_CHECKING:
     from tf_agents_lite.backend.strategy import Strategy
@@ -63,6 +63,10 @@ class Algorithm(BaseSettings):
     def adapted_env(self, env_def: EnvDefinition) -> EnvDefinition:
         """Return the environment as the algorithm wants to train on it."""
         return env_def
+
+    def short_run_settings(self, spec: EnvSpec) -> dict[str, Any]:
+        """Return the numeric settings that suit a budget of 30,000 steps, if it has such."""
+        return {}
 
     def resolve_defaults(self, env_def: EnvDefinition, chosen: Container[str]) -> dict[str, Any]:
         """Return values for the settings that follow from others. The user gave those `chosen`."""

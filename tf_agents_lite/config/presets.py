@@ -25,6 +25,11 @@ class Preset:
     up_to: dict[str, int] = field(default_factory=dict)  # the largest environment it is meant for
     whole_tasks: bool = False  # a rollout is one task, and gamma follows its length
 
+    @property
+    def is_general(self) -> bool:
+        """Whether it is for a kind of space, or for all, and not tuned for named environments."""
+        return set(self.envs) <= {"images", "continuous"}
+
     def suits(self, names: list[str], size: dict[str, int]) -> bool:
         named = any(fnmatch.fnmatchcase(name, pattern) for name in names for pattern in self.envs)
         return named and self.fits(size)

@@ -17,7 +17,7 @@ from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.definition import EnvDefinition, Factory
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.errors import OTHER_LIBRARIES, InputError, listed, suggest
-from tf_agents_lite.experiment import origins, resources, validation
+from tf_agents_lite.experiment import origins, resources, short_runs, validation
 from tf_agents_lite.networks.reading import convolves
 from tf_agents_lite.runs.checkpoints import Checkpoint
 from tf_agents_lite.runs.migrations import implied_settings
@@ -78,8 +78,8 @@ def typed_values(algo: str, given: Mapping[str, Given]) -> dict[str, Any]:
 def make_plan(
     given: Mapping[str, Given], factory: Factory | None = None, has_checkpoint: bool = False
 ) -> Plan:
-    """Later wins: the declared defaults, the algorithm's file, the preset, the origin's network,
-    then `given`."""
+    """Later wins: the declared defaults, the algorithm's file, the preset, what a small budget
+    changes, the origin's network, then `given`."""
     algo = peek(given, "algo")
     settings_class, chosen = find_algorithm(algo), typed_values(algo, given)
     if chosen.get("logged_data"):
@@ -104,6 +104,10 @@ def make_plan(
     if env_def.family.has_screen_size:
         env_def = _env_of(laid_over(shipped), factory)  # with the screen's size settled
     settings = laid_over(shipped | origins.inherited(origin, settings, env_def.spec))
+    if preset.is_general:
+        settings = dataclasses.replace(
+            settings, **short_runs.fitted(settings, env_def.spec, chosen)
+        )
     env_def = settings.adapted_env(env_def)
     settings = _resolved(settings, env_def, chosen)
     settings = _without_inapplicable(settings, env_def, chosen, given)

@@ -1,12 +1,15 @@
 """Proximal policy optimisation with a clipped ratio (Schulman et al. 2017)."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from tf_agents_lite.algorithms.base import MemoryNeed
 from tf_agents_lite.algorithms.on_policy import ExploringAlgorithm, MinibatchAlgorithm
 from tf_agents_lite.config.fields import setting
 from tf_agents_lite.config.settings import SCHEDULES
 from tf_agents_lite.envs.definition import EnvDefinition
+from tf_agents_lite.networks.reading import convolves
+from tf_agents_lite.spaces import EnvSpec
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,17 @@ class PPO(MinibatchAlgorithm, ExploringAlgorithm):
     target_kl: float | None = setting(
         None, "End an update after the first minibatch whose KL divergence passes this.", above=0)
     # fmt: on
+
+    def short_run_settings(self, spec: EnvSpec) -> dict[str, Any]:
+        if self.intrinsic != "none":
+            return {}
+        rates = {"learning_rate": 1e-3, "critic_learning_rate": 3e-3}
+        values = {"num_steps": 32, "num_epochs": 10, "num_minibatches": 4, **rates}
+        if convolves(spec, self):  # each pass costs much more
+            return values | {"num_epochs": 4, "learning_rate": 2e-3}
+        if any(leaf.is_box for leaf in spec.action.leaves):
+            return values | {"learning_rate": 1.5e-3, "entropy_coef": 0.0, "initial_log_std": 0.0}
+        return values
 
     def memory_need(self, env_def: EnvDefinition, observation_bytes: int) -> MemoryNeed:
         shuffles = 12 * self.num_epochs * self.rollout_size

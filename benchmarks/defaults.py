@@ -1,0 +1,94 @@
+"""The defaults on tasks without a preset, beside Stable-Baselines3's.
+
+It needs the packages in peers/travel.txt, and SB3_PYTHON: an interpreter with those of
+peers/sb3.txt as well.
+"""
+
+import functools
+import importlib
+import json
+import os
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+from common import RESULTS, ROOT, Result, once, print_table, run_parts, seeds_scored
+from travel_tasks import HELD_OUT, STEPS, is_discrete, make, score
+
+import tf_agents_lite as tal
+from tf_agents_lite.backend import runtime
+
+SEEDS = {"ppo": 3, "a2c": 1, "dqn": 1}
+
+
+def measure(algo: str, name: str, seed: int, folder: Path) -> Result:
+    """The CPU time is that of all of `train`, compiling included. Neither side counts imports."""
+    runtime.load_tensorflow()
+    importlib.import_module("tf_agents_lite.experiment.building")
+    shutil.rmtree(folder, ignore_errors=True)
+    started = time.process_time()
+    settings = {"max_timesteps": STEPS, "seed": seed, "threads": 1, "num_workers": 1}
+    run = tal.train(algo=algo, env=lambda: make(name), save_dir=folder, quiet=True, **settings)
+    seconds, policy = time.process_time() - started, tal.load(run)
+    mean = score(name, lambda seen: policy.act(seen, deterministic=True)[0])
+    return {"score": mean, "cpu_seconds": seconds}
+
+
+def ours(algo: str, name: str) -> list[Result]:
+    place = f"defaults/{algo}/{name.replace('/', '_')}"
+    runs = (
+        once(f"{place}/seed{seed}", functools.partial(measure, algo, name, seed))
+        for seed in range(SEEDS[algo])
+    )
+    return list(filter(None, runs))
+
+
+def theirs(algo: str, name: str) -> list[Result]:
+    folder, seeds = RESULTS / "defaults", range(SEEDS[algo])
+    files = [folder / f"sb3_{algo}" / name.replace("/", "_") / f"seed{x}.json" for x in seeds]
+    if not all(file.exists() for file in files):
+        script = ROOT / "benchmarks" / "peers" / "sb3_defaults.py"
+        subprocess.run(
+            [os.environ["SB3_PYTHON"], script, folder, algo, *map(str, seeds)], check=True
+        )
+    return [json.loads(file.read_text()) for file in files]
+
+
+def cells(runs: list[Result]) -> list[str]:
+    scores = [run["score"] for run in runs]
+    each = f" ({', '.join(f'{x:.3g}' for x in scores)})" if len(runs) > 1 else ""
+    return [f"{np.mean(scores):.3g}{each}", f"{np.mean([x['cpu_seconds'] for x in runs]):.0f}"]
+
+
+def compare(algo: str) -> None:
+    names = [name for name in HELD_OUT if algo != "dqn" or is_discrete(name)]
+    own = {name: cells(ours(algo, name)) for name in names}
+    rows = [[algo, name, *own[name], *cells(theirs(algo, name))] for name in names]
+    print_table(["Algorithm", "Task", "Return", "CPU, s", "SB3's return", "SB3's CPU, s"], rows)
+
+
+def ppo() -> None:
+    compare("ppo")
+
+
+def a2c() -> None:
+    compare("a2c")
+
+
+def dqn() -> None:
+    compare("dqn")
+
+
+def pendulum() -> None:
+    rows = []
+    for algo, steps, seeds in (("ppo", 30_000, 3), ("a2c", 30_000, 3), ("ppo", 150_000, 1)):
+        settings = {"env_name": "Pendulum-v1", "preset": "none", "max_timesteps": steps}
+        runs = seeds_scored(f"defaults/pendulum_{algo}_{steps}", seeds, algo=algo, **settings)
+        rows.append([algo, steps, ", ".join(f"{x['eval']['mean_return']:.0f}" for x in runs)])
+    print_table(["Algorithm", "Steps", "Return, by seed"], rows)
+
+
+if __name__ == "__main__":
+    run_parts(ppo, pendulum, a2c, dqn)

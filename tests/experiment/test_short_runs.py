@@ -1,0 +1,49 @@
+import pytest
+
+import tf_agents_lite as tal
+from tests.support import Counter
+from tf_agents_lite.experiment import planning
+
+PENDULUM = {"env_name": "Pendulum-v1", "preset": "none"}
+
+
+def plan(**given):
+    return planning.make_plan(planning.gather(given)).settings
+
+
+def main_settings(settings):
+    return settings.num_steps, settings.num_epochs, settings.gamma, settings.gae_lambda
+
+
+@pytest.mark.parametrize("algo", ["ppo", "a2c"])
+@pytest.mark.parametrize("budget", [2000, 10_000, 30_000, 100_000, 300_000])
+def test_a_small_budget_gets_many_updates(algo, budget):
+    assert plan(**PENDULUM, algo=algo, max_timesteps=budget).total_updates >= 60
+
+
+def test_settings_move_with_the_budget_and_the_time_limit():
+    assert main_settings(plan(**PENDULUM, max_timesteps=30_000)) == (32, 10, 0.951, 0.804)
+    assert main_settings(plan(**PENDULUM, max_timesteps=173_000)) == (64, 6, 0.98, 0.918)
+    assert main_settings(plan(**PENDULUM, max_timesteps=1e6)) == (128, 4, 0.99, 0.95)
+    limits = (10, 200, 2000)
+    gammas = [plan(**PENDULUM, max_timesteps=30_000, max_episode_steps=x).gamma for x in limits]
+    assert gammas == [0.99, 0.951, 0.985]
+
+
+def test_what_the_user_or_a_named_preset_gives_stays():
+    short = {**PENDULUM, "max_timesteps": 30_000}
+    own = plan(**short, gamma=0.999, learning_rate=1e-5)
+    assert (own.gamma, own.learning_rate, own.critic_learning_rate) == (0.999, 1e-5, None)
+    assert main_settings(plan(**short, num_steps=100)) == (100, 4, 0.99, 0.95)
+    assert main_settings(plan(**short | {"preset": "auto"})) == (64, 4, 0.95, 0.95)
+
+
+def test_a_resumed_run_keeps_the_settings_that_it_began_with(tmp_path):
+    run = {"env": Counter, "algo": "a2c", "save_dir": tmp_path / "run", "xla": False}
+    tal.train(**run, max_timesteps=64, eval_interval=0)
+    before = planning.gather({"config": tmp_path / "run" / "config.yaml"})
+    with tal.Trainer(**run, resume=True, max_timesteps=1e6) as trainer:
+        trainer.learn(1)
+        assert trainer.timesteps == 64 + 32  # a new run of that budget takes 256 steps an update
+    after = planning.gather({"config": tmp_path / "run" / "config.yaml"})
+    assert [name for name in after if after[name].value != before[name].value] == ["max_timesteps"]

@@ -1,0 +1,58 @@
+"""Fits the defaults, which suit a million steps, to a smaller budget."""
+
+import math
+from collections.abc import Container
+from typing import Any
+
+from tf_agents_lite.algorithms.base import Algorithm
+from tf_agents_lite.spaces import EnvSpec
+
+_SHORT, _LONG = 30_000, 1_000_000  # budgets, in steps
+_FEWEST_UPDATES, _FEWEST_STEPS = 60, 4
+_SHORTEST_HORIZON = 20
+_USUAL_TIME_LIMIT = 1000  # where none is declared
+
+
+def fitted(settings: Algorithm, spec: EnvSpec, chosen: Container[str]) -> dict[str, Any]:
+    """Return the settings that a small budget changes. The user gave those `chosen`.
+
+    Each moves from its default to the algorithm's `short_run_settings` as the budget falls from
+    `_LONG` to `_SHORT`. They were tuned together, for one agent that starts from nothing and has
+    no memory, so they apply only there, and only if the length of a rollout is left open.
+    """
+    short = settings.short_run_settings(spec)
+    is_other_case = settings.origin or spec.agents or settings.memory != "none"
+    if not short or is_other_case or "num_steps" in chosen or settings.max_timesteps >= _LONG:
+        return {}
+    share = min(1.0, math.log(_LONG / settings.max_timesteps) / math.log(_LONG / _SHORT))
+    values = {
+        name: _between(default, value, share)
+        for name, value in short.items()
+        if name not in chosen and (default := getattr(settings, name)) is not None
+    }
+    envs = values.get("num_processes", settings.num_processes)
+    most_steps = max(settings.max_timesteps // (_FEWEST_UPDATES * envs), _FEWEST_STEPS)
+    values["num_steps"] = min(values.get("num_steps", settings.num_steps), most_steps)
+    return values | {k: v for k, v in _discounts(settings, spec).items() if k not in chosen}
+
+
+def _between(default: Any, short: Any, share: float) -> Any:
+    """Go `share` of the way to `short`: by a factor where both are positive, else by a sum."""
+    if default == short or min(default, short) <= 0:
+        return round(default + share * (short - default), 6)
+    value = default * (short / default) ** share
+    if isinstance(default, float):
+        return float(f"{value:.2g}")
+    if default & (default - 1) == 0 and short & (short - 1) == 0:  # powers of two divide evenly
+        return 2 ** round(math.log2(value))
+    return round(value)
+
+
+def _discounts(settings: Algorithm, spec: EnvSpec) -> dict[str, float]:
+    """A critic with few samples learns a short horizon much sooner than a long one."""
+    limit = spec.time_limit or _USUAL_TIME_LIMIT
+    horizon = max(math.sqrt(settings.max_timesteps * limit) / 120, _SHORTEST_HORIZON)
+    if limit <= 2 * horizon:  # the episode's end already cuts it short
+        return {}
+    found = {"gamma": 1 - 1 / horizon, "gae_lambda": 1 - 4 / horizon}
+    return {k: min(round(v, 3), vars(settings)[k]) for k, v in found.items() if k in vars(settings)}
