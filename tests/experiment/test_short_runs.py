@@ -21,6 +21,15 @@ def test_a_small_budget_gets_many_updates(algo, budget):
     assert plan(**PENDULUM, algo=algo, max_timesteps=budget).total_updates >= 60
 
 
+@pytest.mark.parametrize("algo", ["ppo", "a2c"])
+@pytest.mark.parametrize("env", ["Pendulum-v1", "CartPole-v1"])
+@pytest.mark.parametrize("budget", [1, 30_000, 200_000])
+def test_fitted_settings_keep_their_types(algo, env, budget):
+    given = {"algo": algo, "env_name": env, "preset": "none"}
+    short, long = (vars(plan(**given, max_timesteps=x)) for x in (budget, 1e6))
+    assert {k: type(v) for k, v in short.items()} == {k: type(v) for k, v in long.items()}
+
+
 def test_settings_move_with_the_budget_and_the_time_limit():
     assert main_settings(plan(**PENDULUM, max_timesteps=30_000)) == (32, 10, 0.951, 0.804)
     assert main_settings(plan(**PENDULUM, max_timesteps=173_000)) == (64, 6, 0.98, 0.918)

@@ -38,7 +38,9 @@ def fitted(settings: Algorithm, spec: EnvSpec, chosen: Container[str]) -> dict[s
 
 def _between(default: Any, short: Any, share: float) -> Any:
     """Go `share` of the way to `short`: by a factor where both are positive, else by a sum."""
-    if default == short or min(default, short) <= 0:
+    if default == short:
+        return default
+    if min(default, short) <= 0:
         return round(default + share * (short - default), 6)
     value = default * (short / default) ** share
     if isinstance(default, float):
