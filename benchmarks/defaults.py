@@ -12,9 +12,10 @@ import shutil
 import subprocess
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from common import RESULTS, ROOT, Result, once, print_table, run_parts, seeds_scored
+from common import ROOT, Result, once, print_table, run_parts, seeds_scored
 from travel_tasks import HELD_OUT, STEPS, is_discrete, make, score
 
 import tf_agents_lite as tal
@@ -27,6 +28,7 @@ def measure(algo: str, name: str, seed: int, folder: Path) -> Result:
     """The CPU time is that of all of `train`, compiling included. Neither side counts imports."""
     runtime.load_tensorflow()
     importlib.import_module("tf_agents_lite.experiment.building")
+    make(name)
     shutil.rmtree(folder, ignore_errors=True)
     started = time.process_time()
     settings = {"max_timesteps": STEPS, "seed": seed, "threads": 1, "num_workers": 1}
@@ -36,24 +38,20 @@ def measure(algo: str, name: str, seed: int, folder: Path) -> Result:
     return {"score": mean, "cpu_seconds": seconds}
 
 
-def ours(algo: str, name: str) -> list[Result]:
-    place = f"defaults/{algo}/{name.replace('/', '_')}"
-    runs = (
-        once(f"{place}/seed{seed}", functools.partial(measure, algo, name, seed))
-        for seed in range(SEEDS[algo])
-    )
-    return list(filter(None, runs))
+def measure_peer(algo: str, name: str, seed: int, folder: Path) -> Result:
+    script = ROOT / "benchmarks" / "peers" / "sb3_defaults.py"
+    output = subprocess.check_output([os.environ["SB3_PYTHON"], script, algo, name, str(seed)])
+    return dict(json.loads(output.splitlines()[-1]))
 
 
-def theirs(algo: str, name: str) -> list[Result]:
-    folder, seeds = RESULTS / "defaults", range(SEEDS[algo])
-    files = [folder / f"sb3_{algo}" / name.replace("/", "_") / f"seed{x}.json" for x in seeds]
-    if not all(file.exists() for file in files):
-        script = ROOT / "benchmarks" / "peers" / "sb3_defaults.py"
-        subprocess.run(
-            [os.environ["SB3_PYTHON"], script, folder, algo, *map(str, seeds)], check=True
-        )
-    return [json.loads(file.read_text()) for file in files]
+def in_turns(algo: str, name: str) -> list[list[Result]]:
+    """Our runs and SB3's. They alternate, since the machine's pace drifts."""
+    sides: dict[str, list[Any]] = {algo: [], f"sb3_{algo}": []}
+    for seed in range(SEEDS[algo]):
+        for (side, runs), how in zip(sides.items(), (measure, measure_peer), strict=True):
+            place = f"defaults/{side}/{name.replace('/', '_')}/seed{seed}"
+            runs.append(once(place, functools.partial(how, algo, name, seed)))
+    return [list(filter(None, runs)) for runs in sides.values()]
 
 
 def cells(runs: list[Result]) -> list[str]:
@@ -64,8 +62,10 @@ def cells(runs: list[Result]) -> list[str]:
 
 def compare(algo: str) -> None:
     names = [name for name in HELD_OUT if algo != "dqn" or is_discrete(name)]
-    own = {name: cells(ours(algo, name)) for name in names}
-    rows = [[algo, name, *own[name], *cells(theirs(algo, name))] for name in names]
+    rows = []
+    for name in names:
+        ours, theirs = in_turns(algo, name)
+        rows.append([algo, name, *cells(ours), *cells(theirs)])
     print_table(["Algorithm", "Task", "Return", "CPU, s", "SB3's return", "SB3's CPU, s"], rows)
 
 

@@ -1,6 +1,6 @@
-"""Trains Stable-Baselines3 with its defaults on the held-out tasks of travel_tasks.py.
+"""Trains Stable-Baselines3 with its defaults on one task of travel_tasks.py.
 
-Usage: sb3_defaults.py FOLDER ALGO SEED...   It keeps one JSON file for each run in FOLDER.
+Usage: sb3_defaults.py ALGO TASK SEED   It prints the result as JSON.
 """
 
 import json
@@ -12,10 +12,12 @@ import stable_baselines3
 import torch
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
-from travel_tasks import HELD_OUT, STEPS, is_discrete, make, score
+from travel_tasks import STEPS, make, score
 
 
 def measure(algo: str, name: str, seed: int) -> dict[str, float]:
+    make(name)  # imports its package
+    torch.optim.Adam([torch.zeros(1)])  # the first optimizer imports much of torch
     started = time.process_time()
     model = getattr(stable_baselines3, algo.upper())("MlpPolicy", make(name), seed=seed)
     model.learn(STEPS)
@@ -27,10 +29,5 @@ def measure(algo: str, name: str, seed: int) -> dict[str, float]:
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    folder, algo, *seeds = sys.argv[1:]
-    for seed in seeds:
-        for name in HELD_OUT:
-            kept = Path(folder, f"sb3_{algo}", name.replace("/", "_"), f"seed{seed}.json")
-            if not kept.exists() and (algo != "dqn" or is_discrete(name)):
-                kept.parent.mkdir(parents=True, exist_ok=True)
-                kept.write_text(json.dumps(measure(algo, name, int(seed))))
+    algo, name, seed = sys.argv[1:]
+    print(json.dumps(measure(algo, name, int(seed))))

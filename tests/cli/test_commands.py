@@ -61,7 +61,7 @@ def test_meta_training_ends_with_a_table_of_regrets(tmp_path):
         (["--noxla=1"], "does not take an argument"),
         (["--lr=1"], "Did you mean --learning_rate?"),
         (["--render"], "is a flag of eval, not of train"),
-        (["--algo=sac", "--env_name=CartPole-v1"], "not one of a2c, ppo"),
+        (["--algo=trpo", "--env_name=CartPole-v1"], "not one of a2c, ppo"),
         (["--env_name=CartPol-v1"], "Did you mean CartPole-v1?"),
         (["--config=absent.yaml"], "Cannot read absent.yaml"),
         ([], "No environment is named"),
