@@ -11,6 +11,7 @@ import numpy as np
 
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.bandits import classical, linear, saving
+from tf_agents_lite.bandits.armwise import Armwise
 from tf_agents_lite.bandits.labels import label
 from tf_agents_lite.bandits.rule import MAX_ARMS, MAX_MAGNITUDE, Rule
 from tf_agents_lite.config.fields import parsed, setting
@@ -44,6 +45,7 @@ RULES: dict[str, Any] = {
     "lints": linear.LinTS,
     "neural_linear": _neural_linear,  # imported only when it is needed
 }
+_TRAINED_RULES = {"armwise": Armwise}  # these come from a run, and cannot be asked for by name
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,7 +93,8 @@ class Bandit:
         **options: Any,
     ) -> None:
         if isinstance(rule, str) and rule in RULES:
-            self._begin(rule, arms, options | {"seed": seed})
+            names = _checked_arms(arms)
+            self._begin(rule, names, _make_rule(rule, len(names), options | {"seed": seed}))
         else:
             folder = getattr(rule, "directory", rule)
             if not isinstance(folder, str | os.PathLike) or not Path(folder).expanduser().exists():
@@ -99,7 +102,7 @@ class Bandit:
                 raise InputError(f"{rule!r} is neither a rule nor a run's folder.{hint}")
             if arms is not None or options:
                 raise InputError(f"{listed(options or ['arms'])} cannot apply: a run has its own.")
-            self._restore(*saving.read_run(RunFolder(folder)), custom_objects)
+            self._read_run(RunFolder(folder), custom_objects)
         self._seed = _number("seed", seed)
         self._random = np.random.default_rng(self._seed)
         if min_probability is not None:
@@ -239,12 +242,19 @@ class Bandit:
             chances[start : start + step, arms] = self._floor + (1 - self._floor * len(arms)) * own
         return chances
 
-    def _begin(self, name: str, arms: Any, options: dict[str, Any]) -> None:
-        self._name, self._floor, self._seed = name, 0.0, None
+    def _read_run(self, folder: RunFolder, custom_objects: Any) -> None:
+        if folder.learned_from_log:
+            return self._restore(*saving.read(folder.bandit), custom_objects)
+        saved = folder.read_policy("final")
+        if saving.holds_bandit(saved):
+            return self._restore(*saving.state_in(saved.path, saved.arrays), custom_objects)
+        self._begin("armwise", list(range(saved.spec.mask_size)), Armwise.from_checkpoint(saved))
+
+    def _begin(self, name: str, arms: list[Any], rule: Rule) -> None:
+        self._name, self.rule, self._floor = name, rule, 0.0
         self.columns: list[Column] | None = None
         self._noticed: set[str] = set()
-        self._set_arms(_checked_arms(arms))
-        self.rule = _make_rule(name, len(self._arms), options)
+        self._set_arms(arms)
 
     def _set_arms(self, arms: list[Any], in_play: Sequence[bool] | None = None) -> None:
         self._arms = arms
@@ -256,7 +266,8 @@ class Bandit:
 
     def _restore(self, header: Mapping[str, Any], arrays: Arrays, custom_objects: Any) -> None:
         options = {**header["options"], "custom_objects": custom_objects}
-        self._begin(header["rule"], header["arms"], options)
+        name, arms = header["rule"], header["arms"]
+        self._begin(name, arms, _make_rule(name, len(arms), options))
         self.rule.restore(arrays)
         self._in_play[:], self._floor = header["in_play"], header["min_probability"]
         self._seed, self._random = header["seed"], np.random.default_rng()
@@ -311,7 +322,8 @@ class Bandit:
 
 
 def _make_rule(name: str, arms: int, given: dict[str, Any]) -> Rule:
-    kind = RULES[name] if isinstance(RULES[name], type) else RULES[name]()
+    entry = (RULES | _TRAINED_RULES)[name]
+    kind = entry if isinstance(entry, type) else entry()
     parameters, options = inspect.signature(kind).parameters, {}
     for option, value in given.items():
         if value is None or (option not in parameters and option in ("seed", "custom_objects")):

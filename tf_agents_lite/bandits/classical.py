@@ -1,5 +1,6 @@
 """Rules without a context, which know only each arm's pulls and rewards."""
 
+import abc
 import functools
 from typing import Any
 
@@ -107,31 +108,45 @@ class Thompson(Random):
         return float((guess + scatter.sum()) / (1 + (pulls - 1).clip(0).sum()))
 
 
-class Gittins(Thompson):
-    """Pulls the arm with the highest Gittins index for what is left of `horizon` pulls."""
+class FiniteHorizon(Thompson):
+    """A rule that plans for `horizon` pulls. After them, it goes on by Thompson sampling."""
+
+    def __init__(self, arms: int, prior: Any, horizon: int) -> None:
+        super().__init__(arms, prior)
+        self.horizon = self.options["horizon"] = horizon
+        self._has_said_so = False
+
+    def probabilities(self, context: np.ndarray, arms: np.ndarray) -> np.ndarray:
+        if (left := self.horizon - int(self.arrays["pulls"].sum())) > 0:
+            return self._within_horizon(arms, left)
+        if not self._has_said_so:
+            notice(
+                f"The horizon of {self.horizon:,} pulls is over. From here on, the bandit goes by "
+                "Thompson sampling."
+            )
+            self._has_said_so = True
+        return super().probabilities(context, arms)
+
+    @abc.abstractmethod
+    def _within_horizon(self, arms: np.ndarray, left: int) -> np.ndarray:
+        """The probabilities `[1, A]` of `arms`, with `left` pulls to go."""
+
+
+class Gittins(FiniteHorizon):
+    """Pulls the arm with the highest Gittins index for what is left of the horizon."""
 
     def __init__(self, arms: int, prior: Any = None, horizon: int = 100) -> None:
-        super().__init__(arms, prior)
+        super().__init__(arms, prior, horizon)
         if self.gaussian or horizon > gittins.MAX_PULLS:
             raise InputError(
                 f"gittins needs a prior over rates, and a horizon of at most {gittins.MAX_PULLS} "
                 "pulls. Use thompson instead."
             )
-        self.options["horizon"] = horizon
         self._indices = _gittins_indices(self.beta, horizon)
-        self._has_said_so = False
 
-    def probabilities(self, context: np.ndarray, arms: np.ndarray) -> np.ndarray:
+    def _within_horizon(self, arms: np.ndarray, left: int) -> np.ndarray:
         pulls, wins = self.arrays["pulls"].astype(int), self.arrays["rewards"].astype(int)
-        if (left := len(self._indices) - pulls.sum()) > 0:
-            return best_of(self._indices[left - 1][wins, pulls - wins][None, arms])
-        if not self._has_said_so:
-            notice(
-                f"The horizon of {len(self._indices)} pulls is over. From here on, the bandit "
-                "goes by Thompson sampling."
-            )
-            self._has_said_so = True
-        return super().probabilities(context, arms)
+        return best_of(self._indices[left - 1][wins, pulls - wins][None, arms])
 
     def update(self, context: np.ndarray, arms: np.ndarray, rewards: np.ndarray) -> None:
         if (other := rewards[(rewards != 0) & (rewards != 1)]).size:

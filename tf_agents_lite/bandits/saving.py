@@ -11,10 +11,10 @@ import numpy as np
 
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.runs import checkpoints
-from tf_agents_lite.runs.folder import RunFolder
+from tf_agents_lite.runs.checkpoints import Checkpoint
 from tf_agents_lite.spaces import Arrays, under
 
-FORMAT = 1  # raise it when a rule's options or arrays change, and migrate in `_state`
+FORMAT = 1  # raise it when a rule's options or arrays change, and migrate in `state_in`
 PREFIX = "bandit"
 
 State = tuple[dict[str, Any], Arrays]
@@ -39,17 +39,14 @@ def write(path: Path, header: Mapping[str, Any], arrays: Arrays) -> None:
 def read(path: Path) -> State:
     if path.is_dir():
         raise InputError(f"{path} is a folder. For the bandit of a run, call Bandit(run).")
-    return _state(path, checkpoints.read_arrays(path)[1])
+    return state_in(path, checkpoints.read_arrays(path)[1])
 
 
-def read_run(folder: RunFolder) -> State:
-    if folder.bandit.exists() and not folder.has_checkpoint:
-        return read(folder.bandit)
-    checkpoint = folder.read_policy("final")
-    return _state(folder.path, checkpoint.arrays)
+def holds_bandit(checkpoint: Checkpoint) -> bool:
+    return f"{PREFIX}/header" in checkpoint.arrays
 
 
-def _state(path: Path, arrays: Arrays) -> State:
+def state_in(path: Path, arrays: Arrays) -> State:
     arrays = under(PREFIX, arrays)
     if "header" not in arrays:
         raise InputError(f"{path} holds no bandit.")

@@ -68,6 +68,10 @@ class RunFolder:
     def has_checkpoint(self) -> bool:
         return bool(self._checkpoint_steps())
 
+    @property
+    def learned_from_log(self) -> bool:
+        return self.holds_run and self.bandit.exists() and not self.has_checkpoint
+
     def seed_runs(self) -> dict[int, "RunFolder"]:
         """The folders of its `seeds`, if it is theirs and not one run's."""
         names = os.listdir(self.path) if os.path.isdir(self.path) and not self.holds_run else []
@@ -80,7 +84,7 @@ class RunFolder:
                 f"{self.path} holds the runs of several seeds. Continue them with --resume and "
                 "without --seed, or choose another --save_dir."
             )
-        if self.holds_run and self.bandit.exists() and not self.has_checkpoint:
+        if self.learned_from_log:
             raise InputError(
                 f"{self.path} already holds a run, which learned from a log. Go on with it through "
                 "tal.Bandit, or choose another --save_dir."
@@ -198,7 +202,7 @@ class RunFolder:
 
     def read_policy(self, which: str | int) -> Checkpoint:
         """Read `final` (the latest checkpoint), `best`, or the checkpoint at a step."""
-        if self.bandit.exists() and not self.has_checkpoint:
+        if self.learned_from_log:
             raise InputError(
                 f"{self.path} learned from a log. Use it through tal.Bandit, and judge it with "
                 "eval --logged_data=FILE."

@@ -52,6 +52,7 @@ class ContextualBandit(LogSettings, Algorithm):
     def resolve_defaults(self, env_def: EnvDefinition, chosen: Container[str]) -> dict[str, Any]:
         fields = fields_of(NetworkSettings) | fields_of(LearningSettings)
         fixed = {name: field.default for name, field in fields.items()}
+        del fixed["preprocessing_version"]  # a resumed run keeps its own
         fixed |= {"hidden_sizes": (), "normalize_observations": False, "gamma": 0.0}
         fixed |= {"init_from": None, "env_backend": "gymnasium"}  # the rules compute in NumPy
         for name, value in fixed.items():
