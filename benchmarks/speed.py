@@ -159,9 +159,23 @@ def workers() -> None:
     )
 
 
+def own_model() -> None:
+    os.chdir(HERE)
+    networks = {"built-in": {}, "own": {"encoder": "own_model:encoder", "hidden_sizes": []}}
+    rows = []
+    for backend, steps in {"graph": 1_536_000, "gymnasium": 102_400}.items():
+        base = {**PPO, "num_processes": 4, "max_timesteps": steps}
+        runs: dict[str, list[Result]] = {name: [] for name in networks}
+        for round, (name, change) in itertools.product(range(ROUNDS), networks.items()):
+            runs[name].append(play(f"own model {backend} {name} {round}", backend, base | change))
+        built_in, own = (median(found, "steps_per_second") for found in runs.values())
+        rows.append([backend, f"{built_in:,.0f}", f"{own:,.0f}", f"{own / built_in:.2f}"])
+    print_table(["PPO, CartPole", "Built-in 64-64", "The same as a Keras encoder", "Ratio"], rows)
+
+
 def median(runs: list[Result], name: str) -> float:
     return float(statistics.median(run[name] for run in runs))
 
 
 if __name__ == "__main__":
-    run_parts(headline, on_policy, dqn, scaling, workers)
+    run_parts(headline, on_policy, dqn, scaling, workers, own_model)

@@ -25,7 +25,7 @@ SNIPPETS = [
 
 @pytest.mark.parametrize("code", SNIPPETS)
 def test_each_snippet_runs_on_a_tiny_budget(code, tmp_path, monkeypatch):
-    train, runs = tal.train, []
+    train, trainer, runs = tal.train, tal.Trainer, []
     tiny = {"num_processes": 2, "num_steps": 4, "max_timesteps": 8, "debug": True}
 
     def train_briefly(**settings):
@@ -33,13 +33,14 @@ def test_each_snippet_runs_on_a_tiny_budget(code, tmp_path, monkeypatch):
         return runs[-1]
 
     monkeypatch.setattr(tal, "train", train_briefly)
+    monkeypatch.setattr(tal, "Trainer", lambda **settings: trainer(**settings | tiny))
     monkeypatch.chdir(tmp_path)
     if "acrobot.tflite" in code:
         run = tal.train(env_name="Acrobot-v1")
         tal.export(run.directory, format="litert", output="acrobot.tflite")
     monkeypatch.setitem(sys.modules, "snippet", types.ModuleType("snippet"))
     exec(code, vars(sys.modules["snippet"]))
-    trains = "tal." in code.replace("tal.Bandit", "") or "tflite" in code
+    trains = "tal.train(" in code or "tal.tune(" in code or "tflite" in code
     assert [run.summary["timesteps"] for run in runs] == [8] * trains
 
 

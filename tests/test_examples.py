@@ -1,6 +1,9 @@
 """Their rules. `test_docs.py` runs their commands."""
 
 import ast
+import runpy
+import subprocess
+import sys
 
 import gymnasium as gym
 import numpy as np
@@ -20,6 +23,26 @@ def test_they_use_only_the_public_api():
             if isinstance(x, ast.Attribute) and getattr(x.value, "id", "") == "tal"
         }
         assert used <= set(snake.tal.__all__) and "tf_agents_lite." not in path.read_text()
+
+
+def test_the_trader_trains_in_stages_and_is_served_without_this_package(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    quick = {
+        "xla": False,
+        "num_processes": 2,
+        "num_steps": 4,
+        "num_epochs": 1,
+        "num_minibatches": 1,
+    }
+    runpy.run_path(str(ROOT / "examples/train_trader.py"))["main"](8, 1, **quick)
+    serve = (
+        "import runpy, sys; sys.modules['tf_agents_lite'] = None; sys.path.append(sys.argv[1]); "
+        "runpy.run_module('serve_trader')"
+    )
+    command = [sys.executable, "-c", serve, ROOT / "examples"]
+    served = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert served.stdout.startswith("Profit: "), served.stderr
 
 
 def test_a_snake_grows_may_follow_its_tail_and_dies_on_its_body():

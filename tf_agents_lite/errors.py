@@ -3,6 +3,7 @@
 import difflib
 import sys
 from collections.abc import Iterable, Mapping
+from contextvars import ContextVar
 
 from tqdm import tqdm
 
@@ -19,6 +20,9 @@ OTHER_LIBRARIES = {  # their names for our settings
     "target_update_interval": "target_interval",
     "net_arch": "hidden_sizes",
 }
+
+# True on the command line, and in workers, whose parent words their errors.
+keeps_flags = ContextVar("keeps_flags", default=False)
 
 
 class InputError(ValueError):

@@ -15,6 +15,7 @@ from tf_agents_lite.analysis.diagnosis import warnings_for
 from tf_agents_lite.backend.compute import Compute
 from tf_agents_lite.cli.reports import training_report
 from tf_agents_lite.config.settings import BaseSettings
+from tf_agents_lite.envs.adapters.given import EnvSource
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.experiment import assessment
 from tf_agents_lite.policies.random_policy import RandomPolicy
@@ -219,6 +220,6 @@ def test_random_play_ends_in_time_on_a_slow_environment(monkeypatch):
 
 
 def test_random_play_is_left_out_where_there_is_no_copy_or_it_fails(capfd):
-    assert play_at_random(Counter, {"is_shared": True}) is None
+    assert play_at_random(Counter, {"source": EnvSource(Counter())}) is None
     assert play_at_random(lambda: Faulty(lambda *_: 1 / 0)) is None
     assert "division by zero" in capfd.readouterr().err

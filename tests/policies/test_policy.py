@@ -81,6 +81,21 @@ def test_acting_does_not_grow_memory(plain):
     assert sizes[1] - sizes[0] < 2**20
 
 
+def test_many_batch_sizes_reach_the_network_as_few(bandit, monkeypatch):
+    policy, rewards, sizes = tal.load(bandit), np.linspace(0, 1, 200), set()
+    _, state = policy.act(np.zeros(200, int))
+    whole = policy.value(np.zeros(200, int), state, rewards)
+    run = policy._compiled[True, False]
+    monkeypatch.setitem(
+        policy._compiled, (True, False), lambda x, noise: sizes.add(len(noise)) or run(x, noise)
+    )
+    for size in range(65, 129):
+        part = {name: rows[:size] for name, rows in state.items()}
+        values = policy.value(np.zeros(size, int), part, rewards[:size])
+        np.testing.assert_allclose(values, whole[:size], rtol=1e-4, atol=1e-6)
+    assert sizes == {80, 96, 112, 128}
+
+
 def test_a_meta_policy_needs_rewards_and_mentions_its_horizon(bandit, capfd):
     policy = tal.load(bandit)
     _, state = policy.act(0)

@@ -80,7 +80,7 @@ class ComparisonPlay:
             return None
 
     def _play(self, evaluator: Evaluator) -> Played | None:
-        size, per_trial = self._settings.num_processes, self._settings.episodes_per_trial
+        size, per_trial = evaluator.env.size, self._settings.episodes_per_trial
         chunks: list[Trajectory] = []
         ended, deadline, each = np.zeros(size, int), None, 0
         for _, chunk in evaluator.chunks():

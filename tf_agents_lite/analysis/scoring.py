@@ -70,7 +70,7 @@ def score(
 class EvaluationSuite:
     """The same episodes, for one policy after another."""
 
-    actor: Actor
+    actor: Actor | None  # None for a hand-written rule, which is Python
     env_def: EnvDefinition
     wanted: PlaySettings
     episodes: int
@@ -78,20 +78,22 @@ class EvaluationSuite:
 
     def __post_init__(self) -> None:
         env_def, is_watched = self.env_def, self.is_watched
-        self._per_trial = self.actor.settings.episodes_per_trial
+        self._per_trial = self.actor.settings.episodes_per_trial if self.actor else 1
+        convolves = self.actor is not None and self.actor.convolves
         self._seed = derive_seed(self.wanted.seed, "evaluation")
-        device = device_for(self.wanted.device, suits_gpu=self.actor.convolves)
-        self._compute = Compute.choose(device, None, False, self.actor.convolves)
+        device = device_for(self.wanted.device, suits_gpu=convolves)
+        self._compute = Compute.choose(device, None, False, convolves)
         self.curves: dict[str, Arrays] = {}
         trials = math.ceil(self.episodes / self._per_trial)
-        if env_def.family.is_meta_task:
+        if env_def.family.is_meta_task and self.actor and not env_def.requests:
             cells = (env_def.spec.time_limit or 1) * env_def.spec.mask_size
             rounds = math.ceil(trials / np.clip(_CELLS_AT_ONCE // cells, 1, 2000))
             backend, size = "graph", math.ceil(trials / rounds)
         elif is_watched:
             backend, size = "gymnasium", 1
         else:
-            backend = env_def.backend(env_def.family.eval_backend)
+            is_python = self.actor is None or env_def.requests
+            backend = "gymnasium" if is_python else env_def.backend(env_def.family.eval_backend)
             size = min(trials, _HOST_ENVS)
         self.settings = EnvSettings(env_backend=backend, num_processes=size)
 
@@ -99,7 +101,7 @@ class EvaluationSuite:
         """Return the figures of `policy`, called `name`. `extra` are observers, or None."""
         is_agent, curves = name == "agent", None
         info_keys: tuple[str, ...] = ()
-        if self.env_def.family.figure == "regret":
+        if self.env_def.family.figure == "regret" and self.settings.env_backend == "graph":
             curves = observers.BanditCurves()
             info_keys = ("best_mean", "means") if is_agent else ("best_mean",)
         # The rules are NumPy, which XLA cannot call.

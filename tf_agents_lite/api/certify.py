@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from tf_agents_lite.api.keywords import keyword_errors
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.config.commands import CertifySettings
 from tf_agents_lite.config.fields import parsed
-from tf_agents_lite.envs.definition import Factory
+from tf_agents_lite.envs.definition import GivenEnv
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.experiment.describing import facts_of
 from tf_agents_lite.experiment.loading import (
@@ -19,7 +20,8 @@ from tf_agents_lite.networks.architecture import check_can_bound
 from tf_agents_lite.runs.folder import RunFolder
 
 
-def certify(directory: RunPath, *, env: Factory | None = None, **settings: Any) -> dict[str, Any]:
+@keyword_errors()
+def certify(directory: RunPath, *, env: GivenEnv | None = None, **settings: Any) -> dict[str, Any]:
     """Return what `certify --json` prints.
 
     Args:

@@ -13,6 +13,7 @@ from tf_agents_lite.algorithms.on_policy import OnPolicyAlgorithm
 from tf_agents_lite.algorithms.registry import ALGORITHMS
 from tf_agents_lite.analysis.curves import Curve, band
 from tf_agents_lite.analysis.statistics import bootstrapped
+from tf_agents_lite.api.keywords import keyword_errors
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.config import yaml_files
 from tf_agents_lite.config.commands import CompareSettings
@@ -37,6 +38,7 @@ class _Run(NamedTuple):
     is_finished: bool
 
 
+@keyword_errors()
 def compare(*directories: str | os.PathLike[str], **settings: Any) -> dict[str, Any]:
     """Group runs by their settings, and return what `compare --json` prints.
 

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,14 +12,18 @@ import numpy as np
 from gymnasium import spaces
 
 from tf_agents_lite.analysis.statistics import half_interval
+from tf_agents_lite.api.keywords import keyword_errors
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.config.commands import EvalSettings, PlaySettings, PolicySettings
 from tf_agents_lite.config.fields import fields_of, parsed
 from tf_agents_lite.config.logs import LogSettings
 from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.envs.adapters.recording import check_can_show, recorded
-from tf_agents_lite.envs.definition import EnvDefinition, Factory
-from tf_agents_lite.errors import InputError, listed, notice
+from tf_agents_lite.envs.adapters.requests import Request
+from tf_agents_lite.envs.definition import EnvDefinition, GivenEnv
+from tf_agents_lite.envs.finding import find_env
+from tf_agents_lite.envs.teachers import teacher_from
+from tf_agents_lite.errors import InputError, listed, notice, refuse_obstacles
 from tf_agents_lite.experiment import loading
 from tf_agents_lite.experiment.describing import facts_of
 from tf_agents_lite.experiment.loading import CustomObjects, RunPath
@@ -31,9 +35,19 @@ from tf_agents_lite.spaces import EnvSpec, GraphSize
 if TYPE_CHECKING:
     from tf_agents_lite.policies.policy import Policy
 
+_RULE_SETTINGS = {
+    "num_episodes",
+    "seed",
+    "env_name",
+    "env_kwargs",
+    "max_episode_steps",
+    "max_nodes",
+    "max_edges",
+}
 _FILE_NAMES = {"trace": "trace.npz", "record": "video.mp4", "record_observations": "frames.mp4"}
 
 
+@keyword_errors()
 def load(
     directory: RunPath,
     checkpoint: str | int = "final",
@@ -86,21 +100,26 @@ def _with_graph_size(own: EnvSpec, network: NetworkSettings, limits: PlaySetting
     return dataclasses.replace(own, action_space=actions, graph_size=size)
 
 
+@keyword_errors()
 def evaluate(
-    directory: RunPath,
+    directory: RunPath | Callable[..., Any],
     *,
-    env: Factory | None = None,
+    env: GivenEnv | None = None,
     custom_objects: CustomObjects = None,
     **settings: Any,
 ) -> dict[str, Any]:
     """Play a run's policy, and return what `eval --json` prints.
 
     Args:
-        directory: the run's folder, or a folder of seeds.
-        env: makes the environment, if it is not the run's own or has no id.
+        directory: the run's folder, or a folder of seeds. Or a hand-written rule to score on the
+            same episodes: a function of `(observation)` or `(env, observation)`, and of
+            `action_mask` too if it has such a parameter.
+        env: as for `train`, if it is not the run's own or has no id.
         custom_objects: by name, the layers of the run's own encoder that Keras does not have.
         **settings: the flags of the `eval` command, such as `num_episodes`.
     """
+    if callable(directory):
+        return _evaluate_rule(directory, env, settings)
     folder = RunFolder(directory)
     if settings.get("logged_data") is not None and env is None:
         from tf_agents_lite.api.logged import evaluate_on_log
@@ -111,6 +130,24 @@ def evaluate(
         raise InputError(f"{name} cannot apply: it needs a log in place of an environment.")
     play = functools.partial(play_policy, env=env, objects=custom_objects)
     return _across_seeds(folder, wanted, play) if folder.seed_runs() else play(folder, wanted)
+
+
+def _evaluate_rule(
+    rule: Callable[..., Any], env: GivenEnv | None, settings: dict[str, Any]
+) -> dict[str, Any]:
+    wanted = parsed(EvalSettings, settings)
+    for name in sorted(settings.keys() - _RULE_SETTINGS):
+        raise InputError(f"{name} cannot apply: it needs a run, not a function.")
+    limits = (wanted.max_nodes, wanted.max_edges)
+    env_def = find_env(
+        wanted.env_name, wanted.env_kwargs, env, wanted.max_episode_steps, graph_limits=limits
+    )
+    refuse_obstacles("A rule", {"single environments, not a VectorEnv": env_def.vector_size})
+    teacher = teacher_from(rule)
+    runtime.load_tensorflow()
+    from tf_agents_lite.analysis.rules import score_rule
+
+    return {"env_name": env_def.name, "seed": wanted.seed} | score_rule(teacher, env_def, wanted)
 
 
 def _across_seeds(folder: RunFolder, wanted: EvalSettings, play: Callable) -> dict[str, Any]:
@@ -146,15 +183,16 @@ def _across_seeds(folder: RunFolder, wanted: EvalSettings, play: Callable) -> di
 def play_policy(
     folder: RunFolder,
     wanted: EvalSettings,
-    env: Factory | None,
+    env: GivenEnv | None,
     objects: CustomObjects,
     live: Checkpoint | None = None,
+    requests: tuple[Sequence[Request], ...] = (),
 ) -> dict[str, Any]:
     """Evaluate one run's policy: the `live` one, or else the one that `wanted` names."""
     saved = loading.chosen_policy(folder, wanted, live)
     if wanted.skill is not None or wanted.render or any(getattr(wanted, x) for x in _FILE_NAMES):
         saved = loading.following_skill(saved, wanted.skill)
-    env_def = loading.env_for(saved.settings, wanted, env)
+    env_def = dataclasses.replace(loading.env_for(saved.settings, wanted, env), requests=requests)
     spec, horizon = loading.fitted_spec(saved.spec, saved.network, env_def), saved.spec.time_limit
     if saved.settings["meta"] and horizon and (env_def.spec.time_limit or 0) > horizon:
         notice(f"The policy was trained on {horizon} steps; after them it acts as on the last.")

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from tf_agents_lite.api.keywords import keyword_errors
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.config.commands import ExportSettings
 from tf_agents_lite.config.fields import parsed
@@ -20,6 +21,7 @@ from tf_agents_lite.runs.outputs import check_new_file
 _ENDINGS = {"litert": ".tflite", "keras": ".keras"}
 
 
+@keyword_errors()
 def export(
     directory: RunPath, *, custom_objects: CustomObjects = None, **settings: Any
 ) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """`record`: demonstrations, from a run's policy or from any function."""
 
 import contextlib
-import inspect
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -9,14 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from tf_agents_lite.api.keywords import keyword_errors
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.backend.seeds import derive_seed
 from tf_agents_lite.config.commands import PolicySettings, RecordSettings
 from tf_agents_lite.config.fields import fields_of, parsed
 from tf_agents_lite.envs import demonstrations
 from tf_agents_lite.envs.adapters import calls
-from tf_agents_lite.envs.definition import EPISODE_CAP, EnvDefinition, Factory
+from tf_agents_lite.envs.definition import EPISODE_CAP, EnvDefinition, GivenEnv
 from tf_agents_lite.envs.finding import find_env
+from tf_agents_lite.envs.teachers import Teacher, teacher_from
 from tf_agents_lite.errors import InputError, RunError, refuse_obstacles
 from tf_agents_lite.experiment import loading
 from tf_agents_lite.experiment.loading import CustomObjects, RunPath
@@ -24,14 +25,12 @@ from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.runs.outputs import check_new_file, replacing
 from tf_agents_lite.spaces import MASK, Arrays, EnvSpec
 
-# From the environment, observation, last reward, mask and "an episode starts", to an action.
-Teacher = Callable[[Any, Any, float, Any, bool], Any]
 
-
+@keyword_errors()
 def record(
     teacher: RunPath | Callable[..., Any],
     *,
-    env: Factory | None = None,
+    env: GivenEnv | None = None,
     custom_objects: CustomObjects = None,
     **settings: Any,
 ) -> dict[str, Any]:
@@ -59,7 +58,7 @@ def record(
         graph_limits = wanted.max_nodes, wanted.max_edges
         sizes = wanted.max_episode_steps, wanted.screen_size or 84, graph_limits
         env_def = find_env(wanted.env_name, wanted.env_kwargs, env, *sizes)
-        act, per_trial = _from_function(teacher), 1
+        act, per_trial = teacher_from(teacher), 1
     else:
         env_def, act, per_trial = _from_run(RunFolder(teacher), wanted, env, custom_objects)
     refuse_obstacles("record", {"an environment with one agent": env_def.spec.agents})
@@ -95,22 +94,8 @@ def record(
     }
 
 
-def _from_function(function: Callable[..., Any]) -> Teacher:
-    parameters = inspect.signature(function).parameters
-    required = [x for x in parameters.values() if x.default is x.empty and x.name != MASK]
-    needed = [x for x in required if x.kind <= x.POSITIONAL_OR_KEYWORD]
-    if len(needed) > 2:
-        raise InputError("A teacher takes (observation) or (env, observation), and no more.")
-
-    def act(env: Any, seen: Any, reward: float, mask: Any, is_first: bool) -> Any:
-        arguments = (env, seen) if len(needed) == 2 else (seen,)
-        return function(*arguments, **{MASK: mask} if MASK in parameters else {})
-
-    return act
-
-
 def _from_run(
-    folder: RunFolder, wanted: RecordSettings, env: Factory | None, objects: CustomObjects
+    folder: RunFolder, wanted: RecordSettings, env: GivenEnv | None, objects: CustomObjects
 ) -> tuple[EnvDefinition, Teacher, int]:
     """Also returns how many episodes its trials have."""
     if wanted.screen_size is not None:

@@ -6,21 +6,24 @@ from pathlib import Path
 from typing import Any
 
 from tf_agents_lite.api import train_seeds
+from tf_agents_lite.api.keywords import keyword_errors
 from tf_agents_lite.api.trainer import Callbacks, read_keywords, train_to_end
 from tf_agents_lite.config import cluster
 from tf_agents_lite.config.fields import Given
-from tf_agents_lite.envs.definition import Factory
+from tf_agents_lite.envs.definition import GivenEnv
 from tf_agents_lite.errors import InputError, refuse_obstacles, say
 from tf_agents_lite.experiment import planning, resources
 from tf_agents_lite.experiment.results import Run
 from tf_agents_lite.training.signals import Signals
 
 
-def train(*, env: Factory | None = None, callbacks: Callbacks = (), **settings: Any) -> Run:
+@keyword_errors()
+def train(*, env: GivenEnv | None = None, callbacks: Callbacks = (), **settings: Any) -> Run:
     """Train one run. On SIGINT or SIGTERM, it saves and raises `KeyboardInterrupt`.
 
     Args:
-        env: makes one Gymnasium environment each time it is called; in place of `env_name`.
+        env: in place of `env_name`: a Gymnasium environment, a `VectorEnv`, or a function that
+            makes either. Only a function gives copies to train on in parallel and to evaluate in.
         callbacks: each is called with a `Progress` at every logging point.
         **settings: the command line's flags, and `config`, a YAML file. Some also take objects:
             `algo` a class, `encoder` a Keras model or a function from an input shape to one,
@@ -43,7 +46,7 @@ def train(*, env: Factory | None = None, callbacks: Callbacks = (), **settings: 
     return train_one(given, callbacks)
 
 
-def _follow(given: Mapping[str, Given], env: Factory | None, encoder: Any, worker: int) -> Run:
+def _follow(given: Mapping[str, Given], env: GivenEnv | None, encoder: Any, worker: int) -> Run:
     """Train as a cluster's worker other than the chief. It touches no file."""
     with Signals() as signals:
         with signals.allowed():

@@ -15,7 +15,7 @@ from tf_agents_lite.backend.processes.worker import Worker, close_all, pickled
 from tf_agents_lite.config import cluster, yaml_files
 from tf_agents_lite.config.fields import Given
 from tf_agents_lite.envs.adapters.workers import registrations
-from tf_agents_lite.envs.definition import Factory
+from tf_agents_lite.envs.definition import GivenEnv
 from tf_agents_lite.envs.registry import GRAPH_ENVS, bare_id
 from tf_agents_lite.errors import InputError, RunError, listed, notice
 from tf_agents_lite.experiment import origins, planning, resources, resuming
@@ -35,7 +35,7 @@ def is_asked(given: Mapping[str, Given]) -> bool:
 
 
 def train_all(
-    given: Mapping[str, Given], train_one: Callable[..., Any], env: Factory | None
+    given: Mapping[str, Given], train_one: Callable[..., Any], env: GivenEnv | None
 ) -> tuple[Path, dict[str, Any]]:
     """Return the folder, and under `seeds` each run's summary."""
     given, folder = _with_saved(given)
@@ -216,7 +216,7 @@ def _check_origins(values: Mapping, seeds: tuple[int, ...], folder: RunFolder | 
                 origins.run_for_seed(origin, seed)
 
 
-def _runs_at_once(given: Mapping[str, Given], env: Factory | None) -> int:
+def _runs_at_once(given: Mapping[str, Given], env: GivenEnv | None) -> int:
     """An in-graph environment counts as small: inspecting it would load TensorFlow here too."""
     algo, name = (planning.peek(given, key) for key in ("algo", "env_name"))
     if bare_id(name) in GRAPH_ENVS and not find_algorithm(algo).support.asynchronous:

@@ -7,12 +7,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from tf_agents_lite.api.env_handle import EnvHandle
 from tf_agents_lite.api.evaluate import load, play_policy
+from tf_agents_lite.api.keywords import keyword_errors
 from tf_agents_lite.config import cluster
 from tf_agents_lite.config.commands import EvalSettings
 from tf_agents_lite.config.fields import Given, fields_of, parsed
 from tf_agents_lite.config.settings import BaseSettings
-from tf_agents_lite.envs.definition import Factory
+from tf_agents_lite.envs.adapters.given import EnvSource
+from tf_agents_lite.envs.definition import GivenEnv
 from tf_agents_lite.errors import InputError, notice
 from tf_agents_lite.experiment import loading, planning, python_objects, resources, resuming
 from tf_agents_lite.experiment.banner import announce
@@ -33,7 +36,8 @@ class Trainer:
     """Trains one run in as many calls of `learn` as you like. Use it in `with`, or `close` it.
 
     Args:
-        env: makes one Gymnasium environment each time it is called; in place of `env_name`.
+        env: in place of `env_name`: a Gymnasium environment, a `VectorEnv`, or a function that
+            makes either. Only a function gives copies to train on in parallel and to evaluate in.
         callbacks: each is called with a `Progress` at every logging point.
         **settings: the keywords of `train`.
 
@@ -44,14 +48,15 @@ class Trainer:
     run: Run | None = None
     _loop: TrainingLoop | None = None  # None if the run was finished before
     _policy: Policy | None = None
-    _is_closed = _is_learning = _frees_envs = False
+    _is_closed = _is_learning = _has_ended = _frees_envs = False
     _plan: planning.Plan
     _signals: Signals
     _lock: contextlib.ExitStack
     _working: contextlib.ExitStack  # holds the runner and the loop
 
+    @keyword_errors()
     def __init__(
-        self, *, env: Factory | None = None, callbacks: Callbacks = (), **settings: Any
+        self, *, env: GivenEnv | None = None, callbacks: Callbacks = (), **settings: Any
     ) -> None:
         given, encoder = read_keywords(settings, callbacks)
         if planning.peek(given, "seeds") or ((place := cluster.current()) and place.worker):
@@ -79,6 +84,18 @@ class Trainer:
             self._policy = Policy(self._loop.runner.actor) if self._loop else load(self.directory)
         return self._policy
 
+    @property
+    def envs(self) -> EnvHandle:
+        """The training environments. A checkpoint does not record what is done to them."""
+        return EnvHandle(self._plan.settings.num_processes, lambda x: self._live.runner.request(x))
+
+    @property
+    def eval_envs(self) -> EnvHandle:
+        """The evaluation environments. What is done to them holds for `evaluate` too."""
+        size = self._live.evaluator.copies().env.size
+        return EnvHandle(size, lambda x: self._live.evaluator.request(x))
+
+    @keyword_errors()
     def learn(self, timesteps: float | None = None) -> None:
         """Train, and save a checkpoint. An interrupt loses at most the last half second.
 
@@ -99,22 +116,32 @@ class Trainer:
             notice(f"Only {left:,} steps of the budget are left. Raise max_timesteps for more.")
         with self._signals, self._learning():
             if reason := loop.run(steps):
+                self._has_ended = True
                 self.run = self._conclude(loop.finish(reason))
 
+    @keyword_errors()
     def evaluate(self, **settings: Any) -> dict[str, Any]:
         """Play the present policy, and return what `evaluate` does. Training is not affected.
 
         Args:
             **settings: the keywords of `evaluate`, such as `num_episodes`.
         """
-        own_name, objects = self._plan.settings.env_name, {}
-        env = settings.pop("env", None if settings.get("env_name") else self._env)
-        wanted = parsed(EvalSettings, settings if env else {"env_name": own_name, **settings})
-        live = None
-        if self._loop is not None:
-            objects = self._loop.runner.actor.custom.objects
-            live = self._loop.checkpoint() if wanted.checkpoint == "final" else None
-        return play_policy(self._folder, wanted, env, objects, live)
+        env = settings.pop("env", None)
+        is_own_env = env is None and not settings.get("env_name")
+        if is_own_env:
+            env, settings = self._env, settings | {"env_name": self._plan.settings.env_name}
+        wanted, loop = parsed(EvalSettings, settings), self._loop
+        if loop is None:
+            return play_policy(self._folder, wanted, env, {})
+        objects = loop.runner.actor.custom.objects
+        live = loop.checkpoint() if wanted.checkpoint == "final" else None
+        requests = loop.evaluator.env_def.requests if is_own_env else ()
+        try:
+            return play_policy(self._folder, wanted, env, objects, live, requests)
+        finally:
+            is_over = self._is_closed or self._has_ended
+            if self._plan.env_def.is_shared and env is self._env and not is_over:
+                loop.rewind(force=True)  # the only copy goes back to where training left it
 
     def close(self) -> None:
         """Free the environments and the folder. An unfinished run can be resumed later."""
@@ -139,9 +166,9 @@ class Trainer:
         return self._loop
 
     def _open(
-        self, given: Mapping[str, Given], callbacks: Callbacks, env: Factory | None, encoder: Any
+        self, given: Mapping[str, Given], callbacks: Callbacks, env: GivenEnv | None, encoder: Any
     ) -> None:
-        self._env = env
+        self._env = None if env is None else EnvSource(env)
         self._signals = Signals()
         self._lock, self._working = contextlib.ExitStack(), contextlib.ExitStack()
         with contextlib.ExitStack() as on_failure:
@@ -265,7 +292,7 @@ _TIMESTEPS = fields_of(BaseSettings)["max_timesteps"]._replace(name="timesteps")
 
 
 def open_trainer(
-    given: Mapping[str, Given], callbacks: Callbacks, env: Factory | None, encoder: Any
+    given: Mapping[str, Given], callbacks: Callbacks, env: GivenEnv | None, encoder: Any
 ) -> Trainer:
     """Return a `Trainer` of what `read_keywords` returned, for a caller that needs no more of its
     environments once the run has ended."""
@@ -276,7 +303,7 @@ def open_trainer(
 
 
 def train_to_end(
-    given: Mapping[str, Given], callbacks: Callbacks, env: Factory | None, encoder: Any
+    given: Mapping[str, Given], callbacks: Callbacks, env: GivenEnv | None, encoder: Any
 ) -> Run:
     # An environment may leave the working directory.
     with contextlib.chdir("."), open_trainer(given, callbacks, env, encoder) as trainer:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tf_agents_lite.api import train_seeds
+from tf_agents_lite.api.keywords import keyword_errors
 from tf_agents_lite.api.remote_trainers import RemoteTrainers
 from tf_agents_lite.api.trainer import read_keywords
 from tf_agents_lite.backend.processes.worker import pickled
@@ -19,7 +20,7 @@ from tf_agents_lite.config import cluster, yaml_files
 from tf_agents_lite.config.commands import TuneSettings
 from tf_agents_lite.config.fields import Given, fields_of, parsed
 from tf_agents_lite.config.settings import MAX_SEED
-from tf_agents_lite.envs.definition import Factory
+from tf_agents_lite.envs.definition import GivenEnv
 from tf_agents_lite.errors import InputError, RunError, missing_extra, refuse_obstacles, say
 from tf_agents_lite.experiment import planning, resources, resuming, search_space
 from tf_agents_lite.runs import outputs
@@ -33,8 +34,9 @@ _PRUNING_POINTS = (0.4, 0.7)  # shares of the budget; any earlier would favour q
 _NOT_KEPT = ("save_dir", "logs_dir", "resume", "quiet", "seed")  # in best.yaml
 
 
+@keyword_errors()
 def tune(
-    *, env: Factory | None = None, search: Mapping[str, Any] | str | None = None, **settings: Any
+    *, env: GivenEnv | None = None, search: Mapping[str, Any] | str | None = None, **settings: Any
 ) -> dict[str, Any]:
     """Search for better settings, write them to `best.yaml`, and return what `--json` prints.
 
@@ -127,7 +129,7 @@ class _Tuner:
     wanted: TuneSettings
     plan: planning.Plan  # of the settings that the search begins from
     given: Mapping[str, Given]
-    env: Factory | None
+    env: GivenEnv | None
     folder: RunFolder
     study: Study
     trainers: RemoteTrainers

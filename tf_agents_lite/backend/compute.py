@@ -63,6 +63,8 @@ class Compute:
         place = device_for(device)
         is_cpu = "CPU" in place
         may_compile = xla is not False and not eager
+        if may_compile:
+            runtime.start_xla()
         fuses = may_compile and xla is None and convolves and is_cpu  # XLA halves their speed there
         litert = may_compile and is_cpu and not convolves
         return cls(place, may_compile and not fuses, eager, litert, fuses)

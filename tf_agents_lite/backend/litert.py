@@ -27,6 +27,7 @@ class NotConvertibleError(Exception):
 def convert(make_converter: Callable[[], Any]) -> bytes:
     """Run a `TFLiteConverter`, without its chatter."""
     with (
+        keras_defaults(),  # its lock keeps two threads from redirecting the streams at once
         open(os.devnull, "w") as nowhere,
         runtime.redirected(2, nowhere.fileno()),
         contextlib.redirect_stdout(io.StringIO()),

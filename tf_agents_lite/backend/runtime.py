@@ -6,6 +6,7 @@ import gc
 import importlib
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from importlib.machinery import PathFinder
 from types import ModuleType
@@ -19,6 +20,7 @@ from tf_agents_lite.errors import InputError, notice, suggest
 PROCESS_BYTES = 2**30  # of one that runs TensorFlow
 
 _owns_process = False
+_loading = threading.RLock()  # two threads must not both redirect stderr
 _given: dict[str, object] = {}  # passed from Python, by the `module:Name` that settings hold
 
 
@@ -28,7 +30,7 @@ def load_tensorflow() -> None:
         return
     import_guard.guard_working_directory()
     _configure_tensorflow()
-    with _silenced():
+    with _loading, _silenced():
         import tensorflow as tf
 
         tf.config.list_physical_devices()
@@ -54,11 +56,20 @@ def use_threads(count: int, is_required: bool) -> int:
             tf.config.threading.set_intra_op_parallelism_threads(count)
     actual = threads_in_use()
     if is_required and actual != count:
-        raise InputError(
-            f"threads cannot apply: TensorFlow is already running with {actual}. Leave it out, "
-            "or start a new process."
+        notice(
+            f"threads stays {actual}: TensorFlow fixed it at its first operation in this process."
         )
     return actual
+
+
+@functools.cache
+def start_xla() -> None:
+    """Under a host program's log level, XLA's first use writes several lines to stderr."""
+    import tensorflow as tf
+
+    if os.getenv("TF_CPP_MIN_LOG_LEVEL") != "3":
+        with _loading, _silenced():
+            tf.function(tf.nn.relu, jit_compile=True, autograph=False)(tf.ones(2))
 
 
 @functools.cache

@@ -16,7 +16,7 @@ from tf_agents_lite.backend import runtime
 from tf_agents_lite.cli import flags, reports
 from tf_agents_lite.cli.commands import COMMANDS
 from tf_agents_lite.config.fields import Field, Given, Rules, fields_of
-from tf_agents_lite.errors import InputError, RunError, listed, say, suggest
+from tf_agents_lite.errors import InputError, RunError, keeps_flags, listed, say, suggest
 from tf_agents_lite.experiment import planning
 from tf_agents_lite.training.signals import Signals
 
@@ -37,6 +37,7 @@ def main() -> NoReturn:
 
 
 def run(arguments: Sequence[str]) -> int:
+    token = keeps_flags.set(True)
     try:
         # Only results go to stdout, whatever an environment prints.
         with Signals() as signals, signals.allowed(), runtime.redirected(1, 2):
@@ -55,6 +56,8 @@ def run(arguments: Sequence[str]) -> int:
     except Exception:
         traceback.print_exc()
         return 1
+    finally:
+        keeps_flags.reset(token)
     return 0
 
 

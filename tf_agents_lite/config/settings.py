@@ -13,7 +13,7 @@ KERAS_SCHEDULES = (
 )  # fmt: skip
 OPTIMIZERS = (
     "adam", "rmsprop", "sgd", "adamw", "adadelta", "adafactor", "adagrad", "adamax", "ftrl", "lamb",
-    "lion", "muon", "nadam",
+    "lion", "muon", "nadam", "schedulefreeadamw",
 )  # fmt: skip
 PLOT_FORMATS = ("png", "pdf", "svg")
 MAX_SEED = 2**63 - 1

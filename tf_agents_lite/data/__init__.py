@@ -21,7 +21,9 @@ Nest = Any  # tensors, in any arrangement of dicts, tuples and lists
 # Keys of `Rollout.extras`. With an intrinsic reward that has a value head of its own, the
 # advantage is `extras[EXTRINSIC_WEIGHT] * advantage + extras[INTRINSIC_ADVANTAGE]`.
 EXTRINSIC_WEIGHT, INTRINSIC_ADVANTAGE = "extrinsic_weight", "intrinsic_advantage"
-ACTIVE = "active"  # with several agents: 0 at the steps where this one was not in play
+# 0 at steps that do not count: one of several agents was not in play, or a VectorEnv only reset.
+ACTIVE = "active"  # in `extras`
+ACTIVE_INFO = "tal/active"  # in `info`, apart from the environment's own keys
 
 
 class TimeStep(NamedTuple):
@@ -84,6 +86,11 @@ class Trajectory(NamedTuple):
     first_state: Nest = ()  # the policy's, before the first step
     last_state: Nest = ()  # and after the last
     next_input: Nest = ()  # the `PolicyInput` that follows the last step
+
+    @property
+    def ends_episode(self) -> tf.Tensor:
+        """`done`, less the steps that only reset an environment."""
+        return self.done & (self.info[ACTIVE_INFO] > 0) if ACTIVE_INFO in self.info else self.done
 
 
 class Rollout(NamedTuple):

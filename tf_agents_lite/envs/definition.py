@@ -1,19 +1,22 @@
 """What is known about an environment."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gymnasium as gym
 
 from tf_agents_lite.envs import registry
+from tf_agents_lite.envs.adapters.requests import Request
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.spaces import EnvSpec, GraphSize, MultiAgentSpec
 
 if TYPE_CHECKING:
+    from tf_agents_lite.envs.adapters.given import EnvSource
     from tf_agents_lite.envs.family import EnvFamily
 
 Factory = Callable[..., gym.Env]
+GivenEnv = gym.Env | gym.vector.VectorEnv | Callable[..., Any]  # what `env=` takes
 
 EPISODE_CAP = 100_000  # steps, for playing environments with no time limit
 
@@ -45,7 +48,20 @@ class EnvDefinition:
     masks_by_method: bool = False  # its action mask comes from `action_masks()`
     cautions: tuple[str, ...] = ()  # to tell the user before training
     allows_native: bool = True  # on Atari, nothing needs Gymnasium's wrappers
-    is_shared: bool = False  # training's is the only copy, so nothing else may step it
+    source: "EnvSource | None" = None  # if it was passed from Python
+    vector_size: int | None = None  # if the user's own VectorEnv steps the copies
+    resets_in_a_step: bool = False  # that VectorEnv spends a step on each reset
+    requests: tuple[Sequence[Request], ...] = ()  # for new copies to answer first, one each
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether training's is the only copy, so that nothing else may step it."""
+        return self.source is not None and self.source.is_shared
+
+    @property
+    def fixed_size(self) -> int | None:
+        """How many copies there are, if that is not ours to choose."""
+        return self.vector_size or (1 if self.is_shared else None)
 
     @property
     def has_graph_rules(self) -> bool:

@@ -10,6 +10,7 @@ from tf_agents_lite.envs.adapters.action_log import ActionLog
 from tf_agents_lite.envs.adapters.atari import NativeAtari
 from tf_agents_lite.envs.adapters.group import EnvGroup, GymnasiumGroup
 from tf_agents_lite.envs.adapters.host import HostVectorEnv
+from tf_agents_lite.envs.adapters.vector import VectorGroup
 from tf_agents_lite.envs.adapters.workers import WorkerGroup
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.envs.graph import GraphVectorEnv
@@ -24,7 +25,7 @@ def make_vector_env(
     episodes_per_trial: int = 1,
     shard: Shard = Shard(),
 ) -> VectorEnv:
-    size, spec = settings.num_processes // shard.workers, env_def.spec
+    size, spec = env_def.fixed_size or settings.num_processes // shard.workers, env_def.spec
     backend = env_def.backend(settings.env_backend)
     info_keys = list(dict.fromkeys([*env_def.learner_info, *info_keys]))
     if backend == "graph":
@@ -34,11 +35,15 @@ def make_vector_env(
     workers = min(settings.env_workers, size)
     if backend == "atari":
         group = NativeAtari(env_def, size, info_keys)
+    elif env_def.vector_size:
+        group = VectorGroup(env_def.make, spec, info_keys)
     elif workers > 1:
         group = WorkerGroup(env_def.make, spec, size, info_keys, workers, settings.env_timeout)
     else:
         group = GymnasiumGroup(env_def.make, spec, range(size), info_keys)
-    is_replayed = backend != "atari" and not env_def.offers_own_state
+    for requests in env_def.requests:
+        group.request([requests[row % len(requests)] for row in range(size)])
+    is_replayed = not (backend == "atari" or env_def.vector_size or env_def.offers_own_state)
     action_log = ActionLog(settings.resume_replay_steps * is_replayed, episodes_per_trial)
     return HostVectorEnv(group, spec, size, seed, action_log, env_def.offers_own_state, shard)
 

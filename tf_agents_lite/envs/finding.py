@@ -1,5 +1,6 @@
 """From an id or a factory to an `EnvDefinition`. Loads TensorFlow only for a `GraphEnv`."""
 
+import dataclasses
 import functools
 import importlib
 import importlib.util
@@ -12,7 +13,8 @@ from gymnasium.envs.registration import EnvSpec as GymSpec
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.config import yaml_files
 from tf_agents_lite.envs.adapters import atari
-from tf_agents_lite.envs.definition import EnvDefinition, EnvOptions, Factory
+from tf_agents_lite.envs.adapters.given import EnvSource
+from tf_agents_lite.envs.definition import EnvDefinition, EnvOptions, Factory, GivenEnv
 from tf_agents_lite.envs.families import BUILT_IN_IDS, FAMILIES
 from tf_agents_lite.envs.family import GENERIC, EnvFamily
 from tf_agents_lite.envs.inspection import inspect_env, make_with_limit
@@ -23,7 +25,7 @@ from tf_agents_lite.spaces import GraphSize
 def find_env(
     env_name: str | None,
     kwargs: Mapping[str, Any],
-    factory: Factory | None = None,
+    factory: GivenEnv | None = None,
     max_episode_steps: int | None = None,
     screen_size: int = 84,
     graph_limits: tuple[int | None, int | None] = (None, None),
@@ -34,7 +36,7 @@ def find_env(
     Args:
         env_name: a Gymnasium id, `module:Id`, or `module:function`.
         kwargs: the arguments of the environment that `env_name` names.
-        factory: makes an environment, in place of `env_name`.
+        factory: an environment, a VectorEnv, or a function that makes either.
         max_episode_steps: a time limit to add.
         screen_size: the side of an Atari frame.
         graph_limits, min_graph_size: how far Graph observations are padded; see `graph_size_for`.
@@ -43,9 +45,8 @@ def find_env(
     if factory is not None:
         if env_name or kwargs:
             raise InputError("Give either env, or env_name and env_kwargs.")
-        if isinstance(factory, gym.Env) or not callable(factory):
-            raise InputError("env must make environments: pass env=lambda: MyEnv(), or env_name.")
-        return _from_factory(factory, None, options)
+        source = factory if isinstance(factory, EnvSource) else EnvSource(factory)
+        return dataclasses.replace(_from_factory(source, None, options), source=source)
     if not env_name:
         raise InputError("No environment is named. Add, for example, --env_name=CartPole-v1.")
     module, _, name = env_name.strip().rpartition(":")

@@ -11,7 +11,9 @@ import numpy as np
 
 from tf_agents_lite.config.settings import MAX_EDGES, MAX_NODES
 from tf_agents_lite.envs.adapters import calls, multi_agent
+from tf_agents_lite.envs.adapters.given import as_gymnasium, innermost
 from tf_agents_lite.envs.adapters.group import layers_of, offers_own_state, time_limits
+from tf_agents_lite.envs.adapters.vector import FirstCopy, resets_in_a_step
 from tf_agents_lite.envs.definition import EnvDefinition, EnvOptions, Factory
 from tf_agents_lite.errors import InputError, missing_extra
 from tf_agents_lite.spaces import MASK, EnvSpec, GraphPart, MultiAgentSpec, graph_size_for
@@ -20,7 +22,14 @@ if TYPE_CHECKING:
     from tf_agents_lite.envs.family import EnvFamily
 
 # These leave observations and actions as they are.
-_NEUTRAL_WRAPPERS = {"TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "TupleAgents", "GridWorld"}
+_NEUTRAL_WRAPPERS = {
+    "Borrowed",
+    "TimeLimit",
+    "OrderEnforcing",
+    "PassiveEnvChecker",
+    "TupleAgents",
+    "GridWorld",
+}
 _UNUSED_MASKS = "action_masks() is not used: it needs one agent with (Multi)Discrete actions."
 _UNSAVED_STATISTICS = (
     "The statistics of your normalising wrapper are not saved, so eval and resume start them anew. "
@@ -72,8 +81,10 @@ def inspect_env(
             cautions.append(_UNSAVED_STATISTICS)
         elif not family.name and not family.rules and not _resets_alike(env, spec, first):
             cautions.append(_UNSEEDED)
-        if isinstance(core, multi_agent.ParallelAgents):
-            core = core.game.unwrapped
+        vector = core.vector if isinstance(core, FirstCopy) else None
+        if vector is not None and spec.observation.has_graph:
+            raise InputError("Graph observations need single environments, not a VectorEnv.")
+        core = innermost(env)
         wrapper_names = [type(wrapper).__name__ for wrapper in wrappers]
         return EnvDefinition(
             name or type(core).__name__,
@@ -87,6 +98,8 @@ def inspect_env(
             cautions=tuple(cautions),
             offers_own_state=offers_own_state(env),
             render_modes=tuple(env.metadata.get("render_modes", ())),
+            vector_size=None if vector is None else vector.num_envs,
+            resets_in_a_step=vector is not None and resets_in_a_step(vector),
         )
     except InputError:
         raise
@@ -104,7 +117,10 @@ def inspect_env(
 
 def make_with_limit(make: Factory, steps: int | None, /, **kwargs: Any) -> gym.Env:
     """Return `make(**kwargs)` as a Gymnasium environment, with a time limit of `steps` if given."""
-    env = multi_agent.from_pettingzoo(make(**kwargs))
+    env = as_gymnasium(make(**kwargs))
+    if steps and isinstance(getattr(env, "unwrapped", None), FirstCopy):
+        env.close()
+        raise InputError("max_episode_steps cannot apply to a VectorEnv. Limit its own copies.")
     return gym.wrappers.TimeLimit(env, steps) if steps else env
 
 

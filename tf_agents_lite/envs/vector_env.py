@@ -1,13 +1,14 @@
 """The contract between the collector and any kind of environment."""
 
 import abc
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from tf_agents_lite.backend.strategy import Shard
 from tf_agents_lite.data import Tensors, TimeStep
+from tf_agents_lite.envs.adapters.requests import Request, unreachable
 from tf_agents_lite.spaces import Arrays, EnvSpec
 
 
@@ -40,6 +41,10 @@ class VectorEnv(abc.ABC):
     def report_faults(self, info: Arrays, steps_before: int) -> None:
         """Remove the fault codes from collected `info` `[..., N]`, and raise or warn of them."""
         return None
+
+    def request(self, requests: Sequence[Request]) -> list[Any]:
+        """Have each environment answer its own request."""
+        raise unreachable("a compiled graph")
 
     def snapshot(self) -> Callable[[], Arrays]:
         """Capture any state held outside tensors. Calling the result converts it to arrays."""

@@ -41,7 +41,7 @@ def assess(loop: TrainingLoop, folder: RunFolder, summary: Mapping[str, Any]) ->
 
 def _evidence(loop: TrainingLoop, folder: RunFolder, summary: Mapping[str, Any]) -> Evidence:
     runner, logger = loop.runner, loop.logger
-    actor, settings, env_def = runner.actor, runner.learner.settings, runner.learner.env_def
+    actor, settings, env_def = runner.actor, runner.learner.settings, loop.evaluator.env_def
     episodes, length = read_episodes(folder.episodes), logger.episodes.mean("length")
     spent = (loop.steps, summary["train_seconds"])
     play = ComparisonPlay(env_def, settings, runner.compute, *spent, length or 0)

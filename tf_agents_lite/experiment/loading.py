@@ -10,7 +10,7 @@ from gymnasium import spaces
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.config.commands import PlaySettings, PolicySettings
 from tf_agents_lite.config.settings import NetworkSettings
-from tf_agents_lite.envs.definition import EnvDefinition, Factory
+from tf_agents_lite.envs.definition import EnvDefinition, GivenEnv
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.envs.registry import bare_id
 from tf_agents_lite.errors import InputError, counted, notice
@@ -81,7 +81,7 @@ def fitted_spec(own: EnvSpec, network: NetworkSettings, env_def: EnvDefinition) 
 
 
 def env_for(
-    trained: Mapping[str, Any], wanted: PlaySettings, factory: Factory | None
+    trained: Mapping[str, Any], wanted: PlaySettings, factory: GivenEnv | None
 ) -> EnvDefinition:
     own_name = trained["env_name"]
     name, kwargs, limit = wanted.env_name, wanted.env_kwargs, wanted.max_episode_steps

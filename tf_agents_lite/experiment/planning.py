@@ -14,7 +14,7 @@ from tf_agents_lite.config import cluster, presets, yaml_files
 from tf_agents_lite.config.fields import Given, fields_of, parse_all
 from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs import registry
-from tf_agents_lite.envs.definition import EnvDefinition, Factory
+from tf_agents_lite.envs.definition import EnvDefinition, GivenEnv
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.errors import OTHER_LIBRARIES, InputError, listed, suggest
 from tf_agents_lite.experiment import origins, resources, short_runs, validation
@@ -76,7 +76,7 @@ def typed_values(algo: str, given: Mapping[str, Given]) -> dict[str, Any]:
 
 
 def make_plan(
-    given: Mapping[str, Given], factory: Factory | None = None, has_checkpoint: bool = False
+    given: Mapping[str, Given], factory: GivenEnv | None = None, has_checkpoint: bool = False
 ) -> Plan:
     """Later wins: the declared defaults, the algorithm's file, the preset, what a small budget
     changes, the origin's network, then `given`."""
@@ -88,6 +88,8 @@ def make_plan(
     if registry.bare_id(settings.env_name) in registry.GRAPH_ENVS:
         resources.start_tensorflow(settings, None)  # looking at such a task starts TensorFlow
     env_def = _env_of(settings, factory)
+    if env_def.fixed_size:
+        chosen = {"num_processes": env_def.fixed_size} | chosen
     size = {"steps": env_def.spec.time_limit or 0, "arms": env_def.spec.mask_size}
     preset = presets.choose(algo, settings.preset, _names_for_presets(env_def, settings), size)
     shipped = {**presets.defaults(algo), **preset.values(size)}
@@ -117,7 +119,7 @@ def make_plan(
     return Plan(settings, env_def, origin)
 
 
-def _env_of(settings: Algorithm, factory: Factory | None) -> EnvDefinition:
+def _env_of(settings: Algorithm, factory: GivenEnv | None) -> EnvDefinition:
     limits = (
         settings.max_episode_steps,
         settings.screen_size,
@@ -170,7 +172,7 @@ def _without_inapplicable(
     known, dropped = validation.conditions(settings, env_def), {}
     for name, field in fields_of(type(settings)).items():
         holds, needed = known[field.rules.needs] if field.rules.needs else (True, "")
-        is_asked = name in chosen and not given[name].is_inherited
+        is_asked = name in given and not given[name].is_inherited
         if not holds and is_asked and chosen[name] != field.default:
             raise InputError(f"{given[name].where}{name} cannot apply: it needs {needed}.")
         if not holds:

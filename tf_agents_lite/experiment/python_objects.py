@@ -32,7 +32,7 @@ def _read_optimizer(values: dict[str, Any], optimizer: Any) -> None:
     if optimizer.built:
         raise InputError("optimizer is already built for other weights. Pass a new one.")
     config, rate = optimizer.get_config(), optimizer._learning_rate
-    if getattr(optimizer, "_exclude_from_weight_decay_cache", None) is not None:
+    if hasattr(optimizer, "_exclude_from_weight_decay"):
         raise InputError("optimizer: exclude_from_weight_decay cannot be kept. Use regularizers.")
     if config.get("use_ema") and not config.get("ema_overwrite_frequency"):
         raise InputError("optimizer: use_ema cannot apply without an ema_overwrite_frequency.")

@@ -60,7 +60,8 @@ def workers_for(env_def: EnvDefinition, settings: Algorithm) -> int:
     place = cluster.current()
     workers = min(runtime.usable_cores(), settings.num_processes // (place.workers if place else 1))
     is_restricted = env_def.spec.masked or settings.allowed_actions  # random actions may harm
-    if workers <= 1 or not env_def.is_registered or is_restricted or env_def.has_graph_rules:
+    stays_here = env_def.vector_size or env_def.has_graph_rules or not env_def.is_registered
+    if workers <= 1 or stays_here or is_restricted:
         return 1
     try:
         pickled(env_def.make)

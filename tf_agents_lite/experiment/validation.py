@@ -19,6 +19,7 @@ def check(settings: Algorithm, env_def: EnvDefinition) -> None:
     """Refuse settings that cannot work."""
     _check_support(settings, env_def)
     check_read_as(env_def.spec, settings)
+    _check_given_copies(settings, env_def)
     _check_sharing(settings)
     settings.check_settings(env_def)
     _check_network(settings, env_def)
@@ -148,6 +149,24 @@ def _check_network(settings: Algorithm, env_def: EnvDefinition) -> None:
                 f"box_policy=angular gives unit vectors, so {leaf.label} needs two or more float "
                 "components, each reaching from -1 to 1."
             )
+
+
+def _check_given_copies(settings: Algorithm, env_def: EnvDefinition) -> None:
+    """An instance or a VectorEnv has its own number of copies, in this process."""
+    if env_def.fixed_size is None:
+        return
+    what = "this VectorEnv" if env_def.vector_size else "one environment"
+    fix = "pass a function that makes a new environment each time"
+    if settings.num_processes != env_def.fixed_size:
+        raise InputError(
+            f"env is {what}, so it needs num_processes={env_def.fixed_size}. Or {fix}."
+        )
+    if (settings.num_workers or 1) > 1 or settings.support.asynchronous or cluster.current():
+        raise InputError(f"env is {what}, which workers cannot share. Instead, {fix}.")
+    if env_def.resets_in_a_step and settings.episodes_per_trial > 1:
+        raise InputError(
+            f"episodes_per_trial cannot apply: this VectorEnv's resets take a step. Instead, {fix}."
+        )
 
 
 def _check_sharing(settings: Algorithm) -> None:

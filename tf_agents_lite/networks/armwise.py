@@ -55,7 +55,7 @@ class ArmwiseNetwork(Network):
         if self._states > 1:
             index = steps[self._observation.name] - int(self._observation.bounds[0])
             state = ops.one_hot(index, self._states)
-            before = ops.concatenate([ops.expand_dims(carry["last_state"], 0), state], 0)[:-1]
+            before = ops.concatenate([ops.expand_dims(carry["last_state"], 0), state], 0)[:-1, ...]
             pairs = ops.expand_dims(before, -1) * ops.expand_dims(pulled, -2)
             pulled = ops.reshape(pairs, (length, -1, self._states * arms))
             last["last_state"] = state[-1]
@@ -83,7 +83,7 @@ class ArmwiseNetwork(Network):
         (kernel, readout), (pulled, reward, time, keep) = weights, now
         record = [pulled, pulled * reward, pulled * (1 - reward), time + ops.zeros_like(pulled)]
         kept = [ops.reshape(part * keep, (self._units, -1)) for part in memory]
-        rows = [ops.reshape(ops.stack(record), (4, -1)), kept[0], ops.ones_like(kept[0][:1])]
+        rows = [ops.reshape(ops.stack(record), (4, -1)), kept[0], ops.ones_like(kept[0][:1, :])]
         joined, arms = ops.concatenate(rows, 0), pulled.shape[0]
         gates = (
             ops.matmul(kernel.T, joined) if is_symbolic(joined) else tf.matmul(kernel, joined, True)

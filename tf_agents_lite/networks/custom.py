@@ -19,7 +19,8 @@ from tf_agents_lite.networks.blocks import finalize, sublayers
 from tf_agents_lite.networks.preprocessor import INDEX, SHAPED, Preprocessor
 from tf_agents_lite.spaces import GraphPart, Leaf
 
-_READINGS = "readings"  # beside the models' configs
+# Beside the models' configs. A config does not keep which parts of a nested model are frozen.
+_READINGS, _TRAINABLE = "readings", "/trainable"
 
 
 class UnfitEncoderError(InputError):
@@ -60,9 +61,11 @@ class CustomEncoders:
         if self._factory is None:
             model = serialization.from_config(self.configs[name], self.objects)
             model(example)
+            _set_trainable(model, self.configs.get(name + _TRAINABLE, ()))
         else:
             model = self._new_model(example)
             self.configs[name] = serialization.to_config(model)
+            self.configs[name + _TRAINABLE] = [part.trainable for part in _freezable(model)]
             self.objects |= serialization.objects_in(model, self.configs[name])
             self._check_loads(model, self.configs[name], example)
         model.name = f"encoder_{keras.backend.get_uid('encoder')}"  # copies would share a name
@@ -169,10 +172,23 @@ def _keyed_inputs(model: keras.Layer | None) -> dict[tuple[str, ...], keras.Kera
     return dict(keras.tree.flatten_with_path(inputs)) if isinstance(inputs, dict) else {}
 
 
+def _freezable(model: keras.Layer) -> list[keras.Layer | keras.Variable]:
+    """Outer layers come first, since setting their `trainable` sets that of all within them."""
+    layers = (x for x in sublayers([model]) if not isinstance(x, keras.layers.InputLayer))
+    return [*layers, *model.weights]
+
+
+def _set_trainable(model: keras.Layer, flags: Sequence[bool]) -> None:
+    for part, flag in zip(_freezable(model), flags, strict=False):  # older runs have no flags
+        part.trainable = flag
+
+
 def _copy_weights(source: keras.Layer, target: keras.Layer) -> None:
     """A model that is not built may still hold layers that are, such as an adapted one."""
+    target.trainable = source.trainable
     if source.built:
         target.set_weights(source.get_weights())
+        _set_trainable(target, [part.trainable for part in _freezable(source)])
     elif isinstance(source, keras.Model):
         for pair in zip(source.layers, target.layers, strict=True):
             _copy_weights(*pair)

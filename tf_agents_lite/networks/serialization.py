@@ -3,6 +3,7 @@
 import inspect
 import json
 import sys
+import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -77,7 +78,8 @@ def from_config(config: Config, custom_objects: Mapping[str, Any]) -> keras.Laye
         else:
             own = _accepted(custom_objects[name], entry["config"])
             entry.update(module=None, registered_name=name, class_name=name, config=own)
-    return keras.saving.deserialize_keras_object(config, dict(custom_objects), safe_mode=True)
+    with warnings.catch_warnings(action="ignore"):  # the user saw them when making the model
+        return keras.saving.deserialize_keras_object(config, dict(custom_objects), safe_mode=True)
 
 
 def _accepted(kind: type, config: Config) -> Config:

@@ -166,7 +166,8 @@ class Policy:
         key = (deterministic, MASK in arrays)
         if key not in self._compiled:
             self._compiled[key] = self._compile(inputs, noise)
-        outputs = self._compiled[key](inputs, noise)
+        outputs = self._compiled[key](*_padded(inputs, noise))
+        outputs = {name: part[:size] for name, part in outputs.items()}
         self._mention_horizon(self._next_state(outputs))
         return outputs | {"is_masked": MASK in arrays}, bool(batch)
 
@@ -275,6 +276,16 @@ class Policy:
         if text not in self._mentioned:
             self._mentioned.add(text)
             notice(text)
+
+
+def _padded(inputs: Arrays, noise: np.ndarray) -> tuple[Arrays, np.ndarray]:
+    """Repeat the last row, up to one of a few sizes: oneDNN keeps memory for each that it meets."""
+    size = len(noise)
+    extra = -size % 2 ** max(0, size.bit_length() - 3)
+    if not extra:
+        return inputs, noise
+    rows = np.minimum(np.arange(size + extra), size - 1)
+    return {name: part[rows] for name, part in inputs.items()}, noise[rows]
 
 
 def _per_row(value: Any, name: str, dtype: Any, size: int) -> np.ndarray:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tf_agents_lite.data import Tensors, Trajectory, Transitions
+from tf_agents_lite.data import ACTIVE_INFO, Tensors, Trajectory, Transitions
 from tf_agents_lite.ops.shapes import merge_time
 from tf_agents_lite.spaces import MASK, Arrays
 
@@ -66,13 +66,17 @@ class ReplayBuffer:
         flat = merge_time(trajectory._replace(first_state=(), last_state=(), next_input=()))
         count, info = length * size, flat.policy_info
         is_cut = flat.done if self._keeps_terminal else flat.done & ~flat.terminated
+        # A step that only reset its environment leads nowhere, so it is sampled with weight 0.
+        is_step = flat.info[ACTIVE_INFO] > 0 if ACTIVE_INFO in flat.info else tf.ones_like(is_cut)
+        is_cut, terminated = is_cut & is_step, flat.terminated & is_step
         own = tf.range(count, dtype=tf.int64)
         finals = count - 1 + tf.cumsum(tf.cast(is_cut, tf.int64))
         gap, zeros = finals[-1] + 1 - count, tf.zeros_like(own)
         previous = tf.where(info["episode_start"], zeros, size + tf.where(own < size, self._gap, 0))
         following = tf.where(is_cut, finals - own, size + tf.where(own >= count - size, gap, 0))
+        following = tf.where(is_step, following, zeros)
         action = tf.concat([tf.cast(info["action"][name], tf.float32) for name in self._action], 1)
-        steps = _metadata_rows(action, flat.reward, flat.terminated, previous, following)
+        steps = _metadata_rows(action, flat.reward, terminated, previous, following)
         endings = _metadata_rows(tf.zeros_like(action), zeros, zeros, finals - own, zeros)
         halves = [
             _newest(info["inputs"], self._stacking.depth > 1) | {"metadata": steps},

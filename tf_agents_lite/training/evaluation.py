@@ -48,14 +48,14 @@ class Evaluator:
         self._collect = driver.whole(self._collector.collect)
 
     def chunks(self) -> Iterator[tuple[CollectorState, Trajectory]]:
-        """Play for ever, the same way each time, giving each chunk with the before before it."""
+        """Play for ever, the same way each time, giving each chunk with the state before it."""
         self._driver.refresh()
         before = self._collector.reset(0)
         for index in itertools.count():
             after, steps = self._collect(before, np.int64(index))
             steps = as_arrays(steps)
             self.env.report_faults(steps.info, index * self.chunk * self.env.size)
-            yield before, steps
+            yield before, steps._replace(done=steps.ends_episode)
             before = after
 
     def play(

@@ -79,7 +79,8 @@ class TrainingLoop:
         self.rewind()
         size = self.runner.rollout_size
         until = min(self._total, self.runner.updates + math.ceil((steps or 2**62) / size))
-        display = Display(self.steps, until * size, self._settings.quiet)
+        is_compiled = self._update_seconds is not None
+        display = Display(self.steps, until * size, self._settings.quiet, is_compiled)
         try:
             with self._clock.running(), contextlib.closing(display):
                 self._take_snapshot()  # the caller may have changed the environments
@@ -224,6 +225,8 @@ class TrainingLoop:
             return
         with self._clock.timing("evaluation"):
             with self._signals.allowed():
+                if not self.evaluator.has_copies():
+                    return
                 totals = self.evaluator.run(updates, self.steps, length)
             score = float(totals["return"].mean())
             if self._settings.is_offline:

@@ -2,13 +2,16 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from tf_agents_lite.backend.compute import Compute
 from tf_agents_lite.backend.seeds import derive_seed
 from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs.adapters.recording import recorded
+from tf_agents_lite.envs.adapters.requests import Request
 from tf_agents_lite.envs.definition import EPISODE_CAP, EnvDefinition
+from tf_agents_lite.errors import InputError, notice
 from tf_agents_lite.policies.actor import Actor
 from tf_agents_lite.policies.collect_policy import ActorPolicy
 from tf_agents_lite.runs.checkpoints import Header
@@ -37,19 +40,20 @@ class PeriodicEvaluator:
     ) -> None:
         self.state = EvaluationSchedule()
         self.best = folder.best_score()
-        self._env_def = env_def
+        self.env_def = env_def  # with the requests so far, for any further copies
         self._settings = settings
         self._actor = actor
         # XLA would take longer to compile these few steps than it could save.
         self._compute = dataclasses.replace(compute, xla=False)
         self._folder = folder
         self._evaluator: Evaluator | None = None
+        self._has_no_copies = False
         self._episodes = settings.eval_episodes * settings.episodes_per_trial
 
     def is_due(self, update: int, total: int, mean_length: float | None, is_last: bool) -> bool:
         """Asked at each logging point and each multiple of `eval_interval`."""
         interval, since = self._settings.eval_interval, update - self.state.last_update
-        if interval == 0 or since == 0:
+        if interval == 0 or since == 0 or self._has_no_copies:
             return False
         if interval is not None:
             return is_last or update % interval == 0
@@ -60,18 +64,46 @@ class PeriodicEvaluator:
         needed = cost if is_last else 2 * cost  # keep one in hand
         return self.state.steps_spent + needed <= allowance
 
+    def has_copies(self) -> bool:
+        """Make the environments to play in. If there can be none, say so once."""
+        try:
+            self.copies()
+        except InputError as error:
+            self._has_no_copies = True
+            notice(
+                f"{error} So the policy is not evaluated while it trains, and there is no best "
+                "checkpoint. Evaluate the final one afterwards."
+            )
+        return not self._has_no_copies
+
+    def copies(self) -> Evaluator:
+        if self._evaluator is None:
+            if self.env_def.is_shared:
+                raise InputError("Training uses the only copy of the environment.")
+            settings = self._settings
+            most = 1024 if settings.env_backend == "graph" else settings.num_processes
+            size = min(settings.eval_episodes, most)
+            try:
+                self._evaluator = self._make(self.env_def, num_processes=size)
+            except Exception as error:  # a simulator may allow only so many at once
+                cause = str(error).partition("\n")[0].rstrip(".")
+                raise InputError(f"No further environment could be made ({cause}).") from error
+        return self._evaluator
+
+    def request(self, requests: Sequence[Request]) -> list[Any]:
+        """Have each copy answer its own request. Copies made later get those that change it."""
+        answers = self.copies().env.request(requests)
+        if requests[0].verb != "get_attr":
+            kept = (*self.env_def.requests, requests)
+            self.env_def = dataclasses.replace(self.env_def, requests=kept)
+        return answers
+
     def run(self, update: int, step: int, mean_length: float | None) -> Arrays:
         """Return the episodes' totals of greedy play, always on the same episodes."""
-        settings, limit = self._settings, self._env_def.spec.time_limit or EPISODE_CAP
+        settings, limit = self._settings, self.env_def.spec.time_limit or EPISODE_CAP
         # A greedy policy can get stuck where the sampling one never does.
         cap = min(limit, max(1000, math.ceil(10 * (mean_length or 0))))
-        if self._evaluator is None:
-            is_cheap = settings.env_backend == "graph"
-            most = 1024 if is_cheap else settings.num_processes
-            self._evaluator = self._make(
-                self._env_def, num_processes=min(settings.eval_episodes, most)
-            )
-        scores = self._evaluator.play(self._episodes, settings.episodes_per_trial, cap)
+        scores = self.copies().play(self._episodes, settings.episodes_per_trial, cap)
         if settings.eval_clips != "none":
             self._record(step, cap)
         self.state = EvaluationSchedule(update, self.state.steps_spent + scores.steps, scores.steps)
@@ -94,7 +126,7 @@ class PeriodicEvaluator:
 
     def _record(self, step: int, cap: int) -> None:
         path = self._folder.path / "clips" / f"step_{step}.{self._settings.eval_clips}"
-        env_def = recorded(self._env_def, episodes=1, video=path)
+        env_def = recorded(self.env_def, episodes=1, video=path)
         evaluator = self._make(env_def, num_processes=1, env_backend="gymnasium")
         try:
             evaluator.play(1, cap=cap)

@@ -42,7 +42,7 @@ class Progress:
 class Display:
     """A bar on a terminal, and a plain line now and then in a file or pipe."""
 
-    def __init__(self, done: int, total: int, quiet: bool) -> None:
+    def __init__(self, done: int, total: int, quiet: bool, is_compiled: bool = False) -> None:
         self._total = total
         self._quiet = quiet
         self._last_line = time.monotonic()
@@ -53,7 +53,7 @@ class Display:
             disable=quiet or not (sys.stderr.isatty() or "ipykernel" in sys.modules),
             unit_scale=True,
             dynamic_ncols=True,
-            postfix="compiling",
+            postfix="" if is_compiled else "compiling",
             bar_format="{l_bar}{bar}| {n_fmt}/{total_fmt} [{elapsed}<{remaining}{postfix}]",
         )
 

@@ -2,7 +2,7 @@
 
 import abc
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,8 +11,9 @@ import tensorflow as tf
 
 from tf_agents_lite.backend.compute import Compute
 from tf_agents_lite.data import Tensors, Trajectory, named_parts
+from tf_agents_lite.envs.adapters.requests import Request
 from tf_agents_lite.envs.graph import FAULT
-from tf_agents_lite.errors import RunError
+from tf_agents_lite.errors import InputError, RunError
 from tf_agents_lite.networks.blocks import finalize, seed_states
 from tf_agents_lite.policies.random_policy import RandomPolicy
 from tf_agents_lite.runs.checkpoints import assign
@@ -80,6 +81,10 @@ class BaseRunner(abc.ABC):
     @abc.abstractmethod
     def close(self, error: BaseException | None = None) -> None:
         """`error` is what ended the run, if anything did."""
+
+    def request(self, requests: Sequence[Request]) -> list[Any]:
+        """Have each training environment answer its own request."""
+        raise InputError(f"The environments of {self._settings.algo} are its workers' own.")
 
     def __enter__(self) -> Self:
         return self
@@ -198,6 +203,11 @@ class Runner(BaseRunner):
         self._state = optree.tree_structure(self._state).unflatten(parts)
         return None
 
+    def request(self, requests: Sequence[Request]) -> list[Any]:
+        if self._settings.is_offline:
+            raise InputError(f"{self._settings.algo} trains on no environment. Use eval_envs.")
+        return self.env.request(requests)
+
     def close(self, error: BaseException | None = None) -> None:
         self.env.close()
         self.learner.close()
@@ -253,7 +263,7 @@ class Runner(BaseRunner):
         vector = self._learn(steps._replace(**ends), self._driver.vector([update, total]))
         info = {k: v for k, v in steps.info.items() if k == FAULT or k in self._settings.log_info}
         counts = tuple(self._driver.int64(vector[index]) for index in (0, 1))
-        return after, Results(vector[2:], steps.done, steps.totals, info), counts
+        return after, Results(vector[2:], steps.ends_episode, steps.totals, info), counts
 
     def _collect(self, before: CollectorState, update: Any) -> Any:
         return self._collector.collect(before, update)
@@ -271,7 +281,9 @@ class Runner(BaseRunner):
         values = tf.stack([tf.cast(value, tf.float32) for value in metrics.values()])
         faults = self.env.count_fatal(trajectory.info)
         faults += tf.math.count_nonzero(~tf.math.is_finite(values))
-        counts = tf.cast(tf.stack([faults, tf.math.count_nonzero(trajectory.done)]), tf.float32)
+        counts = tf.cast(
+            tf.stack([faults, tf.math.count_nonzero(trajectory.ends_episode)]), tf.float32
+        )
         means = strategy.mean(tf.concat([strategy.size * counts, values], 0))
         return tf.concat([tf.round(means[:2]), means[2:]], 0)
 

@@ -11,6 +11,7 @@ from tf_agents_lite.algorithms.on_policy.agent import Agent
 from tf_agents_lite.backend.strategy import Strategy
 from tf_agents_lite.data import (
     ACTIVE,
+    ACTIVE_INFO,
     Batch,
     PolicyInput,
     PolicyStep,
@@ -103,6 +104,8 @@ class OnPolicyLearner(Learner):
             last_value=ahead.value,
             info=trajectory.info,
         )
+        if ACTIVE_INFO in trajectory.info:
+            rollout = rollout._replace(extras={ACTIVE: trajectory.info[ACTIVE_INFO]})
         if not self._auxiliary:
             return rollout
         inputs = {
@@ -120,7 +123,7 @@ class OnPolicyLearner(Learner):
         trajectory = super().transform_rewards(trajectory)
         if self.normalizer is None:
             return trajectory
-        is_real = trajectory.info.get(ACTIVE)
+        is_real = trajectory.info.get(ACTIVE_INFO)
         reward, scale = self.normalizer(trajectory.reward, trajectory.done, is_real)
         self.network.value_scale.assign(scale)
         return trajectory._replace(reward=reward)

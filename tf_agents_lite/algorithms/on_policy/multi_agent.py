@@ -9,7 +9,7 @@ from tf_agents_lite.algorithms.on_policy import OnPolicyAlgorithm
 from tf_agents_lite.algorithms.on_policy.learner import OnPolicyLearner, record_step
 from tf_agents_lite.backend.strategy import Strategy
 from tf_agents_lite.data import (
-    ACTIVE,
+    ACTIVE_INFO,
     Batch,
     PolicyInput,
     PolicyStep,
@@ -91,7 +91,7 @@ class MultiAgentLearner(Learner):
         # An agent that leaves early is shown its final observation at the next step.
         next_value = tf.concat([rollout.value[1:], rollout.last_value[None]], 0)
         final_value = tf.where(steps.info[_LEFT_EARLY], next_value, rollout.final_value)
-        return rollout._replace(final_value=final_value, extras={ACTIVE: steps.info[ACTIVE]})
+        return rollout._replace(final_value=final_value)
 
     def _own_steps(self, number: int, steps: Trajectory) -> Trajectory:
         """Return the steps as one agent lived them."""
@@ -105,7 +105,7 @@ class MultiAgentLearner(Learner):
             final_observation={},
             totals={},
             info={
-                ACTIVE: tf.cast(tf.not_equal(status, float(Status.ABSENT)), tf.float32),
+                ACTIVE_INFO: tf.cast(tf.not_equal(status, float(Status.ABSENT)), tf.float32),
                 _LEFT_EARLY: tf.equal(status, float(Status.TRUNCATED)) & ~steps.done,
             },
         )

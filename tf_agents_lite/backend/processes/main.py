@@ -12,13 +12,14 @@ import traceback
 from queue import SimpleQueue
 from typing import Any, BinaryIO
 
-from tf_agents_lite.errors import InputError, RunError
+from tf_agents_lite.errors import InputError, RunError, keeps_flags
 
 _outgoing: BinaryIO
 
 
 def serve() -> None:
     global _outgoing
+    keeps_flags.set(True)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: None)  # SIG_IGN would pass on to a simulator's process
     incoming, _outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")

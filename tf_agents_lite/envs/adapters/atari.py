@@ -21,6 +21,7 @@ from tf_agents_lite.backend import runtime
 from tf_agents_lite.data import TimeStep
 from tf_agents_lite.envs.adapters.group import RngState, Trial
 from tf_agents_lite.envs.adapters.places import CountPlaces
+from tf_agents_lite.envs.adapters.requests import Request, unreachable
 from tf_agents_lite.envs.definition import EnvDefinition, EnvOptions
 from tf_agents_lite.envs.family import GENERIC, EnvFamily
 from tf_agents_lite.envs.inspection import make_with_limit
@@ -221,6 +222,9 @@ class NativeAtari:
         numbers = {key: info.get(key, missing).astype(np.float32) for key in self._info_keys}
         reward = reward.astype(np.float32)
         return TimeStep(observation, final, reward, terminated, truncated, numbers), []
+
+    def request(self, requests: Sequence[Request]) -> list[Any]:
+        raise unreachable("ale-py's own vector")
 
     def own_states(self) -> list[Arrays | None]:
         return []

@@ -11,6 +11,7 @@ import numpy as np
 from tf_agents_lite.data import TimeStep
 from tf_agents_lite.envs.adapters import calls
 from tf_agents_lite.envs.adapters.precision import PrecisionCheck
+from tf_agents_lite.envs.adapters.requests import Request, answer
 from tf_agents_lite.errors import RunError
 from tf_agents_lite.spaces import MASK, Arrays, EnvSpec, under
 
@@ -41,6 +42,9 @@ class EnvGroup(Protocol):
         The step's info is NaN where an environment gave no such number.
         """
 
+    def request(self, requests: Sequence[Request]) -> list[Any]:
+        """Have each environment answer its own request."""
+
     def own_states(self) -> list[Arrays | None]:
         """Return the state of each environment that offers one."""
 
@@ -66,7 +70,10 @@ class GymnasiumGroup:
         self._watched_steps = _WATCHED_STEPS if 0 in self.numbers else 0
         self.envs = [self.make() for _ in self.numbers]
         if len({id(env.unwrapped) for env in self.envs}) < len(self.envs):
-            raise RunError("The env factory must make a new environment each time it is called.")
+            raise RunError(
+                "The env factory must make a new environment each time it is called. If there can "
+                "be only one, pass that itself as env."
+            )
 
     def reset(self, seeds: Sequence[int]) -> Arrays:
         observations = self._empty_batch()
@@ -100,6 +107,9 @@ class GymnasiumGroup:
             if calls.global_random_state() != before:
                 calls.warn_of_global_random_state(type(self.envs[0].unwrapped).__name__)
         return TimeStep(observations, final, rewards, terminated, truncated, infos), rng_states
+
+    def request(self, requests: Sequence[Request]) -> list[Any]:
+        return [answer(env, request) for env, request in zip(self.envs, requests, strict=True)]
 
     def own_states(self) -> list[Arrays | None]:
         return [_own_state(env) for env in self.envs]

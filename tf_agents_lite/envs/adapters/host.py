@@ -1,7 +1,7 @@
 """Environments that live outside TensorFlow: checked, and their actions logged for resuming."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ from tf_agents_lite.backend.strategy import Shard
 from tf_agents_lite.data import TimeStep
 from tf_agents_lite.envs.adapters.action_log import ActionLog
 from tf_agents_lite.envs.adapters.group import EnvGroup
+from tf_agents_lite.envs.adapters.requests import Request
 from tf_agents_lite.envs.checks import Check, checks_for
 from tf_agents_lite.envs.vector_env import VectorEnv
 from tf_agents_lite.errors import RunError
@@ -59,6 +60,9 @@ class HostVectorEnv(VectorEnv):
         self._observation = step.observation
         return state, step
 
+    def request(self, requests: Sequence[Request]) -> list[Any]:
+        return self.group.request(requests)
+
     def snapshot(self) -> Callable[[], Arrays]:
         own_states = self.group.own_states() if self.offers_own_state else []
         action_log = self.action_log.snapshot(own_states)
@@ -70,7 +74,7 @@ class HostVectorEnv(VectorEnv):
         blank = {leaf.name: np.zeros((0, self.size, *leaf.shape)) for leaf in leaves}
         trials = self.action_log.restore(arrays, blank)
         if trials is None:
-            return "no actions were kept: native Atari has none; resume_replay_steps limits others"
+            return "no actions were kept: a vector has none, and resume_replay_steps limits others"
         self._observation = under("observation", arrays)
         return self.group.rebuild(trials, self._observation)
 

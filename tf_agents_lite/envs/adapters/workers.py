@@ -18,6 +18,7 @@ from tf_agents_lite.backend.processes.worker import Worker, close_all, pickled
 from tf_agents_lite.data import TimeStep
 from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.adapters.group import GymnasiumGroup, RngState, Trial
+from tf_agents_lite.envs.adapters.requests import Request
 from tf_agents_lite.envs.families import BUILT_IN_IDS
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.spaces import Arrays, EnvSpec
@@ -60,6 +61,14 @@ class WorkerGroup:
     def step(self, actions: Arrays) -> tuple[TimeStep, list[RngState | None]]:
         steps, rng_states = zip(*self._ask("step", actions), strict=True)
         return TimeStep(*map(_join, zip(*steps, strict=True))), _join(rng_states)
+
+    def request(self, requests: Sequence[Request]) -> list[Any]:
+        # One at a time, so that a failure leaves no other worker's reply unread.
+        answers = []
+        for worker, rows in zip(self._workers, self._rows, strict=True):
+            worker.send("request", _slice(requests, rows))
+            answers += worker.receive(self._timeout)
+        return answers
 
     def own_states(self) -> list[Arrays | None]:
         return _join(self._ask("own_states"))

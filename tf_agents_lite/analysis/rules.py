@@ -1,0 +1,68 @@
+"""Scores a hand-written rule on the episodes that `eval` gives a trained policy."""
+
+import dataclasses
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import tensorflow as tf
+
+from tf_agents_lite.analysis.scoring import EvaluationSuite
+from tf_agents_lite.config.commands import PlaySettings
+from tf_agents_lite.data import PolicyInput, Tensors
+from tf_agents_lite.envs.adapters import calls
+from tf_agents_lite.envs.definition import EnvDefinition
+from tf_agents_lite.envs.teachers import Teacher
+from tf_agents_lite.spaces import EnvSpec
+
+
+def score_rule(rule: Teacher, env_def: EnvDefinition, wanted: PlaySettings) -> dict[str, Any]:
+    def make() -> gym.Env:
+        return _FollowRule(env_def.make(), rule, env_def.spec)
+
+    ruled = dataclasses.replace(env_def, make=make, allows_native=False)
+    episodes = wanted.num_episodes or env_def.family.default_episodes
+    suite = EvaluationSuite(None, ruled, wanted, episodes, is_watched=False)
+    figures = suite.play("rule", _NoPolicy(env_def.spec), [])
+    return figures | {"env_backend": suite.settings.env_backend, "baselines": None, "files": {}}
+
+
+class _FollowRule(gym.Wrapper):
+    """Acts by the rule, which wants the environment's own observation that the collector hides."""
+
+    def __init__(self, env: gym.Env, rule: Teacher, spec: EnvSpec) -> None:
+        super().__init__(env)
+        self._rule = rule
+        self._env_spec = spec
+
+    def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
+        self._seen, self._info = self.env.reset(**kwargs)
+        return self._seen, self._info
+
+    def step(self, _: Any) -> Any:
+        spec = self._env_spec
+        mask = None
+        if spec.masked:
+            mask = spec.mask_of(self._seen, calls.with_method_mask(self.env, self._info))
+        result = self.env.step(self._rule(self.env, self._seen, 0.0, mask, False))
+        self._seen, self._info = result[0], result[-1]
+        return result
+
+
+class _NoPolicy:
+    """A `CollectPolicy` whose actions are never used."""
+
+    noise_size = 0
+
+    def __init__(self, spec: EnvSpec) -> None:
+        self.weights: list[Any] = []
+        self._leaves = spec.action.leaves
+
+    def initial_state(self, size: int) -> Tensors:
+        return {
+            x.name: tf.constant(np.tile(x.blank, (size, *[1] * len(x.shape))), x.dtype)
+            for x in self._leaves
+        }
+
+    def act(self, state: Tensors, _: PolicyInput, noise: tf.Tensor) -> tuple[Tensors, Tensors, Any]:
+        return state, state, {}

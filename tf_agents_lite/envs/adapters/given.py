@@ -1,0 +1,61 @@
+"""What the caller passed as `env=`: an environment, a vector of them, or a function for either."""
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+
+from tf_agents_lite.envs.adapters import multi_agent
+from tf_agents_lite.envs.adapters.vector import FirstCopy
+from tf_agents_lite.errors import InputError
+
+
+class EnvSource:
+    """Calling it gives a Gymnasium environment.
+
+    Attributes:
+        is_shared: it is the same one each time. Of a function, the second call shows that.
+    """
+
+    def __init__(self, given: Any) -> None:
+        self._given = given
+        self._is_instance = hasattr(given, "step") and not isinstance(given, type)
+        if not (self._is_instance or callable(given)):
+            raise InputError(
+                "env takes an environment, a VectorEnv, or a function that makes either. For an "
+                "id, use env_name."
+            )
+        self.is_shared = self._is_instance
+        self._last: Callable[[], object] = lambda: None
+
+    def __call__(self) -> gym.Env:
+        env = as_gymnasium(self._given if self._is_instance else self._given())
+        if isinstance(env, gym.Env):  # inspection refuses anything else
+            self.is_shared |= innermost(env) is self._last()
+            self._last = weakref.ref(innermost(env))
+        return Borrowed(env) if self.is_shared else env
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return EnvSource, (self._given,)  # a weak reference cannot be sent to a worker
+
+
+class Borrowed(gym.Wrapper):
+    """An environment that the caller still owns, so closing this leaves it open."""
+
+    def close(self) -> None:
+        return None
+
+
+def as_gymnasium(env: Any) -> gym.Env:
+    """Adapt a VectorEnv or a PettingZoo environment."""
+    is_vector = isinstance(env, gym.vector.VectorEnv)
+    return FirstCopy(env) if is_vector else multi_agent.from_pettingzoo(env)
+
+
+def innermost(env: gym.Env) -> object:
+    """The user's own object, under all wrappers and adapters."""
+    core = env.unwrapped
+    if isinstance(core, multi_agent.ParallelAgents):
+        return core.game.unwrapped
+    return core.vector.unwrapped if isinstance(core, FirstCopy) else core

@@ -1,0 +1,146 @@
+"""The user's own `gymnasium.vector.VectorEnv`, in any of its autoreset modes."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+from gymnasium.vector.utils import iterate
+
+from tf_agents_lite.data import ACTIVE_INFO, TimeStep
+from tf_agents_lite.envs.adapters.group import RngState, Trial
+from tf_agents_lite.envs.adapters.requests import Request, answer
+from tf_agents_lite.errors import InputError, RunError
+from tf_agents_lite.spaces import MASK, Arrays, EnvSpec
+
+_OF_COPIES = (SyncVectorEnv, AsyncVectorEnv)
+
+
+def autoreset_mode(vector: gym.vector.VectorEnv) -> AutoresetMode:
+    # Copies of one environment class share its metadata, so the attribute is the safer source.
+    named = vector.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+    return AutoresetMode(getattr(vector.unwrapped, "autoreset_mode", named))
+
+
+def resets_in_a_step(vector: gym.vector.VectorEnv) -> bool:
+    """Whether a reset takes a step of its own. Plain vectors can be asked to reset at once."""
+    return autoreset_mode(vector) is AutoresetMode.NEXT_STEP and type(vector) not in _OF_COPIES
+
+
+class FirstCopy(gym.Env):
+    """Shows a vector's first copy as one environment, so that it can be inspected."""
+
+    def __init__(self, vector: gym.vector.VectorEnv) -> None:
+        self.vector = vector
+        self.observation_space = vector.single_observation_space
+        self.action_space = vector.single_action_space
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        observations, info = self.vector.reset(seed=seed)
+        first = next(iter(iterate(self.vector.observation_space, observations)))
+        return first, {MASK: info[MASK][0]} if MASK in info else {}
+
+    def step(self, action: Any) -> Any:
+        raise InputError("This needs single environments, not a VectorEnv. Pass one as env=.")
+
+    def close(self) -> None:
+        self.vector.close()
+
+
+class VectorGroup:
+    """An `EnvGroup` on a vector of the user's.
+
+    Where a reset takes a step of its own, that step becomes an episode of length 1 whose
+    `info[ACTIVE_INFO]` is 0, which neither learners nor logs count.
+    """
+
+    def __init__(self, make: Callable[[], Any], spec: EnvSpec, info_keys: Sequence[str]) -> None:
+        """`make` gives a `FirstCopy`, perhaps wrapped."""
+        self._owner = make()
+        self.vector = self._owner.unwrapped.vector
+        self._spec = spec
+        self._info_keys = info_keys
+        self._is_same_step = autoreset_mode(self.vector) is AutoresetMode.SAME_STEP
+        self._resets_in_a_step = resets_in_a_step(self.vector)
+        self._was_done = np.zeros(self.vector.num_envs, bool)
+
+    def reset(self, seeds: Sequence[int]) -> Arrays:
+        self._was_done = np.zeros(len(seeds), bool)
+        return self._flat(*self.vector.reset(seed=seeds[0]))
+
+    def step(self, actions: Arrays) -> tuple[TimeStep, list[RngState | None]]:
+        action = self._spec.action.nest(self._spec.exact_actions(actions))
+        seen, reward, terminated, truncated, info = self.vector.step(action)
+        terminated, truncated = np.array(terminated, bool), np.array(truncated, bool)
+        done, observation = terminated | truncated, self._flat(seen, info)
+        final, numbers = observation, {key: self._numbers(info, key) for key in self._info_keys}
+        if self._resets_in_a_step:
+            numbers[ACTIVE_INFO] = (~self._was_done).astype(np.float32)
+            terminated, self._was_done = terminated | self._was_done, done
+            if MASK in observation:  # a final observation may allow nothing
+                observation = observation | {MASK: observation[MASK] | done[:, None]}
+        elif done.any() and self._is_same_step:
+            final = self._with_finals(observation, info, done)
+        elif done.any():
+            fresh = self._flat(*self.vector.reset(options={"reset_mask": done}))
+            observation = {name: part.copy() for name, part in final.items()}
+            for name, part in observation.items():
+                part[done] = fresh[name][done]
+        step = TimeStep(observation, final, np.float32(reward), terminated, truncated, numbers)
+        return step, [None] * len(done)
+
+    def request(self, requests: Sequence[Request]) -> list[Any]:
+        verb, name, args, kwargs = requests[0]
+        copies = self.vector.unwrapped
+        if not isinstance(copies, _OF_COPIES):  # one object steps them all
+            return [answer(copies, requests[0])] * len(requests)
+        if verb == "set_attr":
+            copies.set_attr(name, [request.args[0] for request in requests])
+            return [None] * len(requests)
+        return list(copies.call(name, *args, **kwargs))
+
+    def own_states(self) -> list[Arrays | None]:
+        return []
+
+    def rebuild(self, trials: Sequence[Trial], expected: Arrays) -> str | None:
+        return "a VectorEnv cannot be saved"
+
+    def close(self) -> None:
+        self._owner.close()
+
+    def _flat(self, seen: Any, info: dict[str, Any]) -> Arrays:
+        spec, size = self._spec, self.vector.num_envs
+        try:
+            arrays = {
+                leaf.name: np.array(leaf.pick(seen), leaf.dtype).reshape(size, *leaf.shape)
+                for leaf in spec.observation.leaves
+            }
+            if spec.masked:
+                mask = spec.mask_of(seen, info)
+                arrays[MASK] = spec.flat_mask(
+                    np.ones((size, spec.mask_size)) if mask is None else mask, (size,)
+                )
+        except (LookupError, TypeError, ValueError) as error:
+            raise RunError(f"The VectorEnv's observations break its space: {error}.") from error
+        return arrays
+
+    def _with_finals(self, observation: Arrays, info: dict[str, Any], done: np.ndarray) -> Arrays:
+        final = {name: part.copy() for name, part in observation.items()}
+        for row in np.flatnonzero(done):
+            for leaf in self._spec.observation.leaves:
+                final[leaf.name][row] = leaf.pick(info["final_obs"][row])
+            if self._spec.masked:
+                seen, last = info["final_obs"][row], info.get("final_info", {})
+                mask = self._spec.mask_of(seen, {MASK: last[MASK][row]} if MASK in last else {})
+                final[MASK][row] = True if mask is None else self._spec.flat_mask(mask)
+        return final
+
+    def _numbers(self, info: dict[str, Any], key: str) -> np.ndarray:
+        """One key of each copy's info, and NaN where it gave none."""
+        numbers = np.full(self.vector.num_envs, np.nan, np.float32)
+        for source in (info, info.get("final_info", {})):
+            if key in source:
+                numbers = np.where(source.get(f"_{key}", True), np.float32(source[key]), numbers)
+        return numbers
