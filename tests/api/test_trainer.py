@@ -1,7 +1,12 @@
 """Training a piece at a time."""
 
+import os
+import signal
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
+import keras
 import numpy as np
 import pytest
 
@@ -85,6 +90,45 @@ def test_evaluating_on_the_only_copy_puts_it_back_in_mid_episode(trainer):
     assert pieces.evaluate(num_episodes=2)["mean_length"] == 10
     pieces.learn(16)
     assert [row["length"] for row in episodes(pieces.directory)] == [10, 10]
+
+
+class Interrupting(Counter):
+    """Interrupts the trainer while that waits for this worker's step."""
+
+    is_armed = False
+
+    def step(self, action):
+        if self.is_armed:
+            self.is_armed = False
+            os.kill(os.getppid(), signal.SIGINT)
+            time.sleep(0.2)
+        return super().step(action)
+
+
+def test_an_interrupt_leaves_no_worker_s_reply_behind(train, trainer):
+    pieces = trainer(env=Interrupting, num_workers=2, debug=True)
+    pieces.envs.set_attr("is_armed", [True, False])
+    with pytest.raises(KeyboardInterrupt):
+        pieces.learn()
+    assert pieces.envs.get_attr("is_armed") == (False, False)
+    pieces.learn()
+    whole = train(env=Counter, max_timesteps=48, debug=True)
+    assert pieces.run.summary["weights"] == whole.summary["weights"]
+
+
+def test_it_learns_in_a_thread_and_reopens_a_finished_run_with_the_user_s_layers(trainer):
+    class Twice(keras.Layer):
+        def call(self, x):
+            return 2 * x
+
+    values = {"env": Counter, "encoder": keras.Sequential([Twice()]), "debug": True}
+    first = trainer(**values)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(first.learn).result()
+    first.close()
+    again = trainer(**values, save_dir=first.directory, resume=True)
+    assert again.policy.value([1.0]) == first.policy.value([1.0])
+    assert again.evaluate(num_episodes=1)["mean_return"] == 3
 
 
 def test_a_compiled_environment_names_the_backend_that_can_be_reached(trainer):

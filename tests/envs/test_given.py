@@ -5,10 +5,15 @@ import functools
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from gymnasium.vector.utils import batch_space
 
 import tf_agents_lite as tal
 from tests.support import Counter, episodes
+from tf_agents_lite.api.env_handle import EnvHandle
+from tf_agents_lite.envs.adapters.vector import VectorGroup
+from tf_agents_lite.envs.finding import find_env
 
 
 def vector(mode):
@@ -52,6 +57,53 @@ def test_a_native_vector_trains_and_is_evaluated(train):
     run = train(env=make, max_timesteps=200, eval_interval=100, eval_episodes=2)
     assert all(row["return"] == row["length"] > 5 for row in episodes(run)) and episodes(run)
     assert tal.evaluate(run, env=make, num_episodes=4)["mean_return"] > 5
+
+
+class Batched(gym.vector.VectorEnv):
+    """Steps two copies at once, and reuses its array of rewards."""
+
+    num_envs = 2
+    single_observation_space, single_action_space = Counter.observation_space, spaces.Discrete(2)
+    observation_space = batch_space(single_observation_space, 2)
+    action_space = batch_space(single_action_space, 2)
+
+    def __init__(self):
+        self.rewards, self.level = np.zeros(2, np.float32), 1
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros((2, 1)), {}
+
+    def step(self, actions):
+        self.rewards += self.level
+        return np.zeros((2, 1)), self.rewards, np.zeros(2, bool), np.zeros(2, bool), {}
+
+
+def steps_of(vector, count, **attributes):
+    env_def = find_env(None, {}, vector)
+    group = VectorGroup(env_def, ())
+    for name, value in attributes.items():
+        EnvHandle(2, group.request).set_attr(name, value)
+    group.reset([0, 1])
+    return [group.step({"action": np.zeros(2, np.int32)})[0] for _ in range(count)]
+
+
+def test_a_vector_s_rewards_are_copied_and_each_copy_gets_its_own_attribute():
+    rewards = [step.reward.tolist() for step in steps_of(Batched(), 2, level=[3, 7])]
+    assert rewards == [[3, 7], [6, 14]]
+    with pytest.raises(tal.InputError, match="no 'levle'"):
+        steps_of(vector("SameStep"), 0, levle=1)
+
+
+def test_a_vector_s_mask_method_and_normalising_wrapper_are_seen():
+    class Alternating(Counter):
+        def action_masks(self):
+            return [True, self.count[0] % 2 == 1]
+
+    copies = SyncVectorEnv([Alternating] * 2)
+    masks = [step.observation["action_mask"][0, 1] for step in steps_of(copies, 4)]
+    assert masks == [True, False, False, True]
+    env_def = find_env(None, {}, gym.wrappers.vector.NormalizeObservation(copies))
+    assert env_def.wrappers == ("NormalizeObservation",) and "not saved" in env_def.cautions[0]
 
 
 class Exclusive(Counter):

@@ -86,7 +86,8 @@ def test_an_activity_penalty_is_a_mean_over_the_batch(fit):
 
 @pytest.mark.parametrize(("algo", "steps"), [("a2c", 2), ("ppo", 4)])
 def test_batch_statistics_move_once_a_gradient_step(fit, algo, steps):
-    encoder = stack(lambda: layers.BatchNormalization(momentum=0.5))
+    noise = [lambda: layers.Dropout(0.5)] if algo == "ppo" else []  # which stays off
+    encoder = stack(*noise, lambda: layers.BatchNormalization(momentum=0.5))
     run = fit(encoder, algo, env=lambda: Counter(4), learning_rate=0, debug=False)
     assert weights_of(run)["2_moving_mean"] == pytest.approx(1.5 * (1 - 0.5**steps))
     assert algo != "ppo" or {kl for _, kl in scalars(run)["diagnostics/approx_kl"]} == {0}

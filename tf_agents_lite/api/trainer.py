@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 from tf_agents_lite.api.env_handle import EnvHandle
 from tf_agents_lite.api.evaluate import load, play_policy
 from tf_agents_lite.api.keywords import keyword_errors
+from tf_agents_lite.backend import runtime
 from tf_agents_lite.config import cluster
 from tf_agents_lite.config.commands import EvalSettings
 from tf_agents_lite.config.fields import Given, fields_of, parsed
@@ -80,14 +81,18 @@ class Trainer:
         """The policy in training, whose weights follow each call of `learn`."""
         from tf_agents_lite.policies.policy import Policy
 
-        if self._policy is None:
-            self._policy = Policy(self._loop.runner.actor) if self._loop else load(self.directory)
+        if self._loop is None:
+            self._policy = self._policy or load(self.directory, custom_objects=self._objects())
+            return self._policy
+        if not self._is_closed:
+            self._loop.rewind()  # after an interrupt, to what the checkpoint holds
+        self._policy = self._policy or Policy(self._loop.runner.actor)
         return self._policy
 
     @property
     def envs(self) -> EnvHandle:
         """The training environments. A checkpoint does not record what is done to them."""
-        return EnvHandle(self._plan.settings.num_processes, lambda x: self._live.runner.request(x))
+        return EnvHandle(self._plan.settings.num_processes, lambda x: self._live.request(x))
 
     @property
     def eval_envs(self) -> EnvHandle:
@@ -127,20 +132,20 @@ class Trainer:
             **settings: the keywords of `evaluate`, such as `num_episodes`.
         """
         env = settings.pop("env", None)
+        objects = self._objects() | dict(settings.pop("custom_objects", None) or {})
         is_own_env = env is None and not settings.get("env_name")
         if is_own_env:
             env, settings = self._env, settings | {"env_name": self._plan.settings.env_name}
         wanted, loop = parsed(EvalSettings, settings), self._loop
         if loop is None:
-            return play_policy(self._folder, wanted, env, {})
-        objects = loop.runner.actor.custom.objects
+            return play_policy(self._folder, wanted, env, objects)
         live = loop.checkpoint() if wanted.checkpoint == "final" else None
         requests = loop.evaluator.env_def.requests if is_own_env else ()
         try:
             return play_policy(self._folder, wanted, env, objects, live, requests)
         finally:
             is_over = self._is_closed or self._has_ended
-            if self._plan.env_def.is_shared and env is self._env and not is_over:
+            if self._plan.env_def.is_shared and not is_over:
                 loop.rewind(force=True)  # the only copy goes back to where training left it
 
     def close(self) -> None:
@@ -159,16 +164,32 @@ class Trainer:
 
     @property
     def _live(self) -> TrainingLoop:
-        if self._is_closed or self._loop is None:
+        if self._loop is None:
+            raise InputError("This run is finished. A larger max_timesteps would extend it.")
+        if self._is_closed:
             raise InputError(
                 "This Trainer is closed. Make another with resume=True and its save_dir."
             )
         return self._loop
 
+    def _objects(self) -> dict[str, Any]:
+        """The user's own Keras classes, by name."""
+        if self._loop is not None:
+            return self._loop.runner.actor.custom.objects
+        if self._encoder is None and ":" not in self._plan.settings.encoder:
+            return {}
+        runtime.load_tensorflow()
+        from tf_agents_lite.experiment import building
+
+        checkpoint = self._folder.read_policy("final")
+        plan = resuming.fitted_plan(self._plan, checkpoint)
+        return building.custom_objects(plan, self._encoder, checkpoint)
+
     def _open(
         self, given: Mapping[str, Given], callbacks: Callbacks, env: GivenEnv | None, encoder: Any
     ) -> None:
         self._env = None if env is None else EnvSource(env)
+        self._encoder = encoder
         self._signals = Signals()
         self._lock, self._working = contextlib.ExitStack(), contextlib.ExitStack()
         with contextlib.ExitStack() as on_failure:

@@ -36,7 +36,7 @@ def make_vector_env(
     if backend == "atari":
         group = NativeAtari(env_def, size, info_keys)
     elif env_def.vector_size:
-        group = VectorGroup(env_def.make, spec, info_keys)
+        group = VectorGroup(env_def, info_keys)
     elif workers > 1:
         group = WorkerGroup(env_def.make, spec, size, info_keys, workers, settings.env_timeout)
     else:
@@ -44,7 +44,7 @@ def make_vector_env(
     for requests in env_def.requests:
         group.request([requests[row % len(requests)] for row in range(size)])
     is_replayed = not (backend == "atari" or env_def.vector_size or env_def.offers_own_state)
-    action_log = ActionLog(settings.resume_replay_steps * is_replayed, episodes_per_trial)
+    action_log = ActionLog(settings.resume_replay_steps if is_replayed else 0, episodes_per_trial)
     return HostVectorEnv(group, spec, size, seed, action_log, env_def.offers_own_state, shard)
 
 

@@ -13,7 +13,7 @@ from tf_agents_lite.config.settings import MAX_EDGES, MAX_NODES
 from tf_agents_lite.envs.adapters import calls, multi_agent
 from tf_agents_lite.envs.adapters.given import as_gymnasium, innermost
 from tf_agents_lite.envs.adapters.group import layers_of, offers_own_state, time_limits
-from tf_agents_lite.envs.adapters.vector import FirstCopy, resets_in_a_step
+from tf_agents_lite.envs.adapters.vector import FirstCopy, resets_in_a_step, wrappers_of
 from tf_agents_lite.envs.definition import EnvDefinition, EnvOptions, Factory
 from tf_agents_lite.errors import InputError, missing_extra
 from tf_agents_lite.spaces import MASK, EnvSpec, GraphPart, MultiAgentSpec, graph_size_for
@@ -67,6 +67,8 @@ def inspect_env(
             make, env = functools.partial(_make_tuple_agents, make), multi_agent.TupleAgents(env)
             first, info = calls.reset(env, seed=0)
         *wrappers, core = layers = layers_of(env)
+        vector = core.vector if isinstance(core, FirstCopy) else None
+        wrappers += wrappers_of(vector)
         limit = min((wrapper._max_episode_steps for wrapper in time_limits(env)), default=None)
         if family.is_meta_task:
             limit = core.rules.steps
@@ -81,7 +83,6 @@ def inspect_env(
             cautions.append(_UNSAVED_STATISTICS)
         elif not family.name and not family.rules and not _resets_alike(env, spec, first):
             cautions.append(_UNSEEDED)
-        vector = core.vector if isinstance(core, FirstCopy) else None
         if vector is not None and spec.observation.has_graph:
             raise InputError("Graph observations need single environments, not a VectorEnv.")
         core = innermost(env)

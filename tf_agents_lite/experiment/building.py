@@ -31,10 +31,7 @@ def build_runner(
 ) -> BaseRunner:
     """`encoder` is the user's model or function, if one was passed from Python."""
     settings, env_def, origin = plan
-    if ":" in settings.encoder:
-        encoder = runtime.import_object(settings.encoder)
-    elif settings.encoder == "custom" and encoder is None:
-        raise InputError("encoder=custom stands for a model passed from Python. Pass encoder=.")
+    encoder = _own_encoder(settings.encoder, encoder)
     strategy: Strategy = SINGLE
     if cluster.current() or settings.num_devices > 1:
         strategy = replicas_for(settings.num_devices, settings.sync_timeout)
@@ -54,6 +51,18 @@ def build_runner(
             return SyncRunner(learner, compute, strategy, signals)
         runner: BaseRunner = runtime.import_object(settings.runner_class)(learner, compute)
         return runner
+
+
+def custom_objects(plan: Plan, encoder: Any, checkpoint: Checkpoint) -> dict[str, Any]:
+    """Return the user's Keras classes that a finished run's encoder is made of."""
+    encoder = _own_encoder(plan.settings.encoder, encoder)
+    return transfer.actor_for(plan, encoder, checkpoint).custom.objects
+
+
+def _own_encoder(setting: str, given: Any) -> Any:
+    if setting == "custom" and given is None:
+        raise InputError("encoder=custom stands for a model passed from Python. Pass encoder=.")
+    return runtime.import_object(setting) if ":" in setting else given
 
 
 @contextlib.contextmanager

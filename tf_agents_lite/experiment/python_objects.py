@@ -27,11 +27,13 @@ def as_settings(keywords: Mapping[str, Any]) -> dict[str, Any]:
 
 def _read_optimizer(values: dict[str, Any], optimizer: Any) -> None:
     """The run makes its own from the config, so the caller's is left as it is."""
+    from tf_agents_lite.backend.keras_internals import rate_or_schedule  # which imports Keras
+
     if isinstance(optimizer, type):
         optimizer = optimizer()
     if optimizer.built:
         raise InputError("optimizer is already built for other weights. Pass a new one.")
-    config, rate = optimizer.get_config(), optimizer._learning_rate
+    config, rate = optimizer.get_config(), rate_or_schedule(optimizer)
     if hasattr(optimizer, "_exclude_from_weight_decay"):
         raise InputError("optimizer: exclude_from_weight_decay cannot be kept. Use regularizers.")
     if config.get("use_ema") and not config.get("ema_overwrite_frequency"):

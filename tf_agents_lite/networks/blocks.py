@@ -7,6 +7,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tf_agents_lite.backend import keras_internals
 from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.data import Variables
 from tf_agents_lite.errors import InputError
@@ -45,7 +46,7 @@ def read(variable: keras.Variable, like: tf.Tensor) -> tf.Tensor:
 def sublayers(parts: Iterable[object]) -> list[keras.layers.Layer]:
     """Return the layers among `parts`, and all those within them."""
     layers = (part for part in parts if isinstance(part, keras.layers.Layer))
-    return [inner for layer in layers for inner in layer._flatten_layers()]
+    return [inner for layer in layers for inner in keras_internals.layers_within(layer)]
 
 
 def finalize(parts: Iterable[object]) -> None:
@@ -57,7 +58,7 @@ def finalize(parts: Iterable[object]) -> None:
 
 def seed_states(models: Iterable[keras.Layer]) -> Variables:
     """Return the states of the generators in layers such as `Dropout`, which are no weights."""
-    generators = [generator for layer in sublayers(models) for generator in layer._seed_generators]
+    generators = [x for layer in sublayers(models) for x in keras_internals.seed_generators(layer)]
     return {f"seeds/{index}": generator.state for index, generator in enumerate(generators)}
 
 

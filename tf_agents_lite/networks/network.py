@@ -1,13 +1,16 @@
 """The base class of the networks that policies act with."""
 
 import abc
-from collections.abc import Callable
+import contextlib
+import inspect
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
 from keras import ops
 
+from tf_agents_lite.backend import keras_internals
 from tf_agents_lite.backend.strategy import Strategy
 from tf_agents_lite.data import PolicyStep, Tensors, Variables
 from tf_agents_lite.networks.architecture import FEEDBACK, LAST_ACTION, SKILL, STARTS, Architecture
@@ -77,12 +80,12 @@ class Network(Block, keras.Model, abc.ABC):
         """Return the weights that layers change by themselves in training mode."""
         ours = {id(x) for x in (*self.preprocessor.weights, *self.heads.weights, self.value_scale)}
         layers = (layer for layer in sublayers([self]) if layer.trainable)
-        own = (weight for layer in layers for weight in layer._non_trainable_variables)
+        own = (weight for layer in layers for weight in keras_internals.own_state(layer))
         return [weight for weight in own if id(weight) not in ours]
 
-    def random_layers(self) -> list[str]:
-        """Name the layers, such as `Dropout`, that draw random numbers in training mode."""
-        return [type(layer).__name__ for layer in sublayers([self]) if layer._seed_generators]
+    def random_layers(self) -> list[keras.Layer]:
+        """Return the layers, such as `Dropout`, that draw random numbers in training mode."""
+        return list(filter(keras_internals.seed_generators, sublayers([self])))
 
     def update_layer_state(
         self, inputs: Tensors, carry: Tensors, steps: tf.Tensor, strategy: Strategy
@@ -93,7 +96,8 @@ class Network(Block, keras.Model, abc.ABC):
             return
         norms = [x for x in sublayers([self]) if isinstance(x, keras.layers.BatchNormalization)]
         moving = [(x.momentum, w, w + 0) for x in norms for w in (x.moving_mean, x.moving_variance)]
-        self.unroll(inputs, carry, training=True)
+        with _in_inference_mode(self.random_layers()):  # or their noise would count as variance
+            self.unroll(inputs, carry, training=True)
         for momentum, weight, before in moving:
             gain = (1 - momentum**steps) / max(1 - momentum, 1e-9)
             weight.assign(before + gain * strategy.mean(weight - before))
@@ -126,3 +130,20 @@ class Network(Block, keras.Model, abc.ABC):
     ) -> NetworkOutput:
         value = ops.zeros_like(logits[:, 0]) if value is None else value
         return NetworkOutput(self.heads.parameters(logits, inputs.get(MASK)), value, carry)
+
+
+@contextlib.contextmanager
+def _in_inference_mode(layers: Sequence[keras.Layer]) -> Iterator[None]:
+    """Have these layers ignore `training=True`, which Keras can only pass to all."""
+
+    def inferring(call: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda *args, **kwargs: call(*args, **kwargs | {"training": False})
+
+    calls = [(x, x.call) for x in layers if "training" in inspect.signature(x.call).parameters]
+    try:
+        for layer, call in calls:
+            layer.call = inferring(call)
+        yield
+    finally:
+        for layer, call in calls:
+            layer.call = call

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tf_agents_lite.envs.adapters.requests import Request
 from tf_agents_lite.errors import notice
 from tf_agents_lite.runs.checkpoints import Checkpoint, Header
 from tf_agents_lite.runs.folder import RunFolder
@@ -114,6 +115,11 @@ class TrainingLoop:
         """Return the last snapshot as it would be saved."""
         header, arrays = self._snapshot
         return Checkpoint(self._folder.path, header, arrays())
+
+    def request(self, requests: Sequence[Request]) -> list[Any]:
+        """Have each training environment answer its own request."""
+        self.rewind()  # a later one could undo what is asked
+        return self.runner.request(requests)
 
     def rewind(self, force: bool = False) -> None:
         """Put the runner back to the last snapshot, if a call was cut short or `force`."""

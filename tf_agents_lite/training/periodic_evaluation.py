@@ -61,7 +61,7 @@ class PeriodicEvaluator:
             return False
         cost = max(self._episodes * mean_length, self.state.last_cost)
         allowance = SHARE * update * self._settings.rollout_size
-        needed = cost if is_last else 2 * cost  # keep one in hand
+        needed = cost if is_last else 2 * cost  # reserve the final evaluation
         return self.state.steps_spent + needed <= allowance
 
     def has_copies(self) -> bool:

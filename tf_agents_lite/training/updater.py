@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 import keras
 import tensorflow as tf
 
+from tf_agents_lite.backend import keras_internals
 from tf_agents_lite.backend.compute import fused
 from tf_agents_lite.backend.strategy import SINGLE, Gradient, Strategy
 from tf_agents_lite.config.settings import BaseSettings
@@ -32,14 +33,16 @@ class Updater:
         strategy: Strategy = SINGLE,
         learning_rate: float | None = None,
     ) -> None:
-        """`learning_rate` takes the place of the settings' own."""
+        """`learning_rate` takes the place of the settings' own, and of a Keras schedule."""
         self.strategy = strategy
         self.is_in_step = False  # a loss is being computed for its gradient
         self._settings = settings
         self._rates = {
             "learning_rate": settings.learning_rate if learning_rate is None else learning_rate
         }
-        self._schedule = make_schedule(settings) if settings.has_keras_schedule else None
+        follows_keras = settings.has_keras_schedule and learning_rate is None
+        self._schedule = make_schedule(settings) if follows_keras else None
+        self._decay = "constant" if settings.has_keras_schedule else settings.learning_rate_schedule
         self._critic: set[int] = set()
         self._layers: list[keras.Layer] = []
         self._weights: list[keras.Variable] = []
@@ -91,7 +94,7 @@ class Updater:
 
     def gradient(self, loss: Loss) -> Gradient:
         for layer in self._layers:
-            layer._clear_losses()  # those of a call in another graph
+            keras_internals.clear_losses(layer)  # those of a call in another graph
         self.is_in_step = True
         with tf.GradientTape() as tape:
             result, self.is_in_step = loss(), False
@@ -131,7 +134,7 @@ class Updater:
 
     def _decayed(self, rate: float, progress: tf.Tensor) -> tf.Tensor:
         if self._schedule is None:
-            return scheduled(rate, self._settings.learning_rate_schedule, progress)
+            return scheduled(rate, self._decay, progress)
         steps = next(iter(self._optimizers.values())).iterations
         return tf.cast(self._schedule(tf.convert_to_tensor(steps)), tf.float32)
 

@@ -43,7 +43,7 @@ class ParameterServer(BaseRunner):
         self._read = compute.compiled(self._shared.read)
         self._apply = compute.compiled(self._applied)
         self._ready: SimpleQueue[Worker] = SimpleQueue()
-        self._answered: dict[Worker, float] = {}  # when each was last given work
+        self._dispatched_at: dict[Worker, float] = {}
         self._workers = [
             Worker(f"A3C's worker {index}", self._ready) for index in range(settings.num_workers)
         ]
@@ -73,9 +73,9 @@ class ParameterServer(BaseRunner):
             raise
 
     def start(self) -> None:
-        for _ in self._answered:  # work from before an interrupt
-            self._ready.get().receive()
-        self._answered = {}
+        for worker in self._workers:
+            worker.discard_replies(self._settings.env_timeout)
+        self._dispatched_at = {}
         arrays = as_arrays(self._read_variables())
         for worker in self._workers:
             worker.send("begin", arrays, self.updates)
@@ -89,7 +89,7 @@ class ParameterServer(BaseRunner):
         return "A3C keeps no worker's environments"
 
     def advance(self, count: int, total_updates: int, episodes_left: int) -> Results:
-        for worker in self._workers if not self._answered else ():
+        for worker in self._workers if not self._dispatched_at else ():
             self._give_work(worker, as_arrays(self._read()), total_updates)
         rows: list[Results] = []
         while len(rows) < count and episodes_left > 0:
@@ -124,14 +124,17 @@ class ParameterServer(BaseRunner):
 
     def _give_work(self, worker: Worker, state: Any, total_updates: int) -> None:
         worker.send("contribute", *state, self.updates, total_updates)
-        self._answered[worker] = time.monotonic()
+        self._dispatched_at[worker] = time.monotonic()
 
     def _next_ready(self) -> Worker:
-        slowest = min(self._answered, key=self._answered.__getitem__)
+        slowest = min(self._dispatched_at, key=self._dispatched_at.__getitem__)
         patience = self._settings.env_timeout
         try:
-            left = self._answered[slowest] + patience - time.monotonic()
-            return self._ready.get(timeout=max(left, 0))
+            while True:
+                left = self._dispatched_at[slowest] + patience - time.monotonic()
+                worker = self._ready.get(timeout=max(left, 0))
+                if worker.has_reply:  # else it was read without waiting here
+                    return worker
         except Empty:
             raise RunError(
                 f"{slowest.name} gave no gradient for {patience:g} seconds. If it is only slow, "
@@ -139,10 +142,7 @@ class ParameterServer(BaseRunner):
             ) from None
 
     def _from_all(self, timeout: float) -> list[Any]:
-        replies = [worker.receive(timeout) for worker in self._workers]
-        for _ in replies:
-            self._ready.get()
-        return replies
+        return [worker.receive(timeout) for worker in self._workers]
 
 
 class _Shared:

@@ -118,8 +118,9 @@ def on_policy_learner(
     random_layers = actor.networks[0].random_layers()
     if random_layers and settings.load_agent_class().uses_probability_ratio:
         notice(
-            f"{random_layers[0]} stays off: {settings.algo} compares the probabilities of actions "
-            "before and after learning, which noise would spoil. a2c, dqn and bc train with it."
+            f"{type(random_layers[0]).__name__} stays off: {settings.algo} compares the "
+            "probabilities of actions before and after learning, which noise would spoil. "
+            "a2c, bc and the off-policy algorithms train with it."
         )
     kind = MultiAgentLearner if actor.spec.agents else OnPolicyLearner
     return kind(actor, settings, strategy, env_def)

@@ -1,5 +1,6 @@
 """SAC's update."""
 
+import dataclasses
 import math
 
 import keras
@@ -9,6 +10,7 @@ from tf_agents_lite.algorithms.off_policy.actor_critic import TwinCriticAgent
 from tf_agents_lite.algorithms.sac import SAC
 from tf_agents_lite.data import Tensors, Transitions
 from tf_agents_lite.ops.losses import weighted_mean
+from tf_agents_lite.training.updater import Updater
 
 _TEMPERATURE_RATE = 5e-3  # its logarithm has further to go than a weight has
 
@@ -20,8 +22,12 @@ class SACAgent(TwinCriticAgent):
     def build(self) -> None:
         super().build()
         self.log_temperature = keras.Variable(math.log(self.settings.initial_temperature))
-        self.temperature_updater = self.new_updater(
-            self.log_temperature, learning_rate=_TEMPERATURE_RATE
+        # The run's optimizer is meant for networks. Its weight decay would pull this towards 1.
+        plain = dataclasses.replace(
+            self.settings, optimizer="adam", optimizer_kwargs={}, weight_decay=None
+        )
+        self.temperature_updater = Updater(
+            plain, [self.log_temperature], self.strategy, _TEMPERATURE_RATE
         )
 
     def td_target(self, batch: Transitions, noise: tf.Tensor) -> tf.Tensor:

@@ -37,41 +37,39 @@ class Worker:
         )
         self._replies: SimpleQueue[Any] = SimpleQueue()
         self._ready = ready
+        self._unanswered = 0
         threading.Thread(target=self._listen, daemon=True).start()
 
     def start(self, steps: Sequence[bytes]) -> None:
         """Have it call each `pickled` function in turn. The last one makes its object."""
         self.send("start", sys.path, steps)
 
+    @property
+    def has_reply(self) -> bool:
+        return not self._replies.empty()
+
     def send(self, method: str, *arguments: Any) -> None:
-        with contextlib.suppress(OSError):  # `receive` reports a death
-            pickle.dump((method, arguments), self._process.stdin)
-            self._process.stdin.flush()
+        message = pickle.dumps((method, arguments))
+        self._unanswered += 1
+        self._write(message)
 
     def receive(self, timeout: float | None = None) -> Any:
         """Return the result of the oldest unanswered call, or raise its error."""
-        try:
-            reply = self._replies.get(timeout=timeout)
-        except Empty:
-            raise RunError(
-                f"{self.name} gave no answer for {timeout:g} seconds. If it is only slow, "
-                "raise --env_timeout."
-            ) from None
-        if reply is None:
-            self.reap()
-            code = self._process.returncode
-            cause = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
-            raise RunError(f"{self.name} {cause}.")
-        kind, content = reply
+        kind, content = self._next_reply(timeout)
         if kind == "refusal":
             raise InputError(content)
         if kind == "failure":
             raise RunError(f"{self.name} failed: {content}")
         return content
 
+    def discard_replies(self, timeout: float) -> None:
+        """Wait out the calls that an interrupt or an error left unanswered."""
+        while self._unanswered > 0:
+            self._next_reply(timeout)
+
     def interrupt(self) -> None:
         """Act as SIGTERM does. Sending a real one would kill it on Windows, before it saves."""
-        self.send("interrupt")
+        self._write(pickle.dumps(("interrupt", ())))
 
     def dismiss(self) -> None:
         """Ask it to exit, by closing its input."""
@@ -89,6 +87,27 @@ class Worker:
         if hasattr(os, "killpg"):  # whatever its environments started and left
             with contextlib.suppress(OSError):
                 os.killpg(self._process.pid, signal.SIGKILL)
+
+    def _write(self, message: bytes) -> None:
+        with contextlib.suppress(OSError):  # `receive` reports a death
+            self._process.stdin.write(message)
+            self._process.stdin.flush()
+
+    def _next_reply(self, timeout: float | None) -> Any:
+        try:
+            reply = self._replies.get(timeout=timeout)
+        except Empty:
+            raise RunError(
+                f"{self.name} gave no answer for {timeout:g} seconds. If it is only slow, "
+                "raise --env_timeout."
+            ) from None
+        self._unanswered -= 1
+        if reply is None:
+            self.reap()
+            code = self._process.returncode
+            cause = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
+            raise RunError(f"{self.name} {cause}.")
+        return reply
 
     def _listen(self) -> None:
         with contextlib.suppress(EOFError, OSError, pickle.UnpicklingError), self._process.stdout:

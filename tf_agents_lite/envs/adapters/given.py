@@ -15,7 +15,7 @@ class EnvSource:
     """Calling it gives a Gymnasium environment.
 
     Attributes:
-        is_shared: it is the same one each time. Of a function, the second call shows that.
+        is_shared: it gives the same one each time. A function is found to be so at its second call.
     """
 
     def __init__(self, given: Any) -> None:

@@ -1,7 +1,7 @@
 """The user's own `gymnasium.vector.VectorEnv`, in any of its autoreset modes."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, cast
 
 import gymnasium as gym
 import numpy as np
@@ -9,10 +9,12 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.vector.utils import iterate
 
 from tf_agents_lite.data import ACTIVE_INFO, TimeStep
-from tf_agents_lite.envs.adapters.group import RngState, Trial
+from tf_agents_lite.envs.adapters.calls import MASK_METHOD
+from tf_agents_lite.envs.adapters.group import RngState, Trial, layers_of
 from tf_agents_lite.envs.adapters.requests import Request, answer
+from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import InputError, RunError
-from tf_agents_lite.spaces import MASK, Arrays, EnvSpec
+from tf_agents_lite.spaces import MASK, Arrays
 
 _OF_COPIES = (SyncVectorEnv, AsyncVectorEnv)
 
@@ -25,7 +27,30 @@ def autoreset_mode(vector: gym.vector.VectorEnv) -> AutoresetMode:
 
 def resets_in_a_step(vector: gym.vector.VectorEnv) -> bool:
     """Whether a reset takes a step of its own. Plain vectors can be asked to reset at once."""
-    return autoreset_mode(vector) is AutoresetMode.NEXT_STEP and type(vector) not in _OF_COPIES
+    # Without shared memory, an AsyncVectorEnv that is asked to would then reset once more.
+    can_be_asked = type(vector) in _OF_COPIES and getattr(vector, "shared_memory", True)
+    return autoreset_mode(vector) is AutoresetMode.NEXT_STEP and not can_be_asked
+
+
+def wrappers_of(vector: Any) -> list[Any]:
+    """Its own wrappers, outermost first, and then those of its copies if they can be seen."""
+    if isinstance(vector, gym.vector.VectorWrapper):
+        return [vector, *wrappers_of(vector.env)]
+    return layers_of(vector.envs[0])[:-1] if isinstance(vector, SyncVectorEnv) else []
+
+
+def _copies_have(vector: gym.vector.VectorEnv, name: str) -> bool:
+    core = vector.unwrapped
+    if isinstance(core, _OF_COPIES):
+        return all(core.call("has_wrapper_attr", name))
+    return hasattr(core, name)
+
+
+def _method_masks(vector: gym.vector.VectorEnv) -> np.ndarray:
+    """What `action_masks()` gives for each copy, `[N, ...]`."""
+    core = vector.unwrapped
+    is_of_copies = isinstance(core, _OF_COPIES)
+    return np.array(core.call(MASK_METHOD) if is_of_copies else getattr(core, MASK_METHOD)())  # type: ignore[attr-defined]
 
 
 class FirstCopy(gym.Env):
@@ -35,6 +60,8 @@ class FirstCopy(gym.Env):
         self.vector = vector
         self.observation_space = vector.single_observation_space
         self.action_space = vector.single_action_space
+        if _copies_have(vector, MASK_METHOD):
+            setattr(self, MASK_METHOD, lambda: _method_masks(vector)[0])
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
@@ -56,11 +83,11 @@ class VectorGroup:
     `info[ACTIVE_INFO]` is 0, which neither learners nor logs count.
     """
 
-    def __init__(self, make: Callable[[], Any], spec: EnvSpec, info_keys: Sequence[str]) -> None:
-        """`make` gives a `FirstCopy`, perhaps wrapped."""
-        self._owner = make()
-        self.vector = self._owner.unwrapped.vector
-        self._spec = spec
+    def __init__(self, env_def: EnvDefinition, info_keys: Sequence[str]) -> None:
+        self._owner = env_def.make()  # a `FirstCopy`, perhaps wrapped
+        self.vector = cast(Any, self._owner.unwrapped).vector
+        self._spec = env_def.spec
+        self._masks_by_method = env_def.masks_by_method
         self._info_keys = info_keys
         self._is_same_step = autoreset_mode(self.vector) is AutoresetMode.SAME_STEP
         self._resets_in_a_step = resets_in_a_step(self.vector)
@@ -68,7 +95,7 @@ class VectorGroup:
 
     def reset(self, seeds: Sequence[int]) -> Arrays:
         self._was_done = np.zeros(len(seeds), bool)
-        return self._flat(*self.vector.reset(seed=seeds[0]))
+        return self._with_method_masks(self._flat(*self.vector.reset(seed=seeds[0])))
 
     def step(self, actions: Arrays) -> tuple[TimeStep, list[RngState | None]]:
         action = self._spec.action.nest(self._spec.exact_actions(actions))
@@ -79,8 +106,6 @@ class VectorGroup:
         if self._resets_in_a_step:
             numbers[ACTIVE_INFO] = (~self._was_done).astype(np.float32)
             terminated, self._was_done = terminated | self._was_done, done
-            if MASK in observation:  # a final observation may allow nothing
-                observation = observation | {MASK: observation[MASK] | done[:, None]}
         elif done.any() and self._is_same_step:
             final = self._with_finals(observation, info, done)
         elif done.any():
@@ -88,14 +113,22 @@ class VectorGroup:
             observation = {name: part.copy() for name, part in final.items()}
             for name, part in observation.items():
                 part[done] = fresh[name][done]
-        step = TimeStep(observation, final, np.float32(reward), terminated, truncated, numbers)
+        observation = self._with_method_masks(observation)
+        if self._resets_in_a_step and MASK in observation:  # a final one may allow nothing
+            observation = observation | {MASK: observation[MASK] | done[:, None]}
+        rewards = np.array(reward, np.float32)  # a copy, since the vector may reuse its array
+        step = TimeStep(observation, final, rewards, terminated, truncated, numbers)
         return step, [None] * len(done)
 
     def request(self, requests: Sequence[Request]) -> list[Any]:
         verb, name, args, kwargs = requests[0]
         copies = self.vector.unwrapped
+        if not _copies_have(copies, name):
+            raise InputError(f"The VectorEnv's environments have no {name!r}.")
         if not isinstance(copies, _OF_COPIES):  # one object steps them all
-            return [answer(copies, requests[0])] * len(requests)
+            if verb == "set_attr" and any(other.args[0] is not args[0] for other in requests):
+                args = (np.array([other.args[0] for other in requests]),)
+            return [answer(copies, Request(verb, name, args, kwargs))] * len(requests)
         if verb == "set_attr":
             copies.set_attr(name, [request.args[0] for request in requests])
             return [None] * len(requests)
@@ -125,6 +158,12 @@ class VectorGroup:
         except (LookupError, TypeError, ValueError) as error:
             raise RunError(f"The VectorEnv's observations break its space: {error}.") from error
         return arrays
+
+    def _with_method_masks(self, observation: Arrays) -> Arrays:
+        if not self._masks_by_method:
+            return observation
+        masks = self._spec.flat_mask(_method_masks(self.vector), (self.vector.num_envs,))
+        return observation | {MASK: masks}
 
     def _with_finals(self, observation: Arrays, info: dict[str, Any], done: np.ndarray) -> Arrays:
         final = {name: part.copy() for name, part in observation.items()}

@@ -63,12 +63,7 @@ class WorkerGroup:
         return TimeStep(*map(_join, zip(*steps, strict=True))), _join(rng_states)
 
     def request(self, requests: Sequence[Request]) -> list[Any]:
-        # One at a time, so that a failure leaves no other worker's reply unread.
-        answers = []
-        for worker, rows in zip(self._workers, self._rows, strict=True):
-            worker.send("request", _slice(requests, rows))
-            answers += worker.receive(self._timeout)
-        return answers
+        return _join(self._ask("request", requests))
 
     def own_states(self) -> list[Arrays | None]:
         return _join(self._ask("own_states"))
@@ -84,6 +79,7 @@ class WorkerGroup:
     def _ask(self, method: str, *batches: Any, grace: float = 0) -> list[Any]:
         """Call `method` in every worker, with that worker's rows of each of `batches`."""
         for worker, rows in zip(self._workers, self._rows, strict=True):
+            worker.discard_replies(self._timeout)
             worker.send(method, *(_slice(batch, rows) for batch in batches))
         return [worker.receive(self._timeout + grace) for worker in self._workers]
 
