@@ -69,7 +69,7 @@ def test_neural_linear_takes_the_user_s_encoder_and_resumes_exactly(tmp_path):
     [
         ({"learning_rate": 0.1}, "learning_rate cannot apply to lints"),
         ({"hidden_sizes": [8]}, "hidden_sizes cannot apply"),
-        ({"action_column": "offer"}, "needs --logged_data"),
+        ({"action_column": "offer"}, "needs logged_data"),
         ({"min_probability": 0.4}, "at most 1/3"),
         ({"env": None, "env_name": "EasyBandit-v0"}, "draws new arms in each episode"),
     ],

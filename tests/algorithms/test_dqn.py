@@ -234,10 +234,10 @@ def test_a_million_atari_frames_fit_in_8_gb():
 @pytest.mark.parametrize(
     ("values", "message"),
     [
-        ({"env_name": "Pendulum-v1"}, "needs Discrete actions.*--algo=ppo"),
-        ({"memory": "lstm"}, "memory cannot apply.*--frame_stack"),
+        ({"env_name": "Pendulum-v1"}, 'needs Discrete actions.*algo="ppo"'),
+        ({"memory": "lstm"}, "memory cannot apply.*frame_stack"),
         ({"entropy_coef": 0.1}, "not of dqn"),
-        ({"priority_alpha": 0.1}, "needs --prioritized_replay"),
+        ({"priority_alpha": 0.1}, "needs prioritized_replay"),
         ({"replay_size": 10}, "replay_size must be at least 1,000"),
         ({"replay_size": 10**9, "env_name": "ALE/Pong-v5"}, "Lower replay_size"),
         ({"robust_epsilon": 0.1, "layer_norm": True}, "without layer_norm"),

@@ -119,7 +119,7 @@ class NoReward(Counter):
         ({"env": Counter, "her": True}, "needs Dict observations whose 'achieved_goal'"),
         ({"env": NoReward, "her": True}, "to define compute_reward"),
         ({"env": NeedsInfo, "her": True}, "an empty info.*KeyError"),
-        ({"env": Walk, "her_strategy": "final"}, "her_strategy cannot apply: it needs --her"),
+        ({"env": Walk, "her_strategy": "final"}, "her_strategy cannot apply: it needs her=True"),
     ],
 )
 def test_what_cannot_be_relabelled_is_refused(settings, message, tmp_path):

@@ -190,7 +190,7 @@ def test_the_warm_up_and_the_replay_follow_the_budget(budget, expected):
 @pytest.mark.parametrize(
     ("space", "settings", "message"),
     [
-        (spaces.Discrete(2), {}, "needs Box actions.*--algo=ppo"),
+        (spaces.Discrete(2), {}, 'needs Box actions.*algo="ppo"'),
         (spaces.Box(0, np.inf, (1,)), {}, "needs bounded actions.*finite low and high"),
         (spaces.Box(-3e38, 3e38, (1,)), {}, "needs bounded actions"),
         (spaces.Box(0, 1, (1,)), {"initial_log_std": -1}, "initial_log_std cannot apply"),

@@ -70,7 +70,7 @@ def test_a_failing_seed_leaves_the_others_running(train, tmp_path):
     ("values", "message"),
     [
         ({"seeds": "0,0"}, "only once"),
-        ({"seeds": "0,1", "seed": 0}, "either --seed or --seeds"),
+        ({"seeds": "0,1", "seed": 0}, "either seed or seeds"),
         ({"seeds": "0,1", "callbacks": [print]}, "callbacks cannot apply"),
         ({"seeds": "0,1", "env_name": "CartPol-v1"}, "Did you mean CartPole-v1"),
     ],

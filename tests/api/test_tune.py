@@ -141,7 +141,7 @@ def test_every_declared_space_holds_valid_values_of_the_algorithm_s_settings(alg
         ("num_steps: {low: 1.5, high: 9}", "whole number"),
         ("activation: {low: 1, high: 2}", "needs a list"),
         ("max_timesteps: [10, 20]", "the same in all trials"),
-        ("memory_size: [8, 16]", "cannot apply: it needs --memory"),
+        ("memory_size: [8, 16]", "cannot apply: it needs memory"),
         ("num_epochs: [1, 2]", "also given as a flag"),
         pytest.param(f"num_steps: {list(range(1, 102))}", "at most 100 values", id="long"),
         pytest.param("gamma: [0.9]\n" * 10**5, "larger than", id="large"),

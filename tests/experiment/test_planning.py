@@ -71,7 +71,7 @@ gym.register("Speaker-v0", lambda: Counter(action_space=spaces.Text(3)))
         ({"gamma": 1.5}, "at most 1"),
         ({"preset": "paper"}, "only for"),
         ({"algo": "a2c", "num_epochs": 2}, "setting of ppo"),
-        ({"memory_size": 8}, "needs --memory"),
+        ({"memory_size": 8}, "needs memory"),
         ({"learning_signal": "regret"}, "needs one of the built-in bandits"),
         ({"box_policy": "angular"}, "needs Box actions"),
         ({"encoder": "nature"}, "needs image observations"),
@@ -82,7 +82,7 @@ gym.register("Speaker-v0", lambda: Counter(action_space=spaces.Text(3)))
         ({"test_env": "Pendulum-v1"}, "observation space"),
         ({"device": "gpu:99"}, "there is no"),
         ({"threads": 777}, "already running"),
-        ({"resume": True}, "needs --save_dir"),
+        ({"resume": True}, "needs save_dir"),
     ],
     ids=str,
 )
@@ -104,7 +104,7 @@ def test_a_folder_in_use_is_left_alone(train, tmp_path):
     (tmp_path / "mine/checkpoints").mkdir(parents=True)
     (tmp_path / "mine/config.yaml").write_text("precious")
     before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
-    with pytest.raises(tal.InputError, match="Add --resume"):
+    with pytest.raises(tal.InputError, match="Add resume=True"):
         train(env=Counter, save_dir=run.directory)
     with pytest.raises(tal.InputError, match="not empty and holds no run"):
         train(env=Counter, save_dir=tmp_path / "mine", resume=True)

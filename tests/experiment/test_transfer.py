@@ -145,7 +145,7 @@ def test_refusals(train):
         ({"progressive_from": source, "algo": "dqn"}, "not of dqn"),
         ({"init_from": source / "nothing"}, "holds no run"),
         ({"init_from": source, "skill": 0}, "needs a DIAYN run"),
-        ({"checkpoint": "best"}, "needs --init_from or --progressive_from"),
+        ({"checkpoint": "best"}, "needs init_from or progressive_from"),
     ]:
         with pytest.raises(tal.InputError, match=message):
             train(**{"env": Counter, **values})

@@ -205,7 +205,7 @@ def test_skills_are_told_apart_drawn_and_fine_tuned(train, tmp_path, capfd):
     assert tal.evaluate(folder, env=Fork, num_episodes=1, skill=best)["mean_return"] == 4 * max(
         rooms
     )
-    with pytest.raises(tal.InputError, match="Add --skill=best"):
+    with pytest.raises(tal.InputError, match='Add skill="best"'):
         train(env=Fork, init_from=folder)
     with pytest.raises(tal.InputError, match="skills 0 to 1"):
         tal.load(folder, skill=3)
@@ -236,8 +236,8 @@ def test_doom_trains_on_curiosity_alone_and_counts_cells(train, tmp_path, monkey
     ("values", "message"),
     [
         ({"algo": "dqn", "intrinsic": "rnd"}, "a setting of a2c and ppo"),
-        ({"num_skills": 3}, "needs --intrinsic=diayn"),
-        ({"intrinsic": "diayn", "extrinsic_coef": 1}, "needs --intrinsic=rnd or icm"),
+        ({"num_skills": 3}, 'needs intrinsic="diayn"'),
+        ({"intrinsic": "diayn", "extrinsic_coef": 1}, 'needs intrinsic="rnd" or icm'),
         ({"forward_loss_coef": 1, "hidden_sizes": []}, "an encoder or dense layers"),
     ],
 )
