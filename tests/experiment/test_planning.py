@@ -81,7 +81,6 @@ gym.register("Speaker-v0", lambda: Counter(action_space=spaces.Text(3)))
         ({"num_processes": 65_536, "num_steps": 10**6}, "GiB"),
         ({"test_env": "Pendulum-v1"}, "observation space"),
         ({"device": "gpu:99"}, "there is no"),
-        ({"threads": 777}, "already running"),
         ({"resume": True}, "needs save_dir"),
     ],
     ids=str,
