@@ -1,153 +1,135 @@
-"""SAC, TD3 and hindsight replay, on one thread. Times are CPU seconds, and include compiling.
+"""SAC, TD3 and hindsight replay, beside Stable-Baselines3 (SB3) and SBX, on one thread.
 
-`fetch` needs gymnasium-robotics. `speed`, `race` and `held_out` need PEERS_PYTHON to name a Python
-that has peers/sb3.txt and sbx-rl installed.
+Times are CPU seconds. `fetch` needs gymnasium-robotics, and with its version 1.4.2, MuJoCo 3.
 """
 
 import functools
+import importlib
 import json
 import os
 import shutil
+import statistics
 import sys
 import time
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
-from common import ROOT, Result, measured, once, print_table, run_parts
+from common import ROOT, Result, measured, once, peer_python, print_table, run_parts, train
+from peers.scoring import score, train_in_pieces
 
 import tf_agents_lite as tal
 
-sys.path.insert(0, str(ROOT))
-
-from examples.bit_flipping import BitFlipping
+sys.path.insert(0, str(ROOT))  # for the examples
 
 PLAIN = {"quiet": True, "eval_interval": 0, "threads": 1, "num_workers": 1}
-LANDER = "LunarLanderContinuous-v3"
+SB3 = "stable_baselines3"
+PENDULUM = {"env_name": "Pendulum-v1", "episodes": 100}
+PENDULUM |= {"goal": -200, "check": 256, "check_episodes": 30}
+LANDER = {"env_name": "LunarLanderContinuous-v3", "episodes": 50}
+LANDER |= {"goal": 200, "check": 4000, "check_episodes": 10}
+CHEETAH = {"env_name": "HalfCheetah-v5", "episodes": 10}
+CHEETAH |= {"goal": 5000, "check": 8000, "check_episodes": 3}
 
 
-def ours(name: str, seed: int, episodes: int, **settings: Any) -> Result:
-    """Train, and score the final policy: by its return, or on a task with goals by its success."""
+def ours(name: str, seed: int, task: Result, **settings: Any) -> Result:
+    """The time includes compiling, but not importing, which the peers' does not include either."""
 
     def measure(folder: Path) -> Result:
         shutil.rmtree(folder, ignore_errors=True)
+        importlib.import_module("tf_agents_lite.experiment.building")
+        own = {"env_name": task["env_name"], "max_timesteps": task["steps"], "seed": seed}
         started = time.process_time()
-        run = tal.train(save_dir=folder, seed=seed, **PLAIN | settings)
-        result = {"steps": run.summary["timesteps"], "cpu_seconds": time.process_time() - started}
-        if "env" in settings:
-            return result | {"return": success_rate(tal.load(folder), settings["env"](), episodes)}
-        return result | {"return": tal.evaluate(folder, num_episodes=episodes)["mean_return"]}
+        with tal.Trainer(save_dir=folder, **PLAIN | own | settings) as trainer:
+
+            def learn(steps: int) -> int:
+                trainer.learn(steps)
+                return trainer.timesteps
+
+            return train_in_pieces(learn, lambda x: trainer.policy.act(x)[0], started, task)
 
     return once(f"continuous/{name}/seed{seed}", measure) or {}
 
 
-def peer(name: str, seed: int, library: str = "stable_baselines3", **settings: Any) -> Result:
-    settings = {"library": library, "seed": seed, "options": {}} | settings
-    script = ROOT / "benchmarks" / "peers" / "run_sac.py"
-    command = [os.environ["PEERS_PYTHON"], script, json.dumps(settings)]
-    key = f"continuous/{name}_{library}/seed{seed}"
-    return once(key, lambda _: json.loads(measured(command)[0].splitlines()[-1])) or {}
+def peer(name: str, seed: int, task: Result, library: str = SB3, **options: Any) -> Result:
+    def measure(_: Path) -> Result:
+        given = json.dumps(task | {"library": library, "seed": seed, "options": options})
+        script = ROOT / "benchmarks" / "peers" / "run_sac.py"
+        return json.loads(measured([peer_python("sac"), script, given])[0].splitlines()[-1])
 
-
-def success_rate(policy: tal.Policy, env: gym.Env, episodes: int) -> float:
-    successes = 0.0
-    for episode in range(episodes):
-        observation, ends = env.reset(seed=episode)[0], [False]
-        while not any(ends):
-            observation, _, *ends, info = env.step(policy.act(observation)[0])
-        successes += float(info["is_success"])
-    return successes / episodes
+    return once(f"continuous/{name}_{library}/seed{seed}", measure) or {}
 
 
 def report(name: str, runs: list[Result]) -> None:
-    formats = {"steps": ",", "return": ".5g", "cpu_seconds": ".0f"}
-    cells = ["; ".join(format(run[key], form) for run in runs) for key, form in formats.items()]
-    print_table(["Work", "Steps", "Score", "CPU seconds"], [[name, *cells]])
+    formats = {"steps": ",", "score": ".4g", "cpu_seconds": ".0f"}
+    formats |= {"goal_steps": ",", "goal_seconds": ".1f"}
+    cells = [
+        "; ".join(format(run[key], form) if key in run else "-" for run in runs)
+        for key, form in formats.items()
+    ]
+    print_table(["Work", *formats], [[name, *cells]])
 
 
-def row(name: str, seeds: int, episodes: int, **settings: Any) -> None:
-    report(name, [ours(name, seed, episodes, **settings) for seed in range(seeds)])
+def row(name: str, seeds: int, task: Result, **settings: Any) -> None:
+    report(name, [ours(name, seed, task, **settings) for seed in range(seeds)])
 
 
 def pendulum() -> None:
+    """Here the time is that of the whole command."""
+
+    def measure(algo: str, seed: int, folder: Path) -> Result:
+        name, started = PENDULUM["env_name"], sum(os.times()[2:4])
+        run = train(folder, algo=algo, env_name=name, max_timesteps=6000, seed=seed, threads=1)
+        result = {"steps": run["timesteps"], "cpu_seconds": sum(os.times()[2:4]) - started}
+        policy = tal.load(folder)
+        return result | {"score": score(lambda x: policy.act(x)[0], name, PENDULUM["episodes"])}
+
     for algo in ("sac", "td3"):
-        row(f"pendulum_{algo}", 5, 100, algo=algo, env_name="Pendulum-v1", max_timesteps=6000)
+        names = [f"continuous/pendulum_{algo}/seed{seed}" for seed in range(5)]
+        runs = [once(x, functools.partial(measure, algo, seed)) for seed, x in enumerate(names)]
+        report(f"pendulum_{algo}", list(filter(None, runs)))
 
 
 def lander() -> None:
-    row("lander_sac", 3, 30, algo="sac", env_name=LANDER, max_timesteps=80_000)
-
-
-def lander_td3() -> None:
-    row(
-        "lander_td3",
-        3,
-        30,
-        algo="td3",
-        env_name=LANDER,
-        max_timesteps=80_000,
-        hidden_sizes=[64, 64],
-    )
+    row("lander_sac", 3, LANDER | {"steps": 80_000}, algo="sac")
 
 
 def cheetah() -> None:
-    settings = {"max_timesteps": 150_000, "hidden_sizes": [64, 64], "n_step": 1}
-    row("cheetah", 3, 5, algo="sac", env_name="HalfCheetah-v5", **settings)
+    row("cheetah", 3, CHEETAH | {"steps": 150_000}, algo="sac", n_step=1)
 
 
 def bits() -> None:
-    settings = {"algo": "dqn", "env": BitFlipping, "max_timesteps": 120_000, "gamma": 0.9}
-    settings |= {"hidden_sizes": [256], "batch_size": 128, "learning_rate": 3e-3, "n_step": 1}
-    row("bits_her", 3, 100, her=True, **settings)
-    row("bits", 1, 100, **settings)
+    task = {"env_name": "examples.bit_flipping:BitFlipping-v0", "steps": 60_000, "episodes": 200}
+    for her in (True, False):
+        row(f"bits_her_{her}", 3, task, config=ROOT / "examples" / "bit_flipping.yaml", her=her)
 
 
 def fetch() -> None:
-    make = functools.partial(gym.make, "gymnasium_robotics:FetchReach-v4")
-    settings = {"algo": "sac", "env": make, "max_timesteps": 6000, "gamma": 0.95, "n_step": 1}
-    row("fetch_her", 3, 30, her=True, **settings)
-    row("fetch", 1, 30, **settings)
+    task = {"env_name": "gymnasium_robotics:FetchReach-v4", "steps": 6000, "episodes": 50}
+    for her in (True, False):
+        row(f"fetch_her_{her}", 3, task, algo="sac", gamma=0.95, n_step=1, her=her)
 
 
 def speed() -> None:
     """All take batches of 256, and one step of the critics and of the policy for each step of 4
-    Pendulums in Gymnasium, 32 at a time. The last 256 of 768 steps are timed."""
-
-    def own_speed(width: int, folder: Path) -> Result:
-        shutil.rmtree(folder, ignore_errors=True)
-        settings = {"hidden_sizes": [width] * 2, "batch_size": 256, "policy_delay": 1, "n_step": 1}
-        settings |= {"env_name": "Pendulum-v1", "env_backend": "gymnasium", "warmup_steps": 256}
-        with tal.Trainer(algo="sac", save_dir=folder, **PLAIN | settings) as trainer:
-            trainer.learn(512)
-            started = time.process_time()
-            trainer.learn(256)
-            return {"speed": 256 / (time.process_time() - started)}
-
+    Pendulums in Gymnasium, 32 at a time. The second half of each run is timed."""
     rows = []
-    for width in (64, 256):
-        options = {"policy_kwargs": {"net_arch": [width] * 2}, "learning_starts": 256}
+    for width, steps in ((64, 1024), (256, 512)):
+        task = {"env_name": "Pendulum-v1", "envs": 4, "steps": 2 * steps, "check": steps}
+        task["episodes"] = 0
+        settings = {"hidden_sizes": [width] * 2, "batch_size": 256, "policy_delay": 1, "n_step": 1}
+        settings |= {"env_backend": "gymnasium", "warmup_steps": 384, "max_timesteps": 100_000}
+        options = {"policy_kwargs": {"net_arch": [width] * 2}, "learning_starts": 384}
         options |= {"train_freq": 8, "gradient_steps": 32}
-        settings = {"env_name": "Pendulum-v1", "envs": 4, "steps": 768, "check": 256, "episodes": 0}
-        runs = [once(f"continuous/speed{width}/seed0", functools.partial(own_speed, width))]
-        for library in ("stable_baselines3", "sbx"):
-            runs.append(peer(f"speed{width}", 0, library, options=options, **settings))
-        rows.append([f"{width}-{width}", *(f"{run['speed']:,.0f}" for run in runs if run)])
+        players = [functools.partial(ours, algo="sac", **settings)]
+        players += [functools.partial(peer, library=x, **options) for x in (SB3, "sbx")]
+        rounds = [[play(f"speed{width}", i, task)["speed"] for play in players] for i in range(3)]
+        cells = [
+            f"{statistics.median(x):,.0f} ({min(x):,.0f}-{max(x):,.0f})"
+            for x in zip(*rounds, strict=True)
+        ]
+        rows.append([f"{width}-{width}", *cells])
     print_table(["Network", "Ours", "SB3", "SBX"], rows)
 
 
-def race() -> None:
-    """SB3 with RL Zoo's settings for Pendulum, until it reaches the return."""
-    settings = {"env_name": "Pendulum-v1", "steps": 15_000, "goal": -200, "episodes": 20}
-    settings["options"] = {"learning_rate": 1e-3}
-    report("pendulum, SB3", [peer("pendulum", 0, check=500, **settings)])
-
-
-def held_out() -> None:
-    """Both libraries' defaults, on tasks that had no part in choosing ours."""
-    for name in ("InvertedPendulum-v5", "Reacher-v5"):
-        row(name, 1, 20, algo="sac", env_name=name, max_timesteps=4000)
-        report(f"{name}, SB3", [peer(name, 0, env_name=name, steps=4000, episodes=20)])
-
-
 if __name__ == "__main__":
-    run_parts(pendulum, lander, lander_td3, cheetah, bits, fetch, speed, race, held_out)
+    run_parts(pendulum, lander, cheetah, bits, fetch, speed)

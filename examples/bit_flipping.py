@@ -42,3 +42,6 @@ class BitFlipping(gym.Env):
 
     def _observation(self):
         return {"achieved_goal": self.state.copy(), "desired_goal": self.goal}
+
+
+gym.register("BitFlipping-v0", BitFlipping)
