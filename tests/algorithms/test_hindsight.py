@@ -1,5 +1,6 @@
 """Hindsight replay, on a walk whose every transition can be worked out from its first place."""
 
+import contextlib
 import functools
 from typing import ClassVar
 
@@ -12,6 +13,7 @@ import tf_agents_lite as tal
 from examples.bit_flipping import BitFlipping
 from tests.support import SMALL, Counter, assert_same_run, scalars, stopped
 from tf_agents_lite.algorithms.dqn.agent import DQNAgent
+from tf_agents_lite.envs.adapters.vector import FirstCopy
 from tf_agents_lite.envs.goals import _for_each_row
 
 PLACE = spaces.Box(0, 1000, (1,))
@@ -42,6 +44,11 @@ class EndingWalk(Walk):
         return bool(np.linalg.norm(achieved - desired) < 0.5)
 
 
+def wrapped_vector():
+    """Each of its resets takes a step."""
+    return gym.vector.VectorWrapper(gym.vector.SyncVectorEnv([EndingWalk] * 2))
+
+
 @pytest.fixture
 def batches(monkeypatch):
     kept = []
@@ -51,7 +58,12 @@ def batches(monkeypatch):
 
 @pytest.mark.parametrize(
     ("env", "strategy", "n_step", "frames"),
-    [(EndingWalk, "future", 3, 1), (Walk, "future", 2, 2), (EndingWalk, "final", 1, 1)],
+    [
+        (EndingWalk, "future", 3, 1),
+        (Walk, "future", 2, 2),
+        (EndingWalk, "final", 1, 1),
+        (wrapped_vector, "future", 2, 1),
+    ],
 )
 def test_relabelled_transitions_are_what_the_new_goal_would_have_given(
     train, batches, env, strategy, n_step, frames
@@ -70,7 +82,7 @@ def test_relabelled_transitions_are_what_the_new_goal_would_have_given(
         while now < place + n_step and discount:
             now += 1
             reward += discount * (5 if now == goal else -1)
-            discount *= 0 if now % 10 == 4 or (now == goal and env is EndingWalk) else 0.5
+            discount *= 0 if now % 10 == 4 or (now == goal and env is not Walk) else 0.5
         found = (next_place, next_goal, batch.reward[row].numpy(), batch.discount[row].numpy())
         assert found == (now, goal, reward, discount)
         pairs.append((place % 10, None if goal == 999 else goal - place))
@@ -89,6 +101,13 @@ def test_a_function_that_misreads_a_batch_is_called_for_each_row():
         1,
         *(80 * row - 1 for row in range(1, 40)),
     ]
+
+
+@pytest.mark.parametrize("kind", [gym.vector.SyncVectorEnv, gym.vector.AsyncVectorEnv])
+def test_a_vector_lends_the_rules_of_its_copies(kind):
+    with contextlib.closing(FirstCopy(kind([Walk] * 2))) as first:
+        assert first.method("compute_terminated") is None
+        assert first.method("compute_reward")([3], [3], {}) == 5
 
 
 def test_dqn_flips_bits_in_hindsight_and_resumes_exactly(train, tmp_path):

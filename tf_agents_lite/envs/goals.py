@@ -4,8 +4,10 @@ import contextlib
 from collections.abc import Callable
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
+from tf_agents_lite.envs.adapters.vector import FirstCopy
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.spaces import EnvSpec, Leaf
@@ -21,7 +23,8 @@ def goal_leaves(spec: EnvSpec) -> tuple[Leaf, Leaf]:
     if not (achieved and desired and achieved.outline(False)[1:] == desired.outline(False)[1:]):
         raise InputError(
             "her needs Dict observations whose 'achieved_goal' and 'desired_goal' are arrays of "
-            f"one kind and shape, but they are {spec.observation.space}."
+            f"one kind and shape, but they are {spec.observation.space}. Add those, or leave her "
+            "out."
         )
     return achieved, desired
 
@@ -36,7 +39,7 @@ class GoalRules:
         self._dtype = goal_leaves(env_def.spec)[0].space.dtype
         self._env = env = env_def.make()
         names = ("compute_reward", "compute_terminated")
-        self._functions = {x: env.get_wrapper_attr(x) for x in names if env.has_wrapper_attr(x)}
+        self._functions = {name: found for name in names if (found := _method(env, name))}
         self.has_reward, self.has_termination = (name in self._functions for name in names)
 
     def reward(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
@@ -72,6 +75,12 @@ def check_goal_env(env_def: EnvDefinition) -> None:
                 f"goals and an empty info ({type(error).__name__}: {error}). Move what they read "
                 "from info into achieved_goal."
             ) from error
+
+
+def _method(env: gym.Env, name: str) -> Callable[..., Any] | None:
+    if isinstance(core := env.unwrapped, FirstCopy):
+        return core.method(name)
+    return env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else None
 
 
 def _for_each_row(

@@ -72,6 +72,17 @@ class FirstCopy(gym.Env):
     def step(self, action: Any) -> Any:
         raise InputError("This needs single environments, not a VectorEnv. Pass one as env=.")
 
+    def method(self, name: str) -> Callable[..., Any] | None:
+        """Return the copies' method of that name, if they have one. It must change nothing."""
+        copies = self.vector.unwrapped
+        if not isinstance(copies, _OF_COPIES):  # one object steps them all
+            return getattr(copies, name, None)
+        if not copies.call("has_wrapper_attr", name)[0]:
+            return None
+        if isinstance(copies, SyncVectorEnv):
+            return copies.envs[0].get_wrapper_attr(name)
+        return lambda *args: copies.call(name, *args)[0]
+
     def close(self) -> None:
         self.vector.close()
 
