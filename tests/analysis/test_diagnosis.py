@@ -138,13 +138,16 @@ def test_a_critic_diverges_at_a_huge_learning_rate(warned):
     assert "values" in found
 
 
-def test_an_action_that_pays_most_at_its_bound(warned):
+@pytest.mark.parametrize(
+    "own", [{}, {"algo": "sac", "batch_size": 16, "gamma": 0, "n_step": 1, "max_timesteps": 1024}]
+)
+def test_an_action_that_pays_most_at_its_bound(warned, own):
     box = spaces.Box(np.float32([-3, 0]), np.float32([3, 10]))
 
     def mark(_, action):
         return action[1] - action[0] ** 2
 
-    run, found = warned(env=lambda: cued(action_space=box, mark=mark), learning_rate=0.03)
+    run, found = warned(env=lambda: cued(action_space=box, mark=mark), learning_rate=0.03, **own)
     assert found == {"bound"} and "action[1] is at its upper" in run.summary["warnings"][0]
 
 

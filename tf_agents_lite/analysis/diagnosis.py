@@ -44,6 +44,7 @@ class Evidence:
 
     settings: BaseSettings
     spec: EnvSpec
+    is_squashed: bool  # the policy's Box actions pass through tanh
     steps: int
     stopped_by: str
     episodes: Arrays  # the columns of episodes.csv
@@ -99,8 +100,8 @@ def warnings_for(run: Evidence) -> list[str]:
 
 def _no_reward(run: Evidence) -> str | None:
     advice = (
-        "Check the environment's reward. If it is only rare, add rewards for progress, or try "
-        "--intrinsic=rnd or --init_from a run on demonstrations."
+        "Check the environment's reward. If it is only rare, add rewards for progress, or start "
+        "from demonstrations. A2C and PPO also take --intrinsic=rnd, and DQN, SAC and TD3 --her."
     )
     if run.largest_return == 0:
         return f"No reward was ever seen: it was 0 at every step of training. {advice}"
@@ -131,9 +132,10 @@ def _stuck_at_bound(run: Evidence) -> str | None:
     boxes = [leaf for leaf in run.spec.action.leaves if leaf.is_box]
     if not boxes or run.random is None or (final := run.final()) is None:
         return None
+    nearness = 0.1 if run.is_squashed else 1e-3  # tanh nears a bound, but never gets there
     for leaf in boxes:
         # The range of random actions, since declared bounds may be loose or infinite.
-        tolerance = 1e-3 * np.ptp(run.random.actions[leaf.name], axis=0)
+        tolerance = nearness * np.ptp(run.random.actions[leaf.name], axis=0)
         for side, bound in zip(("lower", "upper"), leaf.bounds, strict=True):
             share = (np.abs(final.actions[leaf.name] - bound.ravel()) < tolerance).mean(0)
             if share.max() >= 0.98:

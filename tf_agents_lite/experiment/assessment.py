@@ -50,6 +50,7 @@ def _evidence(loop: TrainingLoop, folder: RunFolder, summary: Mapping[str, Any])
     return Evidence(
         settings=settings,
         spec=env_def.spec,
+        is_squashed=actor.head_spec.bounded_policy is not None,
         steps=loop.steps,
         stopped_by=summary["stopped_by"],
         episodes=episodes,
