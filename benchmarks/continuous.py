@@ -29,6 +29,10 @@ LANDER = {"env_name": "LunarLanderContinuous-v3", "episodes": 50}
 LANDER |= {"goal": 200, "check": 4000, "check_episodes": 10}
 CHEETAH = {"env_name": "HalfCheetah-v5", "episodes": 10}
 CHEETAH |= {"goal": 5000, "check": 8000, "check_episodes": 3}
+# Our defaults, as nearly as SB3 can take them. Its targets move twice as often.
+LIKE_OURS = {"policy_kwargs": {"net_arch": [128, 128]}, "batch_size": 128, "learning_rate": 2e-3}
+LIKE_OURS |= {"tau": 0.01, "n_steps": 3, "ent_coef": "auto_0.1"}
+LIKE_OURS |= {"train_freq": 8, "gradient_steps": 32}
 
 
 def ours(name: str, seed: int, task: Result, **settings: Any) -> Result:
@@ -73,6 +77,10 @@ def row(name: str, seeds: int, task: Result, **settings: Any) -> None:
     report(name, [ours(name, seed, task, **settings) for seed in range(seeds)])
 
 
+def sb3_row(name: str, seeds: int, task: Result, **options: Any) -> None:
+    report(f"{name}_sb3", [peer(name, seed, task, **options) for seed in range(seeds)])
+
+
 def pendulum() -> None:
     """Here the time is that of the whole command."""
 
@@ -91,6 +99,11 @@ def pendulum() -> None:
 
 def lander() -> None:
     row("lander_sac", 3, LANDER | {"steps": 80_000}, algo="sac")
+    row("lander_td3", 3, LANDER | {"steps": 80_000}, algo="td3")
+
+
+def short_lander() -> None:
+    row("short_lander_sac", 3, LANDER | {"steps": 40_000}, algo="sac")
 
 
 def cheetah() -> None:
@@ -131,5 +144,35 @@ def speed() -> None:
     print_table(["Network", "Ours", "SB3", "SBX"], rows)
 
 
+def race_pendulum() -> None:
+    """The time until a policy first reaches the goal. SB3 gets its Zoo's settings, then ours."""
+    task = PENDULUM | {"steps": 6000}
+    row("race_pendulum", 5, task, algo="sac")
+    task |= {"steps": 20_000, "cpu_limit": 120}
+    sb3_row("race_pendulum_zoo", 5, task, learning_rate=1e-3)
+    sb3_row("race_pendulum_like_ours", 5, task | {"envs": 4}, learning_starts=300, **LIKE_OURS)
+
+
+def race_lander() -> None:
+    """Our times come from `lander`."""
+    task = LANDER | {"steps": 500_000, "cpu_limit": 240, "envs": 4}
+    sb3_row("race_lander", 3, task, learning_starts=4000, **LIKE_OURS)
+
+
+def race_cheetah() -> None:
+    """Our times come from `cheetah`."""
+    task = CHEETAH | {"steps": 10**6, "cpu_limit": 360, "envs": 4}
+    sb3_row("race_cheetah", 3, task, learning_starts=5000, **LIKE_OURS | {"n_steps": 1})
+
+
+def untuned() -> None:
+    """Both libraries' defaults, on tasks that ours were not tuned on."""
+    for name in ("Reacher-v5", "InvertedDoublePendulum-v5"):
+        task = {"env_name": name, "steps": 10_000, "episodes": 20}
+        row(name, 3, task, algo="sac")
+        sb3_row(name, 3, task)
+
+
 if __name__ == "__main__":
-    run_parts(pendulum, lander, cheetah, bits, fetch, speed)
+    races = (race_pendulum, race_lander, race_cheetah)
+    run_parts(pendulum, lander, short_lander, cheetah, bits, fetch, speed, *races, untuned)

@@ -20,10 +20,11 @@ def score(act, env_name, episodes):
 
 
 def train_in_pieces(learn, act, started, task):
-    """Train for `task["steps"]`, and return the score, and the CPU time since `started` less scoring.
+    """Train for `task["steps"]`. Return the score, and the CPU time since `started` less scoring.
 
-    `learn(n)` takes n more steps and returns the total. After each piece of `check` steps, the policy
-    plays, until it has once reached any `goal`. With `cpu_limit`, training ends there or at that time.
+    `learn(n)` takes n more steps and returns the total. After each piece of `check` steps, the
+    policy plays, until it has once reached any `goal`. With `cpu_limit`, training ends there or at
+    that time.
     """
     steps, result = 0, {"cpu_seconds": time.process_time() - started}
     while steps < task["steps"] and result["cpu_seconds"] < task.get("cpu_limit", np.inf):

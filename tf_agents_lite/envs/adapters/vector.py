@@ -1,6 +1,6 @@
 """The user's own `gymnasium.vector.VectorEnv`, in any of its autoreset modes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 import gymnasium as gym
