@@ -69,8 +69,8 @@ def shrunk(command):
         {"eval_interval": 1, "eval_episodes": 1} if "logs/acrobot" in text else {"eval_interval": 0}
     )
     changes = {
-        "ppo|bc|examples": {"num_minibatches": 1},
-        "ppo|examples": {"num_epochs": 1},
+        "ppo|bc|examples(?!/bit)": {"num_minibatches": 1},
+        "ppo|examples(?!/bit)": {"num_epochs": 1},
         "--seeds": {"seeds": 0},
         "a3c": {"num_workers": 1},
         "rnd": {"rnd_warmup_steps": 0},

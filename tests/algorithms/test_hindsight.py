@@ -91,7 +91,7 @@ def test_relabelled_transitions_are_what_the_new_goal_would_have_given(
     }
     assert {pair for pair in pairs if pair[1] is not None} == later
     assert np.mean([pair[1] is None for pair in pairs]) == pytest.approx(0.2, abs=0.07)
-    assert run.summary["last_metrics"]["episode/success"] == 0
+    assert {value for _, value in scalars(run.directory)["episode/success"]} == {0}
 
 
 def test_a_function_that_misreads_a_batch_is_called_for_each_row():
