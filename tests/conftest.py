@@ -71,6 +71,13 @@ def score_without_compiling(monkeypatch):
     monkeypatch.setattr("tf_agents_lite.analysis.scoring.Compute", plain)
 
 
+@pytest.fixture(autouse=True)
+def act_without_converting(request, monkeypatch):
+    """A conversion to LiteRT for each loaded policy would add minutes."""
+    if "acts_in_litert" not in request.keywords:
+        monkeypatch.setattr("tf_agents_lite.policies.step_function._suits_litert", lambda _: False)
+
+
 @pytest.fixture
 def train(tmp_path):
     """`tal.train` with a small network, no XLA, and a new folder each time."""

@@ -1,4 +1,5 @@
 import gc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import psutil
@@ -7,6 +8,8 @@ from gymnasium import spaces
 
 import tf_agents_lite as tal
 from tests.support import SMALL, Quiz
+from tf_agents_lite.backend.litert import LiteFunction
+from tf_agents_lite.policies import step_function
 from tf_agents_lite.runs import checkpoints
 
 META = {"memory": "lstm", "memory_size": 4, "meta": True, "network": "armwise"}
@@ -71,24 +74,57 @@ def test_bad_arguments_are_named(plain, arguments, message):
         tal.load(plain).act(**arguments)
 
 
-def test_acting_does_not_grow_memory(plain):
+@pytest.mark.acts_in_litert
+@pytest.mark.parametrize("rows", [1, 2])  # through LiteRT, and through TensorFlow
+def test_acting_does_not_grow_memory(plain, rows):
     policy, sizes = tal.load(plain), []
     for _ in range(2):
-        for step in range(15_000):
-            policy.act([float(step)])
+        for step in range(10_000):
+            policy.act([[float(step)]] * rows)
         gc.collect()
         sizes.append(psutil.Process().memory_info().rss)
     assert sizes[1] - sizes[0] < 2**20
 
 
+@pytest.mark.acts_in_litert
+def test_one_observation_goes_through_litert_to_the_answer_of_a_batch(bandit, monkeypatch):
+    calls, call = [], LiteFunction.__call__
+    monkeypatch.setattr(LiteFunction, "__call__", lambda *given: calls.append(1) or call(*given))
+    alone, together = tal.load(bandit), tal.load(bandit)
+    state = states = None
+    for reward in (1, 0, 1):
+        assert alone.value(0, state, reward) == pytest.approx(
+            together.value([0, 0], states, reward)[0], abs=1e-5
+        )
+        state, states = alone.act(0, state, reward)[1], together.act([0, 0], states, reward)[1]
+        for name, rows in states.items():
+            np.testing.assert_allclose(state[name], rows[:1], atol=1e-5)
+    assert len(calls) == 6
+
+
+@pytest.mark.acts_in_litert
+def test_a_policy_serves_many_threads_and_follows_changes_to_its_model(plain):
+    policy, observations = tal.load(plain), np.linspace(90, 110, 2000)[:, None]
+    with ThreadPoolExecutor(4) as threads:
+        values = list(threads.map(policy.value, observations))
+    np.testing.assert_allclose(values, policy.value(observations), atol=1e-5)
+    model = policy.model
+    model.set_weights([0 * weight for weight in model.get_weights()])
+    assert values[0] != 0 == policy.value(observations[0])
+
+
 def test_many_batch_sizes_reach_the_network_as_few(bandit, monkeypatch):
     policy, rewards, sizes = tal.load(bandit), np.linspace(0, 1, 200), set()
+    traced = step_function.traced
+
+    def noting_sizes(*arguments, **keywords):
+        function = traced(*arguments, **keywords)
+        return lambda given: sizes.add(len(given[1])) or function(given)
+
+    monkeypatch.setattr(step_function, "traced", noting_sizes)
     _, state = policy.act(np.zeros(200, int))
     whole = policy.value(np.zeros(200, int), state, rewards)
-    run = policy._compiled[True, False]
-    monkeypatch.setitem(
-        policy._compiled, (True, False), lambda x, noise: sizes.add(len(noise)) or run(x, noise)
-    )
+    sizes.clear()
     for size in range(65, 129):
         part = {name: rows[:size] for name, rows in state.items()}
         values = policy.value(np.zeros(size, int), part, rewards[:size])

@@ -10,7 +10,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tf_agents_lite.api.trainer import Trainer, open_trainer
+from tf_agents_lite.api.trainer import OneShotTrainer, Trainer
 from tf_agents_lite.backend.processes.worker import Worker, close_all, pickled
 from tf_agents_lite.config.fields import Given
 from tf_agents_lite.errors import RunError
@@ -35,7 +35,7 @@ class TrainerService:
         self.close()
         self._mean_return = None
         env, encoder = pickle.loads(self._objects)()
-        self._trainer = self._stack.enter_context(open_trainer(given, [self._note], env, encoder))
+        self._trainer = self._stack.enter_context(OneShotTrainer(given, [self._note], env, encoder))
 
     def learn_until(self, steps: int) -> float | None:
         """Return the mean of the last training episodes, unless there is none or the run ended."""

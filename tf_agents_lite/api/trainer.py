@@ -20,8 +20,8 @@ from tf_agents_lite.envs.definition import GivenEnv
 from tf_agents_lite.errors import InputError, notice
 from tf_agents_lite.experiment import loading, planning, python_objects, resources, resuming
 from tf_agents_lite.experiment.banner import announce
+from tf_agents_lite.experiment.opening import Opening, open_run
 from tf_agents_lite.experiment.results import Run, run_facts
-from tf_agents_lite.runs.checkpoints import Checkpoint
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.training.progress import Progress
 from tf_agents_lite.training.signals import Signals
@@ -86,7 +86,7 @@ class Trainer:
             return self._policy
         if not self._is_closed:
             self._loop.rewind()  # after an interrupt, to what the checkpoint holds
-        self._policy = self._policy or Policy(self._loop.runner.actor)
+        self._policy = self._policy or Policy(self._loop.runner.actor, is_training=True)
         return self._policy
 
     @property
@@ -196,49 +196,18 @@ class Trainer:
             on_failure.push(self)
             with self._signals:
                 with self._signals.allowed():
-                    folder, checkpoint = self._plan_run(given)
+                    opening = open_run(given, self._env, self._lock)
+                self._plan, self.run = opening.plan, opening.finished
                 if self.run is None:
-                    self._start(folder, checkpoint, callbacks, encoder)
+                    self._start(opening, callbacks)
+                else:
+                    self._folder = RunFolder(self.run.directory)
             on_failure.pop_all()
 
-    def _plan_run(self, given: Mapping[str, Given]) -> tuple[RunFolder | None, Checkpoint | None]:
-        """Refuse what cannot work. Returns the folder if one is named, and where to resume."""
-        save_dir, resume = planning.peek(given, "save_dir"), planning.peek(given, "resume")
-        if resume and save_dir is None:
-            raise InputError("--resume needs --save_dir, the folder of the run to continue.")
-        folder = None if save_dir is None else RunFolder(save_dir)
-        if folder is not None:
-            folder.check_can_train(resume)
-        self._is_locked = folder is not None and folder.holds_run
-        if folder is None or not self._is_locked:
-            self._plan = planning.make_plan(given, self._env)
-            return folder, None
-        self._folder = folder
-        self._lock.enter_context(folder.locked())
-        checkpoint = folder.checkpoint_to_resume()
-        given = resuming.continued(folder, checkpoint, given, self._env is not None)
-        self._plan = planning.make_plan(given, self._env, checkpoint is not None)
-        if summary := folder.summary():
-            if resuming.is_finished(summary, self._plan.settings, resuming.saved_settings(folder)):
-                notice(f"{folder.path} is finished. A larger budget would extend it.")
-                resources.dismiss_cluster(self._plan.settings, self._plan.env_def)
-                self.run = Run(folder.path, summary)
-                return folder, checkpoint
-            if checkpoint is None:
-                raise InputError(f"{folder.path} has lost its checkpoints. Start a new run.")
-        if checkpoint is not None:
-            self._plan = resuming.fitted_plan(self._plan, checkpoint)
-        return folder, checkpoint
-
-    def _start(
-        self,
-        folder: RunFolder | None,
-        checkpoint: Checkpoint | None,
-        callbacks: Callbacks,
-        encoder: Any,
-    ) -> None:
+    def _start(self, opening: Opening, callbacks: Callbacks) -> None:
         """No file is written until the runner stands, so a refusal leaves nothing behind."""
-        plan, settings, directory = self._plan, self._plan.settings, Path.cwd()
+        plan, folder, checkpoint = opening.plan, opening.folder, opening.checkpoint
+        settings, directory = plan.settings, Path.cwd()
         with self._signals.allowed():
             if settings.test_env is not None:  # refuse now one that the policy could not play
                 wanted = EvalSettings(
@@ -251,7 +220,7 @@ class Trainer:
             from tf_agents_lite.training.loop import TrainingLoop
 
             runner = self._working.enter_context(
-                building.build_runner(plan, encoder, self._signals, checkpoint)
+                building.build_runner(plan, self._encoder, self._signals, checkpoint)
             )
             if folder is None or checkpoint is None:
                 runner.start()
@@ -260,7 +229,7 @@ class Trainer:
         with contextlib.chdir(directory):  # which the environments may have left
             folder = folder or RunFolder.create(settings.logs_dir, settings.algo, plan.env_def.name)
         self._folder = folder
-        if not self._is_locked:
+        if not opening.is_locked:
             self._lock.enter_context(folder.locked())
             folder.check_can_train(resume=False)  # another job may have been quicker
         folder.begin(plan.saved_settings(), checkpoint.header.step if checkpoint else 0)
@@ -312,22 +281,23 @@ class Trainer:
 _TIMESTEPS = fields_of(BaseSettings)["max_timesteps"]._replace(name="timesteps")
 
 
-def open_trainer(
-    given: Mapping[str, Given], callbacks: Callbacks, env: GivenEnv | None, encoder: Any
-) -> Trainer:
-    """Return a `Trainer` of what `read_keywords` returned, for a caller that needs no more of its
-    environments once the run has ended."""
-    trainer = Trainer.__new__(Trainer)
-    trainer._frees_envs = True  # workers need not wait for the plot and the test
-    trainer._open(given, callbacks, env, encoder)
-    return trainer
+class OneShotTrainer(Trainer):
+    """A `Trainer` of what `read_keywords` returned, which frees its environments as the run ends,
+    so that workers need not wait for the plot and the test."""
+
+    _frees_envs = True
+
+    def __init__(
+        self, given: Mapping[str, Given], callbacks: Callbacks, env: GivenEnv | None, encoder: Any
+    ) -> None:
+        self._open(given, callbacks, env, encoder)
 
 
 def train_to_end(
     given: Mapping[str, Given], callbacks: Callbacks, env: GivenEnv | None, encoder: Any
 ) -> Run:
     # An environment may leave the working directory.
-    with contextlib.chdir("."), open_trainer(given, callbacks, env, encoder) as trainer:
+    with contextlib.chdir("."), OneShotTrainer(given, callbacks, env, encoder) as trainer:
         trainer.learn()
     assert trainer.run is not None
     return trainer.run

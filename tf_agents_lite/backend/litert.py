@@ -7,7 +7,7 @@ import math
 import os
 import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, cast
 
 import keras
@@ -19,9 +19,16 @@ from tf_agents_lite.backend import private_api, runtime
 from tf_agents_lite.backend.compute import Compute
 from tf_agents_lite.backend.keras_state import keras_defaults
 
+_MAX_WEIGHTS = 200_000  # beyond this, TensorFlow's faster kernels make up for its overhead
+
 
 class NotConvertibleError(Exception):
     """The function uses an operation that LiteRT lacks."""
+
+
+def suits(weights: Iterable[Any]) -> bool:
+    """Whether a network of these weights is small enough to be quicker in LiteRT."""
+    return sum(math.prod(weight.shape) for weight in weights) <= _MAX_WEIGHTS
 
 
 def convert(make_converter: Callable[[], Any]) -> bytes:

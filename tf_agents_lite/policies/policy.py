@@ -1,7 +1,7 @@
 """A trained policy, for use in the caller's own loop."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import keras
@@ -9,17 +9,16 @@ import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
-from tf_agents_lite.backend.compute import device_for, traced
-from tf_agents_lite.backend.keras_state import keras_defaults
-from tf_agents_lite.data import Tensors
+from tf_agents_lite.backend.compute import device_for
 from tf_agents_lite.envs.adapters.atari import FRAMES, SCREEN
 from tf_agents_lite.errors import InputError, notice
 from tf_agents_lite.networks.blocks import finalize
 from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.networks.reading import convolves
 from tf_agents_lite.policies.actor import Actor
-from tf_agents_lite.policies.export import functional_model, input_specs, serve
+from tf_agents_lite.policies.export import functional_model, input_specs
 from tf_agents_lite.policies.multi_agent import make_actor
+from tf_agents_lite.policies.step_function import StepFunction
 from tf_agents_lite.runs.checkpoints import Checkpoint, assign
 from tf_agents_lite.spaces import MASK, Arrays, EnvSpec, GraphPart
 
@@ -56,7 +55,7 @@ class Policy:
         trial_start: clear the memory now.
     """
 
-    def __init__(self, actor: Actor, seed: int | None = None) -> None:
+    def __init__(self, actor: Actor, seed: int | None = None, is_training: bool = False) -> None:
         self._actor = actor
         self._spec = actor.spec
         self.observation_space = actor.spec.observation.space
@@ -66,7 +65,7 @@ class Policy:
         self._blank = {k: v.numpy() for k, v in actor.initial_state(1).items()}
         self._mentioned: set[str] = set()
         self._specs = input_specs(actor)
-        self._compiled: dict[tuple[bool, bool], Callable[..., Arrays]] = {}
+        self._step = StepFunction(actor, has_fixed_weights=not is_training)
 
     @property
     def model(self) -> keras.Model:
@@ -75,6 +74,7 @@ class Policy:
         Its inputs and outputs are named as an export's are. While a `Trainer` trains on, take it
         again for each look: it holds the normalisers' statistics as they are now.
         """
+        self._step.may_use_litert = False  # the weights can be changed through the model
         return functional_model(self._actor)
 
     def act(
@@ -163,27 +163,9 @@ class Policy:
         context = {"reward": rewards, "episode_start": new_episode}
         inputs = arrays | {name: part for name, part in context.items() if name in self._specs}
         inputs |= {f"state_{name}": part for name, part in state.items()}
-        key = (deterministic, MASK in arrays)
-        if key not in self._compiled:
-            self._compiled[key] = self._compile(inputs, noise)
-        outputs = self._compiled[key](*_padded(inputs, noise))
-        outputs = {name: part[:size] for name, part in outputs.items()}
+        outputs = self._step(inputs, noise)
         self._mention_horizon(self._next_state(outputs))
         return outputs | {"is_masked": MASK in arrays}, bool(batch)
-
-    @keras_defaults()
-    def _compile(self, inputs: Arrays, noise: np.ndarray) -> Callable[..., Arrays]:
-        """Trace `serve` for any batch size, so that nothing is traced twice."""
-
-        def step(inputs: Tensors, noise: tf.Tensor) -> Tensors:
-            return serve(self._actor, inputs, noise if noise.shape[1] else None)
-
-        specs = tf.nest.map_structure(
-            lambda part: tf.TensorSpec((None, *part.shape[1:]), part.dtype), (inputs, noise)
-        )
-        device = next(iter(self._actor.weights.values())).value.device
-        run = traced(step, specs, device, xla=False)
-        return lambda *arguments: {name: part.numpy() for name, part in run(arguments).items()}
 
     def _next_state(self, outputs: Arrays) -> Arrays:
         return {name: outputs[f"next_state_{name}"] for name in self._blank}
@@ -276,16 +258,6 @@ class Policy:
         if text not in self._mentioned:
             self._mentioned.add(text)
             notice(text)
-
-
-def _padded(inputs: Arrays, noise: np.ndarray) -> tuple[Arrays, np.ndarray]:
-    """Repeat the last row, up to one of a few sizes: oneDNN keeps memory for each that it meets."""
-    size = len(noise)
-    extra = -size % 2 ** max(0, size.bit_length() - 3)
-    if not extra:
-        return inputs, noise
-    rows = np.minimum(np.arange(size + extra), size - 1)
-    return {name: part[rows] for name, part in inputs.items()}, noise[rows]
 
 
 def _per_row(value: Any, name: str, dtype: Any, size: int) -> np.ndarray:

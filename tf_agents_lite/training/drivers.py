@@ -7,13 +7,11 @@ import numpy as np
 import optree
 import tensorflow as tf
 
+from tf_agents_lite.backend import litert
 from tf_agents_lite.backend.compute import Compute, Function
-from tf_agents_lite.backend.litert import LiteFunction, NotConvertibleError
 from tf_agents_lite.backend.packing import ArrayPacker
 from tf_agents_lite.ops import loops
 from tf_agents_lite.ops.random import Stream
-
-_MAX_LITERT_WEIGHTS = 200_000  # beyond this, TensorFlow's faster kernels make up for its overhead
 
 
 class GraphDriver:
@@ -71,7 +69,7 @@ class HostDriver:
 
     def __init__(self, compute: Compute) -> None:
         self._compute = compute
-        self._lite: list[LiteFunction] = []
+        self._lite: list[litert.LiteFunction] = []
 
     @property
     def uses_litert(self) -> bool:
@@ -142,11 +140,11 @@ class HostDriver:
         return nest
 
     def _fastest(self, function: Function, example: Any, weights: Sequence[Any]) -> Function:
-        if self._compute.litert and sum(np.prod(w.shape) for w in weights) <= _MAX_LITERT_WEIGHTS:
+        if self._compute.litert and litert.suits(weights):
             try:
-                self._lite.append(LiteFunction(function, example, weights))
+                self._lite.append(litert.LiteFunction(function, example, weights))
                 return self._lite[-1]
-            except NotConvertibleError:
+            except litert.NotConvertibleError:
                 pass  # TensorFlow computes the same, more slowly
         return _giving_arrays(self._compute.compiled(function))
 
