@@ -59,7 +59,7 @@ def ablation() -> None:
     for name, flags in VARIANTS.items():
         label = f"ablation/{name.replace(' ', '_')}"
         rows.append([name, *summed_up(label, seeds_scored(label, 5, **task, **flags))])
-    print_table(["Variant", "Return, by seed", "Mean height of the curve"], rows)
+    print_table(["Variant", "Return, by seed", "Area under the curve"], rows)
 
 
 def robust() -> None:

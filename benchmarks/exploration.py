@@ -15,7 +15,7 @@ HEADER = [
     "Steps",
     "Intrinsic reward",
     "Return, by seed",
-    "Mean height of the curve",
+    "Area under the curve",
 ]
 
 

@@ -73,7 +73,7 @@ def pong() -> None:
             name, 1, 5, env_name="tasks:FlippedPong-v0", max_timesteps=200_000, **common, **origin
         )
         rows.append(["flipped", way, *summed_up(name, runs)])
-    print_table(["Game", "Start", "Score", "Mean height of the curve"], rows)
+    print_table(["Game", "Start", "Score", "Area under the curve"], rows)
     drawn("flipped_pong")
 
 

@@ -73,7 +73,7 @@ def foraging() -> None:
             ]
         )
     print_table(
-        ["Learners", "Sampled actions", "Most likely ones", "Mean height of the curve", "Seconds"],
+        ["Learners", "Sampled actions", "Most likely ones", "Area under the curve", "Seconds"],
         rows,
     )
     drawn("foraging")
@@ -95,7 +95,7 @@ def other_teams() -> None:
 
 def games() -> None:
     rows = [[name, *summed_up(name, example(name, 100))] for name in ("snake", "outpost")]
-    print_table(["Example", "Return, by seed", "Mean height of the curve"], rows)
+    print_table(["Example", "Return, by seed", "Area under the curve"], rows)
 
 
 def cholesky() -> None:

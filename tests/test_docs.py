@@ -133,3 +133,14 @@ def test_the_settings_page_and_the_table_of_algorithms_are_current():
     script = runpy.run_path(str(ROOT / "docs/write_settings.py"))
     assert PAGES[ROOT / "docs/settings.md"] == script["page"](), "Run python docs/write_settings.py"
     assert PAGES[ROOT / "README.md"] == script["readme"](), "Run python docs/write_settings.py"
+
+
+def test_the_api_reference_is_current_and_describes_every_argument():
+    script = runpy.run_path(str(ROOT / "docs/write_api.py"))
+    assert PAGES[ROOT / "docs/api.md"] == script["page"](), "Run python docs/write_api.py"
+
+    def vague(count, size):
+        """Takes `count`."""
+
+    with pytest.raises(ValueError, match="size"):
+        list(script["entry"]("#", "vague", vague))

@@ -1,10 +1,12 @@
 import json
+import re
 import subprocess
 import sys
 
 import pytest
 
 from tests.support import ROOT, SMALL, cli, flags
+from tf_agents_lite.cli import main
 
 MODULE = """
 import os
@@ -86,3 +88,13 @@ assert "tensorflow" not in sys.modules
 """
     output = subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True)
     assert all(word in output for word in ("--gae_lambda", "--num_episodes", "TwoStep-v0"))
+
+
+def test_help_begins_with_the_most_used_flags(capfd):
+    def listed_flags(*arguments):
+        assert main.run(arguments) == 0
+        return re.findall(r"^  --(?:\[no\])?(\w+)", capfd.readouterr().out, re.MULTILINE)
+
+    short, full = listed_flags("--helpshort"), listed_flags("--help")
+    assert len(short) == 12 and short[:2] == ["algo", "env_name"]
+    assert full[:12] == short and "gae_lambda" in full

@@ -22,13 +22,21 @@ Conditions = dict[str, tuple[bool, str]]
 
 
 class Support(NamedTuple):
-    """What an algorithm can train. Anything else is refused before it starts."""
+    """What an algorithm can train. Anything else is refused before it starts.
+
+    Attributes:
+        actions: the action spaces that it takes: `any`, `discrete` or `box`.
+        memory: whether it can train a recurrent network.
+        agents: `one`, `any` number, or only `several` with the same spaces.
+        distribute: whether tf.distribute can share its updates among devices and machines.
+        asynchronous: whether its worker processes learn too, so that it never repeats exactly.
+    """
 
     actions: Literal["any", "discrete", "box"] = "any"
     memory: bool = True
-    agents: Literal["one", "any", "several"] = "any"  # "several" of them with the same spaces
-    distribute: bool = False  # tf.distribute can share its updates among devices and machines
-    asynchronous: bool = False  # its worker processes learn too, so it never repeats exactly
+    agents: Literal["one", "any", "several"] = "any"
+    distribute: bool = False
+    asynchronous: bool = False
 
 
 class MemoryNeed(NamedTuple):

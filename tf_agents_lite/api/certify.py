@@ -22,7 +22,7 @@ from tf_agents_lite.runs.folder import RunFolder
 
 @keyword_errors()
 def certify(directory: RunPath, *, env: GivenEnv | None = None, **settings: Any) -> dict[str, Any]:
-    """Return what `certify --json` prints.
+    """Find which of a DQN's actions are robust, and return what `certify --json` prints.
 
     Args:
         directory: the folder of a run with Q-values.

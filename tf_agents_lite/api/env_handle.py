@@ -8,7 +8,7 @@ from tf_agents_lite.envs.adapters.requests import Request
 
 
 class EnvHandle:
-    """Reaches every copy of an environment, in worker processes too.
+    """What `Trainer.envs` and `eval_envs` are: reaches every copy, in worker processes too.
 
     Attributes:
         num_envs: how many copies there are.
@@ -20,7 +20,7 @@ class EnvHandle:
 
     @keyword_errors()
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """Call each copy's method `name` with these arguments, and return the results."""
+        """Call each copy's method `name` with `args` and `kwargs`, and return the results."""
         return tuple(self._send([Request("call", name, args, kwargs)] * self.num_envs))
 
     @keyword_errors()

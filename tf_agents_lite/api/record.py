@@ -34,7 +34,7 @@ def record(
     custom_objects: CustomObjects = None,
     **settings: Any,
 ) -> dict[str, Any]:
-    """Write demonstrations for `algo="bc"`.
+    """Write demonstrations to learn from, and return what `record --json` prints.
 
     Args:
         teacher: a run's folder, or a function or its `module:name`. That takes `(observation)` or

@@ -115,6 +115,7 @@ class Bandit:
 
     @property
     def min_probability(self) -> float:
+        """The least probability of any arm in play. It can be set."""
         return self._floor
 
     @min_probability.setter
@@ -141,7 +142,12 @@ class Bandit:
         return np.asarray(own.reshape(np.shape(arms)))
 
     def choose(self, count: int | None = None, *, context: Any = None) -> Any:
-        """Draw one arm, an array of `count` arms, or an array of one for each row of `context`."""
+        """Draw the next pulls, and return one arm or an array of them.
+
+        Args:
+            count: how many. By default one, or one for each row of `context`.
+            context: as for `probabilities`.
+        """
         rows, is_single = self._rows(context)
         size = len(rows) if count is None else _number("count", count)
         if not is_single and size != len(rows):
@@ -154,9 +160,12 @@ class Bandit:
         return self._arms[indices[0]] if count is None else self._names[indices]
 
     def update(self, arms: Any, rewards: Any, *, context: Any = None) -> None:
-        """Learn from pulls: one entry of each argument for each pull, in any number and order.
+        """Learn from pulls, in any number and order. If one is faulty, raise and change nothing.
 
-        Raises `InputError`, and changes nothing, if any of them is faulty.
+        Args:
+            arms: the arm of each pull.
+            rewards: the reward of each.
+            context: the context of each, for a contextual rule.
         """
         indices, rewards = self._indices(arms), np.atleast_1d(_finite("rewards", rewards))
         if rewards.shape != indices.shape:
@@ -169,7 +178,7 @@ class Bandit:
             self._cached = None
 
     def add_arm(self, name: Any = None) -> Any:
-        """Add an arm, or bring back a removed one, and return its name: by default a new number."""
+        """Add the arm `name`, by default a new number, or bring it back. Returns its name."""
         if name is None:
             if not all(isinstance(arm, int) for arm in self._arms):
                 raise InputError("The arms have names, so add_arm needs one for the new arm.")
@@ -186,7 +195,7 @@ class Bandit:
         return self._arms[index]
 
     def remove_arm(self, arm: Any) -> None:
-        """Stop choosing an arm. The others keep their names, and its late rewards are accepted."""
+        """Stop choosing `arm`. The others keep their names, and its late rewards are accepted."""
         (index,) = self._indices([arm])
         if not self._in_play[index] or self._in_play.sum() == 1:
             problem = "is the last one" if self._in_play[index] else "was removed before"
@@ -201,7 +210,12 @@ class Bandit:
     def load(
         cls, path: str | os.PathLike[str], custom_objects: Mapping[str, Any] | None = None
     ) -> Self:
-        """Read what `save` wrote. It runs no code from the file."""
+        """Read what `save` wrote. It runs no code from the file.
+
+        Args:
+            path: the file.
+            custom_objects: by name, the layers of its encoder that Keras does not have.
+        """
         bandit = cls.__new__(cls)
         bandit._restore(*saving.read(Path(path).expanduser()), custom_objects)
         return bandit

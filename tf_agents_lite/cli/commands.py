@@ -36,7 +36,7 @@ COMMANDS = {
         "play the policy of the run in the folder RUN", "eval logs/my_run --num_episodes=20",
         tal.evaluate, reports.evaluation_report, commands.EvalSettings),
     "export": Command(
-        "write the policy of RUN as SavedModel or LiteRT",
+        "write the policy of RUN as a Keras file, a SavedModel or a LiteRT file",
         "export logs/my_run --output=policy.tflite",
         tal.export, reports.export_report, commands.ExportSettings),
     "compare": Command(
@@ -48,7 +48,7 @@ COMMANDS = {
         "certify logs/my_run --epsilon=0.01",
         tal.certify, reports.certification_report, commands.CertifySettings),
     "record": Command(
-        "write demonstrations for --algo=bc, from the policy of RUN or from a module:function",
+        "write demonstrations, from the policy of RUN or from a module:function",
         "record logs/my_run --num_episodes=20 --output=demonstrations.npz",
         tal.record, reports.recording_report, commands.RecordSettings),
     "list": Command(

@@ -21,6 +21,20 @@ from tf_agents_lite.experiment import planning
 from tf_agents_lite.training.signals import Signals
 
 CONFIG = Field("config", str, True, None, Rules("A YAML file with the same keys as these flags."))
+MOST_USED = (
+    "algo",
+    "env_name",
+    "env_kwargs",
+    "max_timesteps",
+    "save_dir",
+    "resume",
+    "seed",
+    "config",
+    "learning_rate",
+    "gamma",
+    "hidden_sizes",
+    "memory",
+)
 JSON = Field("json", bool, False, False, Rules("Print the result as one JSON object."))
 
 
@@ -78,9 +92,12 @@ def _dispatch(arguments: list[str]) -> str:
         hint = suggest(command, COMMANDS) or f" The commands are {', '.join(COMMANDS)}."
         raise InputError(f"Unknown command {command!r}.{hint}")
     titled = _flag_groups(command, arguments)
-    if is_help:
-        return _usage(command) + flags.help_text(titled)
     fields = {field.name: field for group in titled.values() for field in group}
+    if is_help:
+        if COMMANDS[command].trains:
+            first = {"The most used flags": [fields[name] for name in MOST_USED]}
+            titled = first if "--helpshort" in arguments else first | titled
+        return _usage(command) + flags.help_text(titled)
     _check_command_of_flags(command, arguments, fields)
     values, rest = flags.parse(arguments, fields)
     chosen = COMMANDS[command]
@@ -130,6 +147,7 @@ def _usage(command: str) -> str:
     lines += ["", f"Example: {name} {COMMANDS[command].example}"]
     if COMMANDS[command].trains:
         lines += ["Defaults [in brackets] give way to the algorithm's, a preset's, then --config."]
+        lines += ["--helpshort shows only the most used flags."]
     return "\n".join(lines) + "\n"
 
 

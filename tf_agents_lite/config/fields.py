@@ -42,7 +42,7 @@ def setting(default: Any, help: str, **rules: Any) -> Any:
     Args:
         default: its value when none is given.
         help: what `--help` says of it.
-        **rules: limits on its values, such as `low`, `high` and `choices`; see `Rules`.
+        **rules: limits on its values: `low`, `high`, `above` and `choices`.
     """
     metadata = {"rules": Rules(help, **rules)}
     if isinstance(default, dict):

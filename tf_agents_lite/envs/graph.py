@@ -23,7 +23,14 @@ FAULT = "fault"  # in info: 0, or 1 + the position in `checks_for` of the first 
 
 
 class Transition(NamedTuple):
-    """What `GraphEnv.step` returns; each part is `[N, ...]`."""
+    """What `GraphEnv.step` returns; each part is `[N, ...]`.
+
+    Attributes:
+        state: the next states.
+        reward: float32.
+        terminated: bool; whether the step ended the episode. Leave the time limit out of it.
+        info: numbers by name, which `log_info` can send to TensorBoard.
+    """
 
     state: Any
     reward: tf.Tensor
@@ -37,6 +44,10 @@ class GraphEnv(abc.ABC):
     A state is any nest of `[N, ...]` tensors. All randomness comes in as `noise`, uniform in
     (0, 1), which is what makes runs repeat and resume. The library resets finished episodes
     and applies the time limit.
+
+    Attributes:
+        observation_space, action_space: Gymnasium's spaces, of one environment.
+        reset_noise, step_noise: how many random numbers one reset and one step need.
     """
 
     observation_space: gym.Space
@@ -46,18 +57,28 @@ class GraphEnv(abc.ABC):
 
     @abc.abstractmethod
     def reset(self, noise: tf.Tensor) -> Any:
-        """Return first states, given `noise` `[N, reset_noise]`."""
+        """Return first states.
+
+        Args:
+            noise: `[N, reset_noise]`.
+        """
 
     @abc.abstractmethod
     def step(self, state: Any, action: Any, noise: tf.Tensor) -> Transition:
-        """Take actions (int32 if discrete, else float32), given `noise` `[N, step_noise]`."""
+        """Take one step in each environment.
+
+        Args:
+            state: as `reset` or the last `step` returned it.
+            action: `[N, ...]`, nested like the space; int32 if discrete, else float32.
+            noise: `[N, step_noise]`.
+        """
 
     def observe(self, state: Any) -> Any:
-        """Return observations `[N, ...]`, nested like the space. By default, the state itself."""
+        """Return `state`'s observations `[N, ...]`, nested like the space. By default, itself."""
         return state
 
     def action_mask(self, state: Any) -> tf.Tensor | None:
-        """Return `[N, choices]` flags of the allowed actions, or None if all always are."""
+        """Return `[N, choices]` flags of the actions that `state` allows, or None for all."""
         return None
 
 

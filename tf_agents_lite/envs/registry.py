@@ -17,10 +17,13 @@ _SPECS: dict[str, Any] = {}  # what Gymnasium meant by each id when its rules we
 
 
 def register_graph_env(id: str, rules: Rules, max_episode_steps: int | None = None) -> None:
-    """Make `id` train in-graph on `rules`, a `GraphEnv` class or its `module:Name`.
+    """Register an environment written in TensorFlow, so that it is compiled with the learner.
 
-    If Gymnasium knows the id, the rules become its twin and `eval` still plays the original.
-    Otherwise the id is registered with Gymnasium too, with the time limit given here.
+    Args:
+        id: its `env_name`. If Gymnasium knows the id, the rules become its twin, and `eval` still
+            plays the original. Otherwise it is registered with Gymnasium too.
+        rules: a `GraphEnv` class, or its `module:Name`.
+        max_episode_steps: the time limit. A twin has that of the original.
     """
     known = gym.registry.get(id)
     if known is None or getattr(known.entry_point, "func", None) is _as_gymnasium:

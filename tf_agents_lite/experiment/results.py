@@ -14,10 +14,15 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True)
 class Run(os.PathLike[str]):
-    """A finished run. It can be passed wherever a run's folder is named."""
+    """A finished run. It can be passed wherever a run's folder is named.
+
+    Attributes:
+        directory: its folder.
+        summary: what its `summary.json` holds.
+    """
 
     directory: Path
-    summary: dict[str, Any]  # as in summary.json
+    summary: dict[str, Any]
 
     def __fspath__(self) -> str:
         return str(self.directory)

@@ -44,15 +44,21 @@ def load_actor(
 
 
 class Policy:
-    """A trained policy. Its methods take one observation, or a batch of them.
+    """A trained policy, as `load` and `Trainer.policy` give it.
 
-    They also take, each as one value or one per row:
+    Its methods share these arguments. Each is one value, or one for each row of a batch:
+        observation: as the environment gives it. A batch of Dicts is one dict of stacked arrays.
         state: what `act` last returned; None for empty memory.
         reward: for the previous action; a meta policy needs it after its first step.
+        **context: any of the next three.
         action_mask: the allowed actions, unless the observation holds them.
         episode_start: this observation begins an episode. Memory is cleared once a trial's
             episodes have been played.
         trial_start: clear the memory now.
+
+    Attributes:
+        observation_space, action_space: those that it was trained on.
+        agents: the agents' names, if there are several.
     """
 
     def __init__(self, actor: Actor, seed: int | None = None, is_training: bool = False) -> None:
@@ -88,8 +94,6 @@ class Policy:
         """Return an action that the action space contains, and the state to pass next time.
 
         Args:
-            observation: one, or a batch, as the environment gives it.
-            state, reward, **context: see the class.
             deterministic: take the most likely action. Otherwise, sample one.
         """
         outputs, is_batch = self._run(observation, state, reward, deterministic, **context)
@@ -117,7 +121,10 @@ class Policy:
     def action_probabilities(
         self, observation: Any, state: Arrays | None = None, reward: Any = None, **context: Any
     ) -> Any:
-        """Return them nested like the action: MultiDiscrete's concatenated, None for a Box."""
+        """Return each action's probability, nested like the action.
+
+        Those of a MultiDiscrete's components lie end to end, and a Box has None.
+        """
         leaves = self._spec.action.leaves
         if all(leaf.is_box for leaf in leaves):
             raise InputError("Box actions have a density, not probabilities. Use act.")

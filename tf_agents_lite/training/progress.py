@@ -15,23 +15,39 @@ _SECONDS_BETWEEN_LINES = 5.0
 
 @dataclasses.dataclass
 class Progress:
-    """Given to each callback at every logging point."""
+    """Given to each callback at every logging point.
+
+    Attributes:
+        timesteps: the steps so far, over all environments.
+        updates: the rollouts learned from so far.
+        episodes: the training episodes that have ended.
+        seconds: the training time so far.
+        mean_return: of the last 100 training episodes; None before the first has ended.
+        metrics: the scalars just written to TensorBoard, by tag.
+        budget: the run's steps, unless another limit ends it first.
+        trainer: the `Trainer` of the run.
+    """
 
     timesteps: int
     updates: int
     episodes: int
     seconds: float
-    mean_return: float | None  # of the last 100 training episodes
-    metrics: dict[str, float]  # as written to TensorBoard
+    mean_return: float | None
+    metrics: dict[str, float]
     stop_requested: bool = False
-    budget: int = 0  # the run's steps, unless another limit ends it first
-    trainer: Any = None  # the `Trainer` of the run
+    budget: int = 0
+    trainer: Any = None
     write: Callable[[dict[str, float]], None] = dataclasses.field(
         default=lambda _: None, repr=False
     )
 
     def log(self, tag: str, value: float) -> None:
-        """Write a scalar of your own to TensorBoard, at this step."""
+        """Write a scalar of your own to TensorBoard, at this step.
+
+        Args:
+            tag: its name there, such as `inventory/stock`.
+            value: the number.
+        """
         self.write({str(tag): float(value)})
 
     def stop(self) -> None:

@@ -40,10 +40,11 @@ _STATISTICS_ROWS = 1024  # of demonstrations at a time
 
 
 class OffPolicyAgent(Learner):
-    """Stores each rollout, then takes `replay_ratio` gradient steps for each of its steps.
+    """Base class of an off-policy algorithm's update.
 
-    A subclass defines `build` and `update`. The layers, variables, updaters and target networks
-    that it keeps as public attributes are saved in checkpoints.
+    It stores each rollout, then takes `replay_ratio` gradient steps for each of its steps. A
+    subclass defines `build` and `update`. The layers, variables, updaters and target networks that
+    it keeps as public attributes are saved in checkpoints.
     """
 
     actor: SingleAgentActor
@@ -90,11 +91,16 @@ class OffPolicyAgent(Learner):
         return {}
 
     def new_updater(self, *parts: keras.Layer, learning_rate: float | None = None) -> Updater:
-        """Return an `Updater` of built layers or variables, with the run's optimizer settings."""
+        """Return an optimizer of the run's kind, with the method `minimize(loss, progress)`.
+
+        Args:
+            *parts: the built layers or variables that it trains.
+            learning_rate: in place of the run's.
+        """
         return Updater(self.settings, parts, self.strategy, learning_rate)
 
     def new_target(self, network: keras.Layer) -> TargetNetwork:
-        """Return a copy of `network` that lags behind it."""
+        """Return a copy of `network` that follows it only when you call its `update(tau)`."""
         return TargetNetwork(network)
 
     def is_warm(self) -> tf.Tensor:

@@ -28,7 +28,20 @@ _ALIASES = {"evaluate_actions": "replay", "gradient_step": "descend", "make_batc
 
 
 class Agent(abc.ABC):
-    """Turns rollouts into gradient steps. Its methods run inside a compiled graph."""
+    """Base class of an on-policy algorithm's update: turns rollouts into gradient steps.
+
+    A subclass defines `prepare` and `loss`. The methods are traced, and share these arguments:
+        rollout: `reward`, `done`, `value`, `log_prob`, `action` and `inputs`, each `[T, N, ...]`.
+        batch: what `prepare` returned, or a minibatch of it.
+        progress: a scalar that runs from 0 to 1 over the budget.
+        update: the update's number, as an index for `self.random`.
+
+    Attributes:
+        settings_class: a subclass of `Settings` that declares the algorithm's own settings.
+        settings: the run's instance of that class.
+        network: the Keras model in training.
+        random: random numbers that repeat and resume, as in `random.uniform(update, shape)`.
+    """
 
     settings_class: ClassVar[type[OnPolicyAlgorithm]] = OnPolicyAlgorithm
     # Whether the loss compares the network with the policy that acted, as PPO's does. Layers then
@@ -55,10 +68,10 @@ class Agent(abc.ABC):
 
     @abc.abstractmethod
     def loss(self, batch: Batch, progress: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
-        """Return the scalar to minimise, and scalars to log. `progress` runs from 0 to 1."""
+        """Return the scalar to minimise, and a dict of scalars to log."""
 
     def learn(self, batch: Batch, progress: tf.Tensor, update: tf.Tensor) -> Tensors:
-        """By default, one gradient step. `update` numbers the call, to index `self.random`."""
+        """Learn from a batch, and return scalars to log. By default, one `gradient_step`."""
         return self.gradient_step(batch, progress)
 
     def expect_peers(self, count: int) -> None:
@@ -77,7 +90,7 @@ class Agent(abc.ABC):
     def minibatches(
         self, batch: Batch, epochs: int, per_epoch: int, update: tf.Tensor
     ) -> Minibatches:
-        """A sequence of `epochs * per_epoch` batches, shuffled anew for each epoch and `update`."""
+        """Return `epochs` passes over the batch, each shuffled anew and cut into `per_epoch`."""
         return Minibatches(batch, epochs, per_epoch, self.random, update)
 
     def make_batch(
@@ -86,7 +99,6 @@ class Agent(abc.ABC):
         """Pack a rollout with its advantages. The critic's target follows from them.
 
         Args:
-            rollout: as `prepare` was given it.
             advantage: `[T, N]`.
             weight: `[T, N]`, 0 for steps that must not count. By default, all do.
         """
@@ -102,14 +114,14 @@ class Agent(abc.ABC):
         return Batch(*kept, advantage, target, weight, rollout.extras)
 
     def advantages(self, rollout: Rollout, gae_lambda: float) -> tf.Tensor:
-        """Return the rollout's generalised advantage estimates, `[T, N]`."""
+        """Return generalised advantage estimates `[T, N]`, with the weight `gae_lambda`."""
         values = (rollout.value, rollout.final_value, rollout.last_value)
         return generalized_advantages(
             rollout.reward, rollout.done, *values, self.settings.gamma, gae_lambda
         )
 
     def evaluate_actions(self, batch: Batch) -> tuple[NetworkOutput, tf.Tensor]:
-        """Run the current network over the batch. Also returns its actions' log-probabilities."""
+        """Return the present network's outputs, and its log-probabilities of the actions."""
         training = self.updater.is_in_step and not self.uses_probability_ratio
         outputs = self.network.unroll(batch.inputs, batch.carry, training)
         return outputs, self.network.heads.log_prob(outputs.parameters, batch.action)
@@ -122,7 +134,12 @@ class Agent(abc.ABC):
         batch: Batch,
         progress: tf.Tensor,
     ) -> tuple[tf.Tensor, Tensors]:
-        """Weigh the two losses and the entropy bonus together, and name them for the logs."""
+        """Return what `loss` must: the weighted sum with the entropy bonus, and scalars to log.
+
+        Args:
+            action_loss, value_loss: scalars.
+            outputs: the network's, from `evaluate_actions`.
+        """
         entropy = losses.weighted_mean(self.network.heads.entropy(outputs.parameters), batch.weight)
         bonus = scheduled(self.settings.entropy_coef, self.settings.entropy_schedule, progress)
         loss = action_loss + self.settings.value_loss_coef * value_loss - bonus * entropy
