@@ -199,7 +199,7 @@ def test_a_meta_policy_learns_to_stay_after_a_win_and_shift_after_a_loss(train):
 
 
 def test_ppo_stops_an_update_at_the_kl_limit(train):
-    settings = {"algo": "ppo", "env": Counter, "max_timesteps": 8, "num_minibatches": 1}
+    settings = {"algo": "ppo", "env_name": "CartPole-v1", "max_timesteps": 8, "num_minibatches": 1}
     for limit, steps in ((1e-9, 2), (None, 4)):  # the first step's divergence is 0
         run = train(**settings, target_kl=limit, learning_rate=0.05, debug=True)
         assert scalars(run.directory)["optimizer/steps_per_update"] == [(8, steps)]

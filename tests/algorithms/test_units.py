@@ -14,6 +14,7 @@ REPEATABLE = [name for name, kind in ALGORITHMS.items() if not kind.support.asyn
 def test_the_defaults_learn_the_same_policy_in_any_units(algo, tmp_path):
     # These take a gradient step for each step of the environment.
     steps = 320 if ALGORITHMS[algo].support.actions == "box" else 2048
+    steps = 400 if algo in ("linucb", "lints", "neural_linear") else steps  # these need few
     plain, scaled = (
         learned_actions(algo, units, tmp_path / str(number), max_timesteps=steps, xla=False)
         for number, units in enumerate([Units(), Units.drawn(REPEATABLE.index(algo) % 2)])

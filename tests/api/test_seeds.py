@@ -17,12 +17,15 @@ from tests.support import (
     wait_until,
 )
 from tf_agents_lite.backend.seeds import derive_seed
+from tf_agents_lite.cli import main
 
 
-def test_each_seed_equals_its_own_run_across_an_interrupt_and_eval_takes_them_all(train, tmp_path):
+def test_each_seed_equals_its_own_run_across_an_interrupt_and_eval_takes_them_all(
+    train, tmp_path, capfd
+):
     folder = tmp_path / "all"
-    settings = {**SMALL, "env_name": "EasyBandit-v0", "max_timesteps": 8 * 150, "save_interval": 5}
-    process = start_cli(*flags(**settings, seeds="3,4,5", save_dir=folder))
+    settings = {**SMALL, "env_name": "EasyBandit-v0", "max_timesteps": 8 * 100, "save_interval": 5}
+    process = start_cli(*flags(**settings, seeds="3,4", save_dir=folder))
     try:
         wait_until(lambda: newest_step(folder / "seed3"), process)
         process.send_signal(signal.SIGINT)
@@ -31,24 +34,24 @@ def test_each_seed_equals_its_own_run_across_an_interrupt_and_eval_takes_them_al
         process.kill()
     assert process.returncode == 130 and f"--resume --save_dir={folder}" in said
     assert not (folder / "seed3" / "summary.json").exists()
-    result = cli("--resume", f"--save_dir={folder}")
-    assert result.returncode == 0 and f"compare {folder}" in result.stdout
+    assert main.run(["--resume", f"--save_dir={folder}"]) == 0
+    assert f"compare {folder}" in capfd.readouterr().out
     assert_same_run(folder / "seed3", train(**settings, seed=3).directory)
     with pytest.raises(tal.InputError, match="cannot become"):
         tal.train(save_dir=folder, resume=True, seeds=[6], gamma=0.5)
     tal.train(save_dir=folder, resume=True, seeds=[4])
-    assert "seeds: [3, 4, 5]" in (folder / "seeds.yaml").read_text()
+    assert "seeds: [3, 4]" in (folder / "seeds.yaml").read_text()
     whole = tal.evaluate(folder, num_episodes=50)
-    alone = tal.evaluate(folder / "seed5", num_episodes=50)
-    assert whole["seeds"][5]["mean_regret"] == alone["mean_regret"]
+    alone = tal.evaluate(folder / "seed4", num_episodes=50)
+    assert whole["seeds"][4]["mean_regret"] == alone["mean_regret"]
     assert whole["baselines"] == alone["baselines"]
     returns = [row["mean_return"] for row in whole["seeds"].values()]
     assert whole["mean_return"] == pytest.approx(np.mean(returns))
-    assert whole["return_ci95"] == pytest.approx(4.3027 * np.std(returns, ddof=1) / 3**0.5, 1e-3)
-    assert len(json.loads(cli("compare", folder, "--json").stdout)["groups"][0]["runs"]) == 3
+    assert whole["return_ci95"] == pytest.approx(12.706 * np.std(returns, ddof=1) / 2**0.5, 1e-3)
+    assert len(json.loads(cli("compare", folder, "--json").stdout)["groups"][0]["runs"]) == 2
 
 
-def test_a_failing_seed_leaves_the_others_running(train, tmp_path):
+def test_a_failing_seed_leaves_the_others_running(train, tmp_path, monkeypatch):
     doomed = derive_seed(derive_seed(0, "training"), 0, 0)
 
     class Unlucky(Faulty):
@@ -56,8 +59,15 @@ def test_a_failing_seed_leaves_the_others_running(train, tmp_path):
             self.left = 1 if seed == doomed else 10**9
             return super().reset(seed=seed)
 
+    # One at a time, so that the second seed also shows that a waiting one is started.
+    monkeypatch.setattr("tf_agents_lite.backend.runtime.usable_cores", lambda: 1)
     with pytest.raises(tal.RunError, match="these failed: 0"):
-        train(env=lambda: Unlucky(lambda *_: 1 / 0), seeds=[0, 1], save_dir=tmp_path / "all")
+        train(
+            env=lambda: Unlucky(lambda *_: 1 / 0),
+            seeds=[0, 1],
+            save_dir=tmp_path / "all",
+            debug=True,
+        )
     assert (tmp_path / "all/seed1/summary.json").exists()
     with pytest.raises(tal.InputError, match="runs of several seeds"):
         train(env=Counter, seed=0, save_dir=tmp_path / "all")

@@ -92,20 +92,20 @@ def test_evaluating_on_the_only_copy_puts_it_back_in_mid_episode(trainer):
     assert [row["length"] for row in episodes(pieces.directory)] == [10, 10]
 
 
-class Interrupting(Counter):
-    """Interrupts the trainer while that waits for this worker's step."""
-
-    is_armed = False
-
-    def step(self, action):
-        if self.is_armed:
-            self.is_armed = False
-            os.kill(os.getppid(), signal.SIGINT)
-            time.sleep(0.2)
-        return super().step(action)
-
-
 def test_an_interrupt_leaves_no_worker_s_reply_behind(train, trainer):
+    class Interrupting(Counter):
+        """Interrupts the trainer while that waits for this worker's step. It is local, so that the
+        workers need not import this module, and TensorFlow with it."""
+
+        is_armed = False
+
+        def step(self, action):
+            if self.is_armed:
+                self.is_armed = False
+                os.kill(os.getppid(), signal.SIGINT)
+                time.sleep(0.2)
+            return super().step(action)
+
     pieces = trainer(env=Interrupting, num_workers=2, debug=True)
     pieces.envs.set_attr("is_armed", [True, False])
     with pytest.raises(KeyboardInterrupt):

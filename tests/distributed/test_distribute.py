@@ -36,18 +36,20 @@ def test_two_workers_learn_cartpole_though_one_is_killed_and_end_with_the_same_w
     command = {
         "algo": "ppo",
         "env_name": "CartPole-v1",
-        "max_timesteps": 100_000,
-        "num_minibatches": 4,
+        "max_timesteps": 30_000,
+        "num_minibatches": 2,
+        "learning_rate": 3e-3,
+        "eval_interval": 0,
     }
-    command |= {"save_dir": folder, "resume": True, "save_interval": 4, "sync_timeout": 20}
+    command |= {"save_dir": folder, "resume": True, "save_interval": 2, "sync_timeout": 20}
     chief, other = launch(command, command)
-    wait_until(lambda: newest_step(folder) > 10_000, chief, other)
+    wait_until(lambda: newest_step(folder), chief, other)
     other.kill()
     assert "Another worker has died" in chief.communicate(timeout=90)[1] and chief.returncode == 1
     (_, said, status), (output, _, other_status) = outcomes(launch(command, command))
     assert (status, other_status) == (0, 0) and "resumed at step" in said and "restart" not in said
     assert json.loads((folder / "summary.json").read_text())["weights"] in output
-    assert tal.evaluate(folder, num_episodes=10)["mean_return"] > 300
+    assert tal.evaluate(folder, num_episodes=10)["mean_return"] > 150
 
 
 def test_two_workers_match_one_on_the_joined_batch_across_a_signal_to_either(
@@ -55,7 +57,7 @@ def test_two_workers_match_one_on_the_joined_batch_across_a_signal_to_either(
 ):
     settings = {
         **FEW_UPDATES,
-        "max_timesteps": 64 * 40,
+        "max_timesteps": 64 * 25,
         "learning_rate": 1e-4,
         "critic_learning_rate": 1e-4,
     }

@@ -223,7 +223,7 @@ def test_nothing_that_a_run_names_is_imported(train, tmp_path, monkeypatch):
         copy = RunFolder(shutil.copytree(folder, tmp_path / name))
         lines = [x for x in copy.config.read_text().splitlines() if not x.startswith(f"{name}:")]
         copy.config.write_text("\n".join([*lines, f"{name}: planted:Thing"]))
-        with pytest.raises(tal.InputError, match=f"name it again: --{name}=planted:Thing"):
+        with pytest.raises(tal.InputError, match=f'name it again: {name}="planted:Thing"'):
             tal.train(save_dir=copy.path, resume=True)
     path, header, arrays, _ = checkpoints.read(folder / "checkpoints/step_28.npz")
     header = dataclasses.replace(

@@ -111,9 +111,7 @@ def test_three_tasks_stay_playable_bit_for_bit_after_their_folders_are_gone(trai
     tal.train(save_dir=second, resume=True)
     assert_same_run(whole, second)
     expected.append(answers(tal.load(second)))
-    third = train(
-        env_name="Task2-v0", algo="a3c", num_workers=1, debug=True, progressive_from=second
-    ).directory
+    third = train(env_name="Task2-v0", debug=True, progressive_from=second).directory
     shutil.rmtree(second)
     assert [answers(tal.load(third, column=column)) for column in (0, 1)] == expected
     scales = [

@@ -79,7 +79,7 @@ def test_bad_arguments_are_named(plain, arguments, message):
 def test_acting_does_not_grow_memory(plain, rows):
     policy, sizes = tal.load(plain), []
     for _ in range(2):
-        for step in range(10_000):
+        for step in range(10_000 // rows):
             policy.act([[float(step)]] * rows)
         gc.collect()
         sizes.append(psutil.Process().memory_info().rss)

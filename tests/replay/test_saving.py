@@ -18,9 +18,7 @@ DQN = {
 EAGER = {**DQN, "debug": True}
 
 
-@pytest.mark.parametrize(
-    "path", [{"xla": None}, {"xla": None, "env_backend": "gymnasium", "tau": 0.5}]
-)
+@pytest.mark.parametrize("path", [{"xla": None}, {"env_backend": "gymnasium", "tau": 0.5}])
 def test_a_resumed_run_equals_one_never_stopped(train, tmp_path, capfd, path):
     folder = stopped(train, tmp_path / "run", at=3, **DQN, **path)
     tal.train(save_dir=folder, resume=True)

@@ -15,9 +15,9 @@ def half_interval(values: np.ndarray, groups: np.ndarray | None = None) -> float
     count = len(residuals)
     if count < 2:
         return None
-    import tensorflow_probability as tfp
+    from scipy import special  # here, since --help should not wait for it
 
-    quantile = tfp.distributions.StudentT(np.float64(count - 1), 0, 1).quantile(0.975)
+    quantile = special.stdtrit(count - 1, 0.975)
     return float(quantile * residuals.std(ddof=1) * math.sqrt(count) / len(values))
 
 

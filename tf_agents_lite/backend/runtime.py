@@ -180,11 +180,25 @@ def _silenced() -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def _hidden(module: str) -> Iterator[None]:
+    """Make a module that is not loaded yet seem missing for a while."""
+    modules: dict[str, Any] = sys.modules
+    modules.setdefault(module, None)
+    try:
+        yield
+    finally:
+        if modules[module] is None:
+            del modules[module]
+
+
 class _QuietTensorFlow:
-    """An import hook that silences TensorFlow's own import, whoever asks for it."""
+    """An import hook that silences and shortens TensorFlow's own import, whoever asks for it."""
 
     def find_spec(self, name: str, *_: Any) -> Any:
         spec: Any = PathFinder.find_spec(name) if name == "tensorflow" else None
         if spec is not None and spec.loader is not None:
-            spec.loader.exec_module = _silenced()(spec.loader.exec_module)
+            # Keras would spend a sixth of the time on scipy.signal, which only its reader of audio
+            # files uses.
+            spec.loader.exec_module = _hidden("scipy.signal")(_silenced()(spec.loader.exec_module))
         return spec
