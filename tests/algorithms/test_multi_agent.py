@@ -18,11 +18,13 @@ from tests.support import (
     scalars,
     stopped,
 )
+from tf_agents_lite.algorithms.on_policy.multi_agent import peers_of
 from tf_agents_lite.algorithms.seac import SEAC
 from tf_agents_lite.cli import main
 from tf_agents_lite.data import Batch
 from tf_agents_lite.envs.adapters.multi_agent import ParallelAgents, TupleAgents
 from tf_agents_lite.envs.finding import find_env
+from tf_agents_lite.ops.stacks import stack
 from tf_agents_lite.runs.folder import RunFolder
 
 MEMORY = {"memory": "gru", "memory_size": 8, "shared_network": True}
@@ -115,7 +117,8 @@ def test_the_shared_losses_are_the_paper_s():
             one,
         )
 
-    both = agent.with_peers(batch(0.5, 0), [batch(0.25, 3), batch(1, -2)])
+    batches = stack([batch(0.25, 3), batch(0.5, 0), batch(1, -2)])
+    both = agent.with_peers(batch(0.5, 0), peers_of(1, batches, tf.ones(3)))
     with tf.GradientTape() as tape:
         loss, _ = agent.loss(both, 0.0)
     ratios, targets = np.array([2, 0.5]), np.array([3, -2])
@@ -125,10 +128,9 @@ def test_the_shared_losses_are_the_paper_s():
     # No gradient passes through the ratios: d log pi(1) / d logits is (-1/2, 1/2).
     slope = tape.gradient(loss, agent.network.policy.bias.value)
     np.testing.assert_allclose(slope, 0.5 * np.sum(ratios * targets) * np.array([0.5, -0.5]), 1e-5)
-    learner.actor.networks[1].value_scale.assign(4)
-    assert learner._in_units_of(0, 1, batch(1, 3)).target == 12
-    learner.actor.networks[0].value_scale.assign(1e-4)  # as before its first reward
-    assert learner._in_units_of(0, 1, batch(1, 3)).target == 30
+    assert peers_of(1, batches, tf.constant([8.0, 2, 1])).target.numpy().tolist() == [[12, -1]]
+    unpaid = tf.constant([4, 1e-4, 1])  # as before its first reward
+    assert peers_of(1, batches, unpaid).target.numpy().tolist() == [[30, -20]]
 
 
 def test_a_network_keeps_its_own_memory_of_a_peer_s_observations(train):

@@ -47,11 +47,5 @@ def take(batch: Batch, chosen: tf.Tensor) -> Batch:
     return batch._replace(carry=carry, weight=batch.weight * tf.cast(chosen >= 0, tf.float32))
 
 
-def side_by_side(batches: Sequence[Batch]) -> Batch:
-    """Return one batch that holds all the sequences of `batches`."""
-    carry = joined([batch.carry for batch in batches], axis=0)
-    return joined([batch._replace(carry={}) for batch in batches], axis=1)._replace(carry=carry)
-
-
 def joined(nests: Sequence[Nest], axis: int) -> Nest:
     return tf.nest.map_structure(lambda *parts: tf.concat(parts, axis), *nests)

@@ -2,7 +2,10 @@
 
 import dataclasses
 from collections.abc import Iterable
+from typing import Any
 
+import keras
+import optree
 import tensorflow as tf
 from keras import ops
 
@@ -11,10 +14,12 @@ from tf_agents_lite.backend.strategy import Strategy
 from tf_agents_lite.data import PolicyInput, PolicyStep, Tensors, Variables
 from tf_agents_lite.networks.architecture import Architecture
 from tf_agents_lite.networks.custom import CustomEncoders
+from tf_agents_lite.ops import stacks
 from tf_agents_lite.policies.actor import Actor, SingleAgentActor
 from tf_agents_lite.spaces import MASK, MultiAgentSpec
 
 _COMMON = ("step", "episode")  # of the state: all agents count them alike
+_MOST_UNROLLED = 4
 
 
 class MultiAgentActor(Actor):
@@ -45,12 +50,13 @@ class MultiAgentActor(Actor):
     ) -> PolicyStep:
         sizes = [member.noise_size for member in self.members]
         noises = [None] * len(sizes) if noise is None else tf.split(noise, sizes, 1)
-        steps = tuple(
-            member.step(
-                own_state(number, state), self.own_input(number, policy_input), noises[number]
-            )
-            for number, member in enumerate(self.members)
-        )
+        found: dict[int, PolicyStep] = {}
+        for like in self.spec.like_agents:
+            given = [
+                (own_state(k, state), self.own_input(k, policy_input), noises[k]) for k in like
+            ]
+            found.update(zip(like, _steps([self.members[k] for k in like], given), strict=True))
+        steps = tuple(found[number] for number in range(len(self.members)))
         state, value = _joined_state(x.state for x in steps), ops.stack([x.value for x in steps], 1)
         action = self._joined_actions(x.action for x in steps)
         return PolicyStep(state, action, {}, {}, value, {}, agents=steps)
@@ -107,6 +113,28 @@ def by_agent(variables: dict[int, Variables]) -> Variables:
             root, *rest = name.split("/")
             named["/".join([root, f"agent{number}", *rest])] = variable
     return named
+
+
+def _steps(members: list[SingleAgentActor], given: list[Any]) -> list[PolicyStep]:
+    """Step the actors of like agents, each with its own arguments.
+
+    A few are quickest to run one after another. Many would take long to compile that way, so the
+    first stands in for all. An export, whose batch has no fixed size, must do without the loop.
+    """
+    first, size = members[0], next(iter(given[0][1].observation.values())).shape[0]
+    if len(members) <= _MOST_UNROLLED or size is None or tf.executing_eagerly():
+        return [member.step(*own) for member, own in zip(members, given, strict=True)]
+    if first is members[-1]:  # one network, so they are one batch
+        step = first.step(*optree.tree_map(lambda *parts: tf.concat(parts, 0), *given))
+        rows = optree.tree_map(lambda x: tf.reshape(x, [len(given), size, *x.shape[1:]]), step)
+        return stacks.unstack(rows)
+
+    def step_with(row: Any) -> PolicyStep:
+        with keras.StatelessScope(list(zip(first.weights.values(), row[0], strict=True))):
+            return first.step(*row[1])
+
+    weights = [[tf.convert_to_tensor(x) for x in member.weights.values()] for member in members]
+    return stacks.unstack(stacks.map_rows(step_with, (stacks.stack(weights), stacks.stack(given))))
 
 
 def _joined_state(states: Iterable[Tensors]) -> Tensors:

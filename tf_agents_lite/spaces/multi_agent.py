@@ -33,6 +33,13 @@ class MultiAgentSpec(EnvSpec):
         self.has_homogeneous_agents = len(set(self.kinds)) < len(self.kinds)
 
     @cached_property
+    def like_agents(self) -> list[list[int]]:
+        """The agents' numbers, in groups that have the same spaces."""
+        return [
+            [k for k, x in enumerate(self.kinds) if x == kind] for kind in sorted({*self.kinds})
+        ]
+
+    @cached_property
     def return_keys(self) -> tuple[str, ...]:
         """The key of each agent's reward in info, which also names its column in the logs."""
         return return_keys_of(self.agents)

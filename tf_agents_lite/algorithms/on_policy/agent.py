@@ -1,7 +1,7 @@
 """What on-policy agents share. An agent owns no environment, loop or file."""
 
 import abc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import tensorflow as tf
@@ -78,8 +78,8 @@ class Agent(abc.ABC):
         """With several agents: called before training, with the number of its like peers."""
         return None
 
-    def with_peers(self, batch: Batch, peers: Sequence[Batch]) -> Batch:
-        """With several agents: return the batch to learn from, given those of its peers."""
+    def with_peers(self, batch: Batch, peers: Batch) -> Batch:
+        """With several agents: return the batch to learn from, given its peers' side by side."""
         return batch
 
     def gradient_step(self, batch: Batch, progress: tf.Tensor) -> Tensors:

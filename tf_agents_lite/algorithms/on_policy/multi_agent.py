@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any
 
+import keras
 import tensorflow as tf
 
 from tf_agents_lite.algorithms.on_policy import OnPolicyAlgorithm
@@ -21,6 +22,8 @@ from tf_agents_lite.data import (
 from tf_agents_lite.envs.adapters.multi_agent import Status
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import notice
+from tf_agents_lite.networks.blocks import seed_states
+from tf_agents_lite.ops import stacks
 from tf_agents_lite.ops.minibatches import joined
 from tf_agents_lite.policies.collect_policy import ActorPolicy
 from tf_agents_lite.policies.multi_agent import MultiAgentActor, by_agent, own_state
@@ -43,12 +46,15 @@ class MultiAgentLearner(Learner):
         super().__init__(actor, settings, strategy, env_def)
         self.collect_policy = ActorPolicy(actor, record=_record_steps)
         self._learners: dict[int, OnPolicyLearner] = {}
+        self._kinds = [sorted({actor.owners[k] for k in like}) for like in actor.spec.like_agents]
         for owner, member in actor.actors.items():
             # Agents that share a network count as further environments of it.
             rows = settings.num_processes * actor.owners.count(owner)
             own = dataclasses.replace(settings, num_processes=rows)
             self._learners[owner] = OnPolicyLearner(member, own, strategy, env_def)
-            self._learners[owner].agent.expect_peers(len(self._peers_of(owner)))
+        for owners in self._kinds:
+            for owner in owners:
+                self._learners[owner].agent.expect_peers(len(owners) - 1)
 
     def variables(self) -> Variables:
         return by_agent({owner: learner.variables() for owner, learner in self._learners.items()})
@@ -58,27 +64,45 @@ class MultiAgentLearner(Learner):
 
     def learn(self, trajectory: Trajectory, update: tf.Tensor, total: tf.Tensor) -> Tensors:
         """The metrics are means over the networks."""
-        rollouts = {owner: self._rollout(owner, trajectory) for owner in self._learners}
-        batches = {owner: x.agent.prepare(rollouts[owner]) for owner, x in self._learners.items()}
         found: dict[str, list[tf.Tensor]] = {}
-        for owner, learner in self._learners.items():
-            peers = [self._in_units_of(owner, k, batches[k]) for k in self._peers_of(owner)]
-            batch = learner.agent.with_peers(batches[owner], peers)
-            for name, value in learner.update_on(batch, rollouts[owner], update, total).items():
-                found.setdefault(name, []).append(tf.cast(value, tf.float32))
-        return {name: tf.add_n(values) / len(values) for name, values in found.items()}
+        for owners in self._kinds:
+            for name, values in self._learn_in_turns(owners, trajectory, update, total).items():
+                found.setdefault(name, []).append(tf.cast(values, tf.float32))
+        return {name: tf.reduce_mean(tf.concat(values, 0)) for name, values in found.items()}
 
-    def _peers_of(self, owner: int) -> list[int]:
-        kinds = self.actor.spec.kinds
-        return [k for k in self.actor.actors if k != owner and kinds[k] == kinds[owner]]
+    def _learn_in_turns(
+        self, owners: list[int], trajectory: Trajectory, update: tf.Tensor, total: tf.Tensor
+    ) -> Tensors:
+        """Update K networks of like agents, and return their metrics `[K]`.
 
-    def _in_units_of(self, owner: int, peer: int, batch: Batch) -> Batch:
-        """Each network normalises its rewards by itself. One that has never been paid has a scale
-        near 0, hence the limit."""
-        ours, theirs = (self.actor.actors[k].network.value_scale for k in (owner, peer))
-        return batch._replace(target=batch.target * tf.minimum(theirs / ours, _MAX_RESCALING))
+        The first learner does the work of each in turn, so the update is compiled only once.
+        """
+        learner, count = self._learners[owners[0]], len(owners)
+        variables = stacks.StackedVariables([self._state_of(owner) for owner in owners])
 
-    def _rollout(self, owner: int, trajectory: Trajectory) -> Rollout:
+        def prepare(steps: Trajectory) -> tuple[Rollout, Batch, tf.Tensor]:
+            rollout = _rollout_of(learner, steps)
+            return rollout, learner.agent.prepare(rollout), learner.network.value_scale + 0
+
+        steps = stacks.stack([self._steps_of(owner, trajectory) for owner in owners])
+        rollouts, batches, scales = variables.map_rows(prepare, steps)
+
+        def learn(own: tuple[tf.Tensor, Rollout, Batch]) -> Tensors:
+            index, rollout, batch = own
+            if count > 1:
+                batch = learner.agent.with_peers(batch, peers_of(index, batches, scales))
+            return learner.update_on(batch, rollout, update, total)
+
+        metrics: Tensors = variables.map_rows(learn, (tf.range(count), rollouts, batches))
+        variables.assign()
+        return metrics
+
+    def _state_of(self, owner: int) -> list[keras.Variable]:
+        learner = self._learners[owner]
+        return list((learner.variables() | seed_states([learner.network])).values())
+
+    def _steps_of(self, owner: int, trajectory: Trajectory) -> Trajectory:
+        """Return the steps of the agents that use one network, as further environments."""
         numbers = [number for number, x in enumerate(self.actor.owners) if x == owner]
         steps = joined([self._own_steps(number, trajectory) for number in numbers], axis=1)
         first, last = (
@@ -86,12 +110,7 @@ class MultiAgentLearner(Learner):
             for state in (trajectory.first_state, trajectory.last_state)
         )
         ahead = joined([self.actor.own_input(k, trajectory.next_input) for k in numbers], axis=0)
-        whole = steps._replace(first_state=first, last_state=last, next_input=ahead)
-        rollout = self._learners[owner].rollout_of(whole)
-        # An agent that leaves early is shown its final observation at the next step.
-        next_value = tf.concat([rollout.value[1:], rollout.last_value[None]], 0)
-        final_value = tf.where(steps.info[_LEFT_EARLY], next_value, rollout.final_value)
-        return rollout._replace(final_value=final_value)
+        return steps._replace(first_state=first, last_state=last, next_input=ahead)
 
     def _own_steps(self, number: int, steps: Trajectory) -> Trajectory:
         """Return the steps as one agent lived them."""
@@ -109,6 +128,32 @@ class MultiAgentLearner(Learner):
                 _LEFT_EARLY: tf.equal(status, float(Status.TRUNCATED)) & ~steps.done,
             },
         )
+
+
+def peers_of(index: tf.Tensor, batches: Batch, scales: tf.Tensor) -> Batch:
+    """Join all but one of `batches` `[K, T, N, ...]`, as `[T, (K - 1) * N, ...]` with no memory.
+
+    Each network divides rewards by its own of the `scales` `[K]`, so the targets are put in that
+    one's units. A network that has never been paid has a scale near 0, hence the limit.
+    """
+    others = tf.range(scales.shape[0] - 1)
+    others += tf.cast(others >= index, tf.int32)
+    factors = tf.minimum(scales / tf.gather(scales, index), _MAX_RESCALING)
+    batches = batches._replace(carry={}, target=batches.target * factors[:, None, None])
+
+    def side_by_side(part: tf.Tensor) -> tf.Tensor:
+        peers, steps, envs, *rest = part.shape
+        return tf.reshape(keras.ops.swapaxes(part, 0, 1), [steps, peers * envs, *rest])
+
+    return tf.nest.map_structure(side_by_side, stacks.gather(batches, others))
+
+
+def _rollout_of(learner: OnPolicyLearner, steps: Trajectory) -> Rollout:
+    rollout = learner.rollout_of(steps)
+    # An agent that leaves early is shown its final observation at the next step.
+    next_value = tf.concat([rollout.value[1:], rollout.last_value[None]], 0)
+    final_value = tf.where(steps.info[_LEFT_EARLY], next_value, rollout.final_value)
+    return rollout._replace(final_value=final_value)
 
 
 def on_policy_learner(

@@ -1,15 +1,12 @@
 """SEAC's loss: A2C's, plus the same two terms on each other agent's steps, weighted by how much
 likelier this agent was to act as that one did."""
 
-from collections.abc import Sequence
-
 import keras
 import tensorflow as tf
 
 from tf_agents_lite.algorithms.a2c.agent import A2CAgent
 from tf_agents_lite.data import Batch, Tensors
 from tf_agents_lite.ops import losses
-from tf_agents_lite.ops.minibatches import side_by_side
 
 _PEERS = "peers"  # in the extras: their batches, side by side
 
@@ -25,11 +22,9 @@ class SEACAgent(A2CAgent):
         carry = self.network.initial_carry(rows)
         self.peer_carry = {name: keras.Variable(x, trainable=False) for name, x in carry.items()}
 
-    def with_peers(self, batch: Batch, peers: Sequence[Batch]) -> Batch:
-        if not peers:
-            return batch
+    def with_peers(self, batch: Batch, peers: Batch) -> Batch:
         carry = {name: tf.convert_to_tensor(part) for name, part in self.peer_carry.items()}
-        return batch._replace(extras={_PEERS: side_by_side(peers)._replace(carry=carry)})
+        return batch._replace(extras={_PEERS: peers._replace(carry=carry)})
 
     def loss(self, batch: Batch, progress: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
         loss, metrics = super().loss(batch, progress)
