@@ -2,6 +2,7 @@ import json
 
 import gymnasium as gym
 import numpy as np
+import optree
 import pytest
 import tensorflow as tf
 from gymnasium import spaces
@@ -20,6 +21,8 @@ from tests.support import (
 )
 from tf_agents_lite.algorithms.on_policy.multi_agent import peers_of
 from tf_agents_lite.algorithms.seac import SEAC
+from tf_agents_lite.algorithms.seac.agent import SEACAgent
+from tf_agents_lite.backend.compute import Compute
 from tf_agents_lite.cli import main
 from tf_agents_lite.data import Batch
 from tf_agents_lite.envs.adapters.multi_agent import ParallelAgents, TupleAgents
@@ -149,6 +152,32 @@ def test_a_network_keeps_its_own_memory_of_a_peer_s_observations(train):
     _, state = policy.act(([0, 1], [0, 1]))
     of_peer = np.abs(arrays["collector/policy/agent1_actor_h"][:, None] - state["agent1_actor_h"])
     np.testing.assert_allclose(kept, state["agent0_actor_h"][of_peer.sum(2).argmin(1)], atol=1e-6)
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_many_agents_act_in_a_graph_as_they_do_one_by_one(monkeypatch, shared):
+    monkeypatch.setattr("tf_agents_lite.policies.multi_agent._MOST_UNROLLED", 2)
+    settings = SEAC(hidden_sizes=(4,), num_processes=3, share_parameters=shared, **MEMORY)
+    actor = learner_for(find_env(None, {}, lambda: Secrets(5)).spec, settings).actor
+    rng, blank = np.random.default_rng(0), actor.blank_input(3)
+    seen = {name: tf.constant(rng.integers(3, size=3), tf.int32) for name in blank.observation}
+    noise = tf.constant(rng.random((3, actor.noise_size)), tf.float32)
+    given = (actor.initial_state(3), blank._replace(observation=seen), noise)
+    in_graph = Compute(xla=False, fuses=True).compiled(actor.step)(*given)
+    optree.tree_map(
+        lambda a, b: np.testing.assert_allclose(a, b, atol=1e-6), in_graph, actor.step(*given)
+    )
+
+
+def test_each_network_is_traced_once_and_learns_as_it_does_eagerly(train, monkeypatch):
+    values = {"env": lambda: Secrets(5), "algo": "seac", "num_steps": 2, "max_timesteps": 8}
+    eager = RunFolder(train(**values, debug=True).directory).latest_checkpoint().arrays
+    traces, loss = [], SEACAgent.loss
+    monkeypatch.setattr(SEACAgent, "loss", lambda *args: traces.append(1) or loss(*args))
+    compiled = RunFolder(train(**values).directory).latest_checkpoint().arrays
+    assert len(traces) == 1
+    for name in (name for name in eager if name.startswith(("network", "optimizer", "rewards"))):
+        np.testing.assert_allclose(compiled[name], eager[name], atol=1e-5, err_msg=name)
 
 
 class Relay(gym.Env):

@@ -82,7 +82,7 @@ class EvaluationSuite:
         convolves = self.actor is not None and self.actor.convolves
         self._seed = derive_seed(self.wanted.seed, "evaluation")
         device = device_for(self.wanted.device, suits_gpu=convolves)
-        self._compute = Compute.choose(device, None, False, convolves)
+        self._compute = Compute.choose(device, None, False, convolves, env_def.spec.has_many_agents)
         self.curves: dict[str, Arrays] = {}
         trials = math.ceil(self.episodes / self._per_trial)
         if env_def.family.is_meta_task and self.actor and not env_def.requests:

@@ -24,8 +24,8 @@ _is_fusing = ContextVar("is_fusing", default=False)
 
 
 def fused(function: Function) -> Function:
-    """Mark element-wise work on large tensors, which XLA does in one pass over memory. It is
-    compiled by itself where the convolutions around it are kept from XLA."""
+    """Mark work that XLA compiles by itself where what surrounds it is kept from XLA: element-wise
+    work between convolutions, or the loop over many agents."""
     if not _is_fusing.get():
         return function
     return tf.function(function, jit_compile=True, autograph=False)
@@ -59,13 +59,16 @@ class Compute:
     fuses: bool = False  # without `xla`, still use it for what is marked `fused`
 
     @classmethod
-    def choose(cls, device: str, xla: bool | None, eager: bool, convolves: bool) -> "Compute":
+    def choose(
+        cls, device: str, xla: bool | None, eager: bool, convolves: bool, many_agents: bool = False
+    ) -> "Compute":
         place = device_for(device)
         is_cpu = "CPU" in place
         may_compile = xla is not False and not eager
         if may_compile:
             runtime.start_xla()
-        fuses = may_compile and xla is None and convolves and is_cpu  # XLA halves their speed there
+        # XLA halves the speed of convolutions on a CPU. It is slow to compile many weights.
+        fuses = may_compile and xla is None and ((convolves and is_cpu) or many_agents)
         litert = may_compile and is_cpu and not convolves
         return cls(place, may_compile and not fuses, eager, litert, fuses)
 

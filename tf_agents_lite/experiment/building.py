@@ -38,7 +38,8 @@ def build_runner(
     has_images = convolves(env_def.spec, settings)
     is_batched = settings.env_backend == "graph" or settings.num_devices > 1
     device = device_for(settings.device, is_batched or has_large_network(settings, env_def))
-    compute = strategy.compute(Compute.choose(device, settings.xla, settings.debug, has_images))
+    traits = (has_images, env_def.spec.has_many_agents)
+    compute = strategy.compute(Compute.choose(device, settings.xla, settings.debug, *traits))
     with tf.device(compute.device), _refusing_if_too_large(compute.device):
         with strategy.scope():
             actor = transfer.actor_for(plan, encoder, checkpoint)

@@ -39,7 +39,7 @@ def run_facts(plan: Plan, runner: "BaseRunner", threads: int) -> dict[str, Any]:
         "description": describe_network(saved, plan.settings.head_spec, plan.env_def),
         "device": compute.device,
         "xla": compute.xla,
-        "xla_around_convolutions": compute.fuses,
+        "xla_around_convolutions": compute.fuses and runner.actor.convolves,
         "threads": threads,
         "num_workers": plan.settings.num_workers,
         "learners": plan.learners,

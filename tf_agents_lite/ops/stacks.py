@@ -7,6 +7,7 @@ import keras
 import optree
 import tensorflow as tf
 
+from tf_agents_lite.backend.compute import fused
 from tf_agents_lite.data import Nest
 from tf_agents_lite.ops import loops
 
@@ -26,17 +27,25 @@ def gather(rows: Nest, index: tf.Tensor) -> Nest:
     return optree.tree_map(lambda part: tf.gather(part, index), rows)
 
 
-def map_rows(function: Callable[[Nest], Nest], rows: Nest) -> Nest:
-    """Apply `function` to each row of a nest of `[K, ...]` in turn, and stack its results."""
+def map_rows(function: Callable[[Nest], Nest], rows: Nest, xla: bool) -> Nest:
+    """Apply `function` to each row of a nest of `[K, ...]` in turn, and stack its results.
+
+    With `xla`, the loop is marked `fused`.
+    """
+    inputs, input_structure = optree.tree_flatten(rows)
     structures: list[Any] = []
 
-    def step(_: Nest, index: tf.Tensor) -> tuple[Nest, Nest]:
-        parts, structure = optree.tree_flatten(function(gather(rows, index)))
-        structures.append(structure)
-        return (), [tf.convert_to_tensor(part) for part in parts]
+    def loop(parts: list[tf.Tensor]) -> Nest:
+        def step(_: Nest, index: tf.Tensor) -> tuple[Nest, Nest]:
+            row = input_structure.unflatten(gather(parts, index))
+            results, structure = optree.tree_flatten(function(row))
+            structures.append(structure)
+            return (), [tf.convert_to_tensor(part) for part in results]
 
-    _, parts = loops.scan(step, (), optree.tree_leaves(rows)[0].shape[0])
-    return structures[-1].unflatten(parts)
+        return loops.scan(step, (), parts[0].shape[0])[1]
+
+    outputs = (fused(loop) if xla else loop)(inputs)
+    return structures[-1].unflatten(outputs)
 
 
 class StackedVariables:
@@ -49,7 +58,7 @@ class StackedVariables:
         self._variables = variables
         self.values = stack([[tf.convert_to_tensor(x) for x in own] for own in variables])
 
-    def map_rows(self, function: Callable[[Nest], Nest], rows: Nest) -> Nest:
+    def map_rows(self, function: Callable[[Nest], Nest], rows: Nest, xla: bool) -> Nest:
         """Like `map_rows`. The first list holds each one's values during its turn."""
         first = self._variables[0]
 
@@ -58,7 +67,7 @@ class StackedVariables:
             result = function(row[1])
             return [tf.convert_to_tensor(variable) for variable in first], result
 
-        self.values, results = map_rows(turn, (self.values, rows))
+        self.values, results = map_rows(turn, (self.values, rows), xla)
         return results
 
     def assign(self) -> None:

@@ -19,7 +19,7 @@ from tf_agents_lite.policies.actor import Actor, SingleAgentActor
 from tf_agents_lite.spaces import MASK, MultiAgentSpec
 
 _COMMON = ("step", "episode")  # of the state: all agents count them alike
-_MOST_UNROLLED = 4
+_MOST_UNROLLED = 16  # networks; up to there LiteRT can run them, which is quicker than a loop
 
 
 class MultiAgentActor(Actor):
@@ -50,12 +50,13 @@ class MultiAgentActor(Actor):
     ) -> PolicyStep:
         sizes = [member.noise_size for member in self.members]
         noises = [None] * len(sizes) if noise is None else tf.split(noise, sizes, 1)
+        given = [
+            (own_state(k, state), self.own_input(k, policy_input), x) for k, x in enumerate(noises)
+        ]
         found: dict[int, PolicyStep] = {}
         for like in self.spec.like_agents:
-            given = [
-                (own_state(k, state), self.own_input(k, policy_input), noises[k]) for k in like
-            ]
-            found.update(zip(like, _steps([self.members[k] for k in like], given), strict=True))
+            own = self._steps([self.members[k] for k in like], [given[k] for k in like])
+            found.update(zip(like, own, strict=True))
         steps = tuple(found[number] for number in range(len(self.members)))
         state, value = _joined_state(x.state for x in steps), ops.stack([x.value for x in steps], 1)
         action = self._joined_actions(x.action for x in steps)
@@ -83,6 +84,31 @@ class MultiAgentActor(Actor):
         if MASK in seen and spec.members[number].choices:
             own[MASK] = seen[MASK][:, spec.mask_columns(number)]
         return policy_input._replace(observation=own)
+
+    def _steps(self, members: list[SingleAgentActor], given: list[Any]) -> list[PolicyStep]:
+        """Step the actors of like agents, each with its own arguments.
+
+        Among many, the first stands in for all, so that it is compiled once. An export, whose batch
+        has no fixed size, does without that.
+        """
+        first, size = members[0], optree.tree_leaves(given[0])[0].shape[0]
+        may_stand_in = self.spec.has_many_agents and size is not None and not tf.executing_eagerly()
+        if may_stand_in and first is members[-1]:  # one network, so one batch
+            step = first.step(*optree.tree_map(lambda *parts: tf.concat(parts, 0), *given))
+            shape = [len(given), size]
+            return stacks.unstack(
+                optree.tree_map(lambda x: tf.reshape(x, [*shape, *x.shape[1:]]), step)
+            )
+        if not may_stand_in or len(members) <= _MOST_UNROLLED:
+            return [member.step(*own) for member, own in zip(members, given, strict=True)]
+        weights = [list(member.weights.values()) for member in members]
+
+        def step_with(row: Any) -> PolicyStep:
+            with keras.StatelessScope(list(zip(weights[0], row[0], strict=True))):
+                return first.step(*row[1])
+
+        rows = (stacks.StackedVariables(weights).values, stacks.stack(given))
+        return stacks.unstack(stacks.map_rows(step_with, rows, xla=not self.convolves))
 
     def _joined_actions(self, actions: Iterable[Tensors]) -> Tensors:
         return {
@@ -113,28 +139,6 @@ def by_agent(variables: dict[int, Variables]) -> Variables:
             root, *rest = name.split("/")
             named["/".join([root, f"agent{number}", *rest])] = variable
     return named
-
-
-def _steps(members: list[SingleAgentActor], given: list[Any]) -> list[PolicyStep]:
-    """Step the actors of like agents, each with its own arguments.
-
-    A few are quickest to run one after another. Many would take long to compile that way, so the
-    first stands in for all. An export, whose batch has no fixed size, must do without the loop.
-    """
-    first, size = members[0], next(iter(given[0][1].observation.values())).shape[0]
-    if len(members) <= _MOST_UNROLLED or size is None or tf.executing_eagerly():
-        return [member.step(*own) for member, own in zip(members, given, strict=True)]
-    if first is members[-1]:  # one network, so they are one batch
-        step = first.step(*optree.tree_map(lambda *parts: tf.concat(parts, 0), *given))
-        rows = optree.tree_map(lambda x: tf.reshape(x, [len(given), size, *x.shape[1:]]), step)
-        return stacks.unstack(rows)
-
-    def step_with(row: Any) -> PolicyStep:
-        with keras.StatelessScope(list(zip(first.weights.values(), row[0], strict=True))):
-            return first.step(*row[1])
-
-    weights = [[tf.convert_to_tensor(x) for x in member.weights.values()] for member in members]
-    return stacks.unstack(stacks.map_rows(step_with, (stacks.stack(weights), stacks.stack(given))))
 
 
 def _joined_state(states: Iterable[Tensors]) -> Tensors:

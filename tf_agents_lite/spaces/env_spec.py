@@ -27,6 +27,7 @@ class EnvSpec:
     def __post_init__(self) -> None:
         seen = self.observation_space
         self.agents = self._agent_keys()
+        self.has_many_agents = len(self.agents) > 4
         self.has_homogeneous_agents = False  # two of them have the same spaces
         self.mask_in_observation = isinstance(seen, spaces.Dict) and MASK in seen.spaces
         self.masked = self.masked or self.mask_in_observation

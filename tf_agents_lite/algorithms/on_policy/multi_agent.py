@@ -77,7 +77,7 @@ class MultiAgentLearner(Learner):
 
         The first learner does the work of each in turn, so the update is compiled only once.
         """
-        learner, count = self._learners[owners[0]], len(owners)
+        learner, count, xla = self._learners[owners[0]], len(owners), not self.actor.convolves
         variables = stacks.StackedVariables([self._state_of(owner) for owner in owners])
 
         def prepare(steps: Trajectory) -> tuple[Rollout, Batch, tf.Tensor]:
@@ -85,7 +85,7 @@ class MultiAgentLearner(Learner):
             return rollout, learner.agent.prepare(rollout), learner.network.value_scale + 0
 
         steps = stacks.stack([self._steps_of(owner, trajectory) for owner in owners])
-        rollouts, batches, scales = variables.map_rows(prepare, steps)
+        rollouts, batches, scales = variables.map_rows(prepare, steps, xla)
 
         def learn(own: tuple[tf.Tensor, Rollout, Batch]) -> Tensors:
             index, rollout, batch = own
@@ -93,7 +93,7 @@ class MultiAgentLearner(Learner):
                 batch = learner.agent.with_peers(batch, peers_of(index, batches, scales))
             return learner.update_on(batch, rollout, update, total)
 
-        metrics: Tensors = variables.map_rows(learn, (tf.range(count), rollouts, batches))
+        metrics: Tensors = variables.map_rows(learn, (tf.range(count), rollouts, batches), xla)
         variables.assign()
         return metrics
 
