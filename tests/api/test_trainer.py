@@ -1,9 +1,11 @@
 """Training a piece at a time."""
 
+import gc
 import os
 import signal
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import keras
@@ -193,3 +195,14 @@ def test_runs_in_two_threads_equal_one_run_alone(train):
         thread.join()
     work()
     assert len(found) == 3 and len(set(found)) == 1
+
+
+def test_a_finished_run_keeps_no_network_alive(train):
+    seen = []
+
+    def note(progress):
+        seen.append(weakref.ref(progress.trainer._loop.runner.actor.networks[0]))
+
+    run = train(env=Counter, callbacks=[note])
+    gc.collect()
+    assert run.summary and seen and seen[0]() is None

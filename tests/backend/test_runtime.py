@@ -1,11 +1,15 @@
+import os
 import subprocess
 import sys
+import threading
+import time
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from tests.support import ROOT
-from tf_agents_lite.backend import cgroups, runtime
+from tf_agents_lite.backend import cgroups, litert, runtime
 
 V1_CPU = {"cpu/job/cpu.cfs_period_us": 100000, "cpu/job/cpu.cfs_quota_us": 300000}
 
@@ -54,3 +58,22 @@ assert tf.get_logger().level == before[1]
 assert all(os.getenv(k) == before[0].get(k) for k in os.environ if k.startswith("TF_"))
 """
     subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True)
+
+
+def test_threads_that_silence_tensorflow_leave_the_streams_as_they_were(capfd):
+    def convert():
+        litert.convert(lambda: SimpleNamespace(convert=lambda: time.sleep(0.1) or b""))
+
+    def load():
+        with runtime.silenced():
+            time.sleep(0.2)
+
+    threads = [threading.Thread(target=work) for work in (convert, load, convert)]
+    for thread in threads:
+        thread.start()
+        time.sleep(0.02)
+    for thread in threads:
+        thread.join()
+    print("out")
+    os.write(2, b"err")
+    assert capfd.readouterr() == ("out\n", "err")

@@ -4,7 +4,6 @@ cost hundreds. The network stays defined once: its weights become inputs of the 
 import contextlib
 import io
 import math
-import os
 import re
 import warnings
 from collections.abc import Callable, Iterable, Sequence
@@ -34,9 +33,8 @@ def suits(weights: Iterable[Any]) -> bool:
 def convert(make_converter: Callable[[], Any]) -> bytes:
     """Run a `TFLiteConverter`, without its chatter."""
     with (
-        keras_defaults(),  # its lock keeps two threads from redirecting the streams at once
-        open(os.devnull, "w") as nowhere,
-        runtime.redirected(2, nowhere.fileno()),
+        keras_defaults(),
+        runtime.silenced(),
         contextlib.redirect_stdout(io.StringIO()),
         contextlib.redirect_stderr(io.StringIO()),
         warnings.catch_warnings(action="ignore"),

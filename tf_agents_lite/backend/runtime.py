@@ -20,7 +20,7 @@ from tf_agents_lite.errors import InputError, notice, suggest
 PROCESS_BYTES = 2**30  # of one that runs TensorFlow
 
 _owns_process = False
-_loading = threading.RLock()  # two threads must not both redirect stderr
+_redirecting = threading.RLock()
 _given: dict[str, object] = {}  # passed from Python, by the `module:Name` that settings hold
 
 
@@ -30,7 +30,7 @@ def load_tensorflow() -> None:
         return
     import_guard.guard_working_directory()
     _configure_tensorflow()
-    with _loading, _silenced():
+    with silenced():
         import tensorflow as tf
 
         tf.config.list_physical_devices()
@@ -68,7 +68,7 @@ def start_xla() -> None:
     import tensorflow as tf
 
     if os.getenv("TF_CPP_MIN_LOG_LEVEL") != "3":
-        with _loading, _silenced():
+        with silenced():
             tf.function(tf.nn.relu, jit_compile=True, autograph=False)(tf.ones(2))
 
 
@@ -107,6 +107,13 @@ def redirected(descriptor: int, target: int) -> Iterator[None]:
         sys.stderr.flush()
         os.dup2(original, descriptor)
         os.close(original)
+
+
+@contextlib.contextmanager
+def silenced() -> Iterator[None]:
+    """Discard stderr. Threads take turns, or one would restore the other's redirection."""
+    with _redirecting, _discarding_stderr():
+        yield
 
 
 def import_module(name: str) -> ModuleType:
@@ -174,7 +181,7 @@ def _configure_tensorflow() -> None:
 
 
 @contextlib.contextmanager
-def _silenced() -> Iterator[None]:
+def _discarding_stderr() -> Iterator[None]:
     """Some start-up lines are written before TensorFlow reads its log level."""
     with open(os.devnull, "w") as nowhere, redirected(2, nowhere.fileno()):
         yield
@@ -200,5 +207,6 @@ class _QuietTensorFlow:
         if spec is not None and spec.loader is not None:
             # Keras would spend a sixth of the time on scipy.signal, which only its reader of audio
             # files uses.
-            spec.loader.exec_module = _hidden("scipy.signal")(_silenced()(spec.loader.exec_module))
+            quiet = _discarding_stderr()(spec.loader.exec_module)
+            spec.loader.exec_module = _hidden("scipy.signal")(quiet)
         return spec

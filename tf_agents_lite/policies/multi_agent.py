@@ -94,7 +94,7 @@ class MultiAgentActor(Actor):
         first, size = members[0], optree.tree_leaves(given[0])[0].shape[0]
         may_stand_in = self.spec.has_many_agents and size is not None and not tf.executing_eagerly()
         if may_stand_in and first is members[-1]:  # one network, so one batch
-            step = first.step(*optree.tree_map(lambda *parts: tf.concat(parts, 0), *given))
+            step: Any = first.step(*optree.tree_map(lambda *parts: tf.concat(parts, 0), *given))
             shape = [len(given), size]
             return stacks.unstack(
                 optree.tree_map(lambda x: tf.reshape(x, [*shape, *x.shape[1:]]), step)
