@@ -149,7 +149,7 @@ def race_pendulum() -> None:
     task = PENDULUM | {"steps": 6000}
     row("race_pendulum", 5, task, algo="sac")
     task |= {"steps": 20_000, "cpu_limit": 120}
-    sb3_row("race_pendulum_zoo", 5, task, learning_rate=1e-3)
+    sb3_row("race_pendulum_zoo", 2, task, learning_rate=1e-3)
     sb3_row("race_pendulum_like_ours", 5, task | {"envs": 4}, learning_starts=300, **LIKE_OURS)
 
 
@@ -168,7 +168,7 @@ def race_cheetah() -> None:
 def untuned() -> None:
     """Both libraries' defaults, on tasks that ours were not tuned on."""
     for name in ("Reacher-v5", "InvertedDoublePendulum-v5"):
-        task = {"env_name": name, "steps": 10_000, "episodes": 20}
+        task = {"env_name": name, "steps": 6000, "episodes": 20}
         row(name, 3, task, algo="sac")
         sb3_row(name, 3, task)
 
