@@ -226,3 +226,10 @@ def test_random_play_is_left_out_where_there_is_no_copy_or_it_fails(capfd):
     assert play_at_random(Counter, {"source": EnvSource(Counter())}) is None
     assert play_at_random(lambda: Faulty(lambda *_: 1 / 0)) is None
     assert "division by zero" in capfd.readouterr().err
+
+
+def test_a_clone_that_never_played_is_not_said_to_have_seen_no_reward():
+    clone = SimpleNamespace(is_offline=True)
+    assert not warnings_for(
+        SimpleNamespace(settings=clone, episodes={"return": []}, largest_return=0)
+    )

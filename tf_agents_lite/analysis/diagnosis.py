@@ -88,6 +88,8 @@ class Evidence:
 
 def warnings_for(run: Evidence) -> list[str]:
     """Return the text of each warning that applies, with what to try."""
+    if run.settings.is_offline and not len(run.episodes["return"]):  # it has never played
+        return []
     if never := _no_reward(run):
         return [never]
     if not len(run.episodes["return"]):
