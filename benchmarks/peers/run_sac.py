@@ -11,7 +11,9 @@ from stable_baselines3.common.env_util import make_vec_env
 
 task = json.loads(sys.argv[1])
 torch.set_num_threads(1)
-torch.optim.Adam([torch.zeros(1)])  # the first optimizer imports much of PyTorch, which is not timed
+torch.optim.Adam(
+    [torch.zeros(1)]
+)  # the first optimizer imports much of PyTorch, which is not timed
 library, seed = importlib.import_module(task["library"]), task["seed"]
 started = time.process_time()
 envs = make_vec_env(task["env_name"], task.get("envs", 1), seed=seed)

@@ -9,6 +9,8 @@ from gymnasium import spaces
 
 import tf_agents_lite as tal
 from tests.support import SMALL, Counter, learner_for
+from tf_agents_lite.algorithms.off_policy.actor_critic import TwinCriticAgent
+from tf_agents_lite.algorithms.off_policy.agent import TD_ERRORS
 from tf_agents_lite.algorithms.sac import SAC
 from tf_agents_lite.algorithms.td3 import TD3
 from tf_agents_lite.data import PolicyInput, Transitions
@@ -173,6 +175,24 @@ def test_the_user_s_encoders_are_trained_in_training_mode(train):
     with np.load(max((run.directory / "checkpoints").glob("*.npz"))) as arrays:
         counts = {x.split("/")[1]: arrays[x] for x in arrays if "joined/2_count" in x}
     assert counts == {"torsos": 2, "critic_encoder": 4}
+
+
+def test_batch_normalisation_moves_its_statistics_but_ignores_the_batch_s_own(train, monkeypatch):
+    pairs, critic_loss = [], TwinCriticAgent.critic_loss
+
+    def compared(agent, batch, target):
+        result = critic_loss(agent, batch, target)
+        errors = [np.abs(q - target) for q in agent.q_values(batch.inputs, batch.action)]
+        pairs.append((result[1][TD_ERRORS].numpy(), np.mean(errors, 0)))
+        assert agent.network.critic_encoder.non_trainable_weights[0].numpy().any()
+        return result
+
+    monkeypatch.setattr(TwinCriticAgent, "critic_loss", compared)
+    dense = keras.layers.Dense(2, bias_initializer="ones")
+    encoder = keras.Sequential([dense, keras.layers.BatchNormalization()])
+    env = lambda: Counter(action_space=spaces.Box(-1, 1, (1,)))  # noqa: E731
+    train(algo="sac", env=env, encoder=encoder, debug=True, max_timesteps=8, replay_ratio=0.25)
+    np.testing.assert_allclose(*pairs[-1], 1e-5)
 
 
 def plan(**given):

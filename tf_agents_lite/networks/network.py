@@ -2,6 +2,7 @@
 
 import abc
 import contextlib
+import functools
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -87,6 +88,13 @@ class Network(Block, keras.Model, abc.ABC):
         """Return the layers, such as `Dropout`, that draw random numbers in training mode."""
         return list(filter(keras_internals.seed_generators, sublayers([self])))
 
+    def batch_norms(self) -> list[keras.Layer]:
+        return [x for x in sublayers([self]) if isinstance(x, keras.layers.BatchNormalization)]
+
+    def on_moving_statistics(self) -> contextlib.AbstractContextManager[None]:
+        """Within this, batch normalisation in training mode moves its statistics and uses those."""
+        return _with_calls(self.batch_norms(), _tracking)
+
     def update_layer_state(
         self, inputs: Tensors, carry: Tensors, steps: tf.Tensor, strategy: Strategy
     ) -> None:
@@ -94,9 +102,9 @@ class Network(Block, keras.Model, abc.ABC):
         did not. Batch statistics move as far as they would have in all those steps."""
         if not self.layer_state():
             return
-        norms = [x for x in sublayers([self]) if isinstance(x, keras.layers.BatchNormalization)]
+        norms = self.batch_norms()
         moving = [(x.momentum, w, w + 0) for x in norms for w in (x.moving_mean, x.moving_variance)]
-        with _in_inference_mode(self.random_layers()):  # or their noise would count as variance
+        with _with_calls(self.random_layers(), _inferring):  # or noise would count as variance
             self.unroll(inputs, carry, training=True)
         for momentum, weight, before in moving:
             gain = (1 - momentum**steps) / max(1 - momentum, 1e-9)
@@ -132,17 +140,23 @@ class Network(Block, keras.Model, abc.ABC):
         return NetworkOutput(self.heads.parameters(logits, inputs.get(MASK)), value, carry)
 
 
+def _inferring(call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    return call(*args, **kwargs | {"training": False})
+
+
+def _tracking(call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    if kwargs.get("training"):
+        call(*args, **kwargs)
+    return _inferring(call, *args, **kwargs)
+
+
 @contextlib.contextmanager
-def _in_inference_mode(layers: Sequence[keras.Layer]) -> Iterator[None]:
-    """Have these layers ignore `training=True`, which Keras can only pass to all."""
-
-    def inferring(call: Callable[..., Any]) -> Callable[..., Any]:
-        return lambda *args, **kwargs: call(*args, **kwargs | {"training": False})
-
+def _with_calls(layers: Sequence[keras.Layer], wrapper: Callable[..., Any]) -> Iterator[None]:
+    """Change what `training=True` means to these layers, since Keras can only pass it to all."""
     calls = [(x, x.call) for x in layers if "training" in inspect.signature(x.call).parameters]
     try:
         for layer, call in calls:
-            layer.call = inferring(call)
+            layer.call = functools.partial(wrapper, call)
         yield
     finally:
         for layer, call in calls:

@@ -40,11 +40,16 @@ class TwinCriticAgent(OffPolicyAgent):
     def update(self, batch: Transitions, progress: tf.Tensor, step: tf.Tensor) -> Tensors:
         noise = self.random.uniform(step, [2, self.settings.batch_size, self.actor.noise_size])
         target = self.td_target(batch, noise[0])
-        metrics = self.critic_updater.minimize(lambda: self.critic_loss(batch, target), progress)
+        # A batch's own statistics would shift its values by more than an action does.
+        with self.network.on_moving_statistics():
+            metrics = self.critic_updater.minimize(
+                lambda: self.critic_loss(batch, target), progress
+            )
 
         def delayed() -> Tensors:
             self.target_critic.update(self.settings.tau)
-            logged = self.improve_policy(batch, noise[1], progress)
+            with self.network.on_moving_statistics():
+                logged = self.improve_policy(batch, noise[1], progress)
             return {name: logged[name] for name in self.policy_metrics}
 
         delay, zeros = self.settings.policy_delay, dict.fromkeys(self.policy_metrics, tf.zeros([]))
