@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from common import Result, measured, once, peer_python, print_table, run_parts, train
+from common import RESULTS, Result, measured, once, peer_python, print_table, run_parts, train
 
 from tf_agents_lite.backend import runtime
 
@@ -173,9 +173,26 @@ def own_model() -> None:
     print_table(["PPO, CartPole", "Built-in 64-64", "The same as a Keras encoder", "Ratio"], rows)
 
 
+def acting() -> None:
+    """One observation at a time, through a 64-64 policy."""
+    folder = RESULTS / "acting"
+    train(folder, algo="ppo", **MLP, max_timesteps=1, preset="none")
+    commands = {
+        "ours": [sys.executable, HERE / "peers" / "run_acting.py", folder],
+        "SB3": [peer_python("sb3"), HERE / "peers" / "run_acting.py"],
+    }
+    found: dict[str, list[Result]] = {name: [] for name in commands}
+    for _, (name, command) in itertools.product(range(ROUNDS), commands.items()):
+        output, costs = measured(command)
+        found[name].append(json.loads(output.splitlines()[-1]) | costs)
+    columns = ("microseconds", "first_seconds", "megabytes")
+    rows = [[name, *(f"{median(runs, x):.4g}" for x in columns)] for name, runs in found.items()]
+    print_table(["Player", "A call, µs", "The first, s", "Peak MiB"], rows)
+
+
 def median(runs: list[Result], name: str) -> float:
     return float(statistics.median(run[name] for run in runs))
 
 
 if __name__ == "__main__":
-    run_parts(headline, on_policy, dqn, scaling, workers, own_model)
+    run_parts(headline, on_policy, dqn, scaling, workers, own_model, acting)

@@ -10,6 +10,7 @@ FEES = (0.0, 0.5, 1.0)
 
 
 def make_encoder() -> keras.Model:
+    keras.utils.set_random_seed(0)  # training starts from the model's own weights
     days = keras.Input((WINDOW, 2), name="days")
     position = keras.Input((3,), name="position")  # a Discrete arrives one-hot
     patterns = layers.Conv1D(8, 4, strides=2, activation="relu")(days)

@@ -16,15 +16,18 @@ from tf_agents_lite.backend.compute import Compute
 from tf_agents_lite.cli import main
 
 PAGES = {path: path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]}
+TUTORIALS = sorted(ROOT.glob("docs/tutorials/*.md"))
 SNIPPETS = [
     pytest.param(code, id=f"{path.stem}{number}")
     for path, text in sorted(PAGES.items())
+    if path not in TUTORIALS
     for number, code in enumerate(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
 ]
 
 
-@pytest.mark.parametrize("code", SNIPPETS)
-def test_each_snippet_runs_on_a_tiny_budget(code, tmp_path, monkeypatch):
+@pytest.fixture
+def runs(tmp_path, monkeypatch):
+    """Has `tal.train` and `tal.Trainer` use a tiny budget in a new folder, and lists the runs."""
     train, trainer, runs = tal.train, tal.Trainer, []
     tiny = {"num_processes": 2, "num_steps": 4, "max_timesteps": 8, "debug": True}
 
@@ -35,6 +38,25 @@ def test_each_snippet_runs_on_a_tiny_budget(code, tmp_path, monkeypatch):
     monkeypatch.setattr(tal, "train", train_briefly)
     monkeypatch.setattr(tal, "Trainer", lambda **settings: trainer(**settings | tiny))
     monkeypatch.chdir(tmp_path)
+    return runs
+
+
+@pytest.fixture
+def run_command(tmp_path, monkeypatch, capfd):
+    """Runs a command of the docs on a tiny budget, in a new folder that holds the examples."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Compute, "choose", lambda *_: Compute(xla=False, eager=True))  # quicker
+    monkeypatch.setattr("tf_agents_lite.api.remote_trainers.Worker", LocalWorker)  # likewise
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+
+    def run(command):
+        assert main.run(shrunk(command)) == 0, (command, capfd.readouterr().err[-500:])
+
+    return run
+
+
+@pytest.mark.parametrize("code", SNIPPETS)
+def test_each_snippet_runs_on_a_tiny_budget(code, runs, monkeypatch):
     if "acrobot.tflite" in code:
         run = tal.train(env_name="Acrobot-v1")
         tal.export(run.directory, format="litert", output="acrobot.tflite")
@@ -45,7 +67,10 @@ def test_each_snippet_runs_on_a_tiny_budget(code, tmp_path, monkeypatch):
 
 
 def commands_of(*pages):
-    text = "\n".join(PAGES[ROOT / page] for page in pages)
+    return commands_in("\n".join(PAGES[ROOT / page] for page in pages))
+
+
+def commands_in(text):
     return [shlex.split(line) for line in re.findall(r"^python main\.py (.*)", text, re.MULTILINE)]
 
 
@@ -94,19 +119,28 @@ CHAINS = {
     "traffic": ["docs/examples/traffic.md"],
 }
 CHAINED = {ROOT / page for pages in CHAINS.values() for page in pages}
-CHAINS |= {x.stem: [x] for x in sorted(PAGES.keys() - CHAINED) if commands_of(x)}
+CHAINS |= {x.stem: [x] for x in sorted(PAGES.keys() - CHAINED - {*TUTORIALS}) if commands_of(x)}
 
 
 @pytest.mark.parametrize("chain", [name for name in CHAINS if name != "traffic"])
-def test_each_command_runs_on_a_tiny_budget(chain, tmp_path, monkeypatch, capfd):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(Compute, "choose", lambda *_: Compute(xla=False, eager=True))  # quicker
-    monkeypatch.setattr("tf_agents_lite.api.remote_trainers.Worker", LocalWorker)  # likewise
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+def test_each_command_runs_on_a_tiny_budget(chain, run_command, tmp_path):
     if chain == "logs":
         offers.write_logs(tmp_path / "logs" / "offers", np.random.default_rng(0))
     for command in commands_of(*CHAINS[chain]):
-        assert main.run(shrunk(command)) == 0, (command, capfd.readouterr().err[-500:])
+        run_command(command)
+
+
+@pytest.mark.parametrize("page", TUTORIALS, ids=lambda page: page.stem)
+def test_each_tutorial_runs_in_order_on_a_tiny_budget(page, runs, run_command, capfd):
+    names, blocks = {}, re.findall(r"```(\w+)\n(.*?)```", PAGES[page], re.DOTALL)
+    for language, code in blocks:
+        if language == "python":
+            exec(code.replace("num_episodes=100", "num_episodes=2, max_episode_steps=4"), names)
+        elif language == "bash":
+            for command in commands_in(code):
+                run_command(command)
+        else:  # the output of what came before
+            assert any(capfd.readouterr())
 
 
 def test_the_traffic_light_s_commands_run(loopback_only, tmp_path):

@@ -92,14 +92,18 @@ def test_a_task_that_is_solved_early_gives_no_warning(warned, evidence):
     assert run.summary["last_metrics"]["losses/entropy_loss"] > -0.01
     assert run.summary["random_return"] == pytest.approx(0.5, abs=0.2)
 
-    def with_returns(returns):
-        episodes = evidence[-1].episodes | {"return": returns}
-        return kinds(warnings_for(dataclasses.replace(evidence[-1], episodes=episodes)))
+    def with_returns(returns, updates_to_collapse=6):
+        seen = evidence[-1]
+        step = updates_to_collapse * seen.settings.num_steps * seen.settings.num_processes
+        changes = {"episodes": seen.episodes | {"return": returns}, "entropies": [(step, 0.0)]}
+        return kinds(warnings_for(dataclasses.replace(seen, **changes)))
 
     returns = evidence[-1].episodes["return"].copy()
     returns[5] = 10  # a better way, found once and then given up
     assert with_returns(returns) == {"entropy"}
-    assert not with_returns(returns + np.random.default_rng(0).normal(0, 0.1, len(returns)))
+    noisy = returns + np.random.default_rng(0).normal(0, 0.1, len(returns))
+    assert not with_returns(noisy)
+    assert with_returns(noisy, updates_to_collapse=5) == {"entropy"}
 
 
 def test_chance_and_collapse_are_printed_and_unchanged_by_a_resume(train, warned, tmp_path, capfd):

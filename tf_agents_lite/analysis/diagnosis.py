@@ -19,6 +19,7 @@ from tf_agents_lite.spaces import Arrays, EnvSpec
 _STANDARD_ERRORS = 2.5  # that make a difference clear
 _LEAST_ROWS = 10  # of episodes.csv, for a mean to be judged
 _RISE, _FALL = 0.12, 1 / 3  # as shares of what the run had gained
+_SUDDEN_UPDATES = 5
 _BUDGETS = ("max_timesteps", "max_episodes", "max_seconds")
 
 
@@ -206,9 +207,12 @@ def _entropy_collapsed(run: Evidence) -> str | None:
     if not early or run.entropies[-1][1] >= floor:
         return None
     # An easy task is solved early and for good, so it takes some sign that this one was not.
-    # A better episode in the past is such a sign only if returns are not a matter of luck.
-    has_done_better = not np.ptp(run.recent) and run.episodes["return"].max() > run.recent[0]
-    if not (has_done_better or run.is_at_chance or _has_one_action(run.final())):
+    if np.ptp(run.recent):  # returns are partly luck, which so few updates cannot see through
+        rollout = run.settings.num_steps * run.settings.num_processes
+        is_suspect = early[0] <= _SUDDEN_UPDATES * rollout
+    else:
+        is_suspect = run.episodes["return"].max() > run.recent[0]
+    if not (is_suspect or run.is_at_chance or _has_one_action(run.final())):
         return None
     return (
         f"The policy's entropy collapsed early: from step {early[0]:,} it hardly explored. Try a "

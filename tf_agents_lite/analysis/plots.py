@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 
 from tf_agents_lite.analysis.curves import BAND_COLUMNS
 from tf_agents_lite.errors import decimals
@@ -28,6 +29,7 @@ def draw_learning_curves(episodes_csv: Path, output: Path, title: str) -> None:
     names = ("return", "regret" if "regret" in columns else "length")
     for axes, name in zip(panels, names, strict=True):
         axes.set(xlabel="steps", ylabel=f"episode {name}")
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))  # long numbers would overlap
         if not len(columns["step"]):
             axes.text(0.5, 0.5, "no episode finished", ha="center")
             continue
