@@ -1,5 +1,5 @@
 # The first automatic preset whose `envs` (id patterns or families) and `up_to` fit is used.
-# With `whole_tasks`, a rollout is one task and gamma is 1 - 1 / its steps.
+# With `whole_tasks`, a rollout is one task and gamma is 1 - 1 / its steps, up to `most_steps`.
 
 - name: cartpole
   envs: [CartPole-v*]
@@ -36,6 +36,39 @@
     entropy_schedule: linear
     normalize_advantages: true
     eval_episodes: 500
+- name: posterior
+  envs: [known prior]
+  up_to: {arms: 10}
+  whole_tasks: true
+  most_steps: 64
+  settings: &posterior
+    max_timesteps: 5e6
+    num_processes: 128
+    network: posterior
+    hidden_sizes: [16, 16]
+    meta: true
+    learning_signal: regret
+    gamma: 1
+    critic_learning_rate: null
+    gae_lambda: 1
+    optimizer: adam
+    normalize_advantages: true
+    learning_rate: 0.01
+    entropy_coef: 0
+    eval_episodes: 500
+- name: posterior
+  envs: [known prior]
+  up_to: {arms: 25}
+  whole_tasks: true
+  most_steps: 64
+  base: *posterior
+  settings: {max_timesteps: 3e6}
+- name: posterior
+  envs: [known prior]
+  whole_tasks: true
+  most_steps: 64
+  base: *posterior
+  settings: {max_timesteps: 2e6, num_processes: 64}
 - name: bandit
   envs: [bandit]
   up_to: {steps: 30}

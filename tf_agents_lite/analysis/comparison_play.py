@@ -60,7 +60,7 @@ class ComparisonPlay:
         trial = per_trial * mean_length
         self._steps = max(limits.least_steps, _STEP_SHARE * steps, 4 * trial)
         # Random episodes may be far longer than the policy's, and each copy must finish one.
-        longest = per_trial * (env_def.spec.time_limit or max(4 * mean_length, 200))
+        longest = per_trial * (env_def.episode_steps or max(4 * mean_length, 200))
         most = limits.envs if in_graph else min(limits.envs, settings.num_processes)
         size = int(np.clip(self._steps // longest, 1, most))
         self._settings = dataclasses.replace(settings, num_processes=size)

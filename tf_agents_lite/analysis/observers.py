@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
 from tf_agents_lite.backend import runtime
-from tf_agents_lite.data import PolicyInput, Tensors, Trajectory
+from tf_agents_lite.data import ARM_PULLS, ARM_REWARDS, PolicyInput, Tensors, Trajectory
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.policies.actor import Actor, PolicyStep
 from tf_agents_lite.runs.outputs import replacing
@@ -16,6 +17,7 @@ from tf_agents_lite.spaces import Arrays
 from tf_agents_lite.training.collector import CollectorState
 
 RANKS = 5
+_NOT_OF_THE_TASK = ("time", "place", ARM_PULLS, ARM_REWARDS)
 
 
 def choices(actor: Actor, policy_input: PolicyInput, policy_step: PolicyStep) -> Tensors:
@@ -28,12 +30,14 @@ def everything(actor: Actor, policy_input: PolicyInput, policy_step: PolicyStep)
     probabilities = actor.probabilities(policy_step)
     policy_info = choices(actor, policy_input, policy_step)
     policy_info |= {f"{name}_probabilities": part for name, part in probabilities.items()}
-    policy_info |= {f"memory_{name}": part for name, part in actor.carry(policy_step.state).items()}
+    policy_info |= {
+        f"memory_{name}": part for name, part in actor.memory(policy_step.state).items()
+    }
     return policy_info | ({"value": actor.value(policy_step)} if actor.head_spec.has_critic else {})
 
 
 class BanditCurves:
-    """Means over tasks at each pull. Each chunk must be one whole task of every environment."""
+    """Means over tasks at each step. Each chunk must be one whole task of every environment."""
 
     def __init__(self) -> None:
         self._sums: dict[str, Any] = {}
@@ -47,9 +51,12 @@ class BanditCurves:
         found = {"regret": steps.info["regret"][:, used].sum(1, dtype=float)}
         if "means" in steps.info:
             means = steps.info["means"][:, used]
-            chosen = np.take_along_axis(means, steps.policy_info["action"][:, used, None], 2)
-            rank = np.minimum((means > chosen).sum(2), RANKS - 1)
-            found["ranks"] = (rank[..., None] == np.arange(min(RANKS, means.shape[2]))).sum(1)
+            if (pulls := steps.info.get("pulls")) is None:
+                pulls = steps.policy_info["action"][..., None] == np.arange(means.shape[2])
+            ranks = np.minimum(stats.rankdata(-means, "min", axis=2) - 1, RANKS - 1)
+            shown = range(min(RANKS, means.shape[2]))
+            by_rank = [(pulls[:, used] * (ranks == rank)).sum((1, 2), float) for rank in shown]
+            found["ranks"] = np.stack(by_rank, 1)
         self._sums = {name: self._sums.get(name, 0) + value for name, value in found.items()}
 
     def curves(self) -> Arrays:
@@ -95,7 +102,7 @@ class Trace:
         if self._bytes > runtime.usable_memory() / 4:
             raise InputError("The trace would fill a quarter of the memory. Lower --num_episodes.")
         task = state.env["task"] if self._is_meta_task else {}
-        truth = {f"task_{k}": v.numpy() for k, v in task.items() if k not in ("time", "place")}
+        truth = {f"task_{k}": v.numpy() for k, v in task.items() if k not in _NOT_OF_THE_TASK}
         start = np.zeros(counts.shape[1], int)
         for t, row in np.argwhere(steps.done & counts):
             self._extend(row, columns, slice(start[row], t + 1))

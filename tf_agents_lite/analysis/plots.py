@@ -72,16 +72,17 @@ def draw_comparison(bands: Mapping[str, Arrays], output: Path, title: str, x: st
 def draw_bandit(curves: Mapping[str, Mapping[str, np.ndarray]], output: Path, title: str) -> Path:
     """Cumulative regret of every policy, and which arms the agent pulls, ranked by true mean."""
     figure, (left, right) = _figure(title, 2)
+    sizes = curves["agent"]["ranks"].sum(1)  # the pulls in each step
+    pulls = np.rint(sizes.cumsum()).astype(int)
     for name, curve in curves.items():
-        pulls = np.arange(1, len(curve["regret"]) + 1)
         style = {"color": "black", "linewidth": 2, "zorder": 3} if name == "agent" else {}
         left.plot(pulls, curve["regret"].cumsum(), label=name, **style)
     totals = [curve["regret"].sum() for name, curve in curves.items() if name != "random"]
     left.set(xlabel="pull", ylabel="cumulative expected regret", ylim=(0, 1.1 * max(totals) + 1e-9))
     left.legend(fontsize="small")
-    ranks = curves["agent"]["ranks"].T
+    ranks = curves["agent"]["ranks"].T / sizes
     labels = ["best", "2nd", "3rd", "4th", "5th or worse"][: len(ranks)]
-    right.stackplot(pulls, ranks, labels=labels, step="mid")
+    right.stackplot([0, *pulls], np.hstack([ranks[:, :1], ranks]), labels=labels, step="pre")
     right.set(xlabel="pull", ylabel="agent's choices, by the arm's true rank", ylim=(0, 1))
     for axes in (left, right):
         axes.locator_params("x", integer=True)

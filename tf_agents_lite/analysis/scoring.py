@@ -17,7 +17,6 @@ from tf_agents_lite.bandits.baselines import rules_for
 from tf_agents_lite.config.commands import EvalSettings, PlaySettings
 from tf_agents_lite.config.settings import EnvSettings
 from tf_agents_lite.data import CollectPolicy
-from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.definition import EPISODE_CAP, EnvDefinition
 from tf_agents_lite.errors import notice
 from tf_agents_lite.policies.actor import Actor
@@ -28,6 +27,7 @@ from tf_agents_lite.training.evaluation import Evaluator, Scores
 _NAMED_APART = ("return", "length", "regret", "suboptimal")  # of the episodes' totals
 _HOST_ENVS = 10
 _CELLS_AT_ONCE = 2_000_000  # tasks x pulls x arms
+_MOST_DECISIONS = 500  # in one task, if the policy can split many pulls at once
 
 
 def score(
@@ -37,6 +37,7 @@ def score(
 
     `files` maps the outputs that are wanted (trace, plot, record, ...) to their paths.
     """
+    env_def = env_def.split(_MOST_DECISIONS if actor.settings.network == "posterior" else None)
     is_watched = bool(wanted.render or wanted.record or wanted.record_observations)
     suite = EvaluationSuite(actor, env_def, wanted, episodes, is_watched)
     per_trial = actor.settings.episodes_per_trial
@@ -46,9 +47,9 @@ def score(
     policy = ActorPolicy(actor, wanted.stochastic, observers.everything if trace else keep)
     result = suite.play("agent", policy, [trace, stays])
     result |= {"env_backend": suite.settings.env_backend, "baselines": None}
-    if env_def.family.is_meta_task and wanted.baselines:
-        task = registry.build_rules(registry.GRAPH_ENVS[env_def.name], env_def.rule_kwargs)
-        rules = rules_for(task)
+    if env_def.decisions:
+        result["decisions"] = env_def.decisions
+    if wanted.baselines and (rules := rules_for(env_def)):
         result["baselines"] = {name: suite.play(name, rule, []) for name, rule in rules.items()}
     if trace:
         trace.save(files["trace"])
@@ -86,7 +87,7 @@ class EvaluationSuite:
         self.curves: dict[str, Arrays] = {}
         trials = math.ceil(self.episodes / self._per_trial)
         if env_def.family.is_meta_task and self.actor and not env_def.requests:
-            cells = (env_def.spec.time_limit or 1) * env_def.spec.mask_size
+            cells = (env_def.episode_steps or 1) * env_def.spec.mask_size
             rounds = math.ceil(trials / np.clip(_CELLS_AT_ONCE // cells, 1, 2000))
             backend, size = "graph", math.ceil(trials / rounds)
         elif is_watched:
@@ -104,6 +105,7 @@ class EvaluationSuite:
         if self.env_def.family.figure == "regret" and self.settings.env_backend == "graph":
             curves = observers.BanditCurves()
             info_keys = ("best_mean", "means") if is_agent else ("best_mean",)
+            info_keys += ("pulls",) if is_agent and self.env_def.decisions else ()
         # The rules are NumPy, which XLA cannot call.
         compute = self._compute if is_agent else dataclasses.replace(self._compute, xla=False)
 

@@ -66,7 +66,7 @@ def load(
         directory: the run's folder.
         checkpoint: `final` (the latest), `best`, or the step of a checkpoint.
         custom_objects: by name, the layers of the run's own encoder that Keras does not have.
-        arms: another number of arms, for an armwise network.
+        arms: another number of arms, for an armwise or posterior network.
         seed: for the actions that `act` samples.
         column: which column of a progressive network; from 0, and by default the newest.
         skill: which of a DIAYN run's skills to follow.
@@ -77,8 +77,8 @@ def load(
     saved = loading.following_skill(saved, wanted.skill)
     spec = saved.spec
     if arms is not None:
-        if saved.network.network != "armwise" or not 2 <= arms <= 1000:
-            raise InputError("arms takes 2 to 1,000, and a policy trained with network=armwise.")
+        if saved.network.network == "plain" or not 2 <= arms <= 1000:
+            raise InputError("arms takes 2 to 1,000, and an armwise or posterior network.")
         spec = dataclasses.replace(spec, action_space=spaces.Discrete(arms))
     if max_nodes is not None or max_edges is not None:
         limits = parsed(PlaySettings, {"max_nodes": max_nodes, "max_edges": max_edges})

@@ -63,11 +63,12 @@ class Armwise(FiniteHorizon):
     @classmethod
     def from_checkpoint(cls, saved: Checkpoint) -> "Armwise":
         network, settings, spec = saved.network, saved.settings, saved.spec
+        problem = saved.header.architecture.problem
         obstacles = {
-            "a contextual bandit, or a policy with network=armwise": network.network != "armwise",
             "a built-in bandit task whose rewards lie in [0, 1]": (
-                bare_id(settings["env_name"]) not in _TASKS
+                bare_id(settings["env_name"]) not in _TASKS or bool(problem and problem.noise)
             ),
+            "network=posterior to serve batches": problem and problem.batch > 1,
             "one episode a trial": network.episodes_per_trial > 1,
             "a policy without allowed_actions": network.allowed_actions,
         }

@@ -13,6 +13,7 @@ from tf_agents_lite.backend import runtime
 from tf_agents_lite.bandits import classical, linear, saving
 from tf_agents_lite.bandits.armwise import Armwise
 from tf_agents_lite.bandits.labels import label
+from tf_agents_lite.bandits.posterior import PosteriorRule
 from tf_agents_lite.bandits.rule import MAX_ARMS, MAX_MAGNITUDE, Rule
 from tf_agents_lite.config.fields import parsed, setting
 from tf_agents_lite.config.settings import MAX_SEED
@@ -45,7 +46,10 @@ RULES: dict[str, Any] = {
     "lints": linear.LinTS,
     "neural_linear": _neural_linear,  # imported only when it is needed
 }
-_TRAINED_RULES = {"armwise": Armwise}  # these come from a run, and cannot be asked for by name
+_TRAINED_RULES: dict[str, Any] = {
+    "armwise": Armwise,
+    "posterior": PosteriorRule,
+}  # by the network of a run
 
 
 @dataclasses.dataclass(frozen=True)
@@ -262,7 +266,13 @@ class Bandit:
         saved = folder.read_policy("final")
         if saving.holds_bandit(saved):
             return self._restore(*saving.state_in(saved.path, saved.arrays), custom_objects)
-        self._begin("armwise", list(range(saved.spec.mask_size)), Armwise.from_checkpoint(saved))
+        if (name := saved.network.network) not in _TRAINED_RULES:
+            raise InputError(
+                f"Bandit cannot serve {folder.path}: it needs a contextual bandit, or a policy "
+                "with network=armwise or posterior. Step this one yourself, through tal.load."
+            )
+        rule = _TRAINED_RULES[name].from_checkpoint(saved)
+        self._begin(name, list(range(saved.spec.mask_size)), rule)
 
     def _begin(self, name: str, arms: list[Any], rule: Rule) -> None:
         self._name, self.rule, self._floor = name, rule, 0.0

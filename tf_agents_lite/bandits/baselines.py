@@ -1,6 +1,7 @@
 """Classical bandit rules, as policies for the collector."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -8,11 +9,17 @@ import numpy as np
 import tensorflow as tf
 
 from tf_agents_lite.bandits import gittins
-from tf_agents_lite.data import PolicyInput, Tensors
+from tf_agents_lite.bandits.rule import best_of
+from tf_agents_lite.config.priors import BanditProblem
+from tf_agents_lite.data import ARM_PULLS, ARM_REWARDS, NEXT_PULLS, SHARES, PolicyInput, Tensors
+from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.builtin import bandits
+from tf_agents_lite.envs.definition import EnvDefinition
 
 EPSILON = 0.1
 RESTLESS_DISCOUNT = 0.9  # the best of seven values from 0.5 to 0.95
+# A random rule splits a step by many draws, each for at most this share of all pulls so far.
+_FINEST_SHARE = 1 / 256
 
 
 class Record(NamedTuple):
@@ -31,17 +38,22 @@ class Record(NamedTuple):
 Rule = Callable[[Record, np.random.Generator], np.ndarray]  # scores the arms; the best is pulled
 
 
-def rules_for(task: bandits.MetaTask) -> dict[str, "RulePolicy"]:
-    """Return, by name, the classical rules that apply to `task`."""
+def rules_for(env_def: EnvDefinition) -> dict[str, "RulePolicy"]:
+    """Return, by name, the classical rules that apply to the environment."""
+    if not env_def.family.is_meta_task:
+        return {}
+    if env_def.problem and env_def.problem.batch > 1 and not env_def.decisions:
+        return {}  # through Gymnasium, they could not split a batch
+    task = registry.build_rules(registry.GRAPH_ENVS[env_def.name], env_def.rule_kwargs)
     rules: dict[str, Rule] = {"random": lambda record, _: np.zeros(record.pulls.shape)}
     if isinstance(task, bandits.Bandit):
         rules |= {"greedy": greedy, "epsilon_greedy": epsilon_greedy, "ucb1": ucb1}
         rules["thompson"] = functools.partial(thompson, task)
     if isinstance(task, bandits.IndependentBandit):
-        if task.prior.is_beta and task.steps <= gittins.MAX_PULLS:
-            table = gittins.gittins_indices(task.prior.beta, task.steps)
-            rules["gittins"] = functools.partial(_look_up, table)
-    policies = {name: RulePolicy(rule, task.num_actions) for name, rule in rules.items()}
+        if task.prior.is_beta and task.problem.pulls <= gittins.MAX_PULLS:
+            rules["gittins"] = functools.partial(gittins_index, task.problem)
+    kind = SplitRulePolicy if env_def.decisions else RulePolicy
+    policies = {name: kind(rule, task.num_actions) for name, rule in rules.items()}
     if isinstance(task, bandits.RestlessBandit):
         policies["thompson"].discount = RESTLESS_DISCOUNT
     return policies
@@ -68,8 +80,7 @@ def thompson(task: bandits.Bandit, record: Record, random: np.random.Generator) 
     pulls, rewards = record.pulls, record.rewards
     match task:
         case bandits.IndependentBandit():
-            a, b = task.prior.beta
-            return random.beta(a + rewards, b + pulls - rewards)
+            return _conjugate_draw(task.problem, record, random)
         case bandits.EasyBandit():
             for_first, for_second = _evidence(record)
             log_odds = (for_first - for_second) * np.log(task.better / (1 - task.better))
@@ -92,13 +103,24 @@ def thompson(task: bandits.Bandit, record: Record, random: np.random.Generator) 
     raise NotImplementedError(type(task))
 
 
+def _conjugate_draw(
+    problem: BanditProblem, record: Record, random: np.random.Generator
+) -> np.ndarray:
+    evidence = problem.prior_pulls + record.pulls
+    total = problem.prior_pulls * problem.prior_mean + record.rewards
+    if problem.noise is None:
+        return random.beta(total, evidence - total)
+    return random.normal(total / evidence, problem.noise / np.sqrt(evidence))
+
+
 def _evidence(record: Record) -> tuple[np.ndarray, np.ndarray]:
     """Where the means are p and 1 - p, a loss on one arm counts as a win on the other."""
     losses = np.maximum(record.pulls - record.rewards, 0)
     return record.rewards[:, 0] + losses[:, 1], record.rewards[:, 1] + losses[:, 0]
 
 
-def _look_up(table: list[np.ndarray], record: Record, _: np.random.Generator) -> np.ndarray:
+def gittins_index(problem: BanditProblem, record: Record, _: np.random.Generator) -> np.ndarray:
+    table = gittins.gittins_indices(problem.beta, problem.pulls)
     wins = record.rewards.astype(int)
     return np.asarray(table[-1 - record.time][wins, record.pulls.astype(int) - wins])
 
@@ -139,8 +161,37 @@ class RulePolicy:
             rewards[pulled] += reward
             payouts[pulled] = np.maximum(payouts[pulled], reward)
         self._record = Record(pulls, rewards, payouts, time)
-        random = np.random.default_rng(noise[:4].view(np.uint32).ravel())
-        scores = self._rule(self._record, random)
+        scores = self._rule(self._record, _generator(noise))
         is_best = scores == scores.max(1, keepdims=True)
         chosen = is_best.cumsum(1) > noise * is_best.sum(1, keepdims=True, dtype=float)
         return np.asarray(chosen.argmax(1), np.int32)
+
+
+class SplitRulePolicy(RulePolicy):
+    """Where a step covers many pulls, gives each arm the share that the rule would give it."""
+
+    def act(
+        self, last: tf.Tensor, policy_input: PolicyInput, noise: tf.Tensor
+    ) -> tuple[tf.Tensor, Tensors, Tensors]:
+        seen = [policy_input.observation[name] for name in (ARM_PULLS, ARM_REWARDS, NEXT_PULLS)]
+        shares = tf.numpy_function(self._split, [*seen, noise], tf.float32)
+        shares = tf.ensure_shape(shares, seen[0].shape)
+        return last, {"action": tf.argmax(shares, 1, tf.int32), SHARES: shares}, {}
+
+    def _split(
+        self, pulls: np.ndarray, rewards: np.ndarray, sizes: np.ndarray, noise: np.ndarray
+    ) -> np.ndarray:
+        time, size = int(pulls[0].sum()), int(sizes[0])
+        record = Record(pulls.astype(float), rewards.astype(float), np.sign(rewards), time)
+        random = _generator(noise)
+        before = random.bit_generator.state
+        shares = best_of(self._rule(record, random))
+        is_random = random.bit_generator.state != before
+        draws = min(size, math.ceil(size / (time + size) / _FINEST_SHARE)) if is_random else 1
+        for _ in range(draws - 1):
+            shares += best_of(self._rule(record, random))
+        return (shares / draws).astype(np.float32)
+
+
+def _generator(noise: np.ndarray) -> np.random.Generator:
+    return np.random.default_rng(noise[:4].view(np.uint32).ravel())

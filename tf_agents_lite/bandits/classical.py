@@ -1,7 +1,6 @@
 """Rules without a context, which know only each arm's pulls and rewards."""
 
 import abc
-import functools
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,6 @@ from tf_agents_lite.bandits import gittins
 from tf_agents_lite.bandits.rule import TAIL, Rule, best_of, chance_of_best, chance_of_best_gaussian
 from tf_agents_lite.config.priors import matching_beta, read_prior
 from tf_agents_lite.errors import InputError, notice
-
-_gittins_indices = functools.lru_cache(4)(gittins.gittins_indices)
 
 
 class Random(Rule):
@@ -78,7 +75,8 @@ class Thompson(Random):
     def __init__(self, arms: int, prior: Any = None) -> None:
         super().__init__(arms)
         self.options["prior"] = prior
-        self.gaussian = _gaussian_of(prior)
+        kind, numbers = read_prior(prior)
+        self.gaussian = numbers.tolist() if kind == "gaussian" else None
         self.beta = matching_beta(*read_prior(None if self.gaussian else prior))
 
     def probabilities(self, context: np.ndarray, arms: np.ndarray) -> np.ndarray:
@@ -142,7 +140,7 @@ class Gittins(FiniteHorizon):
                 f"gittins needs a prior over rates, and a horizon of at most {gittins.MAX_PULLS} "
                 "pulls. Use thompson instead."
             )
-        self._indices = _gittins_indices(self.beta, horizon)
+        self._indices = gittins.gittins_indices(self.beta, horizon)
 
     def _within_horizon(self, arms: np.ndarray, left: int) -> np.ndarray:
         pulls, wins = self.arrays["pulls"].astype(int), self.arrays["rewards"].astype(int)
@@ -152,12 +150,3 @@ class Gittins(FiniteHorizon):
         if (other := rewards[(rewards != 0) & (rewards != 1)]).size:
             raise InputError(f"gittins takes rewards of 0 or 1, not {other[0]:g}.")
         super().update(context, arms, rewards)
-
-
-def _gaussian_of(prior: Any) -> tuple[float, float] | None:
-    if not isinstance(prior, dict) or list(prior) != ["gaussian"]:
-        return None
-    numbers = np.array(prior["gaussian"], float)
-    if numbers.shape != (2,) or not np.isfinite(numbers).all() or numbers[1] <= 0:
-        raise InputError(f"A Gaussian prior is [mean, std], with std above 0, not {prior!r}.")
-    return float(numbers[0]), float(numbers[1])

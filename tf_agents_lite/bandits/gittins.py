@@ -1,10 +1,13 @@
 """The finite-horizon Gittins index of a Bernoulli arm with a Beta prior."""
 
+import functools
+
 import numpy as np
 
 MAX_PULLS = 500  # the table grows with the cube of this
 
 
+@functools.lru_cache(2)
 def gittins_indices(prior: tuple[float, float], pulls: int) -> list[np.ndarray]:
     """Return `table[left - 1][wins, losses]`, for an arm with `left` pulls remaining.
 

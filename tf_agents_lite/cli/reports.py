@@ -154,6 +154,8 @@ def evaluation_report(result: Mapping[str, Any]) -> str:
     else:
         lines += ["", *_scores({"agent": result, **(result["baselines"] or {})})]
         lines.append("Means per task, +/- their 95% intervals. Every row played the same tasks.")
+    if "decisions" in result:
+        lines.append(f"A task's pulls were split in {counted(result['decisions'], 'decision')}.")
     if "skills" in result:
         rows = [["skill", "return", "discriminator's accuracy"]]
         for skill in result["skills"]:

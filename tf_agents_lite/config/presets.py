@@ -24,6 +24,7 @@ class Preset:
     automatic: bool = True
     up_to: dict[str, int] = field(default_factory=dict)  # the largest environment it is meant for
     whole_tasks: bool = False  # a rollout is one task, and gamma follows its length
+    most_steps: int = 10**6  # of such a rollout
 
     @property
     def is_general(self) -> bool:
@@ -38,7 +39,7 @@ class Preset:
         return all(size.get(measure, 0) <= limit for measure, limit in self.up_to.items())
 
     def values(self, size: dict[str, int]) -> dict[str, Any]:
-        steps = size["steps"] if self.whole_tasks else 0
+        steps = min(size["steps"], self.most_steps) if self.whole_tasks else 0
         fitted = {"num_steps": steps, "gamma": 1 - 1 / steps} if steps else {}
         return {**fitted, **self.base, **self.settings}
 

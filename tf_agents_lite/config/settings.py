@@ -139,7 +139,8 @@ class NetworkSettings:
 
     network: str = setting(
         "plain", "'plain': encoder, dense layers, memory. 'armwise': one memory cell shared by "
-        "all arms of a bandit.", choices=("plain", "armwise"), needs="policy")
+        "all arms of a bandit. 'posterior': dense layers on each arm's posterior, which can split "
+        "a batch of IndependentBandit.", choices=("plain", "armwise", "posterior"), needs="policy")
     hidden_sizes: tuple[int, ...] = setting(
         (64, 64), "Widths of the dense layers; for 'armwise', of the critic's.",
         low=1, high=16_384)
@@ -207,7 +208,9 @@ class NetworkSettings:
 class LearningSettings:
     """Learning"""
 
-    num_steps: int = setting(128, "Steps of each environment in a rollout.", low=1, high=10**6)
+    num_steps: int = setting(
+        128, "Steps of each environment in a rollout. A posterior network also divides each task "
+        "into at most so many decisions.", low=1, high=10**6)
     gamma: float = setting(0.99, "The discount.", low=0, high=1)
     optimizer: str = setting(
         "adam", "A Keras optimizer, or module:Name for your own class.",

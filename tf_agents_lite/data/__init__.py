@@ -24,6 +24,9 @@ EXTRINSIC_WEIGHT, INTRINSIC_ADVANTAGE = "extrinsic_weight", "intrinsic_advantage
 # 0 at steps that do not count: one of several agents was not in play, or a VectorEnv only reset.
 ACTIVE = "active"  # in `extras`
 ACTIVE_INFO = "tal/active"  # in `info`, apart from the environment's own keys
+# Where a step splits many pulls among a bandit's arms, these stand beside the observation: each
+# arm's pulls and summed rewards so far, and how many to split. The shares go with the action.
+ARM_PULLS, ARM_REWARDS, NEXT_PULLS, SHARES = "arm_pulls", "arm_rewards", "next_pulls", "shares"
 
 
 class TimeStep(NamedTuple):

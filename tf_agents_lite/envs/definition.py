@@ -1,11 +1,12 @@
 """What is known about an environment."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gymnasium as gym
 
+from tf_agents_lite.config.priors import BanditProblem
 from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.adapters.requests import Request
 from tf_agents_lite.errors import InputError
@@ -52,6 +53,8 @@ class EnvDefinition:
     vector_size: int | None = None  # if the user's own VectorEnv steps the copies
     resets_in_a_step: bool = False  # that VectorEnv spends a step on each reset
     requests: tuple[Sequence[Request], ...] = ()  # for new copies to answer first, one each
+    problem: BanditProblem | None = None  # if it is a bandit of independent arms with a known prior
+    decisions: int | None = None  # that such a bandit's episode takes, if each step splits pulls
 
     @property
     def is_shared(self) -> bool:
@@ -62,6 +65,19 @@ class EnvDefinition:
     def fixed_size(self) -> int | None:
         """How many copies there are, if that is not ours to choose."""
         return self.vector_size or (1 if self.is_shared else None)
+
+    @property
+    def episode_steps(self) -> int | None:
+        """The most steps that an episode takes, if that is known."""
+        return self.decisions or self.spec.time_limit
+
+    def split(self, most: int | None = None) -> "EnvDefinition":
+        """Return a bandit as it is played in-graph: each step splits a batch among the arms, or as
+        many batches as make `most` steps in all. One pull a step needs no split."""
+        if self.problem is None or self.requests:
+            return self
+        steps = min(self.problem.batches, most or self.problem.batches)
+        return replace(self, decisions=steps if steps < self.problem.pulls else None)
 
     @property
     def has_graph_rules(self) -> bool:

@@ -12,6 +12,7 @@ from tf_agents_lite.envs.adapters.group import EnvGroup, GymnasiumGroup
 from tf_agents_lite.envs.adapters.host import HostVectorEnv
 from tf_agents_lite.envs.adapters.vector import VectorGroup
 from tf_agents_lite.envs.adapters.workers import WorkerGroup
+from tf_agents_lite.envs.builtin.splits import SplitBandit, SplitVectorEnv
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.envs.graph import GraphVectorEnv
 from tf_agents_lite.envs.vector_env import VectorEnv
@@ -30,6 +31,9 @@ def make_vector_env(
     info_keys = list(dict.fromkeys([*env_def.learner_info, *info_keys]))
     if backend == "graph":
         rules = registry.build_rules(registry.GRAPH_ENVS[env_def.name], env_def.rule_kwargs)
+        if env_def.decisions:
+            rules = SplitBandit(rules, env_def.decisions)
+            return SplitVectorEnv(rules, spec, size, seed, info_keys, shard)
         return GraphVectorEnv(rules, spec, size, seed, info_keys, shard)
     group: EnvGroup
     workers = min(settings.env_workers, size)

@@ -111,7 +111,7 @@ class GraphVectorEnv(VectorEnv):
         self, state: Any, action: Tensors, noise: tf.Tensor, clock: tf.Tensor
     ) -> tuple[Any, TimeStep]:
         # "task" holds the rules' own state; checkpoints store it under that name.
-        result = self.env.step(state["task"], self.spec.action.nest(action), noise)
+        result = self.env.step(state["task"], self._action(action), noise)
         reward = self._typed(result.reward, "reward", tf.float32)
         terminated = self._typed(result.terminated, "terminated", tf.bool)
         reached = {"task": result.state, "steps": state["steps"] + 1}
@@ -153,6 +153,9 @@ class GraphVectorEnv(VectorEnv):
         noise = stream.uniform(index, [self.size * self.shard.workers, self.env.reset_noise])
         state = self.env.reset(noise[self.shard.rows(self.size)])
         return {"task": state, "steps": tf.zeros([self.size], tf.int32)}
+
+    def _action(self, action: Tensors) -> Any:
+        return self.spec.action.nest(action)
 
     def _observe(self, state: Any) -> Tensors:
         nested = self.env.observe(state["task"])

@@ -98,6 +98,7 @@ def inspect_env(
             masks_by_method=masks_by_method,
             cautions=tuple(cautions),
             offers_own_state=offers_own_state(env),
+            problem=core.rules.problem if family.is_meta_task else None,
             render_modes=tuple(env.metadata.get("render_modes", ())),
             vector_size=None if vector is None else vector.num_envs,
             resets_in_a_step=vector is not None and resets_in_a_step(vector),

@@ -11,7 +11,6 @@ import numpy as np
 from tf_agents_lite.analysis.comparison_play import ComparisonPlay, Played
 from tf_agents_lite.analysis.diagnosis import Evidence, warnings_for
 from tf_agents_lite.bandits.baselines import rules_for
-from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import say
 from tf_agents_lite.policies.actor import Actor
@@ -74,8 +73,5 @@ def _value_size(actor: Actor, metrics: Mapping[str, float]) -> float:
 
 
 def _thompson(env_def: EnvDefinition, play: ComparisonPlay) -> Played | None:
-    if not env_def.family.is_meta_task:
-        return None
-    task = registry.build_rules(registry.GRAPH_ENVS[env_def.name], env_def.rule_kwargs)
-    rule = rules_for(task).get("thompson")
+    rule = rules_for(env_def).get("thompson")
     return None if rule is None else play(rule)

@@ -39,9 +39,10 @@ def describe_network(settings: Mapping[str, Any], heads: HeadSpec, env_def: EnvD
     features = {
         f"{settings['encoder']} encoder": settings["encoder"] != "auto",
         f"dense {sizes}": network == "plain" and sizes,
+        f"dense {sizes} shared by all arms": network == "posterior" and sizes,
         f"{settings['memory'].upper()} {settings['memory_size']}{shared}": settings["memory"]
         != "none",
-        "meta inputs": settings["meta"],
+        "meta inputs": settings["meta"] and network != "posterior",
         "dueling Q-values" if heads.dueling else "Q-values": heads.q_values,
         "message passing": settings.get("max_nodes"),
         "shared by the agents": settings.get("share_parameters"),

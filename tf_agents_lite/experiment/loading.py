@@ -69,7 +69,7 @@ def fitted_spec(own: EnvSpec, network: NetworkSettings, env_def: EnvDefinition) 
             f"The policy is for {counts[0]}, but {env_def.name} has {counts[1]}, or others."
         )
     # These score each choice by itself, so their number may change.
-    is_free = network.network == "armwise" or (network.pick_node and not network.meta)
+    is_free = network.network != "plain" or (network.pick_node and not network.meta)
     is_free &= isinstance(other.action.space, spaces.Discrete)
     for side in ("observation",) if is_free else ("observation", "action"):
         mine, theirs = getattr(own, side), getattr(other, side)

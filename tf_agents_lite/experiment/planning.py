@@ -17,7 +17,7 @@ from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.definition import EnvDefinition, GivenEnv
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.errors import OTHER_LIBRARIES, InputError, listed, suggest
-from tf_agents_lite.experiment import origins, resources, short_runs, validation
+from tf_agents_lite.experiment import env_kinds, origins, resources, short_runs, validation
 from tf_agents_lite.networks.reading import convolves
 from tf_agents_lite.runs.checkpoints import Checkpoint
 from tf_agents_lite.runs.migrations import implied_settings
@@ -91,11 +91,12 @@ def make_plan(
     if env_def.fixed_size:
         chosen = {"num_processes": env_def.fixed_size} | chosen
     size = {"steps": env_def.spec.time_limit or 0, "arms": env_def.spec.mask_size}
-    preset = presets.choose(algo, settings.preset, _names_for_presets(env_def, settings), size)
+    origin = None if has_checkpoint else origins.read_origin(settings)
+    kinds = env_kinds.kinds_of(env_def, settings, chosen, origin)
+    preset = presets.choose(algo, settings.preset, kinds, size)
     shipped = {**presets.defaults(algo), **preset.values(size)}
     if "learning_rate" in chosen:  # a rate that the user gives is meant for the critic too
         shipped.pop("critic_learning_rate", None)
-    origin = None if has_checkpoint else origins.read_origin(settings)
     if origin is not None and env_def.family.has_screen_size:
         shipped["screen_size"] = origin.settings["screen_size"]
 
@@ -110,7 +111,7 @@ def make_plan(
         settings = dataclasses.replace(
             settings, **short_runs.fitted(settings, env_def.spec, chosen)
         )
-    env_def = settings.adapted_env(env_def)
+    env_def = _split(settings.adapted_env(env_def), settings)
     settings = _resolved(settings, env_def, chosen)
     settings = _without_inapplicable(settings, env_def, chosen, given)
     validation.check(settings, env_def)
@@ -128,15 +129,11 @@ def _env_of(settings: Algorithm, factory: GivenEnv | None) -> EnvDefinition:
     return find_env(settings.env_name, settings.env_kwargs, factory, *limits)
 
 
-def _names_for_presets(env_def: EnvDefinition, settings: Algorithm) -> list[str]:
-    spec = env_def.spec
-    kinds = {
-        env_def.name: env_def.is_registered,
-        "agents": spec.agents,
-        "images": convolves(spec, settings),
-        "continuous": any(leaf.is_box for leaf in spec.action.leaves),
-    }
-    return [env_def.family.name, *(name for name, applies in kinds.items() if applies)]
+def _split(env_def: EnvDefinition, settings: Algorithm) -> EnvDefinition:
+    """A posterior network takes a bandit's task in one rollout, however many pulls it has."""
+    if settings.env_backend not in ("auto", "graph") or settings.env_workers > 1:
+        return env_def
+    return env_def.split(settings.num_steps if settings.network == "posterior" else None)
 
 
 def _resolved(settings: Algorithm, env_def: EnvDefinition, chosen: Mapping[str, Any]) -> Algorithm:
@@ -155,7 +152,7 @@ def _resolved(settings: Algorithm, env_def: EnvDefinition, chosen: Mapping[str, 
     elif settings.env_workers > 1 and backend != "gymnasium":
         raise InputError("num_workers cannot apply: it needs --env_backend=gymnasium.")
     network, has_memory = settings.network, settings.memory != "none" and settings.meta
-    if "network" not in chosen and not has_memory:  # which a preset's armwise network needs
+    if "network" not in chosen and network == "armwise" and not has_memory:  # a preset's needs it
         network = changes["network"] = "plain"
     if settings.shared_network is None and network == "plain" and not settings.head_spec.q_values:
         changes["shared_network"] = convolves(env_def.spec, settings)

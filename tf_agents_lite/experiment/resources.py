@@ -121,6 +121,7 @@ def memory_needed(settings: Algorithm, env_def: EnvDefinition) -> float:
     # An armwise network keeps a carry for each arm; two plain torsos keep their gates as well.
     memory *= inputs * outputs if settings.network == "armwise" else 4
     activations = 3 * inputs + 4 * (sum(settings.hidden_sizes) + 2 * memory + outputs)
+    activations *= spec.mask_size if settings.network == "posterior" else 1
     activations += 6 * sum(spec.graph_size or ()) * settings.graph_width * settings.graph_rounds
     activations *= len(spec.agents) or 1
     need = settings.memory_need(env_def, stored)

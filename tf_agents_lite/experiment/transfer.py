@@ -39,7 +39,9 @@ def actor_for(plan: Plan, encoder: Any, checkpoint: Checkpoint | None) -> Actor:
         if settings.skill is not None:
             skill = _chosen_skill(settings, env_def, origin, encoder)
         heads = dataclasses.replace(heads, skills=origin.head_spec.skills, skill=skill)
-    architecture = Architecture(env_def.spec, settings.network_settings, heads, previous=previous)
+    architecture = Architecture(
+        env_def.spec, settings.network_settings, heads, previous=previous, problem=env_def.problem
+    )
     custom = CustomEncoders(encoder, architecture.encoders)
     actor = make_actor(architecture, custom, derive_seed(settings.seed, "weights"))
     if origin is not None and previous is not None:

@@ -139,6 +139,13 @@ def _check_network(settings: Algorithm, env_def: EnvDefinition) -> None:
             raise InputError(
                 "network=armwise needs --meta, --memory, and Discrete observations and actions."
             )
+    if settings.network == "posterior":
+        obstacles = {
+            "IndependentBandit-v0": env_def.problem is None,
+            "--meta": not settings.meta,
+            "--memory=none": settings.memory != "none",
+        }
+        refuse_obstacles("network=posterior", obstacles)
     if strays := [a for a in settings.allowed_actions if not action.space.contains(a)]:
         raise InputError(f"allowed_actions: {strays[0]} is not in {action.space}.")
     for leaf in action.leaves if settings.box_policy == "angular" else ():

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tf_agents_lite.config.fields import parsed
+from tf_agents_lite.config.priors import BanditProblem
 from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.errors import refuse_obstacles
 from tf_agents_lite.networks.reading import encoder_for
@@ -53,6 +54,7 @@ class Architecture:
         default_factory=dict
     )  # the user's, as Keras configs
     previous: "Architecture | None" = None  # the frozen column before, in a progressive network
+    problem: BanditProblem | None = None  # the prior and horizon that a posterior network plans by
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -61,13 +63,16 @@ class Architecture:
             "head_spec": dataclasses.asdict(self.head_spec),
             "encoders": self.encoders,
             "previous": self.previous and self.previous.to_json(),
+            "problem": self.problem and self.problem._asdict(),
         }
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Architecture":
         settings, heads = parsed(NetworkSettings, data["settings"]), HeadSpec(**data["head_spec"])
         previous = data["previous"] and cls.from_json(data["previous"])
-        return cls(spec_from_json(data["spec"]), settings, heads, data["encoders"], previous)
+        problem = BanditProblem(**data["problem"]) if data.get("problem") else None
+        spec = spec_from_json(data["spec"])
+        return cls(spec, settings, heads, data["encoders"], previous, problem)
 
 
 def check_can_bound(spec: EnvSpec, settings: NetworkSettings, what: str) -> None:

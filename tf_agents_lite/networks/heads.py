@@ -114,6 +114,15 @@ class CategoricalHead(Head):
         return flat if self._used.all() else ops.take(flat, np.flatnonzero(self._used), axis=1)
 
 
+class CountingHead(CategoricalHead):
+    """A sample may also be many draws: floats `[..., size]` that count each choice."""
+
+    def log_prob(self, parameters: tf.Tensor, sample: tf.Tensor) -> tf.Tensor:
+        if sample.dtype.is_integer:
+            return super().log_prob(parameters, sample)
+        return tf.reduce_sum(sample * tf.nn.log_softmax(parameters), -1)
+
+
 class GreedyHead(CategoricalHead):
     """Its parameters are Q-values. It takes the best, or with chance `epsilon` any allowed one."""
 
@@ -390,7 +399,7 @@ def _head_for(leaf: Leaf, settings: NetworkSettings, head_spec: HeadSpec) -> Hea
     if head_spec.q_values:
         return GreedyHead(leaf)
     if leaf.is_categorical:
-        return CategoricalHead(leaf)
+        return CountingHead(leaf) if settings.network == "posterior" else CategoricalHead(leaf)
     if not leaf.is_box:
         return BernoulliHead(leaf)
     if head_spec.bounded_policy == "squashed":

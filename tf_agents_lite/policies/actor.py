@@ -20,12 +20,17 @@ from tf_agents_lite.networks.blocks import read
 from tf_agents_lite.networks.custom import CustomEncoders, UnfitEncoderError
 from tf_agents_lite.networks.linear_head import LinearHeadNetwork
 from tf_agents_lite.networks.network import Network
+from tf_agents_lite.networks.posterior import PosteriorNetwork
 from tf_agents_lite.networks.reading import convolves
 from tf_agents_lite.networks.twin_critic import TwinCriticNetwork
 from tf_agents_lite.ops.shapes import flatten
 
 DEFAULT_HORIZON = 1000  # the scale of the time input where episodes have no limit
-NETWORKS: dict[str, type[Network]] = {"plain": ActorCriticNetwork, "armwise": ArmwiseNetwork}
+NETWORKS: dict[str, type[Network]] = {
+    "plain": ActorCriticNetwork,
+    "armwise": ArmwiseNetwork,
+    "posterior": PosteriorNetwork,
+}
 
 
 class Actor(abc.ABC):
@@ -67,6 +72,10 @@ class Actor(abc.ABC):
     @abc.abstractmethod
     def initialize_statistics(self, policy_input: PolicyInput, strategy: Strategy) -> None:
         """Begin the statistics of observations, or the first update would see raw units."""
+
+    def memory(self, state: Tensors) -> Tensors:
+        """Return what `state` holds of the past, for those who study it."""
+        return self.carry(state)
 
     def blank_input(self, size: int) -> PolicyInput:
         observed = self.spec.observed.items()

@@ -16,6 +16,7 @@ from tf_agents_lite.networks.architecture import Architecture
 from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.ops import stacks
 from tf_agents_lite.policies.actor import Actor, SingleAgentActor
+from tf_agents_lite.policies.posterior_actor import PosteriorActor
 from tf_agents_lite.spaces import MASK, MultiAgentSpec
 
 _COMMON = ("step", "episode")  # of the state: all agents count them alike
@@ -120,6 +121,8 @@ class MultiAgentActor(Actor):
 
 def make_actor(architecture: Architecture, custom: CustomEncoders, seed: int = 0) -> Actor:
     """Return an actor with new weights, for one agent or several."""
+    if architecture.settings.network == "posterior":
+        return PosteriorActor(architecture, custom, seed)
     kind = MultiAgentActor if architecture.spec.agents else SingleAgentActor
     return kind(architecture, custom, seed)
 

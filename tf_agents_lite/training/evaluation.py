@@ -40,7 +40,7 @@ class Evaluator:
         )
         self.chunk = 128 if self.env.in_graph else 8
         if env_def.family.is_meta_task:
-            self.chunk = env_def.spec.time_limit or self.chunk
+            self.chunk = env_def.episode_steps or self.chunk
         self._driver = driver = driver_for(self.env.in_graph, compute)
         self._collector = Collector(
             self.env, policy, self.chunk, seed, driver, env_def.episode_sums

@@ -29,7 +29,7 @@ class Reinforce(OnPolicyAlgorithm):
         return HeadSpec(has_critic=self.baseline)
 
     def resolve_defaults(self, env_def: EnvDefinition, chosen: Container[str]) -> dict[str, Any]:
-        limit = env_def.spec.time_limit
+        limit = env_def.episode_steps
         is_open = limit and "num_steps" not in chosen
         return {"num_steps": (limit or 0) * self.episodes_per_trial} if is_open else {}
 
@@ -37,7 +37,7 @@ class Reinforce(OnPolicyAlgorithm):
         return {"critic": (self.baseline, "a critic, which --nobaseline removes")}
 
     def startup_notices(self, env_def: EnvDefinition) -> list[str]:
-        if env_def.spec.time_limit and env_def.spec.time_limit <= self.num_steps:
+        if env_def.episode_steps and env_def.episode_steps <= self.num_steps:
             return []
         return [
             f"Only episodes that end within num_steps={self.num_steps} are learned from. "

@@ -7,12 +7,15 @@ import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
+from tf_agents_lite.config.priors import BanditProblem
 from tf_agents_lite.data import Tensors
 from tf_agents_lite.envs.builtin.priors import Prior
 from tf_agents_lite.envs.graph import GraphEnv, Transition
+from tf_agents_lite.ops.counts import binomial
 
 MAX_ARMS = 1000
 MAX_STEPS = 100_000
+MAX_PULLS = 10_000_000  # which float32 still counts exactly
 
 TaskStep = tuple[Tensors, tf.Tensor, Tensors]
 
@@ -31,6 +34,8 @@ def pick(table: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
 
 class MetaTask(GraphEnv):
     """A distribution of tasks of a fixed length. The state holds the task's true parameters."""
+
+    problem: BanditProblem | None = None  # where the arms are independent, with a known prior
 
     def __init__(self, states: int, actions: int, steps: int) -> None:
         self.observation_space = spaces.Discrete(states)
@@ -83,13 +88,47 @@ class Bandit(MetaTask):
 
 
 class IndependentBandit(Bandit):
-    def __init__(self, arms: int = 2, pulls: int = 100, prior: object = None) -> None:
-        super().__init__(arms, pulls)
+    """Each arm's mean is drawn from `prior`. A step gives a whole `batch` of pulls to one arm."""
+
+    problem: BanditProblem
+
+    def __init__(
+        self,
+        arms: int = 2,
+        pulls: int = 100,
+        prior: object = None,
+        batch: int = 1,
+        noise: float | None = None,
+    ) -> None:
+        super().__init__(arms, 1)
+        pulls = whole_number("pulls", pulls, 1, MAX_PULLS)
+        self.problem = BanditProblem.of(prior, pulls, whole_number("batch", batch, 1, pulls), noise)
         self.prior = Prior(prior)
+        self.steps = self.problem.batches
         self.reset_noise = self.num_actions
 
     def draw(self, noise: tf.Tensor) -> Tensors:
         return {"means": self.prior.sample(noise)}
+
+    def play(self, state: Tensors, action: tf.Tensor, noise: tf.Tensor) -> TaskStep:
+        changes, reward, info = super().play(state, action, noise)
+        pulls = self._batch_size(state)
+        return changes, reward, {k: x if k == "means" else pulls * x for k, x in info.items()}
+
+    def pay(self, state: Tensors, action: tf.Tensor, mean: tf.Tensor, luck: tf.Tensor) -> tf.Tensor:
+        return self.pay_many(self._batch_size(state), mean, luck, self.problem.batch)
+
+    def pay_many(self, pulls: tf.Tensor, means: tf.Tensor, luck: tf.Tensor, most: int) -> tf.Tensor:
+        """The summed rewards of so many `pulls`, at most `most`. All shapes are the same."""
+        if self.problem.noise is not None:
+            return pulls * means + self.problem.noise * tf.sqrt(pulls) * tf.math.ndtri(luck)
+        if most == 1:
+            return pulls * tf.cast(luck < means, tf.float32)
+        return binomial(pulls, means, luck, most)
+
+    def _batch_size(self, state: Tensors) -> tf.Tensor:
+        left = self.problem.pulls - state["time"] * self.problem.batch
+        return tf.cast(tf.minimum(left, self.problem.batch), tf.float32)
 
 
 class UniformBandit(Bandit):

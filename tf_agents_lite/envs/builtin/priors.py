@@ -5,23 +5,25 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_agents_lite.config.priors import matching_beta, read_prior
+from tf_agents_lite.config.priors import read_prior
 
 _KNOTS = 4096
 
 
 class Prior:
-    """A distribution on [0, 1], kept as evenly spaced quantiles."""
+    """A Gaussian, or a distribution on [0, 1] that is kept as evenly spaced quantiles."""
 
     def __init__(self, description: Any = None) -> None:
         kind, numbers = read_prior(description)
+        self.gaussian = numbers.tolist() if kind == "gaussian" else None
         self.is_smooth = kind != "values"
         self.is_beta = kind == "beta" or (kind == "uniform" and list(numbers) == [0, 1])
-        self.beta = matching_beta(kind, numbers)
         self.quantiles = _beta_quantiles(*numbers) if kind == "beta" else np.sort(numbers)
 
     def sample(self, noise: tf.Tensor) -> tf.Tensor:
         """Turn uniform `noise` of any shape into draws."""
+        if self.gaussian:
+            return self.gaussian[0] + self.gaussian[1] * tf.math.ndtri(noise)
         table = tf.constant(self.quantiles, tf.float32)
         cells = len(self.quantiles) - 1 if self.is_smooth else len(self.quantiles)
         cell = tf.minimum(tf.cast(noise * cells, tf.int32), cells - 1)
