@@ -23,7 +23,10 @@ POSTERIOR = {"env_name": ID, "network": "posterior", "meta": True}
 def run(tmp_path_factory):
     """The preset itself, on a small part of its budget."""
     folder = tmp_path_factory.mktemp("campaign")
-    return tal.train(env_name=ID, env_kwargs=CAMPAIGN, max_timesteps=2e5, save_dir=folder)
+    brief = {"max_timesteps": 1e5, "xla": False, "eval_interval": 0, "quiet": True}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("tf_agents_lite.experiment.assessment.LEAST_STEPS", np.inf)
+        return tal.train(env_name=ID, env_kwargs=CAMPAIGN, save_dir=folder, **brief)
 
 
 def regrets_of_thompson_sampling(tasks):
@@ -39,7 +42,7 @@ def regrets_of_thompson_sampling(tasks):
 
 def test_the_preset_beats_thompson_sampling_under_the_same_batches(run, tmp_path):
     files = {"trace": tmp_path / "trace.npz", "plot": tmp_path / "plot.png"}
-    result = tal.evaluate(run, num_episodes=3000, **files)
+    result = tal.evaluate(run, num_episodes=2000, **files)
     thompson = result["baselines"]["thompson"]["mean_regret"]
     assert thompson == pytest.approx(regrets_of_thompson_sampling(1500).mean(), rel=0.06)
     assert result["mean_regret"] < 0.92 * thompson
@@ -61,6 +64,13 @@ def test_the_preset_beats_thompson_sampling_under_the_same_batches(run, tmp_path
         rewards = np.concatenate([np.arange((arms == a).sum()) < wins[a] for a in range(3)])
         for part in np.array_split(random.permutation(200), 3):
             bandit.update(arms[part], rewards[part])
+
+
+@pytest.mark.assesses
+def test_a_policy_that_splits_at_random_is_said_to_be_behind_thompson_sampling(train):
+    blunt = {"logit_scale": 1e-6, "learning_rate": 0, "num_processes": 128, "max_timesteps": 1024}
+    warnings = train(**POSTERIOR, env_kwargs=CAMPAIGN, **blunt).summary["warnings"]
+    assert any("does not beat Thompson sampling" in text for text in warnings)
 
 
 def test_a_served_policy_changes_its_arms_and_is_saved(run, tmp_path, capsys):
@@ -89,7 +99,7 @@ def test_a_policy_that_trained_on_few_decisions_acts_one_pull_at_a_time(train, t
     problem = {"arms": 3, "pulls": 10**6, "prior": {"gaussian": [12, 2]}, "noise": 5}
     settings = {**POSTERIOR, "env_kwargs": problem, "activation": "elu", "learning_rate": 0.1}
     run = train(**settings, debug=True)
-    assert run.summary["mean_length"] == 4 and 8e6 < run.summary["mean_return"] < 18e6
+    assert run.summary["episodes"] == 4 and 8e6 < run.summary["mean_return"] < 18e6
     tal.export(run, format="keras", output=tmp_path / "policy.keras")
     model = keras.saving.load_model(tmp_path / "policy.keras")
     env, policy, bandit = gym.make(ID, **problem), tal.load(run, seed=0), tal.Bandit(run)

@@ -70,8 +70,9 @@ def inspect_env(
         vector = core.vector if isinstance(core, FirstCopy) else None
         wrappers += wrappers_of(vector)
         limit = min((wrapper._max_episode_steps for wrapper in time_limits(env)), default=None)
+        problem = None
         if family.is_meta_task:
-            limit = core.rules.steps
+            limit, problem = core.rules.steps, core.rules.problem
         has_agents = any(isinstance(layer, multi_agent.MultiAgentEnv) for layer in layers)
         spec_class = MultiAgentSpec if has_agents else EnvSpec
         spec = spec_class(env.observation_space, env.action_space, MASK in info, limit, graph_size)
@@ -98,7 +99,7 @@ def inspect_env(
             masks_by_method=masks_by_method,
             cautions=tuple(cautions),
             offers_own_state=offers_own_state(env),
-            problem=core.rules.problem if family.is_meta_task else None,
+            problem=problem,
             render_modes=tuple(env.metadata.get("render_modes", ())),
             vector_size=None if vector is None else vector.num_envs,
             resets_in_a_step=vector is not None and resets_in_a_step(vector),
