@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from common import Result, once, print_table, run_parts
 
 import tf_agents_lite as tal
@@ -110,5 +111,63 @@ def rl2() -> None:
     print_table(["Pulls", "Arms", "A2C", "CPU, s"], rows)
 
 
+def recipe(task: str, seed: int) -> Result:
+    scoring = {"num_episodes": 20_000, "baselines": seed == 0}
+    return measured(f"{task}_seed{seed}", scoring, env_name=f"{task}-v0", meta=True, seed=seed)
+
+
+def harlow() -> None:
+    runs = [recipe("Harlow", seed) for seed in SEEDS]
+    right = [pd.read_csv(run["eval"]["files"]["plot_numbers"])["reward"] for run in runs]
+    parts = (slice(0, 1), slice(1, 2), slice(1, None))
+    cells = [", ".join(f"{shares[part].mean():.1%}" for shares in right) for part in parts]
+    print_table(["First trial", "Second", "Second to sixth", "CPU, s"], [[*cells, seconds(runs)]])
+
+
+def sweep_and_return(goal: tuple[int, int]) -> int:
+    """The reward of a script on the dark room, with the centre as (0, 0). Four blocks of 4 x 5
+    cells tile the rest, so until it finds the goal, its every step is onto a new cell."""
+    path = [(x, y) for x in range(1, 5) for y in range(5)[:: 1 if x % 2 else -1]]
+    for episode in range(4):
+        if goal in path:
+            return 20 - path.index(goal) + (4 - episode) * (21 - abs(goal[0]) - abs(goal[1]))
+        path = [(-y, x) for x, y in path]
+    return 20  # only the centre is left
+
+
+def dark_room() -> None:
+    script = np.mean([sweep_and_return((x, y)) for x in range(-4, 5) for y in range(-4, 5)])
+    runs = [recipe("DarkRoom", seed) for seed in SEEDS]
+    returns = [run["eval"]["mean_return"] for run in runs]
+    ours, shares = (
+        ", ".join(x)
+        for x in zip(*((f"{r:.1f}", f"{r / script:.0%}") for r in returns), strict=True)
+    )
+    print_table(
+        ["Agent", "Script", "Share", "CPU, s"], [[ours, f"{script:.1f}", shares, seconds(runs)]]
+    )
+
+
+def reversal() -> None:
+    """The better arm's expected total is 80, so 80 less the regret is the expected reward."""
+    runs = [recipe("ReversalBandit", seed) for seed in SEEDS]
+    observer = 80 - runs[0]["eval"]["baselines"]["bayes"]["mean_regret"]
+    rewards = [80 - run["eval"]["mean_regret"] for run in runs]
+    ours = ", ".join(f"{reward:.2f}" for reward in rewards)
+    gaps = ", ".join(f"{1 - reward / observer:.2%}" for reward in rewards)
+    print_table(
+        ["Agent", "Observer", "Under it", "CPU, s"],
+        [[ours, f"{observer:.2f}", gaps, seconds(runs)]],
+    )
+
+
+def count_recall() -> None:
+    """Needs `pip install popgym`."""
+    task = {"env_name": "popgym:popgym-CountRecallEasy-v0"}
+    run = measured("count_recall", task | {"num_episodes": 1000}, **task, meta=True)
+    score = f"{run['eval']['mean_return']:.2f} ± {run['eval']['return_ci95']:.2f}"
+    print_table(["Return", "Steps", "CPU, s"], [[score, f"{run['timesteps']:,}", seconds([run])]])
+
+
 if __name__ == "__main__":
-    run_parts(campaigns, random_problems, rl2)
+    run_parts(campaigns, random_problems, rl2, harlow, dark_room, reversal, count_recall)

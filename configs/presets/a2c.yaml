@@ -1,5 +1,46 @@
 # The first automatic preset whose `envs` (id patterns or families) and `up_to` fit is used.
 # With `whole_tasks`, a rollout is one task and gamma is 1 - 1 / its steps, up to `most_steps`.
+# With `rollout_size` too, it is as many tasks as make about that many steps in all.
+
+# `meta` is any environment under --meta, unless it shows images or has a meta preset of its own.
+- name: meta
+  envs: [meta]
+  up_to: {steps: 30}
+  whole_tasks: true
+  rollout_size: 1600
+  settings: &meta
+    max_timesteps: 2e6
+    num_processes: 16
+    optimizer: adam
+    normalize_advantages: true
+    hidden_sizes: [64]
+    activation: relu
+    layer_norm: true
+    shared_network: true
+    memory: lstm
+    memory_norm: true
+    meta: true
+    meta_products: true
+    gae_lambda: 0.8
+    learning_rate: 3e-3
+    critic_learning_rate: null
+    entropy_coef: 0.03
+    entropy_schedule: linear
+    eval_episodes: 200
+- name: meta
+  envs: [meta]
+  up_to: {steps: 200}
+  whole_tasks: true
+  rollout_size: 1600
+  base: *meta
+  settings: {max_timesteps: 6e6}
+- name: meta
+  envs: [meta]
+  whole_tasks: true
+  most_steps: 400
+  rollout_size: 1600
+  base: *meta
+  settings: {max_timesteps: 6e6, num_processes: 8, eval_episodes: 20}
 
 - name: cartpole
   envs: [CartPole-v*]

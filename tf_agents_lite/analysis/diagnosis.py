@@ -195,8 +195,8 @@ def _behind_thompson(run: Evidence) -> str | None:
     if ours.mean() < theirs.mean():
         return None
     return (
-        f"The policy does not beat Thompson sampling with the true prior: its regret is "
-        f"{ours.mean():.4g} against {theirs.mean():.4g}, over {len(ours):,} tasks. Try a larger "
+        f"The policy does not beat Thompson sampling with the task's own prior: its regret is "
+        f"{ours.mean():.4g} against {theirs.mean():.4g}, over {len(ours):,} episodes. Try a larger "
         "--max_timesteps, or use Thompson sampling itself."
     )
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from tf_agents_lite.analysis.adaptation import SumsByIndex, TrialClock
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.data import ARM_PULLS, ARM_REWARDS, PolicyInput, Tensors, Trajectory
 from tf_agents_lite.errors import InputError
@@ -37,30 +38,32 @@ def everything(actor: Actor, policy_input: PolicyInput, policy_step: PolicyStep)
 
 
 class BanditCurves:
-    """Means over tasks at each step. Each chunk must be one whole task of every environment."""
+    """Means over trials at each of their steps: the regret and, given `means`, the arms' ranks."""
 
-    def __init__(self) -> None:
-        self._sums: dict[str, Any] = {}
-        self._tasks = 0
-        self.best_totals: list[np.ndarray] = []
+    def __init__(self, episodes_per_trial: int, first_arm: int) -> None:
+        self._clock, self._sums = TrialClock(episodes_per_trial), SumsByIndex()
+        self._first_arm = first_arm
 
     def __call__(self, state: CollectorState, steps: Trajectory, counts: np.ndarray) -> None:
-        used = counts[0]
-        self._tasks += int(used.sum())
-        self.best_totals.append(steps.info["best_mean"][:, used].sum(0, dtype=float))
-        found = {"regret": steps.info["regret"][:, used].sum(1, dtype=float)}
+        found = {"regret": steps.info["regret"][counts]}
         if "means" in steps.info:
-            means = steps.info["means"][:, used]
-            if (pulls := steps.info.get("pulls")) is None:
-                pulls = steps.policy_info["action"][..., None] == np.arange(means.shape[2])
-            ranks = np.minimum(stats.rankdata(-means, "min", axis=2) - 1, RANKS - 1)
-            shown = range(min(RANKS, means.shape[2]))
-            by_rank = [(pulls[:, used] * (ranks == rank)).sum((1, 2), float) for rank in shown]
-            found["ranks"] = np.stack(by_rank, 1)
-        self._sums = {name: self._sums.get(name, 0) + value for name, value in found.items()}
+            means = steps.info["means"][counts]
+            shown = range(min(RANKS, means.shape[1]))
+            if "pulls" in steps.info:
+                ranks = np.minimum(stats.rankdata(-means, "min", axis=1) - 1, RANKS - 1)
+                pulls = steps.info["pulls"][counts]
+                found |= {f"rank {k}": (pulls * (ranks == k)).sum(1) for k in shown}
+            else:
+                arm = steps.policy_info["action"][counts, None] - self._first_arm
+                ranks = np.minimum((means > np.take_along_axis(means, arm, 1)).sum(1), RANKS - 1)
+                found |= {f"rank {k}": ranks == k for k in shown}
+        self._sums.add(self._clock.advance(steps)[0][counts], found)
 
     def curves(self) -> Arrays:
-        return {name: total / self._tasks for name, total in self._sums.items()}
+        """A trial that has ended adds no regret. `ranks` are the pulls of one that has not."""
+        sums = self._sums.sums
+        ranks = [total / sums["count"] for name, total in sums.items() if name.startswith("rank")]
+        return {"regret": sums["regret"] / sums["count"][0], "ranks": np.transpose(ranks)}
 
 
 class StayCounts:
@@ -101,7 +104,7 @@ class Trace:
         self._bytes += sum(column[counts].nbytes for column in columns.values())
         if self._bytes > runtime.usable_memory() / 4:
             raise InputError("The trace would fill a quarter of the memory. Lower --num_episodes.")
-        task = state.env["task"] if self._is_meta_task else {}
+        task = state.env["task"] if self._is_meta_task and state.env else {}
         truth = {f"task_{k}": v.numpy() for k, v in task.items() if k not in _NOT_OF_THE_TASK}
         start = np.zeros(counts.shape[1], int)
         for t, row in np.argwhere(steps.done & counts):

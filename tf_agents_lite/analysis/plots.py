@@ -6,12 +6,15 @@ import io
 import textwrap
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
+from tf_agents_lite.analysis.adaptation import Components
 from tf_agents_lite.analysis.curves import BAND_COLUMNS
 from tf_agents_lite.errors import decimals
 from tf_agents_lite.runs.episode_reader import read_episodes
@@ -74,9 +77,11 @@ def draw_bandit(curves: Mapping[str, Mapping[str, np.ndarray]], output: Path, ti
     figure, (left, right) = _figure(title, 2)
     sizes = curves["agent"]["ranks"].sum(1)  # the pulls in each step
     pulls = np.rint(sizes.cumsum()).astype(int)
-    for name, curve in curves.items():
+    regrets = {}
+    for name, curve in curves.items():  # a user's bandit may end sooner for some policies
+        regrets[name] = curve["regret"].cumsum().take(np.arange(len(pulls)), mode="clip")
         style = {"color": "black", "linewidth": 2, "zorder": 3} if name == "agent" else {}
-        left.plot(pulls, curve["regret"].cumsum(), label=name, **style)
+        left.plot(pulls, regrets[name], label=name, **style)
     totals = [curve["regret"].sum() for name, curve in curves.items() if name != "random"]
     left.set(xlabel="pull", ylabel="cumulative expected regret", ylim=(0, 1.1 * max(totals) + 1e-9))
     left.legend(fontsize="small")
@@ -87,9 +92,48 @@ def draw_bandit(curves: Mapping[str, Mapping[str, np.ndarray]], output: Path, ti
     for axes in (left, right):
         axes.locator_params("x", integer=True)
     right.legend(loc="lower right", fontsize="small")
-    numbers = {f"regret of {name}": curve["regret"].cumsum() for name, curve in curves.items()}
+    numbers = {f"regret of {name}": regret for name, regret in regrets.items()}
     shares = {f"share of {label}": share for label, share in zip(labels, ranks, strict=True)}
     return _save(figure, output, {"pull": pulls, **numbers, **shares})
+
+
+def draw_adaptation(curve: Arrays, unit: str, output: Path, title: str) -> Path:
+    """`curve` is an `AdaptationCurve`'s, by the `unit` episode or step."""
+    figure = Figure(figsize=(6, 3.8), layout="constrained")
+    axes, mean, half = figure.subplots(), curve["mean"], curve["ci95"]
+    places, gain = np.arange(1, len(mean) + 1), "return" if unit == "episode" else "reward"
+    axes.plot(places, mean, marker="o" if len(mean) <= 30 else "")
+    axes.fill_between(places, mean - half, mean + half, alpha=0.25, lw=0)
+    axes.set(xlabel=f"{unit} within the trial", ylabel=f"mean {gain}, with its 95% interval")
+    axes.set_title(title, parse_math=False)
+    axes.locator_params("x", integer=True)
+    axes.grid(alpha=0.3)
+    numbers = {unit: places, gain: mean, "ci95": half, "trials": curve["trials"]}
+    return _save(figure, output, numbers)
+
+
+def draw_memory(memory: Components, task_name: str, output: Path, title: str) -> Path:
+    """The same points twice: coloured by the true task, if it is known, and by the step."""
+    colors = {task_name: memory.task} if np.isfinite(memory.task).any() else {}
+    colors["step within the trial"] = memory.step
+    figure = Figure(figsize=(5.2 * len(colors), 4.2), layout="constrained")
+    figure.suptitle(f"The memory on {title}", parse_math=False)
+    x, y = (f"principal component {i} ({x:.0%})" for i, x in enumerate(memory.explained, 1))
+    panels = figure.subplots(1, len(colors), squeeze=False)[0]
+    for axes, (name, values) in zip(panels, colors.items(), strict=True):
+        axes.set(xlabel=x, ylabel=y)
+        if len(kinds := np.unique(values[np.isfinite(values)])) > 10:
+            dots = axes.scatter(*memory.points.T, s=6, c=values, cmap="turbo", lw=0)
+            figure.colorbar(dots, label=name)
+        else:
+            palette = ListedColormap([f"C{index}" for index in range(len(kinds))])
+            shades = np.where(np.isfinite(values), np.searchsorted(kinds, values), np.nan)
+            limits: dict[str, Any] = {"vmin": -0.5, "vmax": len(kinds) - 0.5}
+            dots = axes.scatter(*memory.points.T, s=6, c=shades, cmap=palette, lw=0, **limits)
+            bar = figure.colorbar(dots, label=name)
+            bar.set_ticks(range(len(kinds)), labels=[f"{kind:g}" for kind in kinds])
+    first, second = memory.points.T
+    return _save(figure, output, {"component 1": first, "component 2": second, **colors})
 
 
 def draw_stay_probabilities(stay: Mapping[str, float | None], output: Path, title: str) -> Path:

@@ -1,4 +1,4 @@
-"""Scores a policy, and on the built-in bandits the classical rules on the same tasks."""
+"""Scores a policy, and on a bandit the classical rules on the same tasks."""
 
 import dataclasses
 import math
@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_agents_lite.analysis import observers
+from tf_agents_lite.analysis.adaptation import TASK, AdaptationCurve, MemorySample
 from tf_agents_lite.analysis.statistics import half_interval
 from tf_agents_lite.backend.compute import Compute, device_for
 from tf_agents_lite.backend.seeds import derive_seed
@@ -18,13 +19,13 @@ from tf_agents_lite.config.commands import EvalSettings, PlaySettings
 from tf_agents_lite.config.settings import EnvSettings
 from tf_agents_lite.data import CollectPolicy
 from tf_agents_lite.envs.definition import EPISODE_CAP, EnvDefinition
-from tf_agents_lite.errors import notice
+from tf_agents_lite.errors import counted, notice
 from tf_agents_lite.policies.actor import Actor
 from tf_agents_lite.policies.collect_policy import ActorPolicy
 from tf_agents_lite.spaces import Arrays
 from tf_agents_lite.training.evaluation import Evaluator, Scores
 
-_NAMED_APART = ("return", "length", "regret", "suboptimal")  # of the episodes' totals
+_NAMED_APART = ("return", "length", "regret", "suboptimal", "best_mean")  # of the episodes' totals
 _HOST_ENVS = 10
 _CELLS_AT_ONCE = 2_000_000  # tasks x pulls x arms
 _MOST_DECISIONS = 500  # in one task, if the policy can split many pulls at once
@@ -40,30 +41,46 @@ def score(
     env_def = env_def.split(_MOST_DECISIONS if actor.settings.network == "posterior" else None)
     is_watched = bool(wanted.render or wanted.record or wanted.record_observations)
     suite = EvaluationSuite(actor, env_def, wanted, episodes, is_watched)
-    per_trial = actor.settings.episodes_per_trial
+    per_trial, figure = actor.settings.episodes_per_trial, env_def.family.figure
     trace = observers.Trace(env_def.family.is_meta_task, per_trial) if "trace" in files else None
-    stays = observers.StayCounts() if env_def.family.figure == "stays" else None
-    keep = observers.choices if env_def.family.is_meta_task else None
-    policy = ActorPolicy(actor, wanted.stochastic, observers.everything if trace else keep)
-    result = suite.play("agent", policy, [trace, stays])
+    stays = observers.StayCounts() if figure == "stays" else None
+    adaptation = None
+    if "plot" in files and not figure:
+        adaptation = AdaptationCurve(per_trial, env_def.round_steps if suite.in_graph else None)
+    memory = MemorySample(per_trial) if "plot_memory" in files else None
+    keep = observers.everything if trace or memory else observers.choices if figure else None
+    policy = ActorPolicy(actor, wanted.stochastic, keep)
+    info_keys = [TASK] if memory and figure != "regret" else []
+    result = suite.play("agent", policy, [trace, stays, adaptation, memory], info_keys)
     result |= {"env_backend": suite.settings.env_backend, "baselines": None}
     if env_def.decisions:
         result["decisions"] = env_def.decisions
-    if wanted.baselines and (rules := rules_for(env_def)):
-        result["baselines"] = {name: suite.play(name, rule, []) for name, rule in rules.items()}
+    # The rules learn within a trial, so a user's bandit must have trials that go on, and end.
+    has_trials = per_trial * result["mean_length"] > 1 and not result["capped_episodes"]
+    if wanted.baselines and not is_watched and (has_trials or env_def.family.is_meta_task):
+        rules = rules_for(env_def, per_trial).items()
+        result["baselines"] = {name: suite.play(name, rule, []) for name, rule in rules} or None
     if trace:
         trace.save(files["trace"])
     if stays:
         result["stay_probability"] = stays.probabilities()
-    if "plot" in files:
+    files = dict(files)
+    if files.keys() & {"plot", "plot_memory"}:
         from tf_agents_lite.analysis import plots
 
-        title = f"{env_def.name} {env_def.kwargs or ''}".strip() + f", {episodes:,} tasks"
-        if stays:
-            table = plots.draw_stay_probabilities(result["stay_probability"], files["plot"], title)
-        else:
-            table = plots.draw_bandit(suite.curves, files["plot"], title)
-        files = {**files, "plot_numbers": table}
+        played = counted(math.ceil(episodes / per_trial), "task")
+        title = f"{env_def.name} {env_def.kwargs or ''}".strip() + f", {played}"
+        if stays and "plot" in files:
+            stay = result["stay_probability"]
+            files["plot_numbers"] = plots.draw_stay_probabilities(stay, files["plot"], title)
+        elif adaptation:
+            curve = (adaptation.curve(), adaptation.unit)
+            files["plot_numbers"] = plots.draw_adaptation(*curve, files["plot"], title)
+        elif "plot" in files:
+            files["plot_numbers"] = plots.draw_bandit(suite.curves, files["plot"], title)
+        if memory:
+            shown = (memory.components(), "best arm" if figure == "regret" else "task")
+            files["plot_memory_numbers"] = plots.draw_memory(*shown, files["plot_memory"], title)
     return result | {"files": {name: str(path) for name, path in files.items()}}
 
 
@@ -97,15 +114,21 @@ class EvaluationSuite:
             backend = "gymnasium" if is_python else env_def.backend(env_def.family.eval_backend)
             size = min(trials, _HOST_ENVS)
         self.settings = EnvSettings(env_backend=backend, num_processes=size)
+        self.in_graph = backend == "graph"
 
-    def play(self, name: str, policy: CollectPolicy, extra: Sequence[Any]) -> dict[str, Any]:
+    def play(
+        self, name: str, policy: CollectPolicy, extra: Sequence[Any], info_keys: Sequence[str] = ()
+    ) -> dict[str, Any]:
         """Return the figures of `policy`, called `name`. `extra` are observers, or None."""
-        is_agent, curves = name == "agent", None
-        info_keys: tuple[str, ...] = ()
-        if self.env_def.family.figure == "regret" and self.settings.env_backend == "graph":
-            curves = observers.BanditCurves()
-            info_keys = ("best_mean", "means") if is_agent else ("best_mean",)
-            info_keys += ("pulls",) if is_agent and self.env_def.decisions else ()
+        env_def, is_agent, curves = self.env_def, name == "agent", None
+        if env_def.family.figure == "regret":
+            first_arm = int(env_def.spec.choices[0].bounds[0])
+            curves = observers.BanditCurves(self._per_trial, first_arm)
+            sums = (*env_def.episode_sums, "best_mean")
+            family = dataclasses.replace(env_def.family, episode_sums=sums)
+            env_def = dataclasses.replace(env_def, family=family)
+        if curves and is_agent:
+            info_keys = [*info_keys, "means", *(["pulls"] if env_def.decisions else [])]
         # The rules are NumPy, which XLA cannot call.
         compute = self._compute if is_agent else dataclasses.replace(self._compute, xla=False)
 
@@ -113,7 +136,7 @@ class EvaluationSuite:
             for observer in filter(None, [curves, *extra]):
                 observer(*chunk)
 
-        parts = (self.env_def, self.settings, policy, self._seed, compute, info_keys)
+        parts = (env_def, self.settings, policy, self._seed, compute, info_keys)
         # An environment may change the working directory, and outputs are named relative to it.
         with chdir("."), tf.device(compute.device), closing(Evaluator(*parts)) as evaluator:
             cap = self.env_def.spec.time_limit or EPISODE_CAP
@@ -125,11 +148,11 @@ class EvaluationSuite:
             )
         if curves:
             self.curves[name] = curves.curves()
-        return _figures(scores, np.concatenate(curves.best_totals) if curves else None)
+        return _figures(scores)
 
 
-def _figures(scores: Scores, best_totals: np.ndarray | None) -> dict[str, Any]:
-    returns = scores.totals["return"]
+def _figures(scores: Scores) -> dict[str, Any]:
+    returns, best_totals = scores.totals["return"], scores.totals.get("best_mean")
     figures: dict[str, Any] = {
         "episodes": len(returns),
         "capped_episodes": scores.capped,

@@ -152,7 +152,7 @@ def _evaluate_rule(
 
 def _across_seeds(folder: RunFolder, wanted: EvalSettings, play: Callable) -> dict[str, Any]:
     """Every seed's run on the same episodes. Means and intervals are across the runs."""
-    for name in ("plot", "render", *_FILE_NAMES):
+    for name in ("plot", "plot_memory", "render", *_FILE_NAMES):
         if getattr(wanted, name):
             raise InputError(f"{name} needs one run. Name a seed's folder, within {folder.path}.")
     runs = {seed: run for seed, run in folder.seed_runs().items() if run.has_checkpoint}
@@ -196,7 +196,7 @@ def play_policy(
     spec, horizon = loading.fitted_spec(saved.spec, saved.network, env_def), saved.spec.time_limit
     if saved.settings["meta"] and horizon and (env_def.spec.time_limit or 0) > horizon:
         notice(f"The policy was trained on {horizon} steps; after them it acts as on the last.")
-    files = _files(folder, wanted, env_def, saved.head_spec.open_skills > 0)
+    files = _files(folder, wanted, env_def, saved)
     is_watched = wanted.render or "record" in files or "record_observations" in files
     per_trial = saved.settings["episodes_per_trial"]
     trials = 1 if is_watched else env_def.family.default_episodes
@@ -225,7 +225,7 @@ def play_policy(
 
 
 def _files(
-    folder: RunFolder, wanted: EvalSettings, env_def: EnvDefinition, has_skills: bool
+    folder: RunFolder, wanted: EvalSettings, env_def: EnvDefinition, saved: Checkpoint
 ) -> dict[str, Path]:
     """Where each output goes. Named files must be new; default ones are numbered."""
     files = {}
@@ -234,14 +234,25 @@ def _files(
         if (value := getattr(wanted, name)) is not None:
             numbered = unused_name(folder.path / "eval" / f"{label}_{default}")
             files[name] = numbered if value.lower() == "true" else Path(value).expanduser()
+    network, family, has_skills = saved.network, env_def.family, saved.head_spec.open_skills
+    adapts = network.meta or network.episodes_per_trial > 1
+    has_figure = has_skills or adapts or (family.figure and family.is_meta_task)
     if wanted.plot is not None:
-        files["plot"] = Path(wanted.plot).expanduser()
-        if not (env_def.family.figure or has_skills):
-            needed = "a built-in bandit, TwoStep-v0, or all of a DIAYN run's skills"
+        if not (has_figure or family.figure):
+            needed = "a bandit, TwoStep-v0, a meta policy, or all of a DIAYN run's skills"
             raise InputError(f"plot cannot apply: it needs {needed}.")
+        files["plot"] = Path(wanted.plot).expanduser()
         check_plot_name(files["plot"], "plot")
-    elif (env_def.family.figure or has_skills) and os.access(folder.path, os.W_OK):
+    elif has_figure and os.access(folder.path, os.W_OK):
         files["plot"] = unused_name(folder.path / "eval" / f"{label}.png")
+    if wanted.plot_memory is not None:
+        obstacles = {
+            "a policy with memory": network.memory == "none" and network.network != "posterior",
+            "--skill": has_skills,
+        }
+        refuse_obstacles("plot_memory", obstacles)
+        files["plot_memory"] = Path(wanted.plot_memory).expanduser()
+        check_plot_name(files["plot_memory"], "plot_memory")
     if len({path.resolve() for path in files.values()}) < len(files):
         raise InputError("Each output needs a file of its own.")
     for path in files.values():

@@ -153,7 +153,9 @@ def evaluation_report(result: Mapping[str, Any]) -> str:
         )
     else:
         lines += ["", *_scores({"agent": result, **(result["baselines"] or {})})]
-        lines.append("Means per task, +/- their 95% intervals. Every row played the same tasks.")
+        # An environment's own random numbers may depend on the actions.
+        same = "the same tasks" if result["env_backend"] == "graph" else "from the same seeds"
+        lines.append(f"Means per episode, +/- their 95% intervals. Every row played {same}.")
     if "decisions" in result:
         lines.append(f"A task's pulls were split in {counted(result['decisions'], 'decision')}.")
     if "skills" in result:

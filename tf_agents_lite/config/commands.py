@@ -29,8 +29,8 @@ class PlaySettings(PolicySettings):
     """Playing"""
 
     num_episodes: int | None = setting(
-        None, "Default: 100; 10 on Atari, 2,000 on the built-in bandits, 1 when watching; each "
-        "times the run's episodes_per_trial.",
+        None, "Default: 100; 10 on Atari, 2,000 on the built-in meta tasks, 1 when watching; "
+        "each times the run's episodes_per_trial.",
         low=1, high=10**6, unset="auto")
     seed: int = setting(
         0, "Decides the episodes, which are never those of training.", low=0, high=MAX_SEED)
@@ -52,10 +52,13 @@ class EvalSettings(LogSettings, PlaySettings):
     """Evaluating"""
 
     stochastic: bool = setting(False, "Sample actions instead of taking the most likely.")
-    baselines: bool = setting(True, "On the built-in bandits, also play the classical rules.")
+    baselines: bool = setting(True, "On a bandit, also play the classical rules.")
     plot: str | None = setting(
-        None, "Where to draw a built-in bandit's figure, or a DIAYN run's skills (.png, .pdf or "
-        ".svg). Default: in the run's eval/ folder.")
+        None, "Where to draw a bandit's regret, a meta policy's adaptation, or a DIAYN run's "
+        "skills (.png, .pdf or .svg). Default: in the run's eval/ folder.")
+    plot_memory: str | None = setting(
+        None, "Draw the memory's first two principal components to this file, coloured by the "
+        "true task.")
     trace: str | None = setting(None, "Save every step to this .npz file.")
     record: str | None = setting(None, "Save a video to this .mp4 or .gif file.")
     record_observations: str | None = setting(

@@ -25,6 +25,7 @@ class Preset:
     up_to: dict[str, int] = field(default_factory=dict)  # the largest environment it is meant for
     whole_tasks: bool = False  # a rollout is one task, and gamma follows its length
     most_steps: int = 10**6  # of such a rollout
+    rollout_size: int = 0  # if tasks are short, a rollout holds enough of them for so many steps
 
     @property
     def is_general(self) -> bool:
@@ -39,9 +40,12 @@ class Preset:
         return all(size.get(measure, 0) <= limit for measure, limit in self.up_to.items())
 
     def values(self, size: dict[str, int]) -> dict[str, Any]:
-        steps = min(size["steps"], self.most_steps) if self.whole_tasks else 0
-        fitted = {"num_steps": steps, "gamma": 1 - 1 / steps} if steps else {}
-        return {**fitted, **self.base, **self.settings}
+        values = {**self.base, **self.settings}
+        if not (self.whole_tasks and (steps := min(size["steps"], self.most_steps))):
+            return values
+        envs = size.get("envs") or values.get("num_processes", 1)
+        tasks = max(1, round(self.rollout_size / (steps * envs)))
+        return {"num_steps": tasks * steps, "gamma": 1 - 1 / steps, **values}
 
 
 def defaults(algo: str) -> dict[str, Any]:
@@ -58,7 +62,7 @@ def choose(algo: str, name: str, env_names: list[str], size: dict[str, int]) -> 
 
     Args:
         env_names: the environment's id, family and kinds, to match against each preset's `envs`.
-        size: its time limit as "steps", and its number of choices as "arms".
+        size: a trial's length as "steps", and its number of choices as "arms".
     """
     known, name = presets(algo), name.strip().lower()
     if name == "auto":

@@ -173,8 +173,17 @@ class NetworkSettings:
         choices=("none", "lstm", "gru"), needs="policy")
     memory_size: int = setting(
         64, "Units in the recurrent core.", low=1, high=4096, needs="memory")
+    memory_norm: bool = setting(
+        False, "Normalise the recurrent core's output.", needs="plain_memory")
     meta: bool = setting(
-        False, "Also feed the network its last action, last reward and time.", needs="feedback")
+        False, "Meta-learn: also feed the network its last action, last reward and time. The "
+        "presets then add memory.", needs="feedback")
+    meta_products: bool = setting(
+        False, "Also feed the last action times its reward and, if the observation is a short "
+        "vector, the last one and its products with those.", needs="meta_memory")
+    meta_horizon: int | None = setting(
+        None, "The steps of an episode over which the time input rises. Default: the time limit, "
+        "else 1,000.", low=1, high=2**31 - 1, needs="meta", unset="auto")
     episodes_per_trial: int = setting(
         1, "Episodes across which memory and returns run.", low=1, high=10**6, needs="trials")
     logit_scale: float = setting(

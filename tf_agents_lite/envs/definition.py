@@ -54,6 +54,8 @@ class EnvDefinition:
     resets_in_a_step: bool = False  # that VectorEnv spends a step on each reset
     requests: tuple[Sequence[Request], ...] = ()  # for new copies to answer first, one each
     problem: BanditProblem | None = None  # if it is a bandit of independent arms with a known prior
+    reports_means: bool = False  # it is a user's bandit, whose info holds each arm's mean
+    round_steps: int | None = None  # after which a built-in task puts the agent back at its start
     decisions: int | None = None  # that such a bandit's episode takes, if each step splits pulls
 
     @property

@@ -44,7 +44,8 @@ def make_vector_env(
     elif workers > 1:
         group = WorkerGroup(env_def.make, spec, size, info_keys, workers, settings.env_timeout)
     else:
-        group = GymnasiumGroup(env_def.make, spec, range(size), info_keys)
+        per_arm = ["means"] if "arms" in env_def.family.conditions else []
+        group = GymnasiumGroup(env_def.make, spec, range(size), info_keys, per_arm)
     for requests in env_def.requests:
         group.request([requests[row % len(requests)] for row in range(size)])
     is_replayed = not (backend == "atari" or env_def.vector_size or env_def.offers_own_state)

@@ -13,6 +13,7 @@ from tf_agents_lite.config.settings import MAX_EDGES, MAX_NODES
 from tf_agents_lite.envs.adapters import calls, multi_agent
 from tf_agents_lite.envs.adapters.given import as_gymnasium, innermost
 from tf_agents_lite.envs.adapters.group import layers_of, offers_own_state, time_limits
+from tf_agents_lite.envs.adapters.regret import with_regret
 from tf_agents_lite.envs.adapters.vector import FirstCopy, resets_in_a_step, wrappers_of
 from tf_agents_lite.envs.definition import EnvDefinition, EnvOptions, Factory
 from tf_agents_lite.errors import InputError, missing_extra
@@ -70,9 +71,10 @@ def inspect_env(
         vector = core.vector if isinstance(core, FirstCopy) else None
         wrappers += wrappers_of(vector)
         limit = min((wrapper._max_episode_steps for wrapper in time_limits(env)), default=None)
-        problem = None
+        of_a_task: dict[str, Any] = {}
         if family.is_meta_task:
-            limit, problem = core.rules.steps, core.rules.problem
+            limit = core.rules.steps
+            of_a_task = {"problem": core.rules.problem, "round_steps": core.rules.round_steps}
         has_agents = any(isinstance(layer, multi_agent.MultiAgentEnv) for layer in layers)
         spec_class = MultiAgentSpec if has_agents else EnvSpec
         spec = spec_class(env.observation_space, env.action_space, MASK in info, limit, graph_size)
@@ -88,7 +90,7 @@ def inspect_env(
             raise InputError("Graph observations need single environments, not a VectorEnv.")
         core = innermost(env)
         wrapper_names = [type(wrapper).__name__ for wrapper in wrappers]
-        return EnvDefinition(
+        env_def = EnvDefinition(
             name or type(core).__name__,
             make,
             dataclasses.replace(spec, masked=True) if masks_by_method else spec,
@@ -99,11 +101,12 @@ def inspect_env(
             masks_by_method=masks_by_method,
             cautions=tuple(cautions),
             offers_own_state=offers_own_state(env),
-            problem=problem,
             render_modes=tuple(env.metadata.get("render_modes", ())),
             vector_size=None if vector is None else vector.num_envs,
             resets_in_a_step=vector is not None and resets_in_a_step(vector),
+            **of_a_task,
         )
+        return with_regret(env_def, info["means"]) if "means" in info else env_def
     except InputError:
         raise
     except Exception as error:

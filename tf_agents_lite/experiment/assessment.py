@@ -11,6 +11,7 @@ import numpy as np
 from tf_agents_lite.analysis.comparison_play import ComparisonPlay, Played
 from tf_agents_lite.analysis.diagnosis import Evidence, warnings_for
 from tf_agents_lite.bandits.baselines import rules_for
+from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import say
 from tf_agents_lite.policies.actor import Actor
@@ -61,7 +62,7 @@ def _evidence(loop: TrainingLoop, folder: RunFolder, summary: Mapping[str, Any])
         solved_at=getattr(declared, "reward_threshold", None),
         random=play(RandomPolicy(env_def.spec, actor.settings)) if length else None,
         final=functools.cache(lambda: play(greedy)),
-        thompson=lambda: _thompson(env_def, play),
+        thompson=lambda: _thompson(env_def, actor.settings, play),
     )
 
 
@@ -72,6 +73,10 @@ def _value_size(actor: Actor, metrics: Mapping[str, float]) -> float:
     return max(scale * error, abs(metrics.get("diagnostics/q_value", 0)))
 
 
-def _thompson(env_def: EnvDefinition, play: ComparisonPlay) -> Played | None:
-    rule = rules_for(env_def).get("thompson")
+def _thompson(
+    env_def: EnvDefinition, network: NetworkSettings, play: ComparisonPlay
+) -> Played | None:
+    if not env_def.family.is_meta_task and (env_def.is_shared or not network.meta):
+        return None
+    rule = rules_for(env_def, network.episodes_per_trial).get("thompson")
     return None if rule is None else play(rule)

@@ -17,7 +17,7 @@ from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.definition import EnvDefinition, GivenEnv
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.errors import OTHER_LIBRARIES, InputError, listed, suggest
-from tf_agents_lite.experiment import env_kinds, origins, resources, short_runs, validation
+from tf_agents_lite.experiment import env_profile, origins, resources, short_runs, validation
 from tf_agents_lite.networks.reading import convolves
 from tf_agents_lite.runs.checkpoints import Checkpoint
 from tf_agents_lite.runs.migrations import implied_settings
@@ -90,11 +90,12 @@ def make_plan(
     env_def = _env_of(settings, factory)
     if env_def.fixed_size:
         chosen = {"num_processes": env_def.fixed_size} | chosen
-    size = {"steps": env_def.spec.time_limit or 0, "arms": env_def.spec.mask_size}
     origin = None if has_checkpoint else origins.read_origin(settings)
-    kinds = env_kinds.kinds_of(env_def, settings, chosen, origin)
+    kinds, size, implied = env_profile.profile_of(env_def, settings, chosen, origin, has_checkpoint)
     preset = presets.choose(algo, settings.preset, kinds, size)
-    shipped = {**presets.defaults(algo), **preset.values(size)}
+    shipped = {**presets.defaults(algo), **implied, **preset.values(size)}
+    if chosen.get("batch_norm") or chosen.get("hidden_sizes") == ():  # which rule it out
+        shipped.pop("layer_norm", None)
     if "learning_rate" in chosen:  # a rate that the user gives is meant for the critic too
         shipped.pop("critic_learning_rate", None)
     if origin is not None and env_def.family.has_screen_size:

@@ -129,6 +129,10 @@ def fitted_plan(plan: planning.Plan, checkpoint: Checkpoint) -> planning.Plan:
         notice("This run was begun without action_masks(), and goes on without it.")
         spec = dataclasses.replace(plan.env_def.spec, masked=False)
         plan = plan._replace(env_def=dataclasses.replace(plan.env_def, spec=spec))
+    has_regret = any(name.endswith("totals/regret") for name in checkpoint.arrays)
+    if plan.env_def.reports_means and not has_regret:  # its log has no such column
+        family = dataclasses.replace(plan.env_def.family, episode_sums=())
+        plan = plan._replace(env_def=dataclasses.replace(plan.env_def, family=family))
     plan.settings.check_resume(checkpoint.settings, checkpoint.arrays, plan.env_def)
     if spec_to_json(checkpoint.spec) != spec_to_json(plan.env_def.spec):
         raise InputError("The environment's spaces or time limit are not those of the saved run.")

@@ -41,7 +41,7 @@ def conditions(settings: Algorithm, env_def: EnvDefinition) -> Conditions:
     has_features = bool(settings.hidden_sizes) or convolves(spec, settings)
     other = f"an algorithm other than {settings.algo}"
     known = {
-        "arms": ("arms" in family.conditions, "one of the built-in bandits"),
+        "arms": ("arms" in family.conditions, "a built-in bandit, or one whose info holds means"),
         "atari": ("atari" in family.conditions, "an Atari game"),
         "box_actions": (any(leaf.is_box for leaf in spec.action.leaves), "Box actions"),
         "cluster": (cluster.current() is not None, "a TF_CONFIG with several workers"),
@@ -61,6 +61,11 @@ def conditions(settings: Algorithm, env_def: EnvDefinition) -> Conditions:
         "keras_schedule": (settings.has_keras_schedule, "a Keras learning_rate_schedule"),
         "logits": (has_policy and bool(spec.choices), "discrete actions, and no Q-values"),
         "memory": (settings.memory != "none", "--memory=lstm or gru"),
+        "meta": (settings.meta, "--meta"),
+        "meta_memory": (
+            is_plain and settings.meta and settings.memory != "none",
+            "--meta, --memory=lstm or gru, and --network=plain",
+        ),
         "nodes": (
             graphs == 1 and has_policy and is_discrete,
             "one agent, one Graph in its observation, Discrete actions, and no Q-values",
@@ -68,6 +73,10 @@ def conditions(settings: Algorithm, env_def: EnvDefinition) -> Conditions:
         "online": (not settings.is_offline, other),
         "origin": (settings.origin is not None, "--init_from or --progressive_from"),
         "plain": (is_plain, "--network=plain"),
+        "plain_memory": (
+            is_plain and settings.memory != "none",
+            "--memory=lstm or gru, and --network=plain",
+        ),
         "policy": (support.memory, f"{other}, for which there is --frame_stack"),
         "rate": (not settings.has_keras_schedule, "no Keras schedule, which gives the rate itself"),
         "single_discrete": (is_discrete, "Discrete actions, and one agent"),

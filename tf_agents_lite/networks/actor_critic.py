@@ -15,6 +15,7 @@ from tf_agents_lite.networks.encoders import NODES, PRESENT, Encoder
 from tf_agents_lite.networks.memory import MEMORIES
 from tf_agents_lite.networks.message_passing import NodeScorer
 from tf_agents_lite.networks.network import Network, NetworkOutput
+from tf_agents_lite.networks.products import FeedbackProducts
 from tf_agents_lite.networks.progressive import Laterals
 from tf_agents_lite.ops.shapes import concatenate, flatten
 
@@ -26,18 +27,26 @@ Column = dict[str, Tensors]  # hidden outputs `[T * B, ...]`, by torso and then 
 class Torso(Block):
     """Encoder, dense layers, then memory."""
 
-    def __init__(self, role: str, encoder: Encoder, settings: NetworkSettings) -> None:
+    def __init__(
+        self,
+        role: str,
+        encoder: Encoder,
+        settings: NetworkSettings,
+        products: FeedbackProducts | None = None,
+    ) -> None:
         super().__init__()
         self._role = role
+        self._products = products
         self.encoder = encoder
         self.mlp = MLP(settings)
         self.laterals = Laterals(settings.activation)
         has_memory = settings.memory != "none"
         self.cell = MEMORIES[settings.memory](settings.memory_size) if has_memory else None
+        self.norm = keras.layers.LayerNormalization(epsilon=1e-5) if settings.memory_norm else None
 
     @property
     def carry_spec(self) -> dict[str, tf.TensorSpec]:
-        return named_parts(self.cell.state_spec(), self._role, "_") if self.cell else {}
+        return self._cell_spec() | (self._products.carry_spec if self._products else {})
 
     def call(
         self,
@@ -57,16 +66,22 @@ class Torso(Block):
         hook = self.laterals.hook(earlier, hidden)
         parts = [self.encoder(prepared, hook=hook, training=training)]
         parts += [flatten(inputs[name]) for name in (*FEEDBACK, SKILL) if name in inputs]
+        products, last = (
+            self._products(prepared, inputs, carry, length) if self._products else ([], {})
+        )
         hidden["top"] = hidden["features"] = self.mlp(
-            concatenate(parts), hook=hook, training=training
+            concatenate(parts + products), hook=hook, training=training
         )
         if self.cell is None:
             return hidden, {}
         structure = optree.tree_structure(self.cell.state_spec())
-        state = structure.unflatten([carry[name] for name in self.carry_spec])
+        state = structure.unflatten([carry[name] for name in self._cell_spec()])
         outputs, state = self.cell(hidden["features"], state, inputs[STARTS], length=length)
-        hidden["top"] = hook("memory", outputs)
-        return hidden, named_parts(state, self._role, "_")
+        hidden["top"] = hook("memory", self.norm(outputs) if self.norm else outputs)
+        return hidden, named_parts(state, self._role, "_") | last
+
+    def _cell_spec(self) -> dict[str, tf.TensorSpec]:
+        return named_parts(self.cell.state_spec(), self._role, "_") if self.cell else {}
 
 
 class ActorCriticNetwork(Network):
@@ -81,11 +96,14 @@ class ActorCriticNetwork(Network):
             architecture.previous,
         )
         is_separate = heads.has_critic and not (settings.shared_network or heads.q_values)
-        self.torsos = {
-            role: Torso(role, Encoder(self.preprocessor, settings, custom), settings)
-            for role in (("actor", "critic") if is_separate else ("actor",))
-        }
         size = self.heads.size
+
+        def torso(role: str) -> Torso:
+            has_products = settings.meta_products
+            products = FeedbackProducts(self.preprocessor, size, role) if has_products else None
+            return Torso(role, Encoder(self.preprocessor, settings, custom), settings, products)
+
+        self.torsos = {x: torso(x) for x in (("actor", "critic") if is_separate else ("actor",))}
         self.policy = (
             NodeScorer(settings.graph_width, size) if settings.pick_node else dense(size, 0.01)
         )

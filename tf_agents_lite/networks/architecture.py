@@ -20,6 +20,7 @@ LAST_REWARD = "last_reward"
 NEW_EPISODE = "new_episode"
 TIME = "time"  # the fraction of the trial that has passed
 FEEDBACK = (LAST_ACTION, LAST_REWARD, NEW_EPISODE, TIME)
+DEFAULT_HORIZON = 1000  # the scale of the time input where episodes have no limit
 
 
 @dataclasses.dataclass(frozen=True)

@@ -25,7 +25,6 @@ from tf_agents_lite.networks.reading import convolves
 from tf_agents_lite.networks.twin_critic import TwinCriticNetwork
 from tf_agents_lite.ops.shapes import flatten
 
-DEFAULT_HORIZON = 1000  # the scale of the time input where episodes have no limit
 NETWORKS: dict[str, type[Network]] = {
     "plain": ActorCriticNetwork,
     "armwise": ArmwiseNetwork,
@@ -185,7 +184,7 @@ class SingleAgentActor(Actor):
             key = f"frames_{name}"
             inputs[name] = state[key] = _pushed(state[key], inputs[name], new_episode)
         if self.settings.meta:
-            horizon = self.spec.time_limit or DEFAULT_HORIZON
+            horizon = self.settings.meta_horizon or self.spec.time_limit or keys.DEFAULT_HORIZON
             within = ops.cast(ops.minimum(step, horizon - 1), "float32") / horizon
             passed = ops.cast(episode, "float32") + within
             inputs[keys.TIME] = passed / self.settings.episodes_per_trial

@@ -9,7 +9,6 @@ from tf_agents_lite.bandits.regression import check_size
 from tf_agents_lite.config.fields import fields_of, setting
 from tf_agents_lite.config.logs import LogSettings
 from tf_agents_lite.config.settings import LearningSettings, NetworkSettings
-from tf_agents_lite.envs.adapters.regret import with_regret
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import InputError, refuse_obstacles
 from tf_agents_lite.networks.architecture import HeadSpec
@@ -47,7 +46,7 @@ class ContextualBandit(LogSettings, Algorithm):
                 f"{env_def.name} draws new arms in each episode, so {self.algo} has nothing to "
                 "learn there. Use --algo=a2c, whose eval also plays the classical rules."
             )
-        return with_regret(env_def)
+        return env_def
 
     def resolve_defaults(self, env_def: EnvDefinition, chosen: Container[str]) -> dict[str, Any]:
         fields = fields_of(NetworkSettings) | fields_of(LearningSettings)

@@ -10,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 
 from tf_agents_lite.errors import RunError, notice
-from tf_agents_lite.spaces import MASK
+from tf_agents_lite.spaces import MASK, EnvSpec
 
 MASK_METHOD = "action_masks"  # sb3-contrib's way to give a mask
 
@@ -48,6 +48,12 @@ def with_method_mask(env: gym.Env, info: dict[str, Any]) -> dict[str, Any]:
     if MASK in info or not has_mask_method(env):
         return info
     return {**info, MASK: env.get_wrapper_attr(MASK_METHOD)()}
+
+
+def allowed_choices(env: gym.Env, spec: EnvSpec, seen: Any, info: dict[str, Any]) -> np.ndarray:
+    """Return `[mask_size]` flags, given what `reset` or `step` gave. With no mask, all are set."""
+    mask = spec.mask_of(seen, with_method_mask(env, info)) if spec.masked else None
+    return np.ones(spec.mask_size, bool) if mask is None else spec.flat_mask(mask)
 
 
 def has_mask_method(env: gym.Env) -> bool:

@@ -1,7 +1,7 @@
 """Steps a list of Gymnasium environments in this process. Loads no TensorFlow."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -62,6 +62,7 @@ class GymnasiumGroup:
     spec: EnvSpec
     numbers: range  # of its environments, among all of the run's
     info_keys: Sequence[str]
+    per_arm_keys: Container[str] = ()  # those of them that hold a number for each arm
 
     def __post_init__(self) -> None:
         boxes = [x for x in self.spec.observation.leaves if x.is_box and x.dtype is np.float32]
@@ -86,7 +87,7 @@ class GymnasiumGroup:
         size, exact = len(self.envs), self.spec.exact_actions(actions)
         final, rewards = self._empty_batch(), np.empty(size, np.float32)
         terminated, truncated = np.empty(size, bool), np.empty(size, bool)
-        infos = {key: np.full(size, np.nan, np.float32) for key in self.info_keys}
+        infos = {key: self._empty_column(key) for key in self.info_keys}
         for row, env in enumerate(self.envs):
             action = self.spec.single_action(exact, row)
             seen, reward, is_over, is_cut, info = calls.step(env, action)
@@ -94,7 +95,9 @@ class GymnasiumGroup:
             self._write(final, row, seen, info, is_final=is_over or is_cut)
             self._write_number(rewards, row, reward, "a reward")
             for key, column in infos.items():
-                if key in info:
+                if key in self.per_arm_keys:
+                    column[row] = info[key]
+                elif key in info:
                     self._write_number(column, row, info[key], f"info[{key!r}]")
         ended = (terminated | truncated).nonzero()[0].tolist()
         observations = {name: array.copy() for name, array in final.items()} if ended else final
@@ -155,6 +158,10 @@ class GymnasiumGroup:
     def _empty_batch(self) -> Arrays:
         observed = self.spec.observed.items()
         return {name: np.empty((len(self.envs), *shape), kind) for name, (shape, kind) in observed}
+
+    def _empty_column(self, key: str) -> np.ndarray:
+        width = (self.spec.mask_size,) if key in self.per_arm_keys else ()
+        return np.full((len(self.envs), *width), np.nan, np.float32)
 
     def _write(
         self, arrays: Arrays, row: int, seen: Any, info: dict[str, Any], is_final: bool = False

@@ -1,43 +1,83 @@
-"""The expected regret of each step, in an environment whose `info` holds the arms' `means`."""
+"""A user's bandit: an environment whose `info` holds the arms' expected rewards, as `means`."""
 
-import contextlib
 import dataclasses
 import functools
+import math
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
+from tf_agents_lite.envs.adapters import calls
 from tf_agents_lite.envs.definition import EnvDefinition, Factory
-from tf_agents_lite.errors import InputError
+from tf_agents_lite.errors import RunError
+from tf_agents_lite.spaces import EnvSpec
 
 
 class RegretInfo(gym.Wrapper):
-    """Adds `regret`: the best arm's mean less the chosen one's, as they were before the step."""
+    """Gives a step the info of a built-in bandit's, by the means that were last reported."""
+
+    def __init__(self, env: gym.Env, spec: EnvSpec) -> None:
+        super().__init__(env)
+        self._env_spec = spec
+        self._first_arm = int(spec.choices[0].bounds[0])
 
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
-        observation, info = self.env.reset(**options)
-        self._means = np.array(info["means"], float)
-        return observation, info
+        seen, info = self.env.reset(**options)
+        self._note(seen, info, info.get("means"))
+        return seen, info
 
     def step(self, action: Any) -> Any:
-        regret = self._means.max() - self._means[action - getattr(self.action_space, "start", 0)]
-        *outcome, info = self.env.step(action)
-        self._means = np.array(info.get("means", self._means), float)
-        return *outcome, {**info, "regret": regret}
+        means, best = self._means, self._best
+        seen, reward, terminated, truncated, info = calls.step(self.env, action)
+        if not (terminated or truncated):
+            self._note(seen, info, info.get("means", means))
+        regret = best - means[action - self._first_arm]
+        truth = {"means": means, "best_mean": best, "regret": regret, "suboptimal": regret > 0}
+        return seen, reward, terminated, truncated, info | truth
+
+    def _note(self, seen: Any, info: dict[str, Any], reported: Any) -> None:
+        spec = self._env_spec
+        if (means := _as_means(reported, spec.mask_size)) is None:
+            raise RunError(f"{_problem(reported, spec.mask_size)}.")
+        self._means = allowed = means
+        if spec.masked:
+            flags = calls.allowed_choices(self.env, spec, seen, info)
+            allowed = [mean for mean, flag in zip(means, flags, strict=True) if flag]
+        self._best = max(allowed, default=0.0)
 
 
-def with_regret(env_def: EnvDefinition) -> EnvDefinition:
-    """Return `env_def` with regret totalled over its episodes, if its `reset` reports `means`."""
-    with contextlib.closing(env_def.make()) as env:
-        means = env.reset(seed=0)[1].get("means")
-    if means is None:
+def with_regret(env_def: EnvDefinition, reported: Any) -> EnvDefinition:
+    """Return `env_def` as a bandit, given the `means` that its first reset `reported`."""
+    spec = env_def.spec
+    if not isinstance(spec.action.space, gym.spaces.Discrete):
         return env_def
-    if np.shape(means) != (env_def.spec.mask_size,):
-        raise InputError(f"info['means'] must hold one number for each arm, not {means!r}.")
-    family = dataclasses.replace(env_def.family, episode_sums=("regret",))
-    return dataclasses.replace(env_def, make=functools.partial(_made, env_def.make), family=family)
+    if _as_means(reported, spec.mask_size) is None:  # the key may mean something else
+        caution = f"{_problem(reported, spec.mask_size)}, so there is no regret to report."
+        return dataclasses.replace(env_def, cautions=(*env_def.cautions, caution))
+    family = dataclasses.replace(
+        env_def.family,
+        conditions=env_def.family.conditions | {"arms"},
+        figure="regret",
+        episode_sums=("regret", "suboptimal"),
+    )
+    make = functools.partial(_made, env_def.make, spec)
+    return dataclasses.replace(env_def, make=make, family=family, reports_means=True)
 
 
-def _made(make: Factory, **options: Any) -> gym.Env:
-    return RegretInfo(make(**options))
+def _made(make: Factory, spec: EnvSpec, /, **options: Any) -> gym.Env:
+    return RegretInfo(make(**options), spec)
+
+
+def _as_means(reported: Any, arms: int) -> list[float] | None:
+    """A list, since NumPy's calls on a few numbers would cost more than most bandits' steps."""
+    try:
+        means = np.asarray(reported, float)
+    except (TypeError, ValueError):
+        return None
+    numbers = means.tolist()
+    return numbers if means.shape == (arms,) and math.isfinite(sum(numbers)) else None
+
+
+def _problem(reported: Any, arms: int) -> str:
+    return f"info['means'] must hold a finite number for each of {arms} arms, not {reported!r:.80}"

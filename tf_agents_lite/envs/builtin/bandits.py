@@ -27,6 +27,12 @@ def whole_number(name: str, value: Any, low: int, high: int) -> int:
     return int(value)
 
 
+def _chance(name: str, value: Any, low: float) -> float:
+    if not isinstance(value, int | float | np.number) or not low <= value <= 1:
+        raise ValueError(f"{name} must be a chance from {low} to 1, not {value!r}")
+    return float(value)
+
+
 def pick(table: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
     """Return `table[n, index[n]]`, for `table` `[N, K, ...]` and `index` `[N]`."""
     return tf.gather(table, index, batch_dims=1)
@@ -36,6 +42,7 @@ class MetaTask(GraphEnv):
     """A distribution of tasks of a fixed length. The state holds the task's true parameters."""
 
     problem: BanditProblem | None = None  # where the arms are independent, with a known prior
+    round_steps: int | None = None  # after which the agent is put back at its start
 
     def __init__(self, states: int, actions: int, steps: int) -> None:
         self.observation_space = spaces.Discrete(states)
@@ -158,6 +165,20 @@ class MediumBandit(EasyBandit):
 
 class HardBandit(EasyBandit):
     better = 0.6
+
+
+class ReversalBandit(EasyBandit):
+    """Two arms, `better` and 1 - `better`, which change places after a pull with chance `swap`."""
+
+    step_noise = 2
+
+    def __init__(self, pulls: int = 100, better: float = 0.8, swap: float = 0.05) -> None:
+        super().__init__(pulls)
+        self.better, self.swap = _chance("better", better, 0.5), _chance("swap", swap, 0)
+
+    def drift(self, state: Tensors, noise: tf.Tensor) -> Tensors:
+        means = state["means"]
+        return {"means": tf.where(noise[:, 1:] < self.swap, means[:, ::-1], means)}
 
 
 class RestlessBandit(UniformBandit):

@@ -1,6 +1,6 @@
 """The families of the built-in environments. Unlike their rules, this loads no TensorFlow."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import gymnasium as gym
@@ -24,6 +24,11 @@ class MetaTasks(EnvFamily):
 
     is_meta_task: bool = True
     default_episodes: int = 2000
+
+    def register(self) -> None:
+        """An id that is already the user's stays theirs."""
+        free = {id: rules for id, rules in self.rules.items() if id not in gym.registry}
+        EnvFamily(rules=free).register()
 
     def factory(self, id: str, options: EnvOptions) -> Factory:
         if options.max_episode_steps or "max_episode_steps" in options.kwargs:
@@ -60,7 +65,10 @@ BANDITS = MetaTasks(
 )
 TWO_STEP = MetaTasks("meta_mdp", figure="stays", rules={"TwoStep-v0": "mdps:TwoStep"})
 RANDOM_MDP = MetaTasks("meta_mdp", rules={"RandomMDP-v0": "mdps:RandomMDP"})
-BUILT_IN = (CLASSIC_CONTROL, BANDITS, TWO_STEP, RANDOM_MDP)
+# These have no presets of their own: they get what `meta` gives any environment.
+ADAPTATION = MetaTasks("meta", rules={"Harlow-v0": "mdps:Harlow", "DarkRoom-v0": "mdps:DarkRoom"})
+REVERSAL = replace(BANDITS, name="meta", rules={"ReversalBandit-v0": "bandits:ReversalBandit"})
+BUILT_IN = (CLASSIC_CONTROL, BANDITS, TWO_STEP, RANDOM_MDP, ADAPTATION, REVERSAL)
 
 
 def _cartpole_no_velocity(**kwargs: Any) -> gym.Env:

@@ -1,6 +1,8 @@
-"""Meta-learning tasks with states."""
+"""Meta-learning tasks with states. `info["task"]` is a number that sums up what is hidden."""
 
+import numpy as np
 import tensorflow as tf
+from gymnasium import spaces
 
 from tf_agents_lite.data import Tensors
 from tf_agents_lite.envs.builtin.bandits import MAX_STEPS, MetaTask, TaskStep, pick, whole_number
@@ -26,7 +28,7 @@ class TwoStep(MetaTask):
         reached = 1 + tf.where(luck < 0.75, action, 1 - action)
         chance = tf.where(tf.equal(state["place"], state["better_state"]), 0.9, 0.1)
         reward = tf.cast(~is_choosing & (luck < chance), tf.float32)
-        return {"place": tf.where(is_choosing, reached, 0)}, reward, {}
+        return {"place": tf.where(is_choosing, reached, 0)}, reward, {"task": state["better_state"]}
 
 
 class RandomMDP(MetaTask):
@@ -34,6 +36,7 @@ class RandomMDP(MetaTask):
 
     reset_noise = 10 * 5 * 11
     step_noise = 2
+    round_steps = 10
 
     def __init__(self, episodes: int = 10) -> None:
         super().__init__(10, 5, 10 * whole_number("episodes", episodes, 1, MAX_STEPS // 10))
@@ -51,4 +54,67 @@ class RandomMDP(MetaTask):
         passed = tf.cumsum(chances, 1)[:, :-1] < noise[:, 1:]
         place = tf.reduce_sum(tf.cast(passed, tf.int32), 1)
         place = tf.where(tf.equal(state["time"] % 10, 9), 0, place)
-        return {"place": place}, mean + tf.math.ndtri(noise[:, 0]), {}
+        best_state = tf.argmax(tf.reduce_max(state["reward_means"], 2), 1, tf.int32)
+        return {"place": place}, mean + tf.math.ndtri(noise[:, 0]), {"task": best_state}
+
+
+class Harlow(MetaTask):
+    """Two new objects, of which one pays 1, are shown on random sides (Wang et al. 2016).
+
+    An object is `features` numbers. The place is the side of the one that pays.
+    """
+
+    step_noise = 1
+
+    def __init__(self, trials: int = 6, features: int = 8) -> None:
+        super().__init__(2, 2, whole_number("trials", trials, 1, MAX_STEPS))
+        self._features = whole_number("features", features, 1, 1000)
+        self.observation_space = spaces.Box(-1, 1, (2 * self._features,), np.float32)
+        self.reset_noise = 2 * self._features + 1
+
+    def draw(self, noise: tf.Tensor) -> Tensors:
+        return {"objects": tf.reshape(2 * noise[:, 1:] - 1, [-1, 2, self._features])}
+
+    def reset(self, noise: tf.Tensor) -> Tensors:
+        return super().reset(noise) | {"place": tf.cast(noise[:, 0] < 0.5, tf.int32)}
+
+    def play(self, state: Tensors, action: tf.Tensor, noise: tf.Tensor) -> TaskStep:
+        reward = tf.cast(tf.equal(action, state["place"]), tf.float32)
+        return {"place": tf.cast(noise[:, 0] < 0.5, tf.int32)}, reward, {"task": state["place"]}
+
+    def observe(self, state: Tensors) -> tf.Tensor:
+        paying, other = tf.unstack(state["objects"], axis=1)
+        is_first = tf.equal(state["place"], 0)[:, None]
+        return tf.where(is_first, tf.concat([paying, other], 1), tf.concat([other, paying], 1))
+
+
+class DarkRoom(MetaTask):
+    """A step that ends on the hidden goal pays 1 (Laskin et al. 2022).
+
+    The agent sees its row and column, and is put back in the centre every `steps`.
+    """
+
+    MOVES = ((0, 0), (-1, 0), (1, 0), (0, -1), (0, 1))
+    reset_noise = 2
+    round_steps: int
+
+    def __init__(self, size: int = 9, steps: int = 20, episodes: int = 5) -> None:
+        self._size = whole_number("size", size, 2, 100)
+        self.round_steps = whole_number("steps", steps, 1, MAX_STEPS)
+        episodes = whole_number("episodes", episodes, 1, MAX_STEPS // self.round_steps)
+        super().__init__(1, len(self.MOVES), episodes * self.round_steps)
+        self.observation_space = spaces.MultiDiscrete([self._size] * 2)
+
+    def draw(self, noise: tf.Tensor) -> Tensors:
+        return {"goal": tf.minimum(tf.cast(noise * self._size, tf.int32), self._size - 1)}
+
+    def reset(self, noise: tf.Tensor) -> Tensors:
+        return super().reset(noise) | {"place": tf.fill(noise.shape, self._size // 2)}
+
+    def play(self, state: Tensors, action: tf.Tensor, noise: tf.Tensor) -> TaskStep:
+        place = tf.clip_by_value(state["place"] + tf.gather(self.MOVES, action), 0, self._size - 1)
+        goal = state["goal"]
+        reward = tf.cast(tf.reduce_all(tf.equal(place, goal), 1), tf.float32)
+        ends_round = tf.equal((state["time"] + 1) % self.round_steps, 0)
+        place = tf.where(ends_round[:, None], self._size // 2, place)
+        return {"place": place}, reward, {"task": self._size * goal[:, 0] + goal[:, 1]}

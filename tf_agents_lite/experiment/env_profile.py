@@ -1,0 +1,79 @@
+"""What presets know of an environment: its kinds and its size."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from gymnasium import spaces
+
+from tf_agents_lite.algorithms.base import Algorithm
+from tf_agents_lite.config.fields import fields_of
+from tf_agents_lite.envs.definition import EnvDefinition
+from tf_agents_lite.envs.random_play import RandomPlay, play_at_random
+from tf_agents_lite.networks.architecture import DEFAULT_HORIZON
+from tf_agents_lite.networks.reading import convolves
+from tf_agents_lite.runs.checkpoints import Checkpoint
+
+# Whoever gives one of these means a recurrent network.
+_OF_RECURRENT_NETWORKS = {"memory", "memory_size", "episodes_per_trial", "intrinsic"}
+_SMALL_ARMS, _SMALL_PULLS = 5, 100
+
+
+class Profile(NamedTuple):
+    kinds: list[str]  # its family, its id and others, for a preset's `envs`
+    size: dict[str, int]  # for its `up_to`
+    implied: dict[str, Any]  # settings that stand where the preset says nothing
+
+
+def profile_of(
+    env_def: EnvDefinition,
+    settings: Algorithm,
+    chosen: Mapping[str, Any],
+    origin: Checkpoint | None,
+    is_resumed: bool,
+) -> Profile:
+    """The user gave the settings `chosen`. A resumed run has all of its own, and needs no play."""
+    spec, images = env_def.spec, convolves(env_def.spec, settings)
+    may_adapt = settings.support.memory and not spec.agents and settings.preset != "none"
+    may_adapt &= chosen.get("memory") != "none" and chosen.get("meta", True) and not is_resumed
+    played = RandomPlay()
+    if may_adapt and (env_def.reports_means or (settings.meta and not spec.time_limit)):
+        played = play_at_random(env_def, settings.allowed_actions)
+    length = spec.time_limit or played.longest or 0
+    steps = length * settings.episodes_per_trial
+    is_bandit = may_adapt and env_def.reports_means and steps > 1 and not played.is_contextual
+    is_meta = may_adapt and (settings.meta or is_bandit) and not env_def.family.is_meta_task
+    kinds = {
+        env_def.name: env_def.is_registered,
+        "agents": spec.agents,
+        "images": images,
+        "continuous": any(leaf.is_box for leaf in spec.action.leaves),
+        "known prior": _wants_posterior(env_def, chosen, origin),
+        "bandit": is_bandit and spec.observation.space == spaces.Discrete(1),
+    }
+    kinds["meta"] = is_meta and not (images or kinds["bandit"])
+    implied: dict[str, Any] = {}
+    if is_meta:
+        steps = steps or DEFAULT_HORIZON
+        implied = {"meta": True, "memory": "lstm"}
+        implied |= {} if spec.time_limit else {"meta_horizon": played.longest}
+    if is_bandit and kinds["meta"]:
+        implied |= {"learning_signal": "regret"}
+    return Profile(
+        [env_def.family.name, *(name for name, applies in kinds.items() if applies)],
+        {"steps": steps, "arms": spec.mask_size, "envs": chosen.get("num_processes", 0)},
+        {name: value for name, value in implied.items() if name in fields_of(type(settings))},
+    )
+
+
+def _wants_posterior(
+    env_def: EnvDefinition, chosen: Mapping[str, Any], origin: Checkpoint | None
+) -> bool:
+    if (problem := env_def.problem) is None:
+        return False
+    if network := chosen.get("network") or (origin and origin.network.network):
+        return bool(network == "posterior")
+    # On the papers' smallest tasks, a recurrent network that is told no prior does as well.
+    is_small = env_def.spec.mask_size <= _SMALL_ARMS and problem.pulls <= _SMALL_PULLS
+    if is_small and problem.batch == 1 and env_def.kwargs.get("prior") is None:
+        return False
+    return not chosen.keys() & _OF_RECURRENT_NETWORKS and chosen.get("meta", True)
