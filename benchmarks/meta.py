@@ -164,7 +164,9 @@ def reversal() -> None:
 def count_recall() -> None:
     """Needs `pip install popgym`."""
     task = {"env_name": "popgym:popgym-CountRecallEasy-v0"}
-    run = measured("count_recall", task | {"num_episodes": 1000}, **task, meta=True)
+    run = measured(
+        "count_recall", task | {"num_episodes": 1000}, **task, meta=True, max_timesteps=4e6
+    )
     score = f"{run['eval']['mean_return']:.2f} ± {run['eval']['return_ci95']:.2f}"
     print_table(["Return", "Steps", "CPU, s"], [[score, f"{run['timesteps']:,}", seconds([run])]])
 

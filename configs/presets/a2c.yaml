@@ -9,7 +9,7 @@
   whole_tasks: true
   rollout_size: 1600
   settings: &meta
-    max_timesteps: 2e6
+    max_timesteps: 1.5e6
     num_processes: 16
     optimizer: adam
     normalize_advantages: true
@@ -27,20 +27,29 @@
     entropy_coef: 0.03
     entropy_schedule: linear
     eval_episodes: 200
-- name: meta
+- name: meta  # nothing to observe but the rewards
   envs: [meta]
-  up_to: {steps: 200}
+  up_to: {steps: 150, states: 1}
   whole_tasks: true
   rollout_size: 1600
   base: *meta
-  settings: {max_timesteps: 6e6}
+  settings:
+    {max_timesteps: 3e6, hidden_sizes: [32], memory_size: 32,
+     gamma: 0.97, entropy_coef: 0.04}
+- name: meta
+  envs: [meta]
+  up_to: {steps: 150}
+  whole_tasks: true
+  rollout_size: 1600
+  base: *meta
+  settings: {max_timesteps: 1e7, gamma: 0.97, entropy_coef: 0.04}
 - name: meta
   envs: [meta]
   whole_tasks: true
   most_steps: 400
   rollout_size: 1600
   base: *meta
-  settings: {max_timesteps: 6e6, num_processes: 8, eval_episodes: 20}
+  settings: {max_timesteps: 1e7, num_processes: 8, gamma: 0.99, eval_episodes: 20}
 
 - name: cartpole
   envs: [CartPole-v*]

@@ -15,7 +15,7 @@ from tf_agents_lite.bandits.fitting import fitted_problem
 from tf_agents_lite.config.commands import PlaySettings
 from tf_agents_lite.config.settings import EnvSettings
 from tf_agents_lite.envs import inspection
-from tf_agents_lite.envs.families import register_builtins
+from tf_agents_lite.envs.builtin.families import ADAPTATION
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.experiment import planning
 
@@ -72,7 +72,7 @@ def plan(env=None, **given):
         (
             lambda: Counter(20),
             {"meta": True, "episodes_per_trial": 5, "num_processes": 16},
-            {"memory": "lstm", "num_steps": 400, "gamma": 0.99, "learning_signal": "reward"},
+            {"memory": "lstm", "num_steps": 400, "gamma": 0.97, "learning_signal": "reward"},
         ),
         (lambda: Counter(10**9), {"meta": True}, {"num_steps": 400, "meta_horizon": None}),
         (None, {"meta": True, "env_name": "CartPole-v1"}, {"preset": "meta", "memory": "lstm"}),
@@ -109,11 +109,11 @@ def test_a_user_s_bandit_gets_regret_baselines_a_plot_and_a_trace(
     result = tal.evaluate(run, env=env, num_episodes=150 * per_trial, stochastic=True, **files)
     regret = {k: per_trial * row["mean_regret"] for k, row in result["baselines"].items()}
     assert list(regret) == ["random", "greedy", "epsilon_greedy", "ucb1", "thompson"]
-    means = np.random.default_rng(0).beta(2, 3, (10_000, 3))
-    assert regret["random"] == pytest.approx(12 * (means.max(1).mean() - 0.4), rel=0.1)
     assert 0.5 < regret["thompson"] / regret["random"] < 0.87  # it learns, in each task anew
 
     trace = np.load(files["trace"])
+    at_random = (trace["means"].max(2) - trace["means"].mean(2)).sum() / 150
+    assert regret["random"] == pytest.approx(at_random, rel=0.05)
     chosen = np.take_along_axis(trace["means"], trace["action"][..., None] - 1, 2)[..., 0]
     gaps = trace["means"].max(2) - chosen
     assert result["mean_regret"] == pytest.approx(gaps.sum(1).mean(), rel=1e-4)
@@ -260,7 +260,7 @@ def test_an_id_that_the_user_registered_first_stays_theirs(monkeypatch):
     monkeypatch.setitem(
         gym.registry, "DarkRoom-v0", gym.envs.registration.EnvSpec("DarkRoom-v0", Counter)
     )
-    register_builtins()
+    ADAPTATION.register()
     assert plan(env_name="DarkRoom-v0").env_backend == "gymnasium"
 
 

@@ -62,7 +62,7 @@ def choose(algo: str, name: str, env_names: list[str], size: dict[str, int]) -> 
 
     Args:
         env_names: the environment's id, family and kinds, to match against each preset's `envs`.
-        size: a trial's length as "steps", and its number of choices as "arms".
+        size: a trial's "steps", and the numbers of choices ("arms") and observations ("states").
     """
     known, name = presets(algo), name.strip().lower()
     if name == "auto":

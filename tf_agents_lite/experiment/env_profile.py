@@ -1,5 +1,6 @@
 """What presets know of an environment: its kinds and its size."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -33,6 +34,7 @@ def profile_of(
 ) -> Profile:
     """The user gave the settings `chosen`. A resumed run has all of its own, and needs no play."""
     spec, images = env_def.spec, convolves(env_def.spec, settings)
+    seen = spec.observation.space
     may_adapt = settings.support.memory and not spec.agents and settings.preset != "none"
     may_adapt &= chosen.get("memory") != "none" and chosen.get("meta", True) and not is_resumed
     played = RandomPlay()
@@ -48,7 +50,7 @@ def profile_of(
         "images": images,
         "continuous": any(leaf.is_box for leaf in spec.action.leaves),
         "known prior": _wants_posterior(env_def, chosen, origin),
-        "bandit": is_bandit and spec.observation.space == spaces.Discrete(1),
+        "bandit": is_bandit and seen == spaces.Discrete(1),
     }
     kinds["meta"] = is_meta and not (images or kinds["bandit"])
     implied: dict[str, Any] = {}
@@ -58,9 +60,11 @@ def profile_of(
         implied |= {} if spec.time_limit else {"meta_horizon": played.longest}
     if is_bandit and kinds["meta"]:
         implied |= {"learning_signal": "regret"}
+    size = {"steps": steps, "arms": spec.mask_size, "envs": chosen.get("num_processes", 0)}
+    size["states"] = int(seen.n) if isinstance(seen, spaces.Discrete) else sys.maxsize
     return Profile(
         [env_def.family.name, *(name for name, applies in kinds.items() if applies)],
-        {"steps": steps, "arms": spec.mask_size, "envs": chosen.get("num_processes", 0)},
+        size,
         {name: value for name, value in implied.items() if name in fields_of(type(settings))},
     )
 
