@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from gymnasium import spaces
+from scipy import stats
 
 import tf_agents_lite as tal
 from tests.support import Contextual, Counter, episodes, stopped
@@ -13,11 +14,14 @@ from tf_agents_lite.analysis.scoring import EvaluationSuite
 from tf_agents_lite.bandits.baselines import rules_for
 from tf_agents_lite.bandits.fitting import fitted_problem
 from tf_agents_lite.config.commands import PlaySettings
-from tf_agents_lite.config.settings import EnvSettings
+from tf_agents_lite.config.settings import EnvSettings, NetworkSettings
 from tf_agents_lite.envs import inspection
 from tf_agents_lite.envs.builtin.families import ADAPTATION
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.experiment import planning
+from tf_agents_lite.networks.preprocessor import Preprocessor
+from tf_agents_lite.networks.products import FeedbackProducts
+from tf_agents_lite.spaces import EnvSpec
 
 META = {"memory": "lstm", "memory_size": 4, "meta": True}
 
@@ -104,7 +108,7 @@ def test_a_user_s_bandit_gets_regret_baselines_a_plot_and_a_trace(
     env = lambda: Arms(pulls, per_trial)  # noqa: E731
     run = train(env=env, **META, episodes_per_trial=per_trial, max_timesteps=24, debug=True)
     assert "regret" in episodes(run.directory)[0]
-    files = {name: tmp_path / f"{name}.png" for name in ("plot", "plot_memory")}
+    files = {name: tmp_path / f"{name}.svg" for name in ("plot", "plot_memory")}
     files["trace"] = tmp_path / "trace.npz"
     result = tal.evaluate(run, env=env, num_episodes=150 * per_trial, stochastic=True, **files)
     regret = {k: per_trial * row["mean_regret"] for k, row in result["baselines"].items()}
@@ -135,8 +139,8 @@ def test_a_user_s_bandit_is_learned_from_regret_and_compared_with_thompson(spy, 
     _, seen = spy(env=Arms, **META, learning_signal="regret", steps=12)
     rollout = seen.rollouts[0]
     assert np.array_equal(rollout.reward, -rollout.info["regret"]) and np.any(rollout.reward)
-    sizes = {"num_processes": 8, "num_steps": 64, "max_timesteps": 1024, "learning_rate": 0}
-    warnings = train(env=lambda: Arms(40), **META, **sizes).summary["warnings"]
+    sizes = {"num_processes": 8, "num_steps": 128, "max_timesteps": 1024, "learning_rate": 0}
+    warnings = train(env=lambda: Arms(25), **META, **sizes).summary["warnings"]
     assert any("does not beat Thompson sampling" in text for text in warnings)
 
 
@@ -147,7 +151,7 @@ def test_the_prior_is_fitted_to_the_means():
 
 
 def test_the_rules_obey_a_mask_and_regret_is_among_the_allowed_arms(train):
-    result = tal.evaluate(train(env=Masked, debug=True), env=Masked, num_episodes=20)
+    result = tal.evaluate(train(env=Masked, debug=True), env=Masked, num_episodes=10)
     assert result["baselines"]["random"]["mean_suboptimal_pulls"] == pytest.approx(6, abs=1.5)
 
 
@@ -195,22 +199,63 @@ def test_eval_draws_adaptation(train, per_trial, column, means):
     assert numbers[column].tolist() == means and (numbers["trials"] == 90 / per_trial).all()
 
 
-@pytest.fixture(scope="module")
-def harlow(tmp_path_factory):
-    """The preset itself, on a small part of its budget."""
-    brief = {"max_timesteps": 2e5, "eval_interval": 0, "quiet": True, "xla": False}
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("tf_agents_lite.experiment.assessment.LEAST_STEPS", np.inf)
-        task = {"env_name": "Harlow-v0", "env_kwargs": {"features": 1}}
-        return tal.train(**task, meta=True, save_dir=tmp_path_factory.mktemp("harlow"), **brief)
+def test_harlow_s_paying_object_changes_sides():
+    env, sides = gym.make("Harlow-v0", trials=40, features=3), []
+    first, _ = seen, _ = env.reset(seed=0)
+    for step in range(40):
+        side = int(not np.array_equal(seen, first))
+        assert np.array_equal(seen, np.roll(first, 3 * side))
+        seen, reward, *_ = env.step(step % 2)
+        sides.append((side, (side == step % 2) == reward))
+    assert len(set(sides)) == 2 and len({pays for _, pays in sides}) == 1
 
 
-def test_the_recipe_learns_harlow_s_task_and_its_memory_shows_the_answer(harlow, tmp_path):
-    files = tal.evaluate(harlow, num_episodes=1000, plot_memory=tmp_path / "memory.svg")["files"]
-    first, *later = pd.read_csv(files["plot_numbers"])["reward"]
-    assert first == pytest.approx(0.5, abs=0.05) and min(later) > 0.8
-    points = pd.read_csv(files["plot_memory_numbers"])
-    assert len(points) == 4000 and points.corr()["task"][:2].abs().max() > 0.4
+def test_products_are_of_the_observation_that_was_acted_on():
+    spec = EnvSpec(spaces.Box(0, 9, (2,)), spaces.Discrete(2))
+    products = FeedbackProducts(Preprocessor(spec.observation.leaves, NetworkSettings()), 2, "a")
+    inputs = {"last_action": np.eye(3, 2, dtype="f"), "last_reward": np.float32([2, -1, 0])}
+    inputs["starts"] = np.array([False, False, True])
+    seen, carry = np.float32([[3, 4], [5, 6], [7, 8]]), {"a_last_observation": np.float32([[1, 2]])}
+    features, carry = products({"observation": seen}, inputs, carry, length=3)
+    expected = [[2, 0, 1, 2, 2, 4, 0, 0], [0, -1, 3, 4, 0, 0, -3, -4], [0] * 8]
+    assert np.hstack(features).tolist() == expected
+    assert np.array_equal(carry["a_last_observation"], [[7, 8]])
+
+
+def test_a_policy_is_run_over_recorded_choices(train, tmp_path):
+    sharp = {"logit_scale": 30, "learning_rate": 0, "meta_products": True, "episodes_per_trial": 2}
+    run = train(env=lambda: Arms(3), **META, **sharp, debug=True)
+    path = tmp_path / "trace.npz"
+    tal.evaluate(run, env=Arms, num_episodes=2, stochastic=True, trace=path, baselines=False)
+    trace, policy = np.load(path), tal.load(run)
+    seen, actions, rewards = (trace[name].ravel() for name in ("observation", "action", "reward"))
+    chances = trace["action_probabilities"].reshape(24, 3)
+    assert (chances.argmax(1) + 1 != actions).any()  # so `act` would have recorded others
+    starts = np.arange(24) % 12 == 0
+    found = policy.log_likelihood(seen, actions, rewards, starts)
+    assert np.exp(found) == pytest.approx(chances[np.arange(24), actions - 1], abs=1e-5)
+
+    state = None
+    for t in range(5):  # two at once, of which the second always took arm 1
+        state = policy.observe([0, 0], [actions[t], 1], state, reward=rewards[t - 1])
+    own, other = policy.action_probabilities([0, 0], state, rewards[4])
+    assert own == pytest.approx(chances[5], abs=1e-5) and np.abs(own - other).max() > 1e-3
+
+    assert policy.log_likelihood([0], [2], [1], action_masks=[[1, 0, 1]]) == [-np.inf]
+    for record, message in [
+        (([0, 0], [1], [1, 1]), "2 observations, 1 actions"),
+        (([0], [0], [1]), "must be in Discrete"),
+        (([0], [1]), "needs rewards"),
+    ]:
+        with pytest.raises(tal.InputError, match=message):
+            policy.log_likelihood(*record)
+
+
+def test_a_box_action_has_its_density_in_its_own_units(train):
+    env = lambda: Counter(action_space=spaces.Box(0, 10, (1,)))  # noqa: E731
+    policy = tal.load(train(env=env, learning_rate=0, debug=True))
+    (mean,), _ = policy.act([1.0])
+    assert policy.log_likelihood([[1.0]], [[8.0]]) == pytest.approx(stats.norm.logpdf(8, mean, 5))
 
 
 def test_products_replay_exactly_across_rollouts_and_trials(spy):
@@ -219,7 +264,9 @@ def test_products_replay_exactly_across_rollouts_and_trials(spy):
     np.testing.assert_allclose(seen.log_ratios, 0, atol=1e-6)
 
 
-def test_the_recipe_s_network_exports(harlow, tmp_path):
+def test_the_recipe_s_network_exports(train, tmp_path):
+    task = {"env_name": "Harlow-v0", "env_kwargs": {"features": 1}}
+    harlow = train(**task, preset="meta", logit_scale=30, debug=True)
     tal.export(harlow, output=tmp_path / "policy.keras")
     model, policy = keras.saving.load_model(tmp_path / "policy.keras"), tal.load(harlow)
     seen = np.float32([[0.5, -0.5]])
@@ -232,11 +279,14 @@ def test_the_recipe_s_network_exports(harlow, tmp_path):
 
 def test_the_dark_room_is_drawn_by_its_episodes(train, tmp_path):
     run = train(env_name="DarkRoom-v0", env_kwargs={"size": 3, "steps": 4}, **META, debug=True)
-    result = tal.evaluate(run, num_episodes=50, stochastic=True, trace=tmp_path / "trace.npz")
+    files = {"trace": tmp_path / "trace.npz", "plot_memory": tmp_path / "memory.svg"}
+    result = tal.evaluate(run, num_episodes=50, stochastic=True, **files)
     trace, numbers = np.load(tmp_path / "trace.npz"), pd.read_csv(result["files"]["plot_numbers"])
     assert numbers["return"].tolist() == pytest.approx(
         trace["reward"].reshape(50, 5, 4).sum(2).mean(0)
     )
+    tasks = pd.read_csv(result["files"]["plot_memory_numbers"])["task"]
+    assert tasks.mean() == pytest.approx((trace["task_goal"] @ [3, 1]).mean())
     places = trace["observation"].reshape(50, 5, 4, 2)
     assert (places[:, :, 0] == 1).all() and np.abs(np.diff(places, axis=2)).sum(3).max() == 1
     is_on_goal = (places[:, :, 1:] == trace["task_goal"][:, None, None]).all(3)

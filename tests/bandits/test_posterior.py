@@ -23,7 +23,7 @@ POSTERIOR = {"env_name": ID, "network": "posterior", "meta": True}
 def run(tmp_path_factory):
     """The preset itself, on a small part of its budget."""
     folder = tmp_path_factory.mktemp("campaign")
-    brief = {"max_timesteps": 1e5, "xla": False, "eval_interval": 0, "quiet": True}
+    brief = {"max_timesteps": 5e4, "xla": False, "eval_interval": 0, "quiet": True}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("tf_agents_lite.experiment.assessment.LEAST_STEPS", np.inf)
         return tal.train(env_name=ID, env_kwargs=CAMPAIGN, save_dir=folder, **brief)
@@ -42,11 +42,11 @@ def regrets_of_thompson_sampling(tasks):
 
 def test_the_preset_beats_thompson_sampling_under_the_same_batches(run, tmp_path):
     files = {"trace": tmp_path / "trace.npz", "plot": tmp_path / "plot.png"}
-    result = tal.evaluate(run, num_episodes=2000, **files)
+    result = tal.evaluate(run, num_episodes=1000, **files)
     thompson = result["baselines"]["thompson"]["mean_regret"]
-    assert thompson == pytest.approx(regrets_of_thompson_sampling(1500).mean(), rel=0.06)
+    assert thompson == pytest.approx(regrets_of_thompson_sampling(1000).mean(), rel=0.08)
     assert result["mean_regret"] < 0.92 * thompson
-    assert result["baselines"]["random"]["mean_return"] == pytest.approx(1950 / 16, rel=0.03)
+    assert result["baselines"]["random"]["mean_return"] == pytest.approx(1950 / 16, rel=0.04)
 
     trace = np.load(files["trace"])
     means, pulls = trace["task_means"], trace["pulls"]

@@ -72,7 +72,7 @@ gym.register("Speaker-v0", lambda: Counter(action_space=spaces.Text(3)))
         ({"preset": "paper"}, "only for"),
         ({"algo": "a2c", "num_epochs": 2}, "setting of ppo"),
         ({"memory_size": 8}, "needs memory"),
-        ({"learning_signal": "regret"}, "needs one of the built-in bandits"),
+        ({"learning_signal": "regret"}, "needs a built-in bandit"),
         ({"box_policy": "angular"}, "needs Box actions"),
         ({"encoder": "nature"}, "needs image observations"),
         ({"allowed_actions": [5]}, "5 is not in"),

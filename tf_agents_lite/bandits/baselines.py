@@ -162,7 +162,8 @@ class RulePolicy:
         self._record: Record
 
     def initial_state(self, size: int) -> Tensors:
-        self._record = Record(*np.zeros((3, size, self._arms)), np.zeros((size, 1), int))
+        pulls, rewards, payouts = np.zeros((3, size, self._arms))
+        self._record = Record(pulls, rewards, payouts, np.zeros((size, 1), int))
         return dict.fromkeys(("arm", "episodes"), tf.zeros([size], tf.int32))
 
     def act(

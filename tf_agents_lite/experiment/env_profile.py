@@ -58,7 +58,7 @@ def profile_of(
         steps = steps or DEFAULT_HORIZON
         implied = {"meta": True, "memory": "lstm"}
         implied |= {} if spec.time_limit else {"meta_horizon": played.longest}
-    if is_bandit and kinds["meta"]:
+    if is_bandit and settings.preset in ("auto", "meta"):
         implied |= {"learning_signal": "regret"}
     size = {"steps": steps, "arms": spec.mask_size, "envs": chosen.get("num_processes", 0)}
     size["states"] = int(seen.n) if isinstance(seen, spaces.Discrete) else sys.maxsize

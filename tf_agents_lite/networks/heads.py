@@ -51,6 +51,11 @@ class Head(Block, abc.ABC):
     def log_prob(self, parameters: tf.Tensor, sample: tf.Tensor) -> tf.Tensor:
         return tf.reduce_sum(self.distribution(parameters).log_prob(sample), -1)
 
+    def log_likelihood(self, parameters: tf.Tensor, sample: tf.Tensor) -> tf.Tensor:
+        """`log_prob`, in the environment's units. It is -inf for a choice that is not allowed."""
+        log_prob = self.log_prob(parameters, sample)
+        return tf.where(log_prob > _FORBIDDEN / 2, log_prob, -np.inf)
+
     def entropy(self, parameters: tf.Tensor) -> tf.Tensor:
         return tf.reduce_sum(self.distribution(parameters).entropy(), -1)
 
@@ -183,6 +188,12 @@ class GaussianHead(Head):
 
     def distribution(self, parameters: tf.Tensor) -> tfp.distributions.Distribution:
         return tfd.Normal(parameters, tf.exp(self.log_std))
+
+    def log_likelihood(self, parameters: tf.Tensor, sample: tf.Tensor) -> tf.Tensor:
+        return (
+            self.log_prob(parameters, sample)
+            - np.log(np.extract(self._scale > 0, self._scale)).sum()
+        )
 
     def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
         return self.mode(parameters) + tf.exp(self.log_std) * standard_normal(noise)
@@ -358,6 +369,9 @@ class ActionHeads(Block):
 
     def log_prob(self, parameters: Tensors, sample: Tensors) -> tf.Tensor:
         return tf.add_n(list(self._each("log_prob", parameters, sample).values()))
+
+    def log_likelihood(self, parameters: Tensors, sample: Tensors) -> tf.Tensor:
+        return tf.add_n(list(self._each("log_likelihood", parameters, sample).values()))
 
     def entropy(self, parameters: Tensors) -> tf.Tensor:
         return tf.add_n(list(self._each("entropy", parameters).values()))

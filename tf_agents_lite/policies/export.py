@@ -15,18 +15,30 @@ from tf_agents_lite.data import PolicyInput, Tensors
 from tf_agents_lite.errors import InputError, RunError
 from tf_agents_lite.networks.blocks import read
 from tf_agents_lite.networks.heads import FORBIDDEN_Q
-from tf_agents_lite.policies.actor import Actor
+from tf_agents_lite.policies.actor import Actor, SingleAgentActor
 from tf_agents_lite.runs.outputs import move_whole
+
+RECORDED = "recorded_"  # before the names of an action's leaves
 
 
 def serve(actor: Actor, inputs: Tensors, noise: tf.Tensor | None = None) -> Tensors:
-    """Take one step, from the tensors that `input_specs` names. All are `[N, ...]`."""
+    """Take one step, from the tensors that `input_specs` names. All are `[N, ...]`.
+
+    If `inputs` also hold a `RECORDED` action, that one is taken, and its likelihood is given.
+    """
     state = {k.removeprefix("state_"): v for k, v in inputs.items() if k.startswith("state_")}
-    others = ("state_", "reward", "episode_start")
+    others = ("state_", "reward", "episode_start", RECORDED)
     observation = {name: part for name, part in inputs.items() if not name.startswith(others)}
     policy_input = PolicyInput(observation, inputs.get("reward"), inputs.get("episode_start"))
-    step = actor.step(state, policy_input, noise)
-    outputs = step.action | {f"next_state_{name}": part for name, part in step.state.items()}
+    recorded = {k.removeprefix(RECORDED): v for k, v in inputs.items() if k.startswith(RECORDED)}
+    outputs = {}
+    if recorded and isinstance(actor, SingleAgentActor):
+        heads = actor.network.heads
+        step = actor.step(state, policy_input, sample=heads.from_env(recorded))
+        outputs["log_likelihood"] = heads.log_likelihood(step.parameters, step.sample)
+    else:
+        step = actor.step(state, policy_input, noise)
+    outputs |= step.action | {f"next_state_{name}": part for name, part in step.state.items()}
     outputs |= {f"{name}_probabilities": part for name, part in actor.probabilities(step).items()}
     if actor.head_spec.q_values:
         q = step.parameters["action"]

@@ -1,7 +1,8 @@
 """A trained policy, for use in the caller's own loop."""
 
 import dataclasses
-from collections.abc import Mapping
+import itertools
+from collections.abc import Mapping, Sequence, Sized
 from typing import Any
 
 import keras
@@ -11,12 +12,12 @@ from gymnasium import spaces
 
 from tf_agents_lite.backend.compute import device_for
 from tf_agents_lite.envs.adapters.atari import FRAMES, SCREEN
-from tf_agents_lite.errors import InputError, notice
+from tf_agents_lite.errors import InputError, notice, refuse_obstacles
 from tf_agents_lite.networks.blocks import finalize
 from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.networks.reading import convolves
 from tf_agents_lite.policies.actor import Actor
-from tf_agents_lite.policies.export import functional_model, input_specs
+from tf_agents_lite.policies.export import RECORDED, functional_model, input_specs
 from tf_agents_lite.policies.multi_agent import make_actor
 from tf_agents_lite.policies.step_function import StepFunction
 from tf_agents_lite.runs.checkpoints import Checkpoint, assign
@@ -48,7 +49,7 @@ class Policy:
 
     Its methods share these arguments. Each is one value, or one for each row of a batch:
         observation: as the environment gives it. A batch of Dicts is one dict of stacked arrays.
-        state: what `act` last returned; None for empty memory.
+        state: what `act` or `observe` last returned; None for empty memory.
         reward: for the previous action; a meta policy needs it after its first step.
         **context: any of the next three.
         action_mask: the allowed actions, unless the observation holds them.
@@ -109,6 +110,69 @@ class Policy:
             action = {agent: own for agent, own in action.items() if agent in observation}
         return action, state
 
+    def observe(
+        self,
+        observation: Any,
+        action: Any,
+        state: Arrays | None = None,
+        reward: Any = None,
+        **context: Any,
+    ) -> Arrays:
+        """Like `act`, but record an action that was chosen elsewhere. Return the next state.
+
+        Args:
+            action: the one that was taken on `observation`, or a batch of them.
+        """
+        refuse_obstacles("observe", {"a policy of one agent": self.agents})
+        _, batch = self._flatten(observation, None)
+        recorded = self._checked_action(action, batch)
+        if not self._actor.settings.meta:  # no other is told its last action
+            recorded = {}
+        return self._next_state(self._run(observation, state, reward, True, recorded, **context)[0])
+
+    def log_likelihood(
+        self,
+        observations: Sequence[Any],
+        actions: Sequence[Any],
+        rewards: Sequence[float] | None = None,
+        episode_starts: Sequence[bool] | None = None,
+        action_masks: Sequence[Any] | None = None,
+    ) -> np.ndarray:
+        """Run over one recorded sequence, from empty memory. Return each action's log-probability.
+
+        A Box action has the log-density of the policy's Gaussian, in the action's own units.
+
+        Args:
+            observations: one for each step.
+            actions: the one that was taken on each observation.
+            rewards: what each action earned. Only a meta policy needs them.
+            episode_starts: whether each observation begins an episode, if there are several.
+            action_masks: the allowed actions at each step. Any other has -inf.
+        """
+        heads, settings = self._actor.head_spec, self._actor.settings
+        obstacles = {
+            "a policy of one agent": self.agents,
+            "the policy of an on-policy algorithm, or bc": heads.q_values or heads.bounded_policy,
+            "box_policy=gaussian": settings.box_policy == "angular",
+            "rewards, for a meta policy": settings.meta and rewards is None,
+        }
+        refuse_obstacles("log_likelihood", obstacles)
+        steps = _steps_of(
+            observations=observations,
+            actions=actions,
+            rewards=rewards,
+            episode_starts=episode_starts,
+            action_masks=action_masks,
+        )
+        found, state, last_reward = [], None, None
+        for observation, action, reward, is_start, mask in steps:
+            recorded = self._checked_action(action, ())
+            given = (observation, state, last_reward, True, recorded, mask, bool(is_start))
+            outputs, _ = self._run(*given)
+            found.append(outputs["log_likelihood"][0])
+            state, last_reward = self._next_state(outputs), reward
+        return np.array(found, float)
+
     def value(
         self, observation: Any, state: Arrays | None = None, reward: Any = None, **context: Any
     ) -> Any:
@@ -153,6 +217,7 @@ class Policy:
         state: Arrays | None,
         reward: Any,
         deterministic: bool,
+        recorded: Arrays | None = None,
         action_mask: Any = None,
         episode_start: Any = False,
         trial_start: Any = False,
@@ -170,7 +235,9 @@ class Policy:
         context = {"reward": rewards, "episode_start": new_episode}
         inputs = arrays | {name: part for name, part in context.items() if name in self._specs}
         inputs |= {f"state_{name}": part for name, part in state.items()}
-        outputs = self._step(inputs, noise)
+        if recorded and any(len(part) != size for part in recorded.values()):
+            raise InputError(f"Each action needs one observation, not a batch of {size}.")
+        outputs = self._step(inputs | (recorded or {}), noise)
         self._mention_horizon(self._next_state(outputs))
         return outputs | {"is_masked": MASK in arrays}, bool(batch)
 
@@ -215,6 +282,23 @@ class Policy:
         if mask is not None:
             arrays[MASK] = self._checked_mask(mask, batch)
         return arrays, batch
+
+    def _checked_action(self, action: Any, batch: tuple[int, ...]) -> Arrays:
+        """Return it as `serve` takes a recorded one."""
+        arrays = {}
+        for leaf in self._spec.action.leaves:
+            try:
+                value = np.asarray(leaf.pick(action), np.float64)
+                fits = value.shape == (*batch, *leaf.shape) and bool(np.isfinite(value).all())
+            except (LookupError, TypeError, ValueError):
+                fits = False
+            if fits and not leaf.is_box:
+                fits = np.array_equal(value, np.clip(np.rint(value), *leaf.bounds))
+            if not fits:
+                raise InputError(f"{leaf.label} must be in {leaf.space}, one for each observation.")
+            kind = np.int32 if leaf.is_categorical else np.float32
+            arrays[RECORDED + leaf.name] = value.astype(kind).reshape(-1, *leaf.shape)
+        return arrays
 
     def _checked_mask(self, mask: Any, batch: tuple[int, ...]) -> np.ndarray:
         if not self._spec.choices:
@@ -265,6 +349,20 @@ class Policy:
         if text not in self._mentioned:
             self._mentioned.add(text)
             notice(text)
+
+
+def _steps_of(**columns: Any) -> list[tuple[Any, ...]]:
+    """Join sequences step by step. One that is None gives None at each."""
+    lengths = {}
+    for name, column in columns.items():
+        if isinstance(column, Mapping) or not (column is None or isinstance(column, Sized)):
+            raise InputError(f"{name} must be a sequence, with one entry for each step.")
+        if column is not None:
+            lengths[name] = len(column)
+    if len(set(lengths.values())) > 1:
+        found = ", ".join(f"{length} {name}" for name, length in lengths.items())
+        raise InputError(f"Each step needs one of each, but there are {found}.")
+    return list(itertools.zip_longest(*(() if x is None else x for x in columns.values())))
 
 
 def _per_row(value: Any, name: str, dtype: Any, size: int) -> np.ndarray:

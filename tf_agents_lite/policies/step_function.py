@@ -12,7 +12,7 @@ from tf_agents_lite.backend.compute import traced
 from tf_agents_lite.backend.keras_state import keras_defaults
 from tf_agents_lite.data import Tensors
 from tf_agents_lite.policies.actor import Actor
-from tf_agents_lite.policies.export import serve
+from tf_agents_lite.policies.export import RECORDED, serve
 from tf_agents_lite.spaces import MASK, Arrays
 
 Step = Callable[[Arrays, np.ndarray], Arrays]
@@ -33,8 +33,9 @@ class StepFunction:
 
     def __call__(self, inputs: Arrays, noise: np.ndarray) -> Arrays:
         """`inputs` are `[N, ...]`. `noise` is `[N, noise_size]`, or `[N, 0]` for no sampling."""
-        use_litert = self.may_use_litert and len(noise) == 1
-        key = (use_litert, noise.size > 0, MASK in inputs)
+        is_recorded = any(name.startswith(RECORDED) for name in inputs)
+        use_litert = self.may_use_litert and len(noise) == 1 and not is_recorded
+        key = (use_litert, noise.size > 0, MASK in inputs, is_recorded)
         if key not in self._compiled:
             compile_for = self._in_litert if use_litert else self._in_tensorflow
             self._compiled[key] = compile_for(inputs, noise)
