@@ -137,7 +137,7 @@ def sweep_and_return(goal: tuple[int, int]) -> int:
 
 def dark_room() -> None:
     script = np.mean([sweep_and_return((x, y)) for x in range(-4, 5) for y in range(-4, 5)])
-    runs = [recipe("DarkRoom", seed) for seed in SEEDS]
+    runs = [recipe("DarkRoom", seed) for seed in (3, 4, 5)]  # the preset was revised after 0 to 2
     returns = [run["eval"]["mean_return"] for run in runs]
     ours, shares = (
         ", ".join(x)

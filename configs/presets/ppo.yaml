@@ -42,14 +42,18 @@
   whole_tasks: true
   rollout_size: 6400
   base: *meta
-  settings: {max_timesteps: 1e7, num_minibatches: 4, learning_rate: 6e-3, gamma: 0.97, entropy_coef: 0.04}
+  settings:  # without the entropy bonus, a way of exploring that is lost is never found again
+    {max_timesteps: 1.2e7, num_minibatches: 4, learning_rate: 6e-3, gamma: 0.98, entropy_coef: 0.04,
+     entropy_schedule: constant}
 - name: meta
   envs: [meta]
   whole_tasks: true
   most_steps: 400
   rollout_size: 6400
   base: *meta
-  settings: {max_timesteps: 1e7, num_processes: 16, num_minibatches: 4, gamma: 0.99, eval_episodes: 20}
+  settings:
+    {max_timesteps: 1.2e7, num_processes: 16, num_minibatches: 4, gamma: 0.99,
+     entropy_schedule: constant, eval_episodes: 20}
 
 - name: cartpole
   envs: [CartPole-v*]

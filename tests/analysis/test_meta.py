@@ -76,7 +76,7 @@ def plan(env=None, **given):
         (
             lambda: Counter(20),
             {"meta": True, "episodes_per_trial": 5, "num_processes": 16},
-            {"memory": "lstm", "num_steps": 400, "gamma": 0.97, "learning_signal": "reward"},
+            {"memory": "lstm", "num_steps": 400, "gamma": 0.98, "learning_signal": "reward"},
         ),
         (lambda: Counter(10**9), {"meta": True}, {"num_steps": 400, "meta_horizon": None}),
         (None, {"meta": True, "env_name": "CartPole-v1"}, {"preset": "meta", "memory": "lstm"}),
