@@ -1,6 +1,6 @@
 """SAC, TD3 and hindsight replay, beside Stable-Baselines3 (SB3) and SBX, on one thread.
 
-Times are CPU seconds. `fetch` needs gymnasium-robotics, and with its version 1.4.2, MuJoCo 3.
+Times are CPU seconds. `fetch` needs gymnasium-robotics, and with its version 1.4.2, MuJoCo 3.3.
 """
 
 import functools
@@ -102,8 +102,14 @@ def lander() -> None:
     row("lander_td3", 3, LANDER | {"steps": 80_000}, algo="td3")
 
 
-def short_lander() -> None:
-    row("short_lander_sac", 3, LANDER | {"steps": 40_000}, algo="sac")
+def bolder_lander() -> None:
+    settings = {"algo": "sac", "target_entropy": 0, "initial_temperature": 0.1}
+    row("bolder_lander", 3, LANDER | {"steps": 80_000}, **settings)
+
+
+def longer_lander() -> None:
+    settings = {"algo": "td3", "normalize_observations": False, "replay_ratio": 0.5}
+    row("longer_lander", 3, LANDER | {"steps": 160_000}, **settings)
 
 
 def cheetah() -> None:
@@ -124,22 +130,19 @@ def fetch() -> None:
 
 def speed() -> None:
     """All take batches of 256, and one step of the critics and of the policy for each step of 4
-    Pendulums in Gymnasium, 32 at a time. The second half of each run is timed."""
+    Pendulums in Gymnasium, 32 at a time. Of four pieces, the last three are timed."""
     rows = []
-    for width, steps in ((64, 1024), (256, 512)):
-        task = {"env_name": "Pendulum-v1", "envs": 4, "steps": 2 * steps, "check": steps}
+    for width, steps in ((64, 512), (256, 256)):
+        task = {"env_name": "Pendulum-v1", "envs": 4, "steps": 4 * steps, "check": steps}
         task["episodes"] = 0
         settings = {"hidden_sizes": [width] * 2, "batch_size": 256, "policy_delay": 1, "n_step": 1}
-        settings |= {"env_backend": "gymnasium", "warmup_steps": 384, "max_timesteps": 100_000}
-        options = {"policy_kwargs": {"net_arch": [width] * 2}, "learning_starts": 384}
+        settings |= {"env_backend": "gymnasium", "warmup_steps": 128, "max_timesteps": 100_000}
+        options = {"policy_kwargs": {"net_arch": [width] * 2}, "learning_starts": 128}
         options |= {"train_freq": 8, "gradient_steps": 32}
         players = [functools.partial(ours, algo="sac", **settings)]
         players += [functools.partial(peer, library=x, **options) for x in (SB3, "sbx")]
-        rounds = [[play(f"speed{width}", i, task)["speed"] for play in players] for i in range(3)]
-        cells = [
-            f"{statistics.median(x):,.0f} ({min(x):,.0f}-{max(x):,.0f})"
-            for x in zip(*rounds, strict=True)
-        ]
+        rates = [play(f"speed{width}", 0, task)["speeds"][1:] for play in players]
+        cells = [f"{statistics.median(x):,.0f} ({min(x):,.0f}-{max(x):,.0f})" for x in rates]
         rows.append([f"{width}-{width}", *cells])
     print_table(["Network", "Ours", "SB3", "SBX"], rows)
 
@@ -149,12 +152,12 @@ def race_pendulum() -> None:
     task = PENDULUM | {"steps": 6000}
     row("race_pendulum", 5, task, algo="sac")
     task |= {"steps": 20_000, "cpu_limit": 120}
-    sb3_row("race_pendulum_zoo", 2, task, learning_rate=1e-3)
+    sb3_row("race_pendulum_zoo", 1, task, learning_rate=1e-3)
     sb3_row("race_pendulum_like_ours", 5, task | {"envs": 4}, learning_starts=300, **LIKE_OURS)
 
 
 def race_lander() -> None:
-    """Our times come from `lander`."""
+    """Our times come from `bolder_lander`."""
     task = LANDER | {"steps": 500_000, "cpu_limit": 240, "envs": 4}
     sb3_row("race_lander", 3, task, learning_starts=4000, **LIKE_OURS)
 
@@ -168,11 +171,12 @@ def race_cheetah() -> None:
 def untuned() -> None:
     """Both libraries' defaults, on tasks that ours were not tuned on."""
     for name in ("Reacher-v5", "InvertedDoublePendulum-v5"):
-        task = {"env_name": name, "steps": 6000, "episodes": 20}
+        task = {"env_name": name, "steps": 5000, "episodes": 20}
         row(name, 3, task, algo="sac")
-        sb3_row(name, 3, task)
+        sb3_row(name, 1, task)
 
 
 if __name__ == "__main__":
     races = (race_pendulum, race_lander, race_cheetah)
-    run_parts(pendulum, lander, short_lander, cheetah, bits, fetch, speed, *races, untuned)
+    landers = (lander, bolder_lander, longer_lander)
+    run_parts(pendulum, *landers, cheetah, bits, fetch, speed, *races, untuned)

@@ -26,13 +26,13 @@ def train_in_pieces(learn, act, started, task):
     policy plays, until it has once reached any `goal`. With `cpu_limit`, training ends there or at
     that time.
     """
-    steps, result = 0, {"cpu_seconds": time.process_time() - started}
+    steps, result = 0, {"cpu_seconds": time.process_time() - started, "speeds": []}
     while steps < task["steps"] and result["cpu_seconds"] < task.get("cpu_limit", np.inf):
         started, before = time.process_time(), steps
         steps = learn(min(task.get("check", task["steps"]), task["steps"] - steps))
         spent = time.process_time() - started
         result |= {"steps": steps, "cpu_seconds": result["cpu_seconds"] + spent}
-        result["speed"] = (steps - before) / spent
+        result["speeds"].append((steps - before) / spent)
         if "goal" in task and "goal_steps" not in result:
             if score(act, task["env_name"], task["check_episodes"]) >= task["goal"]:
                 result |= {"goal_steps": steps, "goal_seconds": result["cpu_seconds"]}
