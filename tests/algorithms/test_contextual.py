@@ -64,12 +64,40 @@ def test_neural_linear_takes_the_user_s_encoder_and_resumes_exactly(tmp_path):
     assert values_of(policy) == pytest.approx(best, abs=1e-4)
 
 
+def test_the_baseline_never_steps_the_user_s_only_environment(tmp_path):
+    env = gym.wrappers.RecordEpisodeStatistics(Contextual())
+    with tal.Trainer(algo="linucb", save_dir=tmp_path, **QUICK | {"env": env}) as trainer:
+        before = env.episode_count
+        trainer.learn(10)
+        assert env.episode_count - before == 10
+
+
+def test_a_change_to_the_environments_reaches_the_baseline_s_too(tmp_path):
+    class Generous(Contextual):
+        bonus = 0
+
+        def step(self, action):
+            seen, reward, *rest = super().step(action)
+            return seen, reward + self.bonus, *rest
+
+    with tal.Trainer(algo="linucb", save_dir=tmp_path, **QUICK | {"env": Generous}) as trainer:
+        trainer.envs.set_attr("bonus", 10)
+        trainer.learn(1000)
+    assert scalars(tmp_path)["greedy/reward"][0][1] >= 10
+
+
+def wrapped_vector():
+    return gym.wrappers.vector.RecordEpisodeStatistics(gym.vector.SyncVectorEnv([Contextual]))
+
+
 @pytest.mark.parametrize(
     "settings, message",
     [
         ({"learning_rate": 0.1}, "learning_rate cannot apply to lints"),
         ({"hidden_sizes": [8]}, "hidden_sizes cannot apply"),
         ({"action_column": "offer"}, "needs logged_data"),
+        ({"env": Contextual(), "greedy_baseline": True}, "needs its own copies"),
+        ({"env": wrapped_vector}, "spends a step on each reset"),
         ({"min_probability": 0.4}, "at most 1/3"),
         ({"env": None, "env_name": "EasyBandit-v0"}, "draws new arms in each episode"),
     ],

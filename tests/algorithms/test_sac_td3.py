@@ -106,6 +106,29 @@ def test_the_policy_and_the_targets_move_only_at_every_delayed_step():
         assert moved == [True] + [step == 3] * 3
 
 
+def test_the_temperature_is_logged_as_it_is_between_the_policy_s_steps_too():
+    agent = agent_for(SAC, policy_delay=2, initial_temperature=0.3, learn_temperature=False)[0]
+    for step in (0, 1):
+        metrics = agent.update(BATCH, tf.zeros([]), tf.constant(step, tf.int64))
+        (logged,) = (float(x) for tag, x in metrics.items() if tag.endswith("/temperature"))
+        assert logged == pytest.approx(0.3)
+
+
+def test_a_target_network_starts_as_its_network_wherever_it_is_kept():
+    agent = agent_for(SAC)[0]
+    targets = [agent.new_target(agent.network.policy)]
+    agent.network.policy.bias.assign_add(np.ones(agent.network.policy.bias.shape))
+    agent.weights_loaded()
+    np.testing.assert_array_equal(targets[0].saved_variables[1], agent.network.policy.bias)
+
+
+def test_the_critics_last_layers_are_not_carried_into_other_units(train, capfd):
+    values = {"algo": "sac", "env_name": "Pendulum-v1", "max_timesteps": 8, "debug": True}
+    values |= {"replay_ratio": 0.125, "batch_size": 4}
+    train(**values, init_from=train(**values), normalize_rewards=False)
+    assert "critic/q_functions/1/value" in capfd.readouterr().err
+
+
 @pytest.mark.parametrize("correlation", [0, 0.8])
 def test_td3_explores_with_the_spread_and_correlation_asked_for(correlation):
     agent = learner_for(SPEC, TD3(action_noise=0.1, noise_correlation=correlation, warmup_steps=0))

@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 
 import tf_agents_lite as tal
+from tf_agents_lite.bandits.columns import encode
 from tf_agents_lite.bandits.logs import Names, read_log
+from tf_agents_lite.bandits.tables import as_table
 
 CLEAN = """\
 spend,city,is_member,action,reward,propensity
@@ -50,6 +52,13 @@ def check_is_the_clean_log(log):
 def test_a_log_reads_the_same_however_it_was_saved(form, tmp_path):
     (tmp_path / "log.csv").write_bytes(SAVED[form])
     check_is_the_clean_log(read_log(tmp_path / "log.csv", Names()))
+
+
+def test_a_later_table_that_shows_no_decimal_mark_is_read_as_the_first_was(tmp_path):
+    (tmp_path / "log.csv").write_text(GERMAN, "utf-8")
+    spend = read_log(tmp_path / "log.csv", Names()).columns[:1]
+    for cell, number in {"1.250": 1250, "1,250": 1.25, "1.25": 1.25}.items():
+        assert encode(spend, as_table({"spend": [cell]}, "context"))[0][0, 0] == number
 
 
 def test_parquet_and_data_frames_read_the_same(tmp_path):

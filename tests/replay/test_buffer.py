@@ -4,7 +4,7 @@ import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tf_agents_lite.data import Trajectory
+from tf_agents_lite.data import ACTIVE_INFO, Trajectory
 from tf_agents_lite.replay.buffer import ReplayBuffer, Stacking
 from tf_agents_lite.replay.sampling import PrioritizedReplay, UniformReplay
 from tf_agents_lite.replay.sum_tree import SumTree
@@ -162,6 +162,13 @@ def test_priorities_give_chances_and_weights_and_a_new_row_gets_the_highest(
     assert np.bincount(replay.sample(noise(7), progress)[0]).tolist() == [1, 3, 3]
     replay.add(experience([4], truncated=[1]))  # two rows expire, and row 4 is only an observation
     assert np.bincount(replay.sample(noise(8), progress)[0]).tolist() == [0, 0, 4, 4]
+
+
+def test_a_step_that_only_reset_its_environment_is_never_prioritized():
+    replay = PrioritizedReplay(ReplayBuffer(FRAMES, ACTION, Stacking(), 4, 8), 1.0, 1.0)
+    steps = experience([1, 2, 3], terminated=[1, 0, 0])
+    replay.add(steps._replace(info={ACTIVE_INFO: tf.constant([[1.0], [0.0], [1.0]])}))
+    assert np.bincount(replay.sample(noise(8), 0.0)[0]).tolist() == [4, 0, 4]
 
 
 def test_the_tree_never_finds_an_empty_leaf():

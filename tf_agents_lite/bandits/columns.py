@@ -20,6 +20,7 @@ class Column(NamedTuple):
     categories: list[str] | None = None
     mean: float = 0.0  # stands in for an empty cell
     empty_cells: int = 0
+    decimal_mark: str | None = None  # of the log that was trained on
 
     @property
     def width(self) -> int:
@@ -41,7 +42,7 @@ def column_of(table: Table, name: str) -> Column:
         return Column(name, sorted(set(map(label, table.categories(name)[1]))))
     _check_numbers(table, name, numbers)
     mean = 0.0 if is_empty.all() else float(numbers[~is_empty].mean())
-    return Column(name, None, mean, int(is_empty.sum()))
+    return Column(name, None, mean, int(is_empty.sum()), table.decimal_mark)
 
 
 def check_categories(column: Column) -> None:
@@ -60,7 +61,7 @@ def encode(columns: Sequence[Column], table: Table) -> tuple[np.ndarray, dict[st
         own = features[:, start : start + column.width]
         start += column.width
         if column.categories is None:
-            numbers = table.numbers(column.name)
+            numbers = table.numbers(column.name, column.decimal_mark)
             _check_numbers(table, column.name, numbers)
             own[:, 0] = np.where(np.isnan(numbers), column.mean, numbers)
             own[:, 1:] = np.isnan(numbers)[:, None]

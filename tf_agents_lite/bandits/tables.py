@@ -63,13 +63,17 @@ class Table:
         codes, values = pd.factorize(self[name], use_na_sentinel=False)
         return codes, ["" if pd.isna(value) else value for value in values.tolist()]
 
-    def numbers(self, name: str) -> np.ndarray:
-        """A column as floats `[N]`: NaN where a cell is empty, and infinite where it is text."""
+    def numbers(self, name: str, usual_mark: str | None = None) -> np.ndarray:
+        """A column as floats `[N]`: NaN where a cell is empty, and infinite where it is text.
+
+        `usual_mark` is the decimal mark to take if no cell of the table shows which it uses.
+        """
         cells = self[name]
         if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "biuf":
             return np.asarray(cells, float)
         text = pd.Series(cells).astype("str").fillna("")
-        if self.decimal_mark != ",":
+        mark = self.decimal_mark or usual_mark
+        if mark != ",":
             try:
                 return _floats(text.mask(text == ""))
             except ValueError:
@@ -77,13 +81,13 @@ class Table:
         text = text.str.strip().str.lower().str.replace("\u2212", "-")
         is_empty, is_percent = text.isin(_EMPTY), text.str.endswith("%")
         text = text.replace(_BOOLEANS).str.replace(_DECORATION, "", regex=True).str.strip()
-        if self.decimal_mark is None:
+        if mark is None:
             self.refuse(
                 name,
                 text.str.fullmatch(r"-?[1-9]\d{0,2},\d{3}"),
                 "Its comma may mark decimals or thousands. Save the numbers without commas.",
             )
-        separators = f"[{_SPACES}'\u2019{'.' if self.decimal_mark == ',' else ','}]"
+        separators = f"[{_SPACES}'\u2019{'.' if mark == ',' else ','}]"
         is_grouped = text.str.fullmatch(rf"-?[1-9]\d{{0,2}}({separators}\d{{3}})+([.,]\d+)?")
         text = text.mask(is_grouped, text.str.replace(separators, "", regex=True))
         text = text.str.replace(",", ".")

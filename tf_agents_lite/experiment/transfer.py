@@ -23,6 +23,7 @@ from tf_agents_lite.runs.checkpoints import Checkpoint, assign, is_per_worker
 from tf_agents_lite.spaces import under
 
 _EPISODES_PER_SKILL = 10
+_TWIN_VALUES = [f"network/critic/q_functions/{index}/value" for index in (0, 1)]
 _AGENT = re.compile(r"/agent\d+")
 
 
@@ -55,7 +56,7 @@ def carry_over(origin: Checkpoint, settings: Algorithm, actor: Actor, variables:
     had_other_rewards = origin.head_spec.open_skills and actor.head_spec.skill is not None
     unfit = {"network/value", "rewards/normalize/moments"} if had_other_rewards else set()
     if trained.get("normalize_rewards", False) != vars(settings).get("normalize_rewards", False):
-        unfit.add("network/value")  # its units differ
+        unfit |= {"network/value", *_TWIN_VALUES}  # their units differ
     if origin.head_spec.q_values != actor.head_spec.q_values:
         unfit |= {"network/policy", "network/value"}
     if origin.network.initial_log_std != settings.initial_log_std:  # the user asks for another

@@ -1,4 +1,4 @@
-"""Which of a ring's rows to learn from."""
+"""Which of the replay buffer's rows to learn from."""
 
 import tensorflow as tf
 
@@ -53,10 +53,10 @@ class PrioritizedReplay(UniformReplay):
         old = buffer.oldest + tf.range(2 * count, dtype=tf.int64)
         buffer.add(trajectory)
         slots = tf.concat([buffer.slot(new), buffer.slot(old, old < buffer.oldest)], 0)
-        self._tree.set(slots, tf.concat([tf.fill([count], self._highest), tf.zeros(2 * count)], 0))
+        self._tree.set(slots, tf.concat([self._first_priorities(new), tf.zeros(2 * count)], 0))
 
     def admit(self, rows: tf.Tensor) -> None:
-        self._tree.set(self.buffer.slot(rows), tf.fill(rows.shape, self._highest))
+        self._tree.set(self.buffer.slot(rows), self._first_priorities(rows))
 
     def sample(self, noise: tf.Tensor, progress: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         size = noise.shape[1]
@@ -74,3 +74,9 @@ class PrioritizedReplay(UniformReplay):
     def clear(self) -> None:
         super().clear()
         self._tree.clear()
+
+    def _first_priorities(self, rows: tf.Tensor) -> tf.Tensor:
+        """A row that leads nowhere is never learned from, so it would keep the highest for good."""
+        metadata = self.buffer.metadata(rows)
+        is_step = (metadata["following"] > 0) | (metadata["terminated"] > 0)
+        return tf.where(is_step, self._highest, 0.0)

@@ -27,7 +27,7 @@ class Learner(abc.ABC):
     bootstrap_value: Any = None
     needs_final_observations = False
     replay: UniformReplay | None = None
-    warmup_steps = 0  # to `observe` before the first update, beside the budget
+    observation_steps = 0  # to `observe` before the first update, beside the budget
     steps_per_call = 2**15  # the most that one compiled call may take
 
     def __init__(

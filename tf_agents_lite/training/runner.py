@@ -147,7 +147,7 @@ class Runner(BaseRunner):
 
     def start(self) -> None:
         self._begin_episodes()
-        if self.learner.warmup_steps:
+        if self.learner.observation_steps:
             self._warm_up()
             self._begin_episodes()
         self.learner.fill_replay()
@@ -228,7 +228,7 @@ class Runner(BaseRunner):
             return current
 
         run, current = self._driver.whole(look), self._collector.reset(_WARMUP_INDEX)
-        for number in range(-(-self.learner.warmup_steps // self.rollout_size)):
+        for number in range(-(-self.learner.observation_steps // self.rollout_size)):
             current = run(current, np.int64(_WARMUP_INDEX + number))
 
     def _run_updates(self, current: CollectorState, limits: Any) -> Any:

@@ -59,6 +59,8 @@ class ContextualBandit(LogSettings, Algorithm):
             if is_changed and name not in self.own_defaults:
                 raise InputError(f"{name} cannot apply to {self.algo}. Leave it out.")
         defaults = {"num_processes": 10, "max_timesteps": 10_000, **self.own_defaults}
+        if env_def.is_shared:
+            defaults["greedy_baseline"] = False
         given = {name: getattr(self, name) for name in defaults if name in chosen}
         return fixed | defaults | given
 
@@ -67,6 +69,16 @@ class ContextualBandit(LogSettings, Algorithm):
 
     def check_settings(self, env_def: EnvDefinition) -> None:
         spec = env_def.spec
+        if env_def.resets_in_a_step:
+            raise InputError(
+                f"This VectorEnv spends a step on each reset, which {self.algo} would take for a "
+                "pull. Make it with autoreset_mode=SameStep."
+            )
+        if self.greedy_baseline and env_def.is_shared:
+            raise InputError(
+                "greedy_baseline needs its own copies of the environment. Pass as env a function "
+                "that makes a new one each time, or leave it out."
+            )
         refuse_obstacles(self.algo, {"no Graph observations, or max_nodes=0": spec.graph_size})
         sizes = (x.counts.sum() if x.is_categorical else x.size for x in spec.observation.leaves)
         check_size(spec.mask_size, int(sum(sizes)))

@@ -1,6 +1,6 @@
 """A `Bandit` in the collector and the loop. It computes in NumPy, so nothing here is compiled."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from tf_agents_lite.backend.strategy import Strategy
 from tf_agents_lite.bandits import saving
 from tf_agents_lite.bandits.bandit import Bandit
 from tf_agents_lite.data import Nest, PolicyInput, Tensors, Trajectory, Variables
+from tf_agents_lite.envs.adapters.requests import Request
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.policies.actor import Actor
 from tf_agents_lite.spaces import MASK, Arrays, under
@@ -105,6 +106,11 @@ class BanditRunner(Runner):
         if self._greedy:
             results.metrics.update(self._greedy.advance(1, total_updates, episodes_left).metrics)
         return results
+
+    def request(self, requests: Sequence[Request]) -> list[Any]:
+        if self._greedy:  # so that both go on playing the same task
+            self._greedy.request(requests)
+        return super().request(requests)
 
     def snapshot(self) -> Callable[[], Arrays]:
         own, greedy = super().snapshot(), self._greedy.snapshot() if self._greedy else dict

@@ -24,6 +24,8 @@ class TwinCriticAgent(OffPolicyAgent):
         self.critic_updater = self.new_updater(network.critic, learning_rate=rate)
         self.policy_updater = self.new_updater(*network.policy_layers())
         self.target_critic = self.new_target(network.critic)
+        # Logged again at the steps between two of the policy's.
+        self.last_policy_metrics = {name: tf.Variable(0.0) for name in self.policy_metrics}
         critic = set(map(id, network.critic_weights()))
         self.collect_policy.weights = [
             x for x in self.actor.weights.values() if id(x) not in critic
@@ -46,16 +48,15 @@ class TwinCriticAgent(OffPolicyAgent):
                 lambda: self.critic_loss(batch, target), progress
             )
 
-        def delayed() -> Tensors:
+        def delayed() -> None:
             self.target_critic.update(self.settings.tau)
             with self.network.on_moving_statistics():
                 logged = self.improve_policy(batch, noise[1], progress)
-            return {name: logged[name] for name in self.policy_metrics}
+            for name, variable in self.last_policy_metrics.items():
+                variable.assign(logged[name])
 
-        delay, zeros = self.settings.policy_delay, dict.fromkeys(self.policy_metrics, tf.zeros([]))
-        policy_metrics = tf.cond(step % delay == 0, delayed, lambda: zeros)
-        # Metrics are averaged over all steps, so those of the delayed ones count for more.
-        return metrics | {name: delay * value for name, value in policy_metrics.items()}
+        tf.cond(step % self.settings.policy_delay == 0, delayed, lambda: None)
+        return metrics | {name: x.read_value() for name, x in self.last_policy_metrics.items()}
 
     def critic_loss(self, batch: Transitions, target: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
         prepared = self.network.preprocessor(batch.inputs)

@@ -1,7 +1,7 @@
 """What off-policy agents share: the replay buffer, and when gradient steps are taken."""
 
 import abc
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -67,6 +67,7 @@ class OffPolicyAgent(Learner):
             self.replay = UniformReplay(buffer)
         self._reward_scale = RewardScale() if settings.normalize_rewards else None
         self._hindsight = Hindsight(settings, self.replay, env_def) if settings.her else None
+        self._targets: list[TargetNetwork] = []
         self.build()
 
     @abc.abstractmethod
@@ -99,9 +100,15 @@ class OffPolicyAgent(Learner):
         """
         return Updater(self.settings, parts, self.strategy, learning_rate)
 
-    def new_target(self, network: keras.Layer) -> TargetNetwork:
-        """Return a copy of `network` that follows it only when you call its `update(tau)`."""
-        return TargetNetwork(network)
+    def new_target(self, network: keras.Layer, parts: Sequence[keras.Layer] = ()) -> TargetNetwork:
+        """Return a copy of a network that follows it only when you call its `update(tau)`.
+
+        Args:
+            network: a built layer or model.
+            parts: its layers that lag, if not all do.
+        """
+        self._targets.append(TargetNetwork(network, parts))
+        return self._targets[-1]
 
     def is_warm(self) -> tf.Tensor:
         """Whether the replay holds `warmup_steps`."""
@@ -170,9 +177,8 @@ class OffPolicyAgent(Learner):
         return self.actor.weights | named_weights(own | {"replay": self.replay.variables})
 
     def weights_loaded(self) -> None:
-        for part in vars(self).values():
-            if isinstance(part, TargetNetwork):
-                part.update(tau=1.0)
+        for target in self._targets:
+            target.update(tau=1.0)
 
     def _update_statistics(self, inputs: Tensors, reward: tf.Tensor) -> None:
         """`inputs` are `[T, N, ...]`."""

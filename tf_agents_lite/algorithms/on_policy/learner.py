@@ -54,7 +54,7 @@ class OnPolicyLearner(Learner):
                 settings.gamma, settings.num_processes, strategy, settings.preprocessing_version
             )
         self._auxiliary = settings.auxiliary_losses(network, strategy)
-        self.warmup_steps = max((x.warmup_steps for x in self._auxiliary.values()), default=0)
+        self.observation_steps = max((x.warmup_steps for x in self._auxiliary.values()), default=0)
         self.updater = Updater(settings, [network, *self._auxiliary.values()], strategy)
         self.updater.set_critic(network.critic_weights(), settings.critic_learning_rate)
         self.agent: Agent = settings.load_agent_class()(network, self.updater, settings)

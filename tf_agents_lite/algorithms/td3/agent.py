@@ -6,7 +6,6 @@ import tensorflow as tf
 
 from tf_agents_lite.algorithms.off_policy.actor_critic import TwinCriticAgent
 from tf_agents_lite.algorithms.off_policy.agent import record_step
-from tf_agents_lite.algorithms.off_policy.target import TargetNetwork
 from tf_agents_lite.algorithms.td3 import TD3
 from tf_agents_lite.algorithms.td3.noise import CorrelatedNoisePolicy
 from tf_agents_lite.data import Tensors, Transitions
@@ -22,7 +21,7 @@ class TD3Agent(TwinCriticAgent):
         if correlation := self.settings.noise_correlation:
             self.collect_policy = CorrelatedNoisePolicy(self.actor, correlation, record_step)
         super().build()
-        self.target_policy = TargetNetwork(self.network, self.network.policy_layers())
+        self.target_policy = self.new_target(self.network, self.network.policy_layers())
         self._set_noise(tf.constant(self.settings.warmup_steps == 0))
 
     def td_target(self, batch: Transitions, noise: tf.Tensor) -> tf.Tensor:
