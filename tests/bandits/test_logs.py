@@ -91,6 +91,7 @@ def test_parquet_and_data_frames_read_the_same(tmp_path):
         (CLEAN.replace("city", "Spend"), "2 columns named 'spend'"),
         ("x;action;reward\n1,234;a;0\n5;b;1\n", "row 2: x is '1,234'. Its comma may mark"),
         ("x,action,reward\n" + "".join(f"{n}.5,a,0\n" for n in range(20)) + "1O,b,1", "row 22: x"),
+        ("spend;action;reward\n292 €;a;1\n2.197 €;b;0\n", "row 3: spend is '2.197 €'. Its point"),
         (CLEAN.splitlines()[0], "at least 2 rows"),
     ],
 )
@@ -98,6 +99,14 @@ def test_a_fault_is_reported_with_its_place(text, message, tmp_path):
     (tmp_path / "log.csv").write_text(text, "utf-8")
     with pytest.raises(tal.InputError, match=re.escape(message)):
         read_log(tmp_path / "log.csv", Names())
+
+
+@pytest.mark.parametrize("form", ["2026-03-{:02}", "3/{}/26", "{}.03.2026 14:00"])
+def test_dates_are_left_out(form):
+    days = [form.format(day) for day in (1, 2, 1, 2)]
+    frame = pd.DataFrame({"day": days, "x": [1, 2, 4, 3], "action": list("abba"), "reward": 1})
+    log = read_log(frame, Names())
+    assert [column.name for column in log.columns] == ["x"] and "day looks like" in log.warnings[0]
 
 
 def test_ids_and_columns_that_give_the_reward_away_are_named():

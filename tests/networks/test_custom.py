@@ -123,6 +123,27 @@ def test_layers_an_optimizer_and_a_schedule_resume_exactly(train, tmp_path):
     assert rates == pytest.approx([0.1, 0.05, 0.025, 0.0125]) and not optimizer.built
 
 
+def test_resuming_with_an_encoder_that_computes_something_else_is_refused(train, tmp_path):
+    values = {"env": Counter, "debug": True, "save_dir": tmp_path / "run", "resume": True}
+    train(**values, encoder=stack(lambda: layers.Dense(4, "relu")))
+    with pytest.raises(tal.InputError, match="not the one that this run was trained with"):
+        train(**values, encoder=stack(lambda: layers.Dense(4, "sigmoid")), max_timesteps=24)
+
+
+@pytest.mark.parametrize("is_faulty", [True, False])
+def test_a_spent_schedule_and_scaling_twice_are_mentioned_once(train, capfd, is_faulty):
+    train(
+        env=Counter,
+        encoder=stack(lambda: layers.Rescaling(0.1)),
+        normalize_observations=is_faulty,
+        learning_rate=keras.optimizers.schedules.PolynomialDecay(0.1, 1 if is_faulty else 5, 0.0),
+        max_timesteps=40,
+        debug=True,
+    )
+    said = capfd.readouterr().err
+    assert said.count("schedule is at 0") == said.count("has a Rescaling layer") == is_faulty
+
+
 def test_a_schedule_without_a_config_counts_gradient_steps(train):
     class Rising(keras.optimizers.schedules.LearningRateSchedule):
         def __call__(self, step):

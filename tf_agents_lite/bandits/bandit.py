@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from tf_agents_lite.backend import runtime
+from tf_agents_lite.backend.seeds import derive_seed
 from tf_agents_lite.bandits import classical, linear, saving
 from tf_agents_lite.bandits.armwise import Armwise
 from tf_agents_lite.bandits.labels import label
@@ -104,11 +105,16 @@ class Bandit:
             if not isinstance(folder, str | os.PathLike) or not Path(folder).expanduser().exists():
                 hint = suggest(str(rule), RULES) or f" The rules are {listed(RULES)}."
                 raise InputError(f"{rule!r} is neither a rule nor a run's folder.{hint}")
+            if Path(folder).expanduser().is_file():
+                raise InputError(f"{folder} is a file. Open a saved bandit with Bandit.load.")
             if arms is not None or options:
                 raise InputError(f"{listed(options or ['arms'])} cannot apply: a run has its own.")
             self._read_run(RunFolder(folder), custom_objects)
         self._seed = _number("seed", seed)
-        self._random = np.random.default_rng(self._seed)
+        # Not the seed itself, or a simulator with the same one would repeat these draws.
+        self._random = np.random.default_rng(
+            None if seed is None else derive_seed(self._seed, "arms")
+        )
         if min_probability is not None:
             self.min_probability = min_probability
 
@@ -308,8 +314,8 @@ class Bandit:
         if context is None and not features:
             return np.zeros((1, 0)), True
         if context is None or features is None:
-            need = "takes no" if features is None else "needs a"
-            raise InputError(f"This {self._name} bandit {need} context.")
+            need = "takes no context" if features is None else "needs a context, as in context=rows"
+            raise InputError(f"This {self._name} bandit {need}.")
         if self.columns is not None:
             return self._encoded(context)
         rows = _finite("context", context)

@@ -131,7 +131,7 @@ def _columns(
             values = table.numbers(name)[:_SAMPLE_ROWS]
         else:
             values = table.categories(name)[0][:_SAMPLE_ROWS]
-        if _is_id(column, values):
+        if _is_id(column, values) or _is_date(column):
             fate = "It is used, as you named it" if name in named else "It is left out"
             warnings.append(
                 f"{name} looks like an id or a time, which new rows will not share. {fate}."
@@ -162,6 +162,12 @@ def _is_id(column: Column, values: np.ndarray) -> bool:
     return bool(is_unique and counts_rows) or bool(
         re.search(r"(\b|_)(?i:id)$|[a-z]I[dD]$", column.name)
     )
+
+
+def _is_date(column: Column) -> bool:
+    date = r"\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d\b"
+    filled = list(filter(None, column.categories or ()))
+    return bool(filled) and all(re.match(date, category) for category in filled)
 
 
 def _gives_away(column: Column, values: np.ndarray, rewards: np.ndarray) -> bool:

@@ -36,7 +36,10 @@ _SPACES = " \u00a0\u202f"
 class Table:
     """Named columns. Their rows are numbered as a spreadsheet would show a file."""
 
-    def __init__(self, columns: Mapping[Any, Any], name: str, rows: np.ndarray) -> None:
+    def __init__(
+        self, columns: Mapping[Any, Any], name: str, rows: np.ndarray, has_semicolons: bool = False
+    ) -> None:
+        self._has_semicolons = has_semicolons  # as where points separate thousands
         self.name = name
         self.rows = rows
         self.names = [str(column).strip() for column in columns]
@@ -73,6 +76,13 @@ class Table:
             return np.asarray(cells, float)
         text = pd.Series(cells).astype("str").fillna("")
         mark = self.decimal_mark or usual_mark
+        if mark is None and self._has_semicolons:
+            self.refuse(
+                name,
+                text.str.fullmatch(r"\W*[1-9]\d{0,2}\.\d{3}\W*"),
+                "Its point may mark decimals or thousands. Save the numbers without separators of "
+                "thousands, or with another number of decimals.",
+            )
         if mark != ",":
             try:
                 return _floats(text.mask(text == ""))
@@ -164,7 +174,7 @@ def _read_csv(path: Path, needed: Sequence[str]) -> Table:
     is_filled = frame.iloc[1:] != ""
     rows = is_filled.index[is_filled.any(axis=1)]
     columns = {name: frame[n].array[rows] for n, name in enumerate(names)}
-    return Table(columns, str(path), rows.to_numpy() + title_rows + 1)
+    return Table(columns, str(path), rows.to_numpy() + title_rows + 1, delimiter == ";")
 
 
 def _find_header(text: str, path: Path, needed: Sequence[str]) -> tuple[str, int]:

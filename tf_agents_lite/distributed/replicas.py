@@ -98,7 +98,8 @@ def replicas_for(devices: int, timeout: float) -> ReplicaStrategy:
     except RuntimeError as error:
         raise InputError(
             f"tf.distribute must be set up before TensorFlow's first operation ({error}). Start "
-            "a new process, and compute nothing before training."
+            "a new process, and compute nothing before training. Building a model or optimizer "
+            "counts, so pass encoder as a function, and optimizer by its name."
         ) from error
 
 

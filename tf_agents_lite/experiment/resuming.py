@@ -168,10 +168,10 @@ def mention_changes(checkpoint: Checkpoint, settings: BaseSettings) -> None:
     header = checkpoint.header
     if header.total_updates != settings.total_updates:
         verb = "extended" if settings.total_updates > header.total_updates else "cut"
-        notice(
-            f"The budget is {verb} to {settings.max_timesteps:,} steps, and the schedules are "
-            "re-stretched over it."
-        )
+        schedules = "the schedules are re-stretched over it"
+        if settings.has_keras_schedule:
+            schedules = "your learning rate's schedule goes on as it was written"
+        notice(f"The budget is {verb} to {settings.max_timesteps:,} steps, and {schedules}.")
     before, now = {**header.machine, **header.versions}, machine() | versions()
     for name in ("threads", "xla", "device", "debug"):  # each may round sums another way
         before[name], now[name] = checkpoint.settings[name], getattr(settings, name)

@@ -43,7 +43,8 @@ def actor_for(plan: Plan, encoder: Any, checkpoint: Checkpoint | None) -> Actor:
     architecture = Architecture(
         env_def.spec, settings.network_settings, heads, previous=previous, problem=env_def.problem
     )
-    custom = CustomEncoders(encoder, architecture.encoders)
+    resumed = checkpoint.header.architecture.encoders if checkpoint else None
+    custom = CustomEncoders(encoder, architecture.encoders, resumed=resumed)
     actor = make_actor(architecture, custom, derive_seed(settings.seed, "weights"))
     if origin is not None and previous is not None:
         assign(under("previous", actor.weights), origin.arrays)

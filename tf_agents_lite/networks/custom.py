@@ -37,8 +37,11 @@ class CustomEncoders:
         factory: Any = None,
         configs: dict[str, Any] | None = None,
         custom_objects: Mapping[str, Any] | None = None,
+        resumed: Mapping[str, Any] | None = None,
     ) -> None:
-        """What is made from `factory` is recorded in `configs`."""
+        """What is made from `factory` is recorded in `configs`, and must compute what the configs
+        of a `resumed` run do."""
+        self._resumed = resumed or {}
         self.configs = {} if configs is None else configs
         self.objects = dict(custom_objects or {})  # the classes and functions in the models
         self._factory = factory
@@ -68,6 +71,8 @@ class CustomEncoders:
             self.configs[name + _TRAINABLE] = [part.trainable for part in _freezable(model)]
             self.objects |= serialization.objects_in(model, self.configs[name])
             self._check_loads(model, self.configs[name], example)
+            if name in self._resumed:
+                self._check_unchanged(model, self._resumed[name], example)
         model.name = f"encoder_{keras.backend.get_uid('encoder')}"  # copies would share a name
         return model
 
@@ -120,18 +125,8 @@ class CustomEncoders:
         return model
 
     def _check_loads(self, model: keras.Layer, config: serialization.Config, example: Nest) -> None:
-        """Load the model as a finished run would be loaded, and compare the outputs."""
-        probe = keras.tree.map_structure(lambda x: x + 0.5 if x.dtype.is_floating else x, example)
         try:
-            with seeded(0):
-                twin = serialization.from_config(config, self.objects)
-                twin(example)
-            twin.set_weights(model.get_weights())
-            finalize([twin])
-            first, again, loaded = (each(probe) for each in (model, model, twin))
-            if np.array_equal(first, again) and not np.allclose(
-                first, loaded, 1e-4, equal_nan=True
-            ):
+            if self._differs_from(config, model, example):
                 raise ValueError("it computes something else once loaded")
         except Exception as error:
             own = {
@@ -144,6 +139,32 @@ class CustomEncoders:
                 f"In {listed(sorted(own) or ['its layers'])}, have get_config return every "
                 "argument of __init__ as plain data, and pass **kwargs on to super().__init__."
             ) from error
+
+    def _check_unchanged(
+        self, model: keras.Layer, trained: serialization.Config, example: Nest
+    ) -> None:
+        try:
+            is_changed = self._differs_from(trained, model, example)
+        except Exception:  # older runs were not checked to load; other shapes are refused later
+            return
+        if is_changed:
+            raise InputError(
+                "encoder is not the one that this run was trained with. Pass that one, or start a "
+                "new run with init_from."
+            )
+
+    def _differs_from(
+        self, config: serialization.Config, model: keras.Layer, example: Nest
+    ) -> bool:
+        """Whether `config`, loaded as a finished run's would be, computes something else."""
+        probe = keras.tree.map_structure(lambda x: x + 0.5 if x.dtype.is_floating else x, example)
+        with seeded(0):
+            twin = serialization.from_config(config, self.objects)
+            twin(example)
+        twin.set_weights(model.get_weights())
+        finalize([twin])
+        first, again, loaded = (each(probe) for each in (model, model, twin))
+        return np.array_equal(first, again) and not np.allclose(first, loaded, 1e-4, equal_nan=True)
 
 
 def nested(leaves: Sequence[Leaf], values: Tensors) -> Nest:

@@ -53,6 +53,7 @@ class TrainingLoop:
         self._callbacks = callbacks
         self._trainer = trainer
         self._total = settings.total_updates
+        self._is_schedule_spent = False
         self.logger = Logger(folder, env_def.episode_sums, saved.logger)
         self.evaluator = PeriodicEvaluator(env_def, settings, runner.actor, runner.compute, folder)
         self.evaluator.state = EvaluationSchedule(**saved.evaluation)
@@ -181,6 +182,8 @@ class TrainingLoop:
         self._stopped_by = "callback" if progress.stop_requested else None
 
     def _log(self, results: Results, steps_before: int, seconds: tuple[float, float]) -> None:
+        if self._settings.has_keras_schedule and steps_before:  # a warm-up may begin at 0
+            self._mention_spent_schedule(results.metrics.get("schedules/learning_rate", ()))
         if self._settings.is_offline:  # those episodes were not the policy's
             return self.logger.add_metrics(results.metrics)
         self.logger.add(*results, steps_before, seconds)
@@ -189,6 +192,15 @@ class TrainingLoop:
             notice(
                 f"No episode has ended in {_ENDLESS_STEPS:,} steps of each environment. If they "
                 "never do, set a time limit with --max_episode_steps."
+            )
+
+    def _mention_spent_schedule(self, rates: Sequence[float]) -> None:
+        is_early = self.runner.updates < 0.9 * self._total
+        if is_early and len(rates) and rates[-1] == 0 and not self._is_schedule_spent:
+            self._is_schedule_spent = True
+            notice(
+                f"The learning rate's schedule is at 0 by step {self.steps:,}, so nothing more is "
+                "learned. It counts gradient steps: see optimizer/steps_per_update in TensorBoard."
             )
 
     def _call_size(self, until: int) -> int:

@@ -84,7 +84,7 @@ class BaseRunner(abc.ABC):
 
     def request(self, requests: Sequence[Request]) -> list[Any]:
         """Have each training environment answer its own request."""
-        raise InputError(f"The environments of {self._settings.algo} are its workers' own.")
+        raise InputError(f"envs cannot reach {self._settings.algo}'s environments. Use a2c.")
 
     def __enter__(self) -> Self:
         return self
