@@ -79,7 +79,7 @@ def shrunk(command):
     text = " ".join(command)
     if "--logged_data" in text:
         return command
-    is_bandit = "Bandit" in text or re.search("logs/(five|reversal)", text)
+    is_bandit = "Bandit" in text or re.search("logs/(five|reversal|campaign)", text)
     brief = ["--env_kwargs={pulls: 4}"] if is_bandit else ["--max_episode_steps=4"]
     brief = [] if "--env_kwargs" in text and is_bandit else brief
     if command[0] in ("eval", "certify", "record"):
