@@ -53,5 +53,11 @@ def lake() -> None:
     report("tuned_lake", algo="a2c", env_name="FrozenLake-v1", num_episodes=100)
 
 
+def forex() -> None:
+    """Needs gym-anytrading, from peers/travel.txt. Its one episode is always the same."""
+    task = {"env_name": "gym_anytrading:forex-v0", "env_kwargs": "{frame_bound: [24, 524]}"}
+    report("tuned_forex", algo="ppo", **task, num_episodes=1, trials=24)
+
+
 if __name__ == "__main__":
-    run_parts(lander, lake)
+    run_parts(lander, lake, forex)
