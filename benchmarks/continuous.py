@@ -148,11 +148,10 @@ def speed() -> None:
 
 
 def race_pendulum() -> None:
-    """The time until a policy first reaches the goal. SB3 gets its Zoo's settings, then ours."""
+    """The time until a policy first reaches the goal. SB3 gets settings like ours."""
     task = PENDULUM | {"steps": 6000}
     row("race_pendulum", 5, task, algo="sac")
     task |= {"steps": 20_000, "cpu_limit": 120}
-    sb3_row("race_pendulum_zoo", 1, task, learning_rate=1e-3)
     sb3_row("race_pendulum_like_ours", 5, task | {"envs": 4}, learning_starts=300, **LIKE_OURS)
 
 
