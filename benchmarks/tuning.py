@@ -37,7 +37,7 @@ def report(name: str, **settings: Any) -> None:
         return
     check = result["confirmation"]
     rows = [
-        [side, ", ".join(f"{x:.3g}" for x in check[side]), f"{check[f'mean_{side}']:.3g}"]
+        [side, ", ".join(f"{x:.4g}" for x in check[side]), f"{check[f'mean_{side}']:.4g}"]
         for side in ("tuned", "defaults")
     ]
     print_table(["Settings", "Return, by fresh seed", "Mean"], rows)
