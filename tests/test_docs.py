@@ -79,9 +79,10 @@ def shrunk(command):
     text = " ".join(command)
     if "--logged_data" in text:
         return command
-    is_bandit = "Bandit" in text or re.search("logs/(five|reversal|campaign)", text)
+    is_bandit = "Bandit" in text or re.search("logs/(five|reversal)", text)
     brief = ["--env_kwargs={pulls: 4}"] if is_bandit else ["--max_episode_steps=4"]
     brief = [] if "--env_kwargs" in text and is_bandit else brief
+    brief = ["--env_kwargs={pulls: 4000}"] if command[:2] == ["eval", "logs/campaign"] else brief
     if command[0] in ("eval", "certify", "record"):
         return [*command, "--num_episodes=2", *brief]
     if command[0] == "tune":
