@@ -137,7 +137,7 @@ def sweep_and_return(goal: tuple[int, int]) -> int:
 
 def dark_room() -> None:
     script = np.mean([sweep_and_return((x, y)) for x in range(-4, 5) for y in range(-4, 5)])
-    runs = [recipe("DarkRoom", seed) for seed in (3, 4, 5)]  # the preset was revised after 0 to 2
+    runs = [recipe("DarkRoom", seed) for seed in (6, 7, 8)]  # it was revised after the others
     returns = [run["eval"]["mean_return"] for run in runs]
     ours, shares = (
         ", ".join(x)
@@ -165,11 +165,19 @@ def count_recall() -> None:
     """Needs `pip install popgym`."""
     task = {"env_name": "popgym:popgym-CountRecallEasy-v0"}
     run = measured(
-        "count_recall", task | {"num_episodes": 1000}, **task, meta=True, max_timesteps=4e6
+        "count_recall", task | {"num_episodes": 1000}, **task, meta=True, max_timesteps=2e6
     )
     score = f"{run['eval']['mean_return']:.2f} ± {run['eval']['return_ci95']:.2f}"
     print_table(["Return", "Steps", "CPU, s"], [[score, f"{run['timesteps']:,}", seconds([run])]])
 
 
+def neurogym() -> None:
+    """Needs `pip install --no-deps neurogym`, loguru, natsort, pydantic-settings and tomlkit."""
+    task = {"env_name": "neurogym:PerceptualDecisionMaking-v0", "max_episode_steps": 100}
+    run = measured("neurogym", task, **task, meta=True, max_timesteps=5e5)
+    scores = [f"{run['eval']['mean_return']:.2f}", f"{run['random_return']:.2f}"]
+    print_table(["Return", "Random", "CPU, s"], [[*scores, seconds([run])]])
+
+
 if __name__ == "__main__":
-    run_parts(campaigns, random_problems, rl2, harlow, dark_room, reversal, count_recall)
+    run_parts(campaigns, random_problems, rl2, harlow, dark_room, reversal, count_recall, neurogym)

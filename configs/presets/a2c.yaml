@@ -42,7 +42,8 @@
   whole_tasks: true
   rollout_size: 1600
   base: *meta
-  settings: {max_timesteps: 1.2e7, gamma: 0.98, entropy_coef: 0.04, entropy_schedule: constant}
+  settings:
+    {max_timesteps: 1.2e7, gamma: 0.98, entropy_coef: 0.04, entropy_schedule: constant, meta_clock: 10}
 - name: meta
   envs: [meta]
   whole_tasks: true
@@ -50,7 +51,8 @@
   rollout_size: 1600
   base: *meta
   settings:
-    {max_timesteps: 1.2e7, num_processes: 8, gamma: 0.99, entropy_schedule: constant, eval_episodes: 20}
+    {max_timesteps: 1.2e7, num_processes: 8, gamma: 0.99, entropy_schedule: constant,
+     meta_clock: 10, eval_episodes: 20}
 
 - name: cartpole
   envs: [CartPole-v*]

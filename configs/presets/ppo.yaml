@@ -44,7 +44,7 @@
   base: *meta
   settings:  # without the entropy bonus, a way of exploring that is lost is never found again
     {max_timesteps: 1.2e7, num_minibatches: 4, learning_rate: 6e-3, gamma: 0.98, entropy_coef: 0.04,
-     entropy_schedule: constant}
+     entropy_schedule: constant, meta_clock: 10}
 - name: meta
   envs: [meta]
   whole_tasks: true
@@ -53,7 +53,7 @@
   base: *meta
   settings:
     {max_timesteps: 1.2e7, num_processes: 16, num_minibatches: 4, gamma: 0.99,
-     entropy_schedule: constant, eval_episodes: 20}
+     entropy_schedule: constant, meta_clock: 10, eval_episodes: 20}
 
 - name: cartpole
   envs: [CartPole-v*]

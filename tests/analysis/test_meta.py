@@ -259,14 +259,19 @@ def test_a_box_action_has_its_density_in_its_own_units(train):
 
 
 def test_products_replay_exactly_across_rollouts_and_trials(spy):
-    products = {"meta_products": True, "memory_norm": True, "shared_network": False}
+    products = {
+        "meta_products": True,
+        "memory_norm": True,
+        "meta_clock": 3,
+        "shared_network": False,
+    }
     _, seen = spy(steps=4, envs=2, updates=3, env_name="Harlow-v0", **META, **products)
     np.testing.assert_allclose(seen.log_ratios, 0, atol=1e-6)
 
 
 def test_the_recipe_s_network_exports(train, tmp_path):
     task = {"env_name": "Harlow-v0", "env_kwargs": {"features": 1}}
-    harlow = train(**task, preset="meta", logit_scale=30, debug=True)
+    harlow = train(**task, preset="meta", meta_clock=2, logit_scale=30, debug=True)
     tal.export(harlow, output=tmp_path / "policy.keras")
     model, policy = keras.saving.load_model(tmp_path / "policy.keras"), tal.load(harlow)
     seen = np.float32([[0.5, -0.5]])

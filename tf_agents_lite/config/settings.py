@@ -181,6 +181,9 @@ class NetworkSettings:
     meta_products: bool = setting(
         False, "Also feed the last action times its reward and, if the observation is a short "
         "vector, the last one and its products with those.", needs="meta_memory")
+    meta_clock: int = setting(
+        0, "Also feed the time as so many cosines of rising frequency, which set the parts of a "
+        "trial apart.", low=0, high=256, needs="meta_memory")
     meta_horizon: int | None = setting(
         None, "The steps of an episode over which the time input rises. Default: the time limit, "
         "else 1,000.", low=1, high=2**31 - 1, needs="meta", unset="auto")

@@ -1,6 +1,7 @@
 """The usual network: encoder, dense layers and memory, under a policy's heads or Q-values."""
 
 import keras
+import numpy as np
 import optree
 import tensorflow as tf
 from keras import ops
@@ -8,7 +9,14 @@ from keras import ops
 from tf_agents_lite.backend.keras_state import seeded
 from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.data import Tensors, named_parts
-from tf_agents_lite.networks.architecture import FEEDBACK, LAST_ACTION, SKILL, STARTS, Architecture
+from tf_agents_lite.networks.architecture import (
+    FEEDBACK,
+    LAST_ACTION,
+    SKILL,
+    STARTS,
+    TIME,
+    Architecture,
+)
 from tf_agents_lite.networks.blocks import MLP, Block, dense
 from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.networks.encoders import NODES, PRESENT, Encoder
@@ -37,6 +45,7 @@ class Torso(Block):
         super().__init__()
         self._role = role
         self._products = products
+        self._frequencies = np.pi * np.arange(1, settings.meta_clock + 1, dtype=np.float32)[None]
         self.encoder = encoder
         self.mlp = MLP(settings)
         self.laterals = Laterals(settings.activation)
@@ -66,6 +75,8 @@ class Torso(Block):
         hook = self.laterals.hook(earlier, hidden)
         parts = [self.encoder(prepared, hook=hook, training=training)]
         parts += [flatten(inputs[name]) for name in (*FEEDBACK, SKILL) if name in inputs]
+        if self._frequencies.size:
+            parts.append(ops.cos(inputs[TIME][:, None] * self._frequencies))
         products, last = (
             self._products(prepared, inputs, carry, length) if self._products else ([], {})
         )
