@@ -27,7 +27,6 @@ def independent(
         f"{algo}_{arms}arms_{pulls}pulls_{signal or 'preset'}_seed{seed}",
         {
             "num_episodes": 8000 if is_long else TASKS,
-            "stochastic": is_long,
             "baselines": has_baselines,
         },
         **{"algo": algo, "env_name": "IndependentBandit-v0", "seed": seed},
@@ -86,7 +85,7 @@ def rl2() -> None:
 
 def ppo_sizes() -> None:
     rows = []
-    for pulls, arms in ((10, 10), (100, 10), (100, 50), (500, 5)):
+    for pulls, arms in ((10, 10), (100, 10), (100, 50)):
         if run := independent("ppo", arms, pulls):
             rows.append(
                 [pulls, arms, score(run["eval"], arms, pulls), f"{run['wall_seconds']:.0f}"]

@@ -98,17 +98,13 @@ def random_problems() -> None:
 
 
 def rl2() -> None:
-    """On the tasks of `bandits.py rl2`, which plays the baselines."""
+    """The longest tasks of `bandits.py rl2`, which plays the baselines on them."""
     rows = []
-    for pulls in (500, 100, 10):
-        for arms in (5, 10, 50):
-            if arms > 5 or pulls > 100:  # the presets keep the armwise network for the others
-                tasks = 8000 if pulls > 100 else 40_000
-                run = bandit({"arms": arms, "pulls": pulls}, tasks, algo="a2c")
-                score = pulls * arms / (arms + 1) - run["eval"]["mean_regret"]
-                cell = f"{score:.2f} ± {run['eval']['regret_ci95']:.2f}"
-                rows.append([pulls, arms, cell, seconds([run])])
-    print_table(["Pulls", "Arms", "A2C", "CPU, s"], rows)
+    for arms in (5, 10, 50):
+        run = bandit({"arms": arms, "pulls": 500}, 8000, algo="a2c")
+        score = 500 * arms / (arms + 1) - run["eval"]["mean_regret"]
+        rows.append([arms, f"{score:.2f} ± {run['eval']['regret_ci95']:.2f}", seconds([run])])
+    print_table(["Arms", "A2C", "CPU, s"], rows)
 
 
 def recipe(task: str, seed: int) -> Result:
@@ -172,7 +168,8 @@ def count_recall() -> None:
 
 
 def neurogym() -> None:
-    """Needs `pip install --no-deps neurogym`, loguru, natsort, pydantic-settings and tomlkit."""
+    """Needs `pip install --no-deps neurogym`, loguru, natsort, pydantic-settings,
+    tomlkit and torch."""
     task = {"env_name": "neurogym:PerceptualDecisionMaking-v0", "max_episode_steps": 100}
     run = measured("neurogym", task, **task, meta=True, max_timesteps=5e5)
     scores = [f"{run['eval']['mean_return']:.2f}", f"{run['random_return']:.2f}"]

@@ -171,7 +171,7 @@ def plan(env_kwargs, **settings):
 @pytest.mark.parametrize(
     ("problem", "settings", "network", "steps"),
     [
-        ({"arms": 5}, {}, "armwise", 100),
+        ({"arms": 50}, {}, "armwise", 100),
         ({"arms": 5}, {"network": "posterior"}, "posterior", 64),
         ({"pulls": 10**6}, {"algo": "reinforce"}, "posterior", 64),
         (CAMPAIGN, {"algo": "a2c"}, "posterior", 10),

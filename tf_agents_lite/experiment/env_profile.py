@@ -16,7 +16,7 @@ from tf_agents_lite.runs.checkpoints import Checkpoint
 
 # Whoever gives one of these means a recurrent network.
 _OF_RECURRENT_NETWORKS = {"memory", "memory_size", "episodes_per_trial", "intrinsic"}
-_SMALL_ARMS, _SMALL_PULLS = 5, 100
+_FEW_PULLS = 100
 
 
 class Profile(NamedTuple):
@@ -76,8 +76,7 @@ def _wants_posterior(
         return False
     if network := chosen.get("network") or (origin and origin.network.network):
         return bool(network == "posterior")
-    # On the papers' smallest tasks, a recurrent network that is told no prior does as well.
-    is_small = env_def.spec.mask_size <= _SMALL_ARMS and problem.pulls <= _SMALL_PULLS
-    if is_small and problem.batch == 1 and env_def.kwargs.get("prior") is None:
+    # On the papers' short tasks, a recurrent network that is told no prior does as well.
+    if problem.pulls <= _FEW_PULLS and problem.batch == 1 and env_def.kwargs.get("prior") is None:
         return False
     return not chosen.keys() & _OF_RECURRENT_NETWORKS and chosen.get("meta", True)
