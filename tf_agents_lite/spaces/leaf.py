@@ -82,7 +82,9 @@ class Leaf:
 
     def outline(self, bounds: bool) -> Any:
         limits = [x.tolist() for x in self.bounds] if bounds or not self.is_box else None
-        return self.path, type(self.space), self.shape, limits
+        # A saved space comes back as Gymnasium's own class, even if it was of a subclass.
+        kind = next(x for x in type(self.space).__mro__ if x.__module__.startswith("gymnasium."))
+        return self.path, kind, self.shape, limits
 
     def pick(self, nested: Any) -> Any:
         """Return this leaf's part of a nested value."""
