@@ -83,7 +83,7 @@ def dqn() -> None:
 
 def pendulum() -> None:
     rows = []
-    for algo, steps, seeds in (("ppo", 30_000, 3), ("a2c", 30_000, 3), ("ppo", 150_000, 1)):
+    for algo, steps, seeds in (("ppo", 30_000, 5), ("a2c", 30_000, 3), ("ppo", 150_000, 1)):
         settings = {"env_name": "Pendulum-v1", "preset": "none", "max_timesteps": steps}
         runs = seeds_scored(f"defaults/pendulum_{algo}_{steps}", seeds, algo=algo, **settings)
         rows.append([algo, steps, ", ".join(f"{x['eval']['mean_return']:.0f}" for x in runs)])

@@ -31,8 +31,9 @@ def test_fitted_settings_keep_their_types(algo, env, budget):
 
 
 def test_settings_move_with_the_budget_and_the_time_limit():
-    assert main_settings(plan(**PENDULUM, max_timesteps=30_000)) == (32, 10, 0.951, 0.804)
-    assert main_settings(plan(**PENDULUM, max_timesteps=173_000)) == (64, 6, 0.98, 0.918)
+    assert main_settings(plan(**PENDULUM, max_timesteps=30_000)) == (128, 10, 0.951, 0.804)
+    assert plan(**PENDULUM, max_timesteps=30_000, max_episode_steps=1000).num_steps == 32
+    assert main_settings(plan(**PENDULUM, max_timesteps=173_000)) == (128, 6, 0.98, 0.918)
     assert main_settings(plan(**PENDULUM, max_timesteps=1e6)) == (128, 4, 0.99, 0.95)
     limits = (10, 200, 2000)
     gammas = [plan(**PENDULUM, max_timesteps=30_000, max_episode_steps=x).gamma for x in limits]

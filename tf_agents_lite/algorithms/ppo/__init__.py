@@ -41,6 +41,10 @@ class PPO(MinibatchAlgorithm, ExploringAlgorithm):
         if convolves(spec, self):  # each pass costs much more
             return values | {"num_epochs": 4, "learning_rate": 2e-3}
         if any(leaf.is_box for leaf in spec.action.leaves):
+            # Copies that end at a time limit are all in the same phase of their episodes. Where a
+            # rollout can span several phases it should, or learning one undoes another.
+            if 32 < (spec.time_limit or 0) <= 256:
+                values |= {"num_processes": 2, "num_steps": 128}
             return values | {"learning_rate": 1.5e-3, "entropy_coef": 0.0, "initial_log_std": 0.0}
         return values
 
