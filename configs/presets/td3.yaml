@@ -1,2 +1,2 @@
-# The defaults suit every task that was tried, so there is no preset.
+# No presets. See docs/continuous.md for what to try when the defaults fall short.
 []
