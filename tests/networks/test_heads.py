@@ -6,7 +6,7 @@ import tensorflow as tf
 from gymnasium import spaces
 
 from tf_agents_lite.config.settings import NetworkSettings
-from tf_agents_lite.networks.heads import ActionHeads
+from tf_agents_lite.networks.action_heads import ActionHeads
 from tf_agents_lite.spaces import EnvSpec
 
 

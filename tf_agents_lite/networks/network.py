@@ -14,10 +14,10 @@ from keras import ops
 from tf_agents_lite.backend import keras_internals
 from tf_agents_lite.backend.strategy import Strategy
 from tf_agents_lite.data import PolicyStep, Tensors, Variables
+from tf_agents_lite.networks.action_heads import ActionHeads
 from tf_agents_lite.networks.architecture import FEEDBACK, LAST_ACTION, SKILL, STARTS, Architecture
 from tf_agents_lite.networks.blocks import Block, named_weights, sublayers
 from tf_agents_lite.networks.custom import CustomEncoders
-from tf_agents_lite.networks.heads import ActionHeads
 from tf_agents_lite.networks.preprocessor import Preprocessor
 from tf_agents_lite.ops.shapes import merge_time, split_time
 from tf_agents_lite.spaces import MASK

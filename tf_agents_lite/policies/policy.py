@@ -1,27 +1,25 @@
 """A trained policy, for use in the caller's own loop."""
 
 import dataclasses
-import itertools
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
-from gymnasium import spaces
 
 from tf_agents_lite.backend.compute import device_for
-from tf_agents_lite.envs.adapters.atari import FRAMES, SCREEN
 from tf_agents_lite.errors import InputError, notice, refuse_obstacles
 from tf_agents_lite.networks.blocks import finalize
 from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.networks.reading import convolves
 from tf_agents_lite.policies.actor import Actor
-from tf_agents_lite.policies.export import RECORDED, functional_model, input_specs
+from tf_agents_lite.policies.export import functional_model, input_specs
+from tf_agents_lite.policies.inputs import PolicyInputs, per_row, steps_of
 from tf_agents_lite.policies.multi_agent import make_actor
 from tf_agents_lite.policies.step_function import StepFunction
 from tf_agents_lite.runs.checkpoints import Checkpoint, assign
-from tf_agents_lite.spaces import MASK, Arrays, EnvSpec, GraphPart
+from tf_agents_lite.spaces import MASK, Arrays, EnvSpec
 
 
 def load_actor(
@@ -69,7 +67,7 @@ class Policy:
         self.action_space = actor.spec.action.space
         self.agents = actor.spec.agents
         self._random = np.random.default_rng(seed)
-        self._blank = {k: v.numpy() for k, v in actor.initial_state(1).items()}
+        self._inputs = PolicyInputs(actor)
         self._mentioned: set[str] = set()
         self._specs = input_specs(actor)
         self._step = StepFunction(actor, has_fixed_weights=not is_training)
@@ -124,8 +122,8 @@ class Policy:
             action: the one that was taken on `observation`, or a batch of them.
         """
         refuse_obstacles("observe", {"a policy of one agent": self.agents})
-        _, batch = self._flatten(observation, None)
-        recorded = self._checked_action(action, batch)
+        _, batch = self._inputs.observation(observation, None)
+        recorded = self._inputs.action(action, batch)
         if not self._actor.settings.meta:  # no other is told its last action
             recorded = {}
         return self._next_state(self._run(observation, state, reward, True, recorded, **context)[0])
@@ -157,7 +155,7 @@ class Policy:
             "rewards, for a meta policy": settings.meta and rewards is None,
         }
         refuse_obstacles("log_likelihood", obstacles)
-        steps = _steps_of(
+        steps = steps_of(
             observations=observations,
             actions=actions,
             rewards=rewards,
@@ -166,7 +164,7 @@ class Policy:
         )
         found, state, last_reward = [], None, None
         for observation, action, reward, is_start, mask in steps:
-            recorded = self._checked_action(action, ())
+            recorded = self._inputs.action(action, ())
             given = (observation, state, last_reward, True, recorded, mask, bool(is_start))
             outputs, _ = self._run(*given)
             found.append(outputs["log_likelihood"][0])
@@ -222,14 +220,14 @@ class Policy:
         episode_start: Any = False,
         trial_start: Any = False,
     ) -> tuple[Any, bool]:
-        arrays, batch = self._flatten(observation, action_mask)
+        arrays, batch = self._inputs.observation(observation, action_mask)
         size = batch[0] if batch else 1
-        state = self._checked_state(state, size)
-        new_episode = _per_row(episode_start, "episode_start", bool, size)
+        state = self._inputs.state(state, size)
+        new_episode = per_row(episode_start, "episode_start", bool, size)
         if state:  # step 0 is the mark of empty memory
-            new_trial = _per_row(trial_start, "trial_start", bool, size)
+            new_trial = per_row(trial_start, "trial_start", bool, size)
             state["step"] = np.where(new_trial, 0, state["step"])
-        rewards = self._checked_reward(reward, state, new_episode)
+        rewards = self._inputs.reward(reward, state, new_episode)
         noise_size = 0 if deterministic else self._actor.noise_size
         noise = np.maximum(self._random.random((size, noise_size), np.float32), 2.0**-24)
         context = {"reward": rewards, "episode_start": new_episode}
@@ -242,100 +240,7 @@ class Policy:
         return outputs | {"is_masked": MASK in arrays}, bool(batch)
 
     def _next_state(self, outputs: Arrays) -> Arrays:
-        return {name: outputs[f"next_state_{name}"] for name in self._blank}
-
-    def _flatten(self, observation: Any, mask: Any) -> tuple[Arrays, tuple[int, ...]]:
-        arrays, batch = {}, None
-        is_pair = isinstance(observation, tuple) and len(observation) == 2
-        is_nested = isinstance(self.observation_space, spaces.Tuple)
-        if observation is None or (is_pair and isinstance(observation[1], dict) and not is_nested):
-            raise InputError("Pass the observation alone: observation, info = env.reset().")
-        observation = self._spec.completed(observation)
-        for leaf in self._spec.observation.leaves:
-            try:
-                value = np.asarray(leaf.pick(observation), np.float64)
-            except (LookupError, TypeError, ValueError) as error:
-                if isinstance(leaf, GraphPart):
-                    hint = "tal.load takes max_nodes and max_edges"
-                    raise InputError(f"{leaf.label} does not fit: {error} ({hint}).") from error
-                raise InputError(
-                    f"{leaf.label} is missing or is not an array of numbers."
-                ) from error
-            if batch is None:
-                batch = value.shape[:1] if value.ndim > len(leaf.shape) else ()
-            if value.shape != (*batch, *leaf.shape):
-                is_raw_game = value.shape[-3:] == SCREEN and leaf.shape[:1] == (FRAMES,)
-                hint = f" Play tal.make_atari(id, {leaf.shape[-1]})." if is_raw_game else ""
-                raise InputError(
-                    f"{leaf.label} has the shape {value.shape}, but must be {leaf.shape} or a "
-                    f"batch of that.{hint}"
-                )
-            if not (np.abs(value) <= np.finfo(np.float32).max).all():
-                raise InputError(f"{leaf.label} holds NaN or infinity.")
-            if leaf.dtype is not np.float32:
-                low, high = leaf.bounds if leaf.is_categorical else (0, 255)
-                if ((value < low) | (value > high) | (value != np.rint(value))).any():
-                    raise InputError(f"{leaf.label} is outside its space, {leaf.space}.")
-            arrays[leaf.name] = value.astype(leaf.dtype).reshape(-1, *leaf.shape)
-        batch = batch or ()
-        mask = self._spec.mask_within(observation) if mask is None else mask
-        if mask is not None:
-            arrays[MASK] = self._checked_mask(mask, batch)
-        return arrays, batch
-
-    def _checked_action(self, action: Any, batch: tuple[int, ...]) -> Arrays:
-        """Return it as `serve` takes a recorded one."""
-        arrays = {}
-        for leaf in self._spec.action.leaves:
-            try:
-                value = np.asarray(leaf.pick(action), np.float64)
-                fits = value.shape == (*batch, *leaf.shape) and bool(np.isfinite(value).all())
-            except (LookupError, TypeError, ValueError):
-                fits = False
-            if fits and not leaf.is_box:
-                fits = np.array_equal(value, np.clip(np.rint(value), *leaf.bounds))
-            if not fits:
-                raise InputError(f"{leaf.label} must be in {leaf.space}, one for each observation.")
-            kind = np.int32 if leaf.is_categorical else np.float32
-            arrays[RECORDED + leaf.name] = value.astype(kind).reshape(-1, *leaf.shape)
-        return arrays
-
-    def _checked_mask(self, mask: Any, batch: tuple[int, ...]) -> np.ndarray:
-        if not self._spec.choices:
-            raise InputError(f"{MASK} applies to Discrete and MultiDiscrete actions only.")
-        spec = self._spec
-        try:
-            if self._actor.settings.pick_node:  # there may be room for more nodes than it has flags
-                spare = max(0, spec.mask_size - np.shape(mask)[-1])
-                mask = np.pad(mask, [(0, 0)] * len(batch) + [(0, spare)])
-            flat = spec.flat_mask(mask, batch).reshape(-1, spec.mask_size)
-        except (LookupError, TypeError, ValueError) as error:
-            raise InputError(f"{MASK} does not fit the actions: {error}.") from error
-        is_empty = ~np.logical_or.reduceat(flat, spec.component_starts, 1)
-        if is_empty.any() and not self.agents:  # among several, it is one that has finished
-            raise InputError(f"{MASK} allows no action.")
-        return flat | np.repeat(is_empty, spec.component_sizes, 1)
-
-    def _checked_state(self, state: Arrays | None, size: int) -> Arrays:
-        blank = {name: np.repeat(row, size, 0) for name, row in self._blank.items()}
-        if state is None:
-            return blank
-        shapes = {k: np.shape(v) for k, v in state.items()} if isinstance(state, Mapping) else None
-        if shapes != {name: rows.shape for name, rows in blank.items()}:
-            raise InputError("state must be None, or what act returned for as many observations.")
-        return {name: np.asarray(state[name], rows.dtype) for name, rows in blank.items()}
-
-    def _checked_reward(self, reward: Any, state: Arrays, episode_start: np.ndarray) -> np.ndarray:
-        settings, size = self._actor.settings, len(episode_start)
-        if not settings.meta:
-            return np.zeros(size, np.float32)
-        ends_trial = episode_start & (state["episode"] >= settings.episodes_per_trial - 1)
-        if reward is None and not ((state["step"] == 0) | ends_trial).all():
-            raise InputError("A meta policy needs reward=, the reward for its last action.")
-        rewards = _per_row(0.0 if reward is None else reward, "reward", np.float32, size)
-        if not np.isfinite(rewards).all():
-            raise InputError("reward holds NaN or infinity.")
-        return rewards
+        return {name: outputs[f"next_state_{name}"] for name in self._inputs.blank_state}
 
     def _mention_horizon(self, state: Arrays) -> None:
         horizon = self._spec.time_limit
@@ -349,24 +254,3 @@ class Policy:
         if text not in self._mentioned:
             self._mentioned.add(text)
             notice(text)
-
-
-def _steps_of(**columns: Any) -> list[tuple[Any, ...]]:
-    """Join sequences step by step. One that is None gives None at each."""
-    lengths = {}
-    for name, column in columns.items():
-        if isinstance(column, Mapping) or not (column is None or isinstance(column, Sized)):
-            raise InputError(f"{name} must be a sequence, with one entry for each step.")
-        if column is not None:
-            lengths[name] = len(column)
-    if len(set(lengths.values())) > 1:
-        found = ", ".join(f"{length} {name}" for name, length in lengths.items())
-        raise InputError(f"Each step needs one of each, but there are {found}.")
-    return list(itertools.zip_longest(*(() if x is None else x for x in columns.values())))
-
-
-def _per_row(value: Any, name: str, dtype: Any, size: int) -> np.ndarray:
-    try:
-        return np.broadcast_to(np.asarray(value, dtype), (size,))
-    except (TypeError, ValueError):
-        raise InputError(f"{name} must be one value, or one for each of {size} rows.") from None

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.data import PolicyInput, Tensors
-from tf_agents_lite.networks.heads import ActionHeads
+from tf_agents_lite.networks.action_heads import ActionHeads
 from tf_agents_lite.spaces import MASK, EnvSpec, GraphPart
 
 
