@@ -11,7 +11,7 @@ from gymnasium import spaces
 
 from tests.support import Counter, Faulty, Quiz, stopped
 from tf_agents_lite.analysis import comparison_play
-from tf_agents_lite.analysis.diagnosis import warnings_for
+from tf_agents_lite.analysis.diagnosis import _behind_thompson, warnings_for
 from tf_agents_lite.backend.compute import Compute
 from tf_agents_lite.cli.reports import training_report
 from tf_agents_lite.config.settings import BaseSettings
@@ -183,6 +183,23 @@ def test_a_bandit_policy_that_has_not_learned_is_behind_thompson_sampling(warned
     run, found = warned(**task, learning_rate=0, num_steps=16, max_timesteps=1024)
     assert found == {"chance", "thompson"}
     assert run.summary["random_return"] == pytest.approx(8 * 0.5, abs=0.2)
+
+
+@pytest.mark.parametrize(
+    ("regrets", "verdict"),
+    [
+        ([7, 11] * 50, None),  # a narrow lead, with Thompson sampling's own spread
+        ([0] * 99 + [100], None),  # 1 +/- 1
+        ([0] * 99 + [500], "It may be"),  # 5 +/- 5
+        ([10.1] * 100, "The policy does not"),  # behind, however steady
+    ],
+)
+def test_a_lead_over_thompson_sampling_that_rests_on_luck_is_doubted(regrets, verdict):
+    ours, theirs = (
+        comparison_play.Played({"regret": np.array(x, float)}, {}) for x in (regrets, [8, 12] * 50)
+    )
+    text = _behind_thompson(SimpleNamespace(final=lambda: ours, thompson=lambda: theirs))
+    assert text is None if verdict is None else text.startswith(verdict)
 
 
 def test_a_tiny_run_makes_no_further_copy_of_the_environment(train, monkeypatch):

@@ -33,6 +33,10 @@ class Mean(NamedTuple):
             float(samples.mean()), float(samples.std()) / math.sqrt(max(len(samples) - 1, 1))
         )
 
+    @property
+    def upper_bound(self) -> float:
+        return self.value + _STANDARD_ERRORS * self.error
+
     def is_clearly_above(self, other: "Mean") -> bool:
         rounding = 1e-6 * abs(other.value)  # of sums in float32
         margin = _STANDARD_ERRORS * math.hypot(self.error, other.error)
@@ -191,14 +195,23 @@ def _under_best(run: Evidence) -> str | None:
 def _behind_thompson(run: Evidence) -> str | None:
     if (thompson := run.thompson()) is None or (final := run.final()) is None:
         return None
-    ours, theirs = (played.totals["regret"] for played in (final, thompson))
-    if ours.mean() < theirs.mean():
-        return None
-    return (
-        f"The policy does not beat Thompson sampling with the task's own prior: its regret is "
-        f"{ours.mean():.4g} against {theirs.mean():.4g}, over {len(ours):,} episodes. Try a larger "
-        "--max_timesteps, or use Thompson sampling itself."
+    ours, theirs = (Mean.of(played.totals["regret"]) for played in (final, thompson))
+    episodes = len(final.totals["regret"])
+    figures = (
+        f"its regret is {ours.value:.4g} against {theirs.value:.4g}, over {episodes:,} episodes"
     )
+    if ours.value >= theirs.value:
+        return (
+            f"The policy does not beat Thompson sampling with the task's own prior: {figures}. "
+            "Try a larger --max_timesteps, or use Thompson sampling itself."
+        )
+    # A policy that fails badly on rare tasks can lead by luck, when few of those were drawn.
+    if ours.upper_bound >= theirs.upper_bound:
+        return (
+            f"It may be that the policy does not beat Thompson sampling: {figures}, but varies "
+            "too much between tasks to tell. Compare them with eval and a large --num_episodes."
+        )
+    return None
 
 
 def _entropy_collapsed(run: Evidence) -> str | None:
