@@ -229,11 +229,23 @@
     {max_timesteps: 1e7, num_processes: 8, num_steps: 128, num_epochs: 4, num_minibatches: 4,
      screen_size: 84, encoder: nature, normalize_observations: false, learning_rate: 2.5e-4,
      clip_range: 0.1, clip_schedule: linear}
+- name: football
+  envs: [football]
+  settings:
+    {max_timesteps: 40_000, num_processes: 8, num_steps: 64, num_epochs: 3, num_minibatches: 4,
+     encoder: small, hidden_sizes: [], gamma: 0.97, learning_rate: 5e-4, critic_learning_rate: null,
+     entropy_coef: 0.003, eval_episodes: 8}
 - name: minigrid
   envs: [minigrid]
   settings:
     {max_timesteps: 100_000, num_processes: 16, hidden_sizes: [64], critic_learning_rate: null,
      num_minibatches: 8, normalize_rewards: false}
+- name: games  # turns are taken, or --self_play
+  envs: [games]
+  settings:
+    {max_timesteps: 300_000, num_processes: 64, num_steps: 48, num_epochs: 3, num_minibatches: 6,
+     hidden_sizes: [128, 128], activation: relu, gamma: 0.97, gae_lambda: 0.8, learning_rate: 3e-3,
+     critic_learning_rate: null, entropy_coef: 0.05, entropy_schedule: linear, eval_episodes: 100}
 - name: images
   envs: [images]
   settings: {hidden_sizes: [128], activation: relu, learning_rate: 5e-4, critic_learning_rate: null}

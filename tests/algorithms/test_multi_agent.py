@@ -25,7 +25,8 @@ from tf_agents_lite.algorithms.seac.agent import SEACAgent
 from tf_agents_lite.backend.compute import Compute
 from tf_agents_lite.cli import main
 from tf_agents_lite.data import Batch
-from tf_agents_lite.envs.adapters.multi_agent import ParallelAgents, TupleAgents
+from tf_agents_lite.envs.adapters.multi_agent import TupleAgents
+from tf_agents_lite.envs.adapters.petting_zoo import ParallelAgents
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.ops.stacks import stack
 from tf_agents_lite.runs.folder import RunFolder
@@ -91,8 +92,12 @@ def test_without_sharing_seac_is_independent_a2c(train):
         assert ({name: seac[name] for name in a2c} == a2c) is is_same
 
 
-def test_the_shared_losses_are_the_paper_s():
+@pytest.mark.parametrize(
+    ("most", "ratios", "share"), [(None, [2, 0.5], 25 / 34), (1, [1, 0.5], 0.9)]
+)
+def test_the_shared_losses_are_the_paper_s_but_for_truncation(most, ratios, share):
     settings = SEAC(
+        max_importance_weight=most,
         hidden_sizes=(),
         normalize_advantages=False,
         sharing_weight=0.5,
@@ -123,8 +128,9 @@ def test_the_shared_losses_are_the_paper_s():
     batches = stack([batch(0.25, 3), batch(0.5, 0), batch(1, -2)])
     both = agent.with_peers(batch(0.5, 0), peers_of(1, batches, tf.ones(3)))
     with tf.GradientTape() as tape:
-        loss, _ = agent.loss(both, 0.0)
-    ratios, targets = np.array([2, 0.5]), np.array([3, -2])
+        loss, metrics = agent.loss(both, 0.0)
+    assert float(metrics["diagnostics/effective_share"]) == pytest.approx(share)
+    ratios, targets = np.array(ratios), np.array([3, -2])
     assert float(loss) == pytest.approx(
         0.5 * np.sum(ratios * (np.log(2) * targets + 0.25 * targets**2))
     )
@@ -321,7 +327,6 @@ def test_agents_may_differ_and_end_apart_in_a_tuple(train):
         ({"algo": "seac", "share_parameters": True, "sharing_weight": 2}, "a network for each"),
         ({"intrinsic": "rnd"}, "one agent"),
         ({"meta": True}, "one agent"),
-        ({"env": None, "env_name": "mpe2.simple_v3:env"}, "Name its parallel_env"),
     ],
 )
 def test_refusals(train, values, message):

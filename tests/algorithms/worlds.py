@@ -3,7 +3,7 @@
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
-from pettingzoo import ParallelEnv
+from pettingzoo import AECEnv, ParallelEnv
 
 
 class Secrets(gym.Env):
@@ -67,3 +67,64 @@ class Shifts(ParallelEnv):
             }
             for agent in {*acted, *self.agents}
         }
+
+
+class Script(AECEnv):
+    """`a` moves twice, and then `b`, `a` and `b` once each. Move t shows the clock, allows only the
+    action 1, and pays `2**t` to `a` and `-2**t` to `b`."""
+
+    possible_agents = ("a", "b")
+    MOVERS = "aabab"
+
+    def __init__(self, ending="terminations"):
+        self.ending = ending
+
+    def observation_space(self, agent):
+        return spaces.Box(0, 9, (1,))
+
+    def action_space(self, agent):
+        return spaces.Discrete(2)
+
+    def observe(self, agent):
+        return np.float32([self.clock + 1])
+
+    def reset(self, seed=None, options=None):
+        self.clock, self.agents, self.agent_selection = 0, ["a", "b"], "a"
+        self.rewards, self._cumulative_rewards, self.terminations, self.truncations = (
+            dict.fromkeys(self.agents, 0) for _ in range(4)
+        )
+        self.infos = {agent: {"action_mask": np.int8([0, 1])} for agent in self.agents}
+
+    def step(self, action):
+        if self.clock == len(self.MOVERS):
+            return self._was_dead_step(action)
+        assert action == 1
+        self.rewards = {"a": 2**self.clock, "b": -(2**self.clock)}
+        self.clock += 1
+        if self.clock == len(self.MOVERS):
+            setattr(self, self.ending, dict.fromkeys(self.agents, True))
+        else:
+            self.agent_selection = self.MOVERS[self.clock]
+
+
+class Nim(Script):
+    """Take one or two of seven stones; whoever takes the last wins. The first player can always
+    win, by leaving a multiple of three."""
+
+    def observation_space(self, agent):
+        return spaces.Discrete(8)
+
+    def observe(self, agent):
+        return self.stones
+
+    def reset(self, seed=None, options=None):
+        super().reset()
+        self.stones, self.infos = 7, {"a": {}, "b": {}}
+
+    def step(self, action):
+        if not self.stones:
+            return self._was_dead_step(action)
+        mover, self.stones = self.agent_selection, max(0, self.stones - 1 - action)
+        self.agent_selection = other = "ab"[mover == "a"]
+        if not self.stones:
+            self.rewards, self.terminations = {mover: 1, other: -1}, {"a": True, "b": True}

@@ -27,7 +27,9 @@ def reward_and_rollout(resets=(0, 1, 0), **values):
     settings = A2C(num_processes=1, hidden_sizes=(4,), gae_lambda=1, **values)
     actor = actor_for(LINE, settings)
     (part,) = settings.auxiliary_losses(actor.network, SINGLE).values()
-    if hasattr(part, "scaler"):
+    if settings.has_bonus:
+        part.scaler.call = lambda bonus, is_real: bonus
+    elif hasattr(part, "scaler"):
         part.scaler.call = lambda reward, done, is_real=None: (reward, tf.ones([]))
     now, then = ({"observation": column(x)[..., None]} for x in ([0, 1, 2], [1, 2, 3]))
     now["skill"] = tf.one_hot(column([0, 0, 1], tf.int32), 2)
@@ -52,10 +54,7 @@ def batch_of(rollout):
 def test_rnd_s_stream_has_its_own_discount_and_weight_and_outlives_episodes():
     values = {"intrinsic": "rnd", "intrinsic_gamma": 0.5, "extrinsic_coef": 2, "intrinsic_coef": 10}
     part, rollout = reward_and_rollout(**values)
-    part.scaler.call = lambda reward, done, is_real=None: (
-        tf.where(done, 99.0, column([1, 2, 4])),
-        1.0,
-    )
+    part.scaler.call = lambda bonus, is_real: column([1, 2, 4])
     rollout, _ = part.transform(rollout, 0)
     settings = A2C(gamma=0.9, gae_lambda=1, normalize_advantages=False)
     batch = A2CAgent(None, None, settings).prepare(rollout)
@@ -109,7 +108,7 @@ def test_diayn_pays_log_q_less_log_p_of_the_state_reached():
     assert np.exp(rewritten.reward[:, 0]) == pytest.approx([0.4, 0.4, 1.2])
     assert metrics["intrinsic/accuracy"].numpy() == pytest.approx(1 / 3)
     assert part.loss(batch_of(rewritten), None)[0].numpy() == pytest.approx(
-        -math.log(0.2 * 0.2 * 0.6) / 3
+        -math.log(0.2 * 0.6) / 2  # each skill weighs the same, however many steps it has
     )
 
 
@@ -130,7 +129,9 @@ class Lock(tal.GraphEnv):
 tal.register_graph_env("Lock-v0", Lock, max_episode_steps=12)
 
 
-@pytest.mark.parametrize(("intrinsic", "score"), [("none", 0.01), ("rnd", 1), ("icm", 1)])
+@pytest.mark.parametrize(
+    ("intrinsic", "score"), [("none", 0.01), ("rnd", 1), ("icm", 1), ("episodic", 1)]
+)
 def test_curiosity_opens_a_lock_that_plain_ppo_does_not(train, intrinsic, score):
     sizes = {"num_processes": 32, "num_steps": 24, "max_timesteps": 768 * 80, "hidden_sizes": [32]}
     run = train(
@@ -156,6 +157,7 @@ def test_curiosity_opens_a_lock_that_plain_ppo_does_not(train, intrinsic, score)
         },
         {"intrinsic": "icm", "env_name": "Pendulum-v1", "forward_loss_coef": 0.1, "frame_stack": 2},
         {"intrinsic": "diayn", "env_backend": "gymnasium"},
+        {"intrinsic": "episodic"},
     ],
 )
 def test_each_resumes_exactly_with_memory_and_exports(train, tmp_path, values):
@@ -217,6 +219,33 @@ def test_skills_are_told_apart_drawn_and_fine_tuned(train, tmp_path, capfd):
     assert tal.load(as_dqn.directory).q_values(3).shape == (3,)
 
 
+class Slope(gym.Env):
+    """The action moves a point along a line for three steps. Each pays its place."""
+
+    observation_space, action_space = spaces.Box(-3, 3, (1,)), spaces.Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        self.place, self.time = np.zeros(1, np.float32), 0
+        return self.place, {}
+
+    def step(self, action):
+        self.place, self.time = self.place + action, self.time + 1
+        return self.place, float(self.place[0]), False, self.time == 3, {}
+
+
+def test_sac_learns_skills_and_fine_tunes_one_with_loose_statistics(train, monkeypatch):
+    sizes = {"algo": "sac", "env": Slope, "num_processes": 8, "batch_size": 32}
+    folder = train(intrinsic="diayn", num_skills=2, max_timesteps=1600, **sizes).directory
+    result = tal.evaluate(folder, env=Slope, num_episodes=2)
+    low, high = sorted(row["mean_return"] for row in result["skills"])
+    assert low < -1 and high > 1 and scalars(folder)["intrinsic/accuracy"][-1][1] > 0.8
+    monkeypatch.setattr("tf_agents_lite.experiment.transfer._KEPT_COUNT", 100)
+    tuned = train(init_from=folder, skill="best", max_timesteps=32, debug=True, **sizes).directory
+    arrays = RunFolder(tuned).latest_checkpoint().arrays
+    assert arrays["network/preprocessor/moments/observation/2_count"] == 132
+    assert tal.evaluate(tuned, env=Slope, num_episodes=1)["mean_return"] > 1
+
+
 def test_rnd_counts_montezuma_s_rooms(train):
     game = {"env_name": "ALE/MontezumaRevenge-v5", "max_episode_steps": 3, "screen_size": 36}
     run = train(intrinsic="rnd", rnd_warmup_steps=0, debug=True, **game)
@@ -235,9 +264,10 @@ def test_doom_trains_on_curiosity_alone_and_counts_cells(train, tmp_path, monkey
 @pytest.mark.parametrize(
     ("values", "message"),
     [
-        ({"algo": "dqn", "intrinsic": "rnd"}, "a setting of a2c and ppo"),
+        ({"algo": "dqn", "intrinsic": "rnd"}, "a setting of a2c, ppo and sac"),
         ({"num_skills": 3}, 'needs intrinsic="diayn"'),
-        ({"intrinsic": "diayn", "extrinsic_coef": 1}, 'needs intrinsic="rnd" or icm'),
+        ({"intrinsic": "diayn", "extrinsic_coef": 1}, 'needs intrinsic="rnd", icm or'),
+        ({"intrinsic": "episodic", "episodic_novelty": True}, 'needs intrinsic="rnd" or icm'),
         ({"forward_loss_coef": 1, "hidden_sizes": []}, "an encoder or dense layers"),
     ],
 )

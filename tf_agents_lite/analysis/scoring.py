@@ -120,6 +120,12 @@ class EvaluationSuite:
         self, name: str, policy: CollectPolicy, extra: Sequence[Any], info_keys: Sequence[str] = ()
     ) -> dict[str, Any]:
         """Return the figures of `policy`, called `name`. `extra` are observers, or None."""
+        return figures_of(self.scores(name, policy, extra, info_keys))
+
+    def scores(
+        self, name: str, policy: CollectPolicy, extra: Sequence[Any], info_keys: Sequence[str] = ()
+    ) -> Scores:
+        """Like `play`, but return each episode's totals."""
         env_def, is_agent, curves = self.env_def, name == "agent", None
         if env_def.family.figure == "regret":
             first_arm = int(env_def.spec.choices[0].bounds[0])
@@ -148,10 +154,10 @@ class EvaluationSuite:
             )
         if curves:
             self.curves[name] = curves.curves()
-        return _figures(scores)
+        return scores
 
 
-def _figures(scores: Scores) -> dict[str, Any]:
+def figures_of(scores: Scores) -> dict[str, Any]:
     returns, best_totals = scores.totals["return"], scores.totals.get("best_mean")
     figures: dict[str, Any] = {
         "episodes": len(returns),

@@ -95,7 +95,8 @@ def _with_graph_size(own: EnvSpec, network: NetworkSettings, limits: PlaySetting
     nodes, edges = own.graph_size
     size = GraphSize(limits.max_nodes or nodes, limits.max_edges or edges)
     actions: Any = own.action.space
-    if limits.max_nodes and network.pick_node and not network.meta:
+    picks_one = network.pick_node and isinstance(actions, spaces.Discrete)
+    if limits.max_nodes and picks_one and not network.meta:
         actions = spaces.Discrete(size.nodes, start=actions.start)
     return dataclasses.replace(own, action_space=actions, graph_size=size)
 
@@ -175,7 +176,8 @@ def _across_seeds(folder: RunFolder, wanted: EvalSettings, play: Callable) -> di
             whole[f"{name}_ci95"] = half_interval(values)
     whole["std_return"] = float(np.std([result["mean_return"] for result in each.values()]))
     whole["capped_episodes"] = sum(result["capped_episodes"] for result in each.values())
-    for name in ("stay_probability", "skills", "best_skill"):  # each seed's own
+    # Each seed has its own of these.
+    for name in ("stay_probability", "skills", "best_skill", "seats", "wins", "draws", "losses"):
         whole.pop(name, None)
     return whole
 
@@ -196,6 +198,8 @@ def play_policy(
     spec, horizon = loading.fitted_spec(saved.spec, saved.network, env_def), saved.spec.time_limit
     if saved.settings["meta"] and horizon and (env_def.spec.time_limit or 0) > horizon:
         notice(f"The policy was trained on {horizon} steps; after them it acts as on the last.")
+    opponent = wanted.opponent or ("random" if saved.settings.get("self_play") else "self")
+    rival = _saved_opponent(opponent, wanted, env_def)
     files = _files(folder, wanted, env_def, saved)
     is_watched = wanted.render or "record" in files or "record_observations" in files
     per_trial = saved.settings["episodes_per_trial"]
@@ -214,14 +218,35 @@ def play_policy(
     from tf_agents_lite.analysis.scoring import score
     from tf_agents_lite.policies.policy import load_actor
 
-    actor = load_actor(saved, loading.named_objects(wanted, objects), spec, wanted.device)
+    objects = loading.named_objects(wanted, objects)
+    actor = load_actor(saved, objects, spec, wanted.device)
     facts = facts_of(saved, folder, wanted, env_def)
     facts["action_mode"] = "stochastic" if wanted.stochastic else "deterministic"
     if saved.head_spec.open_skills:
         from tf_agents_lite.analysis.skills import score_skills
 
         return facts | score_skills(actor, saved, env_def, wanted, episodes, files)
+    if opponent != "self":
+        from tf_agents_lite.analysis.matches import score_match
+
+        other = load_actor(rival[0], objects, rival[1], wanted.device) if rival else None
+        facts["opponent"] = opponent
+        return facts | score_match(actor, other, env_def, wanted, episodes, files)
     return facts | score(actor, env_def, wanted, episodes, files)
+
+
+def _saved_opponent(
+    opponent: str, wanted: EvalSettings, env_def: EnvDefinition
+) -> tuple[Checkpoint, EnvSpec] | None:
+    """The policy of the run that `opponent` names, if it names one, and the spec to fit it to."""
+    if wanted.opponent is not None:
+        refuse_obstacles("opponent", {"two or more agents": len(env_def.spec.agents) < 2})
+    if opponent != "self" and (wanted.trace or wanted.plot_memory):
+        raise InputError("trace and plot_memory cannot apply: they need --opponent=self.")
+    if opponent in ("random", "self"):
+        return None
+    saved = RunFolder(opponent).read_policy("final")
+    return saved, loading.fitted_spec(saved.spec, saved.network, env_def)
 
 
 def _files(

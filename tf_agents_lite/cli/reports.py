@@ -167,6 +167,13 @@ def evaluation_report(result: Mapping[str, Any]) -> str:
         rows = [[name.removeprefix("return_"), _with_interval(result, name)] for name in own]
         team = ["team", _with_interval(result, "return")]
         lines += ["", *_table([["agent", "return"], *rows, team])]
+    if "seats" in result:
+        outcomes = ("wins", "draws", "losses")
+        rows = [["seat", "return", *outcomes]]
+        for seat, row in (result["seats"] | {"all seats": result}).items():
+            rows.append([seat, _with_interval(row, "return"), *(row[x] for x in outcomes)])
+        theirs = _with_interval(result, "opponent_return")
+        lines += ["", f"Against {result['opponent']}, whose return was {theirs}:", *_table(rows)]
     if "mean_cells" in result:
         lines.append(f"Cells of the map that an episode enters: {_with_interval(result, 'cells')}")
     return "\n".join(lines + [f"Saved {path}" for path in result["files"].values()])

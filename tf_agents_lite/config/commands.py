@@ -52,6 +52,9 @@ class EvalSettings(LogSettings, PlaySettings):
     """Evaluating"""
 
     stochastic: bool = setting(False, "Sample actions instead of taking the most likely.")
+    opponent: str | None = setting(
+        None, "With several agents, who has the other seats: random, another run's folder, or "
+        "self. Default: random after self_play, else self.", unset="auto")
     baselines: bool = setting(True, "On a bandit, also play the classical rules.")
     plot: str | None = setting(
         None, "Where to draw a bandit's regret, a meta policy's adaptation, or a DIAYN run's "

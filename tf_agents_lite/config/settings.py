@@ -90,14 +90,15 @@ class EnvSettings:
     """The environment"""
 
     env_name: str | None = setting(
-        None, "A Gymnasium id; module:Id to import a module first; or module:function, which "
-        "makes a Gymnasium environment or a parallel one of PettingZoo.")
+        None, "A Gymnasium or PettingZoo id; module:Id to import a module first; or "
+        "module:function, which makes an environment of Gymnasium or PettingZoo.")
     env_kwargs: dict[str, Any] = setting(
         {}, 'Arguments of the environment, such as "{arms: 5, pulls: 100}".')
     env_backend: str = setting(
         "auto", "How to step: a compiled twin (graph), ale-py's vector environment (atari) or "
-        "Gymnasium itself. 'auto' takes the first that matches the id and its arguments.",
-        choices=("auto", "graph", "atari", "gymnasium"))
+        "Gymnasium itself. 'auto' takes the first that matches the id and its arguments, and "
+        "EnvPool's own version (envpool) only for football.",
+        choices=("auto", "graph", "atari", "gymnasium", "envpool"))
     max_episode_steps: int | None = setting(
         None, "Truncate episodes at this length. Default: the environment's own limit.",
         low=1, high=2**31 - 1)
@@ -206,7 +207,8 @@ class NetworkSettings:
         3, "Its rounds of message passing, each of which reaches one edge further.",
         low=0, high=32, needs="graph")
     pick_node: bool = setting(
-        False, "Action k stands for node k of the observed Graph, and is scored from that node.",
+        False, "Action k stands for node k of the observed Graph, and is scored from that node. "
+        "Component k of a MultiDiscrete action chooses for node k.",
         needs="nodes")
     share_parameters: bool = setting(
         False, "Agents with the same spaces have one network between them.", needs="homogeneous")
@@ -267,8 +269,8 @@ class ComputeSettings:
         "--noxla also stops acting through LiteRT.",
         learning=False, unset="auto")
     threads: int | None = setting(
-        None, "Threads of TensorFlow and of Atari's emulator. Default: 1 for a small network, "
-        "else all usable cores.",
+        None, "Threads of TensorFlow and of Atari's emulator or EnvPool. Default: 1 for a small "
+        "network, else all usable cores.",
         low=1, high=1024, learning=False, unset="auto")
     profile: bool = setting(
         False, "Report where the time went: environment, acting, update, logging.", learning=False)
@@ -285,6 +287,11 @@ class BaseSettings(ComputeSettings, LearningSettings, NetworkSettings, EnvSettin
 
     is_offline = False  # it learns from recorded steps, and plays only to be evaluated
     whole_episodes = False  # each rollout begins new episodes, and lasts the time limit
+
+    @property
+    def plays_against_itself(self) -> bool:
+        """Whether it trains by self-play, and so is evaluated against random play."""
+        return False
 
     def shared(self, name: str) -> Any:
         """Return one of these settings, or its default if a subclass has one of that name.

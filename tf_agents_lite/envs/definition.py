@@ -8,6 +8,7 @@ import gymnasium as gym
 
 from tf_agents_lite.config.priors import BanditProblem
 from tf_agents_lite.envs import registry
+from tf_agents_lite.envs.adapters import pool
 from tf_agents_lite.envs.adapters.requests import Request
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.spaces import EnvSpec, GraphSize, MultiAgentSpec
@@ -106,7 +107,8 @@ class EnvDefinition:
 
     def backend(self, wanted: str) -> str:
         """Resolve the setting `env_backend`, or refuse a backend that cannot run this."""
-        for name in ("graph", "atari", "gymnasium") if wanted == "auto" else (wanted,):
+        automatic = ("graph", "atari", self.family.best_backend, "gymnasium")
+        for name in automatic if wanted == "auto" else (wanted,):
             if (obstacle := self._obstacle(name)) is None:
                 return name
         raise InputError(f"env_backend={wanted} cannot run {self.name}: {obstacle} Use auto.")
@@ -116,4 +118,6 @@ class EnvDefinition:
             if not self.has_graph_rules:
                 return "it has no in-graph twin."
             return registry.unknown_arguments(registry.GRAPH_ENVS[self.name], self.rule_kwargs)
+        if backend == "envpool":
+            return pool.obstacle(self)
         return self.family.native_obstacle(self) if backend == "atari" else None

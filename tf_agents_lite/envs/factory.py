@@ -10,6 +10,7 @@ from tf_agents_lite.envs.adapters.action_log import ActionLog
 from tf_agents_lite.envs.adapters.atari import NativeAtari
 from tf_agents_lite.envs.adapters.group import EnvGroup, GymnasiumGroup
 from tf_agents_lite.envs.adapters.host import HostVectorEnv
+from tf_agents_lite.envs.adapters.pool import PoolGroup
 from tf_agents_lite.envs.adapters.vector import VectorGroup
 from tf_agents_lite.envs.adapters.workers import WorkerGroup
 from tf_agents_lite.envs.builtin.splits import SplitBandit, SplitVectorEnv
@@ -39,6 +40,8 @@ def make_vector_env(
     workers = min(settings.env_workers, size)
     if backend == "atari":
         group = NativeAtari(env_def, size, info_keys)
+    elif backend == "envpool":
+        group = PoolGroup(env_def, info_keys)
     elif env_def.vector_size:
         group = VectorGroup(env_def, info_keys)
     elif workers > 1:
@@ -48,7 +51,7 @@ def make_vector_env(
         group = GymnasiumGroup(env_def.make, spec, range(size), info_keys, per_arm)
     for requests in env_def.requests:
         group.request([requests[row % len(requests)] for row in range(size)])
-    is_replayed = not (backend == "atari" or env_def.vector_size or env_def.offers_own_state)
+    is_replayed = backend == "gymnasium" and not (env_def.vector_size or env_def.offers_own_state)
     action_log = ActionLog(settings.resume_replay_steps if is_replayed else 0, episodes_per_trial)
     return HostVectorEnv(group, spec, size, seed, action_log, env_def.offers_own_state, shard)
 

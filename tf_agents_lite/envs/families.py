@@ -2,6 +2,7 @@
 
 from tf_agents_lite.envs.adapters.atari import ATARI
 from tf_agents_lite.envs.adapters.doom import DOOM
+from tf_agents_lite.envs.adapters.football import FOOTBALL
 from tf_agents_lite.envs.adapters.grid_worlds import FORAGING, WAREHOUSE
 from tf_agents_lite.envs.builtin.families import BUILT_IN
 from tf_agents_lite.envs.family import EnvFamily
@@ -14,7 +15,7 @@ _PACKAGES = (
     EnvFamily("mpe2", package="mpe2", extra="multiagent"),
     EnvFamily("pettingzoo", package="pettingzoo", extra="multiagent"),
 )
-FAMILIES = (*BUILT_IN, ATARI, DOOM, FORAGING, WAREHOUSE, *_PACKAGES)
+FAMILIES = (*BUILT_IN, ATARI, DOOM, FOOTBALL, FORAGING, WAREHOUSE, *_PACKAGES)
 BUILT_IN_IDS = frozenset(id for family in FAMILIES for id in family.rules)
 
 

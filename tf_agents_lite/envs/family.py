@@ -1,6 +1,7 @@
 """The base class of environment families. Loads no TensorFlow."""
 
 import functools
+import importlib.util
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,6 +12,7 @@ from gymnasium.envs.registration import EnvSpec as GymSpec
 from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.definition import EnvDefinition, EnvOptions, Factory
 from tf_agents_lite.envs.inspection import inspect_env
+from tf_agents_lite.errors import missing_extra
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class EnvFamily:
     uses_threads: bool = False  # its simulator steps on several threads
     is_meta_task: bool = False  # each episode is a new task, drawn from a distribution
     default_episodes: int = 100  # that `eval` plays
+    best_backend: str = "gymnasium"  # to train on, where there is no compiled or native one
     eval_backend: str = "gymnasium"
     figure: str | None = None  # what `eval` draws: "regret" or "stays"
     video_fps: int | None = None  # by default the environment's own
@@ -42,6 +45,13 @@ class EnvFamily:
         """Register the family's built-in ids."""
         for id, rules in self.rules.items():
             registry.register_graph_env(id, f"tf_agents_lite.envs.builtin.{rules}")
+
+    def load(self, needed_by: str) -> None:
+        """Import the family's package, which registers its ids."""
+        if self.package and self.extra:
+            if importlib.util.find_spec(self.package) is None:
+                raise missing_extra(needed_by, self.extra)
+            importlib.import_module(self.package)
 
     def includes(self, gym_spec: GymSpec, kwargs: Mapping[str, Any]) -> bool:
         """Whether the id of `gym_spec`, made with `kwargs`, belongs to this family."""

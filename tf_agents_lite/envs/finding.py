@@ -2,8 +2,6 @@
 
 import dataclasses
 import functools
-import importlib
-import importlib.util
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,13 +10,13 @@ from gymnasium.envs.registration import EnvSpec as GymSpec
 
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.config import yaml_files
-from tf_agents_lite.envs.adapters import atari
+from tf_agents_lite.envs.adapters import atari, petting_zoo
 from tf_agents_lite.envs.adapters.given import EnvSource
 from tf_agents_lite.envs.definition import EnvDefinition, EnvOptions, Factory, GivenEnv
 from tf_agents_lite.envs.families import BUILT_IN_IDS, FAMILIES
-from tf_agents_lite.envs.family import GENERIC, EnvFamily
+from tf_agents_lite.envs.family import GENERIC
 from tf_agents_lite.envs.inspection import inspect_env, make_with_limit
-from tf_agents_lite.errors import InputError, missing_extra, suggest
+from tf_agents_lite.errors import InputError, suggest
 from tf_agents_lite.spaces import GraphSize
 
 
@@ -52,6 +50,8 @@ def find_env(
     module, _, name = env_name.strip().rpartition(":")
     if function := _import_function(module, name):
         return _from_factory(function, env_name.strip(), options)
+    if name not in gym.registry and (function := petting_zoo.registered_factory(name)):
+        return _from_factory(function, env_name.strip(), options)
     gym_spec = _find_gym_spec(module, name)
     if gym_spec.id in BUILT_IN_IDS:  # none of them takes digits as text
         options = options._replace(kwargs=yaml_files.unquoted(kwargs))
@@ -71,12 +71,13 @@ def _from_factory(factory: Factory, name: str | None, options: EnvOptions) -> En
 def _find_gym_spec(module: str, id: str) -> GymSpec:
     for family in FAMILIES:
         if id not in gym.registry and id.lower().startswith(family.id_prefixes):
-            _import_package(family, id)
+            family.load(id)
     if id not in gym.registry:
         atari.load_ale()
     if id not in gym.registry:
         hint = "" if module else " If a module of yours registers it, write module:Id."
-        raise InputError(f"Unknown environment {id!r}.{suggest(id, gym.registry)}{hint}")
+        known = [*gym.registry, *petting_zoo.registered_ids()]
+        raise InputError(f"Unknown environment {id!r}.{suggest(id, known)}{hint}")
     return gym.registry[id]
 
 
@@ -86,13 +87,6 @@ def _import_function(module: str, name: str) -> Factory | None:
         return None
     for family in FAMILIES:
         if family.package == module.partition(".")[0]:
-            _import_package(family, f"{module}:{name}")
+            family.load(f"{module}:{name}")
     found = getattr(runtime.import_module(module), name, None)
     return found if callable(found) and name not in gym.registry else None
-
-
-def _import_package(family: EnvFamily, needed_by: str) -> None:
-    if family.package and family.extra:
-        if importlib.util.find_spec(family.package) is None:
-            raise missing_extra(needed_by, family.extra)
-        importlib.import_module(family.package)

@@ -19,6 +19,7 @@ from tf_agents_lite.policies.collect_policy import ActorPolicy
 from tf_agents_lite.policies.random_policy import RandomPolicy
 from tf_agents_lite.runs.episode_reader import read_episodes
 from tf_agents_lite.runs.folder import RunFolder
+from tf_agents_lite.spaces.multi_agent import return_keys_of
 from tf_agents_lite.training.loop import TrainingLoop
 
 LEAST_STEPS = 1000  # a shorter run only tries whether training starts
@@ -29,14 +30,21 @@ def assess(loop: TrainingLoop, folder: RunFolder, summary: Mapping[str, Any]) ->
     if loop.steps < LEAST_STEPS:
         return {"random_return": None, "warnings": []}
     evidence = _evidence(loop, folder, summary)
-    ignores_reward = loop.runner.actor.head_spec.open_skills
-    warnings = [] if ignores_reward else warnings_for(evidence)
+    # Skills ignore the reward, and the sum of rivals' returns says nothing of how they play.
+    is_blind = loop.runner.actor.head_spec.open_skills or _are_rivals(evidence)
+    warnings = [] if is_blind else warnings_for(evidence)
     # Without a banner, as among several seeds, nothing has said which run this is.
     label = f"Warning for {folder.path}" if evidence.settings.quiet else "Warning"
     for text in warnings:
         say(f"{label}: {text}")
     random_return = None if evidence.random is None else evidence.start.value
     return {"random_return": random_return, "warnings": warnings}
+
+
+def _are_rivals(evidence: Evidence) -> bool:
+    episodes = evidence.episodes
+    is_paid = any(episodes[key].any() for key in return_keys_of(evidence.spec.agents))
+    return evidence.settings.plays_against_itself or (is_paid and not episodes["return"].any())
 
 
 def _evidence(loop: TrainingLoop, folder: RunFolder, summary: Mapping[str, Any]) -> Evidence:

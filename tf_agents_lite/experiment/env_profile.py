@@ -47,6 +47,7 @@ def profile_of(
     kinds = {
         env_def.name: env_def.is_registered,
         "agents": spec.agents,
+        "games": spec.takes_turns or settings.plays_against_itself,
         "images": images,
         "continuous": any(leaf.is_box for leaf in spec.action.leaves),
         "known prior": _wants_posterior(env_def, chosen, origin),

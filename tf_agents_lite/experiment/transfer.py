@@ -24,6 +24,7 @@ from tf_agents_lite.spaces import under
 
 _EPISODES_PER_SKILL = 10
 _TWIN_VALUES = [f"network/critic/q_functions/{index}/value" for index in (0, 1)]
+_KEPT_COUNT = 10_000
 _AGENT = re.compile(r"/agent\d+")
 
 
@@ -40,8 +41,10 @@ def actor_for(plan: Plan, encoder: Any, checkpoint: Checkpoint | None) -> Actor:
         if settings.skill is not None:
             skill = _chosen_skill(settings, env_def, origin, encoder)
         heads = dataclasses.replace(heads, skills=origin.head_spec.skills, skill=skill)
+    heads = dataclasses.replace(heads, state_size=env_def.spec.state_size)
+    spec = dataclasses.replace(env_def.spec, state_size=0)  # acting needs none
     architecture = Architecture(
-        env_def.spec, settings.network_settings, heads, previous=previous, problem=env_def.problem
+        spec, settings.network_settings, heads, previous=previous, problem=env_def.problem
     )
     resumed = checkpoint.header.architecture.encoders if checkpoint else None
     custom = CustomEncoders(encoder, architecture.encoders, resumed=resumed)
@@ -55,21 +58,28 @@ def carry_over(origin: Checkpoint, settings: Algorithm, actor: Actor, variables:
     """Copy each layer and normaliser that the origin has in the same place and shape."""
     trained = origin.settings
     had_other_rewards = origin.head_spec.open_skills and actor.head_spec.skill is not None
-    unfit = {"network/value", "rewards/normalize/moments"} if had_other_rewards else set()
+    values = {"network/value", *_TWIN_VALUES}
+    unfit = {*values, "rewards/normalize/moments"} if had_other_rewards else set()
     if trained.get("normalize_rewards", False) != vars(settings).get("normalize_rewards", False):
-        unfit |= {"network/value", *_TWIN_VALUES}  # their units differ
+        unfit |= values  # their units differ
     if origin.head_spec.q_values != actor.head_spec.q_values:
         unfit |= {"network/policy", "network/value"}
     if origin.network.initial_log_std != settings.initial_log_std:  # the user asks for another
         unfit |= {name.rpartition("/")[0] for name in variables if name.endswith("/log_std")}
-    layers, left = _by_layer(variables), []
-    shapes = {name: array.shape for name, array in origin.arrays.items()}
+    layers, left, arrays = _by_layer(variables), [], origin.arrays
+    if not origin.spec.agents:  # each of several agents can start from a lone one
+        lone = {name: _AGENT.sub("", name) for name in variables}
+        arrays = arrays | {name: arrays[other] for name, other in lone.items() if other in arrays}
+    shapes = {name: array.shape for name, array in arrays.items()}
     for place, weights in layers.items():
         is_unfit = place in unfit or _AGENT.sub("", place) in unfit
         if is_unfit or any(shapes.get(name) != tuple(x.shape) for name, x in weights.items()):
             left.append(place.removeprefix("network/"))
         else:
-            assign(weights, origin.arrays)
+            assign(weights, arrays)
+    # Skills that keep to a few states leave narrow statistics, which must not outweigh the task's.
+    for moments in actor.networks[0].preprocessor.moments.values() if had_other_rewards else ():
+        moments.count.assign(min(float(moments.count), _KEPT_COUNT))
     finalize(actor.networks)
     if len(left) == len(layers):
         raise InputError(

@@ -13,6 +13,7 @@ from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import InputError, refuse_obstacles
 from tf_agents_lite.experiment import resources
 from tf_agents_lite.networks.reading import check_read_as, convolves
+from tf_agents_lite.spaces import EnvSpec
 
 
 def check(settings: Algorithm, env_def: EnvDefinition) -> None:
@@ -41,6 +42,7 @@ def conditions(settings: Algorithm, env_def: EnvDefinition) -> Conditions:
     has_features = bool(settings.hidden_sizes) or convolves(spec, settings)
     other = f"an algorithm other than {settings.algo}"
     known = {
+        "agents": (bool(spec.agents), "an environment with several agents"),
         "arms": ("arms" in family.conditions, "a built-in bandit, or one whose info holds means"),
         "atari": ("atari" in family.conditions, "an Atari game"),
         "box_actions": (any(leaf.is_box for leaf in spec.action.leaves), "Box actions"),
@@ -67,8 +69,9 @@ def conditions(settings: Algorithm, env_def: EnvDefinition) -> Conditions:
             "--meta, --memory=lstm or gru, and --network=plain",
         ),
         "nodes": (
-            graphs == 1 and has_policy and is_discrete,
-            "one agent, one Graph in its observation, Discrete actions, and no Q-values",
+            has_policy and all(map(_can_pick_nodes, getattr(spec, "members", [spec]))),
+            "one Graph in an agent's observation, no Q-values, and Discrete actions, or masked "
+            "MultiDiscrete ones whose components are alike",
         ),
         "online": (not settings.is_offline, other),
         "origin": (settings.origin is not None, "--init_from or --progressive_from"),
@@ -96,6 +99,15 @@ def conditions(settings: Algorithm, env_def: EnvDefinition) -> Conditions:
     return known | {"critic_rate": known["rate" if settings.has_keras_schedule else "critic"]}
 
 
+def _can_pick_nodes(spec: EnvSpec) -> bool:
+    if len(spec.observation.graphs) != 1 or spec.graph_size is None:
+        return False
+    if isinstance(spec.action.space, spaces.MultiDiscrete):
+        sizes = spec.component_sizes
+        return spec.masked and len(set(sizes)) == 1 and len(sizes) <= spec.graph_size.nodes
+    return isinstance(spec.action.space, spaces.Discrete)
+
+
 def _check_support(settings: Algorithm, env_def: EnvDefinition) -> None:
     algo, support, spec = settings.algo, settings.support, env_def.spec
     if support.agents == "several" and not spec.has_homogeneous_agents:
@@ -108,6 +120,13 @@ def _check_support(settings: Algorithm, env_def: EnvDefinition) -> None:
             f"{env_def.name} has several agents, which {algo} cannot train. "
             f"Use {supporting(lambda x: x.agents != 'one')}."
         )
+    if spec.takes_turns:
+        least = 4 * len(spec.agents)  # an agent's last move in each rollout is not learned from
+        obstacles = {
+            "an algorithm other than reinforce": settings.whole_episodes,
+            f"a num_steps of {least} or more": settings.num_steps < least,
+        }
+        refuse_obstacles("Taking turns", obstacles)
     one_agent = {"an environment with one agent": spec.agents}
     if settings.num_devices > 1 or cluster.current():
         refuse_obstacles("TF_CONFIG" if cluster.current() else "num_devices", one_agent)

@@ -12,7 +12,6 @@ from tf_agents_lite.networks.blocks import Block, dense
 from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.networks.encoders import Encoder
 from tf_agents_lite.networks.network import Network, NetworkOutput
-from tf_agents_lite.networks.normalizers import RewardNormalizer
 from tf_agents_lite.networks.preprocessor import Preprocessor
 from tf_agents_lite.ops.shapes import merge_time, split_time
 
@@ -46,17 +45,12 @@ class AuxiliaryLoss(Block, abc.ABC):
 class IntrinsicReward(AuxiliaryLoss, abc.ABC):
     """It reads observations through a normaliser and encoders of its own."""
 
-    def __init__(
-        self, network: Network, settings: IntrinsicSettings, strategy: Strategy, gamma: float
-    ) -> None:
+    def __init__(self, network: Network, settings: IntrinsicSettings, strategy: Strategy) -> None:
         encoder = "auto" if settings.has_own_encoder else settings.encoder
         own = {"encoder": encoder, "normalize_observations": True, "batch_norm": False}
         super().__init__(network, dataclasses.replace(settings, **own))  # type: ignore[arg-type]
         self._strategy = strategy
         self.preprocessor = Preprocessor(network.preprocessor.leaves, self._settings)
-        self.scaler = RewardNormalizer(
-            gamma, settings.num_processes, strategy, settings.preprocessing_version
-        )
 
     def observe(self, inputs: Tensors) -> None:
         self.preprocessor.update(inputs, self._strategy)

@@ -11,6 +11,7 @@ from tf_agents_lite.intrinsic.base import IntrinsicReward
 from tf_agents_lite.intrinsic.settings import IntrinsicSettings
 from tf_agents_lite.networks.architecture import SKILL
 from tf_agents_lite.networks.network import Network, NetworkOutput
+from tf_agents_lite.networks.normalizers import RewardNormalizer
 from tf_agents_lite.ops import losses
 from tf_agents_lite.ops.loops import select
 from tf_agents_lite.policies.actor import SingleAgentActor
@@ -19,24 +20,32 @@ from tf_agents_lite.policies.collect_policy import ActorPolicy, Record
 
 class DIAYN(IntrinsicReward):
     def __init__(self, network: Network, settings: IntrinsicSettings, strategy: Strategy) -> None:
-        super().__init__(network, settings, strategy, settings.gamma)
+        super().__init__(network, settings, strategy)
+        self.scaler = RewardNormalizer(
+            settings.gamma, settings.num_processes, strategy, settings.preprocessing_version
+        )
         self.discriminator = self.new_embedding(settings.num_skills, depth=2)
 
     def skill_log_probs(self, inputs: Tensors) -> tf.Tensor:
         """`log q(z | s)`, `[T, B, skills]`."""
         return tf.nn.log_softmax(self.embed(self.discriminator, inputs))
 
+    def rewards(self, reached: Tensors, skill: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Return the reward for the observations `reached` under the one-hot `skill`, and 1 where
+        the discriminator names that skill. Both are `[T, B]`."""
+        log_probs = self.skill_log_probs(reached)
+        reward = tf.reduce_sum(log_probs * skill, -1) + math.log(self._settings.num_skills)
+        return reward, tf.cast(tf.argmax(log_probs, -1) == tf.argmax(skill, -1), tf.float32)
+
     def transform(self, rollout: Rollout, update: tf.Tensor) -> tuple[Rollout, Tensors]:
         # After a reset, what comes next is no longer this skill's doing.
         sides = (self.as_next(rollout.inputs), self.as_next(rollout.next_inputs))
         reached = select(rollout.episode_done, *sides)
         rollout, skill = rollout._replace(extras=rollout.extras | reached), rollout.inputs[SKILL]
-        skill_log_probs = self.skill_log_probs(self.next_of(rollout))
-        reward = tf.reduce_sum(skill_log_probs * skill, -1) + math.log(self._settings.num_skills)
-        is_right = tf.argmax(skill_log_probs, -1) == tf.argmax(skill, -1)
+        reward, is_right = self.rewards(self.next_of(rollout), skill)
         metrics = {
             "intrinsic/reward": tf.reduce_mean(reward),
-            "intrinsic/accuracy": tf.reduce_mean(tf.cast(is_right, tf.float32)),
+            "intrinsic/accuracy": tf.reduce_mean(is_right),
         }
         reward, scale = self.scaler(reward, rollout.done)
         self._network().value_scale.assign(scale)
@@ -44,8 +53,18 @@ class DIAYN(IntrinsicReward):
 
     def loss(self, batch: Batch, outputs: NetworkOutput) -> tuple[tf.Tensor, Tensors]:
         own = tf.reduce_sum(self.skill_log_probs(self.next_of(batch)) * batch.inputs[SKILL], -1)
-        loss = -losses.weighted_mean(own, batch.weight)
+        loss = -losses.weighted_mean(own, balanced(batch.weight, batch.inputs[SKILL]))
         return loss, {"intrinsic/discriminator_loss": loss}
+
+
+def balanced(weight: tf.Tensor, skill: tf.Tensor) -> tf.Tensor:
+    """Scale `weight` `[...]` so that each of the one-hot skills `[..., skills]` has a total of 1.
+
+    The reward takes p(z) to be uniform, but a skill whose episodes end early has fewer steps. The
+    discriminator would learn to give its states to the others.
+    """
+    totals = tf.reduce_sum(weight[..., None] * skill, list(range(weight.shape.rank)))
+    return tf.math.divide_no_nan(weight, tf.reduce_sum(skill * totals, -1))
 
 
 class SkillSampler(ActorPolicy):

@@ -5,30 +5,27 @@ import tensorflow as tf
 
 from tf_agents_lite.backend.strategy import Strategy
 from tf_agents_lite.data import Batch, Rollout, Tensors
-from tf_agents_lite.intrinsic.base import FEATURES, IntrinsicReward, Perceptron
+from tf_agents_lite.intrinsic.base import FEATURES, Perceptron
+from tf_agents_lite.intrinsic.bonus import ExplorationBonus
 from tf_agents_lite.intrinsic.settings import IntrinsicSettings
 from tf_agents_lite.networks.network import Network, NetworkOutput
 from tf_agents_lite.ops import losses
 from tf_agents_lite.ops.shapes import merge_time, split_time
 
 
-class ICM(IntrinsicReward):
+class ICM(ExplorationBonus):
     def __init__(self, network: Network, settings: IntrinsicSettings, strategy: Strategy) -> None:
-        super().__init__(network, settings, strategy, settings.gamma)
+        super().__init__(network, settings, strategy)
         self.embedding = self.new_embedding(FEATURES, depth=1)
         self.inverse = Perceptron(network.heads.size)
         self.inverse([tf.zeros([1, 2 * FEATURES])])
         self.forward = Perceptron(FEATURES)
         self.forward([tf.zeros([1, FEATURES + network.heads.size])])
 
-    def transform(self, rollout: Rollout, update: tf.Tensor) -> tuple[Rollout, Tensors]:
-        settings, is_move = self._settings, 1 - tf.cast(rollout.episode_done, tf.float32)
-        surprise = is_move * self._errors(rollout.inputs, rollout.action, rollout.next_inputs)[1]
-        reward = (settings.extrinsic_coef or 0.0) * rollout.reward
-        reward += settings.intrinsic_coef * self.scaler(surprise, rollout.done)[0]
-        extras = rollout.extras | self.as_next(rollout.next_inputs) | {"is_move": is_move}
-        metrics = {"intrinsic/reward": tf.reduce_mean(surprise)}
-        return rollout._replace(reward=reward, extras=extras), metrics
+    def novelty(self, rollout: Rollout, update: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
+        is_move = 1 - tf.cast(rollout.episode_done, tf.float32)
+        _, surprise = self._errors(rollout.inputs, rollout.action, rollout.next_inputs)
+        return is_move * surprise, self.as_next(rollout.next_inputs) | {"is_move": is_move}
 
     def loss(self, batch: Batch, outputs: NetworkOutput) -> tuple[tf.Tensor, Tensors]:
         inverse, forward = (

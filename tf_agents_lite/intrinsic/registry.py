@@ -5,13 +5,14 @@ from tf_agents_lite.backend.seeds import derive_seed
 from tf_agents_lite.backend.strategy import Strategy
 from tf_agents_lite.intrinsic.base import AuxiliaryLoss
 from tf_agents_lite.intrinsic.diayn import DIAYN
+from tf_agents_lite.intrinsic.episodic import EpisodicBonus
 from tf_agents_lite.intrinsic.forward import ForwardPrediction
 from tf_agents_lite.intrinsic.icm import ICM
 from tf_agents_lite.intrinsic.rnd import RND
 from tf_agents_lite.intrinsic.settings import IntrinsicSettings
 from tf_agents_lite.networks.network import Network
 
-INTRINSIC_REWARDS = {"rnd": RND, "icm": ICM, "diayn": DIAYN}
+INTRINSIC_REWARDS = {"rnd": RND, "icm": ICM, "episodic": EpisodicBonus, "diayn": DIAYN}
 
 
 def auxiliary_losses(

@@ -5,7 +5,8 @@ import tensorflow as tf
 
 from tf_agents_lite.backend.strategy import Strategy
 from tf_agents_lite.data import EXTRINSIC_WEIGHT, INTRINSIC_ADVANTAGE, Batch, Rollout, Tensors
-from tf_agents_lite.intrinsic.base import FEATURES, IntrinsicReward
+from tf_agents_lite.intrinsic.base import FEATURES
+from tf_agents_lite.intrinsic.bonus import ExplorationBonus
 from tf_agents_lite.intrinsic.settings import IntrinsicSettings
 from tf_agents_lite.networks.network import Network, NetworkOutput
 from tf_agents_lite.ops import losses
@@ -13,33 +14,37 @@ from tf_agents_lite.ops.random import Stream
 from tf_agents_lite.ops.returns import generalized_advantages
 
 
-class RND(IntrinsicReward):
+class RND(ExplorationBonus):
     def __init__(self, network: Network, settings: IntrinsicSettings, strategy: Strategy) -> None:
-        super().__init__(network, settings, strategy, settings.intrinsic_gamma)
+        super().__init__(network, settings, strategy)
         self.warmup_steps = settings.rnd_warmup_steps
         self._random = Stream(settings.seed, "rnd")
         self.target = self.new_embedding(FEATURES, depth=1)
         self.target.trainable = False
         self.predictor = self.new_embedding(FEATURES, depth=2)
 
-    def transform(self, rollout: Rollout, update: tf.Tensor) -> tuple[Rollout, Tensors]:
-        settings, shard, (length, size) = self._settings, self._strategy.shard, rollout.reward.shape
+    def novelty(self, rollout: Rollout, update: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
+        shard, (length, size) = self._strategy.shard, rollout.reward.shape
         wanted = self.embed(self.target, rollout.next_inputs)
         error = _error(self.embed(self.predictor, rollout.next_inputs), wanted)
-        never = tf.zeros_like(rollout.done)  # its return outlives episodes
-        reward, values = self.scaler(error, never)[0], rollout.intrinsic_values
-        discounts = (settings.intrinsic_gamma, settings.gae_lambda)
-        advantage = generalized_advantages(reward, never, values[:-1], 0.0, values[-1], *discounts)
         draws = self._random.uniform(update, [length, size * shard.workers])[:, shard.rows(size)]
-        extras = self.as_next(rollout.next_inputs) | {
+        return error, self.as_next(rollout.next_inputs) | {
             "wanted": wanted,
-            "is_trained_on": tf.cast(draws < settings.rnd_train_share, tf.float32),
+            "is_trained_on": tf.cast(draws < self._settings.rnd_train_share, tf.float32),
+        }
+
+    def with_bonus(self, rollout: Rollout, bonus: tf.Tensor) -> Rollout:
+        """The bonus is a second stream of reward, with a value head of its own."""
+        settings, values = self._settings, rollout.intrinsic_values
+        never = tf.zeros_like(rollout.done)  # its return outlives episodes
+        discounts = (settings.intrinsic_gamma, settings.gae_lambda)
+        advantage = generalized_advantages(bonus, never, values[:-1], 0.0, values[-1], *discounts)
+        extras = {
             "intrinsic_target": advantage + values[:-1],
-            EXTRINSIC_WEIGHT: tf.fill([length, size], float(settings.extrinsic_coef or 0)),
+            EXTRINSIC_WEIGHT: tf.fill(bonus.shape, float(settings.extrinsic_coef or 0)),
             INTRINSIC_ADVANTAGE: settings.intrinsic_coef * advantage,
         }
-        metrics = {"intrinsic/reward": tf.reduce_mean(error)}
-        return rollout._replace(extras=rollout.extras | extras), metrics
+        return rollout._replace(extras=rollout.extras | extras)
 
     def loss(self, batch: Batch, outputs: NetworkOutput) -> tuple[tf.Tensor, Tensors]:
         extras, weight = batch.extras, batch.weight

@@ -6,6 +6,14 @@ from typing import TYPE_CHECKING
 from tf_agents_lite.config.fields import setting
 from tf_agents_lite.config.settings import BaseSettings
 
+
+def skill_conditions(intrinsic: str) -> dict[str, tuple[bool, str]]:
+    """What settings may need of the setting `intrinsic`, in any algorithm that has DIAYN."""
+    unused = "the environment's reward, which DIAYN does not learn from"
+    is_on = intrinsic == "diayn"
+    return {"diayn": (is_on, "--intrinsic=diayn"), "env_reward": (not is_on, unused)}
+
+
 # fmt: off
 
 
@@ -19,13 +27,17 @@ class IntrinsicSettings(BaseSettings):
         value_loss_coef: float = 0.5
 
     intrinsic: str = setting(
-        "none", "A reward of the agent's own: for novelty (rnd), for surprise (icm), or for skills "
-        "that can be told apart (diayn).", choices=("none", "rnd", "icm", "diayn"))
+        "none", "A reward of the agent's own: for novelty (rnd), for surprise (icm), for an "
+        "episode's first visits (episodic), or for skills that can be told apart (diayn).",
+        choices=("none", "rnd", "icm", "episodic", "diayn"))
     intrinsic_coef: float = setting(
-        1.0, "Weight of that reward, once normalised; for rnd, of its advantages.",
-        low=0, needs="intrinsic")
+        1.0, "Weight of that reward, once normalised; for rnd, of its advantages. Default: "
+        "0.1, or 1 for diayn.", low=0, needs="intrinsic")
+    episodic_novelty: bool = setting(
+        False, "Pay that bonus only when an episode first sees an observation.",
+        needs="prediction")
     extrinsic_coef: float | None = setting(
-        None, "Weight of the environment's reward; 0 turns it off. Default: 2 for rnd, 1 for icm.",
+        None, "Weight of the environment's reward; 0 turns it off. Default: 2 for rnd, else 1.",
         low=0, needs="curiosity", unset="auto")
     intrinsic_gamma: float = setting(
         0.99, "The discount of RND's stream, which runs on across episodes.",

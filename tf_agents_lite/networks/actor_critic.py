@@ -7,9 +7,11 @@ import tensorflow as tf
 from keras import ops
 
 from tf_agents_lite.backend.keras_state import seeded
+from tf_agents_lite.backend.strategy import Strategy
 from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.data import Tensors, named_parts
 from tf_agents_lite.networks.architecture import (
+    AGENT,
     FEEDBACK,
     LAST_ACTION,
     SKILL,
@@ -17,15 +19,18 @@ from tf_agents_lite.networks.architecture import (
     TIME,
     Architecture,
 )
-from tf_agents_lite.networks.blocks import MLP, Block, dense
+from tf_agents_lite.networks.blocks import MLP, Block, dense, read
 from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.networks.encoders import NODES, PRESENT, Encoder
 from tf_agents_lite.networks.memory import MEMORIES
 from tf_agents_lite.networks.message_passing import NodeScorer
 from tf_agents_lite.networks.network import Network, NetworkOutput
+from tf_agents_lite.networks.normalizers import IGNORED, RunningMoments
+from tf_agents_lite.networks.preprocessor import CLIP
 from tf_agents_lite.networks.products import FeedbackProducts
 from tf_agents_lite.networks.progressive import Laterals
 from tf_agents_lite.ops.shapes import concatenate, flatten
+from tf_agents_lite.spaces import STATE
 
 _PREVIOUS = "previous_"  # before the names of a frozen column's carry
 
@@ -74,7 +79,9 @@ class Torso(Block):
         hidden: Tensors = {}
         hook = self.laterals.hook(earlier, hidden)
         parts = [self.encoder(prepared, hook=hook, training=training)]
-        parts += [flatten(inputs[name]) for name in (*FEEDBACK, SKILL) if name in inputs]
+        parts += [flatten(inputs[name]) for name in (*FEEDBACK, SKILL, AGENT) if name in inputs]
+        if self._role == "critic" and STATE in prepared:
+            parts.append(prepared[STATE])
         if self._frequencies.size:
             parts.append(ops.cos(inputs[TIME][:, None] * self._frequencies))
         products, last = (
@@ -115,12 +122,16 @@ class ActorCriticNetwork(Network):
             return Torso(role, Encoder(self.preprocessor, settings, custom), settings, products)
 
         self.torsos = {x: torso(x) for x in (("actor", "critic") if is_separate else ("actor",))}
-        self.policy = (
-            NodeScorer(settings.graph_width, size) if settings.pick_node else dense(size, 0.01)
-        )
+        if settings.pick_node:
+            self.policy = NodeScorer(settings.graph_width, architecture.spec.choices[0])
+        else:
+            self.policy = dense(size, 0.01)
         has_value = heads.dueling if heads.q_values else heads.has_critic
-        self.value = dense(1, gain=1.0) if has_value else None
+        self.value = dense(1, gain=heads.value_gain) if has_value else None
         self.second_value = dense(1, gain=0.01) if heads.intrinsic_value else None
+        self.state_moments = None
+        if heads.state_size:
+            self.state_moments = RunningMoments((heads.state_size,), IGNORED)
         self.carry_spec = {k: v for x in self.torsos.values() for k, v in x.carry_spec.items()}
         with seeded(0):
             previous = ActorCriticNetwork(before, CustomEncoders()) if before else None
@@ -153,7 +164,7 @@ class ActorCriticNetwork(Network):
     ) -> tuple[list[Column], Tensors]:
         """Run the torsos of every column, oldest first. Also returns the carry of them all."""
         columns, last = self._frozen_columns(inputs, carry, length)
-        prepared, own = self.preprocessor(inputs), {}
+        prepared, own = self.preprocessor(inputs) | self._global_state(inputs), {}
         for role in sorted(self.torsos):
             earlier = [column.get(role, column["actor"]) for column in columns]
             torso = self.torsos[role]
@@ -166,6 +177,23 @@ class ActorCriticNetwork(Network):
     def critic_weights(self) -> list[keras.Variable]:
         parts = filter(None, (self.torsos.get("critic"), self.value, self.second_value))
         return [weight for part in parts for weight in part.trainable_weights]
+
+    def update_statistics(
+        self, inputs: Tensors, strategy: Strategy, is_real: tf.Tensor | None = None
+    ) -> None:
+        super().update_statistics(inputs, strategy, is_real)
+        if self.state_moments is not None:
+            self.state_moments.update(inputs[STATE], strategy, is_real)
+
+    def _global_state(self, inputs: Tensors) -> Tensors:
+        """The standardised `STATE`, for a central critic. Outside training, zeros stand in."""
+        if (moments := self.state_moments) is None:
+            return {}
+        if STATE not in inputs:
+            rows = flatten(inputs[self.preprocessor.leaves[0].name])[:, :1]
+            return {STATE: ops.tile(ops.zeros_like(rows, "float32"), [1, *moments.sample_shape])}
+        center, spread = (read(x, inputs[STATE]) for x in (moments.center, moments.spread))
+        return {STATE: ops.clip((inputs[STATE] - center) / spread, -CLIP, CLIP)}
 
     def _frozen_columns(
         self, inputs: Tensors, carry: Tensors, length: int

@@ -14,6 +14,7 @@ from tf_agents_lite.spaces import EnvSpec, spec_from_json, spec_to_json
 # What a network is given beside the observation's leaves and the action mask:
 STARTS = "starts"  # memory is cleared before this step
 SKILL = "skill"  # one-hot; only for a network with skills
+AGENT = "agent"  # one-hot among like agents; only with `agent_ids`
 # And with `meta`:
 LAST_ACTION = "last_action"  # one-hot where discrete; zeros at the start of a trial
 LAST_REWARD = "last_reward"
@@ -35,8 +36,17 @@ class HeadSpec:
     # critics of an observation and an action, in place of a critic of the observation.
     bounded_policy: str | None = None
     intrinsic_value: bool = False  # a second value head, for an intrinsic reward
+    value_gain: float = 1.0  # of the critic's first weights in its last layer
+    agent_ids: bool = False  # with several agents, it is told which of them it acts for
+    like_agents: int = 0  # in each of their networks: how many ids there are
+    state_size: int = 0  # of the global state that a central critic sees
     skills: int = 0  # how many it can be told to follow
     skill: int | None = None  # the one that it always follows
+
+    @property
+    def has_values(self) -> bool:
+        """Whether it can give values outside training, where there is no global state."""
+        return self.has_critic and not self.state_size
 
     @property
     def open_skills(self) -> int:

@@ -4,6 +4,7 @@ number of nodes or their order."""
 import tensorflow as tf
 
 from tf_agents_lite.networks.blocks import Block, dense
+from tf_agents_lite.spaces import Leaf
 
 _ABSENT = -1e9
 
@@ -63,19 +64,27 @@ def pooled(nodes: tf.Tensor, present: tf.Tensor) -> tf.Tensor:
 
 
 class NodeScorer(Block):
-    """A logit for each node, from its own features and those of the whole observation."""
+    """A logit for each node, from its own features and those of the whole observation.
 
-    def __init__(self, width: int, choices: int) -> None:
+    Component k of a MultiDiscrete action chooses on behalf of node k, whose features it reads too.
+    """
+
+    def __init__(self, width: int, action: Leaf) -> None:
         super().__init__()
-        self._choices = choices
+        self._components, self._choices = action.size, int(action.counts[0])
         self.from_node = dense(width, 1.0)
         self.from_whole = dense(width, 1.0)
+        self.from_chooser = dense(width, 1.0) if action.shape else None
         self.score = dense(1, 0.01)
 
     def call(self, nodes: tf.Tensor, present: tf.Tensor, whole: tf.Tensor) -> tf.Tensor:
-        """`nodes` `[B, N, width]`, `present` `[B, N]` and `whole` `[B, F]` to `[B, choices]`."""
-        hidden = tf.nn.relu(self.from_node(nodes) + self.from_whole(whole)[:, None])
-        logits = tf.where(present, self.score(hidden)[..., 0], _ABSENT)[:, : self._choices]
-        return tf.pad(
-            logits, [[0, 0], [0, self._choices - logits.shape[1]]], constant_values=_ABSENT
-        )
+        """`nodes` `[B, N, width]`, `present` `[B, N]` and `whole` `[B, F]` to
+        `[B, components * choices]`."""
+        hidden = (self.from_node(nodes) + self.from_whole(whole)[:, None])[:, None]
+        if self.from_chooser is not None:
+            hidden += self.from_chooser(nodes[:, : self._components])[:, :, None]
+        scores = self.score(tf.nn.relu(hidden))[..., 0]  # [B, components, N]
+        logits = tf.where(present[:, None], scores, _ABSENT)[..., : self._choices]
+        spare = self._choices - logits.shape[2]
+        logits = tf.pad(logits, [[0, 0], [0, 0], [0, spare]], constant_values=_ABSENT)
+        return tf.reshape(logits, [-1, self._components * self._choices])

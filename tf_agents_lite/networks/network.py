@@ -15,9 +15,17 @@ from tf_agents_lite.backend import keras_internals
 from tf_agents_lite.backend.strategy import Strategy
 from tf_agents_lite.data import PolicyStep, Tensors, Variables
 from tf_agents_lite.networks.action_heads import ActionHeads
-from tf_agents_lite.networks.architecture import FEEDBACK, LAST_ACTION, SKILL, STARTS, Architecture
+from tf_agents_lite.networks.architecture import (
+    AGENT,
+    FEEDBACK,
+    LAST_ACTION,
+    SKILL,
+    STARTS,
+    Architecture,
+)
 from tf_agents_lite.networks.blocks import Block, named_weights, sublayers
 from tf_agents_lite.networks.custom import CustomEncoders
+from tf_agents_lite.networks.normalizers import RunningMoments
 from tf_agents_lite.networks.preprocessor import Preprocessor
 from tf_agents_lite.ops.shapes import merge_time, split_time
 from tf_agents_lite.spaces import MASK
@@ -77,10 +85,16 @@ class Network(Block, keras.Model, abc.ABC):
         output = self(merge_time(inputs), carry, training=training, length=length)
         return split_time(output._replace(carry={}), length)._replace(carry=output.carry)
 
+    def update_statistics(
+        self, inputs: Tensors, strategy: Strategy, is_real: tf.Tensor | None = None
+    ) -> None:
+        """Add `inputs` `[T, B, ...]` to the normalisers, or those steps that are real `[T, B]`."""
+        self.preprocessor.update(inputs, strategy, is_real)
+
     def layer_state(self) -> list[keras.Variable]:
         """Return the weights that layers change by themselves in training mode."""
         ours = {id(x) for x in (*self.preprocessor.weights, *self.heads.weights, self.value_scale)}
-        layers = (layer for layer in sublayers([self]) if layer.trainable)
+        layers = (x for x in sublayers([self]) if x.trainable and not isinstance(x, RunningMoments))
         own = (weight for layer in layers for weight in keras_internals.own_state(layer))
         return [weight for weight in own if id(weight) not in ours]
 
@@ -120,6 +134,8 @@ class Network(Block, keras.Model, abc.ABC):
         if settings.meta:
             inputs |= dict.fromkeys(FEEDBACK, tf.zeros([1]))
             inputs[LAST_ACTION] = tf.zeros([1, self.heads.size])
+        if like_agents := self.architecture.head_spec.like_agents:
+            inputs[AGENT] = tf.zeros([1, like_agents])
         return inputs | ({SKILL: tf.zeros([1, skills])} if skills else {})
 
     def get_config(self) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from keras import ops
 from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.data import PolicyStep, Tensors
 from tf_agents_lite.networks.actor_critic import Torso
-from tf_agents_lite.networks.architecture import Architecture
+from tf_agents_lite.networks.architecture import SKILL, Architecture
 from tf_agents_lite.networks.blocks import Block, dense
 from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.networks.encoders import Encoder
@@ -45,8 +45,9 @@ class TwinCritic(Block):
         self.q_functions = [QFunction(settings), QFunction(settings)]
 
     def call(self, prepared: Tensors, action: Tensors, training: bool = False) -> list[tf.Tensor]:
-        """Return both values `[B]` of a sampled `action`, given the `Preprocessor`'s output."""
+        """Return both values `[B]` of a sampled `action`, given the `critic_inputs`."""
         parts = [action[name] for name in sorted(action)]
+        parts += [prepared[SKILL]] if SKILL in prepared else []
         features = concatenate([self._encoder(prepared, training=training), *parts])
         return [q_function(features) for q_function in self.q_functions]
 
@@ -67,7 +68,7 @@ class TwinCriticNetwork(Network):
         self.critic = TwinCritic(encoder, settings)
         self.carry_spec = {}
         inputs = self.example_inputs()
-        self.critic(self.preprocessor(inputs), self.heads.choose(self(inputs).parameters, None))
+        self.critic(self.critic_inputs(inputs), self.heads.choose(self(inputs).parameters, None))
 
     def call(
         self, inputs: Tensors, carry: Tensors | None = None, training: bool = False, length: int = 1
@@ -76,10 +77,14 @@ class TwinCriticNetwork(Network):
         hidden, _ = self.torsos["actor"](prepared, inputs, {}, [], length=length, training=training)
         return self._output(inputs, self.policy(hidden["top"]), None, {})
 
+    def critic_inputs(self, inputs: Tensors) -> Tensors:
+        """Return the preprocessed observation, with the skill if there is one."""
+        return self.preprocessor(inputs) | ({SKILL: inputs[SKILL]} if SKILL in inputs else {})
+
     def state_value(self, step: PolicyStep) -> tf.Tensor:
         """The lower of the two values of the policy's likeliest action."""
         action = self.heads.choose(step.parameters, None)
-        return ops.minimum(*self.critic(self.preprocessor(step.inputs), action))
+        return ops.minimum(*self.critic(self.critic_inputs(step.inputs), action))
 
     def policy_layers(self) -> list[keras.Layer]:
         """Return the layers that the policy's loss trains."""

@@ -79,6 +79,12 @@ def approximate_kl(log_ratio: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
     return weighted_mean(tf.exp(log_ratio) - 1 - log_ratio, weight)
 
 
+def effective_share(ratio: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
+    """`E[r]^2 / E[r^2]`: the effective sample size under importance weights r, as a share."""
+    mean, mean_square = (weighted_mean(x, weight) for x in (ratio, tf.square(ratio)))
+    return tf.math.divide_no_nan(tf.square(mean), mean_square)
+
+
 def explained_variance(value: tf.Tensor, target: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
     """`1 - Var[target - V] / Var[target]`, or 0 when the targets are all equal."""
     _same_shape(value, target)

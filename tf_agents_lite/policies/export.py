@@ -17,6 +17,7 @@ from tf_agents_lite.networks.blocks import read
 from tf_agents_lite.networks.heads import FORBIDDEN_Q
 from tf_agents_lite.policies.actor import Actor, SingleAgentActor
 from tf_agents_lite.runs.outputs import move_whole
+from tf_agents_lite.spaces import TURN
 
 RECORDED = "recorded_"  # before the names of an action's leaves
 
@@ -44,7 +45,7 @@ def serve(actor: Actor, inputs: Tensors, noise: tf.Tensor | None = None) -> Tens
         q = step.parameters["action"]
         in_reward_units = q * read(actor.networks[0].value_scale, q)
         outputs["q_values"] = ops.where(q > FORBIDDEN_Q, in_reward_units, -np.inf)
-    if actor.head_spec.has_critic:
+    if actor.head_spec.has_values:
         outputs["value"] = actor.value(step)
     return outputs
 
@@ -54,6 +55,8 @@ def input_specs(actor: Actor) -> dict[str, tf.TensorSpec]:
     examples = blank.observation | {f"state_{name}": part for name, part in state.items()}
     if state:
         examples["episode_start"] = blank.episode_start
+    else:  # whose turn it is matters only to memory
+        examples.pop(TURN, None)
     if actor.settings.meta:
         examples["reward"] = blank.reward
     return {k: tf.TensorSpec([None, *v.shape[1:]], v.dtype, k) for k, v in examples.items()}

@@ -11,7 +11,7 @@ from tf_agents_lite.envs.adapters.atari import FRAMES, SCREEN
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.policies.actor import Actor
 from tf_agents_lite.policies.export import RECORDED
-from tf_agents_lite.spaces import MASK, Arrays, GraphPart
+from tf_agents_lite.spaces import MASK, TURN, Arrays, GraphPart
 
 
 class PolicyInputs:
@@ -28,7 +28,7 @@ class PolicyInputs:
         is_nested = isinstance(self._spec.observation.space, spaces.Tuple)
         if observation is None or (is_pair and isinstance(observation[1], dict) and not is_nested):
             raise InputError("Pass the observation alone: observation, info = env.reset().")
-        observation = self._spec.completed(observation)
+        given, observation = observation, self._spec.completed(observation)
         for leaf in self._spec.observation.leaves:
             try:
                 value = np.asarray(leaf.pick(observation), np.float64)
@@ -59,6 +59,9 @@ class PolicyInputs:
         mask = self._spec.mask_within(observation) if mask is None else mask
         if mask is not None:
             arrays[MASK] = self._mask(mask, batch)
+        if self._spec.takes_turns and self.blank_state:  # the others' memories must stand still
+            turn = [agent in given for agent in self._spec.agents]
+            arrays[TURN] = np.tile(turn, (*(batch or [1]), 1))
         return arrays, batch
 
     def action(self, action: Any, batch: tuple[int, ...]) -> Arrays:
@@ -83,7 +86,8 @@ class PolicyInputs:
             raise InputError(f"{MASK} applies to Discrete and MultiDiscrete actions only.")
         spec = self._spec
         try:
-            if self._settings.pick_node:  # there may be room for more nodes than it has flags
+            # There may be room for more nodes than it has flags.
+            if self._settings.pick_node and isinstance(spec.action.space, spaces.Discrete):
                 spare = max(0, spec.mask_size - np.shape(mask)[-1])
                 mask = np.pad(mask, [(0, 0)] * len(batch) + [(0, spare)])
             flat = spec.flat_mask(mask, batch).reshape(-1, spec.mask_size)

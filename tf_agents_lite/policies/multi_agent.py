@@ -12,14 +12,16 @@ from keras import ops
 from tf_agents_lite.backend.seeds import derive_seed
 from tf_agents_lite.backend.strategy import Strategy
 from tf_agents_lite.data import PolicyInput, PolicyStep, Tensors, Variables
-from tf_agents_lite.networks.architecture import Architecture
+from tf_agents_lite.networks.architecture import AGENT, Architecture
 from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.ops import stacks
+from tf_agents_lite.ops.shapes import flatten
 from tf_agents_lite.policies.actor import Actor, SingleAgentActor
 from tf_agents_lite.policies.posterior_actor import PosteriorActor
-from tf_agents_lite.spaces import MASK, MultiAgentSpec
+from tf_agents_lite.spaces import MASK, STATE, TURN, MultiAgentSpec
 
 _COMMON = ("step", "episode")  # of the state: all agents count them alike
+_HAS_MOVED = "has_moved"  # in this episode, where agents take turns
 _MOST_UNROLLED = 16  # networks; up to there LiteRT can run them, which is quicker than a loop
 
 
@@ -35,7 +37,9 @@ class MultiAgentActor(Actor):
         self.owners = self.spec.kinds if is_shared else list(range(len(self.spec.agents)))
         self.actors: dict[int, SingleAgentActor] = {}
         for number in sorted(set(self.owners)):
-            own = dataclasses.replace(architecture, spec=self.spec.members[number])
+            ids = self.owners.count(number) if self.head_spec.agent_ids else 0
+            heads = dataclasses.replace(self.head_spec, like_agents=ids)
+            own = dataclasses.replace(architecture, spec=self.spec.members[number], head_spec=heads)
             encoders = custom.within(f"agent{number}/")
             self.actors[number] = SingleAgentActor(own, encoders, derive_seed(seed, number))
         self.members = [self.actors[number] for number in self.owners]
@@ -44,7 +48,10 @@ class MultiAgentActor(Actor):
         self.noise_size = sum(member.noise_size for member in self.members)
 
     def initial_state(self, size: int) -> Tensors:
-        return _joined_state(member.initial_state(size) for member in self.members)
+        states = [member.initial_state(size) for member in self.members]
+        if self.spec.takes_turns and states[0]:
+            states = [state | {_HAS_MOVED: tf.zeros([size], tf.bool)} for state in states]
+        return _joined_state(states)
 
     def step(
         self, state: Tensors, policy_input: PolicyInput, noise: tf.Tensor | None = None
@@ -54,10 +61,17 @@ class MultiAgentActor(Actor):
         given = [
             (own_state(k, state), self.own_input(k, policy_input), x) for k, x in enumerate(noises)
         ]
+        waits = self.spec.takes_turns and bool(state)
+        if waits:
+            given = [(own, _at_own_turn(own, seen), x) for own, seen, x in given]
         found: dict[int, PolicyStep] = {}
         for like in self.spec.like_agents:
             own = self._steps([self.members[k] for k in like], [given[k] for k in like])
             found.update(zip(like, own, strict=True))
+        for number, (before, seen, _) in enumerate(given) if waits else ():
+            moved = policy_input.observation[TURN][:, number]
+            after = _after_turn(before, found[number].state, seen.episode_start, moved)
+            found[number] = found[number]._replace(state=after)
         steps = tuple(found[number] for number in range(len(self.members)))
         state, value = _joined_state(x.state for x in steps), ops.stack([x.value for x in steps], 1)
         action = self._joined_actions(x.action for x in steps)
@@ -84,16 +98,22 @@ class MultiAgentActor(Actor):
         own = {name: seen[ours] for name, ours in spec.names(number, "observation").items()}
         if MASK in seen and spec.members[number].choices:
             own[MASK] = seen[MASK][:, spec.mask_columns(number)]
+        if STATE in seen:
+            own[STATE] = seen[STATE]
+        if self.head_spec.agent_ids:
+            like = [k for k, owner in enumerate(self.owners) if owner == self.owners[number]]
+            rows = ops.zeros_like(flatten(next(iter(own.values())))[:, 0], "int32")
+            own[AGENT] = ops.one_hot(rows + like.index(number), len(like))
         return policy_input._replace(observation=own)
 
     def _steps(self, members: list[SingleAgentActor], given: list[Any]) -> list[PolicyStep]:
         """Step the actors of like agents, each with its own arguments.
 
-        Among many, the first stands in for all, so that it is compiled once. An export, whose batch
-        has no fixed size, does without that.
+        If they share a network, they are one batch. Among many that do not, the first stands in
+        for all, and is compiled once. An export, whose batch has no fixed size, does neither.
         """
         first, size = members[0], optree.tree_leaves(given[0])[0].shape[0]
-        may_stand_in = self.spec.has_many_agents and size is not None and not tf.executing_eagerly()
+        may_stand_in = len(members) > 1 and size is not None and not tf.executing_eagerly()
         if may_stand_in and first is members[-1]:  # one network, so one batch
             step: Any = first.step(*optree.tree_map(lambda *parts: tf.concat(parts, 0), *given))
             shape = [len(given), size]
@@ -142,6 +162,22 @@ def by_agent(variables: dict[int, Variables]) -> Variables:
             root, *rest = name.split("/")
             named["/".join([root, f"agent{number}", *rest])] = variable
     return named
+
+
+def _at_own_turn(state: Tensors, policy_input: PolicyInput) -> PolicyInput:
+    """Where agents take turns, an agent's episode starts with its own first move."""
+    is_new = ops.logical_or(policy_input.episode_start, ops.equal(state["step"], 0))
+    is_first = ops.logical_or(is_new, ops.logical_not(state[_HAS_MOVED]))
+    return policy_input._replace(episode_start=is_first)
+
+
+def _after_turn(before: Tensors, after: Tensors, is_first: tf.Tensor, moved: tf.Tensor) -> Tensors:
+    """An agent's next state. Its memory stands still unless it `moved` `[N]`."""
+    state = {name: after[name] for name in _COMMON}
+    for name in sorted(before.keys() - {*_COMMON, _HAS_MOVED}):
+        flags = ops.reshape(moved, [-1] + [1] * (len(before[name].shape) - 1))
+        state[name] = ops.where(flags, after[name], before[name])
+    return state | {_HAS_MOVED: ops.logical_or(moved, ops.logical_not(is_first))}
 
 
 def _joined_state(states: Iterable[Tensors]) -> Tensors:

@@ -47,6 +47,7 @@ class Policy:
 
     Its methods share these arguments. Each is one value, or one for each row of a batch:
         observation: as the environment gives it. A batch of Dicts is one dict of stacked arrays.
+            Where agents take turns, it is `{agent: observation}` of the one that is to move.
         state: what `act` or `observe` last returned; None for empty memory.
         reward: for the previous action; a meta policy needs it after its first step.
         **context: any of the next three.
@@ -177,6 +178,8 @@ class Policy:
         """Return V(s), or the best Q-value, in the reward's units; with `agents`, one each."""
         if not self._actor.head_spec.has_critic:
             raise InputError("This policy was trained without a critic, so it has no values.")
+        if not self._actor.head_spec.has_values:
+            raise InputError("This policy has no values: its critic needs training's global state.")
         outputs, is_batch = self._run(observation, state, reward, True, **context)
         return outputs["value"] if is_batch else outputs["value"][0]
 

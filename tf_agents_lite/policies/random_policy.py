@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 import tensorflow as tf
+from gymnasium import spaces
 
 from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.data import PolicyInput, Tensors
@@ -21,7 +22,8 @@ class RandomPolicy:
     def __init__(self, spec: EnvSpec, settings: NetworkSettings) -> None:
         self._heads = ActionHeads(spec, dataclasses.replace(settings, box_policy="gaussian"))
         self._spec = spec
-        self._picks_node = settings.pick_node
+        is_discrete = isinstance(spec.action.space, spaces.Discrete)  # the other kinds have masks
+        self._picks_node = settings.pick_node and is_discrete
         self._boxes = [leaf for leaf in spec.action.leaves if leaf.is_box]
         self._noise_sizes = [self._heads.noise_size, *(leaf.size for leaf in self._boxes)]
         self.noise_size = sum(self._noise_sizes)

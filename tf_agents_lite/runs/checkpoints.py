@@ -138,7 +138,8 @@ def read_arrays(path: Path) -> tuple[dict[str, Any], Arrays]:
 
 def is_per_worker(name: str) -> bool:
     """Whether a snapshot's array belongs to one worker's environments. All share the others."""
-    return name.startswith(("collector/", "env/")) or name.endswith("/discounted")
+    of_learner = ("/discounted", "/recent_codes")
+    return name.startswith(("collector/", "env/")) or name.endswith(of_learner)
 
 
 def assign(variables: Mapping[str, Any], arrays: Arrays) -> None:

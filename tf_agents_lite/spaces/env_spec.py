@@ -11,7 +11,9 @@ from gymnasium import spaces
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.spaces.graphs import GraphSize
 from tf_agents_lite.spaces.layout import Layout
-from tf_agents_lite.spaces.leaf import MASK, Arrays, Leaf, Path
+from tf_agents_lite.spaces.leaf import MASK, STATE, TURN, Arrays, Leaf, Path
+
+Observed = dict[str, tuple[tuple[int, ...], type[np.generic]]]  # shapes and types, by name
 
 
 @dataclass(eq=False)
@@ -23,6 +25,8 @@ class EnvSpec:
     masked: bool = False  # it gives an action mask, in its info or its observations
     time_limit: int | None = None
     graph_size: GraphSize | None = None  # what Graph observations are padded to
+    takes_turns: bool = False  # of its several agents, one acts at each step
+    state_size: int = 0  # of the state that it gives a central critic; a policy's spec has none
 
     def __post_init__(self) -> None:
         seen = self.observation_space
@@ -49,10 +53,17 @@ class EnvSpec:
             raise InputError(f"{MASK} applies to Discrete and MultiDiscrete actions. Remove it.")
 
     @cached_property
-    def observed(self) -> dict[str, tuple[tuple[int, ...], type[np.generic]]]:
+    def observed(self) -> Observed:
         """The shape and type of each array in one flat observation, the mask included."""
         arrays = {leaf.name: (leaf.shape, leaf.dtype) for leaf in self.observation.leaves}
-        return arrays | ({MASK: ((self.mask_size,), np.bool_)} if self.masked else {})
+        mask: Observed = {MASK: ((self.mask_size,), np.bool_)} if self.masked else {}
+        return arrays | mask | self.from_info
+
+    @cached_property
+    def from_info(self) -> Observed:
+        """Those of `observed` that are copied from the environment's info."""
+        arrays: Observed = {TURN: ((len(self.agents),), np.bool_)} if self.takes_turns else {}
+        return arrays | ({STATE: ((self.state_size,), np.float32)} if self.state_size else {})
 
     def fitted_to(self, other: "EnvSpec") -> "EnvSpec":
         """Return this spec with the actions, mask and graph size of `other`."""

@@ -10,6 +10,9 @@ import numpy as np
 from gymnasium import spaces
 
 MASK = "action_mask"
+# With several agents, these may stand beside an observation, and come from the info:
+TURN = "to_move"  # a flag for each agent, where they take turns
+STATE = "global_state"  # what a central critic sees
 ENCODABLE = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 Arrays = dict[str, np.ndarray]

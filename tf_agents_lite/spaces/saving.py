@@ -21,6 +21,7 @@ def spec_to_json(spec: EnvSpec) -> dict[str, Any]:
         "time_limit": spec.time_limit,
     }
     data |= {"graph_size": list(size)} if size else {}
+    data |= {"takes_turns": True} if spec.takes_turns else {}
     return data | ({"has_agents": True} if spec.agents else {})
 
 
@@ -28,7 +29,8 @@ def spec_from_json(data: Mapping[str, Any]) -> EnvSpec:
     observation, action = (_space_from_json(data[f"{k}_space"]) for k in ("observation", "action"))
     size = GraphSize(*data["graph_size"]) if "graph_size" in data else None
     kind = MultiAgentSpec if data.get("has_agents") else EnvSpec
-    return kind(observation, action, data["masked"], data["time_limit"], size)
+    takes_turns = data.get("takes_turns", False)
+    return kind(observation, action, data["masked"], data["time_limit"], size, takes_turns)
 
 
 def _space_to_json(space: spaces.Space, graphs: bool = False) -> dict[str, Any]:

@@ -8,12 +8,15 @@ from typing import Any
 from tf_agents_lite.backend.compute import Compute
 from tf_agents_lite.backend.seeds import derive_seed
 from tf_agents_lite.config.settings import BaseSettings
+from tf_agents_lite.data import CollectPolicy
 from tf_agents_lite.envs.adapters.recording import recorded
 from tf_agents_lite.envs.adapters.requests import Request
 from tf_agents_lite.envs.definition import EPISODE_CAP, EnvDefinition
 from tf_agents_lite.errors import InputError, notice
 from tf_agents_lite.policies.actor import Actor
 from tf_agents_lite.policies.collect_policy import ActorPolicy
+from tf_agents_lite.policies.match import Match, returns_by_side
+from tf_agents_lite.policies.random_policy import RandomPolicy
 from tf_agents_lite.runs.checkpoints import Header
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.spaces import Arrays
@@ -83,6 +86,8 @@ class PeriodicEvaluator:
             settings = self._settings
             most = 1024 if settings.env_backend == "graph" else settings.num_processes
             size = min(settings.eval_episodes, most)
+            if settings.plays_against_itself:  # as many copies for each seat
+                size += -size % len(self.env_def.spec.agents)
             try:
                 self._evaluator = self._make(self.env_def, num_processes=size)
             except Exception as error:  # a simulator may allow only so many at once
@@ -104,6 +109,9 @@ class PeriodicEvaluator:
         # A greedy policy can get stuck where the sampling one never does.
         cap = min(limit, max(1000, math.ceil(10 * (mean_length or 0))))
         scores = self.copies().play(self._episodes, settings.episodes_per_trial, cap)
+        if settings.plays_against_itself:
+            envs = scores.trials % self.copies().env.size
+            _, scores.totals["return"], _ = returns_by_side(self.env_def.spec, scores.totals, envs)
         if settings.eval_clips != "none":
             self._record(step, cap)
         self.state = EvaluationSchedule(update, self.state.steps_spent + scores.steps, scores.steps)
@@ -122,7 +130,10 @@ class PeriodicEvaluator:
     def _make(self, env_def: EnvDefinition, **changes: Any) -> Evaluator:
         settings = dataclasses.replace(self._settings, **changes)
         seed = derive_seed(settings.seed, "validation")
-        return Evaluator(env_def, settings, ActorPolicy(self._actor, False), seed, self._compute)
+        policy: CollectPolicy = ActorPolicy(self._actor, False)
+        if settings.plays_against_itself:  # which says nothing of its strength
+            policy = Match(env_def.spec, policy, RandomPolicy(env_def.spec, self._actor.settings))
+        return Evaluator(env_def, settings, policy, seed, self._compute)
 
     def _record(self, step: int, cap: int) -> None:
         path = self._folder.path / "clips" / f"step_{step}.{self._settings.eval_clips}"

@@ -23,6 +23,7 @@ from tf_agents_lite.data import (
 )
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.envs.demonstrations import read_demonstrations
+from tf_agents_lite.networks.architecture import SKILL
 from tf_agents_lite.networks.blocks import named_weights
 from tf_agents_lite.networks.normalizers import RewardScale
 from tf_agents_lite.ops import loops
@@ -65,7 +66,9 @@ class OffPolicyAgent(Learner):
             self.replay = PrioritizedReplay(buffer, settings.priority_alpha, settings.priority_beta)
         else:
             self.replay = UniformReplay(buffer)
-        self._reward_scale = RewardScale() if settings.normalize_rewards else None
+        self._reward_scale = None
+        if settings.normalize_rewards and not actor.head_spec.open_skills:
+            self._reward_scale = RewardScale()
         self._hindsight = Hindsight(settings, self.replay, env_def) if settings.her else None
         self._targets: list[TargetNetwork] = []
         self.build()
@@ -204,7 +207,8 @@ class OffPolicyAgent(Learner):
             rows, batch = self._sample(step, progress)
         if self._reward_scale is not None:  # only now, so that old and new rows share one scale
             batch = batch._replace(reward=batch.reward / self.network.value_scale)
-        skill = self.actor.skill_input({}, batch.inputs)
+        followed = {SKILL: batch.action.pop(SKILL)[:, 0]} if SKILL in batch.action else {}
+        skill = self.actor.skill_input(followed, batch.inputs)
         inputs = {"inputs": batch.inputs | skill, "next_inputs": batch.next_inputs | skill}
         metrics = self.update(batch._replace(**inputs), progress, step)
         if TD_ERRORS in metrics:
@@ -223,6 +227,8 @@ class OffPolicyAgent(Learner):
             leaf.name: tf.TensorSpec([leaf.size], tf.int32 if leaf.is_categorical else tf.float32)
             for leaf in actor.spec.action.leaves
         }
+        if actor.head_spec.open_skills:  # like an action, it is a choice of the actor's
+            action[SKILL] = tf.TensorSpec([1], tf.int32)
         stacking = Stacking(max(env_frames, actor.settings.frame_stack), by_env)
         capacity, slack = self.settings.replay_rows
         return ReplayBuffer(frames, action, stacking, capacity, slack, self.settings.her)
@@ -231,4 +237,5 @@ class OffPolicyAgent(Learner):
 def record_step(actor: SingleAgentActor, policy_input: PolicyInput, step: PolicyStep) -> Nest:
     """Return what the replay buffer needs of an actor's step."""
     inputs = {name: step.inputs[name] for name in actor.spec.observed}
-    return {"inputs": inputs, "action": step.sample, "episode_start": policy_input.episode_start}
+    action = step.sample | ({SKILL: step.state[SKILL][:, None]} if SKILL in step.state else {})
+    return {"inputs": inputs, "action": action, "episode_start": policy_input.episode_start}

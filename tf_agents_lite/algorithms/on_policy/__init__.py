@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Container
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from tf_agents_lite.algorithms.base import Algorithm, Conditions, MemoryNeed, Support
+from tf_agents_lite.algorithms.on_policy.teams import MultiAgentSettings
 from tf_agents_lite.config import cluster
 from tf_agents_lite.config.fields import setting
 from tf_agents_lite.config.settings import SCHEDULES
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import InputError, refuse_obstacles
-from tf_agents_lite.intrinsic.settings import IntrinsicSettings
+from tf_agents_lite.intrinsic.settings import IntrinsicSettings, skill_conditions
 from tf_agents_lite.networks.architecture import HeadSpec
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ class OnPolicyAlgorithm(Algorithm):
         return {}
 
     def make_learner(self, actor: Actor, strategy: Strategy, env_def: EnvDefinition) -> Learner:
-        from tf_agents_lite.algorithms.on_policy.multi_agent import on_policy_learner
+        from tf_agents_lite.algorithms.on_policy.factory import on_policy_learner
 
         return on_policy_learner(actor, self, strategy, env_def)
 
@@ -110,7 +111,7 @@ class MinibatchAlgorithm(OnPolicyAlgorithm):
 
 
 @dataclass(frozen=True)
-class ExploringAlgorithm(IntrinsicSettings, GAEAlgorithm):
+class ExploringAlgorithm(IntrinsicSettings, MultiAgentSettings, GAEAlgorithm):
     """One that takes the intrinsic rewards."""
 
     support = Support(distribute=True)
@@ -118,30 +119,43 @@ class ExploringAlgorithm(IntrinsicSettings, GAEAlgorithm):
     @property
     def head_spec(self) -> HeadSpec:
         skills = self.num_skills if self.intrinsic == "diayn" else 0
-        return HeadSpec(intrinsic_value=self.intrinsic == "rnd", skills=skills)
+        # Until a reward is found, the untrained critic's noise would drown a bonus.
+        value_gain = 0.01 if self.has_bonus else 1.0
+        is_rnd, heads = self.intrinsic == "rnd", super().head_spec
+        return replace(heads, intrinsic_value=is_rnd, skills=skills, value_gain=value_gain)
+
+    @property
+    def has_bonus(self) -> bool:
+        """Whether it is paid for exploring, beside the task's reward."""
+        return self.intrinsic in ("rnd", "icm", "episodic")
 
     def adapted_env(self, env_def: EnvDefinition) -> EnvDefinition:
+        env_def = super().adapted_env(env_def)
         counts_places = self.intrinsic == "rnd" and self.env_backend != "atari"
         return env_def.family.with_exploration_counts(env_def) if counts_places else env_def
 
     def resolve_defaults(self, env_def: EnvDefinition, chosen: Container[str]) -> dict[str, Any]:
         values = super().resolve_defaults(env_def, chosen)
-        if self.extrinsic_coef is None:
-            values["extrinsic_coef"] = {"rnd": 2.0, "icm": 1.0}.get(self.intrinsic)
+        if self.has_bonus and self.extrinsic_coef is None:
+            values["extrinsic_coef"] = 2.0 if self.intrinsic == "rnd" else 1.0
+        if self.has_bonus and "intrinsic_coef" not in chosen:
+            values["intrinsic_coef"] = 0.1
+        if self.intrinsic == "diayn" and "entropy_coef" not in chosen:
+            values["entropy_coef"] = 0.1  # with less, two skills can settle on the same states
         if self.intrinsic != "none" and "network" not in chosen:
             values["network"] = "plain"
         return values
 
     def setting_conditions(self) -> Conditions:
         kind = self.intrinsic
-        return {name: (kind == name, f"--intrinsic={name}") for name in ("rnd", "icm", "diayn")} | {
+        own = {
             "intrinsic": (kind != "none", "--intrinsic"),
-            "curiosity": (kind in ("rnd", "icm"), "--intrinsic=rnd or icm"),
-            "env_reward": (
-                kind != "diayn",
-                "the environment's reward, which DIAYN does not learn from",
-            ),
+            "curiosity": (self.has_bonus, "--intrinsic=rnd, icm or episodic"),
+            "prediction": (kind in ("rnd", "icm"), "--intrinsic=rnd or icm"),
+            "rnd": (kind == "rnd", "--intrinsic=rnd"),
+            "icm": (kind == "icm", "--intrinsic=icm"),
         }
+        return super().setting_conditions() | skill_conditions(kind) | own
 
     def check_settings(self, env_def: EnvDefinition) -> None:
         super().check_settings(env_def)

@@ -55,7 +55,8 @@ class OnPolicyLearner(Learner):
             )
         self._auxiliary = settings.auxiliary_losses(network, strategy)
         self.observation_steps = max((x.warmup_steps for x in self._auxiliary.values()), default=0)
-        self.updater = Updater(settings, [network, *self._auxiliary.values()], strategy)
+        trained = [part for part in self._auxiliary.values() if part.trainable_weights]
+        self.updater = Updater(settings, [network, *trained], strategy)
         self.updater.set_critic(network.critic_weights(), settings.critic_learning_rate)
         self.agent: Agent = settings.load_agent_class()(network, self.updater, settings)
         self.agent.auxiliary_losses = tuple(part.loss for part in self._auxiliary.values())
@@ -137,7 +138,7 @@ class OnPolicyLearner(Learner):
             raise RunError("learn must return a dict of scalars to log, as gradient_step does.")
         # Statistics move only now, so that the update saw the observations as the rollout did.
         is_real = rollout.extras.get(ACTIVE)
-        self.network.preprocessor.update(rollout.inputs, self.strategy, is_real=is_real)
+        self.network.update_statistics(rollout.inputs, self.strategy, is_real)
         if self.agent.uses_probability_ratio:
             steps = metrics.get(GRADIENT_STEPS, 1.0)
             self.network.update_layer_state(rollout.inputs, rollout.carry, steps, self.strategy)

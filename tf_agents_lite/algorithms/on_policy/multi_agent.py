@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tf_agents_lite.algorithms.on_policy import OnPolicyAlgorithm
 from tf_agents_lite.algorithms.on_policy.learner import OnPolicyLearner, record_step
+from tf_agents_lite.algorithms.on_policy.turns import CUT_SHORT, own_moves
 from tf_agents_lite.backend.strategy import Strategy
 from tf_agents_lite.data import (
     ACTIVE_INFO,
@@ -21,15 +22,15 @@ from tf_agents_lite.data import (
 )
 from tf_agents_lite.envs.adapters.multi_agent import Status
 from tf_agents_lite.envs.definition import EnvDefinition
-from tf_agents_lite.errors import notice
 from tf_agents_lite.networks.blocks import seed_states
 from tf_agents_lite.ops import stacks
 from tf_agents_lite.ops.minibatches import joined
 from tf_agents_lite.policies.collect_policy import ActorPolicy
 from tf_agents_lite.policies.multi_agent import MultiAgentActor, by_agent, own_state
+from tf_agents_lite.spaces import TURN
 from tf_agents_lite.training.learner import Learner
 
-_LEFT_EARLY = "left_early"  # truncated while others play on
+IS_LEARNER = "is_learner"  # in an agent's `policy_info`, if another policy may have its seat
 _MAX_RESCALING = 10.0
 
 
@@ -44,7 +45,7 @@ class MultiAgentLearner(Learner):
         env_def: EnvDefinition,
     ) -> None:
         super().__init__(actor, settings, strategy, env_def)
-        self.collect_policy = ActorPolicy(actor, record=_record_steps)
+        self.collect_policy = self.own_policy = ActorPolicy(actor, record=_record_steps)
         self._learners: dict[int, OnPolicyLearner] = {}
         self._kinds = [sorted({actor.owners[k] for k in like}) for like in actor.spec.like_agents]
         for owner, member in actor.actors.items():
@@ -81,7 +82,7 @@ class MultiAgentLearner(Learner):
         variables = stacks.StackedVariables([self._state_of(owner) for owner in owners])
 
         def prepare(steps: Trajectory) -> tuple[Rollout, Batch, tf.Tensor]:
-            rollout = _rollout_of(learner, steps)
+            rollout = _rollout_of(learner, steps, self.actor.spec.takes_turns)
             return rollout, learner.agent.prepare(rollout), learner.network.value_scale + 0
 
         steps = stacks.stack([self._steps_of(owner, trajectory) for owner in owners])
@@ -115,8 +116,10 @@ class MultiAgentLearner(Learner):
     def _own_steps(self, number: int, steps: Trajectory) -> Trajectory:
         """Return the steps as one agent lived them."""
         status = steps.info[self.actor.spec.status_keys[number]]
-        return Trajectory(
-            policy_info=steps.policy_info[number],
+        policy_info = steps.policy_info[number]
+        is_active = tf.not_equal(status, float(Status.ABSENT)) & policy_info.get(IS_LEARNER, True)
+        own = Trajectory(
+            policy_info=policy_info,
             reward=steps.info[self.actor.spec.return_keys[number]],
             done=steps.done | (status > float(Status.PLAYING)),
             terminated=tf.equal(status, float(Status.TERMINATED)),
@@ -124,10 +127,12 @@ class MultiAgentLearner(Learner):
             final_observation={},
             totals={},
             info={
-                ACTIVE_INFO: tf.cast(tf.not_equal(status, float(Status.ABSENT)), tf.float32),
-                _LEFT_EARLY: tf.equal(status, float(Status.TRUNCATED)) & ~steps.done,
+                ACTIVE_INFO: tf.cast(is_active, tf.float32),
+                # An agent that leaves early is shown its final observation at the next step.
+                CUT_SHORT: tf.equal(status, float(Status.TRUNCATED)) & ~steps.done,
             },
         )
+        return own_moves(own, policy_info[TURN]) if self.actor.spec.takes_turns else own
 
 
 def peers_of(index: tf.Tensor, batches: Batch, scales: tf.Tensor) -> Batch:
@@ -148,29 +153,18 @@ def peers_of(index: tf.Tensor, batches: Batch, scales: tf.Tensor) -> Batch:
     return tf.nest.map_structure(side_by_side, stacks.gather(batches, others))
 
 
-def _rollout_of(learner: OnPolicyLearner, steps: Trajectory) -> Rollout:
+def _rollout_of(learner: OnPolicyLearner, steps: Trajectory, takes_turns: bool) -> Rollout:
     rollout = learner.rollout_of(steps)
-    # An agent that leaves early is shown its final observation at the next step.
+    if takes_turns:  # a game that is truncated shows no final observation, so the last stands in
+        rollout = rollout._replace(final_value=tf.where(steps.terminated, 0.0, rollout.value))
     next_value = tf.concat([rollout.value[1:], rollout.last_value[None]], 0)
-    final_value = tf.where(steps.info[_LEFT_EARLY], next_value, rollout.final_value)
+    final_value = tf.where(steps.info[CUT_SHORT], next_value, rollout.final_value)
     return rollout._replace(final_value=final_value)
-
-
-def on_policy_learner(
-    actor: Any, settings: OnPolicyAlgorithm, strategy: Strategy, env_def: EnvDefinition
-) -> Learner:
-    """Return the learner for one agent, or for several."""
-    random_layers = actor.networks[0].random_layers()
-    if random_layers and settings.load_agent_class().uses_probability_ratio:
-        notice(
-            f"{type(random_layers[0]).__name__} stays off: {settings.algo} compares the "
-            "probabilities of actions before and after learning, which noise would spoil. "
-            "a2c, bc and the off-policy algorithms train with it."
-        )
-    kind = MultiAgentLearner if actor.spec.agents else OnPolicyLearner
-    return kind(actor, settings, strategy, env_def)
 
 
 def _record_steps(actor: MultiAgentActor, policy_input: PolicyInput, step: PolicyStep) -> list[Any]:
     pairs = zip(actor.members, step.agents, strict=True)
-    return [record_step(member, policy_input, own) for member, own in pairs]
+    infos = [record_step(member, policy_input, own) for member, own in pairs]
+    if (turn := policy_input.observation.get(TURN)) is None:
+        return infos
+    return [info | {TURN: turn[:, number]} for number, info in enumerate(infos)]

@@ -41,9 +41,15 @@ class SACAgent(TwinCriticAgent):
         metrics = self.policy_updater.minimize(lambda: self.policy_loss(batch, noise), progress)
         if self.settings.learn_temperature:
             components = sum(leaf.size for leaf in self.actor.spec.action.leaves)
-            excess = metrics["diagnostics/entropy"] - self.settings.target_entropy * components
+            excess = metrics["diagnostics/entropy"] - self.target_entropy(progress) * components
             self.temperature_updater.minimize(lambda: (self.log_temperature * excess, {}), progress)
         return metrics
+
+    def target_entropy(self, progress: tf.Tensor) -> tf.Tensor:
+        """For each component. It begins high, since a policy that narrows early keeps to the first
+        safe behaviour that it finds, such as hovering where it should land."""
+        first, last = self.settings.initial_target_entropy, self.settings.target_entropy
+        return last + max(first - last, 0.0) * (1 - progress)
 
     def policy_loss(self, batch: Transitions, noise: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
         """`E[temperature * log pi(a | s) - min Q(s, a)]`, with `a ~ pi`."""

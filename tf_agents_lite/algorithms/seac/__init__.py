@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 from tf_agents_lite.algorithms.base import Conditions, Support
 from tf_agents_lite.algorithms.on_policy import GAEAlgorithm
+from tf_agents_lite.algorithms.on_policy.teams import MultiAgentSettings
 from tf_agents_lite.config.fields import setting
 
 
 @dataclass(frozen=True)
-class SEAC(GAEAlgorithm):
+class SEAC(MultiAgentSettings, GAEAlgorithm):
     """SEAC"""
 
     support = Support(agents="several")
@@ -18,7 +19,11 @@ class SEAC(GAEAlgorithm):
     sharing_weight: float = setting(
         1.0, "Weight of the losses on each other agent's experience; 0 is independent A2C.",
         low=0, high=1000, needs="peers")
+    max_importance_weight: float | None = setting(
+        1.0, "Truncate the weight of another agent's step at this; 'none' leaves it whole, as the "
+        "paper does.", above=0, needs="peers")
     # fmt: on
 
     def setting_conditions(self) -> Conditions:
-        return {"peers": (not self.share_parameters, "a network for each agent")}
+        peers = (not self.share_parameters, "a network for each agent")
+        return super().setting_conditions() | {"peers": peers}

@@ -35,6 +35,8 @@ class SEACAgent(A2CAgent):
         for name, part in outputs.carry.items():
             self.peer_carry[name].assign(part)
         ratio = tf.stop_gradient(tf.exp(tf.minimum(log_prob - theirs.log_prob, 20.0)))
+        if settings.max_importance_weight is not None:
+            ratio = tf.minimum(ratio, settings.max_importance_weight)
         advantage = theirs.target - outputs.value
         if settings.normalize_advantages:
             advantage = losses.standardize(advantage, theirs.weight)
@@ -47,4 +49,5 @@ class SEACAgent(A2CAgent):
             "losses/shared_action_loss": action_loss,
             "losses/shared_value_loss": value_loss,
             "diagnostics/importance_weight": losses.weighted_mean(ratio, theirs.weight),
+            "diagnostics/effective_share": losses.effective_share(ratio, theirs.weight),
         }

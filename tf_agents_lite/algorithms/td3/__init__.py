@@ -21,6 +21,9 @@ class TD3(TwinCriticAlgorithm):
     action_noise: float = setting(
         0.2, "The standard deviation of the noise that it explores with; 1 is half an action's "
         "range, and is used in the warm-up.", above=0, high=10)
+    initial_action_noise: float = setting(
+        0.6, "If this is higher, the noise falls from it to action_noise over half of the budget.",
+        above=0, high=10)
     noise_correlation: float = setting(
         0.0, "That noise's correlation from step to step. Above 0, it is an Ornstein-Uhlenbeck "
         "process.", low=0, high=0.999)

@@ -1,7 +1,5 @@
 """TD3's update."""
 
-import math
-
 import tensorflow as tf
 
 from tf_agents_lite.algorithms.off_policy.actor_critic import TwinCriticAgent
@@ -22,7 +20,7 @@ class TD3Agent(TwinCriticAgent):
             self.collect_policy = CorrelatedNoisePolicy(self.actor, correlation, record_step)
         super().build()
         self.target_policy = self.new_target(self.network, self.network.policy_layers())
-        self._set_noise(tf.constant(self.settings.warmup_steps == 0))
+        self._set_noise(tf.constant(self.settings.warmup_steps == 0), tf.constant(0.0))
 
     def td_target(self, batch: Transitions, noise: tf.Tensor) -> tf.Tensor:
         """`r + discount * min Q'(s', pi'(s') + clipped noise)`."""
@@ -50,9 +48,11 @@ class TD3Agent(TwinCriticAgent):
     def after_rollout(
         self, steps_before: tf.Tensor, steps: tf.Tensor, budget: tf.Tensor
     ) -> Tensors:
-        self._set_noise(self.is_warm())
+        self._set_noise(self.is_warm(), tf.cast(steps / budget, tf.float32))
         return {}
 
-    def _set_noise(self, is_warm: tf.Tensor) -> None:
+    def _set_noise(self, is_warm: tf.Tensor, progress: tf.Tensor) -> None:
+        first, last = self.settings.initial_action_noise, self.settings.action_noise
+        spread = last + max(first - last, 0.0) * tf.maximum(1 - 2 * progress, 0.0)
         for head in self.network.heads.leaves.values():
-            head.log_std.assign(tf.where(is_warm, [math.log(self.settings.action_noise)], 0.0))
+            head.log_std.assign(tf.where(is_warm, [tf.math.log(spread)], 0.0))

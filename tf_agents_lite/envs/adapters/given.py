@@ -6,7 +6,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from tf_agents_lite.envs.adapters import multi_agent
+from tf_agents_lite.envs.adapters import petting_zoo
 from tf_agents_lite.envs.adapters.vector import FirstCopy
 from tf_agents_lite.errors import InputError
 
@@ -50,12 +50,12 @@ class Borrowed(gym.Wrapper):
 def as_gymnasium(env: Any) -> gym.Env:
     """Adapt a VectorEnv or a PettingZoo environment."""
     is_vector = isinstance(env, gym.vector.VectorEnv)
-    return FirstCopy(env) if is_vector else multi_agent.from_pettingzoo(env)
+    return FirstCopy(env) if is_vector else petting_zoo.from_pettingzoo(env)
 
 
 def innermost(env: gym.Env) -> object:
     """The user's own object, under all wrappers and adapters."""
     core = env.unwrapped
-    if isinstance(core, multi_agent.ParallelAgents):
+    if isinstance(core, petting_zoo.PettingZooEnv):
         return core.game.unwrapped
     return core.vector.unwrapped if isinstance(core, FirstCopy) else core

@@ -180,6 +180,8 @@ class GymnasiumGroup:
                 is_narrowed = leaf.dtype is not np.float32 and value.dtype != leaf.dtype
                 if is_narrowed and (arrays[leaf.name][row] != value).any():
                     raise ValueError(f"its values do not fit {leaf.space.dtype}")
+            for label in spec.from_info:
+                arrays[label][row] = info[label]
             label = MASK
             if spec.masked:
                 info = info if is_final else calls.with_method_mask(self.envs[row], info)

@@ -3,7 +3,6 @@ agent's reward and status, and its episode lasts until every agent has finished.
 
 import enum
 import itertools
-import sys
 from collections.abc import Callable, Mapping
 from typing import Any, SupportsFloat
 
@@ -28,7 +27,7 @@ class Status(enum.IntEnum):
 
 
 class MultiAgentEnv(gym.Env):
-    """What the two adapters share."""
+    """What the adapters share."""
 
     _playing: list[Any]
 
@@ -47,15 +46,17 @@ class MultiAgentEnv(gym.Env):
         self._playing = list(itertools.compress(self._spec.agents, state.pop(_PLAYING)))
         self._load(state)
 
-    def _with_masks(self, info: dict[str, Any], seen: Any, given: Mapping) -> dict[str, Any]:
-        """Add the masks to `info`, except the empty ones of agents that are not in play."""
+    def _with_masks(
+        self, info: dict[str, Any], seen: Any, given: Mapping, to_act: list[Any]
+    ) -> dict[str, Any]:
+        """Add the masks to `info`, except the empty ones of agents that are not `to_act`."""
         self._has_masks |= any(mask is not None for mask in given.values())
         if not self._has_masks:
             return info
         masks = {}
         for agent, member in zip(self._spec.agents, self._spec.members, strict=True):
             mask = member.mask_of(seen[agent], {MASK: given.get(agent)})
-            if mask is not None and (agent in self._playing or _allows_any(mask)):
+            if mask is not None and (agent in to_act or _allows_any(mask)):
                 masks[agent] = mask
         return info | {MASK: masks}
 
@@ -89,7 +90,8 @@ class TupleAgents(gym.Wrapper, MultiAgentEnv):
     def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
         seen, info = self.env.reset(**kwargs)
         self._playing = list(self._spec.agents)
-        return seen, self._with_masks(info, seen, dict(enumerate(info.get(MASK, ()))))
+        masks = dict(enumerate(info.get(MASK, ())))
+        return seen, self._with_masks(info, seen, masks, self._playing)
 
     def step(self, action: Any) -> Step:
         seen, rewards, terminated, truncated, info = self.env.step(action)
@@ -97,7 +99,13 @@ class TupleAgents(gym.Wrapper, MultiAgentEnv):
         acted, self._playing = self._playing, [k for k in self._playing if not (over[k] or cut[k])]
         reward, is_over, is_cut, own = self._joined(acted, paid, over, cut)
         masks = dict(enumerate(info.get(MASK, ())))
-        return seen, reward, is_over, is_cut, self._with_masks(info | own, seen, masks)
+        return (
+            seen,
+            reward,
+            is_over,
+            is_cut,
+            self._with_masks(info | own, seen, masks, self._playing),
+        )
 
     def _by_agent(self, values: Any) -> dict[int, Any]:
         if isinstance(values, bool | np.bool_):
@@ -105,62 +113,6 @@ class TupleAgents(gym.Wrapper, MultiAgentEnv):
         if not hasattr(values, "__len__") or len(values) != len(self._spec.agents):
             raise RunError(f"step() gave {values!r}, but must give one value for each agent.")
         return dict(enumerate(values))
-
-
-class ParallelAgents(MultiAgentEnv):
-    """PettingZoo's parallel API. An agent that is not in play observes zeros."""
-
-    def __init__(self, env: Any) -> None:
-        if not all(isinstance(agent, str | int) for agent in env.possible_agents):
-            raise TypeError("its agents' names must be text or whole numbers")
-        self.game = env
-        agents = env.possible_agents
-        self.observation_space = spaces.Dict([(x, env.observation_space(x)) for x in agents])
-        self.action_space = spaces.Dict([(x, env.action_space(x)) for x in agents])
-        self.metadata = dict(getattr(env, "metadata", {}))
-        self.render_mode = getattr(env, "render_mode", None)
-        self._set_up(lambda name: getattr(env, name, None))
-
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        super().reset(seed=seed)
-        # Each episode is seeded from our generator, which a resume can put back.
-        seen, infos = self.game.reset(seed=int(self.np_random.integers(2**31)), options=options)
-        self._playing = list(self.game.agents)
-        return self._observed(seen, {}, infos)
-
-    def step(self, action: Any) -> Step:
-        acted = self._playing
-        seen, rewards, terminated, truncated, infos = self.game.step({k: action[k] for k in acted})
-        self._playing = list(self.game.agents)
-        if not all(isinstance(x, Mapping) for x in (seen, rewards, terminated, truncated, infos)):
-            raise RunError("A parallel environment's step() must give five dicts, keyed by agent.")
-        reward, is_over, is_cut, own = self._joined(acted, rewards, terminated, truncated)
-        last_seen = {agent: self._seen[agent] for agent in acted}  # some get no final observation
-        whole, info = self._observed(last_seen | dict(seen), own, infos)
-        return whole, reward, is_over, is_cut, info
-
-    def render(self) -> Any:
-        return self.game.render()
-
-    def close(self) -> None:
-        self.game.close()
-
-    def _observed(self, seen: Any, own: dict[str, Any], infos: Mapping) -> Any:
-        """Returns the whole observation, and the first agent's info with `own` and the masks."""
-        known = {agent: seen[agent] for agent in self._spec.agents if agent in seen}
-        self._seen = self._spec.completed(known)
-        first: Any = next((infos[agent] for agent in self._spec.agents if agent in infos), {})
-        masks = {agent: infos.get(agent, {}).get(MASK) for agent in self._playing}
-        info = {key: value for key, value in first.items() if key != MASK} | own
-        return self._seen, self._with_masks(info, self._seen, masks)
-
-
-def from_pettingzoo(env: Any) -> Any:
-    """Adapt an environment of PettingZoo, and leave any other as it is."""
-    pettingzoo = sys.modules.get("pettingzoo")
-    if pettingzoo and isinstance(env, pettingzoo.AECEnv):
-        raise TypeError("its agents take turns. Name its parallel_env")
-    return ParallelAgents(env) if pettingzoo and isinstance(env, pettingzoo.ParallelEnv) else env
 
 
 def pays_each_agent(env: gym.Env, seen: Any, info: dict[str, Any]) -> bool:

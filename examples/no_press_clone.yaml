@@ -1,0 +1,16 @@
+algo: bc
+env_name: examples.no_press:OnePower-v0
+pick_node: true
+max_nodes: 75
+max_edges: 206
+graph_width: 16
+graph_rounds: 3
+hidden_sizes: [32]
+activation: relu
+shared_network: true
+gamma: 1
+max_timesteps: 40_000
+num_processes: 32
+num_steps: 16
+num_minibatches: 8
+learning_rate: 5e-3

@@ -1,0 +1,66 @@
+import contextlib
+import sys
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import tf_agents_lite as tal
+from tests.support import Counter, episodes, learner_state, stopped
+from tf_agents_lite.envs.adapters.pool import PoolGroup
+from tf_agents_lite.envs.finding import find_env
+
+POOL = {"env_name": "CartPole-v1", "env_backend": "envpool"}
+
+
+def pushed_right(limit, steps):
+    with contextlib.closing(PoolGroup(find_env("CartPole-v1", {}, None, limit), [])) as group:
+        first = group.reset([3, 4])["observation"]
+        return first, [group.step({"action": np.ones(2, np.int32)})[0] for _ in range(steps)]
+
+
+def test_a_time_limit_gives_gymnasium_s_final_observation_and_costs_no_step():
+    first, steps = pushed_right(limit=3, steps=6)
+    assert [x.truncated[0] for x in steps] == [False, False, True] * 2
+    assert not any(x.terminated[0] for x in steps) and all(x.reward[0] == 1 for x in steps)
+    env = gym.make("CartPole-v1").unwrapped
+    for start, last in ((first, steps[2]), (steps[2].observation["observation"], steps[5])):
+        env.reset()
+        env.state = start[0].astype(float)
+        final = [env.step(1)[0] for _ in range(3)][-1]
+        np.testing.assert_allclose(last.final_observation["observation"][0], final, atol=1e-6)
+
+
+def test_a_termination_at_the_limit_stays_one():
+    falls_at = 1 + np.argmax([x.terminated[0] for x in pushed_right(500, 15)[1]])
+    last = pushed_right(int(falls_at), falls_at)[1][-1]
+    assert falls_at > 5 and last.terminated[0] and last.truncated[0]
+
+
+def test_runs_repeat_and_a_resume_restarts_the_episodes(train, tmp_path, capfd):
+    values = {**POOL, "max_timesteps": 32, "max_episode_steps": 5, "debug": True}
+    one, other = (train(**values).directory for _ in range(2))
+    assert learner_state(one) == learner_state(other) and len(episodes(one)) == 6
+    tal.train(save_dir=stopped(train, tmp_path / "run", **values), resume=True)
+    assert "episodes restart" in capfd.readouterr().err
+    assert tal.evaluate(one, num_episodes=1)["env_backend"] == "gymnasium"
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"env_name": None, "env": Counter}, "no environment of that id"),
+        ({"env_kwargs": {"sutton_barto_reward": True}}, "no argument 'sutton_barto_reward'"),
+        ({"num_workers": 2}, "num_workers cannot apply"),
+    ],
+)
+def test_refusals(train, values, message):
+    with pytest.raises(tal.InputError, match=message):
+        train(**POOL | values)
+
+
+@pytest.mark.parametrize("name", ["CartPole-v1", "gfootball/5_vs_5-v1"])
+def test_a_missing_extra_is_named(train, monkeypatch, name):
+    monkeypatch.setitem(sys.modules, "envpool", None)
+    with pytest.raises(tal.InputError, match=r"\[envpool\]"):
+        train(**POOL | {"env_name": name})

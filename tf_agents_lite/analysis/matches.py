@@ -1,0 +1,70 @@
+"""Scores a policy against an opponent, from each seat of a game."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tf_agents_lite.analysis.scoring import EvaluationSuite, figures_of
+from tf_agents_lite.analysis.statistics import half_interval
+from tf_agents_lite.config.commands import EvalSettings
+from tf_agents_lite.data import CollectPolicy
+from tf_agents_lite.envs.definition import EnvDefinition
+from tf_agents_lite.policies.actor import Actor
+from tf_agents_lite.policies.collect_policy import ActorPolicy
+from tf_agents_lite.policies.match import Match, returns_by_side
+from tf_agents_lite.policies.random_policy import RandomPolicy
+
+
+def score_match(
+    actor: Actor,
+    opponent: Actor | None,
+    env_def: EnvDefinition,
+    wanted: EvalSettings,
+    episodes: int,
+    files: Mapping,
+) -> dict[str, Any]:
+    """Like `score`, but the returns are those of the policy's own seat.
+
+    The `opponent` samples its actions, or else one game would repeat. None plays at random.
+    """
+    spec = env_def.spec
+    theirs: CollectPolicy = RandomPolicy(spec, actor.settings)
+    if opponent is not None:
+        theirs = ActorPolicy(opponent)
+    match, agents = Match(spec, ActorPolicy(actor, wanted.stochastic), theirs), len(spec.agents)
+    is_watched = bool(wanted.render or wanted.record or wanted.record_observations)
+    if not is_watched:  # as many games from each seat
+        episodes = -(-episodes // agents) * agents
+    suite = EvaluationSuite(actor, env_def, wanted, episodes, is_watched)
+    size = 1 if is_watched else max(1, suite.settings.num_processes // agents) * agents
+    suite.settings = dataclasses.replace(suite.settings, num_processes=size)
+    scores = suite.scores("agent", match, [])
+    seats, own, others = returns_by_side(spec, scores.totals, scores.trials % size)
+    totals = {"return": own, "opponent_return": others.mean(1), "length": scores.totals["length"]}
+    by_seat = {
+        str(agent): _outcomes(own[seats == number], others[seats == number])
+        for number, agent in enumerate(spec.agents)
+        if number in seats
+    }
+    return figures_of(scores._replace(totals=totals)) | {
+        "seats": by_seat,
+        **{name: sum(x[name] for x in by_seat.values()) for name in ("wins", "draws", "losses")},
+        "env_backend": suite.settings.env_backend,
+        "baselines": None,
+        "files": {name: str(path) for name, path in files.items()},
+    }
+
+
+def _outcomes(own: np.ndarray, others: np.ndarray) -> dict[str, Any]:
+    """A win is a return above every other seat's, and a draw a share of the highest."""
+    lead = own - others.max(1)
+    return {
+        "episodes": len(own),
+        "mean_return": float(own.mean()),
+        "return_ci95": half_interval(own),
+        "wins": int((lead > 0).sum()),
+        "draws": int((lead == 0).sum()),
+        "losses": int((lead < 0).sum()),
+    }

@@ -1,0 +1,107 @@
+"""EnvPool, which steps its own C++ versions of well-known environments on threads."""
+
+import importlib.util
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+import numpy as np
+
+from tf_agents_lite.backend import runtime
+from tf_agents_lite.data import TimeStep
+from tf_agents_lite.envs.adapters.group import RngState, Trial
+from tf_agents_lite.envs.adapters.requests import Request, unreachable
+from tf_agents_lite.errors import missing_extra
+from tf_agents_lite.spaces import Arrays
+
+if TYPE_CHECKING:
+    from tf_agents_lite.envs.definition import EnvDefinition
+
+# Of a pool's arguments, those that describe the pool and not the task.
+_OF_THE_POOL = {"num_envs", "batch_size", "num_threads", "seed", "env_seed", "max_episode_steps"}
+
+
+def load_envpool(needed_by: str = "env_backend=envpool") -> Any:
+    if importlib.util.find_spec("envpool") is None:
+        raise missing_extra(needed_by, "envpool")
+    return importlib.import_module("envpool")
+
+
+def make_pool(id: str, seeds: Sequence[int], kwargs: Mapping[str, Any]) -> Any:
+    """A pool can be seeded only as it is made, with an int32 for each environment."""
+    threads = min(len(seeds), runtime.threads_in_use())
+    own = {"num_envs": len(seeds), "num_threads": threads, "seed": [x % 2**31 for x in seeds]}
+    with warnings.catch_warnings(action="ignore"):  # of the precision of its spaces' bounds
+        return load_envpool().make_gymnasium(id, **own, **kwargs)
+
+
+def obstacle(env_def: "EnvDefinition") -> str | None:
+    """Say why EnvPool cannot stand in for `env_def`, if it cannot."""
+    envpool, spec = load_envpool(), env_def.spec
+    if not env_def.is_registered or env_def.name not in envpool.list_all_envs():
+        return "EnvPool has no environment of that id."
+    if env_def.wrappers or spec.masked:
+        return "EnvPool's version lacks its wrappers or its action mask."
+    theirs = envpool.make_spec(env_def.name)
+    for name in env_def.kwargs.keys() - (set(theirs.config._fields) - _OF_THE_POOL):
+        return f"EnvPool's version takes no argument {name!r}."
+    theirs = envpool.make_spec(env_def.name, **env_def.kwargs)
+    with warnings.catch_warnings(action="ignore"):
+        their_spaces = (theirs.observation_space, theirs.action_space)
+    for layout, space in zip((spec.observation, spec.action), their_spaces, strict=True):
+        if any(leaf.pick(space).shape != leaf.shape for leaf in layout.leaves):
+            return f"EnvPool's version has the space {space}, not {layout.space}."
+    return None
+
+
+class PoolGroup:
+    """An `EnvGroup` on EnvPool."""
+
+    def __init__(self, env_def: "EnvDefinition", info_keys: Sequence[str]) -> None:
+        self._id, self._spec, self._info_keys = env_def.name, env_def.spec, info_keys
+        self._kwargs = dict(env_def.kwargs)
+        self._limit = env_def.spec.time_limit or np.inf
+        # EnvPool calls any ending at its limit a truncation, even a termination. So its limit is
+        # put out of reach, unless that is part of the task, as in MiniGrid's reward.
+        if env_def.spec.time_limit and gym.spec(self._id).max_episode_steps:
+            self._kwargs["max_episode_steps"] = min(env_def.spec.time_limit + 1, 2**31 - 1)
+        self._pool: Any = None
+
+    def reset(self, seeds: Sequence[int]) -> Arrays:
+        self.close()
+        self._pool = make_pool(self._id, seeds, self._kwargs)
+        return self._flat(self._pool.reset()[0])
+
+    def step(self, actions: Arrays) -> tuple[TimeStep, list[RngState | None]]:
+        action = self._spec.action.nest(self._spec.exact_actions(actions))
+        seen, reward, terminated, truncated, info = self._pool.step(action)
+        truncated = truncated | (info["elapsed_step"] >= self._limit)
+        observation = final = self._flat(seen)
+        if (ended := np.flatnonzero(terminated | truncated)).size:
+            observation = {name: part.copy() for name, part in final.items()}
+            firsts, first_info = self._pool.reset(ended.astype(np.int32))
+            for name, part in self._flat(firsts).items():
+                observation[name][first_info["env_id"]] = part
+        missing = np.full(len(reward), np.nan)
+        numbers = {key: info.get(key, missing).astype(np.float32) for key in self._info_keys}
+        reward = reward.astype(np.float32)
+        return TimeStep(observation, final, reward, terminated, truncated, numbers), []
+
+    def request(self, requests: Sequence[Request]) -> list[Any]:
+        raise unreachable("EnvPool")
+
+    def own_states(self) -> list[Arrays | None]:
+        return []
+
+    def rebuild(self, trials: Sequence[Trial], expected: Arrays) -> str | None:
+        return "EnvPool's environments cannot be saved"
+
+    def close(self) -> None:
+        if self._pool is not None:
+            self._pool.close()
+        self._pool = None
+
+    def _flat(self, seen: Any) -> Arrays:
+        leaves = self._spec.observation.leaves
+        return {leaf.name: np.asarray(leaf.pick(seen), leaf.dtype) for leaf in leaves}
