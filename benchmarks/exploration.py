@@ -10,43 +10,39 @@ from common import RESULTS, Result, drawn, once, print_table, run_parts, seeds_s
 
 from tf_agents_lite.runs.episode_reader import read_episodes
 
-HEADER = [
-    "Task",
-    "Steps",
-    "Intrinsic reward",
-    "Return, by seed",
-    "Area under the curve",
-]
+ONE_CORE = {"threads": 1, "num_workers": 1}
+BONUSES = ("rnd", "icm", "episodic")
 
 
-def compared(name: str, seeds: int, episodes: int, coefs: dict[str, float], **task: Any) -> None:
+def compared(name: str, seeds: int, episodes: int, own: Result, **task: Any) -> None:
+    """`own` holds the flags of each bonus that has any."""
     rows = []
-    for intrinsic in ("none", "rnd", "icm"):
-        label = f"{name}/{intrinsic}"
-        weight = {} if intrinsic == "none" else {"intrinsic_coef": coefs[intrinsic]}
-        runs = seeds_scored(
-            label, seeds, episodes, algo="ppo", intrinsic=intrinsic, **weight, **task
-        )
-        rows.append([name, f"{task['max_timesteps']:,}", intrinsic, *summed_up(label, runs)])
-    print_table(HEADER, rows)
+    for intrinsic in ("none", *BONUSES):
+        label, flags = f"{name}/{intrinsic}", ONE_CORE | task | own.get(intrinsic, {})
+        runs = seeds_scored(label, seeds, episodes, algo="ppo", intrinsic=intrinsic, **flags)
+        steps = ", ".join(f"{run['timesteps'] / 1000:.0f}k" for run in runs)
+        rows.append([name, intrinsic, *summed_up(label, runs), steps])
+    print_table(["Task", "Bonus", "Return, by seed", "Area under the curve", "Steps"], rows)
     drawn(name)
 
 
-def mountain_car() -> None:
-    task = {"env_name": "MountainCarContinuous-v0", "max_timesteps": 200_000}
-    compared("mountain_car", 5, 100, {"rnd": 1, "icm": 1}, **task)
-
-
 def door_key() -> None:
-    task = {"env_name": "MiniGrid-DoorKey-8x8-v0", "max_timesteps": 400_000}
-    tuned = {"gamma": 0.97, "learning_rate_schedule": "constant"}
-    compared("door_key", 3, 20, {"rnd": 0.003, "icm": 0.1}, **task, **tuned)
+    """It trains on EnvPool's MiniGrid, which is quicker, and is scored on the original."""
+    task = {"env_name": "MiniGrid-DoorKey-8x8-v0", "max_timesteps": 250_000}
+    own = {name: {"episodic_novelty": True} for name in ("rnd", "icm")}
+    own["none"] = {"max_timesteps": 400_000}
+    compared("door_key", 5, 50, own, env_backend="envpool", **task)
 
 
 def deep_sea() -> None:
     sizes = {"max_timesteps": 160_000, "num_processes": 32, "num_steps": 32}
-    task = {"env_name": "tasks:DeepSea-v0", "normalize_rewards": False}
-    compared("deep_sea", 5, 1, {"rnd": 0.2, "icm": 0.2}, **task, **sizes)
+    compared("deep_sea", 3, 1, {}, env_name="tasks:DeepSea-v0", **sizes)
+
+
+def no_harm() -> None:
+    """Tasks that plain PPO solves, with every default."""
+    for name in ("Acrobot-v1", "Pendulum-v1", "CartPoleNoVelocity-v0"):
+        compared(name, 2, 30, {}, env_name=name)
 
 
 def doom() -> None:
@@ -65,6 +61,7 @@ def doom() -> None:
         return {"mean_cells": cells.mean(), "cells_ci95": 2.045 * cells.std(ddof=1) / 30**0.5}
 
     task = {"algo": "ppo", "env_name": "DoomMyWayHome-v0", "intrinsic": "icm", "extrinsic_coef": 0}
+    task |= ONE_CORE
     players = {"random": once("doom_random", at_random)}
     for run in seeds_scored("doom", 3, 30, {"stochastic": True}, **task):
         players[f"icm, seed {run['seed']}"] = run["eval"]
@@ -77,27 +74,35 @@ def doom() -> None:
 
 def montezuma() -> None:
     task = {"algo": "ppo", "env_name": "ALE/MontezumaRevenge-v5", "intrinsic": "rnd"}
-    for run in seeds_scored("montezuma", 1, 0, max_timesteps=100_000, **task):
+    for run in seeds_scored("montezuma", 1, 0, max_timesteps=100_000, **task | ONE_CORE):
         log = read_episodes(RESULTS / "montezuma/seed0/episodes.csv")
         row = [f"{run['timesteps']:,}", run["episodes"], log["return"].max(), log["rooms"].max()]
         print_table(["Steps", "Games", "Best score", "Most rooms in a game"], [row])
 
 
+CAR = {"algo": "sac", "env_name": "MountainCarContinuous-v0", **ONE_CORE}
+
+
 def skills() -> None:
-    task, rows = {"algo": "ppo", "env_name": "MountainCar-v0"}, []
-    for run in seeds_scored("skills", 5, 80, intrinsic="diayn", **task):
+    rows = []
+    for run in seeds_scored("skills", 5, 16, intrinsic="diayn", **CAR):
         accuracies = sorted((skill["accuracy"] for skill in run["eval"]["skills"]), reverse=True)
         best = max(skill["mean_return"] for skill in run["eval"]["skills"])
-        shown = ", ".join(f"{accuracy:.2f}" for accuracy in accuracies)
-        rows.append([run["seed"], shown, sum(x >= 0.8 for x in accuracies), f"{best:.0f}"])
-    print_table(["Seed", "Accuracy, by skill", "Skills at 0.8", "Best skill's return"], rows)
+        rows.append([run["seed"], ", ".join(f"{x:.2f}" for x in accuracies), f"{best:.0f}"])
+    print_table(["Seed", "Accuracy, by skill", "Best skill's return"], rows)
+
+
+def fine_tuning() -> None:
+    """From the runs of `skills`."""
+    starts = {"scratch": {}, "pretrained": {"init_from": "skills", "skill": "best"}}
+    rows = []
     with contextlib.chdir(RESULTS):  # for a short label
-        starts = {"scratch": {}, "pretrained": {"init_from": "skills", "skill": "best"}}
-        labels = {f"fine_tuning/{name}": start for name, start in starts.items()}
-        rows = [[k, *summed_up(k, seeds_scored(k, 5, **task, **v))] for k, v in labels.items()]
-    print_table(["Start", *HEADER[3:]], rows)
+        for name, start in starts.items():
+            runs = seeds_scored(f"fine_tuning/{name}", 5, 20, max_timesteps=20_000, **CAR | start)
+            rows.append([name, *summed_up(f"fine_tuning/{name}", runs)])
+    print_table(["Start", "Return, by seed", "Area under the curve"], rows)
     drawn("fine_tuning")
 
 
 if __name__ == "__main__":
-    run_parts(mountain_car, door_key, deep_sea, doom, montezuma, skills)
+    run_parts(door_key, deep_sea, no_harm, doom, montezuma, skills, fine_tuning)

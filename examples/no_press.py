@@ -70,7 +70,7 @@ class NoPress(ParallelEnv):
         for power, action in actions.items():
             self.game.set_orders(power, self._orders(power, action))
         self.game.process()
-        while self.game.phase_type in ("R", "A"):
+        while self.game.phase_type in ("R", "A") and not self.game.is_game_done:
             self._retreat_or_build()
         self.turn += 1
         held = {power: len(self.game.get_centers(power)) for power in POWERS}

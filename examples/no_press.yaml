@@ -1,14 +1,9 @@
+# Its network is that of the clone that --init_from names.
 algo: ppo
 env_name: examples.no_press:NoPress
 self_play: true
-pick_node: true
 max_nodes: 75
 max_edges: 206
-graph_width: 16
-graph_rounds: 3
-hidden_sizes: [32]
-activation: relu
-shared_network: true
 gamma: 1
 max_timesteps: 4_800
 num_processes: 16

@@ -32,7 +32,8 @@ def runs(tmp_path, monkeypatch):
     tiny = {"num_processes": 2, "num_steps": 4, "max_timesteps": 8, "debug": True}
 
     def train_briefly(**settings):
-        runs.append(train(**settings | tiny))
+        turns = {"num_processes": 1, "num_steps": 8} if "self_play" in settings else {}
+        runs.append(train(**settings | tiny | turns))
         return runs[-1]
 
     monkeypatch.setattr(tal, "train", train_briefly)
@@ -98,6 +99,7 @@ def shrunk(command):
         "ppo|bc|examples(?!/bit)": {"num_minibatches": 1},
         "ppo|examples(?!/bit)": {"num_epochs": 1},
         "--seeds": {"seeds": 0},
+        "self_play": {"num_steps": 8},
         "a3c": {"num_workers": 1},
         "rnd": {"rnd_warmup_steps": 0},
         "test_env": {"test_env_kwargs": {"pulls": 4}},
@@ -127,6 +129,8 @@ CHAINS |= {x.stem: [x] for x in sorted(PAGES.keys() - CHAINED - {*TUTORIALS}) if
 def test_each_command_runs_on_a_tiny_budget(chain, run_command, tmp_path):
     if chain == "logs":
         offers.write_logs(tmp_path / "logs" / "offers", np.random.default_rng(0))
+    if chain == "no_press":
+        pytest.importorskip("diplomacy", reason="users install this AGPL engine themselves")
     for command in commands_of(*CHAINS[chain]):
         run_command(command)
 

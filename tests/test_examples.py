@@ -87,3 +87,23 @@ def test_perfect_play_at_the_outpost_scores_12():
         seen, reward, _, _, info = env.step({"function": function, "position": position})
         total += reward
     assert total == pytest.approx(12)
+
+
+def test_diplomacy_s_choices_become_holds_moves_and_supports_and_a_won_game_ends():
+    pytest.importorskip("diplomacy", reason="users install this AGPL engine themselves")
+    from examples import no_press
+
+    world = no_press.NoPress()
+    _, infos = world.reset()
+    names = [no_press.PROVINCES[x] for x in world.nodes["FRANCE"]]
+    assert names[:3] == ["MAR", "PAR", "BRE"]
+    reach = {names[x] for x in np.flatnonzero(infos["FRANCE"]["action_mask"][2])}
+    assert reach == {"BRE", "ENG", "GAS", "MAO", "PIC"}
+    orders = world._orders("FRANCE", [names.index(x) for x in ("BUR", "BUR", "BRE")])
+    assert orders == ["F BRE H", "A MAR - BUR", "A PAR S A MAR - BUR"]
+    env, centres, is_over = no_press.OnePower(years=15), 0, False
+    seen, info = env.reset(seed=0)
+    while not is_over:
+        seen, reward, is_over, _, info = env.step(no_press.nearest_centre(seen, **info))
+        centres += reward
+    assert centres >= 18 and env.world.turn < 30

@@ -242,10 +242,15 @@
      num_minibatches: 8, normalize_rewards: false}
 - name: games  # turns are taken, or --self_play
   envs: [games]
-  settings:
+  up_to: {numbers: 40}
+  settings: &games
     {max_timesteps: 300_000, num_processes: 64, num_steps: 48, num_epochs: 3, num_minibatches: 6,
      hidden_sizes: [128, 128], activation: relu, gamma: 0.97, gae_lambda: 0.8, learning_rate: 3e-3,
      critic_learning_rate: null, entropy_coef: 0.05, entropy_schedule: linear, eval_episodes: 100}
+- name: games
+  envs: [games]
+  base: *games
+  settings: {max_timesteps: 700_000}
 - name: images
   envs: [images]
   settings: {hidden_sizes: [128], activation: relu, learning_rate: 5e-4, critic_learning_rate: null}

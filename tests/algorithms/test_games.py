@@ -9,7 +9,7 @@ import tensorflow as tf
 
 import tf_agents_lite as tal
 from tests.algorithms.worlds import Nim, Script, Secrets
-from tests.support import Counter, assert_same_run, episodes, learner_for, scalars, stopped
+from tests.support import Counter, Quiz, assert_same_run, episodes, learner_for, scalars, stopped
 from tf_agents_lite.algorithms.on_policy.self_play import expected_score, game_points
 from tf_agents_lite.algorithms.ppo import PPO
 from tf_agents_lite.cli import main
@@ -48,7 +48,7 @@ def test_an_agent_s_memory_holds_its_own_moves_alone(spy):
         action, state = policy.act({"b": [clock]}, state, action_mask={"b": [0, 1]})
         assert action == {"b": 1}
     assert counted(seen.batches[1], "value") == pytest.approx(values, abs=1e-6)
-    assert counted(seen.batches[3], "value")[:3] == pytest.approx([values[1], *values], abs=1e-6)
+    assert counted(seen.batches[3], "value") == pytest.approx(values[::-1], abs=1e-6)
 
 
 def test_self_play_solves_nim_and_is_rated_and_scored_from_each_seat(train, tmp_path, capfd):
@@ -142,6 +142,39 @@ def test_self_play_with_memory_resumes_exactly_and_exports(train, tmp_path):
         np.testing.assert_allclose(outputs[f"next_state_{name}"], part, atol=1e-6)
 
 
+def test_self_play_survives_a_truncation_and_evaluates_every_seat(train):
+    values = {"max_episode_steps": 2, "num_steps": 8, "eval_interval": 1, "eval_episodes": 1}
+    run = train(env=Script, self_play=True, debug=True, **values)
+    assert scalars(run.directory)["eval/return"] == [(16, 0)]  # 3 in one seat, -3 in the other
+
+
+def test_a_central_critic_sees_the_agent_that_waits(spy):
+    _, seen = spy(env=Script, steps=8, central_critic=True)
+    assert seen.batches[0].inputs["global_state"][:2, 0].numpy().tolist() == [[1, 1], [2, 2]]
+
+
+def test_an_environment_s_own_info_does_not_make_it_a_game():
+    class Chatty(Counter):
+        def reset(self, **kwargs):
+            return super().reset(**kwargs)[0], {"to_move": 1}
+
+    assert not find_env(None, {}, Chatty).spec.takes_turns
+
+
+def test_every_seat_starts_from_a_lone_agent_s_network(train):
+    def alone():
+        return Quiz(Secrets().observation_space[0], lambda secret: secret)
+
+    lone = train(env=alone, hidden_sizes=[5], activation="elu", debug=True)
+    sizes = {"num_processes": 2, "num_steps": 4, "max_timesteps": 8, "learning_rate": 0}
+    save_dir = lone.directory.with_name("team")
+    team = tal.train(
+        env=Secrets, self_play=True, init_from=lone, save_dir=save_dir, debug=True, **sizes
+    )
+    expected = tal.load(lone).action_probabilities(1)
+    np.testing.assert_allclose(tal.load(team).action_probabilities((1, 1)), [expected] * 2)
+
+
 def test_the_commands_play_a_game_by_its_function(tmp_path, capfd):
     name = "--env_name=pettingzoo.classic.tictactoe_v3:env"
     sizes = ["--max_timesteps=16", "--num_processes=2", "--num_steps=8", "--debug"]
@@ -161,6 +194,8 @@ def test_the_commands_play_a_game_by_its_function(tmp_path, capfd):
         ({"env_name": "mpe2.simple_adversary_v3:parallel_env", "self_play": True}, "same spaces"),
         ({"env": Secrets, "self_play": True, "share_parameters": False}, "share_parameters"),
         ({"env": Secrets, "pool_size": 3}, "needs self_play"),
+        ({"env": Secrets, "self_play": True, "target_return": 1}, "sum over all seats"),
+        ({"env": Nim, "algo": "seac", "memory": "gru", "num_steps": 8}, "cannot have memory"),
         ({"env": Nim}, "num_steps of 8"),
         ({"env": Nim, "algo": "reinforce", "max_episode_steps": 9}, "other than reinforce"),
         ({"env_name": "classic/tictactoe-v9"}, TICTACTOE),

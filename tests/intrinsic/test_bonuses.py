@@ -64,6 +64,12 @@ def test_the_gate_pays_nothing_for_a_second_visit(intrinsic):
     assert (found[0] > 0).tolist() == [True, True, False]
 
 
+def test_a_bonus_fades_over_the_budget():
+    part, _ = bonus_for(intrinsic="episodic", intrinsic_coef=2, num_steps=1, max_timesteps=4)
+    unscaled(part)
+    assert part.transform(reaching("symbols", [0], [0]), 3)[0].reward.numpy().item() == 0.5
+
+
 def test_a_bonus_keeps_its_scale_as_errors_fall_and_does_not_pay_for_lasting():
     scaler, is_real = BonusScaler(SINGLE), np.arange(2048)[:, None] > 0
     for size in [56] * 5 + [1] * 25:

@@ -148,3 +148,26 @@ def test_refusals(train):
 
     with pytest.raises(tal.RunError, match="leads to a node that it does not have"):
         train(env=lambda: Faulty(stray, 1, Follow()), debug=True, **SIZES)
+
+
+class FollowBoth(Follow):
+    """The first two nodes each pick the one that they point to."""
+
+    def __init__(self):
+        self.action_space = spaces.MultiDiscrete([4, 4])
+
+    def reset(self, *, seed=None, options=None):
+        gym.Env.reset(self, seed=seed)
+        self.targets = 2 + self.np_random.permutation(2)
+        links = np.column_stack([[0, 1], self.targets])
+        self.graph = spaces.GraphInstance(np.array([6, 5, 5, 5]), np.full((2, 1), 7.0), links)
+        return self.graph, {"action_mask": np.ones((2, 4))}
+
+    def step(self, action):
+        return self.graph, float(np.sum(action == self.targets)), True, False, {}
+
+
+def test_each_component_picks_a_node_for_its_own(train):
+    steps = {"num_processes": 16, "max_timesteps": 64 * 100, "learning_rate": 0.02}
+    folder = train(env=FollowBoth, optimizer="adam", **SIZES, **steps).directory
+    assert tal.evaluate(folder, env=FollowBoth, num_episodes=10)["mean_return"] == 2

@@ -10,6 +10,7 @@ import tf_agents_lite as tal
 from tests.algorithms.worlds import Secrets
 from tests.networks.test_graphs import Follow
 from tf_agents_lite.experiment.planning import gather, make_plan
+from tf_agents_lite.runs import migrations
 
 SAVED = Path(__file__).parent / "format_2"
 OBSERVATION = [0.1, -0.2, 0.03, 0.4]
@@ -45,3 +46,16 @@ def test_a_released_run_passes_on_its_preprocessing(how):
     old, new = (make_plan(gather(flags | more)).settings for more in ({how: source}, {}))
     assert (old.preprocessing_version, old.normalize_rewards) == (1, False)
     assert (new.preprocessing_version, new.normalize_rewards) == (2, True)
+
+
+def test_a_released_run_keeps_whole_importance_weights_and_a_constant_bonus():
+    seac = make_plan(gather({"config": SAVED / "agents" / "config.yaml"}), Secrets).settings
+    assert seac.max_importance_weight is None
+    rnd = {**dict.fromkeys(migrations._IN_EVERY_RUN), "intrinsic": "rnd"}
+    assert migrations.implied_settings(rnd)["intrinsic_schedule"] == "constant"
+
+
+def test_statistics_of_a_bonus_s_sums_are_not_taken_for_its_own():
+    count = "rewards/icm/scaler/moments/2_count"
+    old, new = {count: 9, "rewards/icm/scaler/discounted": 0}, {count: 9}
+    assert [migrations.migrated({"format": 3}, x)[1][count] for x in (old, new)] == [0, 9]

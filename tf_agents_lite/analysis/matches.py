@@ -13,7 +13,7 @@ from tf_agents_lite.data import CollectPolicy
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.policies.actor import Actor
 from tf_agents_lite.policies.collect_policy import ActorPolicy
-from tf_agents_lite.policies.match import Match, returns_by_side
+from tf_agents_lite.policies.match import Match, for_every_seat, returns_by_side
 from tf_agents_lite.policies.random_policy import RandomPolicy
 
 
@@ -33,12 +33,11 @@ def score_match(
     theirs: CollectPolicy = RandomPolicy(spec, actor.settings)
     if opponent is not None:
         theirs = ActorPolicy(opponent)
-    match, agents = Match(spec, ActorPolicy(actor, wanted.stochastic), theirs), len(spec.agents)
+    match = Match(spec, ActorPolicy(actor, wanted.stochastic), theirs)
     is_watched = bool(wanted.render or wanted.record or wanted.record_observations)
-    if not is_watched:  # as many games from each seat
-        episodes = -(-episodes // agents) * agents
+    episodes = episodes if is_watched else for_every_seat(episodes, spec)
     suite = EvaluationSuite(actor, env_def, wanted, episodes, is_watched)
-    size = 1 if is_watched else max(1, suite.settings.num_processes // agents) * agents
+    size = 1 if is_watched else for_every_seat(suite.settings.num_processes, spec)
     suite.settings = dataclasses.replace(suite.settings, num_processes=size)
     scores = suite.scores("agent", match, [])
     seats, own, others = returns_by_side(spec, scores.totals, scores.trials % size)

@@ -62,7 +62,8 @@ def choose(algo: str, name: str, env_names: list[str], size: dict[str, int]) -> 
 
     Args:
         env_names: the environment's id, family and kinds, to match against each preset's `envs`.
-        size: a trial's "steps", and the numbers of choices ("arms") and observations ("states").
+        size: a trial's "steps", how many choices ("arms") and observations ("states") there are,
+            and the "numbers" in one observation.
     """
     known, name = presets(algo), name.strip().lower()
     if name == "auto":

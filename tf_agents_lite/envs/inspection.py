@@ -13,11 +13,12 @@ from tf_agents_lite.config.settings import MAX_EDGES, MAX_NODES
 from tf_agents_lite.envs.adapters import calls, multi_agent
 from tf_agents_lite.envs.adapters.given import as_gymnasium, innermost
 from tf_agents_lite.envs.adapters.group import layers_of, offers_own_state, time_limits
+from tf_agents_lite.envs.adapters.petting_zoo import TurnTakingAgents
 from tf_agents_lite.envs.adapters.regret import with_regret
 from tf_agents_lite.envs.adapters.vector import FirstCopy, resets_in_a_step, wrappers_of
 from tf_agents_lite.envs.definition import EnvDefinition, EnvOptions, Factory
 from tf_agents_lite.errors import InputError, missing_extra
-from tf_agents_lite.spaces import MASK, TURN, EnvSpec, GraphPart, MultiAgentSpec, graph_size_for
+from tf_agents_lite.spaces import MASK, EnvSpec, GraphPart, MultiAgentSpec, graph_size_for
 
 if TYPE_CHECKING:
     from tf_agents_lite.envs.family import EnvFamily
@@ -77,8 +78,9 @@ def inspect_env(
             of_a_task = {"problem": core.rules.problem, "round_steps": core.rules.round_steps}
         has_agents = any(isinstance(layer, multi_agent.MultiAgentEnv) for layer in layers)
         spec_class = MultiAgentSpec if has_agents else EnvSpec
+        takes_turns = any(isinstance(layer, TurnTakingAgents) for layer in layers)
         sides = (env.observation_space, env.action_space)
-        spec = spec_class(*sides, MASK in info, limit, graph_size, takes_turns=TURN in info)
+        spec = spec_class(*sides, MASK in info, limit, graph_size, takes_turns)
         _check_graph_size(spec, first)
         has_method = calls.has_mask_method(env) and not spec.masked
         masks_by_method = has_method and bool(spec.choices) and not has_agents

@@ -62,6 +62,7 @@ def profile_of(
     if is_bandit and settings.preset in ("auto", "meta"):
         implied |= {"learning_signal": "regret"}
     size = {"steps": steps, "arms": spec.mask_size, "envs": chosen.get("num_processes", 0)}
+    size["numbers"] = sum(leaf.size for leaf in spec.observation.leaves)
     size["states"] = int(seen.n) if isinstance(seen, spaces.Discrete) else sys.maxsize
     return Profile(
         [env_def.family.name, *(name for name, applies in kinds.items() if applies)],

@@ -8,7 +8,7 @@ from tf_agents_lite.errors import InputError, refuse_obstacles
 from tf_agents_lite.networks.reading import convolves
 from tf_agents_lite.runs.checkpoints import Checkpoint
 from tf_agents_lite.runs.folder import RunFolder
-from tf_agents_lite.spaces import EnvSpec
+from tf_agents_lite.spaces import EnvSpec, MultiAgentSpec
 
 _OF_THE_ACTIONS = ("logit_scale", "allowed_actions", "box_policy", "initial_log_std")
 _OF_EACH_COLUMN = (
@@ -39,6 +39,8 @@ def inherited(origin: Checkpoint | None, settings: Algorithm, spec: EnvSpec) -> 
     """The origin's network, to stand in for the preset's where it suits this environment."""
     if origin is None:
         return {}
+    if isinstance(spec, MultiAgentSpec) and len(spec.like_agents) == 1 and not origin.spec.agents:
+        spec = spec.members[0]  # each agent starts from the lone one
     if not _sees_the_same(origin, spec):  # some of its layers may still fit
         return {"preprocessing_version": origin.network.preprocessing_version}
     values = dataclasses.asdict(origin.network)

@@ -52,7 +52,7 @@ def gather(flags: Mapping[str, Any]) -> dict[str, Given]:
 
 def with_implied(from_file: Mapping[str, Given]) -> dict[str, Given]:
     """Complete an older run's config.yaml, so that it goes on meaning what it did."""
-    implied = implied_settings(from_file).items()
+    implied = implied_settings({name: x.value for name, x in from_file.items()}).items()
     return {**from_file, **{name: Given(value, is_inherited=True) for name, value in implied}}
 
 

@@ -13,7 +13,7 @@ from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import InputError, refuse_obstacles
 from tf_agents_lite.experiment import resources
 from tf_agents_lite.networks.reading import check_read_as, convolves
-from tf_agents_lite.spaces import EnvSpec
+from tf_agents_lite.spaces import EnvSpec, MultiAgentSpec
 
 
 def check(settings: Algorithm, env_def: EnvDefinition) -> None:
@@ -69,9 +69,9 @@ def conditions(settings: Algorithm, env_def: EnvDefinition) -> Conditions:
             "--meta, --memory=lstm or gru, and --network=plain",
         ),
         "nodes": (
-            has_policy and all(map(_can_pick_nodes, getattr(spec, "members", [spec]))),
-            "one Graph in an agent's observation, no Q-values, and Discrete actions, or masked "
-            "MultiDiscrete ones whose components are alike",
+            has_policy and _can_pick_nodes(spec),
+            "one Graph in an agent's observation, no Q-values, and Discrete actions; with a mask, "
+            "also several agents, or MultiDiscrete actions whose components are alike",
         ),
         "online": (not settings.is_offline, other),
         "origin": (settings.origin is not None, "--init_from or --progressive_from"),
@@ -100,6 +100,8 @@ def conditions(settings: Algorithm, env_def: EnvDefinition) -> Conditions:
 
 
 def _can_pick_nodes(spec: EnvSpec) -> bool:
+    if isinstance(spec, MultiAgentSpec):
+        return all(member.masked and _can_pick_nodes(member) for member in spec.members)
     if len(spec.observation.graphs) != 1 or spec.graph_size is None:
         return False
     if isinstance(spec.action.space, spaces.MultiDiscrete):

@@ -12,6 +12,7 @@ from tf_agents_lite.intrinsic.visits import FIRST_VISIT, EpisodicMemory
 from tf_agents_lite.networks.blocks import Block
 from tf_agents_lite.networks.network import Network
 from tf_agents_lite.networks.normalizers import RunningMoments
+from tf_agents_lite.ops.schedules import scheduled
 
 _RECENT_STEPS = 2048  # how much the past weighs in the statistics
 _SPREAD = 0.1  # of a scaled bonus, so that its discounted sums have a spread near 1
@@ -63,12 +64,14 @@ class ExplorationBonus(IntrinsicReward, abc.ABC):
         novelty, extras = self.novelty(rollout, update)
         novelty *= rollout.extras.get(FIRST_VISIT, 1.0)
         # What follows an episode's last step is a reset, which was not the agent's doing.
-        bonus = self.scaler(novelty, ~rollout.episode_done)
+        bonus, settings = self.scaler(novelty, ~rollout.episode_done), self._settings
+        progress = tf.cast(update / settings.total_updates, tf.float32)
+        bonus *= scheduled(1.0, settings.intrinsic_schedule, progress)
         rollout = self.with_bonus(rollout._replace(extras=rollout.extras | extras), bonus)
         return rollout, metrics | {
             "intrinsic/reward": tf.reduce_mean(novelty),
-            "intrinsic/bonus_mean": self._settings.intrinsic_coef * tf.reduce_mean(bonus),
-            "intrinsic/bonus_std": self._settings.intrinsic_coef * tf.math.reduce_std(bonus),
+            "intrinsic/bonus_mean": settings.intrinsic_coef * tf.reduce_mean(bonus),
+            "intrinsic/bonus_std": settings.intrinsic_coef * tf.math.reduce_std(bonus),
         }
 
     def with_bonus(self, rollout: Rollout, bonus: tf.Tensor) -> Rollout:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from tf_agents_lite.config.fields import setting
-from tf_agents_lite.config.settings import BaseSettings
+from tf_agents_lite.config.settings import SCHEDULES, BaseSettings
 
 
 def skill_conditions(intrinsic: str) -> dict[str, tuple[bool, str]]:
@@ -33,6 +33,9 @@ class IntrinsicSettings(BaseSettings):
     intrinsic_coef: float = setting(
         1.0, "Weight of that reward, once normalised; for rnd, of its advantages. Default: "
         "0.1, or 1 for diayn.", low=0, needs="intrinsic")
+    intrinsic_schedule: str = setting(
+        "linear", "How a bonus falls to 0 over the budget, so that the final policy is the task's.",
+        choices=SCHEDULES, needs="curiosity")
     episodic_novelty: bool = setting(
         False, "Pay that bonus only when an episode first sees an observation.",
         needs="prediction")

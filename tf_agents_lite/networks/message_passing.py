@@ -74,16 +74,17 @@ class NodeScorer(Block):
         self._components, self._choices = action.size, int(action.counts[0])
         self.from_node = dense(width, 1.0)
         self.from_whole = dense(width, 1.0)
-        self.from_chooser = dense(width, 1.0) if action.shape else None
+        self.from_chooser = dense(width, 0.01) if action.shape else None
         self.score = dense(1, 0.01)
 
     def call(self, nodes: tf.Tensor, present: tf.Tensor, whole: tf.Tensor) -> tf.Tensor:
         """`nodes` `[B, N, width]`, `present` `[B, N]` and `whole` `[B, F]` to
         `[B, components * choices]`."""
-        hidden = (self.from_node(nodes) + self.from_whole(whole)[:, None])[:, None]
+        hidden = tf.nn.relu(self.from_node(nodes) + self.from_whole(whole)[:, None])
+        scores = self.score(hidden)[:, None, :, 0]  # [B, components, N]
         if self.from_chooser is not None:
-            hidden += self.from_chooser(nodes[:, : self._components])[:, :, None]
-        scores = self.score(tf.nn.relu(hidden))[..., 0]  # [B, components, N]
+            queries = self.from_chooser(nodes[:, : self._components])
+            scores += tf.matmul(queries, hidden, transpose_b=True)
         logits = tf.where(present[:, None], scores, _ABSENT)[..., : self._choices]
         spare = self._choices - logits.shape[2]
         logits = tf.pad(logits, [[0, 0], [0, 0], [0, spare]], constant_values=_ABSENT)

@@ -48,6 +48,11 @@ class Match:
         return _joined(own, other), action, policy_info
 
 
+def for_every_seat(count: int, spec: EnvSpec) -> int:
+    """Round a number of episodes or environments up, so that each seat has as many."""
+    return count + -count % len(spec.agents)
+
+
 def returns_by_side(
     spec: EnvSpec, totals: dict[str, np.ndarray], envs: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

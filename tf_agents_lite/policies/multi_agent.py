@@ -61,7 +61,7 @@ class MultiAgentActor(Actor):
         given = [
             (own_state(k, state), self.own_input(k, policy_input), x) for k, x in enumerate(noises)
         ]
-        waits = self.spec.takes_turns and bool(state)
+        waits = self.spec.takes_turns and "step" in state  # which every actor with a state has
         if waits:
             given = [(own, _at_own_turn(own, seen), x) for own, seen, x in given]
         found: dict[int, PolicyStep] = {}

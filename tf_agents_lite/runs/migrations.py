@@ -1,8 +1,10 @@
 """Brings files of earlier formats up to the present one, as they are read."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Mapping
 from typing import Any
+
+import numpy as np
 
 from tf_agents_lite.config import yaml_files
 from tf_agents_lite.spaces import Arrays, spec_from_json
@@ -21,13 +23,18 @@ _RENAMED_IN_3 = {
 _IN_EVERY_RUN = {"algo", "preset", "keep_checkpoints", "env_timeout", "normalize_observations"}
 
 
-def implied_settings(names: Collection[str]) -> Json:
-    """If `names` are the keys of an older run's config.yaml, return what it left unsaid."""
-    if "preprocessing_version" in names or not _IN_EVERY_RUN.issubset(names):
+def implied_settings(saved: Mapping[str, Any]) -> Json:
+    """If `saved` is an older run's config.yaml, return what it left unsaid."""
+    if not _IN_EVERY_RUN.issubset(saved):
         return {}
-    # Only DQN lacked normalize_rewards.
-    implied = {"preprocessing_version": 1, "normalize_rewards": False}
-    return {name: value for name, value in implied.items() if name not in names}
+    implied: Json = {}
+    if "preprocessing_version" not in saved:  # only DQN lacked normalize_rewards
+        implied |= {"preprocessing_version": 1, "normalize_rewards": False}
+    if saved.get("intrinsic") in ("rnd", "icm"):
+        implied["intrinsic_schedule"] = "constant"
+    if "sharing_weight" in saved and str(saved["share_parameters"]).lower() == "false":
+        implied["max_importance_weight"] = None
+    return {name: value for name, value in implied.items() if name not in saved}
 
 
 def migrated(header: Json, arrays: Arrays) -> tuple[Json, Arrays]:
@@ -44,7 +51,15 @@ def migrated(header: Json, arrays: Arrays) -> tuple[Json, Arrays]:
             arrays = _with_agent_names(arrays, header["architecture"]["spec"])
             for run in (header, *header.get("earlier", ())):
                 _settle_frameskip(run)
-    return header, arrays
+    return header, _without_statistics_of_sums(arrays)
+
+
+def _without_statistics_of_sums(arrays: Arrays) -> Arrays:
+    """RND and ICM kept statistics of their bonus's discounted sums, and not of the bonus itself."""
+    for scaler in ("rewards/rnd/scaler", "rewards/icm/scaler"):
+        if f"{scaler}/discounted" in arrays:
+            arrays = arrays | {f"{scaler}/moments/2_count": np.zeros(())}
+    return arrays
 
 
 def _with_agent_names(arrays: Arrays, spec: Json) -> Arrays:

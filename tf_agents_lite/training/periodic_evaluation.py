@@ -15,7 +15,7 @@ from tf_agents_lite.envs.definition import EPISODE_CAP, EnvDefinition
 from tf_agents_lite.errors import InputError, notice
 from tf_agents_lite.policies.actor import Actor
 from tf_agents_lite.policies.collect_policy import ActorPolicy
-from tf_agents_lite.policies.match import Match, returns_by_side
+from tf_agents_lite.policies.match import Match, for_every_seat, returns_by_side
 from tf_agents_lite.policies.random_policy import RandomPolicy
 from tf_agents_lite.runs.checkpoints import Header
 from tf_agents_lite.runs.folder import RunFolder
@@ -51,7 +51,7 @@ class PeriodicEvaluator:
         self._folder = folder
         self._evaluator: Evaluator | None = None
         self._has_no_copies = False
-        self._episodes = settings.eval_episodes * settings.episodes_per_trial
+        self._episodes = self._fair(settings.eval_episodes) * settings.episodes_per_trial
 
     def is_due(self, update: int, total: int, mean_length: float | None, is_last: bool) -> bool:
         """Asked at each logging point and each multiple of `eval_interval`."""
@@ -85,9 +85,7 @@ class PeriodicEvaluator:
                 raise InputError("Training uses the only copy of the environment.")
             settings = self._settings
             most = 1024 if settings.env_backend == "graph" else settings.num_processes
-            size = min(settings.eval_episodes, most)
-            if settings.plays_against_itself:  # as many copies for each seat
-                size += -size % len(self.env_def.spec.agents)
+            size = self._fair(min(settings.eval_episodes, most))
             try:
                 self._evaluator = self._make(self.env_def, num_processes=size)
             except Exception as error:  # a simulator may allow only so many at once
@@ -126,6 +124,10 @@ class PeriodicEvaluator:
     def close(self) -> None:
         if self._evaluator is not None:
             self._evaluator.close()
+
+    def _fair(self, count: int) -> int:
+        is_match = self._settings.plays_against_itself
+        return for_every_seat(count, self.env_def.spec) if is_match else count
 
     def _make(self, env_def: EnvDefinition, **changes: Any) -> Evaluator:
         settings = dataclasses.replace(self._settings, **changes)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from tf_agents_lite.algorithms.base import Algorithm, Conditions, MemoryNeed, Support
-from tf_agents_lite.algorithms.on_policy.teams import MultiAgentSettings
+from tf_agents_lite.algorithms.on_policy.multi_agent_settings import MultiAgentSettings
 from tf_agents_lite.config import cluster
 from tf_agents_lite.config.fields import setting
 from tf_agents_lite.config.settings import SCHEDULES

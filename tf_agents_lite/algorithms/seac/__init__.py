@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 from tf_agents_lite.algorithms.base import Conditions, Support
 from tf_agents_lite.algorithms.on_policy import GAEAlgorithm
-from tf_agents_lite.algorithms.on_policy.teams import MultiAgentSettings
+from tf_agents_lite.algorithms.on_policy.multi_agent_settings import MultiAgentSettings
 from tf_agents_lite.config.fields import setting
+from tf_agents_lite.envs.definition import EnvDefinition
+from tf_agents_lite.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -27,3 +29,9 @@ class SEAC(MultiAgentSettings, GAEAlgorithm):
     def setting_conditions(self) -> Conditions:
         peers = (not self.share_parameters, "a network for each agent")
         return super().setting_conditions() | {"peers": peers}
+
+    def check_settings(self, env_def: EnvDefinition) -> None:
+        super().check_settings(env_def)
+        # Its memory of a peer would run on through the padding after that one's moves.
+        if env_def.spec.takes_turns and self.memory != "none" and not self.share_parameters:
+            raise InputError("seac cannot have memory where agents take turns. Use --algo=ppo.")

@@ -9,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from tf_agents_lite.envs.adapters.multi_agent import Step
+from tf_agents_lite.envs.adapters.petting_zoo import TurnTakingAgents
 from tf_agents_lite.envs.definition import EnvDefinition, Factory
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.spaces import STATE
@@ -38,6 +39,8 @@ class GlobalState(gym.Wrapper):
                 return np.ravel(np.array(self._own_state(), np.float32))
             except (NotImplementedError, AttributeError):  # PettingZoo's base class, or no method
                 self._own_state = None
+        if isinstance(core := self.unwrapped, TurnTakingAgents):
+            seen = core.all_observations()
         return np.array(gym.spaces.flatten(self.observation_space, seen), np.float32)
 
 

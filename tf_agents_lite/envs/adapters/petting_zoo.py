@@ -99,6 +99,10 @@ class TurnTakingAgents(PettingZooEnv):
         whole, info = self._next_turn(own, infos | game.infos)
         return whole, reward, is_over, is_cut, info
 
+    def all_observations(self) -> Any:
+        """Return what each agent would see now, whoever's turn it is."""
+        return self._spec.completed({agent: self.game.observe(agent) for agent in self._playing})
+
     def _has_finished(self, agent: Any) -> bool:
         return bool(self.game.terminations[agent] or self.game.truncations[agent])
 

@@ -73,6 +73,9 @@ class MultiAgentSettings(Algorithm):
             obstacles = {
                 "two or more agents": len(spec.agents) < 2,
                 "--share_parameters": not self.share_parameters,
+                "no target_return, which judges the sum over all seats": (
+                    self.target_return is not None
+                ),
             }
             refuse_obstacles("self_play", obstacles)
         if self.central_critic:
