@@ -102,16 +102,6 @@ def lander() -> None:
     row("lander_td3", 3, LANDER | {"steps": 80_000}, algo="td3")
 
 
-def bolder_lander() -> None:
-    settings = {"algo": "sac", "target_entropy": 0, "initial_temperature": 0.1}
-    row("bolder_lander", 3, LANDER | {"steps": 80_000}, **settings)
-
-
-def longer_lander() -> None:
-    settings = {"algo": "td3", "normalize_observations": False, "replay_ratio": 0.5}
-    row("longer_lander", 3, LANDER | {"steps": 160_000}, **settings)
-
-
 def cheetah() -> None:
     row("cheetah", 3, CHEETAH | {"steps": 150_000}, algo="sac", n_step=1)
 
@@ -150,13 +140,13 @@ def speed() -> None:
 def race_pendulum() -> None:
     """The time until a policy first reaches the goal. SB3 gets settings like ours."""
     task = PENDULUM | {"steps": 6000}
-    row("race_pendulum", 5, task, algo="sac")
+    row("race_pendulum", 5, task, algo="sac", xla=False)  # XLA compiles for longer than it saves
     task |= {"steps": 20_000, "cpu_limit": 120}
     sb3_row("race_pendulum_like_ours", 5, task | {"envs": 4}, learning_starts=300, **LIKE_OURS)
 
 
 def race_lander() -> None:
-    """Our times come from `bolder_lander`."""
+    """Our times come from `lander`."""
     task = LANDER | {"steps": 500_000, "cpu_limit": 240, "envs": 4}
     sb3_row("race_lander", 3, task, learning_starts=4000, **LIKE_OURS)
 
@@ -177,5 +167,4 @@ def untuned() -> None:
 
 if __name__ == "__main__":
     races = (race_pendulum, race_lander, race_cheetah)
-    landers = (lander, bolder_lander, longer_lander)
-    run_parts(pendulum, *landers, cheetah, bits, fetch, speed, *races, untuned)
+    run_parts(pendulum, lander, cheetah, bits, fetch, speed, *races, untuned)

@@ -28,15 +28,15 @@ def compared(name: str, seeds: int, episodes: int, own: Result, **task: Any) -> 
 
 def door_key() -> None:
     """It trains on EnvPool's MiniGrid, which is quicker, and is scored on the original."""
-    task = {"env_name": "MiniGrid-DoorKey-8x8-v0", "max_timesteps": 250_000}
+    task = {"env_name": "MiniGrid-DoorKey-8x8-v0", "max_timesteps": 400_000}
     own = {name: {"episodic_novelty": True} for name in ("rnd", "icm")}
-    own["none"] = {"max_timesteps": 400_000}
+    own["rnd"] |= {"max_timesteps": 250_000}
     compared("door_key", 5, 50, own, env_backend="envpool", **task)
 
 
 def deep_sea() -> None:
     sizes = {"max_timesteps": 160_000, "num_processes": 32, "num_steps": 32}
-    compared("deep_sea", 3, 1, {}, env_name="tasks:DeepSea-v0", **sizes)
+    compared("deep_sea", 3, 1, {}, env_name="tasks:DeepSea-v0", normalize_rewards=False, **sizes)
 
 
 def no_harm() -> None:
@@ -93,8 +93,11 @@ def skills() -> None:
 
 
 def fine_tuning() -> None:
-    """From the runs of `skills`."""
-    starts = {"scratch": {}, "pretrained": {"init_from": "skills", "skill": "best"}}
+    """The baseline has the better of two ways of exploring, on seeds 100 and 101."""
+    seeking = {"intrinsic": "diayn", "seek_termination": True, "max_timesteps": 50_000}
+    seeds_scored("seeking", 5, 0, **CAR | seeking)
+    bold = {"initial_target_entropy": 0.6, "target_entropy": 0.3, "n_step": 8}
+    starts = {"scratch": bold, "pretrained": bold | {"init_from": "seeking", "skill": "best"}}
     rows = []
     with contextlib.chdir(RESULTS):  # for a short label
         for name, start in starts.items():

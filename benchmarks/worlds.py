@@ -57,11 +57,13 @@ def example(name: str, episodes: int) -> list[Result]:
 
 
 def foraging() -> None:
-    ways = {"seac": {}, "independent": {"sharing_weight": 0}, "shared": {"share_parameters": True}}
+    """Each has the better for it of the learning rates 2e-3 and 5e-3, on seed 100."""
+    ways = {"seac": {"learning_rate": 5e-3}, "independent": {"sharing_weight": 0}}
+    task = {"algo": "seac", "env_name": "Foraging-8x8-2p-2f-coop-v3", "max_timesteps": 300_000}
     rows = []
     for way, flags in ways.items():
-        name, task = f"foraging/{way}", {"algo": "seac", "env_name": "Foraging-8x8-2p-2f-v3"}
-        runs = seeds_scored(name, 3, 200, **task, **flags)
+        name = f"foraging/{way}"
+        runs = seeds_scored(name, 3, 200, threads=1, num_workers=1, **task, **flags)
         sampled = tal.evaluate(RESULTS / name, num_episodes=200, stochastic=True)["seeds"].values()
         scores = ", ".join(f"{run['mean_return']:.3g}" for run in sampled)
         rows.append(

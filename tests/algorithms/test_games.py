@@ -185,6 +185,12 @@ def test_the_commands_play_a_game_by_its_function(tmp_path, capfd):
     result = json.loads(capfd.readouterr().out)
     assert result["wins"] + result["draws"] + result["losses"] == 4
     assert main.run([*play, "--opponent=nowhere"]) == 2
+    assert "random, self, or a run" in capfd.readouterr().err
+    policy, seen = tal.load(tmp_path), {"player_2": {"observation": np.zeros((3, 3, 2))}}
+    policy.act(seen)
+    assert "any action may come" in capfd.readouterr().err
+    with pytest.raises(tal.InputError, match="must be a dict"):
+        policy.act(seen, action_mask=np.ones(9))
 
 
 @pytest.mark.parametrize(

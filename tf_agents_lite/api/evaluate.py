@@ -245,8 +245,11 @@ def _saved_opponent(
         raise InputError("trace and plot_memory cannot apply: they need --opponent=self.")
     if opponent in ("random", "self"):
         return None
-    saved = RunFolder(opponent).read_policy("final")
-    return saved, loading.fitted_spec(saved.spec, saved.network, env_def)
+    try:
+        saved = RunFolder(opponent).read_policy("final")
+        return saved, loading.fitted_spec(saved.spec, saved.network, env_def)
+    except InputError as error:
+        raise InputError(f"opponent takes random, self, or a run of this game. {error}") from error
 
 
 def _files(

@@ -60,7 +60,9 @@ def training_report(run: Run) -> str:
         last = summary["last_metrics"]
         loss, held_out = last["losses/action_loss"], last.get("validation/action_loss")
         lines[-1] = f"Action loss: {_number(loss)}; on held-out episodes: {_number(held_out)}"
-    if summary.get("random_return") is not None:
+    if (rating := summary["last_metrics"].get("self_play/rating")) is not None:
+        lines[-1] = f"Elo rating against its past selves, from 0 at the start: {rating:,.0f}"
+    elif summary.get("random_return") is not None:
         lines.append(f"Mean return of random actions: {_number(summary['random_return'])}")
     if warnings := summary.get("warnings"):
         lines.append(f"The run has {counted(len(warnings), 'warning')}, kept in summary.json.")
@@ -137,7 +139,8 @@ def comparison_report(result: Mapping[str, Any]) -> str:
 def evaluation_report(result: Mapping[str, Any]) -> str:
     if "logged_data" in result:
         return _estimates_report(result)
-    lines = _play_header(result, f"{result['action_mode']} actions, ")
+    against = f"against {result['opponent']}, " if "opponent" in result else ""
+    lines = _play_header(result, f"{result['action_mode']} actions, {against}")
     if "seeds" in result:
         results = {f"seed {seed}": row for seed, row in result["seeds"].items()}
         lines += ["", *_scores(results | {"across seeds": result, **(result["baselines"] or {})})]
@@ -173,7 +176,7 @@ def evaluation_report(result: Mapping[str, Any]) -> str:
         for seat, row in (result["seats"] | {"all seats": result}).items():
             rows.append([seat, _with_interval(row, "return"), *(row[x] for x in outcomes)])
         theirs = _with_interval(result, "opponent_return")
-        lines += ["", f"Against {result['opponent']}, whose return was {theirs}:", *_table(rows)]
+        lines += ["", f"The opponent's return was {theirs}.", *_table(rows)]
     if "mean_cells" in result:
         lines.append(f"Cells of the map that an episode enters: {_with_interval(result, 'cells')}")
     return "\n".join(lines + [f"Saved {path}" for path in result["files"].values()])

@@ -46,6 +46,7 @@ def describe_network(settings: Mapping[str, Any], heads: HeadSpec, env_def: EnvD
         "dueling Q-values" if heads.dueling else "Q-values": heads.q_values,
         "message passing": settings.get("max_nodes"),
         "shared by the agents": settings.get("share_parameters"),
+        "central critic": settings.get("central_critic"),
         "on frozen columns": settings.get("progressive_from"),
         f"{intrinsic} reward": intrinsic != "none",
     }

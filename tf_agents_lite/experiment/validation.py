@@ -128,7 +128,8 @@ def _check_support(settings: Algorithm, env_def: EnvDefinition) -> None:
             "an algorithm other than reinforce": settings.whole_episodes,
             f"a num_steps of {least} or more": settings.num_steps < least,
         }
-        refuse_obstacles("Taking turns", obstacles)
+        for needed in (name for name, is_missing in obstacles.items() if is_missing):
+            raise InputError(f"The agents of {env_def.name} take turns, which needs {needed}.")
     one_agent = {"an environment with one agent": spec.agents}
     if settings.num_devices > 1 or cluster.current():
         refuse_obstacles("TF_CONFIG" if cluster.current() else "num_devices", one_agent)

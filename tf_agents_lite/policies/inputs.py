@@ -56,7 +56,7 @@ class PolicyInputs:
                     raise InputError(f"{leaf.label} is outside its space, {leaf.space}.")
             arrays[leaf.name] = value.astype(leaf.dtype).reshape(-1, *leaf.shape)
         batch = batch or ()
-        mask = self._spec.mask_within(observation) if mask is None else mask
+        mask = self._spec.mask_within(given) if mask is None else mask
         if mask is not None:
             arrays[MASK] = self._mask(mask, batch)
         if self._spec.takes_turns and self.blank_state:  # the others' memories must stand still

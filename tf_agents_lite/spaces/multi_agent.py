@@ -67,12 +67,15 @@ class MultiAgentSpec(EnvSpec):
         return self._blank | dict(observation)
 
     def mask_within(self, observation: Any) -> Any:
-        members = zip(self.agents, self.members, strict=True)
-        masks = {agent: member.mask_within(observation[agent]) for agent, member in members}
+        members = dict(zip(self.agents, self.members, strict=True))
+        given = observation if isinstance(observation, Mapping) else self.agents
+        masks = {agent: members[agent].mask_within(observation[agent]) for agent in given}
         return {k: v for k, v in masks.items() if v is not None} or None
 
     def flat_mask(self, mask: Any, batch: tuple[int, ...] = ()) -> np.ndarray:
         """Join one mask for each agent. None, or a missing one, allows everything."""
+        if not isinstance(mask, Mapping) and isinstance(self.action_space, spaces.Dict):
+            raise ValueError("it must be a dict, with a mask for each agent that acts")
         self._check_names(mask if isinstance(mask, Mapping) else {})
         masks = [mask.get(k) if isinstance(mask, Mapping) else mask[k] for k in self.agents]
         flat = np.ones((*batch, self.mask_size), bool)

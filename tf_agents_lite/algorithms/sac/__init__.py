@@ -39,6 +39,9 @@ class SAC(TwinCriticAlgorithm):
         "none", "'diayn' learns skills that can be told apart, in place of the task.",
         choices=("none", "diayn"))
     num_skills: int = setting(8, "How many skills DIAYN learns.", low=2, high=256, needs="diayn")
+    seek_termination: bool = setting(
+        False, "Leave -log p(z) out of DIAYN's reward, which is then never positive, so that "
+        "ending an episode pays. For tasks that terminate at a goal.", needs="diayn")
     # fmt: on
 
     @property

@@ -1,5 +1,7 @@
 """DIAYN on SAC, as in its paper. A replayed step is paid by the discriminator as it is now."""
 
+import math
+
 import tensorflow as tf
 
 from tf_agents_lite.algorithms.off_policy.agent import record_step
@@ -36,7 +38,9 @@ class SkillAgent(SACAgent):
             return -mean, {"intrinsic/reward": mean, "intrinsic/accuracy": accuracy}
 
         metrics = self.discriminator_updater.minimize(discriminator_loss, progress)
-        # A termination is bootstrapped too. Otherwise, a skill that is paid would never finish.
-        discount = tf.fill(batch.discount.shape, float(self.settings.gamma))
-        batch = batch._replace(reward=found["reward"], discount=discount)
+        if self.settings.seek_termination:
+            batch = batch._replace(reward=found["reward"] - math.log(self.settings.num_skills))
+        else:  # a termination is bootstrapped too, or a skill that is paid would never finish
+            discount = tf.fill(batch.discount.shape, float(self.settings.gamma))
+            batch = batch._replace(reward=found["reward"], discount=discount)
         return metrics | super().update(batch, progress, step)

@@ -71,7 +71,8 @@ class PoolGroup:
     def reset(self, seeds: Sequence[int]) -> Arrays:
         self.close()
         self._pool = make_pool(self._id, seeds, self._kwargs)
-        return self._flat(self._pool.reset()[0])
+        with warnings.catch_warnings(action="ignore"):  # it makes its spaces now
+            return self._flat(self._pool.reset()[0])
 
     def step(self, actions: Arrays) -> tuple[TimeStep, list[RngState | None]]:
         action = self._spec.action.nest(self._spec.exact_actions(actions))
