@@ -77,7 +77,7 @@ def football() -> None:
 
 
 def harder_football() -> None:
-    football_row("academy_3_vs_1_with_keeper", 1, max_timesteps=100_000)
+    football_row("academy_3_vs_1_with_keeper", 1, max_timesteps=60_000)
 
 
 def no_press() -> None:

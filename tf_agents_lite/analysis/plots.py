@@ -163,7 +163,7 @@ def draw_skills(
             axes.plot(*path[-1], "o", color=color, markersize=4)
             rows += [(skill, episode, *point) for point in path.tolist()]
     axes.set(xlabel=names[0], ylabel=names[1])
-    axes.set_title(f"{title}; dots mark where episodes end", parse_math=False)
+    axes.set_title(f"{title}\nDots mark where episodes end", parse_math=False)
     if len(paths) <= 20:
         figure.legend(loc="outside right upper", fontsize="small")
     columns = zip(("skill", "episode", *names), zip(*rows, strict=True), strict=True)
