@@ -97,7 +97,7 @@ def shrunk(command):
     )
     changes = {
         "ppo|bc|examples(?!/bit)": {"num_minibatches": 1},
-        "ppo|examples(?!/bit)": {"num_epochs": 1},
+        "ppo|examples(?!/bit|.*clone.yaml)": {"num_epochs": 1},
         "--seeds": {"seeds": 0},
         "self_play": {"num_steps": 8},
         "a3c": {"num_workers": 1},

@@ -91,8 +91,17 @@ def test_td3_s_target_smooths_the_target_policy_s_action():
 @pytest.mark.parametrize(("target_entropy", "direction"), [(0.68, 1), (-100, -1)])
 def test_the_temperature_rises_while_the_entropy_is_below_its_target(target_entropy, direction):
     agent = agent_for(SAC, target_entropy=target_entropy, initial_temperature=1)[0]
-    agent.improve_policy(BATCH, NOISE, tf.zeros([]))
+    agent.improve_policy(BATCH, NOISE, tf.constant(0.5))
     assert np.sign(agent.log_temperature.numpy()) == direction
+
+
+def test_the_entropy_s_target_and_the_noise_fall_from_their_first_values():
+    sac = agent_for(SAC, initial_target_entropy=0.5, target_entropy=-1.5)[0]
+    assert [sac.target_entropy(progress) for progress in (0, 0.25, 1)] == [0.5, 0, -1.5]
+    td3 = learner_for(SPEC, TD3(initial_action_noise=0.5, action_noise=0.1, warmup_steps=0))
+    for steps, spread in ((25, 0.3), (50, 0.1), (90, 0.1)):
+        td3.after_rollout(0, tf.constant(steps), tf.constant(100))
+        assert np.exp(td3.network.heads.leaves["action"].log_std.numpy()) == pytest.approx(spread)
 
 
 def test_the_policy_and_the_targets_move_only_at_every_delayed_step():
@@ -131,7 +140,8 @@ def test_the_critics_last_layers_are_not_carried_into_other_units(train, capfd):
 
 @pytest.mark.parametrize("correlation", [0, 0.8])
 def test_td3_explores_with_the_spread_and_correlation_asked_for(correlation):
-    agent = learner_for(SPEC, TD3(action_noise=0.1, noise_correlation=correlation, warmup_steps=0))
+    noise = {"action_noise": 0.1, "initial_action_noise": 0.1, "noise_correlation": correlation}
+    agent = learner_for(SPEC, TD3(**noise, warmup_steps=0))
     explorer, size, actions = agent.collect_policy, 4000, []
     state, seen = explorer.initial_state(size), {"observation": tf.zeros([size, 3])}
     for starts in (True, False, True):
