@@ -1,1 +1,1 @@
-"""Intrinsic rewards and auxiliary losses, which an on-policy agent learns beside its own."""
+"""Intrinsic rewards and auxiliary losses, which an agent learns beside its own."""

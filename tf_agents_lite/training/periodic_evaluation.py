@@ -51,7 +51,7 @@ class PeriodicEvaluator:
         self._folder = folder
         self._evaluator: Evaluator | None = None
         self._has_no_copies = False
-        self._episodes = self._fair(settings.eval_episodes) * settings.episodes_per_trial
+        self._episodes = self._for_every_seat(settings.eval_episodes) * settings.episodes_per_trial
 
     def is_due(self, update: int, total: int, mean_length: float | None, is_last: bool) -> bool:
         """Asked at each logging point and each multiple of `eval_interval`."""
@@ -85,7 +85,7 @@ class PeriodicEvaluator:
                 raise InputError("Training uses the only copy of the environment.")
             settings = self._settings
             most = 1024 if settings.env_backend == "graph" else settings.num_processes
-            size = self._fair(min(settings.eval_episodes, most))
+            size = self._for_every_seat(min(settings.eval_episodes, most))
             try:
                 self._evaluator = self._make(self.env_def, num_processes=size)
             except Exception as error:  # a simulator may allow only so many at once
@@ -125,7 +125,7 @@ class PeriodicEvaluator:
         if self._evaluator is not None:
             self._evaluator.close()
 
-    def _fair(self, count: int) -> int:
+    def _for_every_seat(self, count: int) -> int:
         is_match = self._settings.plays_against_itself
         return for_every_seat(count, self.env_def.spec) if is_match else count
 
