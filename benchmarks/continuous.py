@@ -148,13 +148,13 @@ def race_pendulum() -> None:
 def race_lander() -> None:
     """Our times come from `lander`."""
     task = LANDER | {"steps": 500_000, "cpu_limit": 240, "envs": 4}
-    sb3_row("race_lander", 3, task, learning_starts=4000, **LIKE_OURS)
+    sb3_row("race_lander", 2, task, learning_starts=4000, **LIKE_OURS)
 
 
 def race_cheetah() -> None:
     """Our times come from `cheetah`."""
-    task = CHEETAH | {"steps": 10**6, "cpu_limit": 360, "envs": 4}
-    sb3_row("race_cheetah", 3, task, learning_starts=5000, **LIKE_OURS | {"n_steps": 1})
+    task = CHEETAH | {"steps": 10**6, "cpu_limit": 210, "envs": 4, "check": 4000}
+    sb3_row("race_cheetah", 2, task, learning_starts=5000, **LIKE_OURS | {"n_steps": 1})
 
 
 def untuned() -> None:
