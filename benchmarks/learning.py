@@ -70,7 +70,7 @@ def no_preset() -> None:
 
 
 def pong() -> None:
-    print_table(HEADER, [row("ppo", "PongNoFrameskip-v4", 16, 3, episodes=20)])
+    print_table(HEADER, [row("ppo", "PongNoFrameskip-v4", 18, 5, episodes=20)])
 
 
 def pong_a2c() -> None:

@@ -208,11 +208,14 @@
 - name: atari
   envs: [atari]
   settings: &atari
-    max_timesteps: 400_000
+    max_timesteps: 500_000
     num_processes: 32
     num_steps: 64
     num_epochs: 3
     num_minibatches: 8
+    gamma: 0.98
+    gae_lambda: 0.98
+    standardize_pixels: true
     screen_size: 64
     encoder: small
     hidden_sizes: []
@@ -227,8 +230,8 @@
   base: *atari
   settings:
     {max_timesteps: 1e7, num_processes: 8, num_steps: 128, num_epochs: 4, num_minibatches: 4,
-     screen_size: 84, encoder: nature, normalize_observations: false, learning_rate: 2.5e-4,
-     clip_range: 0.1, clip_schedule: linear}
+     gamma: 0.99, gae_lambda: 0.95, screen_size: 84, encoder: nature, normalize_observations: false,
+     learning_rate: 2.5e-4, clip_range: 0.1, clip_schedule: linear}
 - name: football
   envs: [football]
   settings:

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from tf_agents_lite.data import ACTIVE_INFO, Trajectory
 from tf_agents_lite.spaces import Arrays
@@ -69,7 +69,7 @@ class AdaptationCurve:
         """The mean over the trials that got so far, its 95% interval, and their number."""
         total, squares, count = (self._sums.sums[name] for name in ("total", "squares", "count"))
         variance = np.maximum(squares - total**2 / count, 0) / np.maximum(count - 1, 1)
-        half = stats.t.ppf(0.975, count - 1) * np.sqrt(variance / count)
+        half = special.stdtrit(count - 1, 0.975) * np.sqrt(variance / count)
         return {"mean": total / count, "ci95": half, "trials": count.astype(int)}
 
 

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from tf_agents_lite.analysis.adaptation import SumsByIndex, TrialClock
 from tf_agents_lite.backend import runtime
@@ -50,7 +49,8 @@ class BanditCurves:
             means = steps.info["means"][counts]
             shown = range(min(RANKS, means.shape[1]))
             if "pulls" in steps.info:
-                ranks = np.minimum(stats.rankdata(-means, "min", axis=1) - 1, RANKS - 1)
+                best = -np.sort(-means, 1)[:, None, : RANKS - 1]
+                ranks = (best > means[..., None]).sum(2)
                 pulls = steps.info["pulls"][counts]
                 found |= {f"rank {k}": (pulls * (ranks == k)).sum(1) for k in shown}
             else:

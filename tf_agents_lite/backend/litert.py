@@ -3,11 +3,12 @@ cost hundreds. The network stays defined once: its weights become inputs of the 
 
 import contextlib
 import io
+import itertools
 import math
 import re
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, cast
+from typing import Any
 
 import keras
 import numpy as np
@@ -64,7 +65,6 @@ class LiteFunction:
         self._weights = weights
         self._read = Compute(xla=False).compiled(self.flat_weights)
         specs = [tf.TensorSpec(x.shape, x.dtype) for x in (*arrays, *map(_flipped, weights))]
-        self._shapes = [tuple(spec.shape) for spec in specs[len(arrays) :]]
         traced = tf.function(flat, autograph=False).get_concrete_function(*specs)
         if traced.variables:
             raise NotConvertibleError("it reads a variable that is not among its weights")
@@ -74,7 +74,17 @@ class LiteFunction:
             raise NotConvertibleError("this TensorFlow has no LiteRT interpreter")
         self._model.allocate_tensors()
         slots = _slots(self._model.get_input_details(), traced.inputs[: len(specs)])
-        self._input_slots, self._weight_slots = slots[: len(arrays)], slots[len(arrays) :]
+        self._leaves_of: Any = inputs.flatten_up_to
+        # Handing an array over takes as long as a layer, so those that nothing reads are left out.
+        self._input_slots = [
+            (index, slots[index])
+            for index, array in enumerate(arrays)
+            if array.size and traced.inputs[index].consumers()
+        ]
+        shapes = [tuple(spec.shape) for spec in specs[len(arrays) :]]
+        ends = itertools.accumulate(map(math.prod, shapes), initial=0)
+        places = itertools.starmap(slice, itertools.pairwise(ends))
+        self._weight_slots = list(zip(slots[len(arrays) :], places, shapes, strict=True))
         self._output_slots = _slots(self._model.get_output_details(), traced.outputs)
         self.refresh()
 
@@ -83,18 +93,16 @@ class LiteFunction:
         return tf.concat([[], *(tf.reshape(_flipped(w), [-1]) for w in self._weights)], 0)
 
     def refresh(self, flat_weights: np.ndarray | None = None) -> None:
-        rest = self._read().numpy() if flat_weights is None else flat_weights
-        for slot, shape in zip(self._weight_slots, self._shapes, strict=True):
-            self._model.set_tensor(slot, rest[: math.prod(shape)].reshape(shape))
-            rest = rest[math.prod(shape) :]
+        vector = self._read().numpy() if flat_weights is None else flat_weights
+        for slot, place, shape in self._weight_slots:
+            self._model.set_tensor(slot, vector[place].reshape(shape))
 
     def __call__(self, *args: Any) -> Any:
-        model, nest = self._model, cast(Any, args)
-        for slot, array in zip(self._input_slots, optree.tree_leaves(nest), strict=True):
-            if array.size:
-                model.set_tensor(slot, np.ascontiguousarray(array))
+        model, arrays = self._model, self._leaves_of(args)
+        for index, slot in self._input_slots:
+            model.set_tensor(slot, np.ascontiguousarray(arrays[index]))
         model.invoke()
-        return self._structure.unflatten([model.get_tensor(slot) for slot in self._output_slots])
+        return self._structure.unflatten(map(model.get_tensor, self._output_slots))
 
 
 def _flipped(weight: Any) -> tf.Tensor:

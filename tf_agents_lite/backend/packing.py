@@ -23,7 +23,7 @@ class ArrayPacker:
             self._specs = [
                 (x.shape, x.dtype, x.nbytes) if x.nbytes <= _SMALL_BYTES else None for x in arrays
             ]
-        pairs = list(zip(optree.tree_leaves(nest), self._specs, strict=True))
+        pairs = list(zip(self._structure.flatten_up_to(nest), self._specs, strict=True))
         small = b"".join([array.tobytes() for array, spec in pairs if spec])
         return [np.frombuffer(small, np.uint8), *(array for array, spec in pairs if not spec)]
 

@@ -25,7 +25,8 @@ def direct_call(concrete: Any, device: str) -> Callable[[Sequence[Any]], Any] | 
     captured, outputs = concrete.captured_inputs, len(concrete.outputs)
 
     def run(arrays: Sequence[Any]) -> Any:
-        tensors = [x if isinstance(x, tensor) else tensor(x, "", None) for x in arrays]
+        # With no device named, an array stays on the host, and no operation runs to place it.
+        tensors = [x if isinstance(x, tensor) else tensor(x, None, None) for x in arrays]
         with on_device(device):
             return call(graph.name, tensors + captured, outputs) or ()
 

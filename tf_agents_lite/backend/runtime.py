@@ -8,26 +8,37 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from importlib.machinery import PathFinder
 from types import ModuleType
 from typing import Any
 
 import psutil
 
 from tf_agents_lite.backend import cgroups, import_guard
+from tf_agents_lite.backend.quick_imports import QuickImports
 from tf_agents_lite.errors import InputError, notice, suggest
 
 PROCESS_BYTES = 2**30  # of one that runs TensorFlow
 
+# A small network's kernels take less time than XLA spends between them. So it runs them in turn on
+# the calling thread, and compiles a small loop as one kernel. Neither changes a result.
+_XLA_FLAGS = (
+    "--xla_cpu_enable_concurrency_optimized_scheduler=false "
+    "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=100000 "
+    "--xla_cpu_parallel_codegen_split_count=2"  # it would compile 32 parts, each with an overhead
+)
+
 _owns_process = False
+_has_loaded_tensorflow = False  # and no host program before us
 _redirecting = threading.RLock()
 _given: dict[str, object] = {}  # passed from Python, by the `module:Name` that settings hold
 
 
 def load_tensorflow() -> None:
     """Import TensorFlow quietly. A program that imported it first keeps its own settings."""
+    global _has_loaded_tensorflow
     if "tensorflow" in sys.modules and not _owns_process:
         return
+    _has_loaded_tensorflow = True
     import_guard.guard_working_directory()
     _configure_tensorflow()
     with silenced():
@@ -42,7 +53,7 @@ def claim_process() -> None:
     global _owns_process
     _owns_process = True
     _configure_tensorflow()  # a user's module may import it before we do
-    sys.meta_path.insert(0, _QuietTensorFlow())
+    sys.meta_path.insert(0, QuickImports(_discarding_stderr))
     gc.set_threshold(200_000)  # importing and tracing make millions of objects that all stay
 
 
@@ -64,12 +75,15 @@ def use_threads(count: int, is_required: bool) -> int:
 
 @functools.cache
 def start_xla() -> None:
-    """Under a host program's log level, XLA's first use writes several lines to stderr."""
+    """XLA's first use reads its flags, and under a host program's log level writes to stderr."""
     import tensorflow as tf
 
-    if os.getenv("TF_CPP_MIN_LOG_LEVEL") != "3":
-        with silenced():
-            tf.function(tf.nn.relu, jit_compile=True, autograph=False)(tf.ones(2))
+    # Only for the moment, since JAX reads the same variable and aborts at a flag that it lacks.
+    with silenced(), contextlib.ExitStack() as stack:
+        if _has_loaded_tensorflow and "XLA_FLAGS" not in os.environ:
+            os.environ["XLA_FLAGS"] = _XLA_FLAGS
+            stack.callback(os.environ.pop, "XLA_FLAGS")
+        tf.function(tf.nn.relu, jit_compile=True, autograph=False)(tf.ones(2))
 
 
 @functools.cache
@@ -185,28 +199,3 @@ def _discarding_stderr() -> Iterator[None]:
     """Some start-up lines are written before TensorFlow reads its log level."""
     with open(os.devnull, "w") as nowhere, redirected(2, nowhere.fileno()):
         yield
-
-
-@contextlib.contextmanager
-def _hidden(module: str) -> Iterator[None]:
-    """Make a module that is not loaded yet seem missing for a while."""
-    modules: dict[str, Any] = sys.modules
-    modules.setdefault(module, None)
-    try:
-        yield
-    finally:
-        if modules[module] is None:
-            del modules[module]
-
-
-class _QuietTensorFlow:
-    """An import hook that silences and shortens TensorFlow's own import, whoever asks for it."""
-
-    def find_spec(self, name: str, *_: Any) -> Any:
-        spec: Any = PathFinder.find_spec(name) if name == "tensorflow" else None
-        if spec is not None and spec.loader is not None:
-            # Keras would spend a sixth of the time on scipy.signal, which only its reader of audio
-            # files uses.
-            quiet = _discarding_stderr()(spec.loader.exec_module)
-            spec.loader.exec_module = _hidden("scipy.signal")(quiet)
-        return spec

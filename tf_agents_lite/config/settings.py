@@ -166,6 +166,9 @@ class NetworkSettings:
         low=1, high=64, needs="stackable")
     normalize_observations: bool = setting(
         True, "Standardise Box observations by running statistics; images lose their mean.")
+    standardize_pixels: bool = setting(
+        False, "Also divide each pixel by its own spread, so that a small moving thing outweighs "
+        "a large one that is often there.", needs="pixel_statistics")
     preprocessing_version: int = setting(
         2, "Version 1, which older runs keep, trusts declared bounds and expects numbers of "
         "ordinary size. Under 2, learning does not depend on units.", low=1, high=2)

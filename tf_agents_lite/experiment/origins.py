@@ -16,6 +16,7 @@ _OF_EACH_COLUMN = (
     "normalize_observations",
     "preprocessing_version",
     "shared_network",
+    "standardize_pixels",
 )
 
 

@@ -75,6 +75,12 @@ def conditions(settings: Algorithm, env_def: EnvDefinition) -> Conditions:
         ),
         "online": (not settings.is_offline, other),
         "origin": (settings.origin is not None, "--init_from or --progressive_from"),
+        "pixel_statistics": (
+            convolves(spec, settings)
+            and settings.normalize_observations
+            and settings.preprocessing_version > 1,
+            "images, --normalize_observations and --preprocessing_version=2",
+        ),
         "plain": (is_plain, "--network=plain"),
         "plain_memory": (
             is_plain and settings.memory != "none",

@@ -10,16 +10,15 @@ import math
 import keras
 import numpy as np
 import tensorflow as tf
-import tensorflow_probability as tfp
+import tensorflow_probability.python.distributions as tfd
 from keras import ops
+from tensorflow_probability.python.bijectors import Tanh
 
 from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.networks.blocks import Block, is_symbolic, read
 from tf_agents_lite.ops.random import standard_normal
 from tf_agents_lite.ops.shapes import flatten
 from tf_agents_lite.spaces import Leaf
-
-tfd = tfp.distributions
 
 FORBIDDEN_LOGIT = -1e9  # finite, so that 0 * log 0 and an empty mask give no NaN
 FORBIDDEN_Q = -1e30  # below any return
@@ -36,7 +35,7 @@ class Head(Block, abc.ABC):
         self.size = self.noise_size = size
 
     @abc.abstractmethod
-    def distribution(self, parameters: tf.Tensor) -> tfp.distributions.Distribution:
+    def distribution(self, parameters: tf.Tensor) -> tfd.Distribution:
         """A TFP distribution with one batch member per component."""
 
     @abc.abstractmethod
@@ -82,7 +81,7 @@ class CategoricalHead(Head):
         super().__init__(leaf, int(leaf.counts.sum()))
         self._used = np.arange(leaf.counts.max()) < leaf.counts[:, None]
 
-    def distribution(self, parameters: tf.Tensor) -> tfp.distributions.Distribution:
+    def distribution(self, parameters: tf.Tensor) -> tfd.Distribution:
         return tfd.Categorical(self._table(parameters))
 
     def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
@@ -133,7 +132,7 @@ class GreedyHead(CategoricalHead):
         self.noise_size = self.size + 1
         self.epsilon = self.add_weight((), "ones", trainable=False, name="epsilon")
 
-    def distribution(self, parameters: tf.Tensor) -> tfp.distributions.Distribution:
+    def distribution(self, parameters: tf.Tensor) -> tfd.Distribution:
         return tfd.Categorical(probs=self._table(self.probabilities(parameters)))
 
     def probabilities(self, parameters: tf.Tensor) -> tf.Tensor:
@@ -152,7 +151,7 @@ class BernoulliHead(Head):
     def __init__(self, leaf: Leaf) -> None:
         super().__init__(leaf, leaf.size)
 
-    def distribution(self, parameters: tf.Tensor) -> tfp.distributions.Distribution:
+    def distribution(self, parameters: tf.Tensor) -> tfd.Distribution:
         return tfd.Bernoulli(parameters, dtype=tf.float32)
 
     def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
@@ -183,7 +182,7 @@ class GaussianHead(Head):
         self._center = np.float32(np.where(is_bounded, (high + low) / 2, np.clip(0, low, high)))
         self._low, self._high = np.float32(low), np.float32(high)
 
-    def distribution(self, parameters: tf.Tensor) -> tfp.distributions.Distribution:
+    def distribution(self, parameters: tf.Tensor) -> tfd.Distribution:
         return tfd.Normal(parameters, tf.exp(self.log_std))
 
     def log_likelihood(self, parameters: tf.Tensor, sample: tf.Tensor) -> tf.Tensor:
@@ -225,7 +224,7 @@ class AngularHead(GaussianHead):
 
     _RADII = 96
 
-    def distribution(self, parameters: tf.Tensor) -> tfp.distributions.Distribution:
+    def distribution(self, parameters: tf.Tensor) -> tfd.Distribution:
         return super().distribution(self.mode(parameters))
 
     def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
@@ -266,9 +265,9 @@ class SquashedGaussianHead(GaussianHead):
         super().__init__(leaf, settings, spreads=1)
         self.size = 2 * leaf.size
 
-    def distribution(self, parameters: tf.Tensor) -> tfp.distributions.Distribution:
+    def distribution(self, parameters: tf.Tensor) -> tfd.Distribution:
         mean, log_std = self._gaussian(parameters)
-        return tfp.bijectors.Tanh()(tfd.Normal(mean, tf.exp(log_std)))
+        return Tanh()(tfd.Normal(mean, tf.exp(log_std)))
 
     def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
         return self.sample_with_log_prob(parameters, noise)[0]
@@ -298,7 +297,7 @@ class SquashedGaussianHead(GaussianHead):
 class DeterministicHead(GaussianHead):
     """`tanh` of its parameters. A sample adds Gaussian noise to that, within the bounds."""
 
-    def distribution(self, parameters: tf.Tensor) -> tfp.distributions.Distribution:
+    def distribution(self, parameters: tf.Tensor) -> tfd.Distribution:
         return super().distribution(self.mode(parameters))
 
     def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:

@@ -32,8 +32,7 @@ class RunningMoments(keras.layers.Layer):
     def update(
         self, samples: tf.Tensor, strategy: Strategy = SINGLE, is_real: tf.Tensor | None = None
     ) -> None:
-        """Merge in every worker's `samples` `[..., *shape]`, or those that are real `[...]`, by
-        Chan's formula."""
+        """Merge in every worker's `samples` `[..., *shape]`, or those that are real `[...]`."""
         samples = tf.reshape(tf.cast(samples, tf.float64), [-1, *self.sample_shape])
         count, weight = samples.shape[0] * strategy.size, 1.0
         if is_real is not None:
@@ -44,6 +43,11 @@ class RunningMoments(keras.layers.Layer):
         variance = strategy.mean(
             tf.reduce_mean(weight * tf.math.squared_difference(samples, mean), 0)
         )
+        self.merge(mean, variance, count)
+
+    def merge(self, mean: tf.Tensor, variance: tf.Tensor, count: tf.Tensor) -> None:
+        """Merge in the `mean` and `variance` `[*shape]` of `count` samples, by Chan's formula."""
+        mean, variance = tf.cast(mean, tf.float64), tf.cast(variance, tf.float64)
         total = self.count + count
         gap, share = mean - self.mean, count / tf.maximum(total, 1)
         self.variance.assign((1 - share) * (self.variance + share * gap * gap) + share * variance)
@@ -52,7 +56,7 @@ class RunningMoments(keras.layers.Layer):
         self._publish()
 
     def update_mean(self, mean: tf.Tensor, count: tf.Tensor) -> None:
-        """Merge in the `mean` `[*shape]` of `count` images; their variance is costly and unused."""
+        """Merge in the `mean` `[*shape]` of `count` images, whose variance is not needed."""
         mean = tf.cast(mean, tf.float64)
         self.count.assign(self.count + count)
         self.mean.assign(self.mean + (mean - self.mean) * count / tf.maximum(self.count, 1))

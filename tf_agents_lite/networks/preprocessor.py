@@ -19,6 +19,8 @@ from tf_agents_lite.spaces import GraphPart, Leaf
 
 MAX_SYMBOLS = 16
 CLIP = 10.0
+_PIXEL_SPREAD = 0.5  # of a standardised pixel
+_LEAST_PIXEL_SPREAD = 1 / 64  # of its channel's range, so that faint noise is not magnified
 # How the user's own encoder may ask for a leaf: as floats in its own shape, or as integers.
 SHAPED, INDEX = "shaped", "index"
 
@@ -37,6 +39,7 @@ class Preprocessor(Block):
         self.leaves = tuple(leaves)
         self.readings = dict(readings or {})
         self._frames = settings.frame_stack
+        self._standardizes_pixels = settings.standardize_pixels
         self._measures_units = settings.preprocessing_version > 1
         encoder = "auto" if readings else settings.encoder
         self.kinds = {x.name: encoder_for(x, settings, encoder) for x in leaves} | self.readings
@@ -94,15 +97,18 @@ class Preprocessor(Block):
     def _update_image(
         self, leaf: Leaf, images: tf.Tensor, strategy: Strategy, is_real: tf.Tensor | None
     ) -> None:
-        count = images.shape[0] * strategy.size
-        if is_real is None:
-            mean = strategy.mean(fused(_mean_image)(images))
-        else:
+        count, shares = images.shape[0] * strategy.size, None
+        if is_real is not None:
             weight = tf.cast(tf.reshape(is_real, [1, -1]), tf.float32)
             count = tf.cast(tf.reduce_sum(weight), tf.float64)
             shares = weight / tf.maximum(tf.reduce_sum(weight), 1)
-            mean = tf.tensordot(shares, tf.cast(images, tf.float32), 1)
-        self.moments[leaf.name].update_mean(self._channels_last(leaf, mean)[0], count)
+        mean = strategy.mean(fused(_mean_image)(images, shares))
+        moments, center = self.moments[leaf.name], self._channels_last(leaf, mean)[0]
+        if self._standardizes_pixels:
+            variance = strategy.mean(fused(_variance_image)(images, mean, shares))
+            moments.merge(center, self._channels_last(leaf, variance)[0], count)
+        else:
+            moments.update_mean(center, count)
         if leaf.name in self.ranges:
             extremes = self._channels_last(leaf, fused(_extreme_images)(images))
             self.ranges[leaf.name].update(extremes, strategy)
@@ -169,7 +175,11 @@ class Preprocessor(Block):
         if leaf.name in self.ranges:
             centered = values - read(self.moments[leaf.name].center, values)
             width = read(self.ranges[leaf.name].width, values)
-            scaled = ops.clip(centered * (gain / width), -CLIP, CLIP)
+            factor = gain / width
+            if self._standardizes_pixels:
+                spread = read(self.moments[leaf.name].spread, values)
+                factor = _PIXEL_SPREAD / ops.maximum(spread, _LEAST_PIXEL_SPREAD * width)
+            scaled = ops.clip(centered * factor, -CLIP, CLIP)
         elif moments := self.moments.get(leaf.name):
             scaled = (values - read(moments.center, values)) * (gain / (high - low))
         else:
@@ -207,6 +217,12 @@ def _extreme_images(images: tf.Tensor) -> tf.Tensor:
     return tf.cast(tf.stack([tf.reduce_min(images, 0), tf.reduce_max(images, 0)]), tf.float32)
 
 
-def _mean_image(images: tf.Tensor) -> tf.Tensor:
-    """`[B, ...]` to `[1, ...]`."""
-    return tf.reduce_mean(tf.cast(images, tf.float32), 0, keepdims=True)
+def _mean_image(images: tf.Tensor, shares: tf.Tensor | None) -> tf.Tensor:
+    """`[B, ...]` to `[1, ...]`, weighted by `shares` `[1, B]` if there are any."""
+    images = tf.cast(images, tf.float32)
+    return tf.reduce_mean(images, 0, True) if shares is None else tf.tensordot(shares, images, 1)
+
+
+def _variance_image(images: tf.Tensor, mean: tf.Tensor, shares: tf.Tensor | None) -> tf.Tensor:
+    """Likewise, about `mean` `[1, ...]`."""
+    return _mean_image(tf.square(tf.cast(images, tf.float32) - mean), shares)

@@ -27,7 +27,7 @@ def implied_settings(saved: Mapping[str, Any]) -> Json:
     """If `saved` is an older run's config.yaml, return what it left unsaid."""
     if not _IN_EVERY_RUN.issubset(saved):
         return {}
-    implied: Json = {}
+    implied: Json = {"standardize_pixels": False}
     if "preprocessing_version" not in saved:  # only DQN lacked normalize_rewards
         implied |= {"preprocessing_version": 1, "normalize_rewards": False}
     if saved.get("intrinsic") in ("rnd", "icm"):

@@ -99,6 +99,13 @@ class EnvSpec:
                 exact[leaf.name] = np.clip(exact[leaf.name], leaf.space.low, leaf.space.high)
         return exact
 
+    def each_action(self, exact: Arrays) -> Any:
+        """Return the `single_action` of every row, as a sequence."""
+        leaf = self.action.leaves[0]
+        if not leaf.path and (leaf.shape or not leaf.is_box):
+            return exact[leaf.name]
+        return [self.single_action(exact, row) for row in range(len(exact[leaf.name]))]
+
     def single_action(self, exact: Arrays, row: int) -> Any:
         """Return row `row` of `exact_actions`, nested as the environment takes it."""
         leaves = self.action.leaves  # a Box takes an array even for one number, hence the `...`

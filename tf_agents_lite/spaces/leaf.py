@@ -36,7 +36,7 @@ class Leaf:
     def size(self) -> int:
         return math.prod(self.shape)
 
-    @property
+    @cached_property
     def is_box(self) -> bool:
         return isinstance(self.space, spaces.Box)
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tf_agents_lite.data import CollectPolicy, PolicyInput, Tensors, Trajectory
+from tf_agents_lite.data import CollectPolicy, PolicyInput, Tensors, TimeStep, Trajectory
 from tf_agents_lite.envs.vector_env import VectorEnv
 from tf_agents_lite.ops.random import Stream
 from tf_agents_lite.training.drivers import Driver, as_arrays
@@ -41,11 +41,11 @@ class Collector:
         self._keeps_final = needs_final_observations
         self._noise_size = policy.noise_size
         self._act = driver.per_step(policy.act, policy.weights)
-        self._bootstrap = bootstrap and driver.part(bootstrap)
+        self._bootstrap: Any = bootstrap and driver.part(bootstrap)
         self._action_noise = Stream(seed, "actions")
         self._env_noise = Stream(seed, "steps")
         self._zeros = np.zeros(env.size, np.float32)
-        self._zero_totals = np.zeros(env.size)  # float32 would drift over a long episode
+        self._ones = np.ones(env.size)
         agents = len(env.spec.agents)
         self._no_bootstrap = np.zeros((env.size, agents), np.float32) if agents else self._zeros
         self._first_state = as_arrays(policy.initial_state(env.size))
@@ -54,14 +54,14 @@ class Collector:
     def reset(self, index: Any) -> CollectorState:
         env_state, observation = self._env.reset(index)
         policy_input = PolicyInput(observation, self._zeros, np.ones(self._env.size, bool))
-        totals = dict.fromkeys(self._sums, self._zero_totals)
+        totals = dict.fromkeys(self._sums, np.zeros(self._env.size))  # float32 would drift
         return self._driver.native(
             CollectorState(env_state, self._first_state, policy_input, totals)
         )
 
     def collect(self, start: CollectorState, index: Any) -> tuple[CollectorState, Trajectory]:
         """Take `num_steps` steps. `index` (int64) numbers the rollout and decides its noise."""
-        driver, env, xp = self._driver, self._env, self._driver.xp
+        driver, env = self._driver, self._env
         shape, rows = [self._num_steps, env.size * env.shard.workers], env.shard.rows(env.size)
         action_noise, env_noise = (
             driver.uniform(stream, index, [*shape, size])[:, rows]
@@ -70,7 +70,7 @@ class Collector:
                 (self._env_noise, env.noise_size),
             )
         )
-        zeros, no_bootstrap = driver.native((self._zero_totals, self._no_bootstrap))
+        ones, no_bootstrap = driver.native((self._ones, self._no_bootstrap))
 
         def step(now: CollectorState, t: Any) -> tuple[CollectorState, Trajectory]:
             state, action, policy_info = self._act(
@@ -79,18 +79,15 @@ class Collector:
             clock = index * self._num_steps + driver.int64(t)
             env_state, result = env.step(now.env, action, driver.at(env_noise, t), clock)
             done = result.terminated | result.truncated
-            gains = {**result.info, "return": result.reward, "length": 1.0}
-            totals = {
-                name: total + driver.float64(gains[name]) for name, total in now.totals.items()
-            }
+            gains = {**result.info, "return": result.reward, "length": ones}
+            totals = {name: driver.add(total, gains[name]) for name, total in now.totals.items()}
             bootstrap_value = no_bootstrap
-            if bootstrap := self._bootstrap:  # as if the episode went on, with the memory it had
-                final = PolicyInput(result.final_observation, result.reward, done & False)
+            if self._bootstrap is not None:
                 bootstrap_value = driver.if_any(
-                    result.truncated, lambda: bootstrap(state, final), no_bootstrap
+                    result.truncated, lambda: self._final_value(state, result), no_bootstrap
                 )
             policy_input = PolicyInput(result.observation, result.reward, done)
-            carried = {name: xp.where(done, zeros, total) for name, total in totals.items()}
+            carried = driver.cleared(done, totals)
             kept = result.final_observation if self._keeps_final else {}
             outcome = (result.reward, done, result.terminated, bootstrap_value, kept)
             return (
@@ -99,3 +96,8 @@ class Collector:
             )
 
         return driver.scan(step, start, self._num_steps)
+
+    def _final_value(self, state: Any, result: TimeStep) -> Any:
+        """As if the episode went on, with the memory that it had."""
+        goes_on = PolicyInput(result.final_observation, result.reward, result.truncated & False)
+        return self._bootstrap(state, goes_on)

@@ -1,5 +1,6 @@
 """The two ways in which the collector's loop runs: inside the graph, or in Python over NumPy."""
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,7 +18,6 @@ from tf_agents_lite.ops.random import Stream
 class GraphDriver:
     """For in-graph environments: the parts stay plain functions, and the whole is compiled."""
 
-    xp: Any = tf
     scan = staticmethod(loops.scan)
     at = staticmethod(tf.gather)
     vector = staticmethod(tf.stack)
@@ -54,8 +54,13 @@ class GraphDriver:
     def int64(self, number: Any) -> Any:
         return tf.cast(number, tf.int64)
 
-    def float64(self, values: Any) -> Any:
-        return tf.cast(values, tf.float64)
+    def add(self, total: Any, values: Any) -> Any:
+        """`total` is float64, and `values` are any numbers."""
+        return total + tf.cast(values, tf.float64)
+
+    def cleared(self, flags: Any, totals: dict[str, Any]) -> dict[str, Any]:
+        """Return `totals` `[N]`, with 0 where `flags` `[N]` are set."""
+        return {name: tf.where(flags, tf.zeros_like(x), x) for name, x in totals.items()}
 
     def native(self, nest: Any) -> Any:
         return tf.nest.map_structure(tf.convert_to_tensor, nest)
@@ -64,8 +69,10 @@ class GraphDriver:
 class HostDriver:
     """For all others: the whole runs in the caller's thread, and each part is compiled."""
 
-    xp: Any = np
     vector: Any = staticmethod(np.array)
+    add: Any = staticmethod(operator.add)
+    at: Any = staticmethod(operator.getitem)
+    int64: Any = int
 
     def __init__(self, compute: Compute) -> None:
         self._compute = compute
@@ -118,11 +125,9 @@ class HostDriver:
         while len(rows) < length and (proceed is None or proceed(state, len(rows))):
             state, output = step(state, len(rows))
             rows.append(output)
-        return state, optree.tree_map(lambda *column: np.array(column), *rows)
-
-    @staticmethod
-    def at(array: Any, index: int) -> Any:
-        return array[index]
+        structure = optree.tree_structure(rows[0])
+        columns = zip(*map(structure.flatten_up_to, rows), strict=True)
+        return state, structure.unflatten(map(np.array, columns))
 
     def uniform(self, stream: Stream, index: Any, shape: Sequence[int]) -> Any:
         return stream.uniform_array(int(index), shape)
@@ -130,11 +135,10 @@ class HostDriver:
     def if_any(self, flags: Any, compute: Callable[[], Any], otherwise: Any) -> Any:
         return compute() if np.count_nonzero(flags) else otherwise
 
-    def int64(self, number: Any) -> Any:
-        return int(number)
-
-    def float64(self, values: Any) -> Any:
-        return np.float64(values)
+    def cleared(self, flags: Any, totals: dict[str, Any]) -> dict[str, Any]:
+        if not np.count_nonzero(flags):
+            return totals
+        return {name: np.where(flags, 0.0, total) for name, total in totals.items()}
 
     def native(self, nest: Any) -> Any:
         return nest

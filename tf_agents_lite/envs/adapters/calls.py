@@ -39,6 +39,8 @@ def step(env: gym.Env, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any
             "step() gave four values, as in the old Gym. Return observation, reward, "
             "terminated, truncated and info."
         ) from error
+    if terminated is False and truncated is False and type(info) is dict:  # nearly every step
+        return observation, reward, False, False, info
     ends = _checked_flag(terminated, "terminated"), _checked_flag(truncated, "truncated")
     return observation, reward, *ends, _checked_info(info, "step")
 

@@ -86,20 +86,21 @@ class GymnasiumGroup:
         before = calls.global_random_state() if self._watched_steps else None
         size, exact = len(self.envs), self.spec.exact_actions(actions)
         final, rewards = self._empty_batch(), np.empty(size, np.float32)
-        terminated, truncated = np.empty(size, bool), np.empty(size, bool)
+        terminated, truncated = np.zeros(size, bool), np.zeros(size, bool)
         infos = {key: self._empty_column(key) for key in self.info_keys}
+        ended, chosen = [], self.spec.each_action(exact)
         for row, env in enumerate(self.envs):
-            action = self.spec.single_action(exact, row)
-            seen, reward, is_over, is_cut, info = calls.step(env, action)
-            terminated[row], truncated[row] = is_over, is_cut
-            self._write(final, row, seen, info, is_final=is_over or is_cut)
+            seen, reward, is_over, is_cut, info = calls.step(env, chosen[row])
+            if is_over or is_cut:
+                terminated[row], truncated[row] = is_over, is_cut
+                ended.append(row)
+            self._write(final, row, seen, info, is_over or is_cut)
             self._write_number(rewards, row, reward, "a reward")
             for key, column in infos.items():
                 if key in self.per_arm_keys:
                     column[row] = info[key]
                 elif key in info:
                     self._write_number(column, row, info[key], f"info[{key!r}]")
-        ended = (terminated | truncated).nonzero()[0].tolist()
         observations = {name: array.copy() for name, array in final.items()} if ended else final
         rng_states: list[RngState | None] = [None] * size
         for row in ended:
@@ -175,8 +176,8 @@ class GymnasiumGroup:
                 if value.shape != leaf.shape:
                     raise ValueError(f"its shape is {value.shape}, not {leaf.shape}")
                 arrays[leaf.name][row] = value
-                if leaf.name in self._precision:
-                    self._precision[leaf.name].add(value)
+                if leaf.name in self._precision and not self._precision[leaf.name].add(value):
+                    del self._precision[leaf.name]
                 is_narrowed = leaf.dtype is not np.float32 and value.dtype != leaf.dtype
                 if is_narrowed and (arrays[leaf.name][row] != value).any():
                     raise ValueError(f"its values do not fit {leaf.space.dtype}")

@@ -21,14 +21,14 @@ class PrecisionCheck:
         self._low, self._high = np.full(leaf.shape, np.inf), np.full(leaf.shape, -np.inf)
         self._left = _WATCHED
 
-    def add(self, value: np.ndarray) -> None:
-        if not self._left:
-            return
+    def add(self, value: np.ndarray) -> bool:
+        """Return whether it wants another."""
         value = value.astype(np.float64)
         self._low, self._high = np.fmin(self._low, value), np.fmax(self._high, value)
         self._left -= 1
         if not self._left and self._leaf not in _mentioned:
             self._mention_loss()
+        return self._left > 0
 
     def _mention_loss(self) -> None:
         variation, size = self._high - self._low, np.abs(self._high)
