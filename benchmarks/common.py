@@ -23,18 +23,20 @@ from tf_agents_lite.backend import runtime
 ROOT = Path(__file__).parent.parent
 RESULTS = Path(os.getenv("BENCHMARK_DIR", ROOT / "logs" / "benchmarks")).absolute()
 
+RELEASE = "e035353"
+
 Result = dict[str, Any]
 
 
-def train_command(folder: Path, settings: Mapping[str, Any]) -> list[str]:
+def train_command(folder: Path, settings: Mapping[str, Any], tree: Path = ROOT) -> list[str]:
     flags = [f"--{name}={value}" for name, value in settings.items()]
-    return [sys.executable, str(ROOT / "main.py"), f"--save_dir={folder}", *flags]
+    return [sys.executable, str(tree / "main.py"), f"--save_dir={folder}", *flags]
 
 
-def train(folder: Path, **settings: Any) -> Result:
+def train(folder: Path, tree: Path = ROOT, **settings: Any) -> Result:
     """The run's summary, with what the whole command cost."""
     shutil.rmtree(folder, ignore_errors=True)
-    _, costs = measured(train_command(folder, settings))
+    _, costs = measured(train_command(folder, settings, tree))
     return {**json.loads((folder / "summary.json").read_text()), **costs}
 
 
@@ -66,6 +68,15 @@ def peer_python(name: str, without_dependencies: Sequence[str] = ()) -> Path:
             subprocess.run([*install, "--no-deps", package], check=True)
         (home / "installed").touch()
     return python
+
+
+def released() -> Path:
+    """The source of the last release, from git, to run with this interpreter."""
+    home = ROOT / ".peers" / RELEASE
+    if not home.exists():
+        subprocess.run(["git", "clone", "--quiet", "--no-checkout", ROOT, home], check=True)
+        subprocess.run(["git", "-C", home, "checkout", "--quiet", RELEASE], check=True)
+    return home
 
 
 def once(name: str, measure: Callable[[Path], Result]) -> Result | None:

@@ -4,6 +4,7 @@ All play in turn, round after round, so that a change in the machine's pace reac
 is the real `train` command with its logging on; the peers log nothing.
 """
 
+import functools
 import itertools
 import json
 import os
@@ -12,7 +13,19 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from common import RESULTS, Result, measured, once, peer_python, print_table, run_parts, train
+from common import (
+    RELEASE,
+    RESULTS,
+    ROOT,
+    Result,
+    measured,
+    once,
+    peer_python,
+    print_table,
+    released,
+    run_parts,
+    train,
+)
 
 from tf_agents_lite.backend import runtime
 
@@ -47,12 +60,12 @@ WORK: dict[str, tuple[dict[str, Any], dict[str, int]]] = {
     "PPO, LunarLander": (
         {**PPO, "env_name": "LunarLander-v3", "num_processes": 16, "num_steps": 256}
         | {"num_minibatches": 64},
-        {"sb3": 40_960, "gymnasium": 40_960},
+        {"sb3": 20_480, "envpool": 204_800},
     ),
     "PPO, Hopper": (
         {**PPO, "env_name": "Hopper-v5", "num_processes": 8, "num_steps": 256}
         | {"num_epochs": 10, "num_minibatches": 32},
-        {"sb3": 16_384, "gymnasium": 16_384},
+        {"sb3": 8192, "envpool": 61_440},
     ),
     "PPO, Pong": ({**PPO, **PONG, "num_processes": 8}, {"sb3": 2048, "atari": 4096}),
     "A2C, Pong": (
@@ -76,6 +89,14 @@ def play(name: str, player: str, settings: dict[str, Any]) -> Result:
     return once(name, measure) or sys.exit("Another copy of this script is running.")
 
 
+def simulators() -> None:
+    peers("PPO, LunarLander", "PPO, Hopper")
+
+
+def pong() -> None:
+    peers("PPO, Pong", "A2C, Pong")
+
+
 def dqn() -> None:
     peers("DQN")
 
@@ -84,14 +105,15 @@ def headline() -> None:
     peers("PPO, CartPole")
 
 
-def on_policy() -> None:
-    peers("PPO", "A2C")
+def in_graph() -> None:
+    peers("PPO, LSTM", "A2C, CartPole")
 
 
-def peers(*algos: str) -> None:
+def peers(*works: str) -> None:
     rows = []
-    for work, (shared, budgets) in (item for item in WORK.items() if item[0].startswith(algos)):
+    for work, (shared, budgets) in (item for item in WORK.items() if item[0].startswith(works)):
         jobs = {player: {**shared, "max_timesteps": steps} for player, steps in budgets.items()}
+        jobs["sb3"]["envpool"] = "envpool" in budgets
         layout = jobs["sb3"]["layout"] = play(f"speed {work} layout", "sb3", jobs["sb3"])["layout"]
         runs: dict[str, list[Result]] = {player: [] for player in budgets}
         for round, (player, settings) in itertools.product(range(ROUNDS), jobs.items()):
@@ -190,9 +212,56 @@ def acting() -> None:
     print_table(["Player", "A call, µs", "The first, s", "Peak MiB"], rows)
 
 
+def command() -> None:
+    """The whole of the README's first command."""
+    task = {"algo": "a2c", "env_name": "CartPole-v1"}
+    runs = beside_release("command", [task] * 5)
+    rows = [[name, *spread(found, "wall_seconds"), *costs(found)] for name, found in runs.items()]
+    print_table(["Code", "Seconds", "By round", "Start-up, s", "Compile, s", "Peak MiB"], rows)
+
+
+def memory() -> None:
+    """The time until the last 100 training episodes reach a score. It needs POPGym."""
+    rows = []
+    for name, score in {"RepeatFirstEasy": 0.9, "CountRecallEasy": -0.5}.items():
+        task = {"algo": "ppo", "memory": "lstm", "env_name": f"popgym:popgym-{name}-v0"}
+        jobs = [task | {"target_return": score, "seed": seed} for seed in range(3)]
+        for code, found in beside_release(f"memory {name}", jobs).items():
+            ends = "; ".join(f"{x['mean_return']:.2f} at {x['timesteps']:,}" for x in found)
+            times = [*spread(found, "wall_seconds"), *spread(found, "train_seconds")]
+            rows.append([name, code, *times, ends, costs(found)[-1]])
+    times = ["The command, s", "By seed", "Training, s", "By seed"]
+    print_table(["Task", "Code", *times, "Score and steps", "Peak MiB"], rows)
+
+
+def beside_release(name: str, jobs: list[dict[str, Any]]) -> dict[str, list[Result]]:
+    trees = {RELEASE: released(), "now": ROOT}
+    runs: dict[str, list[Any]] = {code: [] for code in trees}
+    for (round, settings), code in itertools.product(enumerate(jobs), trees):
+        measure = functools.partial(train, tree=trees[code], **settings)
+        runs[code].append(once(f"{name} {code} {round}", measure))
+    return runs
+
+
+def spread(runs: list[Result], name: str) -> list[str]:
+    return [f"{median(runs, name):.1f}", "; ".join(f"{run[name]:.1f}" for run in runs)]
+
+
 def median(runs: list[Result], name: str) -> float:
     return float(statistics.median(run[name] for run in runs))
 
 
 if __name__ == "__main__":
-    run_parts(headline, on_policy, dqn, scaling, workers, own_model, acting)
+    run_parts(
+        headline,
+        dqn,
+        simulators,
+        pong,
+        in_graph,
+        command,
+        memory,
+        scaling,
+        workers,
+        own_model,
+        acting,
+    )

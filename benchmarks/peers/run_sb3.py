@@ -11,7 +11,9 @@ import time
 from typing import Any
 
 import ale_py
+import envpool
 import gymnasium as gym
+import numpy as np
 import torch
 from sb3_contrib import RecurrentPPO
 from stable_baselines3 import A2C, DQN, PPO
@@ -31,8 +33,40 @@ def make_env() -> gym.Env:
     return gym.wrappers.TransformObservation(env, lambda state: state[::2], seen)
 
 
+class EnvPool(vec_env.VecEnv):
+    """EnvPool with same-step resets, which is how SB3 and this project both step it."""
+
+    get_attr = set_attr = env_method = env_is_wrapped = lambda self, *_: [None] * self.num_envs
+
+    def __init__(self, threads: int) -> None:
+        size = settings["num_processes"]
+        self.pool = envpool.make_gymnasium(settings["env_name"], num_envs=size, num_threads=threads)
+        super().__init__(size, self.pool.observation_space, self.pool.action_space)
+
+    def reset(self) -> np.ndarray:
+        return self.pool.reset()[0]
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self.actions = actions
+
+    def step_wait(self) -> Any:
+        seen, reward, terminated, truncated, _ = self.pool.step(self.actions)
+        infos: list[dict[str, Any]] = [{} for _ in reward]
+        ended = np.flatnonzero(terminated | truncated)
+        for row in ended:
+            infos[row]["terminal_observation"] = seen[row].copy()
+            infos[row]["TimeLimit.truncated"] = truncated[row]
+        if ended.size:
+            firsts, info = self.pool.reset(ended.astype(np.int32))
+            seen[info["env_id"]] = firsts
+        return seen, reward, terminated | truncated, infos
+
+    def close(self) -> None:
+        self.pool.close()
+
+
 def make_model(vector: str) -> Any:
-    batch = {"n_envs": settings["num_processes"], "vec_env_cls": getattr(vec_env, vector)}
+    batch = {"n_envs": settings["num_processes"], "vec_env_cls": getattr(vec_env, vector, None)}
     if vector == "SubprocVecEnv":
         batch["vec_env_kwargs"] = {"start_method": "fork" if hasattr(os, "fork") else "spawn"}
     if is_atari:
@@ -40,7 +74,10 @@ def make_model(vector: str) -> Any:
         envs = vec_env.VecFrameStack(env_util.make_atari_env(make_env, seed=0, **batch), 4)
     else:
         policy, network = "MlpPolicy", {"net_arch": settings["hidden_sizes"]}
-        envs = env_util.make_vec_env(make_env, seed=0, **batch)
+        if vector == "EnvPool":
+            envs = EnvPool(settings["cores"])
+        else:
+            envs = env_util.make_vec_env(make_env, seed=0, **batch)
     if settings["algo"] == "dqn":
         return DQN(policy, envs, seed=0, device="cpu")
     shared = {"n_steps": settings["num_steps"], "ent_coef": 0.01, "policy_kwargs": network}
@@ -72,6 +109,7 @@ if __name__ == "__main__":
         found = speed(*settings["layout"], settings["max_timesteps"])
         print(json.dumps({"steps_per_second": found, "compile_seconds": 0}))
     else:
-        layouts = itertools.product(("DummyVecEnv", "SubprocVecEnv"), {1, settings["cores"]})
+        vectors = ["EnvPool"] if settings["envpool"] else ["DummyVecEnv", "SubprocVecEnv"]
+        layouts = itertools.product(vectors, {1, settings["cores"]})
         tried = [(speed(*layout, settings["max_timesteps"] // 5), layout) for layout in layouts]
         print(json.dumps({"layout": max(tried)[1], "tried": tried}))

@@ -106,15 +106,18 @@ def test_a_killed_study_goes_on_and_its_best_yaml_trains(local, tmp_path, capfd)
     assert again.summary["weights"] == json.loads(confirmed.read_text())["weights"]
 
 
-def test_it_takes_an_environment_and_an_encoder_as_objects(local, tmp_path):
+@pytest.mark.parametrize("algo", ["a2c", "sac"])
+def test_it_takes_an_environment_and_an_encoder_as_objects(local, tmp_path, algo):
     def env():
-        return Quiz(spaces.Box(0, 1, (1,)), lambda secret: [secret], mark=lambda *_: 3)
+        box = spaces.Box(0, 1, (1,))
+        return Quiz(box, lambda secret: [secret], box, mark=lambda *_: 3)
 
     encoder = keras.Sequential([keras.Input((1,)), keras.layers.Dense(5)])
     sizes = {"trials": 1, "confirmation_seeds": 0, "num_episodes": 2}
-    result = tal.tune(env=env, encoder=encoder, **SMALL, **sizes, save_dir=tmp_path / "study")
+    given = SMALL | {"algo": algo} | ({"warmup_steps": 0, "batch_size": 4} if algo == "sac" else {})
+    result = tal.tune(env=env, encoder=encoder, **given, **sizes, save_dir=tmp_path / "study")
     assert result["trials"][0]["score"] == 3
-    assert result["best_settings"].keys() == ALGORITHMS["a2c"].search_space.keys() - SMALL.keys()
+    assert result["best_settings"].keys() == ALGORITHMS[algo].search_space.keys() - given.keys()
     assert best_yaml(tmp_path / "study")["encoder"] == "custom"
 
 

@@ -77,3 +77,34 @@ def test_threads_that_silence_tensorflow_leave_the_streams_as_they_were(capfd):
     print("out")
     os.write(2, b"err")
     assert capfd.readouterr() == ("out\n", "err")
+
+
+def test_our_xla_flags_reach_xla_alone_and_change_no_weight(tmp_path):
+    program = f"""
+import os, sys
+from tf_agents_lite.backend import runtime
+runtime.claim_process()
+import tf_agents_lite as tal
+from tests.support import SMALL
+before = os.getenv("XLA_FLAGS")
+run = tal.train(**SMALL | dict(xla=True), env_name="FrozenLake-v1", logs_dir={str(tmp_path)!r})
+assert os.getenv("XLA_FLAGS") == before
+assert "tensorflow_probability.python.experimental.sequential" not in sys.modules
+import scipy.signal, matplotlib.pyplot
+import tensorflow as tf
+loop = lambda x: tf.while_loop(lambda y: y[0] < 9, lambda y: [y + 1], [x])
+code = tf.function(loop, jit_compile=True).experimental_get_compiler_ir(tf.ones(1000))
+print(run.summary["weights"], "small_call" in code("optimized_hlo"))
+"""
+    ours, theirs = (
+        subprocess.Popen(
+            [sys.executable, "-c", program],
+            cwd=ROOT,
+            env=os.environ | flags,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        for flags in ({}, {"XLA_FLAGS": ""})
+    )
+    weights, is_one_kernel = ours.communicate()[0].split()
+    assert is_one_kernel == "True" and theirs.communicate()[0].split() == [weights, "False"]

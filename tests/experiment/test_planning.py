@@ -108,3 +108,20 @@ def test_a_folder_in_use_is_left_alone(train, tmp_path):
     with pytest.raises(tal.InputError, match="not empty and holds no run"):
         train(env=Counter, save_dir=tmp_path / "mine", resume=True)
     assert {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()} == before
+
+
+def test_memory_has_defaults_of_its_own_unless_the_task_has():
+    settings = plan(env_name="FrozenLake-v1", memory="gru")
+    assert (settings.preset, settings.num_steps, settings.shared_network) == ("memory", 32, True)
+    assert plan(env_name="FrozenLake-v1").preset == "none"
+    assert plan(env_name="CartPoleNoVelocity-v0", memory="gru").preset == "cartpole_memory"
+
+
+def test_atari_standardises_pixels_but_an_older_run_s_config_does_not(tmp_path):
+    task = {"algo": "ppo", "env_name": "PongNoFrameskip-v4"}
+    assert plan(**task).standardize_pixels and not plan(**task, preset="paper").standardize_pixels
+    saved = "preset: atari\nkeep_checkpoints: 3\nenv_timeout: 300\nnormalize_observations: true\n"
+    (tmp_path / "config.yaml").write_text(saved + "algo: ppo\npreprocessing_version: 2")
+    assert not plan(**task, config=tmp_path / "config.yaml").standardize_pixels
+    with pytest.raises(tal.InputError, match="it needs images"):
+        plan(env_name="FrozenLake-v1", standardize_pixels=True)

@@ -1,10 +1,14 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from gymnasium import spaces
 
+from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.networks.normalizers import RunningMoments
+from tf_agents_lite.networks.preprocessor import Preprocessor
 from tf_agents_lite.ops.random import Stream
 from tf_agents_lite.ops.schedules import scheduled
+from tf_agents_lite.spaces import Leaf
 
 
 def test_running_moments_equal_those_of_all_samples():
@@ -30,3 +34,20 @@ def test_noise_depends_on_stream_and_index_but_not_on_xla():
     )
     others = (stream.uniform(4, [8]), Stream(2**62, "b").uniform(3, [8]))
     assert all((other != stream.uniform(3, [8])).numpy().all() for other in others)
+
+
+@pytest.mark.parametrize("is_padded", [False, True])
+@pytest.mark.parametrize(("unit", "offset"), [(1, 0), (1e-3, 5e-2)])
+def test_standardised_pixels_make_what_is_rare_large(unit, offset, is_padded):
+    images = np.zeros((100, 32, 32, 1), np.float32)
+    images[:50, 0, 0], images[:2, 0, 1], images[:50, 0, 2] = 255, 255, 1  # common, rare, faint
+    images, low, high = (unit * x + offset for x in (images, 0, 255))
+    leaf = Leaf("observation", "", (), spaces.Box(low, high, (32, 32, 1)))
+    preprocessor = Preprocessor([leaf], NetworkSettings(standardize_pixels=True))
+    for part in np.split(images, [30]):
+        rows = np.stack([part, 0 * part + high]) if is_padded else part[None]
+        is_real = tf.constant([[1.0] * len(part), [0.0] * len(part)]) if is_padded else None
+        preprocessor.update({"observation": tf.constant(rows)}, is_real=is_real)
+    top_row = preprocessor({"observation": tf.constant(images[:1])})["observation"][0, 0, :4, 0]
+    # Half of (1 - p) / sqrt(p (1 - p)); the faint one's spread is raised to 1/64 of the range.
+    np.testing.assert_allclose(top_row, [0.5, 3.5, 0.25 * 64 / 255, 0], atol=1e-3)

@@ -108,7 +108,8 @@ def warnings_for(run: Evidence) -> list[str]:
 def _no_reward(run: Evidence) -> str | None:
     advice = (
         "Check the environment's reward. If it is only rare, add rewards for progress, or start "
-        "from demonstrations. A2C and PPO also take --intrinsic=rnd, and DQN, SAC and TD3 --her."
+        "from demonstrations. A2C and PPO also take --intrinsic=episodic, and DQN, SAC and TD3 "
+        "--her."
     )
     if run.largest_return == 0:
         return f"No reward was ever seen: it was 0 at every step of training. {advice}"

@@ -1,7 +1,5 @@
 """`Bandit`: a rule in front of real arms."""
 
-import dataclasses
-import inspect
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,16 +7,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from tf_agents_lite.backend import runtime
 from tf_agents_lite.backend.seeds import derive_seed
-from tf_agents_lite.bandits import classical, linear, saving
-from tf_agents_lite.bandits.armwise import Armwise
+from tf_agents_lite.bandits import saving
+from tf_agents_lite.bandits.arguments import checked_arms, checked_number, finite_numbers
 from tf_agents_lite.bandits.labels import label
-from tf_agents_lite.bandits.posterior import PosteriorRule
-from tf_agents_lite.bandits.rule import MAX_ARMS, MAX_MAGNITUDE, Rule
-from tf_agents_lite.config.fields import parsed, setting
-from tf_agents_lite.config.settings import MAX_SEED
-from tf_agents_lite.config.yaml_files import plain_data
+from tf_agents_lite.bandits.registry import RULES, TRAINED_RULES, make_rule
+from tf_agents_lite.bandits.rule import Rule
 from tf_agents_lite.errors import InputError, listed, notice, suggest
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.spaces import Arrays
@@ -27,48 +21,6 @@ if TYPE_CHECKING:
     from tf_agents_lite.bandits.columns import Column
 
 _CELLS = 20_000  # rows times arms that a rule is asked about at once
-
-
-def _neural_linear() -> type[Rule]:
-    runtime.load_tensorflow()
-    from tf_agents_lite.bandits.neural import NeuralLinear
-
-    return NeuralLinear
-
-
-RULES: dict[str, Any] = {
-    "thompson": classical.Thompson,
-    "gittins": classical.Gittins,
-    "ucb1": classical.UCB1,
-    "greedy": classical.Greedy,
-    "epsilon_greedy": classical.EpsilonGreedy,
-    "random": classical.Random,
-    "linucb": linear.LinUCB,
-    "lints": linear.LinTS,
-    "neural_linear": _neural_linear,  # imported only when it is needed
-}
-_TRAINED_RULES: dict[str, Any] = {
-    "armwise": Armwise,
-    "posterior": PosteriorRule,
-}  # by the network of a run
-
-
-@dataclasses.dataclass(frozen=True)
-class _Numbers:
-    """The limits of `Bandit`'s numeric keywords."""
-
-    arms: int = setting(2, "", low=2, high=MAX_ARMS)
-    count: int = setting(0, "", low=0, high=10**8)
-    features: int = setting(0, "", low=0)
-    horizon: int = setting(1, "", low=1)
-    exploration: float = setting(0, "", low=0, high=1000)
-    epsilon: float = setting(0, "", low=0, high=1)
-    min_probability: float = setting(0, "", low=0)
-    seed: int | None = setting(None, "", low=0, high=MAX_SEED)
-
-
-def _number(name: str, value: Any) -> Any:
-    return getattr(parsed(_Numbers, {name: value}), name)
 
 
 class Bandit:
@@ -98,8 +50,8 @@ class Bandit:
         **options: Any,
     ) -> None:
         if isinstance(rule, str) and rule in RULES:
-            names = _checked_arms(arms)
-            self._begin(rule, names, _make_rule(rule, len(names), options | {"seed": seed}))
+            names = checked_arms(arms)
+            self._begin(rule, names, make_rule(rule, len(names), options | {"seed": seed}))
         else:
             folder = getattr(rule, "directory", rule)
             if not isinstance(folder, str | os.PathLike) or not Path(folder).expanduser().exists():
@@ -110,7 +62,7 @@ class Bandit:
             if arms is not None or options:
                 raise InputError(f"{listed(options or ['arms'])} cannot apply: a run has its own.")
             self._read_run(RunFolder(folder), custom_objects)
-        self._seed = _number("seed", seed)
+        self._seed = checked_number("seed", seed)
         # Not the seed itself, or a simulator with the same one would repeat these draws.
         self._random = np.random.default_rng(
             None if seed is None else derive_seed(self._seed, "arms")
@@ -130,7 +82,9 @@ class Bandit:
 
     @min_probability.setter
     def min_probability(self, value: float) -> None:
-        self._floor = self._checked_floor(_number("min_probability", value), self._in_play.sum())
+        self._floor = self._checked_floor(
+            checked_number("min_probability", value), self._in_play.sum()
+        )
         self._cached = None
 
     def probabilities(self, context: Any = None, arms: Any = None) -> np.ndarray:
@@ -159,7 +113,7 @@ class Bandit:
             context: as for `probabilities`.
         """
         rows, is_single = self._rows(context)
-        size = len(rows) if count is None else _number("count", count)
+        size = len(rows) if count is None else checked_number("count", count)
         if not is_single and size != len(rows):
             raise InputError("count cannot apply: one arm is drawn for each row of the context.")
         totals = self.split(rows).cumsum(1)
@@ -177,7 +131,7 @@ class Bandit:
             rewards: the reward of each.
             context: the context of each, for a contextual rule.
         """
-        indices, rewards = self._indices(arms), np.atleast_1d(_finite("rewards", rewards))
+        indices, rewards = self._indices(arms), np.atleast_1d(finite_numbers("rewards", rewards))
         if rewards.shape != indices.shape:
             raise InputError(f"There are {len(indices):,} arms for {rewards.size:,} rewards.")
         rows, _ = self._rows(context)
@@ -198,7 +152,7 @@ class Bandit:
             raise InputError(f"There is already an arm {name!r}.")
         self._checked_floor(self._floor, self._in_play.sum() + 1)
         if index is None:
-            index, arms = len(self._arms), _checked_arms([*self._arms, name])
+            index, arms = len(self._arms), checked_arms([*self._arms, name])
             self.rule.add_arm()
             self._set_arms(arms, [*self._in_play, True])
         self._in_play[index], self._cached = True, None
@@ -272,12 +226,12 @@ class Bandit:
         saved = folder.read_policy("final")
         if saving.holds_bandit(saved):
             return self._restore(*saving.state_in(saved.path, saved.arrays), custom_objects)
-        if (name := saved.network.network) not in _TRAINED_RULES:
+        if (name := saved.network.network) not in TRAINED_RULES:
             raise InputError(
                 f"Bandit cannot serve {folder.path}: it needs a contextual bandit, or a policy "
                 "with network=armwise or posterior. Step this one yourself, through tal.load."
             )
-        rule = _TRAINED_RULES[name].from_checkpoint(saved)
+        rule = TRAINED_RULES[name].from_checkpoint(saved)
         self._begin(name, list(range(saved.spec.mask_size)), rule)
 
     def _begin(self, name: str, arms: list[Any], rule: Rule) -> None:
@@ -297,7 +251,7 @@ class Bandit:
     def _restore(self, header: Mapping[str, Any], arrays: Arrays, custom_objects: Any) -> None:
         options = {**header["options"], "custom_objects": custom_objects}
         name, arms = header["rule"], header["arms"]
-        self._begin(name, arms, _make_rule(name, len(arms), options))
+        self._begin(name, arms, make_rule(name, len(arms), options))
         self.rule.restore(arrays)
         self._in_play[:], self._floor = header["in_play"], header["min_probability"]
         self._seed, self._random = header["seed"], np.random.default_rng()
@@ -318,7 +272,7 @@ class Bandit:
             raise InputError(f"This {self._name} bandit {need}.")
         if self.columns is not None:
             return self._encoded(context)
-        rows = _finite("context", context)
+        rows = finite_numbers("context", context)
         if rows.ndim not in (1, 2) or rows.shape[-1] != features:
             raise InputError(f"context must have the shape (rows, {features}), not {rows.shape}.")
         return np.atleast_2d(rows), rows.ndim == 1
@@ -349,47 +303,3 @@ class Bandit:
         if floor * arms > 1:
             raise InputError(f"With {arms} arms, min_probability can be at most 1/{arms}.")
         return floor
-
-
-def _make_rule(name: str, arms: int, given: dict[str, Any]) -> Rule:
-    entry = (RULES | _TRAINED_RULES)[name]
-    kind = entry if isinstance(entry, type) else entry()
-    parameters, options = inspect.signature(kind).parameters, {}
-    for option, value in given.items():
-        if value is None or (option not in parameters and option in ("seed", "custom_objects")):
-            continue
-        if option not in parameters:
-            raise InputError(f"{option} cannot apply to {name}.{suggest(option, parameters)}")
-        options[option] = _number(option, value) if hasattr(_Numbers, option) else value
-    if "features" in parameters and "features" not in options:
-        raise InputError(f"{name} needs features, the number of values in one row of context.")
-    try:
-        if "prior" in options:
-            options["prior"] = plain_data(options["prior"])
-        return kind(arms, **options)
-    except ValueError as error:
-        raise InputError(str(error)) from error
-
-
-def _checked_arms(arms: Any) -> list[Any]:
-    if isinstance(arms, str) or not np.iterable(arms):
-        return list(range(_number("arms", arms)))
-    names = [arm.item() if isinstance(arm, np.generic) else arm for arm in arms]
-    _number("arms", len(names))
-    are_plain = all(isinstance(name, str | int | float) for name in names)
-    if not are_plain or len(set(map(label, names))) < len(names):
-        raise InputError("The arms' names must be texts or numbers, all different.")
-    return names
-
-
-def _finite(name: str, values: Any) -> np.ndarray:
-    try:
-        numbers = np.asarray(values, float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be numbers ({error}).") from error
-    if not (is_fine := abs(numbers) <= MAX_MAGNITUDE).all():
-        raise InputError(
-            f"{name} must be finite numbers, at most {MAX_MAGNITUDE:g} in size, and not "
-            f"{numbers[~is_fine][0]}."
-        )
-    return numbers

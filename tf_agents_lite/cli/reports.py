@@ -60,7 +60,7 @@ def training_report(run: Run) -> str:
         last = summary["last_metrics"]
         loss, held_out = last["losses/action_loss"], last.get("validation/action_loss")
         lines[-1] = f"Action loss: {_number(loss)}; on held-out episodes: {_number(held_out)}"
-    if (rating := summary["last_metrics"].get("self_play/rating")) is not None:
+    if (rating := _rating(summary)) is not None:
         lines[-1] = f"Elo rating against its past selves, from 0 at the start: {rating:,.0f}"
     elif summary.get("random_return") is not None:
         lines.append(f"Mean return of random actions: {_number(summary['random_return'])}")
@@ -78,11 +78,14 @@ def training_report(run: Run) -> str:
 
 def _seeds_report(run: Run) -> str:
     folder, summaries = shlex.quote(str(run.directory)), run.summary["seeds"]
-    header = ["seed", "steps", "seconds", "last 100 training episodes", "test"]
+    is_rated = all(_rating(x) is not None for x in summaries.values())
+    figure = "Elo rating" if is_rated else "last 100 training episodes"
+    header = ["seed", "steps", "seconds", figure, "test"]
     rows = []
     for seed, x in summaries.items():
         test = [_with_interval(x["test"], "return")] if "test" in x else []
-        rows.append([seed, f"{x['timesteps']:,}", f"{x['train_seconds']:,.1f}", _score(x), *test])
+        score = f"{_rating(x):,.0f}" if is_rated else _score(x)
+        rows.append([seed, f"{x['timesteps']:,}", f"{x['train_seconds']:,.1f}", score, *test])
     flags = _module_flags(run.directory / f"seed{rows[0][0]}")
     hints = [f"eval {folder}{flags}", f"compare {folder} --output=curves.png"]
     lines = [
@@ -269,6 +272,11 @@ def _number(value: float | None) -> str:
 def _score(summary: Mapping[str, Any]) -> str:
     score = summary["mean_return"]
     return "no episode finished" if score is None else decimals(score)
+
+
+def _rating(summary: Mapping[str, Any]) -> Any:
+    """Under self-play, it stands in for the return, which only adds up the rivals' own."""
+    return summary.get("last_metrics", {}).get("self_play/rating")
 
 
 def _module_flags(directory: Path) -> str:

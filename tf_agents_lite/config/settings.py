@@ -307,7 +307,8 @@ class BaseSettings(ComputeSettings, LearningSettings, NetworkSettings, EnvSettin
     @property
     def network_settings(self) -> NetworkSettings:
         values = {x.name: getattr(self, x.name) for x in dataclasses.fields(NetworkSettings)}
-        return NetworkSettings(**values | {"batch_norm": self.shared("batch_norm")})
+        newer = {name: self.shared(name) for name in ("batch_norm", "standardize_pixels")}
+        return NetworkSettings(**values | newer)
 
     @property
     def has_keras_schedule(self) -> bool:

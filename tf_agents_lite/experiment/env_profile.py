@@ -50,6 +50,7 @@ def profile_of(
         "games": spec.takes_turns or settings.plays_against_itself,
         "images": images,
         "continuous": any(leaf.is_box for leaf in spec.action.leaves),
+        "memory": settings.memory != "none" and not spec.agents,
         "known prior": _wants_posterior(env_def, chosen, origin),
         "bandit": is_bandit and seen == spaces.Discrete(1),
     }

@@ -19,9 +19,8 @@ from gymnasium.envs.registration import EnvSpec as GymSpec
 
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.data import TimeStep
-from tf_agents_lite.envs.adapters.group import RngState, Trial
+from tf_agents_lite.envs.adapters.group import OpaqueGroup, RngState
 from tf_agents_lite.envs.adapters.places import CountPlaces
-from tf_agents_lite.envs.adapters.requests import Request, unreachable
 from tf_agents_lite.envs.definition import EnvDefinition, EnvOptions
 from tf_agents_lite.envs.family import GENERIC, EnvFamily
 from tf_agents_lite.envs.inspection import make_with_limit
@@ -171,8 +170,10 @@ class PressFire(gym.Wrapper):
         return observation, reward, ends[0], ends[1], info
 
 
-class NativeAtari:
+class NativeAtari(OpaqueGroup):
     """An `EnvGroup` on ale-py's threaded vector environment."""
+
+    owner = "ale-py's own vector"
 
     def __init__(self, env_def: EnvDefinition, size: int, info_keys: Sequence[str]) -> None:
         ale_py, id, screen_size = load_ale(), env_def.name, env_def.screen_size
@@ -222,15 +223,6 @@ class NativeAtari:
         numbers = {key: info.get(key, missing).astype(np.float32) for key in self._info_keys}
         reward = reward.astype(np.float32)
         return TimeStep(observation, final, reward, terminated, truncated, numbers), []
-
-    def request(self, requests: Sequence[Request]) -> list[Any]:
-        raise unreachable("ale-py's own vector")
-
-    def own_states(self) -> list[Arrays | None]:
-        return []
-
-    def rebuild(self, trials: Sequence[Trial], expected: Arrays) -> str | None:
-        return "ale-py's vector environment cannot be saved"
 
     def close(self) -> None:
         if self.env is not None:

@@ -11,7 +11,7 @@ import numpy as np
 from tf_agents_lite.data import TimeStep
 from tf_agents_lite.envs.adapters import calls
 from tf_agents_lite.envs.adapters.precision import PrecisionCheck
-from tf_agents_lite.envs.adapters.requests import Request, answer
+from tf_agents_lite.envs.adapters.requests import Request, answer, unreachable
 from tf_agents_lite.errors import RunError
 from tf_agents_lite.spaces import MASK, Arrays, EnvSpec, under
 
@@ -52,6 +52,21 @@ class EnvGroup(Protocol):
         """Return to the trials, whose observations are `expected`, or say why not."""
 
     def close(self) -> None: ...
+
+
+class OpaqueGroup:
+    """Base class of groups whose environments live in another library, out of our reach."""
+
+    owner: str  # for messages
+
+    def request(self, requests: Sequence[Request]) -> list[Any]:
+        raise unreachable(self.owner)
+
+    def own_states(self) -> list[Arrays | None]:
+        return []
+
+    def rebuild(self, trials: Sequence[Trial], expected: Arrays) -> str | None:
+        return f"the environments in {self.owner} cannot be saved"
 
 
 @dataclass

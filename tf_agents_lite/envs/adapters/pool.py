@@ -10,8 +10,7 @@ import numpy as np
 
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.data import TimeStep
-from tf_agents_lite.envs.adapters.group import RngState, Trial
-from tf_agents_lite.envs.adapters.requests import Request, unreachable
+from tf_agents_lite.envs.adapters.group import OpaqueGroup, RngState
 from tf_agents_lite.errors import missing_extra
 from tf_agents_lite.spaces import Arrays
 
@@ -55,8 +54,10 @@ def obstacle(env_def: "EnvDefinition") -> str | None:
     return None
 
 
-class PoolGroup:
+class PoolGroup(OpaqueGroup):
     """An `EnvGroup` on EnvPool."""
+
+    owner = "EnvPool"
 
     def __init__(self, env_def: "EnvDefinition", info_keys: Sequence[str]) -> None:
         self._id, self._spec, self._info_keys = env_def.name, env_def.spec, info_keys
@@ -88,15 +89,6 @@ class PoolGroup:
         numbers = {key: info.get(key, missing).astype(np.float32) for key in self._info_keys}
         reward = reward.astype(np.float32)
         return TimeStep(observation, final, reward, terminated, truncated, numbers), []
-
-    def request(self, requests: Sequence[Request]) -> list[Any]:
-        raise unreachable("EnvPool")
-
-    def own_states(self) -> list[Arrays | None]:
-        return []
-
-    def rebuild(self, trials: Sequence[Trial], expected: Arrays) -> str | None:
-        return "EnvPool's environments cannot be saved"
 
     def close(self) -> None:
         if self._pool is not None:

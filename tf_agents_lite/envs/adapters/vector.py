@@ -10,7 +10,7 @@ from gymnasium.vector.utils import iterate
 
 from tf_agents_lite.data import ACTIVE_INFO, TimeStep
 from tf_agents_lite.envs.adapters.calls import MASK_METHOD
-from tf_agents_lite.envs.adapters.group import RngState, Trial, layers_of
+from tf_agents_lite.envs.adapters.group import OpaqueGroup, RngState, layers_of
 from tf_agents_lite.envs.adapters.requests import Request, answer
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import InputError, RunError
@@ -87,12 +87,14 @@ class FirstCopy(gym.Env):
         self.vector.close()
 
 
-class VectorGroup:
+class VectorGroup(OpaqueGroup):
     """An `EnvGroup` on a vector of the user's.
 
     Where a reset takes a step of its own, that step becomes an episode of length 1 whose
     `info[ACTIVE_INFO]` is 0, which neither learners nor logs count.
     """
+
+    owner = "a VectorEnv"
 
     def __init__(self, env_def: EnvDefinition, info_keys: Sequence[str]) -> None:
         self._owner = env_def.make()  # a `FirstCopy`, perhaps wrapped
@@ -144,12 +146,6 @@ class VectorGroup:
             copies.set_attr(name, [request.args[0] for request in requests])
             return [None] * len(requests)
         return list(copies.call(name, *args, **kwargs))
-
-    def own_states(self) -> list[Arrays | None]:
-        return []
-
-    def rebuild(self, trials: Sequence[Trial], expected: Arrays) -> str | None:
-        return "a VectorEnv cannot be saved"
 
     def close(self) -> None:
         self._owner.close()
