@@ -30,8 +30,14 @@ def door_key() -> None:
     """It trains on EnvPool's MiniGrid, which is quicker, and is scored on the original."""
     task = {"env_name": "MiniGrid-DoorKey-8x8-v0", "max_timesteps": 400_000}
     own = {name: {"episodic_novelty": True} for name in ("rnd", "icm")}
-    own["rnd"] |= {"max_timesteps": 250_000}
     compared("door_key", 5, 50, own, env_backend="envpool", **task)
+
+
+def unlock() -> None:
+    """A task that plain PPO solves by luck. Each run stops once its training episodes reach 0.8."""
+    task = {"env_name": "MiniGrid-Unlock-v0", "max_timesteps": 400_000, "target_return": 0.8}
+    own = {name: {"episodic_novelty": True} for name in ("rnd", "icm")}
+    compared("unlock", 5, 50, own, env_backend="envpool", **task)
 
 
 def deep_sea() -> None:
@@ -108,4 +114,4 @@ def fine_tuning() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(door_key, deep_sea, no_harm, doom, montezuma, skills, fine_tuning)
+    run_parts(door_key, unlock, deep_sea, no_harm, doom, montezuma, skills, fine_tuning)

@@ -13,7 +13,25 @@ from tests.support import SMALL
 from tf_agents_lite.backend import runtime
 
 gc.set_threshold(200_000)  # tracing is much quicker without constant collections
-runtime.load_tensorflow()
+
+
+def _prepare_tensorflow():
+    """Tests run each operation and graph a few times at most, so optimising them costs a third of
+    the time. The commands' tests, in processes of their own, keep all of this."""
+    runtime.load_tensorflow()
+    import keras
+    import tensorflow as tf
+    from tensorflow.python import pywrap_tfe
+    from tensorflow.python.eager.context import context
+
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+    tf.debugging.disable_traceback_filtering()
+    keras.config.disable_traceback_filtering()
+    context().ensure_initialized()
+    pywrap_tfe.TFE_ContextSetRunEagerOpAsFunction(context()._handle, False)
+
+
+_prepare_tensorflow()
 
 settings.register_profile(
     "seeded",

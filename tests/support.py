@@ -98,7 +98,7 @@ def actor_for(spec, settings):
     """A new actor, for an algorithm's settings or a network's."""
     from tf_agents_lite.networks.architecture import Architecture, HeadSpec
     from tf_agents_lite.networks.custom import CustomEncoders
-    from tf_agents_lite.policies.multi_agent import make_actor
+    from tf_agents_lite.policies.factory import make_actor
 
     heads = getattr(settings, "head_spec", HeadSpec())
     network = getattr(settings, "network_settings", settings)

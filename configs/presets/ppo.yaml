@@ -262,14 +262,14 @@
   settings:
     {num_steps: 256, num_epochs: 10, num_minibatches: 32, gamma: 0.995, learning_rate: 3e-4,
      critic_learning_rate: null, entropy_coef: 0, initial_log_std: -0.5}
+- name: continuous
+  envs: [continuous]
+  settings:
+    {num_steps: 256, num_epochs: 10, num_minibatches: 16, learning_rate: 5e-4,
+     critic_learning_rate: 1e-3, entropy_coef: 0, initial_log_std: -0.5}
 - name: memory  # many short sequences, since each step through time costs the same for 2 as for 8
   envs: [memory]
   settings:
     {num_processes: 32, num_steps: 32, num_epochs: 3, hidden_sizes: [64], activation: relu,
      layer_norm: true, shared_network: true, memory_norm: true, gae_lambda: 0.8, learning_rate: 4e-3,
      critic_learning_rate: null}
-- name: continuous
-  envs: [continuous]
-  settings:
-    {num_steps: 256, num_epochs: 10, num_minibatches: 16, learning_rate: 5e-4,
-     critic_learning_rate: 1e-3, entropy_coef: 0, initial_log_std: -0.5}

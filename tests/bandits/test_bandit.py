@@ -207,3 +207,9 @@ tal.Bandit.load("tests/bandits/format_1/lints.npz").choose(context=[0, 1])
 sys.exit(bool({"tensorflow", "pandas"} & set(sys.modules)))
 """
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
+
+
+def test_a_contextual_rule_with_no_features_learns_from_many_pulls_at_once():
+    bandit = tal.Bandit("linucb", 2, features=0, exploration=0)
+    bandit.update([0, 1, 1], [0, 1, 1])
+    assert bandit.probabilities().tolist() == [0, 1]

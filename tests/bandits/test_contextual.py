@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 import tf_agents_lite as tal
-from tf_agents_lite.bandits.regression import moments_of, posterior_of
+from tf_agents_lite.bandits.regression import moments_of, regression_of
 
 
 def test_the_posterior_is_that_of_a_gaussian_process_with_the_likeliest_penalty():
@@ -28,7 +28,7 @@ def test_the_posterior_is_that_of_a_gaussian_process_with_the_likeliest_penalty(
     cross = (1 + new_z @ z.T / penalty) * (arms == 1)
     solved = np.linalg.solve(covariance, cross.T).T
     variance = (1 + (new_z**2).sum(1) / penalty - (solved * cross).sum(1)) * residual / 40
-    posterior = posterior_of(moments_of(np.column_stack([x, y]), arms, 2))
+    posterior = regression_of(moments_of(np.column_stack([x, y]), arms, 2))
     assert 0.1 < penalty < 1e5
     assert posterior.mean(new)[:, 1] == pytest.approx(y.mean() + y.std() * solved @ target)
     assert posterior.std(new)[:, 1] == pytest.approx(y.std() * np.sqrt(variance))

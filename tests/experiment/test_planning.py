@@ -114,6 +114,8 @@ def test_memory_has_defaults_of_its_own_unless_the_task_has():
     settings = plan(env_name="FrozenLake-v1", memory="gru")
     assert (settings.preset, settings.num_steps, settings.shared_network) == ("memory", 32, True)
     assert plan(env_name="FrozenLake-v1").preset == "none"
+    assert plan(env_name="FrozenLake-v1", memory="gru", num_processes=1).preset == "none"
+    assert plan(env_name="BipedalWalker-v3", memory="gru").preset == "continuous"
     assert plan(env_name="CartPoleNoVelocity-v0", memory="gru").preset == "cartpole_memory"
 
 
@@ -125,3 +127,11 @@ def test_atari_standardises_pixels_but_an_older_run_s_config_does_not(tmp_path):
     assert not plan(**task, config=tmp_path / "config.yaml").standardize_pixels
     with pytest.raises(tal.InputError, match="it needs images"):
         plan(env_name="FrozenLake-v1", standardize_pixels=True)
+
+
+def test_a_bonus_raises_the_entropy_of_discrete_actions_alone():
+    def entropy(env_name, **given):
+        return plan(env_name=env_name, intrinsic="episodic", **given).entropy_coef
+
+    assert entropy("FrozenLake-v1") == 0.04 and entropy("FrozenLake-v1", entropy_coef=0) == 0
+    assert entropy("BipedalWalker-v3") == 0

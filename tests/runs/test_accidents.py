@@ -28,7 +28,7 @@ from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.networks.architecture import Architecture, HeadSpec
 from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.policies.export import functional_model
-from tf_agents_lite.policies.multi_agent import make_actor
+from tf_agents_lite.policies.factory import make_actor
 from tf_agents_lite.runs import checkpoints, outputs
 from tf_agents_lite.runs.migrations import migrated
 from tf_agents_lite.spaces import MultiAgentSpec, spec_to_json

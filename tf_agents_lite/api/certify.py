@@ -44,7 +44,7 @@ def certify(directory: RunPath, *, env: GivenEnv | None = None, **settings: Any)
     runtime.load_tensorflow()
     from tf_agents_lite.analysis.certification import certify_policy
     from tf_agents_lite.analysis.scoring import EvaluationSuite
-    from tf_agents_lite.policies.policy import load_actor
+    from tf_agents_lite.policies.factory import load_actor
 
     actor = load_actor(saved, None, spec, wanted.device)
     suite = EvaluationSuite(

@@ -84,7 +84,8 @@ def load(
         limits = parsed(PlaySettings, {"max_nodes": max_nodes, "max_edges": max_edges})
         spec = _with_graph_size(spec, saved.network, limits)
     runtime.load_tensorflow()
-    from tf_agents_lite.policies.policy import Policy, load_actor
+    from tf_agents_lite.policies.factory import load_actor
+    from tf_agents_lite.policies.policy import Policy
 
     return Policy(load_actor(saved, custom_objects, spec), seed)
 
@@ -216,7 +217,7 @@ def play_policy(
         env_def = recorded(env_def, episodes, *shown)
     runtime.load_tensorflow()
     from tf_agents_lite.analysis.scoring import score
-    from tf_agents_lite.policies.policy import load_actor
+    from tf_agents_lite.policies.factory import load_actor
 
     objects = loading.named_objects(wanted, objects)
     actor = load_actor(saved, objects, spec, wanted.device)

@@ -48,7 +48,7 @@ def export(
     check_new_file(output)
     runtime.load_tensorflow()
     from tf_agents_lite.policies.export import write_export
-    from tf_agents_lite.policies.policy import load_actor
+    from tf_agents_lite.policies.factory import load_actor
 
     actor = load_actor(saved, named_objects(wanted, custom_objects))
     facts = {"output": str(output), "format": format, "step": saved.header.step}

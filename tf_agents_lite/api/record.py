@@ -104,7 +104,8 @@ def _from_run(
     env_def = loading.env_for(saved.settings, wanted, env)
     spec = loading.fitted_spec(saved.spec, saved.network, env_def)
     runtime.load_tensorflow()
-    from tf_agents_lite.policies.policy import Policy, load_actor
+    from tf_agents_lite.policies.factory import load_actor
+    from tf_agents_lite.policies.policy import Policy
 
     actor = load_actor(saved, loading.named_objects(wanted, objects), spec)
     policy, state = Policy(actor, derive_seed(wanted.seed, "teacher")), None

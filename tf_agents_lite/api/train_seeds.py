@@ -18,7 +18,7 @@ from tf_agents_lite.envs.adapters.workers import registrations
 from tf_agents_lite.envs.definition import GivenEnv
 from tf_agents_lite.envs.registry import GRAPH_ENVS, bare_id
 from tf_agents_lite.errors import InputError, RunError, listed, notice
-from tf_agents_lite.experiment import origins, planning, resources, resuming
+from tf_agents_lite.experiment import named_modules, origins, planning, resources, resuming
 from tf_agents_lite.runs import outputs
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.training.progress import Display, Progress
@@ -187,7 +187,7 @@ def _with_saved(given: Mapping[str, Given]) -> tuple[dict[str, Given], RunFolder
         folder.check_can_train(resume=False)
         return dict(given), folder
     saved = _saved(folder)
-    resuming.check_names_its_modules(saved, given)
+    named_modules.check_names_its_modules(saved, given)
     return saved | dict(given), folder
 
 
@@ -243,4 +243,4 @@ def _undo(folder: RunFolder, before: bytes | None, is_new: bool) -> None:
 
 
 def _how_to_continue(folder: RunFolder, values: Mapping[str, Any]) -> str:
-    return f"To continue the unfinished ones: {resuming.resume_flags(folder, values)}"
+    return f"To continue the unfinished ones: {named_modules.resume_flags(folder, values)}"

@@ -18,7 +18,15 @@ from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs.adapters.given import EnvSource
 from tf_agents_lite.envs.definition import GivenEnv
 from tf_agents_lite.errors import InputError, notice
-from tf_agents_lite.experiment import loading, planning, python_objects, resources, resuming
+from tf_agents_lite.experiment import (
+    headers,
+    loading,
+    named_modules,
+    planning,
+    python_objects,
+    resources,
+    resuming,
+)
 from tf_agents_lite.experiment.banner import announce
 from tf_agents_lite.experiment.opening import Opening, open_run
 from tf_agents_lite.experiment.results import Run, run_facts
@@ -234,7 +242,7 @@ class Trainer:
             folder.check_can_train(resume=False)  # another job may have been quicker
         folder.begin(plan.saved_settings(), checkpoint.header.step if checkpoint else 0)
         announce(plan, folder, checkpoint, runner.actor.networks[0].preprocessor.readings)
-        header = resuming.new_header(plan, runner.actor.architecture, checkpoint)
+        header = headers.new_header(plan, runner.actor.architecture, checkpoint)
         self._loop = TrainingLoop(
             runner, folder, header, checkpoint, self._signals, callbacks, self
         )
@@ -246,7 +254,7 @@ class Trainer:
         try:
             yield
         except BaseException as error:
-            flags = resuming.resume_flags(self._folder, self._plan.saved_settings())
+            flags = named_modules.resume_flags(self._folder, self._plan.saved_settings())
             where = ", add to every worker's command" if cluster.current() else ""
             error.add_note(f"To continue from its last checkpoint{where}: {flags}")
             raise

@@ -22,7 +22,7 @@ from tf_agents_lite.config.fields import Given, fields_of, parsed
 from tf_agents_lite.config.settings import MAX_SEED
 from tf_agents_lite.envs.definition import GivenEnv
 from tf_agents_lite.errors import InputError, RunError, missing_extra, refuse_obstacles, say
-from tf_agents_lite.experiment import planning, resources, resuming, search_space
+from tf_agents_lite.experiment import named_modules, planning, resources, search_space
 from tf_agents_lite.runs import outputs
 from tf_agents_lite.runs.folder import RunFolder
 
@@ -84,7 +84,7 @@ def tune(
         try:
             return _Tuner(wanted, plan, given, env, folder, study, trainers).run(kept)
         except KeyboardInterrupt as interrupt:
-            interrupt.add_note(f"To continue: tune {resuming.resume_flags(folder, values)}")
+            interrupt.add_note(f"To continue: tune {named_modules.resume_flags(folder, values)}")
             raise
 
 
@@ -98,7 +98,7 @@ def _with_saved(
     path = RunFolder(save_dir).path / _COMMAND
     saved = yaml_files.read_settings(path, is_saved=True) if path.exists() else {}
     saved_own = {name: saved.pop(name).value for name in fields_of(TuneSettings) if name in saved}
-    resuming.check_names_its_modules(saved, given)
+    named_modules.check_names_its_modules(saved, given)
     if "search" not in own and search_space.names_code(saved_own.get("search")):
         raise InputError("The study's search names code from outside. Give --search again.")
     return saved_own | own, saved | given

@@ -20,7 +20,7 @@ from tf_agents_lite.errors import InputError, notice, suggest
 PROCESS_BYTES = 2**30  # of one that runs TensorFlow
 
 # A small network's kernels take less time than XLA spends between them. So it runs them in turn on
-# the calling thread, and compiles a small loop as one kernel. Neither changes a result.
+# the calling thread, and compiles a small loop as one kernel. None changes a result.
 _XLA_FLAGS = (
     "--xla_cpu_enable_concurrency_optimized_scheduler=false "
     "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=100000 "
@@ -28,17 +28,17 @@ _XLA_FLAGS = (
 )
 
 _owns_process = False
-_has_loaded_tensorflow = False  # and no host program before us
+_was_first_to_load = False
 _redirecting = threading.RLock()
 _given: dict[str, object] = {}  # passed from Python, by the `module:Name` that settings hold
 
 
 def load_tensorflow() -> None:
     """Import TensorFlow quietly. A program that imported it first keeps its own settings."""
-    global _has_loaded_tensorflow
+    global _was_first_to_load
     if "tensorflow" in sys.modules and not _owns_process:
         return
-    _has_loaded_tensorflow = True
+    _was_first_to_load = True
     import_guard.guard_working_directory()
     _configure_tensorflow()
     with silenced():
@@ -78,9 +78,12 @@ def start_xla() -> None:
     """XLA's first use reads its flags, and under a host program's log level writes to stderr."""
     import tensorflow as tf
 
-    # Only for the moment, since JAX reads the same variable and aborts at a flag that it lacks.
-    with silenced(), contextlib.ExitStack() as stack:
-        if _has_loaded_tensorflow and "XLA_FLAGS" not in os.environ:
+    with tf.device("/CPU:0"), contextlib.ExitStack() as stack:
+        has_flags = "XLA_FLAGS" in os.environ
+        if not has_flags:  # else a mistake in them, which ends the process, must be seen
+            stack.enter_context(silenced())
+        if _was_first_to_load and not has_flags:
+            # Only for the moment: JAX reads the same variable, and aborts at a flag that it lacks.
             os.environ["XLA_FLAGS"] = _XLA_FLAGS
             stack.callback(os.environ.pop, "XLA_FLAGS")
         tf.function(tf.nn.relu, jit_compile=True, autograph=False)(tf.ones(2))

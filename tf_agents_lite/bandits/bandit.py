@@ -135,7 +135,9 @@ class Bandit:
         if rewards.shape != indices.shape:
             raise InputError(f"There are {len(indices):,} arms for {rewards.size:,} rewards.")
         rows, _ = self._rows(context)
-        if context is not None and len(rows) != len(indices):
+        if context is None:
+            rows = np.zeros((len(indices), 0))
+        if len(rows) != len(indices):
             raise InputError(f"There are {len(indices):,} arms for {len(rows):,} rows of context.")
         if len(indices):
             self.rule.update(rows, indices, rewards)

@@ -45,12 +45,12 @@ class Record(NamedTuple):
         return self.rewards / np.maximum(self.pulls, 1)
 
 
-Rule = Callable[[Record, np.random.Generator], np.ndarray]  # scores the arms; the best is pulled
+Scorer = Callable[[Record, np.random.Generator], np.ndarray]  # scores the arms; the best is pulled
 
 
 def rules_for(env_def: EnvDefinition, episodes_per_trial: int = 1) -> dict[str, CollectPolicy]:
     """Return, by name, the classical rules that apply to the environment."""
-    rules: dict[str, Rule] = {"random": lambda record, _: np.zeros(record.pulls.shape)}
+    rules: dict[str, Scorer] = {"random": lambda record, _: np.zeros(record.pulls.shape)}
     learning = {"greedy": greedy, "epsilon_greedy": epsilon_greedy, "ucb1": ucb1}
     spec = env_def.spec
     if env_def.reports_means:
@@ -152,7 +152,7 @@ class RulePolicy:
     noise_size = 1
 
     def __init__(
-        self, rule: Rule, spec: EnvSpec, episodes_per_trial: int = 1, discount: float = 1.0
+        self, rule: Scorer, spec: EnvSpec, episodes_per_trial: int = 1, discount: float = 1.0
     ) -> None:
         self.weights: list[tf.Variable] = []
         self._rule = rule

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special
 
-from tf_agents_lite.bandits.regression import moments_of, posterior_of
+from tf_agents_lite.bandits.regression import moments_of, regression_of
 
 _FOLDS = 5
 _PROPENSITY_ROWS = 50_000  # the most that a model of the propensities is fitted to
@@ -73,7 +73,7 @@ def cross_fitted_rewards(
     predicted = np.zeros((len(rows), arms))
     for fold in range(_FOLDS):
         held = folds == fold
-        posterior = posterior_of(moments_of(rows[~held], actions[~held], arms))
+        posterior = regression_of(moments_of(rows[~held], actions[~held], arms))
         predicted[held] = rewards[0] + posterior.mean(rows[held, :-1])
     return predicted
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tf_agents_lite.bandits.regression import check_size, moments_of, posterior_of
+from tf_agents_lite.bandits.regression import check_size, moments_of, regression_of
 from tf_agents_lite.bandits.rule import Rule, best_of, chance_of_best_gaussian
 from tf_agents_lite.spaces import Arrays
 
@@ -19,7 +19,7 @@ class LinUCB(Rule):
         self.arrays = {"moments": np.zeros((arms, features + 2, features + 2))}
         # The first row seen. Measuring from it keeps a large offset from swamping the moments.
         self.origin = np.zeros(features + 1)
-        self.posterior = posterior_of(self.arrays["moments"])
+        self.posterior = regression_of(self.arrays["moments"])
 
     def probabilities(self, context: np.ndarray, arms: np.ndarray) -> np.ndarray:
         features = context - self.origin[:-1]
@@ -34,13 +34,13 @@ class LinUCB(Rule):
         origin = self.origin if moments[:, 0, 0].any() else rows[0].copy()
         rows -= origin
         moments = moments + moments_of(rows, arms, len(moments))
-        self.posterior = posterior_of(moments)
+        self.posterior = regression_of(moments)
         self.origin, self.arrays["moments"] = origin, moments
 
     def add_arm(self) -> None:
         check_size(len(self.arrays["moments"]) + 1, len(self.origin) - 1)
         super().add_arm()
-        self.posterior = posterior_of(self.arrays["moments"])
+        self.posterior = regression_of(self.arrays["moments"])
 
     def state(self) -> Arrays:
         return super().state() | {"origin": self.origin}
@@ -48,7 +48,7 @@ class LinUCB(Rule):
     def restore(self, state: Arrays) -> None:
         super().restore(state)
         self.origin = state["origin"]
-        self.posterior = posterior_of(self.arrays["moments"])
+        self.posterior = regression_of(self.arrays["moments"])
 
     def reward_model(self) -> Arrays:
         """The posterior mean, which is `(features - origin) @ kernel + bias`."""

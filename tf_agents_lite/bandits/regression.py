@@ -30,7 +30,7 @@ def moments_of(rows: np.ndarray, arms: np.ndarray, num_arms: int) -> np.ndarray:
     return moments
 
 
-class Posterior(NamedTuple):
+class Regression(NamedTuple):
     """Beliefs about each arm's expected reward, as functions of `[1, x]`."""
 
     weights: np.ndarray  # [D + 1, arms]
@@ -47,7 +47,7 @@ class Posterior(NamedTuple):
         )
 
 
-def posterior_of(moments: np.ndarray) -> Posterior:
+def regression_of(moments: np.ndarray) -> Regression:
     """Ridge regression on features and rewards that are standardised over all arms' rows.
 
     An arm's intercept has a prior worth one row at the overall mean. The arms share the noise's
@@ -88,4 +88,4 @@ def posterior_of(moments: np.ndarray) -> Posterior:
     to_raw[:, 1:] *= varies[:-1]  # nothing is known of a feature that has never changed
     weights = to_raw @ np.vstack([intercepts, slopes.T])
     weights[0] += mean[-1]
-    return Posterior(weights, noise * to_raw @ roots)
+    return Regression(weights, noise * to_raw @ roots)

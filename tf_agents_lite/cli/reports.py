@@ -14,7 +14,7 @@ from tf_agents_lite.config import presets
 from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.families import FAMILIES
 from tf_agents_lite.errors import counted, decimals, listed
-from tf_agents_lite.experiment import planning, resuming
+from tf_agents_lite.experiment import named_modules, planning, resuming
 from tf_agents_lite.runs.folder import RunFolder
 
 _COLUMNS = {
@@ -281,7 +281,7 @@ def _rating(summary: Mapping[str, Any]) -> Any:
 
 def _module_flags(directory: Path) -> str:
     saved = resuming.saved_settings(RunFolder(directory))
-    return resuming.module_flags({x: planning.peek(saved, x) for x in ("env_name", "encoder")})
+    return named_modules.module_flags({x: planning.peek(saved, x) for x in ("env_name", "encoder")})
 
 
 def _play_header(result: Mapping[str, Any], how: str = "") -> list[str]:

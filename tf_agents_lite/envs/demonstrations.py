@@ -2,6 +2,7 @@
 
 import zipfile
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -73,7 +74,16 @@ def checked(arrays: Arrays, spec: EnvSpec) -> Arrays:
     return typed
 
 
-def warn_of_units(arrays: Arrays, spec: EnvSpec) -> None:
+def read_for_training(path: str, spec: EnvSpec, allowed_actions: Sequence[int]) -> Arrays:
+    """Like `read_demonstrations`, with the checks that are made once, before a run starts."""
+    arrays = read_demonstrations(path, spec)
+    _warn_of_units(arrays, spec)
+    if allowed_actions and not np.isin(arrays["action"], allowed_actions).all():
+        raise InputError(f"action: {path} has some outside allowed_actions.")
+    return arrays
+
+
+def _warn_of_units(arrays: Arrays, spec: EnvSpec) -> None:
     """Name Box observations outside their declared bounds, which are probably in other units."""
     for leaf in spec.observation.leaves:
         if not is_inside(values := arrays[leaf.name], leaf).all():

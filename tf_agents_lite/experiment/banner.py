@@ -6,7 +6,7 @@ from tf_agents_lite.config import yaml_files
 from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import counted, notice, say
-from tf_agents_lite.experiment import resuming
+from tf_agents_lite.experiment import headers
 from tf_agents_lite.experiment.describing import describe_network
 from tf_agents_lite.experiment.planning import Plan
 from tf_agents_lite.networks.reading import describe_reading
@@ -33,7 +33,7 @@ def announce(
         resumed = f", resumed at step {checkpoint.header.step:,}" if checkpoint else ""
         say(f"Run: {folder.path}{resumed}")
     if checkpoint is not None:
-        resuming.mention_changes(checkpoint, settings)
+        headers.mention_changes(checkpoint, settings)
     if settings.max_timesteps < rollout:
         notice(f"max_timesteps is below one rollout, so the run takes {rollout:,} steps.")
     for text in settings.startup_notices(env_def):

@@ -17,6 +17,7 @@ from tf_agents_lite.runs.checkpoints import Checkpoint
 # Whoever gives one of these means a recurrent network.
 _OF_RECURRENT_NETWORKS = {"memory", "memory_size", "episodes_per_trial", "intrinsic"}
 _FEW_PULLS = 100
+_MANY_COPIES = 16
 
 
 class Profile(NamedTuple):
@@ -44,13 +45,15 @@ def profile_of(
     steps = length * settings.episodes_per_trial
     is_bandit = may_adapt and env_def.reports_means and steps > 1 and not played.is_contextual
     is_meta = may_adapt and (settings.meta or is_bandit) and not env_def.family.is_meta_task
+    memory = chosen.get("memory", origin.network.memory if origin else "none")
+    has_many_copies = chosen.get("num_processes", _MANY_COPIES) >= _MANY_COPIES
     kinds = {
         env_def.name: env_def.is_registered,
         "agents": spec.agents,
         "games": spec.takes_turns or settings.plays_against_itself,
         "images": images,
         "continuous": any(leaf.is_box for leaf in spec.action.leaves),
-        "memory": settings.memory != "none" and not spec.agents,
+        "memory": memory != "none" and has_many_copies and not spec.agents,
         "known prior": _wants_posterior(env_def, chosen, origin),
         "bandit": is_bandit and seen == spaces.Discrete(1),
     }

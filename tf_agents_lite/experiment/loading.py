@@ -14,7 +14,7 @@ from tf_agents_lite.envs.definition import EnvDefinition, GivenEnv
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.envs.registry import bare_id
 from tf_agents_lite.errors import InputError, counted, notice
-from tf_agents_lite.experiment.resuming import check_needs_no_import
+from tf_agents_lite.experiment.named_modules import check_needs_no_import
 from tf_agents_lite.runs.checkpoints import Checkpoint
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.spaces import EnvSpec, GraphSize

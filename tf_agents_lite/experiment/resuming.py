@@ -1,47 +1,22 @@
 """Checks a command against the run that it continues."""
 
 import dataclasses
-import os
-import platform
-import shlex
-import sys
-from collections.abc import Iterable, Mapping
-from importlib import metadata
+from collections.abc import Mapping
 from typing import Any
 
-import gymnasium as gym
-
 from tf_agents_lite.algorithms.registry import find_algorithm
-from tf_agents_lite.backend import runtime
 from tf_agents_lite.config import yaml_files
 from tf_agents_lite.config.fields import Given, fields_of
 from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs.registry import bare_id
 from tf_agents_lite.errors import InputError, counted, notice
 from tf_agents_lite.experiment import planning
-from tf_agents_lite.networks.architecture import Architecture
-from tf_agents_lite.runs.checkpoints import Checkpoint, Header
+from tf_agents_lite.experiment.named_modules import check_names_its_modules
+from tf_agents_lite.runs.checkpoints import Checkpoint
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.spaces import spec_to_json
 from tf_agents_lite.training.stopping import LIMITS, stop_reason
 
-_PACKAGES = (
-    "tf_agents_lite",
-    "tensorflow",
-    "keras",
-    "tensorflow-probability",
-    "gymnasium",
-    "ale-py",
-    "numpy",
-)
-_MAY_NAME_MODULES = (
-    "algo",
-    "env_name",
-    "test_env",
-    "encoder",
-    "optimizer",
-    "learning_rate_schedule",
-)
 _OPEN_CHOICES = {"preset": "auto", "env_backend": "auto", "shared_network": None}
 
 
@@ -83,36 +58,6 @@ def continued(
     return merged
 
 
-def check_names_its_modules(saved: Mapping[str, Given], given: Mapping[str, Given]) -> None:
-    check_needs_no_import(
-        {name: planning.peek(saved, name) for name in _MAY_NAME_MODULES if name not in given}
-    )
-
-
-def resume_flags(folder: RunFolder, settings: Mapping[str, Any]) -> str:
-    return f"--resume --save_dir={shlex.quote(str(folder.path))}{module_flags(settings)}"
-
-
-def module_flags(settings: Mapping[str, Any], names: Iterable[str] = _MAY_NAME_MODULES) -> str:
-    """The flags, ready to paste and each after a space, whose values are `module:Name`."""
-    named = ((name, settings.get(name) or "") for name in names)
-    return "".join(f" --{name}={shlex.quote(value)}" for name, value in named if ":" in value)
-
-
-def check_needs_no_import(references: Mapping[str, str | None]) -> None:
-    """Of the `module:Name` that a run holds, only an id already registered may be used unasked."""
-
-    def is_registered(flag: str) -> bool:
-        module, _, name = (references[flag] or "").strip().rpartition(":")
-        return "env" in flag and module in sys.modules and name in gym.registry
-
-    if flags := module_flags(references, [flag for flag in references if not is_registered(flag)]):
-        raise InputError(
-            "The run uses code from outside, and nothing that a run names is imported by itself. "
-            f"If you trust that code, name it again:{flags}"
-        )
-
-
 def is_finished(summary: Mapping[str, Any] | None, settings: BaseSettings, before: Any) -> bool:
     """Whether the run has ended, and `settings` ask for no more than those `before` did."""
     if summary is None:
@@ -142,54 +87,6 @@ def fitted_plan(plan: planning.Plan, checkpoint: Checkpoint) -> planning.Plan:
             f"{plan.learners}. Resume it as it was, or start from it with --init_from."
         )
     return plan
-
-
-def new_header(
-    plan: planning.Plan, architecture: Architecture, checkpoint: Checkpoint | None
-) -> Header:
-    """Return what every checkpoint and saved policy of the run begins with."""
-    earlier = checkpoint.header.earlier if checkpoint else ()
-    if plan.origin is not None and architecture.previous is not None:
-        frozen = plan.origin.header
-        earlier = [*frozen.earlier, {k: getattr(frozen, k) for k in ("config", "wrappers", "step")}]
-    config, wrappers = yaml_files.dump(plan.saved_settings()), plan.env_def.wrappers
-    facts: dict[str, Any] = {"workers": plan.learners, "machine": machine(), "versions": versions()}
-    return Header(
-        config,
-        architecture,
-        wrappers,
-        earlier=earlier,
-        total_updates=plan.settings.total_updates,
-        **facts,
-    )
-
-
-def mention_changes(checkpoint: Checkpoint, settings: BaseSettings) -> None:
-    header = checkpoint.header
-    if header.total_updates != settings.total_updates:
-        verb = "extended" if settings.total_updates > header.total_updates else "cut"
-        schedules = "the schedules are re-stretched over it"
-        if settings.has_keras_schedule:
-            schedules = "your learning rate's schedule goes on as it was written"
-        notice(f"The budget is {verb} to {settings.max_timesteps:,} steps, and {schedules}.")
-    before, now = {**header.machine, **header.versions}, machine() | versions()
-    for name in ("threads", "xla", "device", "debug"):  # each may round sums another way
-        before[name], now[name] = checkpoint.settings[name], getattr(settings, name)
-    if changed := [f"{k} {before.get(k)} to {v}" for k, v in now.items() if before.get(k) != v]:
-        notice(f"Changed since the checkpoint: {', '.join(changed)}. Results may differ slightly.")
-
-
-def machine() -> dict[str, Any]:
-    cores = {"cores": runtime.usable_cores(), "installed cores": os.cpu_count()}
-    return {"system": platform.system(), "processor": platform.machine(), **cores}
-
-
-def versions() -> dict[str, str]:
-    found = {"python": platform.python_version()}
-    for package in _PACKAGES:
-        module = sys.modules.get(package.replace("-", "_"))
-        found[package] = getattr(module, "__version__", None) or metadata.version(package)
-    return found
 
 
 def _comparable(name: str, value: Any) -> Any:

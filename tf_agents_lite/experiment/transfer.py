@@ -17,8 +17,7 @@ from tf_agents_lite.networks.architecture import Architecture
 from tf_agents_lite.networks.blocks import finalize
 from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.policies.actor import Actor
-from tf_agents_lite.policies.multi_agent import make_actor
-from tf_agents_lite.policies.policy import load_actor
+from tf_agents_lite.policies.factory import load_actor, make_actor
 from tf_agents_lite.runs.checkpoints import Checkpoint, assign, is_per_worker
 from tf_agents_lite.spaces import under
 
@@ -66,6 +65,10 @@ def carry_over(origin: Checkpoint, settings: Algorithm, actor: Actor, variables:
         unfit |= {"network/policy", "network/value"}
     if origin.network.initial_log_std != settings.initial_log_std:  # the user asks for another
         unfit |= {name.rpartition("/")[0] for name in variables if name.endswith("/log_std")}
+    if origin.network.standardize_pixels != actor.settings.standardize_pixels:
+        notice("standardize_pixels differs from the origin's, so its layers see another scale.")
+        preprocessor = actor.networks[0].preprocessor
+        unfit |= {f"network/preprocessor/moments/{name}" for name in preprocessor.ranges}
     layers, left, arrays = _by_layer(variables), [], origin.arrays
     if not origin.spec.agents:  # each of several agents can start from a lone one
         lone = {name: _AGENT.sub("", name) for name in variables}

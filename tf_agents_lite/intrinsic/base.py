@@ -47,7 +47,8 @@ class IntrinsicReward(AuxiliaryLoss, abc.ABC):
 
     def __init__(self, network: Network, settings: IntrinsicSettings, strategy: Strategy) -> None:
         encoder = "auto" if settings.has_own_encoder else settings.encoder
-        own = {"encoder": encoder, "normalize_observations": True, "batch_norm": False}
+        own = {"encoder": encoder, "normalize_observations": True}
+        own |= {"batch_norm": False, "standardize_pixels": False}
         super().__init__(network, dataclasses.replace(settings, **own))  # type: ignore[arg-type]
         self._strategy = strategy
         self.preprocessor = Preprocessor(network.preprocessor.leaves, self._settings)

@@ -174,9 +174,8 @@ class ActorCriticNetwork(Network):
             last |= part
         return [*columns, own], last
 
-    def critic_weights(self) -> list[keras.Variable]:
-        parts = filter(None, (self.torsos.get("critic"), self.value, self.second_value))
-        return [weight for part in parts for weight in part.trainable_weights]
+    def critic_layers(self) -> list[keras.Layer | None]:
+        return [self.torsos.get("critic"), self.value, self.second_value]
 
     def update_statistics(
         self, inputs: Tensors, strategy: Strategy, is_real: tf.Tensor | None = None

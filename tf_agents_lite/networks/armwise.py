@@ -74,9 +74,8 @@ class ArmwiseNetwork(Network):
         value = self.value(self.critic(pooled, training=training))[:, 0]
         return self._output(inputs, logits, _VALUE_SCALE * value * (1 - inputs[TIME]), last)
 
-    def critic_weights(self) -> list[keras.Variable]:
-        parts = filter(None, (self.critic, self.value))
-        return [weight for part in parts for weight in part.trainable_weights]
+    def critic_layers(self) -> list[keras.Layer | None]:
+        return [self.critic, self.value]
 
     def _step(self, weights: Parts, memory: Parts, now: Parts) -> tuple[Parts, Parts]:
         """Memory is `[units, arms, B]`. Returns logits `[arms, B]` and the critic's features."""

@@ -47,7 +47,7 @@ class LinearHeadNetwork(Network):
         output = self._output(inputs, self.head(features - read(self.origin, features)), None, {})
         return output._replace(value=ops.max(output.parameters["action"], -1))
 
-    def critic_weights(self) -> list[keras.Variable]:
+    def critic_layers(self) -> list[keras.Layer | None]:
         return []
 
     def assign(self, model: Arrays) -> None:

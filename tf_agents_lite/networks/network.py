@@ -72,8 +72,12 @@ class Network(Block, keras.Model, abc.ABC):
         """Run over `inputs` `[length * B, ...]`, time-major, from the memory `carry` `[B, ...]`."""
 
     @abc.abstractmethod
+    def critic_layers(self) -> Sequence[keras.Layer | None]:
+        """Return the layers that only the critic uses, with None for any that it lacks."""
+
     def critic_weights(self) -> list[keras.Variable]:
-        """Return the trainable weights that only the critic uses."""
+        layers = filter(None, self.critic_layers())
+        return [weight for layer in layers for weight in layer.trainable_weights]
 
     def state_value(self, step: PolicyStep) -> tf.Tensor:
         """Return the value `[B]` of the observation that an actor's `step` acted on."""

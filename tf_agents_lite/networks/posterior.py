@@ -44,9 +44,8 @@ class PosteriorNetwork(Network):
         left = ops.maximum(1 - spent / problem.pulls, 0.0)
         return self._output(inputs, logits, (value * left)[:, 0], {})
 
-    def critic_weights(self) -> list[keras.Variable]:
-        parts = filter(None, (self.critic, self.value))
-        return [weight for part in parts for weight in part.trainable_weights]
+    def critic_layers(self) -> list[keras.Layer | None]:
+        return [self.critic, self.value]
 
     def example_inputs(self) -> Tensors:
         return dict.fromkeys((ARM_PULLS, ARM_REWARDS), ops.zeros((1, self.heads.size)))

@@ -92,6 +92,5 @@ class TwinCriticNetwork(Network):
         layers = [torso.mlp if self.critic_encoder is None else torso, self.policy]
         return [layer for layer in layers if layer.trainable_weights]
 
-    def critic_weights(self) -> list[keras.Variable]:
-        parts = filter(None, (self.critic_encoder, *self.critic.q_functions))
-        return [weight for part in parts for weight in part.trainable_weights]
+    def critic_layers(self) -> list[keras.Layer | None]:
+        return [self.critic_encoder, *self.critic.q_functions]

@@ -28,8 +28,12 @@ class Stream:
         """Like `uniform`, with other numbers, for loops that run in Python."""
         if 0 in shape:
             return np.empty(shape, np.float32)
-        noise = np.random.default_rng((self.key, index)).random(shape, np.float32)
-        return np.maximum(noise, 2.0**-24)
+        return open_uniform(np.random.default_rng((self.key, index)), shape)
+
+
+def open_uniform(generator: np.random.Generator, shape: Sequence[int]) -> np.ndarray:
+    """Float32 noise that is never 0, since samplers take its logarithm."""
+    return np.maximum(generator.random(shape, np.float32), 2.0**-24)
 
 
 def standard_normal(uniform: tf.Tensor) -> tf.Tensor:

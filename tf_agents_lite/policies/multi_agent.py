@@ -17,7 +17,6 @@ from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.ops import stacks
 from tf_agents_lite.ops.shapes import flatten
 from tf_agents_lite.policies.actor import Actor, SingleAgentActor
-from tf_agents_lite.policies.posterior_actor import PosteriorActor
 from tf_agents_lite.spaces import MASK, STATE, TURN, MultiAgentSpec
 
 _COMMON = ("step", "episode")  # of the state: all agents count them alike
@@ -137,14 +136,6 @@ class MultiAgentActor(Actor):
             for number, action in enumerate(actions)
             for name, part in action.items()
         }
-
-
-def make_actor(architecture: Architecture, custom: CustomEncoders, seed: int = 0) -> Actor:
-    """Return an actor with new weights, for one agent or several."""
-    if architecture.settings.network == "posterior":
-        return PosteriorActor(architecture, custom, seed)
-    kind = MultiAgentActor if architecture.spec.agents else SingleAgentActor
-    return kind(architecture, custom, seed)
 
 
 def own_state(number: int, state: Tensors) -> Tensors:

@@ -1,45 +1,18 @@
 """A trained policy, for use in the caller's own loop."""
 
-import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 
-from tf_agents_lite.backend.compute import device_for
 from tf_agents_lite.errors import InputError, notice, refuse_obstacles
-from tf_agents_lite.networks.blocks import finalize
-from tf_agents_lite.networks.custom import CustomEncoders
-from tf_agents_lite.networks.reading import convolves
+from tf_agents_lite.ops.random import open_uniform
 from tf_agents_lite.policies.actor import Actor
 from tf_agents_lite.policies.export import functional_model, input_specs
 from tf_agents_lite.policies.inputs import PolicyInputs, per_row, steps_of
-from tf_agents_lite.policies.multi_agent import make_actor
 from tf_agents_lite.policies.step_function import StepFunction
-from tf_agents_lite.runs.checkpoints import Checkpoint, assign
-from tf_agents_lite.spaces import MASK, Arrays, EnvSpec
-
-
-def load_actor(
-    saved: Checkpoint, objects: Mapping | None, spec: EnvSpec | None = None, device: str = "cpu"
-) -> Actor:
-    """Return a saved policy's actor.
-
-    Args:
-        objects: the user's own Keras classes, by name.
-        spec: to fit it to, in place of its own.
-        device: the setting that says where its weights go.
-    """
-    architecture = saved.header.architecture
-    architecture = dataclasses.replace(architecture, spec=spec or architecture.spec)
-    suits_gpu = convolves(architecture.spec, architecture.settings)
-    with tf.device(device_for(device, suits_gpu)):
-        actor = make_actor(architecture, CustomEncoders(None, architecture.encoders, objects))
-        assign(actor.weights, saved.arrays)
-        finalize(actor.networks)
-    return actor
+from tf_agents_lite.spaces import MASK, Arrays
 
 
 class Policy:
@@ -232,7 +205,7 @@ class Policy:
             state["step"] = np.where(new_trial, 0, state["step"])
         rewards = self._inputs.reward(reward, state, new_episode)
         noise_size = 0 if deterministic else self._actor.noise_size
-        noise = np.maximum(self._random.random((size, noise_size), np.float32), 2.0**-24)
+        noise = open_uniform(self._random, (size, noise_size))
         context = {"reward": rewards, "episode_start": new_episode}
         inputs = arrays | {name: part for name, part in context.items() if name in self._specs}
         inputs |= {f"state_{name}": part for name, part in state.items()}

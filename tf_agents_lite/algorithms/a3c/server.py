@@ -48,8 +48,12 @@ class ParameterServer(BaseRunner):
             Worker(f"A3C's worker {index}", self._ready) for index in range(settings.num_workers)
         ]
         try:
-            steps = [pickled(runtime.claim_process), registrations(settings.env_name)]
-            threads = pickled(functools.partial(runtime.use_threads, settings.threads or 1, False))
+            steps = [
+                pickled(runtime.claim_process),
+                pickled(functools.partial(runtime.use_threads, settings.threads or 1, False)),
+                registrations(settings.env_name),
+                pickled(runtime.given_objects(vars(settings).values())),
+            ]
             recipe = (
                 learner.env_def,
                 settings,
@@ -58,15 +62,7 @@ class ParameterServer(BaseRunner):
             )
             for index, worker in enumerate(self._workers):
                 build = functools.partial(_Contributor, Shard(index, len(self._workers)), *recipe)
-                worker.start(
-                    [
-                        steps[0],
-                        threads,
-                        steps[1],
-                        pickled(runtime.given_objects(vars(settings).values())),
-                        pickled(build),
-                    ]
-                )
+                worker.start([*steps, pickled(build)])
             self._from_all(settings.env_timeout + START_SECONDS)
         except BaseException:
             self.close()

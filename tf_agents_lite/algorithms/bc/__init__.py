@@ -57,11 +57,10 @@ class BC(MinibatchAlgorithm):
             raise InputError(
                 "num_processes must be at least 2, for one to read the held-out episodes."
             )
-        arrays = demonstrations.read_demonstrations(self.demonstrations, env_def.spec)
+        arrays = demonstrations.read_for_training(
+            self.demonstrations, env_def.spec, self.allowed_actions
+        )
         demonstrations.held_out_from(arrays, self.validation_share)
-        demonstrations.warn_of_units(arrays, env_def.spec)
-        if self.allowed_actions and not np.isin(arrays["action"], self.allowed_actions).all():
-            raise InputError(f"action: {self.demonstrations} has some outside allowed_actions.")
         super().check_settings(env_def)
 
     def check_resume(self, saved: Mapping, arrays: Arrays, env_def: EnvDefinition) -> None:

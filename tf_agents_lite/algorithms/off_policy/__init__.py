@@ -4,12 +4,10 @@ from collections.abc import Container
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from tf_agents_lite.algorithms.base import Algorithm, Conditions, MemoryNeed, Support
 from tf_agents_lite.config.fields import setting
 from tf_agents_lite.envs.definition import EnvDefinition
-from tf_agents_lite.envs.demonstrations import read_demonstrations, warn_of_units
+from tf_agents_lite.envs.demonstrations import read_for_training
 from tf_agents_lite.envs.goals import SUCCESS_KEYS, check_goal_env
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.networks.architecture import HeadSpec
@@ -99,10 +97,7 @@ class OffPolicyAlgorithm(Algorithm):
         if self.her:
             check_goal_env(env_def)
         if self.demonstrations is not None:
-            arrays = read_demonstrations(self.demonstrations, env_def.spec)
-            warn_of_units(arrays, env_def.spec)
-            if self.allowed_actions and not np.isin(arrays["action"], self.allowed_actions).all():
-                raise InputError(f"action: {self.demonstrations} has some outside allowed_actions.")
+            arrays = read_for_training(self.demonstrations, env_def.spec, self.allowed_actions)
             if (steps := len(arrays["reward"])) > self.replay_size:
                 raise InputError(
                     f"replay_size is {self.replay_size:,}, but {self.demonstrations} has "

@@ -140,6 +140,10 @@ class ExploringAlgorithm(IntrinsicSettings, MultiAgentSettings, GAEAlgorithm):
             values["extrinsic_coef"] = 2.0 if self.intrinsic == "rnd" else 1.0
         if self.has_bonus and "intrinsic_coef" not in chosen:
             values["intrinsic_coef"] = 0.1
+        if self.has_bonus and env_def.spec.choices and "entropy_coef" not in chosen:
+            # A bonus teaches it to avoid actions that change nothing, and until the right moment
+            # the action that ends the task may be one of those.
+            values["entropy_coef"] = max(self.entropy_coef, 0.04)
         if self.intrinsic == "diayn" and "entropy_coef" not in chosen:
             values["entropy_coef"] = 0.1  # with less, two skills can settle on the same states
         if self.intrinsic != "none" and "network" not in chosen:

@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_agents_lite.envs.graph import GraphEnv
+from tf_agents_lite.ops.random import open_uniform
 from tf_agents_lite.spaces import MASK, Layout
 
 
@@ -58,4 +59,4 @@ class GraphAsGymnasium(gym.Env):
         return self._observation.nest(flat), {k: np.array(v)[0] for k, v in info.items()}
 
     def _noise(self, size: int) -> tf.Tensor:
-        return tf.constant(np.maximum(self.np_random.random((1, size), np.float32), 2.0**-24))
+        return tf.constant(open_uniform(self.np_random, (1, size)))

@@ -11,7 +11,7 @@ from tf_agents_lite.backend.seeds import derive_seed
 from tf_agents_lite.backend.strategy import Shard
 from tf_agents_lite.data import TimeStep
 from tf_agents_lite.envs.adapters.action_log import ActionLog
-from tf_agents_lite.envs.adapters.group import EnvGroup
+from tf_agents_lite.envs.adapters.group import EnvGroup, OpaqueGroup
 from tf_agents_lite.envs.adapters.requests import Request
 from tf_agents_lite.envs.checks import Check, checks_for
 from tf_agents_lite.envs.vector_env import VectorEnv
@@ -70,11 +70,13 @@ class HostVectorEnv(VectorEnv):
         return lambda: action_log() | observation
 
     def restore(self, arrays: Arrays) -> str | None:
+        if isinstance(self.group, OpaqueGroup):
+            return self.group.rebuild([], {})
         leaves = self.spec.action.leaves
         blank = {leaf.name: np.zeros((0, self.size, *leaf.shape)) for leaf in leaves}
         trials = self.action_log.restore(arrays, blank)
         if trials is None:
-            return "no actions were kept: a vector has none, and resume_replay_steps limits others"
+            return "no actions were kept, since they outnumbered resume_replay_steps"
         self._observation = under("observation", arrays)
         return self.group.rebuild(trials, self._observation)
 

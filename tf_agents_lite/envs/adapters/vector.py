@@ -97,8 +97,8 @@ class VectorGroup(OpaqueGroup):
     owner = "a VectorEnv"
 
     def __init__(self, env_def: EnvDefinition, info_keys: Sequence[str]) -> None:
-        self._owner = env_def.make()  # a `FirstCopy`, perhaps wrapped
-        self.vector = cast(Any, self._owner.unwrapped).vector
+        self._first_copy = env_def.make()  # perhaps wrapped
+        self.vector = cast(Any, self._first_copy.unwrapped).vector
         self._spec = env_def.spec
         self._masks_by_method = env_def.masks_by_method
         self._info_keys = info_keys
@@ -148,7 +148,7 @@ class VectorGroup(OpaqueGroup):
         return list(copies.call(name, *args, **kwargs))
 
     def close(self) -> None:
-        self._owner.close()
+        self._first_copy.close()
 
     def _flat(self, seen: Any, info: dict[str, Any]) -> Arrays:
         spec, size = self._spec, self.vector.num_envs

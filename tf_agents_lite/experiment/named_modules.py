@@ -1,0 +1,52 @@
+"""The rule that code which a run names is imported only if the user names it again."""
+
+import shlex
+import sys
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import gymnasium as gym
+
+from tf_agents_lite.config.fields import Given
+from tf_agents_lite.errors import InputError
+from tf_agents_lite.experiment import planning
+from tf_agents_lite.runs.folder import RunFolder
+
+_MAY_NAME_MODULES = (
+    "algo",
+    "env_name",
+    "test_env",
+    "encoder",
+    "optimizer",
+    "learning_rate_schedule",
+)
+
+
+def check_names_its_modules(saved: Mapping[str, Given], given: Mapping[str, Given]) -> None:
+    check_needs_no_import(
+        {name: planning.peek(saved, name) for name in _MAY_NAME_MODULES if name not in given}
+    )
+
+
+def resume_flags(folder: RunFolder, settings: Mapping[str, Any]) -> str:
+    return f"--resume --save_dir={shlex.quote(str(folder.path))}{module_flags(settings)}"
+
+
+def module_flags(settings: Mapping[str, Any], names: Iterable[str] = _MAY_NAME_MODULES) -> str:
+    """The flags, ready to paste and each after a space, whose values are `module:Name`."""
+    named = ((name, settings.get(name) or "") for name in names)
+    return "".join(f" --{name}={shlex.quote(value)}" for name, value in named if ":" in value)
+
+
+def check_needs_no_import(references: Mapping[str, str | None]) -> None:
+    """Of the `module:Name` that a run holds, only an id already registered may be used unasked."""
+
+    def is_registered(flag: str) -> bool:
+        module, _, name = (references[flag] or "").strip().rpartition(":")
+        return "env" in flag and module in sys.modules and name in gym.registry
+
+    if flags := module_flags(references, [flag for flag in references if not is_registered(flag)]):
+        raise InputError(
+            "The run uses code from outside, and nothing that a run names is imported by itself. "
+            f"If you trust that code, name it again:{flags}"
+        )
