@@ -6,7 +6,7 @@ else
 PYTHON ?= python3
 BIN := .venv/bin
 endif
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 QUICK_TESTS := tests/test_architecture.py tests/config tests/ops tests/runs tests/replay/test_buffer.py \
 	tests/networks/test_heads.py tests/networks/test_memory.py tests/training/test_updater.py
 
@@ -24,7 +24,9 @@ lint: .venv/installed-dev
 check: lint
 	$(BIN)/python -m pytest -q $(QUICK_TESTS)
 
+# Tests start many processes, and each would compile the source where Python may write no cache.
 test: lint
+	$(BIN)/python -m compileall -q tf_agents_lite
 	$(BIN)/python -m pytest -q --numprocesses=2 --dist=worksteal
 
 format: .venv/installed-dev
@@ -35,9 +37,12 @@ format: .venv/installed-dev
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml constraints.txt | .venv/pyvenv.cfg
-	$(INSTALL) .
+	$(PIP) --editable .
 	touch $@
 
+# uv installs these hundred packages in a third of the time that pip takes.
 .venv/installed-dev: pyproject.toml constraints.txt | .venv/pyvenv.cfg
-	$(INSTALL) ".[dev]"
+	$(PIP) uv
+	$(BIN)/uv pip install --quiet --system-certs --compile-bytecode --python $(BIN)/python \
+		--constraint constraints.txt --editable ".[dev]"
 	touch $@ .venv/installed

@@ -4,6 +4,7 @@ All play in turn, round after round, so that a change in the machine's pace reac
 is the real `train` command with its logging on; the peers log nothing.
 """
 
+import compileall
 import functools
 import itertools
 import json
@@ -236,6 +237,8 @@ def memory() -> None:
 
 def beside_release(name: str, jobs: list[dict[str, Any]]) -> dict[str, list[Result]]:
     trees = {RELEASE: released(), "now": ROOT}
+    for tree in trees.values():  # as an installed package is
+        compileall.compile_dir(tree / "tf_agents_lite", quiet=1)
     runs: dict[str, list[Any]] = {code: [] for code in trees}
     for (round, settings), code in itertools.product(enumerate(jobs), trees):
         measure = functools.partial(train, tree=trees[code], **settings)
