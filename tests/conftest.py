@@ -64,6 +64,16 @@ def loopback_only():
         holder.kill()
 
 
+@pytest.fixture
+def rounds_like_a_command():
+    """Optimises graphs again, for tests that compare this process's weights with another's."""
+    import tensorflow as tf
+
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
+    yield
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+
+
 @pytest.fixture(autouse=True)
 def skip_curves(request, monkeypatch):
     """Drawing them takes a third of a tiny run's time."""

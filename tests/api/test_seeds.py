@@ -20,6 +20,7 @@ from tf_agents_lite.backend.seeds import derive_seed
 from tf_agents_lite.cli import main
 
 
+@pytest.mark.usefixtures("rounds_like_a_command")
 def test_each_seed_equals_its_own_run_across_an_interrupt_and_eval_takes_them_all(
     train, tmp_path, capfd
 ):

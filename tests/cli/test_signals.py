@@ -26,6 +26,7 @@ def signalled(number, folder, is_ready, **settings):
     return process.returncode, stderr, children
 
 
+@pytest.mark.usefixtures("rounds_like_a_command")
 def test_a_killed_run_ends_in_a_new_process_as_if_never_stopped(train, tmp_path):
     folder, settings = tmp_path / "killed", {**SETTINGS, "max_timesteps": 32 * 300}
     status, *_ = signalled(signal.SIGKILL, folder, lambda: newest_step(folder) > 320, **settings)
