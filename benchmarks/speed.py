@@ -1,7 +1,8 @@
 """Steps per second beside other libraries, which are installed into .peers/. Needs an idle machine.
 
 All play in turn, round after round, so that a change in the machine's pace reaches them all. Ours
-is the real `train` command with its logging on; the peers log nothing.
+is the real `train` command with its logging on; the peers log nothing. The variable ROUNDS asks
+for more rounds than three.
 """
 
 import compileall
@@ -31,7 +32,7 @@ from common import (
 from tf_agents_lite.backend import runtime
 
 HERE = Path(__file__).parent
-ROUNDS = 3
+ROUNDS = int(os.getenv("ROUNDS", "3"))
 PLAIN = {"preset": "none", "normalize_observations": False}
 MLP = {"env_name": "CartPole-v1", "hidden_sizes": [64, 64]}
 PPO = {**MLP, "algo": "ppo", "num_epochs": 4, "num_minibatches": 4, "num_steps": 128}
@@ -40,7 +41,11 @@ PONG = {"env_name": "PongNoFrameskip-v4", "preset": "paper", "hidden_sizes": []}
 WORK: dict[str, tuple[dict[str, Any], dict[str, int]]] = {
     "PPO, CartPole": (
         {**PPO, "num_processes": 4},
-        {"sb3": 20_480, "gymnasium": 102_400, "rejax": 3_072_000, "graph": 3_072_000},
+        {"sb3": 20_480, "gymnasium": 307_200},
+    ),
+    "In-graph PPO, CartPole": (
+        {**PPO, "num_processes": 4},
+        {"sb3": 20_480, "rejax": 1_536_000, "graph": 1_536_000},
     ),
     "A2C, CartPole": (
         {**MLP, "algo": "a2c", "num_processes": 8, "num_steps": 5},
@@ -50,7 +55,7 @@ WORK: dict[str, tuple[dict[str, Any], dict[str, int]]] = {
         {**MLP, "algo": "dqn", "num_processes": 1, "num_steps": 4, "batch_size": 32, "n_step": 1}
         | {"replay_size": 10**6, "warmup_steps": 100, "target_interval": 10_000}
         | {"double_q": False, "dueling": False, "learning_rate": 1e-4, "exploration_fraction": 0.1},
-        {"sb3": 12_000, "gymnasium": 60_000, "graph": 300_000},
+        {"sb3": 16_000, "gymnasium": 60_000},
     ),
     # With no dense layers, which the two libraries put on different sides of the memory.
     "PPO, LSTM 64": (
@@ -107,7 +112,7 @@ def headline() -> None:
 
 
 def in_graph() -> None:
-    peers("PPO, LSTM", "A2C, CartPole")
+    peers("In-graph", "PPO, LSTM", "A2C, CartPole")
 
 
 def peers(*works: str) -> None:
@@ -216,7 +221,7 @@ def acting() -> None:
 def command() -> None:
     """The whole of the README's first command."""
     task = {"algo": "a2c", "env_name": "CartPole-v1"}
-    runs = beside_release("command", [task] * 5)
+    runs = beside_release("command", [task] * 3 * ROUNDS)
     rows = [[name, *spread(found, "wall_seconds"), *costs(found)] for name, found in runs.items()]
     print_table(["Code", "Seconds", "By round", "Start-up, s", "Compile, s", "Peak MiB"], rows)
 

@@ -1,5 +1,6 @@
 """Stateless randomness: a draw depends on its stream and index, never on earlier draws."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,10 +8,13 @@ import tensorflow as tf
 
 from tf_agents_lite.backend.seeds import derive_seed
 
+_AHEAD, _FEW_NUMBERS = 64, 64
+
 
 class Stream:
     def __init__(self, seed: int, *purpose: str | int) -> None:
         self.key = derive_seed(seed, *purpose)
+        self._drawn_ahead: dict[tuple[int, ...], np.ndarray] = {}
 
     def uniform(self, index: tf.Tensor | int, shape: Sequence[int]) -> tf.Tensor:
         """Return the stream's draw number `index`: floats strictly between 0 and 1."""
@@ -28,7 +32,14 @@ class Stream:
         """Like `uniform`, with other numbers, for loops that run in Python."""
         if 0 in shape:
             return np.empty(shape, np.float32)
-        return open_uniform(np.random.default_rng((self.key, index)), shape)
+        if (index, *shape) not in self._drawn_ahead:
+            # Seeding is most of a small draw's cost, and takes a third as long many times in a row.
+            count = _AHEAD if math.prod(shape) <= _FEW_NUMBERS else 1
+            self._drawn_ahead = {
+                (each, *shape): open_uniform(np.random.default_rng((self.key, each)), shape)
+                for each in range(index, index + count)
+            }
+        return self._drawn_ahead.pop((index, *shape))
 
 
 def open_uniform(generator: np.random.Generator, shape: Sequence[int]) -> np.ndarray:

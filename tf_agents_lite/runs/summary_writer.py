@@ -10,9 +10,13 @@ from typing import Any
 
 import tensorflow as tf
 from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.compat.proto.tensor_pb2 import TensorProto
+from tensorboard.compat.proto.types_pb2 import DT_FLOAT
 from tensorboard.plugins.scalar.metadata import create_summary_metadata
 
 _EVENT_FILES = "events.out.tfevents.*"
+_SCALAR = create_summary_metadata(display_name=None, description=None)
 _FLUSH_SECONDS = 2.0  # a flush waits for the disk
 
 
@@ -32,16 +36,18 @@ class SummaryWriter:
                 path.unlink()
         with tf.device("/CPU:0"):
             self._writer = tf.summary.create_file_writer(str(folder.absolute()), max_queue=10**6)
-        specs = tf.TensorSpec(None, "string"), tf.TensorSpec(None), tf.TensorSpec((), "int64")
-        write = tf.function(self._write_scalars, autograph=False)
-        self._write = write.get_concrete_function(*specs)
         for values, step in state["unflushed"] if state else ():
             self.scalars(values, step)
 
     def scalars(self, values: Mapping[str, float], step: int) -> None:
+        """One event for all, since each call of `tf.summary.scalar` takes most of a millisecond."""
         self._unflushed.append((dict(values), step))
-        numbers = tf.constant(list(values.values()), tf.float32)
-        self._write(tf.constant(list(values)), numbers, tf.constant(step, tf.int64))
+        summary = Summary()
+        for tag, number in values.items():
+            tensor = TensorProto(dtype=DT_FLOAT, float_val=[number])
+            summary.value.add(tag=tag, tensor=tensor, metadata=_SCALAR)
+        with self._writer.as_default():
+            tf.summary.experimental.write_raw_pb(summary.SerializeToString(), step)
         if time.monotonic() - self._flushed_at > _FLUSH_SECONDS:
             self._flush()
 
@@ -65,17 +71,6 @@ class SummaryWriter:
             raise OSError(f"Cannot write to {self._folder}: is the disk full?") from error
         self._sizes = {path.name: path.stat().st_size for path in self._files()}
         self._unflushed, self._flushed_at = [], time.monotonic()
-
-    def _write_scalars(self, tags: tf.Tensor, numbers: tf.Tensor, step: tf.Tensor) -> None:
-        """As `tf.summary.scalar` does, but one trace serves any tags."""
-        scalar = create_summary_metadata(display_name=None, description=None)
-
-        def write(index: tf.Tensor) -> list[tf.Tensor]:
-            tf.summary.write(tags[index], numbers[index], step, scalar)
-            return [index + 1]
-
-        with self._writer.as_default():
-            tf.while_loop(lambda index: index < tf.size(tags), write, [0], parallel_iterations=1)
 
     def _files(self) -> list[Path]:
         return list(self._folder.glob(_EVENT_FILES))

@@ -35,7 +35,7 @@ class HostVectorEnv(VectorEnv):
 
     def __post_init__(self) -> None:
         self._checks = checks_for(self.spec)
-        self._quick_checks = _tightest(self._checks)
+        self._quick_checks = _tightest(self._checks, self.size)
         self._observation: Arrays = {}
 
     def reset(self, index: Any) -> tuple[Any, Arrays]:
@@ -97,10 +97,16 @@ class HostVectorEnv(VectorEnv):
             passed = check.passed(fields[check.field]).reshape(self.size, -1).all(1)
             if not passed.all():
                 self._checks = [other for other in self._checks if other is not check]
-                self._quick_checks = _tightest(self._checks)
+                self._quick_checks = _tightest(self._checks, self.size)
                 check.report(when, int(passed.argmin()))
 
 
-def _tightest(checks: list[Check]) -> list[Check]:
+def _tightest(checks: list[Check], size: int) -> list[Check]:
     """Each field's last check. Values that pass it pass the field's other checks too."""
-    return list({check.field: check for check in checks}.values())
+
+    def for_batch(bound: np.ndarray) -> np.ndarray:
+        """Broadcasting a short vector would take longer than comparing it."""
+        return np.tile(bound, (size, 1)) if bound.ndim == 1 else bound
+
+    last = {check.field: check for check in checks}.values()
+    return [check._replace(low=for_batch(check.low), high=for_batch(check.high)) for check in last]
