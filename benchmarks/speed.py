@@ -63,20 +63,21 @@ WORK: dict[str, tuple[dict[str, Any], dict[str, int]]] = {
         | {"memory_size": 64, "hidden_sizes": []},
         {"sb3": 5120, "graph": 409_600},
     ),
+    # Equal steps, since a step costs more as the policy learns.
     "PPO, LunarLander": (
         {**PPO, "env_name": "LunarLander-v3", "num_processes": 16, "num_steps": 256}
         | {"num_minibatches": 64},
-        {"sb3": 20_480, "envpool": 204_800},
+        {"sb3": 81_920, "envpool": 81_920},
     ),
     "PPO, Hopper": (
         {**PPO, "env_name": "Hopper-v5", "num_processes": 8, "num_steps": 256}
         | {"num_epochs": 10, "num_minibatches": 32},
-        {"sb3": 8192, "envpool": 61_440},
+        {"sb3": 30_720, "envpool": 30_720},
     ),
     "PPO, Pong": ({**PPO, **PONG, "num_processes": 8}, {"sb3": 2048, "atari": 4096}),
     "A2C, Pong": (
         {**PONG, "algo": "a2c", "num_processes": 16, "num_steps": 5},
-        {"sb3": 4000, "atari": 10_400},
+        {"sb3": 4000, "atari": 24_000},
     ),
 }
 

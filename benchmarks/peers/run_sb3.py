@@ -11,7 +11,6 @@ import time
 from typing import Any
 
 import ale_py
-import envpool
 import gymnasium as gym
 import numpy as np
 import torch
@@ -39,8 +38,11 @@ class EnvPool(vec_env.VecEnv):
     get_attr = set_attr = env_method = env_is_wrapped = lambda self, *_: [None] * self.num_envs
 
     def __init__(self, threads: int) -> None:
+        import envpool  # only here, since it would add to the memory of every other row
+
         size = settings["num_processes"]
-        self.pool = envpool.make_gymnasium(settings["env_name"], num_envs=size, num_threads=threads)
+        pinned = {"num_threads": threads, "thread_affinity_offset": 0}  # as ours are
+        self.pool = envpool.make_gymnasium(settings["env_name"], num_envs=size, **pinned)
         super().__init__(size, self.pool.observation_space, self.pool.action_space)
 
     def reset(self) -> np.ndarray:

@@ -110,6 +110,17 @@ def threads_in_use() -> int:
     return int(tf.config.threading.get_intra_op_parallelism_threads()) or usable_cores()
 
 
+def simulator_threads(num_envs: int) -> dict[str, Any]:
+    """Return the arguments for the threads of EnvPool or of ale-py's vector environment.
+
+    With a thread for each of the machine's cores, each is pinned to its own. Otherwise the system
+    often wakes two on one core, and a step is over before it moves either.
+    """
+    threads = min(num_envs, threads_in_use())
+    is_pinned = threads == usable_cores() == os.cpu_count()
+    return {"num_threads": threads, "thread_affinity_offset": 0 if is_pinned else -1}
+
+
 @contextlib.contextmanager
 def redirected(descriptor: int, target: int) -> Iterator[None]:
     """Point a file descriptor elsewhere for a while, so that native code follows too."""

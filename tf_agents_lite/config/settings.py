@@ -272,8 +272,8 @@ class ComputeSettings:
         "--noxla also stops acting through LiteRT.",
         learning=False, unset="auto")
     threads: int | None = setting(
-        None, "Threads of TensorFlow and of Atari's emulator or EnvPool. Default: 1 for a small "
-        "network, else all usable cores.",
+        None, "Threads of TensorFlow and of Atari's emulator or EnvPool. Default: all usable cores "
+        "for those two or a large network, else 1.",
         low=1, high=1024, learning=False, unset="auto")
     profile: bool = setting(
         False, "Report where the time went: environment, acting, update, logging.", learning=False)

@@ -33,8 +33,11 @@ def has_large_network(settings: Algorithm, env_def: EnvDefinition | None) -> boo
 def start_tensorflow(settings: Algorithm, env_def: EnvDefinition | None) -> int:
     """Settle what TensorFlow fixes at its first operation: the threads that suit the network, where
     we may choose them, and the devices and cluster. Returns how many threads it has."""
-    is_large = has_large_network(settings, env_def) or bool(env_def and env_def.family.uses_threads)
-    wanted = settings.threads or (runtime.usable_cores() if is_large else 1)
+    steps_on_threads = settings.env_backend == "envpool" or (
+        env_def and env_def.family.uses_threads
+    )
+    gains_from_threads = steps_on_threads or has_large_network(settings, env_def)
+    wanted = settings.threads or (runtime.usable_cores() if gains_from_threads else 1)
     threads = runtime.use_threads(wanted, is_required=settings.threads is not None)
     if settings.support.distribute and (cluster.current() or settings.num_devices > 1):
         from tf_agents_lite.distributed.replicas import replicas_for

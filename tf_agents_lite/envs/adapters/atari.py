@@ -184,7 +184,7 @@ class NativeAtari(OpaqueGroup):
         self.env: Any = ale_py.AtariVectorEnv(
             **{name: value for name, value in kwargs.items() if value is not None},
             num_envs=size,
-            num_threads=min(size, runtime.threads_in_use()),
+            **runtime.simulator_threads(size),
             img_height=screen_size,
             img_width=screen_size,
             stack_num=FRAMES,

@@ -18,7 +18,15 @@ if TYPE_CHECKING:
     from tf_agents_lite.envs.definition import EnvDefinition
 
 # Of a pool's arguments, those that describe the pool and not the task.
-_OF_THE_POOL = {"num_envs", "batch_size", "num_threads", "seed", "env_seed", "max_episode_steps"}
+_OF_THE_POOL = {
+    "num_envs",
+    "batch_size",
+    "num_threads",
+    "thread_affinity_offset",
+    "seed",
+    "env_seed",
+    "max_episode_steps",
+}
 
 
 def load_envpool(needed_by: str = "env_backend=envpool") -> Any:
@@ -29,8 +37,8 @@ def load_envpool(needed_by: str = "env_backend=envpool") -> Any:
 
 def make_pool(id: str, seeds: Sequence[int], kwargs: Mapping[str, Any]) -> Any:
     """A pool can be seeded only as it is made, with an int32 for each environment."""
-    threads = min(len(seeds), runtime.threads_in_use())
-    own = {"num_envs": len(seeds), "num_threads": threads, "seed": [x % 2**31 for x in seeds]}
+    own = {"num_envs": len(seeds), "seed": [x % 2**31 for x in seeds]}
+    own |= runtime.simulator_threads(len(seeds))
     with warnings.catch_warnings(action="ignore"):  # of the precision of its spaces' bounds
         return load_envpool().make_gymnasium(id, **own, **kwargs)
 
@@ -80,13 +88,15 @@ class PoolGroup(OpaqueGroup):
         seen, reward, terminated, truncated, info = self._pool.step(action)
         truncated = truncated | (info["elapsed_step"] >= self._limit)
         observation = final = self._flat(seen)
-        if (ended := np.flatnonzero(terminated | truncated)).size:
+        (ended,) = (terminated | truncated).nonzero()
+        if ended.size:
             observation = {name: part.copy() for name, part in final.items()}
             firsts, first_info = self._pool.reset(ended.astype(np.int32))
             for name, part in self._flat(firsts).items():
                 observation[name][first_info["env_id"]] = part
-        missing = np.full(len(reward), np.nan)
-        numbers = {key: info.get(key, missing).astype(np.float32) for key in self._info_keys}
+        numbers = {
+            key: np.full(len(reward), info.get(key, np.nan), np.float32) for key in self._info_keys
+        }
         reward = reward.astype(np.float32)
         return TimeStep(observation, final, reward, terminated, truncated, numbers), []
 
