@@ -70,12 +70,12 @@ def peer_python(name: str, without_dependencies: Sequence[str] = ()) -> Path:
     return python
 
 
-def released() -> Path:
-    """The source of the last release, from git, to run with this interpreter."""
-    home = ROOT / ".peers" / RELEASE
+def released(commit: str = RELEASE) -> Path:
+    """The source of the last release or another commit, from git, to run with this interpreter."""
+    home = ROOT / ".peers" / commit
     if not home.exists():
         subprocess.run(["git", "clone", "--quiet", "--no-checkout", ROOT, home], check=True)
-        subprocess.run(["git", "-C", home, "checkout", "--quiet", RELEASE], check=True)
+        subprocess.run(["git", "-C", home, "checkout", "--quiet", commit], check=True)
     return home
 
 
