@@ -20,7 +20,7 @@ RUNS: dict[str, tuple[str, dict[str, Any], dict[str, Any]]] = {
     "Tuning": ("8bc0c09", {"algo": "a2c", "env_name": "FrozenLake-v1"}, {}),
     "Bandits": ("d1b9854", {"algo": "a2c", **BANDIT, "max_timesteps": 64_000}, VERSION_1),
     "Campaigns": ("859540c", {"algo": "ppo", **BANDIT, "env_kwargs": CAMPAIGN}, {}),
-    "Meta": ("859540c", {"algo": "ppo", "env_name": "Reversal-v0", "meta": True}, {}),
+    "Meta": ("859540c", {"algo": "ppo", "env_name": "ReversalBandit-v0", "meta": True}, {}),
     "Atari": (
         "a0bc54f",
         {"algo": "a2c", "env_name": "PongNoFrameskip-v4", "max_timesteps": 2000},
