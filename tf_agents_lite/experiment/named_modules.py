@@ -47,6 +47,6 @@ def check_needs_no_import(references: Mapping[str, str | None]) -> None:
 
     if flags := module_flags(references, [flag for flag in references if not is_registered(flag)]):
         raise InputError(
-            "The run uses code from outside, and nothing that a run names is imported by itself. "
+            "The run uses code from outside this package, which is never imported unless you ask. "
             f"If you trust that code, name it again:{flags}"
         )

@@ -31,8 +31,8 @@ class IntrinsicSettings(BaseSettings):
         "episode's first visits (episodic), or for skills that can be told apart (diayn).",
         choices=("none", "rnd", "icm", "episodic", "diayn"))
     intrinsic_coef: float = setting(
-        1.0, "Weight of that reward, once normalised; for rnd, of its advantages. Default: "
-        "0.1, or 1 for diayn.", low=0, needs="intrinsic")
+        1.0, "Weight of that reward, once normalised; for rnd, of its advantages. rnd, icm and "
+        "episodic lower the default to 0.1.", low=0, needs="intrinsic")
     intrinsic_schedule: str = setting(
         "linear", "How a bonus falls to 0 over the budget, so that the final policy is the task's.",
         choices=SCHEDULES, needs="curiosity")
