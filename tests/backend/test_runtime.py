@@ -108,3 +108,17 @@ print(run.summary["weights"], "small_call" in code("optimized_hlo"))
     )
     weights, is_one_kernel = ours.communicate()[0].split()
     assert is_one_kernel == "True" and theirs.communicate()[0].split() == [weights, "False"]
+
+
+@pytest.mark.parametrize(
+    ("envs", "usable", "machine", "expected"),
+    [(8, 4, 4, (4, 0)), (2, 4, 4, (2, -1)), (8, 4, 16, (4, -1)), (8, 2, 4, (4, -1))],
+)
+def test_a_simulator_s_threads_are_pinned_only_with_one_for_every_core(
+    monkeypatch, envs, usable, machine, expected
+):
+    monkeypatch.setattr(runtime, "threads_in_use", lambda: 4)
+    monkeypatch.setattr(runtime, "usable_cores", lambda: usable)
+    monkeypatch.setattr(os, "cpu_count", lambda: machine)
+    found = runtime.simulator_threads(envs)
+    assert (found["num_threads"], found["thread_affinity_offset"]) == expected
