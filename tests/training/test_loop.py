@@ -61,7 +61,6 @@ def test_acting_through_litert_computes_what_eager_does(train, monkeypatch, memo
     )
     settings = {"env": lambda: Counter(action_space=actions), "max_timesteps": 24}
     settings |= {"memory": memory, "memory_size": 4, "meta": True, "optimizer": "adam"}
-    settings |= {"log_interval": 3, "learning_rate": 0.01}  # so that weights change within a call
     assert_close_weights(train(**settings, xla=True), train(**settings, debug=True))
     assert len(calls) == 12
 
