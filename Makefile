@@ -10,10 +10,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 QUICK_TESTS := tests/test_architecture.py tests/config tests/ops tests/runs tests/replay/test_buffer.py \
 	tests/networks/test_heads.py tests/networks/test_memory.py tests/training/test_updater.py
 
-# Tests start many processes, and without a cache each would compile TensorFlow's source.
-unexport PYTHONDONTWRITEBYTECODE
-
-.PHONY: train check test pytest lint format
+.PHONY: train check test lint format
 
 train: .venv/installed
 	$(BIN)/python main.py $(ARGS)
@@ -27,11 +24,9 @@ lint: .venv/installed-dev
 check: lint
 	$(BIN)/python -m pytest -q $(QUICK_TESTS)
 
-# The linters use one core, so the tests start beside them.
-test: .venv/installed-dev
-	$(MAKE) --jobs=2 --no-print-directory lint pytest
-
-pytest: .venv/installed-dev
+# Tests start many processes, and each would compile the source where Python may write no cache.
+test: lint
+	$(BIN)/python -m compileall -q tf_agents_lite
 	$(BIN)/python -m pytest -q --numprocesses=2 --dist=worksteal
 
 format: .venv/installed-dev
@@ -48,6 +43,6 @@ format: .venv/installed-dev
 # uv installs these hundred packages in a third of the time that pip takes.
 .venv/installed-dev: pyproject.toml constraints.txt | .venv/pyvenv.cfg
 	$(PIP) uv
-	$(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python \
+	$(BIN)/uv pip install --quiet --system-certs --compile-bytecode --python $(BIN)/python \
 		--constraint constraints.txt --editable ".[dev]"
 	touch $@ .venv/installed
