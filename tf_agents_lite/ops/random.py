@@ -8,7 +8,8 @@ import tensorflow as tf
 
 from tf_agents_lite.backend.seeds import derive_seed
 
-_AHEAD, _FEW_NUMBERS = 64, 64
+_FEW_NUMBERS = 64  # a draw of at most this many is small
+_DRAWS_AHEAD = 64  # how many small draws are made at once
 
 
 class Stream:
@@ -33,8 +34,8 @@ class Stream:
         if 0 in shape:
             return np.empty(shape, np.float32)
         if (index, *shape) not in self._drawn_ahead:
-            # Seeding is most of a small draw's cost, and takes a third as long many times in a row.
-            count = _AHEAD if math.prod(shape) <= _FEW_NUMBERS else 1
+            # Seeding is most of a small draw's cost, and is quicker many times in a row.
+            count = _DRAWS_AHEAD if math.prod(shape) <= _FEW_NUMBERS else 1
             self._drawn_ahead = {
                 (each, *shape): open_uniform(np.random.default_rng((self.key, each)), shape)
                 for each in range(index, index + count)

@@ -40,7 +40,7 @@ class SummaryWriter:
             self.scalars(values, step)
 
     def scalars(self, values: Mapping[str, float], step: int) -> None:
-        """One event for all, since each call of `tf.summary.scalar` takes most of a millisecond."""
+        """One event for all, since a call of `tf.summary.scalar` for each would slow short runs."""
         self._unflushed.append((dict(values), step))
         summary = Summary()
         for tag, number in values.items():
