@@ -10,6 +10,9 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 QUICK_TESTS := tests/test_architecture.py tests/config tests/ops tests/runs tests/replay/test_buffer.py \
 	tests/networks/test_heads.py tests/networks/test_memory.py tests/training/test_updater.py
 
+# uv installs no bytecode, so each of the tests' many processes would compile TensorFlow anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: train check test lint format
 
 train: .venv/installed
@@ -24,9 +27,7 @@ lint: .venv/installed-dev
 check: lint
 	$(BIN)/python -m pytest -q $(QUICK_TESTS)
 
-# Tests start many processes, and each would compile the source where Python may write no cache.
 test: lint
-	$(BIN)/python -m compileall -q tf_agents_lite
 	$(BIN)/python -m pytest -q --numprocesses=2 --dist=worksteal
 
 format: .venv/installed-dev
@@ -43,6 +44,6 @@ format: .venv/installed-dev
 # uv installs these hundred packages in a third of the time that pip takes.
 .venv/installed-dev: pyproject.toml constraints.txt | .venv/pyvenv.cfg
 	$(PIP) uv
-	$(BIN)/uv pip install --quiet --system-certs --compile-bytecode --python $(BIN)/python \
+	$(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python \
 		--constraint constraints.txt --editable ".[dev]"
 	touch $@ .venv/installed

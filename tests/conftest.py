@@ -74,6 +74,13 @@ def rounds_like_a_command():
     tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
 
 
+@pytest.fixture(autouse=True, scope="module")
+def forget_survivors():
+    """TensorFlow keeps much of each run for good, and every collection would visit it all."""
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture(autouse=True)
 def skip_curves(request, monkeypatch):
     """Drawing them takes a third of a tiny run's time."""

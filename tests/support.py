@@ -2,6 +2,7 @@
 
 import csv
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -167,6 +168,17 @@ def stopped(train, folder, at=2, **settings):
     with pytest.raises(KeyboardInterrupt):
         train(**settings, save_dir=folder, callbacks=[interrupt_at(at)])
     return folder
+
+
+def whole_and_stopped(train, folder, at=2, **settings):
+    """A whole run's folder, and in `folder` what a kill after update `at` would have left of it.
+    Beside `stopped`, this spares a run. The settings must log at every update."""
+
+    def copy(progress):
+        if progress.updates == at + 1:  # before its checkpoint is saved
+            shutil.copytree(progress.trainer.directory, folder)
+
+    return train(**settings | {"save_interval": at}, callbacks=[copy]).directory, folder
 
 
 def assert_same_run(one, other):

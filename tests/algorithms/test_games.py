@@ -9,7 +9,15 @@ import tensorflow as tf
 
 import tf_agents_lite as tal
 from tests.algorithms.worlds import Nim, Script, Secrets
-from tests.support import Counter, Quiz, assert_same_run, episodes, learner_for, scalars, stopped
+from tests.support import (
+    Counter,
+    Quiz,
+    assert_same_run,
+    episodes,
+    learner_for,
+    scalars,
+    whole_and_stopped,
+)
 from tf_agents_lite.algorithms.on_policy.self_play import expected_score, game_points
 from tf_agents_lite.algorithms.ppo import PPO
 from tf_agents_lite.cli import main
@@ -126,9 +134,9 @@ def test_self_play_with_memory_resumes_exactly_and_exports(train, tmp_path):
     values = {"env_name": TICTACTOE, "self_play": True, "central_critic": True, "agent_ids": True}
     values |= {"memory": "gru", "memory_size": 4, "encoder": "flat", "pool_size": 2}
     values |= {"num_steps": 8, "max_timesteps": 64, "log_interval": 1}
-    folder = stopped(train, tmp_path / "stopped", **values)
+    whole, folder = whole_and_stopped(train, tmp_path / "stopped", **values)
     tal.train(save_dir=folder, resume=True)
-    assert_same_run(folder, train(**values).directory)
+    assert_same_run(whole, folder)
     signature = tal.export(folder, output=tmp_path / "p.keras")
     assert "value" not in signature["outputs"] and "global_state" not in signature["inputs"]
     inputs = {k: np.zeros([1, *x["shape"][1:]], x["dtype"]) for k, x in signature["inputs"].items()}

@@ -17,7 +17,7 @@ from tests.support import (
     learner_for,
     learner_state,
     scalars,
-    stopped,
+    whole_and_stopped,
 )
 from tf_agents_lite.algorithms.on_policy.multi_agent import peers_of
 from tf_agents_lite.algorithms.seac import SEAC
@@ -268,9 +268,9 @@ def test_agents_learn_to_remember_their_own_secrets(train, values):
 )
 def test_a_resumed_run_equals_a_whole_one(train, tmp_path, values):
     values = {**values, "algo": "seac", "debug": True, "log_interval": 1, "max_timesteps": 32}
-    folder = stopped(train, tmp_path / "stopped", **values)
+    whole, folder = whole_and_stopped(train, tmp_path / "stopped", **values)
     tal.train(save_dir=folder, resume=True, env_name=values["env_name"], num_workers=2)
-    assert_same_run(folder, train(**values).directory)
+    assert_same_run(whole, folder)
     tal.evaluate(folder, env_name=values["env_name"], record=tmp_path / "a.gif")
     assert len(np.unique(Image.open(tmp_path / "a.gif"))) > 2
 

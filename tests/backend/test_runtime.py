@@ -90,7 +90,8 @@ before = os.getenv("XLA_FLAGS")
 run = tal.train(**SMALL | dict(xla=True), env_name="FrozenLake-v1", logs_dir={str(tmp_path)!r})
 assert os.getenv("XLA_FLAGS") == before
 assert "tensorflow_probability.python.experimental.sequential" not in sys.modules
-import scipy.signal, matplotlib.pyplot
+if before is None:
+    import scipy.signal, scipy.sparse, matplotlib.pyplot
 import tensorflow as tf
 loop = lambda x: tf.while_loop(lambda y: y[0] < 9, lambda y: [y + 1], [x])
 code = tf.function(loop, jit_compile=True).experimental_get_compiler_ir(tf.ones(1000))

@@ -8,7 +8,15 @@ import numpy as np
 import pytest
 
 import tf_agents_lite as tal
-from tests.support import Counter, Faulty, Quiz, assert_same_run, scalars, stopped
+from tests.support import (
+    Counter,
+    Faulty,
+    Quiz,
+    assert_same_run,
+    scalars,
+    stopped,
+    whole_and_stopped,
+)
 from tf_agents_lite.runs import checkpoints
 from tf_agents_lite.runs.folder import RunFolder
 
@@ -70,9 +78,9 @@ def pictures():
 )
 def test_each_fast_path_resumes_exactly(train, tmp_path, path, place):
     settings = {**FOUR_UPDATES, **place, "xla": None}
-    folder = stopped(train, tmp_path / "stopped", **settings)
+    whole, folder = whole_and_stopped(train, tmp_path / "stopped", **settings)
     assert train(**settings, save_dir=folder, resume=True).summary[path]
-    assert_same_run(train(**settings).directory, folder)
+    assert_same_run(whole, folder)
 
 
 def test_another_way_to_compute_is_mentioned(train, tmp_path, capfd):

@@ -7,7 +7,7 @@ import tensorflow as tf
 from gymnasium import spaces
 
 import tf_agents_lite as tal
-from tests.support import Counter, actor_for, assert_same_run, episodes, scalars, stopped
+from tests.support import Counter, actor_for, assert_same_run, episodes, scalars, whole_and_stopped
 from tf_agents_lite.algorithms.a2c import A2C
 from tf_agents_lite.algorithms.a2c.agent import A2CAgent
 from tf_agents_lite.backend.strategy import SINGLE
@@ -168,9 +168,9 @@ def test_each_resumes_exactly_with_memory_and_exports(train, tmp_path, values):
         "memory_size": 4,
     }
     settings |= {"num_steps": 7, "max_timesteps": 42, "log_interval": 1, "debug": True, **values}
-    folder = stopped(train, tmp_path / "run", **settings)
+    whole, folder = whole_and_stopped(train, tmp_path / "run", **settings)
     tal.train(save_dir=folder, resume=True)
-    assert_same_run(train(**settings).directory, folder)
+    assert_same_run(whole, folder)
     assert "intrinsic/reward" in scalars(folder)
     assert "action" in tal.export(folder)["outputs"]
 

@@ -7,7 +7,7 @@ from gymnasium import spaces
 from keras import layers
 
 import tf_agents_lite as tal
-from tests.support import Counter, Quiz, assert_same_run, learner_state, scalars, stopped
+from tests.support import Counter, Quiz, assert_same_run, learner_state, scalars, whole_and_stopped
 from tf_agents_lite.runs.folder import RunFolder
 
 ENCODER = "network/torsos/actor/encoder/joined/"
@@ -116,9 +116,10 @@ def test_layers_an_optimizer_and_a_schedule_resume_exactly(train, tmp_path):
         "log_interval": 1,
         "xla": None,
     }
-    folder = stopped(train, tmp_path / "run", **values, optimizer=optimizer, weight_decay=0.1)
+    values |= {"optimizer": optimizer, "weight_decay": 0.1}
+    whole, folder = whole_and_stopped(train, tmp_path / "run", **values)
     tal.train(env=Counter, encoder=encoder, save_dir=folder, resume=True)
-    assert_same_run(train(**values, optimizer=optimizer, weight_decay=0.1).directory, folder)
+    assert_same_run(whole, folder)
     rates = [rate for _, rate in scalars(folder)["schedules/learning_rate"]]
     assert rates == pytest.approx([0.1, 0.05, 0.025, 0.0125]) and not optimizer.built
 

@@ -1,6 +1,8 @@
 """The defaults and tuned presets shipped in `configs/`."""
 
+import copy
 import fnmatch
+import functools
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,8 @@ from tf_agents_lite.errors import InputError, suggest
 _PACKAGE = Path(__file__).parent.parent
 # A wheel holds the folder inside the package; a checkout holds it beside.
 CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+
+_parse_once = functools.cache(yaml_files.parse)  # a run consults them several times
 
 
 @dataclass(frozen=True)
@@ -94,4 +98,4 @@ def _shipped() -> list[str]:
 
 
 def _read(path: Path) -> Any:
-    return yaml_files.parse(path.read_text(encoding="utf-8"), f"{path}, ")
+    return copy.deepcopy(_parse_once(path.read_text(encoding="utf-8"), f"{path}, "))
