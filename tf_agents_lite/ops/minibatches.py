@@ -21,7 +21,7 @@ class Minibatches:
         self._batch = batch
         units = batch.weight.shape[1]
         size = math.ceil(units / per_epoch)
-        order = tf.argsort(random.uniform(index, [epochs, units]), stable=True)
+        order = random.permutations(index, epochs, units)
         # Dealt like cards, so that sizes differ by at most one. -1 marks padding.
         order = tf.pad(order, [[0, 0], [0, size * per_epoch - units]], constant_values=-1)
         dealt = tf.transpose(tf.reshape(order, [epochs, size, per_epoch]), [0, 2, 1])
