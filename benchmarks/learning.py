@@ -17,7 +17,13 @@ HEADER = [
 
 
 def row(
-    algo: str, env: str, bar: float | None, seeds: int, episodes: int = 100, **flags: Any
+    algo: str,
+    env: str,
+    bar: float | None,
+    seeds: int,
+    episodes: int = 100,
+    first_seed: int = 0,
+    **flags: Any,
 ) -> list[Any]:
     label = "".join(f" --{name}={value}" for name, value in flags.items())
     runs = [
@@ -26,7 +32,7 @@ def row(
             {"num_episodes": episodes},
             **{"algo": algo, "env_name": env, "seed": seed, **flags},
         )
-        for seed in range(seeds)
+        for seed in range(first_seed, first_seed + seeds)
     ]
     scores = [run["eval"]["mean_return"] for run in runs if run]
     walls = [run["wall_seconds"] for run in runs if run]
@@ -70,7 +76,8 @@ def no_preset() -> None:
 
 
 def pong() -> None:
-    print_table(HEADER, [row("ppo", "PongNoFrameskip-v4", 18, 5, episodes=20)])
+    """Seeds 0 to 4 helped to choose the preset, so they do not judge it."""
+    print_table(HEADER, [row("ppo", "PongNoFrameskip-v4", 18, 5, episodes=20, first_seed=5)])
 
 
 def released_pong() -> None:

@@ -25,6 +25,11 @@ def test_schedules_a_third_of_the_way(name, value):
     assert scheduled(4, name, tf.constant(1 / 3)).numpy() == pytest.approx(value)
 
 
+def test_a_cooldown_takes_the_last_third():
+    rates = scheduled(4, "cooldown", tf.constant([0, 0.5, 2 / 3, 0.75, 1]))
+    assert rates.numpy() == pytest.approx([4, 4, 4, 3, 0])
+
+
 def test_noise_depends_on_stream_and_index_but_not_on_xla():
     stream = Stream(2**62, "a")
     compiled = tf.function(lambda index: stream.uniform(index, [8]), jit_compile=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 from tf_agents_lite.config.fields import setting
 
-SCHEDULES = ("constant", "linear", "cosine")
+SCHEDULES = ("constant", "linear", "cosine", "cooldown")
 KERAS_SCHEDULES = (
     "cosinedecay", "cosinedecayrestarts", "exponentialdecay", "inversetimedecay",
     "piecewiseconstantdecay", "polynomialdecay",
@@ -239,8 +239,8 @@ class LearningSettings:
         low=0, high=1000)
     learning_rate: float = setting(3e-4, "The optimizer's rate.", low=0, high=1000, needs="rate")
     learning_rate_schedule: str = setting(
-        "linear", "How the rates fall to 0 over the budget. Or, in place of learning_rate, a Keras "
-        "schedule that counts gradient steps.",
+        "linear", "How the rates fall to 0 over the budget; 'cooldown' holds them until its last "
+        "third. Or, in place of learning_rate, a Keras schedule that counts gradient steps.",
         choices=SCHEDULES + KERAS_SCHEDULES, importable=True)
     schedule_kwargs: dict[str, Any] = setting(
         {}, 'The Keras schedule\'s arguments, such as "{initial_learning_rate: 1e-3, decay_steps: '
