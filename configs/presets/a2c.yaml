@@ -56,7 +56,7 @@
 
 - name: cartpole
   envs: [CartPole-v*]
-  settings: {max_timesteps: 500_000}
+  settings: {max_timesteps: 200_000}
 - name: acrobot
   envs: [Acrobot-v*]
   settings: {max_timesteps: 1e6}

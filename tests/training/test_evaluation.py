@@ -8,6 +8,7 @@ from PIL import Image
 import tf_agents_lite as tal
 from tests.support import Counter, learner_state, scalars
 from tf_agents_lite.analysis import scoring
+from tf_agents_lite.training.evaluation import Evaluator
 
 
 @pytest.fixture
@@ -83,6 +84,14 @@ def test_automatic_evaluation_stays_within_its_share_of_steps(train):
     spent = sum(len(made.actions) for made in envs) - run.summary["timesteps"]
     assert len(scalars(run.directory)["eval/return"]) >= 3
     assert spent <= 0.04 * run.summary["timesteps"]
+
+
+def test_warming_up_the_evaluation_while_xla_compiles_changes_no_score(train, monkeypatch):
+    warmed, warm_up = [], Evaluator.warm_up
+    monkeypatch.setattr(Evaluator, "warm_up", lambda self: warmed.append(warm_up(self)))
+    settings = {"env_name": "CartPole-v1", "eval_interval": 1, "eval_episodes": 4}
+    compiled, plain = (scalars(train(**settings, xla=xla).directory) for xla in (True, False))
+    assert len(warmed) == 1 and compiled["eval/return"] == plain["eval/return"]
 
 
 def test_training_records_a_clip_at_each_evaluation(train):

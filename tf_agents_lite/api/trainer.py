@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -247,6 +248,7 @@ class Trainer:
             runner, folder, header, checkpoint, self._signals, callbacks, self
         )
         self._working.callback(self._loop.close)
+        runner.compute.while_compiling.append(_import_plots)
 
     @contextlib.contextmanager
     def _learning(self) -> Iterator[None]:
@@ -284,6 +286,11 @@ class Trainer:
             summary |= assess(self._live, folder, summary)
             folder.save_summary(summary)  # last: it marks the run as finished
         return Run(folder.path, summary)
+
+
+def _import_plots() -> None:
+    """The end of a run needs Matplotlib, which is slow to import."""
+    importlib.import_module("tf_agents_lite.analysis.plots")
 
 
 _TIMESTEPS = fields_of(BaseSettings)["max_timesteps"]._replace(name="timesteps")

@@ -3,6 +3,7 @@
 import functools
 import math
 import re
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -72,7 +73,7 @@ class Compute:
         litert = may_compile and is_cpu and not convolves
         return cls(place, may_compile and not fuses, eager, litert, fuses)
 
-    def compiled(self, function: Function) -> Function:
+    def compiled(self, function: Function, on_traced: Function = lambda: None) -> Function:
         """For nests of arrays or tensors, whose shapes and types stay those of the first call."""
         graphs: list[Function] = []
 
@@ -88,6 +89,7 @@ class Compute:
                     graphs.append(traced(function, tensors, self.device, self.xla))
             finally:
                 _is_fusing.reset(token)
+            on_traced()
             return graphs[0](args)
 
         return run
@@ -95,16 +97,24 @@ class Compute:
     def interruptible(self, function: Function) -> Function:
         """Like `compiled`, for calls that may be long. Python handles no signal while its thread is
         inside TensorFlow, so they run on another, which an interrupt abandons."""
-        run = self.compiled(function)
+        is_traced = threading.Event()
+        run = self.compiled(function, is_traced.set)
         if self.eager:
             return run
         seconds = math.inf
 
+        def run_on_thread(*args: Any) -> Any:
+            future = self._thread.submit(run, *args)
+            future.add_done_callback(lambda _: is_traced.set())  # tracing may fail
+            is_traced.wait()
+            while self.while_compiling:
+                self.while_compiling.pop()()
+            return future.result()
+
         def call(*args: Any) -> Any:
             nonlocal seconds
             started = time.perf_counter()
-            is_brief = seconds < _BRIEF_SECONDS
-            result = run(*args) if is_brief else self._thread.submit(run, *args).result()
+            result = run(*args) if seconds < _BRIEF_SECONDS else run_on_thread(*args)
             seconds = time.perf_counter() - started
             return result
 
@@ -113,6 +123,11 @@ class Compute:
     def wait(self) -> None:
         """Return once any call that an interrupt abandoned has ended."""
         self._thread.submit(int).result()
+
+    @functools.cached_property
+    def while_compiling(self) -> list[Function]:
+        """Work for the caller's thread while it waits for the compiler, which frees the GIL."""
+        return []
 
     @functools.cached_property
     def _thread(self) -> ThreadPoolExecutor:

@@ -47,6 +47,10 @@ class Evaluator:
         )
         self._collect = driver.whole(self._collector.collect)
 
+    def warm_up(self) -> None:
+        """Play one chunk and discard it, so that later play need not trace."""
+        self._collect(self._collector.reset(0), np.int64(0))
+
     def chunks(self) -> Iterator[tuple[CollectorState, Trajectory]]:
         """Play for ever, the same way each time, giving each chunk with the state before it."""
         self._driver.refresh()

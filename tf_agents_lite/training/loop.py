@@ -57,6 +57,8 @@ class TrainingLoop:
         self.logger = Logger(folder, env_def.episode_sums, saved.logger)
         self.evaluator = PeriodicEvaluator(env_def, settings, runner.actor, runner.compute, folder)
         self.evaluator.state = EvaluationSchedule(**saved.evaluation)
+        if runner.compute.xla:
+            runner.compute.while_compiling.append(lambda: self.evaluator.warm_up(self._total))
         self.final_evaluation: np.ndarray | None = None  # its returns, if `finish` ran one
         self._replay = None
         if runner.replay is not None and settings.save_replay:

@@ -67,6 +67,12 @@ class PeriodicEvaluator:
         needed = cost if is_last else 2 * cost  # reserve the final evaluation
         return self.state.steps_spent + needed <= allowance
 
+    def warm_up(self, total: int) -> None:
+        """Trace now, if a run of `total` updates will evaluate and no environment can notice."""
+        is_coming = self.is_due(total, total, self.env_def.spec.time_limit, is_last=True)
+        if is_coming and self._settings.env_backend == "graph" and self.has_copies():
+            self.copies().warm_up()
+
     def has_copies(self) -> bool:
         """Make the environments to play in. If there can be none, say so once."""
         try:
