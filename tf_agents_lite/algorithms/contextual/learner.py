@@ -78,7 +78,7 @@ class BanditLearner(Learner):
 
 
 class _Uncompiled(Compute):
-    def compiled(self, function: Function) -> Function:
+    def compiled(self, function: Function, on_traced: Function = lambda: None) -> Function:
         return function
 
 
