@@ -91,7 +91,7 @@ run = tal.train(**SMALL | dict(xla=True), env_name="FrozenLake-v1", logs_dir={st
 assert os.getenv("XLA_FLAGS") == before
 assert "tensorflow_probability.python.experimental.sequential" not in sys.modules
 if before is None:
-    import scipy.signal, scipy.sparse, matplotlib.pyplot
+    import scipy.signal, matplotlib.pyplot
 import tensorflow as tf
 loop = lambda x: tf.while_loop(lambda y: y[0] < 9, lambda y: [y + 1], [x])
 code = tf.function(loop, jit_compile=True).experimental_get_compiler_ir(tf.ones(1000))

@@ -1,6 +1,7 @@
 import itertools
 
 import gymnasium as gym
+import keras
 import numpy as np
 import pytest
 from PIL import Image
@@ -92,6 +93,8 @@ def test_warming_up_the_evaluation_while_xla_compiles_changes_no_score(train, mo
     settings = {"env_name": "CartPole-v1", "eval_interval": 1, "eval_episodes": 4}
     compiled, plain = (scalars(train(**settings, xla=xla).directory) for xla in (True, False))
     assert len(warmed) == 1 and compiled["eval/return"] == plain["eval/return"]
+    train(**settings, xla=True, encoder=lambda _: keras.Sequential([keras.layers.Dense(2)]))
+    assert len(warmed) == 1  # it might have had a state
 
 
 def test_training_records_a_clip_at_each_evaluation(train):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -248,7 +249,8 @@ class Trainer:
             runner, folder, header, checkpoint, self._signals, callbacks, self
         )
         self._working.callback(self._loop.close)
-        runner.compute.while_compiling.append(_import_plots)
+        if runner.compute.xla:
+            runner.compute.while_compiling.append(functools.partial(_import_plots, self._signals))
 
     @contextlib.contextmanager
     def _learning(self) -> Iterator[None]:
@@ -288,9 +290,10 @@ class Trainer:
         return Run(folder.path, summary)
 
 
-def _import_plots() -> None:
-    """The end of a run needs Matplotlib, which is slow to import."""
-    importlib.import_module("tf_agents_lite.analysis.plots")
+def _import_plots(signals: Signals) -> None:
+    """The end of a run needs Matplotlib, which is slow to import, and broken if half imported."""
+    with signals.deferred():
+        importlib.import_module("tf_agents_lite.analysis.plots")
 
 
 _TIMESTEPS = fields_of(BaseSettings)["max_timesteps"]._replace(name="timesteps")

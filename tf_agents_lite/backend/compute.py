@@ -74,7 +74,10 @@ class Compute:
         return cls(place, may_compile and not fuses, eager, litert, fuses)
 
     def compiled(self, function: Function, on_traced: Function = lambda: None) -> Function:
-        """For nests of arrays or tensors, whose shapes and types stay those of the first call."""
+        """For nests of arrays or tensors, whose shapes and types stay those of the first call.
+
+        `on_traced` is called between the tracing and the first run of the graph.
+        """
         graphs: list[Function] = []
 
         def run(*args: Any) -> Any:
@@ -107,7 +110,7 @@ class Compute:
             future = self._thread.submit(run, *args)
             future.add_done_callback(lambda _: is_traced.set())  # tracing may fail
             is_traced.wait()
-            while self.while_compiling:
+            while self.while_compiling and not (future.done() and future.exception()):
                 self.while_compiling.pop()()
             return future.result()
 
@@ -126,7 +129,10 @@ class Compute:
 
     @functools.cached_property
     def while_compiling(self) -> list[Function]:
-        """Work for the caller's thread while it waits for the compiler, which frees the GIL."""
+        """Optional work for the caller's thread, while XLA compiles and runs without the GIL.
+
+        Each function runs at most once, the last added first.
+        """
         return []
 
     @functools.cached_property

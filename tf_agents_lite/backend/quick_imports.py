@@ -10,7 +10,7 @@ from typing import Any
 
 # Optional packages that these would spend a second on, for features that we never use.
 _UNUSED = {
-    "tensorflow": ("scipy.signal", "scipy.sparse", "matplotlib", "cv2"),
+    "tensorflow": ("scipy.signal", "sklearn", "matplotlib", "cv2"),
     "tf_keras": ("pandas", "scipy.ndimage"),
 }
 

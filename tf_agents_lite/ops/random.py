@@ -30,7 +30,7 @@ class Stream:
         return (tf.cast(tf.bitwise.right_shift(bits, 9), tf.float32) + 0.5) / 2**23
 
     def permutations(self, index: tf.Tensor | int, count: int, size: int) -> tf.Tensor:
-        """Return `[count, size]`: the stable `argsort` of each row of that draw."""
+        """Return `[count, size]`: the stable `argsort` of `uniform(index, [count, size])`."""
         # XLA sorts integers that hold their own position more than twice as fast as it argsorts.
         keys = tf.cast(self.uniform(index, [count, size]) * 2**23, tf.int64)
         return tf.cast(tf.sort(keys * size + tf.range(size, dtype=tf.int64)) % size, tf.int32)

@@ -68,9 +68,13 @@ class PeriodicEvaluator:
         return self.state.steps_spent + needed <= allowance
 
     def warm_up(self, total: int) -> None:
-        """Trace now, if a run of `total` updates will evaluate and no environment can notice."""
+        """Trace now, if a run of `total` updates will evaluate and extra play changes nothing.
+
+        In-graph environments and our own layers are pure. The user's encoder may not be.
+        """
+        is_pure = self._settings.env_backend == "graph" and not self._settings.has_own_encoder
         is_coming = self.is_due(total, total, self.env_def.spec.time_limit, is_last=True)
-        if is_coming and self._settings.env_backend == "graph" and self.has_copies():
+        if is_pure and is_coming and self.has_copies():
             self.copies().warm_up()
 
     def has_copies(self) -> bool:

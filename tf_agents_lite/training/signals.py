@@ -44,6 +44,15 @@ class Signals:
         finally:
             self._is_allowed = False
 
+    @contextlib.contextmanager
+    def deferred(self) -> Iterator[None]:
+        """Within `allowed`: hold a signal back until this ends."""
+        was_allowed, self._is_allowed = self._is_allowed, False
+        yield
+        if was_allowed:
+            self.check()
+            self._is_allowed = True
+
     @property
     def received(self) -> int | None:
         return self._received
