@@ -23,7 +23,7 @@ SLOW |= {"max_timesteps": 2560, "eval_interval": 0}
 
 def seeds() -> None:
     def measure(folder: Path) -> Result:
-        task = {"algo": "a2c", "env_name": "CartPole-v1"}
+        task = {"algo": "a2c", "env_name": "CartPole-v1", "max_timesteps": 500_000}
         alone = [train(folder / f"alone{seed}", seed=seed, **task) for seed in range(10)]
         together = folder / "together"
         _, costs = measured(train_command(together, {"seeds": list(range(10)), **task}))

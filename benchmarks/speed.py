@@ -86,7 +86,7 @@ def play(name: str, player: str, settings: dict[str, Any]) -> Result:
     def measure(folder: Path) -> Result:
         if player not in ("sb3", "rejax"):
             ours = {"env_backend": player, "device": "cpu", "profile": True}
-            ours |= {} if settings["algo"] == "dqn" else {"normalize_rewards": False}
+            ours |= {} if settings.get("algo") == "dqn" else {"normalize_rewards": False}
             return train(folder, **PLAIN | ours | settings)
         given = json.dumps({**settings, "cores": runtime.usable_cores()})
         output, costs = measured([peer_python(player), HERE / "peers" / f"run_{player}.py", given])
