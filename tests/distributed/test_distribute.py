@@ -3,9 +3,12 @@ import signal
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import tf_agents_lite as tal
 from tests.support import SMALL, cli, episodes, flags, newest_step, scalars, wait_until
+from tf_agents_lite.distributed.replicas import ReplicaStrategy
+from tf_agents_lite.distributed.synchronous import dismiss
 
 FEW_UPDATES = {
     **SMALL,
@@ -99,6 +102,22 @@ def test_a_fault_of_one_worker_stops_all_with_its_cause(launch, tmp_path):
     }
     for _, said, status in outcomes(launch(command, command | {"keep_checkpoints": 9})):
         assert status == 1 and "Worker 1: ZeroDivisionError" in said
+
+
+def test_the_chief_s_last_exchange_is_one_that_the_others_can_lose():
+    sent = []
+
+    class CutOff(ReplicaStrategy):
+        def __init__(self):
+            pass
+
+        def exchange(self, facts, arrays=None):
+            sent.append(facts)
+            if not facts:
+                raise tf.errors.UnavailableError(None, None, "The other process has ended.")
+
+    dismiss(CutOff(), tal.RunError("the cause"))
+    assert sent == [{"call": "stop", "signal": None, "problem": "the cause"}, {}]
 
 
 def test_workers_with_other_settings_are_refused(launch, tmp_path):

@@ -1,5 +1,6 @@
 """A `Strategy` on top of tf.distribute's. Workers talk through its collectives alone."""
 
+import contextlib
 import dataclasses
 import functools
 import io
@@ -80,6 +81,15 @@ class ReplicaStrategy(Strategy):
             messages.append((json.loads(str(found.pop("facts"))), found))
             rest = rest[1 + -(-rest[0] // 8) :]
         return messages[:: self._devices]
+
+    def leave(self) -> None:
+        """Return once every worker has the last exchange, so that this process may end.
+
+        An exchange can return here while our part is still on its way to the others. One more
+        shows that it has arrived, and it does no harm if that one is cut off.
+        """
+        with contextlib.suppress(tf.errors.OpError):
+            self.exchange({})
 
     def _gathered(self, words: tf.Tensor) -> tf.Tensor:
         return self._strategy.gather(self._strategy.run(lambda: tf.identity(words)), 0)

@@ -71,6 +71,7 @@ class SyncRunner(Runner):
             if order["call"] == "stop":
                 break
             self._carry_out(order, arrays)
+        self._strategy.leave()
         if order["signal"]:
             raise Interrupted(order["signal"])
         if order["problem"]:
@@ -152,6 +153,7 @@ class SyncRunner(Runner):
         for index, (facts, _) in enumerate(self._strategy.exchange({"differing": differing})):
             if facts["differing"]:
                 self._is_lost = True
+                self._strategy.leave()
                 raise InputError(
                     f"Worker {index} and the chief differ in {listed(facts['differing'][:5])}. "
                     "Run the same command on each."
@@ -179,6 +181,7 @@ def dismiss(strategy: ReplicaStrategy, error: BaseException | None) -> None:
     order = {"call": "stop", "signal": signal, "problem": error and str(error)}
     with contextlib.suppress(tf.errors.OpError):  # they are gone already
         strategy.exchange(order)
+        strategy.leave()
 
 
 def _flat(results: Results) -> Arrays:
