@@ -12,6 +12,7 @@ from tests.support import Counter, Quiz, episodes, learner_state, scalars
 from tf_agents_lite.algorithms.ppo.agent import PPOAgent
 from tf_agents_lite.backend.litert import LiteFunction
 from tf_agents_lite.training import loop
+from tf_agents_lite.training.collector import Collector
 
 POLE = {"env_name": "CartPole-v1", "algo": "ppo", "num_steps": 16, "num_minibatches": 2}
 
@@ -188,3 +189,13 @@ class Scaled(tal.Agent):
 
     def loss(self, batch, progress):
         return self.settings.scale * self.replay(batch)[1][0, 0], {}
+
+
+def test_compiling_the_bootstrap_before_the_first_truncation_changes_no_weight(train, monkeypatch):
+    warmed, warm_up = [], Collector.warm_up
+    monkeypatch.setattr(Collector, "warm_up", lambda *given: warmed.append(warm_up(*given)))
+    settings = {"env_name": "CartPole-v1", "env_backend": "gymnasium", "max_episode_steps": 6}
+    settings |= {"memory": "gru", "memory_size": 4}
+    compiled, plain = (train(**settings, xla=xla) for xla in (True, False))
+    assert len(warmed) == 1
+    assert_close_weights(compiled, plain)

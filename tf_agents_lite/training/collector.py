@@ -41,7 +41,7 @@ class Collector:
         self._keeps_final = needs_final_observations
         self._noise_size = policy.noise_size
         self._act = driver.per_step(policy.act, policy.weights)
-        self._bootstrap: Any = bootstrap and driver.part(bootstrap)
+        self._bootstrap: Any = bootstrap and driver.brief_part(bootstrap)
         self._action_noise = Stream(seed, "actions")
         self._env_noise = Stream(seed, "steps")
         self._zeros = np.zeros(env.size, np.float32)
@@ -96,6 +96,11 @@ class Collector:
             )
 
         return driver.scan(step, start, self._num_steps)
+
+    def warm_up(self, state: CollectorState) -> None:
+        """Compile `bootstrap` now, so that training does not stall at the first truncation."""
+        if self._bootstrap is not None:
+            self._bootstrap(state.policy, state.policy_input)
 
     def _final_value(self, state: Any, result: TimeStep) -> Any:
         """As if the episode went on, with the memory that it had."""

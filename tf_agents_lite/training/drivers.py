@@ -34,6 +34,10 @@ class GraphDriver:
         """Prepare a tensor function that such a whole calls now and then."""
         return function
 
+    def brief_part(self, function: Function) -> Function:
+        """Prepare such a part that is too quick to need interrupting."""
+        return function
+
     def update(self, function: Function) -> Function:
         """Prepare such a part that changes the weights."""
         return function
@@ -87,6 +91,9 @@ class HostDriver:
 
     def part(self, function: Function) -> Function:
         return _giving_arrays(self._compute.interruptible(function))
+
+    def brief_part(self, function: Function) -> Function:
+        return _giving_arrays(self._compute.compiled(function))
 
     def update(self, function: Function) -> Function:
         packer = ArrayPacker()
@@ -150,7 +157,7 @@ class HostDriver:
                 return self._lite[-1]
             except litert.NotConvertibleError:
                 pass  # TensorFlow computes the same, more slowly
-        return _giving_arrays(self._compute.compiled(function))
+        return self.brief_part(function)
 
 
 Driver = GraphDriver | HostDriver
