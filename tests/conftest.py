@@ -107,6 +107,12 @@ def score_without_compiling(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def evaluate_in_short_chunks(monkeypatch):
+    """Run eagerly, a full chunk takes seconds for an episode of a few steps."""
+    monkeypatch.setattr("tf_agents_lite.training.evaluation.IN_GRAPH_CHUNK", 8)
+
+
+@pytest.fixture(autouse=True)
 def act_without_converting(request, monkeypatch):
     """A conversion to LiteRT for each loaded policy would add minutes."""
     if "acts_in_litert" not in request.keywords:

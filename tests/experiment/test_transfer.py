@@ -6,7 +6,13 @@ import pytest
 from gymnasium import spaces
 
 import tf_agents_lite as tal
-from tests.support import Counter, Quiz, assert_same_run, rewrite_checkpoint, stopped
+from tests.support import (
+    Counter,
+    Quiz,
+    assert_same_run,
+    rewrite_checkpoint,
+    whole_and_stopped,
+)
 from tf_agents_lite.runs import checkpoints
 from tf_agents_lite.runs.folder import RunFolder
 
@@ -105,7 +111,7 @@ def test_three_tasks_stay_playable_bit_for_bit_after_their_folders_are_gone(trai
     first = train(env_name="Task0-v0", debug=True, shared_network=False, **network).directory
     ppo = {"algo": "ppo", "num_epochs": 1, "num_minibatches": 1, "debug": True, "log_interval": 1}
     ppo |= {"env_name": "Task1-v0", "progressive_from": first, "max_timesteps": 24}
-    whole, second = train(**ppo).directory, stopped(train, tmp_path / "second", **ppo)
+    whole, second = whole_and_stopped(train, tmp_path / "second", **ppo)
     expected = [answers(tal.load(first))]
     shutil.rmtree(first)
     tal.train(save_dir=second, resume=True)

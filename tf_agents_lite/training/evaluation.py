@@ -17,6 +17,11 @@ from tf_agents_lite.spaces import Arrays
 from tf_agents_lite.training.collector import Collector, CollectorState
 from tf_agents_lite.training.drivers import as_arrays, driver_for
 
+# Steps played between two looks at whether the episodes are over. In a graph, a look costs more
+# than the steps played past the end.
+IN_GRAPH_CHUNK = 128
+HOST_CHUNK = 8
+
 
 class Scores(NamedTuple):
     totals: Arrays  # return, length and other sums, one entry per episode
@@ -38,7 +43,7 @@ class Evaluator:
         self.env = make_vector_env(
             env_def, dataclasses.replace(settings, resume_replay_steps=0), seed, info_keys
         )
-        self.chunk = 128 if self.env.in_graph else 8
+        self.chunk = IN_GRAPH_CHUNK if self.env.in_graph else HOST_CHUNK
         if env_def.family.is_meta_task:
             self.chunk = env_def.episode_steps or self.chunk
         self._driver = driver = driver_for(self.env.in_graph, compute)
