@@ -177,6 +177,7 @@ def whole_and_stopped(train, folder, at=2, **settings):
     def copy(progress):
         if progress.updates == at + 1:  # before its checkpoint is saved
             shutil.copytree(progress.trainer.directory, folder)
+            assert not (folder / "replay").exists(), "a copy races with its writer; use `stopped`"
 
     return train(**settings | {"save_interval": at}, callbacks=[copy]).directory, folder
 

@@ -11,7 +11,7 @@ from gymnasium import spaces
 
 import tf_agents_lite as tal
 from tests.algorithms import ddpg
-from tests.support import Counter, Quiz, assert_same_run, whole_and_stopped
+from tests.support import Counter, Quiz, assert_same_run, stopped
 from tf_agents_lite.runs.folder import RunFolder
 
 
@@ -90,9 +90,9 @@ def test_an_off_policy_algorithm_with_two_optimizers_trains_resumes_and_exports(
 
     values = {"algo": ddpg.DDPG, "env": env, "num_processes": 16, "max_timesteps": 64 * 30}
     values |= {"warmup_steps": 64, "replay_ratio": 0.5, "learning_rate": 0.01, "log_interval": 1}
-    whole, folder = whole_and_stopped(train, tmp_path / "run", **values)
+    folder = stopped(train, tmp_path / "run", **values)
     tal.train(algo=ddpg.DDPG, env=env, save_dir=folder, resume=True)
-    assert_same_run(whole, folder)
+    assert_same_run(train(**values).directory, folder)
     model = keras.saving.load_model(tal.export(folder, format="keras")["output"])
     assert model(np.array([0, 1]))["action"].numpy().ravel() == pytest.approx([-1, 3], abs=0.4)
     with pytest.raises(tal.InputError, match="needs Box actions"):

@@ -7,7 +7,7 @@ import tensorflow as tf
 from gymnasium import spaces
 
 import tf_agents_lite as tal
-from tests.support import Counter, Faulty, Quiz, assert_same_run, whole_and_stopped
+from tests.support import Counter, Faulty, Quiz, assert_same_run, stopped
 from tf_agents_lite.config import yaml_files
 from tf_agents_lite.networks.message_passing import MessagePassing
 from tf_agents_lite.runs import checkpoints
@@ -111,9 +111,9 @@ def test_a_graph_within_a_dict_trains_and_resumes(train, tmp_path, values):
         "max_timesteps": 24,
         "graph_rounds": 1,
     }
-    whole, folder = whole_and_stopped(train, tmp_path / "stopped", **values)
+    folder = stopped(train, tmp_path / "stopped", **values)
     tal.train(env=nested, save_dir=folder, resume=True)
-    assert_same_run(whole, folder)
+    assert_same_run(train(**values).directory, folder)
 
 
 def test_a_run_saved_without_room_for_graphs_still_leaves_them_out(train):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tf_agents_lite as tal
-from tests.support import assert_same_run, scalars, stopped, whole_and_stopped
+from tests.support import assert_same_run, scalars, stopped
 from tf_agents_lite.runs import checkpoints, replay_files
 
 DQN = {
@@ -20,9 +20,9 @@ EAGER = {**DQN, "debug": True}
 
 @pytest.mark.parametrize("path", [{"xla": None}, {"env_backend": "gymnasium", "tau": 0.5}])
 def test_a_resumed_run_equals_one_never_stopped(train, tmp_path, capfd, path):
-    whole, folder = whole_and_stopped(train, tmp_path / "run", at=3, **DQN, **path)
+    folder = stopped(train, tmp_path / "run", at=3, **DQN, **path)
     tal.train(save_dir=folder, resume=True)
-    assert_same_run(whole, folder)
+    assert_same_run(train(**DQN, **path).directory, folder)
     assert "inexact" not in capfd.readouterr().err
 
 
