@@ -107,9 +107,10 @@ def score_without_compiling(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def evaluate_in_short_chunks(monkeypatch):
+def evaluate_in_short_chunks(request, monkeypatch):
     """Run eagerly, a full chunk takes seconds for an episode of a few steps."""
-    monkeypatch.setattr("tf_agents_lite.training.evaluation.IN_GRAPH_CHUNK", 8)
+    if "evaluates_in_full_chunks" not in request.keywords:
+        monkeypatch.setattr("tf_agents_lite.training.evaluation.IN_GRAPH_CHUNK", 8)
 
 
 @pytest.fixture(autouse=True)

@@ -11,6 +11,8 @@ from tests.support import Counter, learner_state, scalars
 from tf_agents_lite.analysis import scoring
 from tf_agents_lite.training.evaluation import Evaluator
 
+pytestmark = pytest.mark.evaluates_in_full_chunks
+
 
 @pytest.fixture
 def folder(train):
