@@ -15,7 +15,7 @@ LAYERS = [
     {"spaces", "config"},
     {"backend"},
     {"ops"},
-    {"envs", "networks", "replay"},
+    {"envs", "logs", "networks", "replay"},
     {"runs"},
     {"policies"},
     {"intrinsic", "bandits"},
