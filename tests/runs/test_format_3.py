@@ -8,7 +8,7 @@ import keras
 import pytest
 
 import tf_agents_lite as tal
-from tests.support import Contextual
+from tests.support import Contextual, Counter
 
 SAVED = Path(__file__).parent / "format_3"
 OBSERVATIONS = {
@@ -36,3 +36,22 @@ def test_a_released_run_gives_the_same_answers_and_resumes(name, tmp_path, capfd
     assert run.summary["timesteps"] == 24
     said = capfd.readouterr().err
     assert "restart" not in said and "inexact" not in said
+
+
+# Meta policies of this format are told raw rewards, and RND pays for every visit.
+WITH_LAST_REWARD = {"meta": [1.0], "armwise": 0, "rnd": [0.1, -0.2, 0.03, 0.4]}
+
+
+@pytest.mark.parametrize("name", WITH_LAST_REWARD)
+def test_a_released_run_trains_on_as_it_would_have(name, tmp_path):
+    folder, seen = shutil.copytree(SAVED / name, tmp_path / name), WITH_LAST_REWARD[name]
+
+    def second_value():
+        policy = tal.load(folder)
+        return policy.value(seen, policy.act(seen)[1], reward=None if name == "rnd" else 50.0)
+
+    before = second_value()
+    own = {"env": lambda: Counter(reward=50.0)} if name == "meta" else {}
+    tal.train(save_dir=folder, resume=True, max_timesteps=24, **own)
+    expected = json.loads((SAVED / "values_before_and_after.json").read_text())[name]
+    assert [before, second_value()] == pytest.approx(expected, 1e-3)
