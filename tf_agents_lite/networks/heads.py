@@ -22,8 +22,8 @@ from tf_agents_lite.spaces import Leaf
 
 FORBIDDEN_LOGIT = -1e9  # finite, so that 0 * log 0 and an empty mask give no NaN
 FORBIDDEN_Q = -1e30  # below any return
-# By the version of preprocessing: a Box this wide counts as unbounded, and is not rescaled.
-_UNBOUNDED = {1: 1e6, 2: 1e12}
+# A Box this wide counts as unbounded, and is not rescaled.
+_UNBOUNDED, _UNBOUNDED_IN_VERSION_1 = 1e12, 1e6
 
 
 class Head(Block, abc.ABC):
@@ -85,7 +85,7 @@ class CategoricalHead(Head):
         return tfd.Categorical(self._table(parameters))
 
     def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
-        return self.mode(parameters - tf.math.log(-tf.math.log(noise)))  # the Gumbel-max trick
+        return self.mode(parameters - ops.log(-ops.log(noise)))  # the Gumbel-max trick
 
     def mode(self, parameters: tf.Tensor) -> tf.Tensor:
         table = self._table(parameters)  # Keras's argmax is slower, as it tells 0.0 from -0.0
@@ -142,9 +142,9 @@ class GreedyHead(CategoricalHead):
         return best + (uniform - best) * read(self.epsilon, best)
 
     def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
-        explores = (noise[..., :1] < self.epsilon) & (parameters > FORBIDDEN_Q)
-        any_allowed = self.mode(tf.where(explores, noise[..., 1:], -1.0))
-        return tf.where(tf.reduce_any(explores, -1, True), any_allowed, self.mode(parameters))
+        explores = (noise[..., :1] < read(self.epsilon, noise)) & (parameters > FORBIDDEN_Q)
+        any_allowed = self.mode(ops.where(explores, noise[..., 1:], -1.0))
+        return ops.where(ops.any(explores, -1, True), any_allowed, self.mode(parameters))
 
 
 class BernoulliHead(Head):
@@ -155,7 +155,7 @@ class BernoulliHead(Head):
         return tfd.Bernoulli(parameters, dtype=tf.float32)
 
     def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
-        return tf.cast(noise < tf.sigmoid(parameters), tf.float32)
+        return ops.cast(noise < ops.sigmoid(parameters), "float32")
 
     def mode(self, parameters: tf.Tensor) -> tf.Tensor:
         return ops.cast(parameters > 0, "float32")
@@ -174,7 +174,8 @@ class GaussianHead(Head):
         self.log_std = self.add_weight((spreads,), first, name="log_std")
         low, high = (np.clip(bound.ravel(), -1e38, 1e38) for bound in leaf.bounds)
         self._is_integer = leaf.space.dtype.kind != "f"
-        is_bounded = high - low < _UNBOUNDED[settings.preprocessing_version]
+        widest = _UNBOUNDED if settings.preprocessing_version > 1 else _UNBOUNDED_IN_VERSION_1
+        is_bounded = high - low < widest
         if self._is_integer:  # Gymnasium turns their infinite bounds into the type's limits
             is_bounded &= high - low < 2**30
         # Rounding gives the two outermost integers half a share unless the range is widened.
@@ -192,7 +193,7 @@ class GaussianHead(Head):
         )
 
     def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
-        return self.mode(parameters) + tf.exp(self.log_std) * standard_normal(noise)
+        return self.mode(parameters) + self._spread(standard_normal(noise))
 
     def mode(self, parameters: tf.Tensor) -> tf.Tensor:
         return parameters
@@ -208,6 +209,11 @@ class GaussianHead(Head):
 
     def prediction_loss(self, parameters: tf.Tensor, sample: tf.Tensor) -> tf.Tensor:
         return tf.reduce_sum(tf.square(parameters - self.features(sample)), -1) / 2
+
+    def _spread(self, standard: tf.Tensor) -> tf.Tensor:
+        """Scale `standard` normal noise to the head's spread."""
+        log_std = read(self.log_std, standard)
+        return standard * (np.exp(log_std) if is_symbolic(standard) else tf.exp(log_std))
 
     def _bounded(self, sample: tf.Tensor) -> tf.Tensor:
         action = sample * self._scale + self._center
@@ -228,12 +234,11 @@ class AngularHead(GaussianHead):
         return super().distribution(self.mode(parameters))
 
     def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
-        return tf.math.l2_normalize(super().sample(parameters, noise), -1)
+        return _unit_vector(super().sample(parameters, noise))
 
     def mode(self, parameters: tf.Tensor) -> tf.Tensor:
         # A new network outputs about 0, where a direction is undefined and its gradient huge.
-        vector = parameters + np.eye(self.size, dtype=np.float32)[0] / 2
-        return vector * ops.rsqrt(ops.maximum(ops.sum(ops.square(vector), -1, True), 1e-12))
+        return _unit_vector(parameters + np.eye(self.size, dtype=np.float32)[0] / 2)
 
     def log_prob(self, parameters: tf.Tensor, sample: tf.Tensor) -> tf.Tensor:
         """`log integral r^(d-1) N(r * sample) dr`, by the midpoint rule around the peak."""
@@ -270,7 +275,8 @@ class SquashedGaussianHead(GaussianHead):
         return Tanh()(tfd.Normal(mean, tf.exp(log_std)))
 
     def sample(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
-        return self.sample_with_log_prob(parameters, noise)[0]
+        mean, log_std = self._gaussian(parameters)
+        return ops.tanh(mean + ops.exp(log_std) * standard_normal(noise))
 
     def mode(self, parameters: tf.Tensor) -> tf.Tensor:
         return ops.tanh(parameters[..., : self._leaf.size])
@@ -290,8 +296,8 @@ class SquashedGaussianHead(GaussianHead):
 
     def _gaussian(self, parameters: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """The mean, and a log standard deviation within (-5, 1) that is -0.5 at first."""
-        mean, spread = tf.split(parameters, 2, -1)
-        return mean, 6 * tf.sigmoid(spread + math.log(3)) - 5
+        mean, spread = ops.split(parameters, 2, -1)
+        return mean, 6 * ops.sigmoid(spread + math.log(3)) - 5
 
 
 class DeterministicHead(GaussianHead):
@@ -305,7 +311,11 @@ class DeterministicHead(GaussianHead):
 
     def perturbed(self, sample: tf.Tensor, standard: tf.Tensor) -> tf.Tensor:
         """Add `standard` normal noise, scaled to the head's spread."""
-        return tf.clip_by_value(sample + tf.exp(self.log_std) * standard, -1.0, 1.0)
+        return ops.clip(sample + self._spread(standard), -1.0, 1.0)
 
     def mode(self, parameters: tf.Tensor) -> tf.Tensor:
         return ops.tanh(parameters)
+
+
+def _unit_vector(vector: tf.Tensor) -> tf.Tensor:
+    return vector * ops.rsqrt(ops.maximum(ops.sum(ops.square(vector), -1, True), 1e-12))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import tensorflow as tf
+from keras import ops
 
 from tf_agents_lite.backend.seeds import derive_seed
 
@@ -56,5 +57,5 @@ def open_uniform(generator: np.random.Generator, shape: Sequence[int]) -> np.nda
 
 def standard_normal(uniform: tf.Tensor) -> tf.Tensor:
     """`[..., 2 * size]` to `[..., size]`, by Box-Muller, since LiteRT has no normal quantile."""
-    radius, turn = tf.split(uniform, 2, -1)
-    return tf.sqrt(-2 * tf.math.log(radius)) * tf.cos(2 * np.pi * turn)
+    radius, turn = ops.split(uniform, 2, -1)
+    return ops.sqrt(-2 * ops.log(radius)) * ops.cos(2 * np.pi * turn)

@@ -1,6 +1,7 @@
 """The actors of several agents, as one."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterable
 from typing import Any
 
@@ -55,8 +56,8 @@ class MultiAgentActor(Actor):
     def step(
         self, state: Tensors, policy_input: PolicyInput, noise: tf.Tensor | None = None
     ) -> PolicyStep:
-        sizes = [member.noise_size for member in self.members]
-        noises = [None] * len(sizes) if noise is None else tf.split(noise, sizes, 1)
+        cuts = list(itertools.accumulate(member.noise_size for member in self.members[:-1]))
+        noises = [None] * len(self.members) if noise is None else ops.split(noise, cuts, 1)
         given = [
             (own_state(k, state), self.own_input(k, policy_input), x) for k, x in enumerate(noises)
         ]
