@@ -45,7 +45,7 @@ def test_a_released_run_passes_on_its_preprocessing(how):
     flags = {"algo": "dqn", "env_name": "CartPole-v1"}
     old, new = (make_plan(gather(flags | more)).settings for more in ({how: source}, {}))
     assert (old.preprocessing_version, old.normalize_rewards) == (1, False)
-    assert (new.preprocessing_version, new.normalize_rewards) == (2, True)
+    assert (new.preprocessing_version, new.normalize_rewards) == (3, True)
 
 
 def test_a_released_run_keeps_whole_importance_weights_and_a_constant_bonus():

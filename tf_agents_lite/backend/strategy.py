@@ -37,6 +37,14 @@ class Strategy:
         """Return the mean over the workers, element by element."""
         return values
 
+    def max(self, values: tf.Tensor) -> tf.Tensor:
+        """Return the largest of the workers' `values` `[K]`, element by element."""
+        if self.size == 1:
+            return values
+        own_row = tf.one_hot(self.shard.worker, self.size, dtype=tf.float64)[:, None]
+        rows = self.size * self.mean(own_row * tf.cast(values, tf.float64))
+        return tf.cast(tf.reduce_max(rows, 0), values.dtype)
+
     def portion(self, batch: Batch) -> Batch:
         """Within a loss: the part of a `Batch` that is this device's."""
         return batch

@@ -170,8 +170,8 @@ class NetworkSettings:
         False, "Also divide each pixel by its own spread, so that a small moving thing outweighs "
         "a large one that is often there.", needs="pixel_statistics")
     preprocessing_version: int = setting(
-        2, "Version 1, which older runs keep, trusts declared bounds and expects numbers of "
-        "ordinary size. Under 2, learning does not depend on units.", low=1, high=2)
+        3, "Which rules rescale observations and rewards. A run keeps the version that it began "
+        "with.", low=1, high=3)
     memory: str = setting(
         "none", "The recurrent core.",
         choices=("none", "lstm", "gru"), needs="policy")
@@ -249,7 +249,8 @@ class LearningSettings:
         0.5, "Clip the gradients' global norm to this; 'none' for no clipping.", above=0)
     normalize_rewards: bool = setting(
         True, "Divide rewards by the running standard deviation of the discounted return; with a "
-        "replay, by the root mean square of the rewards that are not 0.", needs="env_reward")
+        "replay, by the root mean square of the rewards that are not 0. A large constant in them "
+        "is first removed, unless episodes can end early.", needs="env_reward")
     clip_rewards: bool = setting(
         False, "Learn from rewards clipped to [-1, 1].", needs="env_reward")
     end_on_life_loss: bool = setting(
@@ -309,6 +310,10 @@ class BaseSettings(ComputeSettings, LearningSettings, NetworkSettings, EnvSettin
         values = {x.name: getattr(self, x.name) for x in dataclasses.fields(NetworkSettings)}
         newer = {name: self.shared(name) for name in ("batch_norm", "standardize_pixels")}
         return NetworkSettings(**values | newer)
+
+    @property
+    def removes_reward_offset(self) -> bool:
+        return self.normalize_rewards and not self.clip_rewards and self.preprocessing_version > 2
 
     @property
     def has_keras_schedule(self) -> bool:

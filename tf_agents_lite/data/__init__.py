@@ -91,6 +91,11 @@ class Trajectory(NamedTuple):
     next_input: Nest = ()  # the `PolicyInput` that follows the last step
 
     @property
+    def is_real(self) -> tf.Tensor:
+        """All steps but those of an absent agent, and those that only reset an environment."""
+        return self.info[ACTIVE_INFO] > 0 if ACTIVE_INFO in self.info else self.done | True
+
+    @property
     def ends_episode(self) -> tf.Tensor:
         """`done`, less the steps that only reset an environment."""
         return self.done & (self.info[ACTIVE_INFO] > 0) if ACTIVE_INFO in self.info else self.done

@@ -23,10 +23,11 @@ from tf_agents_lite.networks.architecture import (
     STARTS,
     Architecture,
 )
-from tf_agents_lite.networks.blocks import Block, named_weights, sublayers
+from tf_agents_lite.networks.blocks import Block, named_weights, read, sublayers
 from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.networks.normalizers import RunningMoments
 from tf_agents_lite.networks.preprocessor import Preprocessor
+from tf_agents_lite.networks.reward_units import RewardInput
 from tf_agents_lite.ops.shapes import merge_time, split_time
 from tf_agents_lite.spaces import MASK
 
@@ -53,12 +54,27 @@ class Network(Block, keras.Model, abc.ABC):
         self.heads = ActionHeads(architecture.spec, settings, architecture.head_spec)
         self.preprocessor = Preprocessor(leaves, settings, custom.readings)
         self._value_scale = keras.Variable(1.0, trainable=False)
+        measures_rewards = settings.preprocessing_version > 2
+        self.reward_input = RewardInput() if measures_rewards and settings.meta else None
+        # What the critic's output leaves out of a return, in the environment's reward.
+        self.value_offset = keras.Variable(0.0, trainable=False) if measures_rewards else None
         self.previous: Callable[[], Any] = lambda: None  # hidden from Keras, which would train it
 
     @property
     def value_scale(self) -> keras.Variable:
         """What one unit of the critic's output is in the environment's reward."""
         return self._value_scale
+
+    def in_reward_units(self, values: tf.Tensor) -> tf.Tensor:
+        """Turn the critic's outputs into returns of the environment's reward."""
+        values = values * read(self.value_scale, values)
+        return values if self.value_offset is None else values + read(self.value_offset, values)
+
+    def statistics(self) -> list[keras.Variable]:
+        """Return the weights that say what units its rewards and values have."""
+        offset = [] if self.value_offset is None else [self.value_offset]
+        of_input = [] if self.reward_input is None else self.reward_input.weights
+        return [self.value_scale, *offset, *of_input]
 
     def saved_weights(self) -> Variables:
         """Return all that a saved policy holds, with the weights of any frozen columns."""
@@ -97,7 +113,7 @@ class Network(Block, keras.Model, abc.ABC):
 
     def layer_state(self) -> list[keras.Variable]:
         """Return the weights that layers change by themselves in training mode."""
-        ours = {id(x) for x in (*self.preprocessor.weights, *self.heads.weights, self.value_scale)}
+        ours = set(map(id, (*self.preprocessor.weights, *self.heads.weights, *self.statistics())))
         layers = (x for x in sublayers([self]) if x.trainable and not isinstance(x, RunningMoments))
         own = (weight for layer in layers for weight in keras_internals.own_state(layer))
         return [weight for weight in own if id(weight) not in ours]

@@ -70,6 +70,10 @@ class RunningMoments(keras.layers.Layer):
         self.count.assign(0)
         self.spread.assign(tf.minimum(10 * self.spread, IGNORED))
 
+    def forget_if(self, is_stale: tf.Tensor) -> None:
+        """Have the next update replace these statistics, if the scalar `is_stale` is set."""
+        self.count.assign(tf.where(is_stale, tf.zeros_like(self.count), self.count))
+
     def sums(self) -> tf.Tensor:
         """The count, sum and sum of squares of each element, as one float64 vector."""
         ones = tf.ones(self.sample_shape, tf.float64)
@@ -77,7 +81,9 @@ class RunningMoments(keras.layers.Layer):
         return self.count * tf.reshape(tf.stack(powers), [-1])
 
     def set_sums(self, sums: tf.Tensor) -> None:
-        counts, first, second = tf.unstack(tf.reshape(sums, [3, *self.sample_shape]))
+        sums = tf.reshape(sums, [3, *self.sample_shape])
+        # Two workers that forget at once take the same samples away twice.
+        counts, first, second = tf.unstack(sums * tf.cast(sums[0] > 0, sums.dtype))
         mean = first / tf.maximum(counts, 1)
         variance = tf.maximum(second / tf.maximum(counts, 1) - mean * mean, 0)
         self.count.assign(tf.reduce_max(counts))
@@ -161,6 +167,10 @@ class RewardNormalizer(Block):
         self.moments = RunningMoments((), _SMALLEST if version > 1 else None)
         shape = (num_envs // strategy.shard.workers,)
         self.discounted = self.add_weight(shape, "zeros", trainable=False, name="discounted")
+
+    def forget_if(self, is_stale: tf.Tensor) -> None:
+        self.moments.forget_if(is_stale)
+        self.discounted.assign(tf.where(is_stale, 0.0, self.discounted))
 
     def call(
         self, reward: tf.Tensor, done: tf.Tensor, is_real: tf.Tensor | None = None

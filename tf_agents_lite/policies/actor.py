@@ -16,7 +16,6 @@ from tf_agents_lite.networks import architecture as keys
 from tf_agents_lite.networks.actor_critic import ActorCriticNetwork
 from tf_agents_lite.networks.architecture import Architecture
 from tf_agents_lite.networks.armwise import ArmwiseNetwork
-from tf_agents_lite.networks.blocks import read
 from tf_agents_lite.networks.custom import CustomEncoders, UnfitEncoderError
 from tf_agents_lite.networks.linear_head import LinearHeadNetwork
 from tf_agents_lite.networks.network import Network
@@ -38,6 +37,7 @@ class Actor(abc.ABC):
     networks: list[Network]
     weights: Variables
     noise_size: int  # uniform random numbers that it consumes to sample an action
+    stochastic = False  # whether it samples its actions, where the user does not say
 
     def __init__(self, architecture: Architecture, custom: CustomEncoders) -> None:
         self.architecture = architecture
@@ -138,8 +138,7 @@ class SingleAgentActor(Actor):
         return self.network.heads.probabilities(step.parameters)
 
     def value(self, step: PolicyStep) -> tf.Tensor:
-        value = self.network.state_value(step)
-        return value * read(self.network.value_scale, value)
+        return self.network.in_reward_units(self.network.state_value(step))
 
     def carry(self, state: Tensors) -> Tensors:
         return {name: state[name] for name in self.network.carry_spec}
@@ -190,7 +189,9 @@ class SingleAgentActor(Actor):
             inputs[keys.TIME] = passed / self.settings.episodes_per_trial
             inputs[keys.NEW_EPISODE] = ops.cast(new_episode, "float32")
             inputs[keys.LAST_ACTION] = ops.where(starts[:, None], 0.0, state[keys.LAST_ACTION])
-            inputs[keys.LAST_REWARD] = ops.where(starts, 0.0, _compressed(policy_input.reward))
+            reward, rescale = policy_input.reward, self.network.reward_input
+            reward = reward if rescale is None else rescale(reward)
+            inputs[keys.LAST_REWARD] = ops.where(starts, 0.0, _compressed(reward))
         return state, inputs
 
 

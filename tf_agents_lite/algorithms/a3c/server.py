@@ -149,7 +149,8 @@ class _Shared:
         network = learner.network
         # These cannot be added up, so the worker that answered last decides them.
         ranges = [weight for x in network.preprocessor.ranges.values() for weight in x.weights]
-        self.statistics = [network.value_scale, *network.layer_state(), *ranges]
+        offset = learner.offset.weights if learner.offset else ()
+        self.statistics = [*network.statistics(), *network.layer_state(), *ranges, *offset]
         self._weights = [*network.trainable_weights, *self.statistics]
         self._moments = list(network.preprocessor.moments.values())
         if learner.normalizer is not None:

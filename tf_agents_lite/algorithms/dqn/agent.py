@@ -44,9 +44,8 @@ class DQNAgent(OffPolicyAgent):
         errors = tf.where(weight > 0, value - target, 0.0)
         loss = losses.weighted_mean(batch.importance * _TD_LOSSES[settings.td_loss](errors), weight)
         metrics = {TD_ERRORS: errors, "losses/value_loss": loss}
-        metrics["diagnostics/q_value"] = self.network.value_scale * losses.weighted_mean(
-            value, weight
-        )
+        mean_value = losses.weighted_mean(value, weight)
+        metrics["diagnostics/q_value"] = self.network.in_reward_units(mean_value)
         if not settings.robust_epsilon:
             return loss, metrics
         # Wide bounds would flatten a network that has learned nothing yet.

@@ -66,7 +66,7 @@ class TwinCriticAgent(OffPolicyAgent):
         return loss, {
             TD_ERRORS: (tf.abs(first - target) + tf.abs(second - target)) / 2,
             "losses/value_loss": loss,
-            "diagnostics/q_value": self.network.value_scale * weighted_mean(first, batch.weight),
+            "diagnostics/q_value": self.network.in_reward_units(weighted_mean(first, batch.weight)),
         }
 
     def q_values(self, inputs: Tensors, action: Tensors) -> list[tf.Tensor]:

@@ -26,6 +26,7 @@ from tf_agents_lite.errors import RunError, listed, notice
 from tf_agents_lite.intrinsic.diayn import SkillSampler
 from tf_agents_lite.networks.blocks import named_weights
 from tf_agents_lite.networks.normalizers import RewardNormalizer
+from tf_agents_lite.networks.reward_units import RewardOffset
 from tf_agents_lite.ops.losses import explained_variance
 from tf_agents_lite.policies.actor import SingleAgentActor
 from tf_agents_lite.policies.collect_policy import ActorPolicy
@@ -48,11 +49,13 @@ class OnPolicyLearner(Learner):
         network = self.network = actor.network
         kind = SkillSampler if actor.head_spec.open_skills else ActorPolicy
         self.collect_policy = kind(actor, record=record_step)
-        self.normalizer = None
+        self.normalizer = self.offset = None
         if settings.normalize_rewards and not settings.head_spec.skills:
             self.normalizer = RewardNormalizer(
                 settings.gamma, settings.num_processes, strategy, settings.preprocessing_version
             )
+            if settings.removes_reward_offset and settings.learning_signal == "reward":
+                self.offset = RewardOffset(strategy)
         self._auxiliary = settings.auxiliary_losses(network, strategy)
         self.observation_steps = max((x.warmup_steps for x in self._auxiliary.values()), default=0)
         trained = [part for part in self._auxiliary.values() if part.trainable_weights]
@@ -64,7 +67,7 @@ class OnPolicyLearner(Learner):
 
     def variables(self) -> Variables:
         rewards = {"normalize": self.normalizer, **self._auxiliary}
-        parts = {"optimizer": self.updater, "rewards": rewards}
+        parts = {"optimizer": self.updater, "rewards": rewards, "reward_offset": self.offset}
         return self.actor.weights | named_weights(parts) | self._agent_variables()
 
     def bootstrap_value(self, state: Tensors, policy_input: PolicyInput) -> tf.Tensor:
@@ -86,9 +89,7 @@ class OnPolicyLearner(Learner):
     def rollout_of(self, trajectory: Trajectory) -> Rollout:
         info, carry = trajectory.policy_info, self.actor.carry(trajectory.first_state)
         ahead = self.actor.step(trajectory.last_state, trajectory.next_input)
-        learned = self.transform_rewards(
-            trajectory._replace(done=trajectory.done & info.get("ends_trial", True))
-        )
+        learned = self.transform_rewards(trajectory)
         rollout = Rollout(
             inputs=info["inputs"],
             carry=carry,
@@ -118,15 +119,25 @@ class OnPolicyLearner(Learner):
         return rollout._replace(next_inputs=inputs, episode_done=trajectory.done)
 
     def transform_rewards(self, trajectory: Trajectory) -> Trajectory:
-        if self.settings.learning_signal == "regret":
+        settings, network, is_real = self.settings, self.network, trajectory.is_real
+        if network.reward_input is not None:
+            network.reward_input.update(trajectory.reward, is_real, self.strategy)
+        if settings.learning_signal == "regret":
             # The same best policy as the sampled reward's, without the luck of the draw or task.
             trajectory = trajectory._replace(reward=-trajectory.info["regret"])
-        trajectory = super().transform_rewards(trajectory)
+        ends_trial = trajectory.done & trajectory.policy_info.get("ends_trial", True)
+        trajectory = super().transform_rewards(trajectory._replace(done=ends_trial))
         if self.normalizer is None:
             return trajectory
-        is_real = trajectory.info.get(ACTIVE_INFO)
-        reward, scale = self.normalizer(trajectory.reward, trajectory.done, is_real)
-        self.network.value_scale.assign(scale)
+        reward = trajectory.reward
+        if self.offset is not None:
+            steps = (reward, trajectory.totals["length"], trajectory.terminated, is_real)
+            self.normalizer.forget_if(self.offset.update(*steps))
+            reward -= tf.where(is_real, self.offset.value, 0.0)
+            left_out = self.offset.discounted_sum(settings.gamma, settings.episodes_per_trial)
+            network.value_offset.assign(left_out)
+        reward, scale = self.normalizer(reward, trajectory.done, trajectory.info.get(ACTIVE_INFO))
+        network.value_scale.assign(scale)
         return trajectory._replace(reward=reward)
 
     def update_on(

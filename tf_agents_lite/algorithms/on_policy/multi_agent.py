@@ -125,7 +125,7 @@ class MultiAgentLearner(Learner):
             terminated=tf.equal(status, float(Status.TERMINATED)),
             bootstrap_value=steps.bootstrap_value[..., number],
             final_observation={},
-            totals={},
+            totals={"length": steps.totals["length"]},
             info={
                 ACTIVE_INFO: tf.cast(is_active, tf.float32),
                 # An agent that leaves early is shown its final observation at the next step.

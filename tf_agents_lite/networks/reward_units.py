@@ -1,0 +1,125 @@
+"""Finds the zero and the unit of the environment's rewards, which users choose freely."""
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras import ops
+
+from tf_agents_lite.backend.strategy import Strategy
+from tf_agents_lite.networks.blocks import Block, read
+
+_UNSEEN = 1e30
+
+
+class RunningExtremes(Block):
+    """The lowest and the highest of the numbers seen. Before any, `low` is above `high`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.low, self.high = (
+            self.add_weight((), keras.initializers.Constant(first), trainable=False, name=name)
+            for name, first in (("low", _UNSEEN), ("high", -_UNSEEN))
+        )
+
+    def update(
+        self, values: tf.Tensor, for_low: tf.Tensor, for_high: tf.Tensor, strategy: Strategy
+    ) -> None:
+        """Lower `low` by the `values` flagged `for_low`, and likewise raise `high`. All `[...]`."""
+        sides = (tf.where(for_low, -values, -_UNSEEN), tf.where(for_high, values, -_UNSEEN))
+        largest = strategy.max(tf.stack([tf.reduce_max(side) for side in sides]))
+        self.low.assign(tf.minimum(self.low, -largest[0]))
+        self.high.assign(tf.maximum(self.high, largest[1]))
+
+    @property
+    def nearest_to_zero(self) -> tf.Tensor:
+        return tf.where(self.low <= self.high, tf.clip_by_value(0.0, self.low, self.high), 0.0)
+
+
+class RewardInput(Block):
+    """Gives a meta policy its last reward in units of the rewards seen.
+
+    The origin is the number nearest to zero within their range, and the unit is their mean distance
+    from it, among those that lie elsewhere. So rewards of 0, 1 and -1 stay as they are.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.rewards = RunningExtremes()
+        self.origin, self.gain, self.mean_distance, self.count = (
+            self.add_weight((), "zeros", trainable=False, name=name)
+            for name in ("origin", "gain", "mean_distance", "count")
+        )
+
+    def call(self, reward: tf.Tensor) -> tf.Tensor:
+        """`[N]` to `[N]`. It is 0 until rewards have been seen to vary."""
+        return ops.multiply(reward - read(self.origin, reward), read(self.gain, reward))
+
+    def update(self, reward: tf.Tensor, is_real: tf.Tensor, strategy: Strategy) -> None:
+        """Add the `reward` `[T, N]` of the steps that are real `[T, N]`."""
+        self.rewards.update(reward, is_real, is_real, strategy)
+        self.origin.assign(self.rewards.nearest_to_zero)
+        distance = tf.where(is_real, tf.abs(reward - self.origin), 0.0)
+        sums = strategy.mean(tf.stack([tf.reduce_sum(distance), tf.reduce_sum(tf.sign(distance))]))
+        self.count.assign_add(sums[1])
+        gap = tf.math.divide_no_nan(sums[0] - sums[1] * self.mean_distance, self.count)
+        self.mean_distance.assign_add(gap)
+        self.gain.assign(tf.math.reciprocal_no_nan(self.mean_distance))
+
+
+class RewardOffset(Block):
+    """A constant to subtract from rewards that all lie far from zero, where it would drown them.
+
+    A constant on every step changes the best policy only if actions can end an episode early. So it
+    is removed for as long as episodes never terminate, or all terminate at the same step.
+    """
+
+    def __init__(self, strategy: Strategy) -> None:
+        super().__init__()
+        self._strategy = strategy
+        self.rewards = RunningExtremes()
+        # `low` is the first step at which an episode terminated, and `high` the last that one
+        # outlived.
+        self.lengths = RunningExtremes()
+        self.first_reward = self.add_weight((), "zeros", trainable=False, name="first_reward")
+
+    @property
+    def ends_early(self) -> tf.Tensor:
+        """Whether an episode has terminated at a step that another went beyond."""
+        return self.lengths.low <= self.lengths.high
+
+    @property
+    def value(self) -> tf.Tensor:
+        width = self.rewards.high - self.rewards.low
+        is_far = (width > 0) & (tf.abs(self.rewards.nearest_to_zero) > width)
+        # An early reward stays the same all run, and where rewards are rare it is the usual one.
+        return tf.where(is_far & ~self.ends_early, self.first_reward, 0.0)
+
+    def update(
+        self, reward: tf.Tensor, length: tf.Tensor, terminated: tf.Tensor, is_real: tf.Tensor
+    ) -> tf.Tensor:
+        """Add the steps that are real, and return whether `value` has changed.
+
+        All arguments are `[T, N]`. `length` counts an episode's steps so far.
+        """
+        before, strategy = self.value, self._strategy
+        in_first_step = tf.cast(is_real[0], tf.float64)
+        sums = tf.stack([tf.cast(reward[0], tf.float64) * in_first_step, in_first_step])
+        total, count = tf.unstack(strategy.mean(tf.reduce_sum(sums, 1)))
+        mean = tf.cast(tf.math.divide_no_nan(total, count), tf.float32)
+        is_first = self.rewards.low > self.rewards.high
+        self.first_reward.assign(tf.where(is_first, mean, self.first_reward))
+        self.rewards.update(reward, is_real, is_real, strategy)
+        length = tf.cast(length, tf.float32)
+        self.lengths.update(length, is_real & terminated, is_real & ~terminated, strategy)
+        return tf.not_equal(self.value, before)
+
+    def discounted_sum(self, gamma: float, episodes_per_trial: int) -> tf.Tensor:
+        """Return what the offset adds to a return.
+
+        If episodes terminate, that is its mean over their steps, since a critic need not know the
+        time.
+        """
+        discount = np.float64(min(gamma, 1 - 1e-6))
+        steps = tf.cast(self.lengths.low, tf.float64) * episodes_per_trial
+        beyond_the_end = discount * (1 - discount**steps) / (steps * (1 - discount))
+        return self.value * tf.cast((1 - beyond_the_end) / (1 - discount), tf.float32)
