@@ -71,6 +71,48 @@ def test_trials_run_side_by_side_and_failed_ones_are_passed_over(tune, monkeypat
     assert [trial["state"] for trial in others] == ["complete"] * 2 and result["best_trial"] == 1
 
 
+def test_trials_that_met_a_full_disk_run_once_there_is_room(local, tune, monkeypatch):
+    def fill_disk(service, given):
+        rates.append(given["learning_rate"].value)
+        raise tal.RunError("OSError: No space left on device")
+
+    rates = []
+    with monkeypatch.context() as patch, pytest.raises(tal.RunError, match="No space"):
+        patch.setattr(Formula, "open", fill_disk)
+        tune(search=RATES, trials=3)
+    trials = tune(search=RATES, trials=3)["trials"]
+    assert [(x["state"], x["settings"]["learning_rate"]) for x in trials] == [
+        ("complete", rate) for rate in rates
+    ]
+
+
+def test_a_trial_that_falls_behind_is_pruned_however_well_it_began(local, tune, monkeypatch):
+    returns = iter([100, 100] * 3 + [250, 10])
+    monkeypatch.setattr(Formula, "learn_until", lambda *_: next(returns))
+    monkeypatch.setattr(Formula, "finish", lambda *_: 100)
+    trials = tune(search=RATES, trials=4)["trials"]
+    assert [trial["state"] for trial in trials] == ["complete"] * 3 + ["pruned"]
+
+
+def test_a_warm_up_longer_than_the_budget_is_named(local, tune, tmp_path):
+    short = {"algo": "dqn", "max_timesteps": 500, "trials": 1}
+    with pytest.raises(tal.InputError, match="500 steps ends within the warm-up of 9,000"):
+        tune(**short, warmup_steps=9000)
+    assert not (tmp_path / "study").exists()
+    with pytest.raises(tal.RunError, match="ends within the warm-up of 8,000"):
+        tune(**short, search={"warmup_steps": [8000]})
+
+
+@pytest.mark.parametrize("name", ["study.jsonl", "study.lock", "trials.log", "trials"])
+def test_a_study_writes_through_no_link(tune, tmp_path, name):
+    (tmp_path / "study").mkdir()
+    (tmp_path / "notes").write_text("mine")
+    (tmp_path / "study" / name).symlink_to(tmp_path / ("notes" if "jsonl" in name else "absent"))
+    (tmp_path / "study/study.jsonl").touch()
+    with pytest.raises(tal.InputError, match=f"{name} is a link"):
+        tune(search=RATES)
+
+
 def test_a_setting_is_kept_only_where_another_lets_it_apply(local, tune):
     search = {"memory": ["lstm", "none"], "memory_size": {"low": 2, "high": 9}}
     result = tune(search=search, trials=1, seed=1)

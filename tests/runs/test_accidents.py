@@ -31,6 +31,7 @@ from tf_agents_lite.policies.export import functional_model
 from tf_agents_lite.policies.factory import make_actor
 from tf_agents_lite.runs import checkpoints, outputs
 from tf_agents_lite.runs.migrations import migrated
+from tf_agents_lite.runs.summary_writer import SummaryWriter, read_scalars
 from tf_agents_lite.spaces import MultiAgentSpec, spec_to_json
 
 QUICK = {"env": Counter, "debug": True, "max_timesteps": 32}
@@ -159,6 +160,38 @@ def test_a_disk_that_fills_while_the_replay_is_saved_loses_nothing(train, tmp_pa
         train(**settings, save_dir=tmp_path / "full")
     tal.train(env=Counter, save_dir=tmp_path / "full", resume=True)
     assert_same_run(tmp_path / "full", train(**settings).directory)
+
+
+def test_a_replay_file_that_is_cut_short_costs_one_checkpoint(train, tmp_path):
+    settings = {**QUICK, "algo": "dqn", "warmup_steps": 8, "batch_size": 4, "save_interval": 1}
+    folder = stopped(train, tmp_path / "cut", at=4, **settings)
+    newest = max(folder.glob("replay/*"), key=lambda path: int(path.stem.split("_")[-1]))
+    os.truncate(newest, newest.stat().st_size // 2)
+    tal.train(env=Counter, save_dir=folder, resume=True)
+    assert_same_run(folder, train(**settings).directory)
+
+
+@pytest.mark.parametrize("has_suffix", [True, False])
+def test_a_resume_takes_back_its_own_later_events_and_no_others(tmp_path, has_suffix):
+    def write(state, step):
+        writer = SummaryWriter(tmp_path, state)
+        writer.scalars({"speed/steps_per_second": 1}, step)
+        writer.text("settings" if state is None else "flush", "", step)
+        state = writer.state()
+        writer.scalars({"speed/steps_per_second": 2}, step + 1)
+        writer.close()
+        return {name: part for name, part in state.items() if has_suffix or name != "suffix"}
+
+    own = tf.summary.create_file_writer(str(tmp_path))
+    checkpoint = write(None, 0)
+    write(checkpoint, 10)  # and is killed before its next checkpoint
+    with own.as_default():
+        tf.summary.scalar("mine", 7, 5)
+    own.close()
+    write(checkpoint, 20)
+    points = read_scalars(tmp_path)
+    assert points["mine"] == [(5, 7)]
+    assert sorted(points["speed/steps_per_second"]) == [(0, 1), (20, 1), (21, 2)]
 
 
 def test_an_export_takes_any_folder_and_a_full_disk_leaves_nothing(unfinished, monkeypatch):

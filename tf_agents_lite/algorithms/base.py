@@ -91,6 +91,9 @@ class Algorithm(BaseSettings):
         """Return what the user should know about these settings."""
         return []
 
+    def check_learns_within_budget(self) -> None:
+        """Raise an `InputError` if the run would end before it learns, so is no use to `tune`."""
+
     def check_resume(self, saved: Mapping, arrays: Arrays, env_def: EnvDefinition) -> None:
         """Raise an `InputError` unless these settings may continue a checkpoint.
 

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from tf_agents_lite.experiment.study import Study
 
 _JOURNAL, _COMMAND = "study.jsonl", "study.yaml"
+_WRITTEN = ("study.*", "trials*", "trials/*", "confirmation*", "confirmation/*", "confirmation/*/*")
 _PRUNING_POINTS = (0.4, 0.7)  # shares of the budget; any earlier would favour quick starters
 _NOT_KEPT = ("save_dir", "logs_dir", "resume", "quiet", "seed")  # in best.yaml
 
@@ -67,6 +68,8 @@ def tune(
         space = search_space.declared_space(plan, given)
     else:
         space = search_space.users_space(entries, plan, given)
+    if "warmup_steps" not in space:  # else each trial answers for its own
+        plan.settings.check_learns_within_budget()
     from tf_agents_lite.experiment.study import Study, quietly
 
     folder, seed = _folder(plan), plan.settings.seed
@@ -115,6 +118,7 @@ def _folder(plan: planning.Plan) -> RunFolder:
         raise InputError(f"{folder.path} holds a run, not a study. Choose another --save_dir.")
     if not (folder.path / _JOURNAL).exists():
         folder.check_can_train(resume=False)
+    outputs.refuse_links(path for pattern in _WRITTEN for path in folder.path.glob(pattern))
     return folder
 
 
@@ -160,6 +164,7 @@ class _Tuner:
         (trial, settings), seed = self.study.ask(), self.plan.settings.seed
         score, error, outcome = None, None, "pruned"
         try:
+            dataclasses.replace(self.plan.settings, **settings).check_learns_within_budget()
             self._open(f"trials/{trial.number}", seed, settings)
             if self._survives_pruning(trial):
                 score = self._finish(seed)

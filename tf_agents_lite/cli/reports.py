@@ -281,7 +281,8 @@ def _rating(summary: Mapping[str, Any]) -> Any:
 
 def _module_flags(directory: Path) -> str:
     saved = resuming.saved_settings(RunFolder(directory))
-    return named_modules.module_flags({x: planning.peek(saved, x) for x in ("env_name", "encoder")})
+    values = {name: planning.peek(saved, name) for name in ("env_name", "encoder", "env_kwargs")}
+    return named_modules.module_flags(values) + named_modules.argument_flags(values)
 
 
 def _play_header(result: Mapping[str, Any], how: str = "") -> list[str]:

@@ -75,6 +75,12 @@ def dump(values: Mapping[str, Any]) -> str:
     return text
 
 
+def one_line(values: Mapping[str, Any]) -> str:
+    """Return `values` as a flag takes them."""
+    style: dict[str, Any] = {"sort_keys": False, "default_flow_style": True, "width": MAX_BYTES}
+    return yaml.dump(plain_data(values), Dumper=_Dumper, allow_unicode=True, **style).strip()
+
+
 def plain_data(value: Any, depth: int = 0) -> Any:
     """Return `value` as the lists, mappings and scalars that a config file can hold."""
     if depth > MAX_DEPTH:
@@ -195,7 +201,7 @@ def _typed(text: str) -> Any:
 
 class _Dumper(yaml.SafeDumper):
     def serialize(self, node: Any) -> None:
-        node.flow_style = False  # a line for each setting, even if all are scalars
+        node.flow_style = bool(self.default_flow_style)  # else a line for each, even for scalars
         super().serialize(node)
 
     def represent_text(self, text: str) -> yaml.ScalarNode:

@@ -8,13 +8,18 @@ from typing import Any
 from gymnasium import spaces
 
 from tf_agents_lite.backend import runtime
+from tf_agents_lite.config import yaml_files
 from tf_agents_lite.config.commands import PlaySettings, PolicySettings
 from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.envs.definition import EnvDefinition, GivenEnv
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.envs.registry import bare_id
-from tf_agents_lite.errors import InputError, counted, notice
-from tf_agents_lite.experiment.named_modules import check_needs_no_import
+from tf_agents_lite.errors import InputError, counted, listed, notice
+from tf_agents_lite.experiment.named_modules import (
+    check_needs_no_import,
+    check_runs_nothing_unasked,
+)
+from tf_agents_lite.experiment.resuming import shown_env
 from tf_agents_lite.runs.checkpoints import Checkpoint
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.spaces import EnvSpec, GraphSize
@@ -28,7 +33,10 @@ def chosen_policy(
 ) -> Checkpoint:
     """Of a progressive network's columns: the one asked for, or else the newest of those that were
     trained on the environment named, or else the newest."""
-    columns = (live or folder.read_policy(wanted.checkpoint)).columns()
+    saved = live or folder.read_policy(wanted.checkpoint)
+    if live is None and isinstance(wanted, PlaySettings):
+        saved = _with_shown_env(folder, saved)
+    columns = saved.columns()
     if wanted.column is not None:
         if wanted.column >= len(columns):
             raise InputError(
@@ -43,6 +51,19 @@ def chosen_policy(
         x for x in same if x.settings["env_kwargs"] | wanted.env_kwargs == x.settings["env_kwargs"]
     ]
     return (exact or alike or same or columns)[-1]
+
+
+def _with_shown_env(folder: RunFolder, saved: Checkpoint) -> Checkpoint:
+    trained, shown = saved.settings, shown_env(folder, saved)
+    played = ("env_name", "env_kwargs", "max_episode_steps")
+    changed = {name: shown[name] for name in played if shown[name] != trained[name]}
+    if not changed:
+        return saved
+    if "env_name" in changed:  # a module that only the checkpoint names is refused like any other
+        check_needs_no_import({"env_name": trained["env_name"]})
+    notice(f"config.yaml and the checkpoint differ in {listed(changed)}. Using config.yaml's.")
+    config = yaml_files.dump(trained | changed)
+    return saved._replace(header=dataclasses.replace(saved.header, config=config))
 
 
 def following_skill(saved: Checkpoint, skill: int | None) -> Checkpoint:
@@ -94,6 +115,8 @@ def env_for(
         check_needs_no_import({"env_name": own_name})
         name = own_name
     if bare_id(name) == bare_id(own_name):
+        own = {key: value for key, value in trained["env_kwargs"].items() if key not in kwargs}
+        check_runs_nothing_unasked({"env_kwargs": own})
         kwargs, limit = {**trained["env_kwargs"], **kwargs}, limit or trained["max_episode_steps"]
     if kwargs.get("render_mode") == "human":
         kwargs = {key: value for key, value in kwargs.items() if key != "render_mode"}

@@ -17,7 +17,14 @@ from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.definition import EnvDefinition, GivenEnv
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.errors import OTHER_LIBRARIES, InputError, listed, suggest
-from tf_agents_lite.experiment import env_profile, origins, resources, short_runs, validation
+from tf_agents_lite.experiment import (
+    env_arguments,
+    env_profile,
+    origins,
+    resources,
+    short_runs,
+    validation,
+)
 from tf_agents_lite.networks.reading import convolves
 from tf_agents_lite.runs.checkpoints import Checkpoint
 from tf_agents_lite.runs.migrations import implied_settings
@@ -85,6 +92,8 @@ def make_plan(
     if chosen.get("logged_data"):
         raise InputError("logged_data cannot apply: only train learns from a log, all at once.")
     settings = settings_class(**chosen)
+    for name in env_arguments.SETTINGS:
+        env_arguments.note_given(getattr(settings, name))
     if registry.bare_id(settings.env_name) in registry.GRAPH_ENVS:
         resources.start_tensorflow(settings, None)  # looking at such a task starts TensorFlow
     env_def = _env_of(settings, factory)

@@ -18,11 +18,27 @@ from tf_agents_lite.spaces import spec_to_json
 from tf_agents_lite.training.stopping import LIMITS, stop_reason
 
 _OPEN_CHOICES = {"preset": "auto", "env_backend": "auto", "shared_network": None}
+_ENV_SETTINGS = ("env_name", "env_kwargs", "max_episode_steps", "test_env", "test_env_kwargs")
 
 
 def saved_settings(folder: RunFolder) -> dict[str, Given]:
     entries = planning.with_implied(yaml_files.read_settings(folder.config, is_saved=True)).items()
     return {name: entry._replace(is_inherited=True) for name, entry in entries}
+
+
+def shown_env(folder: RunFolder, checkpoint: Checkpoint) -> dict[str, Any]:
+    """Return the environment's settings as config.yaml has them, since users can read that."""
+    saved = saved_settings(folder)
+    shown = {name: planning.peek(saved, name) for name in _ENV_SETTINGS}
+    trained = checkpoint.settings["env_kwargs"]
+    if _keeps_frameskip(trained, shown["env_kwargs"]):
+        shown["env_kwargs"] = trained
+    return shown
+
+
+def _keeps_frameskip(trained: Mapping[str, Any], shown: Mapping[str, Any]) -> bool:
+    """See `migrations`: an older run's config.yaml may still say 1 for the 4 that it used."""
+    return trained.get("frameskip") == 4 and shown == {**trained, "frameskip": 1}
 
 
 def continued(
@@ -36,13 +52,13 @@ def continued(
         trained = {k: Given(v, is_inherited=True) for k, v in checkpoint.settings.items()}
         trained.setdefault("max_nodes", Given(0, is_inherited=True))  # format 1 read no Graph
     asked = {k: v for k, v in given.items() if not _is_left_open(k, given)}
-    merged = trained | saved | asked
+    # What config.yaml leaves out of these is unset, and not taken unseen from the checkpoint.
+    unset = {name: Given(None, f"{folder.config}: ", is_inherited=True) for name in _ENV_SETTINGS}
+    merged = trained | unset | saved | asked
     check_names_its_modules(merged, given)
-    kwargs = planning.peek(trained, "env_kwargs")
-    if kwargs.get("frameskip") == 4:  # see `migrations`: its config.yaml may still say 1
-        if planning.peek(merged, "env_kwargs") == kwargs | {"frameskip": 1}:
-            notice("This run was trained with a frameskip of 4, and keeps it.")
-            merged["env_kwargs"] = trained["env_kwargs"]
+    if _keeps_frameskip(*(planning.peek(x, "env_kwargs") for x in (trained, merged))):
+        notice("This run was trained with a frameskip of 4, and keeps it.")
+        merged["env_kwargs"] = trained["env_kwargs"]
     if planning.peek(trained, "env_name") is None and not has_factory:
         raise InputError("This run was given its environment from Python. Pass env= again.")
     algo = planning.peek(merged, "algo")

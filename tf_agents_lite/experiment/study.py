@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import statistics
 import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -12,7 +13,7 @@ import filelock
 import optuna
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.storages.journal import JournalFileBackend
-from optuna.trial import Trial, TrialState
+from optuna.trial import FrozenTrial, Trial, TrialState
 
 from tf_agents_lite.backend.seeds import derive_seed
 from tf_agents_lite.errors import InputError, listed
@@ -24,7 +25,8 @@ _STATES = {TrialState.COMPLETE: "complete", TrialState.PRUNED: "pruned", TrialSt
 
 
 class Study:
-    """Used by the threads of one process. Trials that an earlier one left unfinished run again."""
+    """Used by the threads of one process. Trials that an earlier one left unfinished run again,
+    and so do those that failed, since the cause may have been a full disk or a lack of memory."""
 
     def __init__(self, path: Path, space: SearchSpace, seed: int, command: Mapping) -> None:
         """`command` holds the settings that a continued study must be given again."""
@@ -38,9 +40,11 @@ class Study:
             n_startup_trials=_RANDOM_TRIALS,
             seed=derive_seed(seed, "search", len(study.trials)) % 2**32,
         )
+        for trial in self._unrepeated_trials():
+            is_running = trial.state == TrialState.RUNNING
+            if (is_running or _has_failed(trial)) and trial.params.keys() == space.keys():
+                study.enqueue_trial(trial.params, {"repeats": trial.number})
         for trial in study.get_trials(states=[TrialState.RUNNING]):
-            if trial.params.keys() == space.keys():
-                study.enqueue_trial(trial.params)
             study.tell(trial.number, state=TrialState.FAIL)
 
     def ask(self) -> tuple[Trial, dict[str, Any]]:
@@ -53,7 +57,10 @@ class Study:
         """Whether it is behind the median of the complete trials at this stage."""
         with self._lock:
             trial.report(mean_return, stage)
-            return trial.should_prune()
+            complete = self._study.get_trials(states=[TrialState.COMPLETE])
+        # Optuna's MedianPruner judges a trial by its best stage, and so keeps one that collapsed.
+        others = [x.intermediate_values[stage] for x in complete if stage in x.intermediate_values]
+        return len(others) >= _UNPRUNED_TRIALS and mean_return < statistics.median(others)
 
     def tell(self, trial: Trial, score: float | None = None, error: str | None = None) -> None:
         """End a trial. With neither a score nor an error, it was pruned."""
@@ -64,7 +71,7 @@ class Study:
             self._study.tell(trial, score, state if score is None else TrialState.COMPLETE)
 
     def ended_trials(self) -> list[dict[str, Any]]:
-        """Return a row for each, less those that were interrupted."""
+        """Return a row for each, less those that were interrupted or run again."""
         return [
             {
                 "number": trial.number,
@@ -73,8 +80,8 @@ class Study:
                 "settings": self._settings(trial.params),
                 "error": trial.user_attrs.get("error"),
             }
-            for trial in self._study.get_trials(states=list(_STATES))
-            if trial.state != TrialState.FAIL or "error" in trial.user_attrs
+            for trial in self._unrepeated_trials()
+            if trial.state in (TrialState.COMPLETE, TrialState.PRUNED) or _has_failed(trial)
         ]
 
     def recall(self, name: str) -> float | None:
@@ -83,6 +90,11 @@ class Study:
 
     def remember(self, name: str, score: float) -> None:
         self._study.set_user_attr(name, score)
+
+    def _unrepeated_trials(self) -> list[FrozenTrial]:
+        trials = self._study.get_trials()
+        repeated = {trial.user_attrs.get("repeats") for trial in trials}
+        return [trial for trial in trials if trial.number not in repeated]
 
     def _settings(self, params: Mapping[str, Any]) -> dict[str, Any]:
         settings = {}
@@ -105,6 +117,11 @@ def quietly() -> Iterator[None]:
         optuna.logging.set_verbosity(before)
 
 
+def _has_failed(trial: FrozenTrial) -> bool:
+    """An interrupted trial has the same state, but no error."""
+    return trial.state == TrialState.FAIL and "error" in trial.user_attrs
+
+
 def _opened(path: Path) -> optuna.Study:
     if path.exists():  # a full disk can leave half a line, which the next would be joined to
         os.truncate(path, path.read_bytes().rfind(b"\n") + 1)
@@ -113,7 +130,6 @@ def _opened(path: Path) -> optuna.Study:
     try:
         return optuna.create_study(
             storage=optuna.storages.JournalStorage(JournalFileBackend(str(path), lock)),
-            pruner=optuna.pruners.MedianPruner(_UNPRUNED_TRIALS),
             study_name="tune",
             direction="maximize",
             load_if_exists=True,

@@ -136,6 +136,14 @@ def read_arrays(path: Path) -> tuple[dict[str, Any], Arrays]:
     return {name: value for name, value in header.items() if name != "format"}, arrays
 
 
+def is_intact(path: Path) -> bool:
+    try:
+        read_arrays(path)
+    except DamagedError:
+        return False
+    return True
+
+
 def is_per_worker(name: str) -> bool:
     """Whether a snapshot's array belongs to one worker's environments. All share the others."""
     of_learner = ("/discounted", "/recent_codes")

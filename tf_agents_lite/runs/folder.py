@@ -1,6 +1,7 @@
 """A run's folder. It holds no absolute path, so it can be moved."""
 
 import contextlib
+import functools
 import itertools
 import json
 import os
@@ -111,8 +112,11 @@ class RunFolder:
     def locked(self) -> Iterator[None]:
         """Keep other trainers out. The system frees the lock when its holder dies."""
         lock = filelock.FileLock(self.path / _LOCK, timeout=0)
+        clips = self.path / "clips"
+        in_place = (self.path / _LOCK, self._checkpoints, self.replay, self.board, clips)
         with _writable(self.path):
-            self.path.mkdir(parents=True, exist_ok=True)
+            outputs.refuse_links([*in_place, *clips.glob("step_*")])
+            outputs.make_folder(self.path)
             try:
                 lock.acquire()
             except filelock.Timeout:
@@ -134,7 +138,8 @@ class RunFolder:
             leftover.unlink()
         for later in (s for s in self._checkpoint_steps() if s > step):  # found damaged
             self._checkpoint(later).replace(self._checkpoint(later).with_suffix(".damaged"))
-        if step == 0 and self._has_results():  # as when killed before its first checkpoint
+        # As when killed before its first checkpoint:
+        if step == 0 and (self._has_results() or any(self.board.glob("*"))):
             kept = outputs.unused_name(self.path / "first_attempt")
             kept.mkdir()
             for path in filter(Path.exists, (self._best, self.episodes, self.board)):
@@ -184,10 +189,12 @@ class RunFolder:
         return None
 
     def checkpoint_to_resume(self) -> Checkpoint | None:
-        """The latest, unless saving its replay failed and an earlier one has all of its own."""
+        """The latest, unless part of its replay is lost and an earlier one has all of its own."""
+        is_intact = functools.cache(checkpoints.is_intact)  # checkpoints share most files
 
         def has_replay(checkpoint: Checkpoint) -> bool:
-            return replay_files.files_for(self.replay, checkpoint.header.replay_rows) is not None
+            files = replay_files.files_for(self.replay, checkpoint.header.replay_rows)
+            return files is not None and all(map(is_intact, files.values()))
 
         latest = self.latest_checkpoint()
         if latest is None or has_replay(latest):

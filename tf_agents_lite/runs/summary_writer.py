@@ -2,7 +2,7 @@
 
 import collections
 import contextlib
-import os
+import secrets
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,27 +15,32 @@ from tensorboard.compat.proto.tensor_pb2 import TensorProto
 from tensorboard.compat.proto.types_pb2 import DT_FLOAT
 from tensorboard.plugins.scalar.metadata import create_summary_metadata
 
+from tf_agents_lite.runs.outputs import make_folder, replacing
+
 _EVENT_FILES = "events.out.tfevents.*"
 _SCALAR = create_summary_metadata(display_name=None, description=None)
 _FLUSH_SECONDS = 2.0  # a flush waits for the disk
 
 
 class SummaryWriter:
-    """Its state is the size of each file at the last flush, and the points made since."""
+    """Its state is the size of each of its files at the last flush, and the points made since.
+
+    The folder may hold the user's event files too, so the names of its own have a random suffix.
+    """
 
     def __init__(self, folder: Path, state: Mapping[str, Any] | None) -> None:
         self._folder = folder
+        self._suffix = (state or {}).get("suffix") or f".{secrets.token_hex(4)}"
         self._sizes: dict[str, int] = state["sizes"] if state else {}
         self._unflushed: list[tuple[Mapping[str, float], int]] = []
         self._flushed_at = time.monotonic()
-        folder.mkdir(exist_ok=True)
-        for path in self._files():  # drop what was written after the checkpoint
-            if path.name in self._sizes:
-                os.truncate(path, min(path.stat().st_size, self._sizes[path.name]))
-            else:
-                path.unlink()
+        make_folder(folder)
+        if state:
+            self._drop_later_events(has_suffix="suffix" in state)
         with tf.device("/CPU:0"):
-            self._writer = tf.summary.create_file_writer(str(folder.absolute()), max_queue=10**6)
+            self._writer = tf.summary.create_file_writer(
+                str(folder.absolute()), max_queue=10**6, filename_suffix=self._suffix
+            )
         for values, step in state["unflushed"] if state else ():
             self.scalars(values, step)
 
@@ -58,7 +63,7 @@ class SummaryWriter:
         self._flush()
 
     def state(self) -> dict[str, Any]:
-        return {"sizes": self._sizes, "unflushed": list(self._unflushed)}
+        return {"suffix": self._suffix, "sizes": self._sizes, "unflushed": list(self._unflushed)}
 
     def close(self) -> None:
         with contextlib.suppress(tf.errors.OpError):  # the checkpoint holds what is unflushed
@@ -69,11 +74,25 @@ class SummaryWriter:
             self._writer.flush()
         except tf.errors.OpError as error:
             raise OSError(f"Cannot write to {self._folder}: is the disk full?") from error
-        self._sizes = {path.name: path.stat().st_size for path in self._files()}
+        files = self._folder.glob(_EVENT_FILES + self._suffix)
+        self._sizes = self._sizes | {path.name: path.stat().st_size for path in files}
         self._unflushed, self._flushed_at = [], time.monotonic()
 
-    def _files(self) -> list[Path]:
-        return list(self._folder.glob(_EVENT_FILES))
+    def _drop_later_events(self, has_suffix: bool) -> None:
+        """Take back what this run wrote after the checkpoint."""
+        for path in list(self._folder.glob(_EVENT_FILES)):
+            if path.name in self._sizes:
+                if path.stat().st_size > self._sizes[path.name]:
+                    with replacing(path) as file, path.open("rb") as events:
+                        file.write(events.read(self._sizes[path.name]))
+            elif path.name.endswith(self._suffix) or (not has_suffix and _continues_a_run(path)):
+                path.unlink()
+
+
+def _continues_a_run(path: Path) -> bool:
+    """In a run from before the suffix: whether the file has our points, but not a run's start."""
+    events = path.read_bytes()
+    return b"speed/steps_per_second" in events and b"settings" not in events
 
 
 def read_scalars(folder: Path) -> dict[str, list[tuple[int, float]]]:
@@ -82,6 +101,6 @@ def read_scalars(folder: Path) -> dict[str, list[tuple[int, float]]]:
     for path in folder.glob(_EVENT_FILES):
         for event in EventFileLoader(str(path.absolute())).Load():
             for value in event.summary.value:
-                if value.tensor.dtype == tf.float32:
+                if value.tensor.dtype == tf.float32 and not value.tensor.tensor_shape.dim:
                     points[value.tag].append((event.step, tf.make_ndarray(value.tensor).item()))
     return dict(points)

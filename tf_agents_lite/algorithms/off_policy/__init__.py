@@ -105,9 +105,21 @@ class OffPolicyAlgorithm(Algorithm):
                 )
 
     def startup_notices(self, env_def: EnvDefinition) -> list[str]:
-        if self.demonstrations or self.total_updates * self.rollout_size >= self.warmup_steps:
+        if not self._ends_in_warmup():
             return []
         return ["The budget ends within warmup_steps, so nothing will be learned."]
+
+    def check_learns_within_budget(self) -> None:
+        if self._ends_in_warmup():
+            raise InputError(
+                f"The budget of {self.max_timesteps:,} steps ends within the warm-up of "
+                f"{self.warmup_steps:,}, so nothing would be learned. Raise --max_timesteps, or "
+                "lower --warmup_steps."
+            )
+
+    def _ends_in_warmup(self) -> bool:
+        steps = self.total_updates * self.rollout_size
+        return not self.demonstrations and steps < self.warmup_steps
 
     def memory_need(self, env_def: EnvDefinition, observation_bytes: int) -> MemoryNeed:
         spec, depth = env_def.spec, self.frame_stack * env_def.family.stacked_frames
