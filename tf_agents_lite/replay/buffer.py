@@ -111,8 +111,13 @@ class ReplayBuffer:
         self._gap.assign_add(len(done))
         self.head.assign_add(len(done))
 
-    def transitions(self, rows: tf.Tensor, steps: int, gamma: float) -> Transitions:
-        """From each of `rows` `[B]`, go `steps` ahead, or to the end of its episode or the data."""
+    def transitions(
+        self, rows: tf.Tensor, steps: int, gamma: float, reward_offset: tf.Tensor | float = 0.0
+    ) -> Transitions:
+        """From each of `rows` `[B]`, go `steps` ahead, or to the end of its episode or the data.
+
+        `reward_offset` is subtracted from each step's reward.
+        """
         now = first = self.metadata(rows)
         reached, reward = rows, tf.zeros_like(first["reward"])
         discount = tf.ones_like(reward)
@@ -122,7 +127,7 @@ class ReplayBuffer:
             ahead, ends = self.metadata(target), now["terminated"] > 0
             goes_on = self._goes_on(reached, target, ahead)
             moves.append((ends | goes_on) & (moves[-1] if moves else True))
-            reward += tf.where(moves[-1], discount * now["reward"], 0.0)
+            reward += tf.where(moves[-1], discount * (now["reward"] - reward_offset), 0.0)
             discount = tf.where(moves[-1], tf.where(ends, 0.0, gamma * discount), discount)
             reached, now = tf.where(moves[-1] & goes_on, target, reached), ahead
         (inputs, is_whole), (next_inputs, _) = self.inputs(rows), self.inputs(reached)
