@@ -13,7 +13,6 @@ from tf_agents_lite.backend import litert
 from tf_agents_lite.backend.keras_state import keras_defaults
 from tf_agents_lite.data import PolicyInput, Tensors
 from tf_agents_lite.errors import InputError, RunError
-from tf_agents_lite.networks.blocks import read
 from tf_agents_lite.networks.heads import FORBIDDEN_Q
 from tf_agents_lite.policies.actor import Actor, SingleAgentActor
 from tf_agents_lite.runs.outputs import move_whole
@@ -43,7 +42,7 @@ def serve(actor: Actor, inputs: Tensors, noise: tf.Tensor | None = None) -> Tens
     outputs |= {f"{name}_probabilities": part for name, part in actor.probabilities(step).items()}
     if actor.head_spec.q_values:
         q = step.parameters["action"]
-        in_reward_units = q * read(actor.networks[0].value_scale, q)
+        in_reward_units = actor.networks[0].in_reward_units(q)
         outputs["q_values"] = ops.where(q > FORBIDDEN_Q, in_reward_units, -np.inf)
     if actor.head_spec.has_values:
         outputs["value"] = actor.value(step)

@@ -18,7 +18,7 @@ from tf_agents_lite.runs.migrations import implied_settings, migrated
 from tf_agents_lite.runs.outputs import replacing
 from tf_agents_lite.spaces import Arrays, EnvSpec, under
 
-FORMAT = 3
+FORMAT = 4
 
 
 class DamagedError(InputError):
@@ -37,6 +37,7 @@ class Header:
         Mapping[str, Any]
     ] = ()  # `config`, `wrappers` and `step` of each frozen column
     score: float | None = None  # of the evaluation that made this the best policy
+    stochastic: bool = False  # sampled actions were found to play better than the most likely
     # How it was trained:
     total_updates: int = 0
     workers: int = 1
