@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -13,6 +14,8 @@ from tf_agents_lite.runs import checkpoints
 CLASSICAL = ["thompson", "gittins", "ucb1", "greedy", "epsilon_greedy"]
 CONTEXT = np.random.default_rng(0).normal(size=(60, 2))
 ARMS, REWARDS = np.arange(60) % 3, (CONTEXT[:, 0] > 0).astype(float)
+FIXTURES = ROOT / "tests" / "bandits" / "format_1"
+FROZEN = json.loads((FIXTURES / "values.json").read_text(encoding="utf-8"))
 FORMAT_1 = {
     "thompson": [0.8844, 0.0, 0.1156],
     "lints": [0.2513, 0.0, 0.7487],
@@ -194,9 +197,22 @@ def test_a_damaged_or_newer_file_is_named(tmp_path, monkeypatch):
 @pytest.mark.parametrize("rule", ["thompson", "lints", "neural_linear"])
 def test_files_of_format_1_open(rule):
     """`FORMAT_1` is what their bandits gave when they were saved. Never write them again."""
-    bandit = tal.Bandit.load(ROOT / "tests" / "bandits" / "format_1" / f"{rule}.npz")
+    bandit = tal.Bandit.load(FIXTURES / f"{rule}.npz")
     context = None if rule == "thompson" else [1.0, -1.0]
     assert bandit.probabilities(context) == pytest.approx(FORMAT_1[rule], abs=1e-3)
+
+
+@pytest.mark.parametrize("name", FROZEN)
+def test_files_of_format_1_go_on_as_they_did(name, tmp_path):
+    """`FROZEN` is what the release that wrote them gave, before and after more pulls."""
+    frozen, bandit = FROZEN[name], tal.Bandit.load(FIXTURES / f"{name}.npz")
+    context = frozen["context"]
+    assert bandit.arms == frozen["arms"]
+    np.testing.assert_allclose(bandit.probabilities(context), frozen["before"], atol=1e-9)
+    bandit.update(frozen["pulled"], frozen["rewards"], context=context)
+    bandit.save(tmp_path / "bandit")
+    for each in (bandit, tal.Bandit.load(tmp_path / "bandit")):
+        np.testing.assert_allclose(each.probabilities(context), frozen["after"], atol=1e-9)
 
 
 def test_the_classical_and_linear_rules_need_neither_tensorflow_nor_pandas():
