@@ -96,7 +96,7 @@ def obp() -> None:
             policy=bandit.probabilities(context=frame),
             predicted=estimators.cross_fitted_rewards(
                 log.context, log.actions, log.rewards, len(log.arms)
-            ),
+            )(slice(None)),
         )
         return {"ours": ours, "obp": peer("estimates", folder / "given.npz")}
 
@@ -132,13 +132,13 @@ def coverage() -> None:
     def measure(rows: int, rate: float, dropped: list[str]) -> Result:
         log = read_log(simulated(5000, 1000, 4, rate)[0], Names())
         bandit = tal.Bandit("lints", arms=5, features=4)
-        bandit.update(log.actions, log.rewards, context=log.context)
+        bandit.update(log.actions, log.rewards, context=log.context[:])
         everyone, rates = simulated(10**6, 1001, 4, rate)
         truth = np.vecdot(bandit.probabilities(everyone.iloc[:, :4]), rates).mean()
         hits = []
         for seed in range(200):
             log = read_log(simulated(rows, seed, 4, rate)[0].drop(columns=dropped), Names())
-            found = estimate_value(log, bandit.probabilities(log.context), np.zeros(0))
+            found = estimate_value(log, lambda log, rows: bandit.split(log.context[rows]))
             hits.append([found[name]["low"] <= truth <= found[name]["high"] for name in ESTIMATORS])
         return {"truth": truth, "covered": np.mean(hits, 0).tolist()}
 

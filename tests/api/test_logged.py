@@ -1,16 +1,21 @@
 """Training and evaluating with `logged_data`."""
 
 import json
+import os
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
 
 import tf_agents_lite as tal
 from examples import offers
 from tests.support import cli
 
 NAMES = {"action": "Offer", "reward": "Bought", "propensity": "Chance"}
+GERMAN = {"sep": ";", "decimal": ","}
 
 
 @pytest.fixture(scope="module")
@@ -72,6 +77,8 @@ def test_neural_linear_learns_from_a_log_with_the_user_s_encoder(log, tmp_path):
         ({"seeds": [0, 1]}, "seeds cannot apply"),
         ({"encoder": lambda shape: None}, "encoder cannot apply to lints"),
         ({"propensity_column": "propensty"}, "Did you mean propensity"),
+        ({"column_types": {"basket": "numbr"}}, "Did you mean number"),
+        ({"column_types": {"baskt": "number"}}, "Did you mean basket"),
         ({"feature_columns": ["reward"]}, "only one of"),
         ({"logged_data": "missing.csv"}, "Cannot read missing.csv"),
     ],
@@ -89,6 +96,70 @@ def test_a_run_is_used_only_in_the_way_that_it_can_be(log, run):
         tal.load(run)
     with pytest.raises(tal.InputError, match="num_episodes cannot apply"):
         tal.evaluate(run, logged_data=log, num_episodes=5)
+
+
+@settings(max_examples=8, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
+@given(seed=st.integers(0, 2**16), algo=st.sampled_from(["lints", "linucb"]), data=st.data())
+def test_a_log_gives_one_policy_in_any_form_and_order_of_columns(
+    tmp_path_factory, seed, algo, data
+):
+    random, folder = np.random.default_rng(seed), tmp_path_factory.mktemp("forms")
+    frame = offers.old_campaign(200, random).assign(
+        action=random.choice([4.99, 9.9, 15.0], 200),
+        postcode=random.choice(["01067", "90210"], 200),
+        is_member=random.random(200) < 0.5,
+        fee=[f"{x:.2f} EUR" for x in random.gamma(2, 9, 200)],
+        sent=pd.Timestamp("2026-12-01") + pd.to_timedelta(random.integers(30, size=200), "D"),
+    )
+    first, second, third = (frame[data.draw(st.permutations(list(frame)))] for _ in range(3))
+    first.to_csv(folder / "log.csv", index=False, **data.draw(st.sampled_from([{}, GERMAN])))
+    second.to_parquet(folder / "log.parquet")
+    bandits = [
+        tal.Bandit(tal.train(algo=algo, logged_data=source, logs_dir=folder, quiet=True))
+        for source in (folder / "log.csv", folder / "log.parquet", third)
+    ]
+    for bandit in bandits:
+        assert bandit.arms == [4.99, 9.9, 15] and bandit.rule.options["features"] == 10
+        assert bandit.probabilities(first) == pytest.approx(bandits[0].probabilities(third))
+
+
+@pytest.mark.parametrize("algo", ["lints", "neural_linear"])
+def test_an_arm_gets_no_credit_for_the_season_in_which_it_was_favoured(algo, tmp_path):
+    random, time = np.random.default_rng(0), np.linspace(0, 1, 20_000)
+    share = 0.9 - 0.8 * time
+    is_a = random.random(20_000) < share
+    reward = random.random(20_000) < 0.05 + 0.15 * time + 0.04 * is_a
+    frame = pd.DataFrame({"action": np.where(is_a, "A", "B"), "reward": reward})
+    frame = frame.assign(propensity=np.where(is_a, share, 1 - share), x=random.random(20_000))
+    assert reward[is_a].mean() < reward[~is_a].mean() + 0.005
+    run = tal.train(algo=algo, logged_data=frame, save_dir=tmp_path)
+    assert tal.Bandit(run).probabilities(frame[:500])[:, 0].mean() > 0.95
+
+
+def test_the_rows_that_it_learned_from_do_not_flatter_it(tmp_path):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"store": random.integers(100, size=2000), "propensity": 0.5})
+    frame = frame.assign(action=random.integers(2, size=2000), reward=random.random(2000) < 0.3)
+    types = {"store": "category"}
+    run = tal.train(algo="linucb", logged_data=frame, column_types=types, save_dir=tmp_path)
+    weights = tal.Bandit(run).probabilities(frame, arms=frame["action"]) / 0.5
+    estimate = tal.evaluate(run, logged_data=frame[1:])["snips"]
+    assert estimate["low"] < 0.3 < estimate["high"] < np.average(frame["reward"], weights=weights)
+
+
+@pytest.mark.parametrize("failing", ["bandit.npz", "summary.json", "row_hashes.npz"])
+def test_after_a_failed_write_the_same_command_runs(log, failing, tmp_path, monkeypatch):
+    def replace(source, target, replace=os.replace):
+        if os.path.basename(target) == failing:
+            raise OSError(28, "No space left on device")
+        replace(source, target)
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(os, "replace", replace)
+        tal.train(algo="lints", logged_data=log[:200], save_dir=tmp_path)
+    assert (
+        len(tal.Bandit(tal.train(algo="lints", logged_data=log[:200], save_dir=tmp_path)).arms) == 3
+    )
 
 
 def test_the_example_s_estimate_holds_the_truth_and_live_batches_improve_on_it(tmp_path):

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 import tf_agents_lite as tal
-from tf_agents_lite.bandits.regression import moments_of, regression_of
+from tf_agents_lite.bandits.regression import add_moments, regression_of
 
 
 def test_the_posterior_is_that_of_a_gaussian_process_with_the_likeliest_penalty():
@@ -28,7 +28,8 @@ def test_the_posterior_is_that_of_a_gaussian_process_with_the_likeliest_penalty(
     cross = (1 + new_z @ z.T / penalty) * (arms == 1)
     solved = np.linalg.solve(covariance, cross.T).T
     variance = (1 + (new_z**2).sum(1) / penalty - (solved * cross).sum(1)) * residual / 40
-    posterior = regression_of(moments_of(np.column_stack([x, y]), arms, 2))
+    add_moments(moments := np.zeros((2, 5, 5)), np.column_stack([x, y]), arms)
+    posterior = regression_of(moments)
     assert 0.1 < penalty < 1e5
     assert posterior.mean(new)[:, 1] == pytest.approx(y.mean() + y.std() * solved @ target)
     assert posterior.std(new)[:, 1] == pytest.approx(y.std() * np.sqrt(variance))
@@ -70,3 +71,12 @@ def test_neural_linear_learns_what_a_line_cannot_with_the_user_s_encoder(tmp_pat
     assert played(copy, xor, 3) == played(bandit, xor, 3)  # through another training
     assert (copy.probabilities(np.eye(2)) == bandit.probabilities(np.eye(2))).all()
     assert copy.rule.encoder.weights[2].shape == (24, 7)
+
+
+def test_a_number_beyond_those_learned_from_counts_as_the_nearest_of_them():
+    days, arms = np.repeat(np.arange(30.0), 20)[:, None], np.arange(600) % 2
+    bandit = tal.Bandit("linucb", arms=2, features=1, exploration=0)
+    bandit.update(arms, np.where(arms, days[:, 0] / 40, 1), context=days)  # the lines cross at 40
+    assert bandit.probabilities([1000]).tolist() == [1, 0]
+    bandit.update([0, 1], [1, 1.5], context=[[60], [60]])
+    assert bandit.probabilities([1000]).tolist() == [0, 1]

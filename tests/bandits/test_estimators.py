@@ -3,8 +3,9 @@ import pandas as pd
 import pytest
 from scipy import special, stats
 
+import tf_agents_lite as tal
 from tf_agents_lite.bandits import estimators
-from tf_agents_lite.bandits.evaluation import ESTIMATORS, estimate_value
+from tf_agents_lite.bandits.evaluation import ESTIMATORS, estimate_value, held_out
 from tf_agents_lite.bandits.logs import Names, read_log
 
 
@@ -19,10 +20,17 @@ def simulated(rows, seed=0, chance=lambda x: special.expit(-x), rate=1.0):
     return pd.DataFrame({"x": x, "action": action, "reward": reward, "propensity": propensity})
 
 
+def by_sign(log, rows):
+    return np.eye(2)[(log.context[rows][:, 0] > 0).astype(int)]
+
+
 def judged(frame, trained_on=None):
-    log = read_log(frame, Names(), arms=[0, 1])
-    hashes = np.zeros(0) if trained_on is None else read_log(trained_on, Names()).row_hashes()
-    return estimate_value(log, np.eye(2)[(frame["x"] > 0).astype(int)], hashes)
+    log, policy = read_log(frame, Names(), arms=[0, 1]), by_sign
+    if trained_on is not None:
+        log, policy = held_out(
+            log, policy, read_log(trained_on, Names()).hashes(), lambda _: by_sign
+        )
+    return estimate_value(log, policy)
 
 
 def test_the_estimators_by_hand():
@@ -54,8 +62,10 @@ def test_the_intervals_cover_the_truth():
 def test_a_row_s_own_reward_is_not_in_its_prediction():
     context, actions = np.eye(50), np.zeros(50, int)
     rewards = np.random.default_rng(0).normal(size=50)
-    before = estimators.cross_fitted_rewards(context, actions, rewards, 1)
-    after = estimators.cross_fitted_rewards(context, actions, rewards + 99 * context[7], 1)
+    before = estimators.cross_fitted_rewards(context, actions, rewards, 1)(slice(None))
+    after = estimators.cross_fitted_rewards(context, actions, rewards + 99 * context[7], 1)(
+        slice(None)
+    )
     assert after[7] == pytest.approx(before[7]) and after.mean() > before.mean() + 1
 
 
@@ -86,3 +96,24 @@ def test_missing_propensities_are_estimated_and_that_is_said():
 def test_warnings(frame, trained_on, warning):
     warnings = pd.Series(judged(frame, trained_on)["warnings"], dtype="str")
     assert warnings.str.contains(warning or "").tolist() == ([True] if warning else [])
+
+
+def stores(rows, seed):
+    """Noise, in which most rows have a twin."""
+    random = np.random.default_rng(seed)
+    columns = {"x": random.integers(300, size=rows), "action": random.integers(2, size=rows)}
+    return pd.DataFrame(columns).assign(reward=random.random(rows) < 0.3, propensity=0.5)
+
+
+def test_only_rows_that_were_trained_on_are_left_out():
+    first, later = stores(3000, 0), stores(2000, 1)
+    both = judged(pd.concat([later, first]).sample(frac=1, random_state=0), first)
+    assert both["rows"] == 2000 and both["ips"] == pytest.approx(judged(later)["ips"])
+    same_pulls = first.assign(reward=stores(3000, 2)["reward"])
+    customers = simulated(2000)
+    again = customers.assign(reward=simulated(2000, seed=1)["reward"])
+    for frame, trained_on in ((later, first), (same_pulls, first), (again, customers)):
+        assert judged(frame, trained_on)["warnings"] == judged(frame)["warnings"]
+    for frame in (first[:500], pd.concat([first[:1500], later[:500]])):
+        with pytest.raises(tal.InputError, match="would flatter it"):
+            judged(frame, first)

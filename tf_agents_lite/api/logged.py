@@ -7,14 +7,13 @@ from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from tf_agents_lite.algorithms.contextual import ContextualBandit
 from tf_agents_lite.algorithms.registry import ALGORITHMS, find_algorithm
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.bandits.bandit import Bandit
-from tf_agents_lite.bandits.evaluation import ESTIMATORS, estimate_value
+from tf_agents_lite.bandits.evaluation import ESTIMATORS, Policy, estimate_value, held_out
 from tf_agents_lite.bandits.logs import Log, Names, read_log
+from tf_agents_lite.config import yaml_files
 from tf_agents_lite.config.commands import EvalSettings
 from tf_agents_lite.config.fields import Given, fields_of, parsed
 from tf_agents_lite.config.logs import LogSettings
@@ -22,6 +21,7 @@ from tf_agents_lite.errors import InputError, counted, listed, say
 from tf_agents_lite.experiment import loading, planning
 from tf_agents_lite.experiment.loading import CustomObjects
 from tf_agents_lite.experiment.results import Run
+from tf_agents_lite.logs.overlap import Hashes
 from tf_agents_lite.runs import checkpoints
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.runs.outputs import check_new_file, check_plot_name, unused_name
@@ -36,7 +36,10 @@ def train_from_log(given: Mapping[str, Given], encoder: Any) -> Run:
     algo = planning.peek(given, "algo")
     if not issubclass(kind := find_algorithm(algo), ContextualBandit):
         able = [name for name, other in ALGORITHMS.items() if issubclass(other, ContextualBandit)]
-        raise InputError(f"logged_data is a setting of {listed(able)}. Give one of them as algo.")
+        raise InputError(
+            f"logged_data is a setting of {listed(able)}, which are bandits: each row must stand "
+            "alone. If it does, give one of them as algo. To imitate episodes, use demonstrations."
+        )
     chosen = planning.typed_values(algo, given)
     _refuse_others(chosen, {*_TRAINING, "save_dir"}, kind)
     settings = kind(**chosen)
@@ -46,7 +49,7 @@ def train_from_log(given: Mapping[str, Given], encoder: Any) -> Run:
         raise InputError("encoder must be a Keras model, or the module:Name of one.")
     folder = None if settings.save_dir is None else RunFolder(settings.save_dir)
     if folder is not None:
-        folder.check_can_train(resume=False)
+        _check_can_train(folder)
 
     names = _names(settings, Names())
     log = read_log(source, names)
@@ -55,8 +58,7 @@ def train_from_log(given: Mapping[str, Given], encoder: Any) -> Run:
     options = {x: getattr(settings, x) for x in ("exploration", "min_probability", "seed")}
     bandit = Bandit(kind.rule, log.arms, features=log.context.shape[1], encoder=encoder, **options)
     _announce(settings, log)
-    bandit.update(np.array(log.arms, object)[log.actions], log.rewards, context=log.context)
-    bandit.columns = log.columns
+    _teach(bandit, log)
 
     log_name = Path(settings.logged_data or "").stem
     folder = folder or RunFolder.create(settings.logs_dir, algo, log_name)
@@ -71,12 +73,12 @@ def train_from_log(given: Mapping[str, Given], encoder: Any) -> Run:
         "train_seconds": time.perf_counter() - started,
     }
     with folder.locked():
-        folder.check_can_train(resume=False)  # another job may have been quicker
+        _check_can_train(folder)  # another job may have been quicker
         folder.begin({x: getattr(settings, x) for x in (*_TRAINING, *fields_of(LogSettings))}, 0)
-        header = {"names": names[:3]}
-        checkpoints.write_arrays(folder.path / _ROW_HASHES, header, {"rows": log.row_hashes()})
-        bandit.save(folder.bandit)
+        header = {"names": names[:3], "types": names.types}
+        checkpoints.write_arrays(folder.path / _ROW_HASHES, header, log.hashes()._asdict())
         folder.save_summary(summary)
+        bandit.save(folder.bandit)  # last, since it is what marks the run as whole
     return Run(folder.path, summary)
 
 
@@ -88,11 +90,12 @@ def evaluate_on_log(
     wanted = parsed(EvalSettings, {name: entry.value for name, entry in given.items()})
     _refuse_others(dataclasses.asdict(wanted), {"plot", "encoder"}, EvalSettings)
     plot = _plot_path(folder, wanted)
-    bandit = Bandit(folder.path, custom_objects=loading.named_objects(wanted, objects))
-    names, trained_on = Names(), np.zeros(0)
+    objects = loading.named_objects(wanted, objects)
+    bandit, names, trained = Bandit(folder.path, custom_objects=objects), Names(), None
     if (folder.path / _ROW_HASHES).exists():
         header, arrays = checkpoints.read_arrays(folder.path / _ROW_HASHES)
-        names, trained_on = Names(*header["names"]), arrays["rows"]
+        names = Names(*header["names"])._replace(types=header.get("types", {}))
+        trained = Hashes(arrays["rows"], arrays.get("pulls"))
     if wanted.feature_columns and bandit.columns is not None:
         raise InputError("feature_columns cannot apply: the run reads those that it learned from.")
     log = read_log(source, _names(wanted, names), bandit.arms, bandit.columns)
@@ -101,7 +104,17 @@ def evaluate_on_log(
             f"The run takes {features or 'no'} features, and the log has {log.context.shape[1]}. "
             "Name its observation's numbers in order, as feature_columns."
         )
-    result = estimate_value(log, bandit.split(log.context), trained_on)
+
+    def learn(part: Log) -> Policy:
+        options: dict[str, Any] = bandit.rule.options | {"min_probability": bandit.min_probability}
+        fresh = Bandit(bandit.state()[0]["rule"], log.arms, custom_objects=objects, **options)
+        _teach(fresh, part)
+        return _policy_of(fresh)
+
+    policy = _policy_of(bandit)
+    if trained is not None:
+        log, policy = held_out(log, policy, trained, learn)
+    result = estimate_value(log, policy)
     for text in result["warnings"]:
         say(f"Warning: {text}")
     files = {}
@@ -113,6 +126,23 @@ def evaluate_on_log(
         numbers = draw_estimates(estimates, result["logged_mean"], plot, title)
         files = {"plot": str(plot), "numbers": str(numbers)}
     return {"run": str(folder.path), "logged_data": wanted.logged_data, **result, "files": files}
+
+
+def _teach(bandit: Bandit, log: Log) -> None:
+    rule: Any = bandit.rule
+    rule.update(log.context, log.actions, log.rewards, weights=log.weights())
+    bandit.columns = list(log.context.columns)
+
+
+def _policy_of(bandit: Bandit) -> Policy:
+    return lambda log, rows: bandit.split(log.context[rows])
+
+
+def _check_can_train(folder: RunFolder) -> None:
+    """A run from a log that failed before it wrote its bandit holds nothing worth keeping."""
+    is_unfinished = folder.holds_run and not folder.has_checkpoint
+    was_from_log = is_unfinished and yaml_files.parse(folder.config.read_text("utf-8"))
+    folder.check_can_train(resume=bool(was_from_log and was_from_log.get("logged_data")))
 
 
 def _with_source(given: Mapping[str, Given]) -> tuple[Any, dict[str, Given]]:
@@ -137,6 +167,8 @@ def _names(settings: LogSettings, usual: Names) -> Names:
         settings.propensity_column,
         settings.feature_columns,
         usual.propensity or "propensity",
+        settings.column_types,
+        usual.types,
     )
 
 

@@ -4,15 +4,17 @@ Below, `w` is a row's importance weight: the policy's probability of the logged 
 propensity with which it was logged.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize, special
 
-from tf_agents_lite.bandits.regression import moments_of, regression_of
+from tf_agents_lite.bandits.regression import add_moments, regression_of
+from tf_agents_lite.logs.columns import Rows, chunks
 
-_FOLDS = 5
-_PROPENSITY_ROWS = 50_000  # the most that a model of the propensities is fitted to
+FOLDS = 5
+_PROPENSITY_ROWS, _PROPENSITY_CELLS = 50_000, 10**7  # the most that their model is fitted to
 _PROPENSITY_PENALTIES = (1e4, 300.0, 10.0, 0.3)
 
 
@@ -63,37 +65,64 @@ def effective_sample_size(weights: np.ndarray) -> float:
     return float(weights.sum() ** 2 / (weights**2).sum()) if weights.any() else 0.0
 
 
+def folds_of(rows: int) -> np.ndarray:
+    """`[N]`: the fold in which each row is held out."""
+    return np.random.default_rng(0).permutation(rows) % FOLDS
+
+
 def cross_fitted_rewards(
-    context: np.ndarray, actions: np.ndarray, rewards: np.ndarray, arms: int
-) -> np.ndarray:
-    """Every arm's predicted reward `[N, arms]`, by regressions that never saw the row."""
-    rows = np.column_stack([context, rewards])
-    rows -= rows[0].copy()
-    folds = np.random.default_rng(0).permutation(len(rows)) % _FOLDS
-    predicted = np.zeros((len(rows), arms))
-    for fold in range(_FOLDS):
-        held = folds == fold
-        posterior = regression_of(moments_of(rows[~held], actions[~held], arms))
-        predicted[held] = rewards[0] + posterior.mean(rows[held, :-1])
+    context: Rows, actions: np.ndarray, rewards: np.ndarray, arms: int
+) -> Callable[[slice], np.ndarray]:
+    """Gives every arm's predicted reward `[n, arms]` in some rows, by regressions that never saw
+    the row."""
+    origin, folds = np.append(context[:1], rewards[0]), folds_of(len(rewards))
+    models = []
+    for fold in range(FOLDS):
+        moments, fitted = (
+            np.zeros((arms, len(origin) + 1, len(origin) + 1)),
+            np.flatnonzero(folds != fold),
+        )
+        for rows in (fitted[part] for part in chunks(len(fitted), len(origin))):
+            add_moments(
+                moments, np.column_stack([context[rows], rewards[rows]]) - origin, actions[rows]
+            )
+        models.append(regression_of(moments).weights)
+
+    def predicted(rows: slice) -> np.ndarray:
+        features = np.insert(context[rows] - origin[:-1], 0, 1.0, axis=1)
+        found = np.zeros((len(features), arms))
+        for fold, weights in enumerate(models):
+            found[folds[rows] == fold] = features[folds[rows] == fold] @ weights
+        return np.asarray(origin[-1] + found)
+
     return predicted
 
 
-def estimated_propensities(context: np.ndarray, actions: np.ndarray) -> np.ndarray:
+def estimated_propensities(context: Rows, actions: np.ndarray) -> np.ndarray:
     """The chance `[N]` of each logged action, by multinomial logistic regression. Its penalty is
     chosen on held-out rows."""
-    inputs = (context - context.mean(0)) / np.where(np.ptp(context, 0) > 0, context.std(0), np.inf)
-    inputs = np.insert(inputs, 0, 1.0, axis=1)
     actions = np.unique(actions, return_inverse=True)[1]
-    sample = np.random.default_rng(0).permutation(len(actions))[:_PROPENSITY_ROWS]
+    width = context.shape[1] + actions.max() + 1
+    size = min(_PROPENSITY_ROWS, _PROPENSITY_CELLS // width)
+    sample = np.random.default_rng(0).permutation(len(actions))[:size]
+    known = context[sample]
+    mean, std = known.mean(0), np.where(np.ptp(known, 0) > 0, known.std(0), np.inf)
 
-    def chances(fitted: np.ndarray, rows: np.ndarray | slice, penalty: float) -> np.ndarray:
+    def inputs(rows: np.ndarray) -> np.ndarray:
+        return np.insert((context[rows] - mean) / std, 0, 1.0, axis=1)
+
+    def chances(fitted: np.ndarray, rows: np.ndarray, penalty: float) -> np.ndarray:
         targets = np.eye(actions.max() + 1)[actions[fitted]]
-        logits = inputs[rows] @ _logistic_regression(inputs[fitted], targets, penalty)
-        return np.asarray(special.softmax(logits, 1)[np.arange(len(logits)), actions[rows]])
+        weights, found = _logistic_regression(inputs(fitted), targets, penalty), []
+        for own in (rows[part] for part in chunks(len(rows), width)):
+            found.append(
+                special.softmax(inputs(own) @ weights, 1)[np.arange(len(own)), actions[own]]
+            )
+        return np.concatenate(found)
 
     halves = sample[::2], sample[1::2]
     best = max(_PROPENSITY_PENALTIES, key=lambda x: np.log(chances(*halves, x) + 1e-9).sum())
-    return np.asarray(chances(sample, slice(None), best).clip(1 / len(actions)))
+    return np.asarray(chances(sample, np.arange(len(actions)), best).clip(1 / len(actions)))
 
 
 def _logistic_regression(inputs: np.ndarray, targets: np.ndarray, penalty: float) -> np.ndarray:

@@ -1,46 +1,86 @@
 """What a `Bandit` is worth by a log, and the reasons to doubt it."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tf_agents_lite.bandits import estimators
 from tf_agents_lite.bandits.logs import Log
-from tf_agents_lite.errors import listed
+from tf_agents_lite.errors import InputError, listed
+from tf_agents_lite.logs.columns import chunks
+from tf_agents_lite.logs.overlap import Hashes, overlap
 
 ESTIMATORS = ("ips", "snips", "doubly_robust")
 _ENOUGH_ROWS, _ENOUGH_REWARDS = 100, 10  # effective ones
 
+# Gives its probabilities `[n, A]` of the log's first A arms, in the rows of some indices `[n]`.
+Policy = Callable[[Log, np.ndarray], np.ndarray]
 
-def estimate_value(log: Log, policy: np.ndarray, trained_on: np.ndarray) -> dict[str, Any]:
-    """Return the estimates and the warnings.
+
+def held_out(
+    log: Log, policy: Policy, trained: Hashes, learn: Callable[[Log], Policy]
+) -> tuple[Log, Policy]:
+    """The rows to judge by and the policy to judge, such that it was trained on none of them.
 
     Args:
-        log: the rows to judge by.
-        policy: `[N, A]`, its probabilities in those rows, of the first A of the log's arms.
-        trained_on: the `row_hashes` of the log that it learned from.
+        log: the one that was given.
+        policy: the one that was given.
+        trained: the hashes of the rows that it learned from.
+        learn: trains a policy in the same way on another log.
     """
-    policy = np.pad(policy, [(0, 0), (0, len(log.arms) - policy.shape[1])])
-    logged, rewards = (np.arange(len(policy)), log.actions), log.rewards
-    propensities, warnings = log.propensities, list(log.warnings)
+    found = overlap(log.hashes(), trained, np.mean(log.rewards != np.median(log.rewards)))
+    if found is None:
+        return log, policy
+    seen, rows = found.is_seen.sum(), len(log.rewards)
+    fact = f"The policy was trained on {seen / rows:.0%} of this log's rows"
+    if seen > 0.8 * max(rows, len(trained.rows)):
+        folds = estimators.folds_of(rows)
+        policies = [learn(log.take(folds != fold)) for fold in range(estimators.FOLDS)]
+
+        def cross_fitted(log: Log, rows: np.ndarray) -> np.ndarray:
+            chances = np.zeros((len(rows), len(log.arms)))
+            for fold in np.unique(folds[rows]):
+                chances[folds[rows] == fold] = policies[fold](log, rows[folds[rows] == fold])
+            return chances
+
+        warning = f"{fact}. So each fifth of them judges a policy trained alike on the other four."
+        return log._replace(warnings=[*log.warnings, warning]), cross_fitted
+    if not found.is_exact or rows - seen < 2:
+        share = fact if found.is_exact else "The policy was trained on some of this log's rows"
+        raise InputError(
+            f"{share}, which would flatter it. Give only rows that it has not seen, such as later "
+            "ones, or the whole log that it learned from."
+        )
+    warning = f"{fact}. Those are left out."
+    return log.take(~found.is_seen)._replace(warnings=[*log.warnings, warning]), policy
+
+
+def estimate_value(log: Log, policy: Policy) -> dict[str, Any]:
+    """Return the estimates and the warnings."""
+    rewards, propensities, warnings = log.rewards, log.propensities, list(log.warnings)
     if propensities is None:
         propensities = estimators.estimated_propensities(log.context, log.actions)
         warnings.append(
             "The log has no propensity column, so the propensities were estimated from its "
             "context. If anything else steered the actions, the estimates are biased."
         )
-    weights = policy[logged] / propensities
-    predicted = estimators.cross_fitted_rewards(log.context, log.actions, rewards, len(log.arms))
+    model = estimators.cross_fitted_rewards(log.context, log.actions, rewards, len(log.arms))
+    weights, predicted, expected = np.zeros((3, len(rewards)))
+    shares, indices = np.zeros(len(log.arms)), np.arange(len(rewards))
+    for rows in chunks(len(rewards), log.context.shape[1] + len(log.arms)):
+        chances, means = policy(log, indices[rows]), model(rows)
+        chances = np.pad(chances, [(0, 0), (0, len(log.arms) - chances.shape[1])])
+        logged = np.arange(len(chances)), log.actions[rows]
+        weights[rows] = chances[logged] / propensities[rows]
+        predicted[rows], expected[rows] = means[logged], np.vecdot(chances, means)
+        shares += chances.sum(0) / len(rewards)
     estimates = (
         estimators.ips(weights, rewards),
         estimators.snips(weights, rewards),
-        estimators.doubly_robust(weights, rewards, predicted[logged], np.vecdot(policy, predicted)),
+        estimators.doubly_robust(weights, rewards, predicted, expected),
     )
-    doubts = (
-        _too_small(weights, rewards),
-        _untried(log, policy, weights),
-        _reused(log, trained_on),
-    )
+    doubts = _too_small(weights, rewards), _untried(log, shares, weights)
     return {
         "rows": len(rewards),
         "logged_mean": float(rewards.mean()),
@@ -65,9 +105,9 @@ def _too_small(weights: np.ndarray, rewards: np.ndarray) -> str | None:
     )
 
 
-def _untried(log: Log, policy: np.ndarray, weights: np.ndarray) -> str | None:
+def _untried(log: Log, shares: np.ndarray, weights: np.ndarray) -> str | None:
     """The weights' expectation is the share of the policy's choices that the log could make."""
-    shares = policy.mean(0) * (np.bincount(log.actions, minlength=len(log.arms)) == 0)
+    shares = shares * (np.bincount(log.actions, minlength=len(log.arms)) == 0)
     if shares.sum() > 0.01:
         arms = [repr(log.arms[arm]) for arm in np.argsort(-shares)[:3] if shares[arm] > 0]
         return (
@@ -86,19 +126,3 @@ def _untried(log: Log, policy: np.ndarray, weights: np.ndarray) -> str | None:
             "too low, or rows were filtered by their action."
         )
     return None
-
-
-def _reused(log: Log, trained_on: np.ndarray) -> str | None:
-    if not len(trained_on):
-        return None
-    hashes = log.row_hashes()
-    shared = np.isin(hashes, trained_on).mean()
-    # A fresh row repeats one of training's about as often as those repeat each other.
-    by_chance = 1 - (np.unique(trained_on, return_counts=True)[1] == 1).sum() / len(trained_on)
-    margin = 0.05 + 4 * np.sqrt(by_chance * (1 - by_chance) / min(len(hashes), len(trained_on)))
-    if shared < by_chance + margin and not np.array_equal(hashes, trained_on):
-        return None
-    return (
-        f"The policy was trained on {shared:.0%} of this log's rows, so the estimates flatter it. "
-        "Use rows that it has not seen, such as later ones."
-    )

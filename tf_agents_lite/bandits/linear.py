@@ -1,9 +1,12 @@
 """Contextual rules that take each arm's expected reward to be linear in the context."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from tf_agents_lite.bandits.regression import check_size, moments_of, regression_of
+from tf_agents_lite.bandits.regression import add_moments, check_size, regression_of
 from tf_agents_lite.bandits.rule import Rule, best_of, chance_of_best_gaussian
+from tf_agents_lite.logs.columns import Rows, chunks
 from tf_agents_lite.spaces import Arrays
 
 
@@ -19,23 +22,39 @@ class LinUCB(Rule):
         self.arrays = {"moments": np.zeros((arms, features + 2, features + 2))}
         # The first row seen. Measuring from it keeps a large offset from swamping the moments.
         self.origin = np.zeros(features + 1)
+        # Each feature's least and greatest value so far. Nothing is known of the rewards beyond.
+        self.bounds = np.zeros((2, features))
         self.posterior = regression_of(self.arrays["moments"])
 
     def probabilities(self, context: np.ndarray, arms: np.ndarray) -> np.ndarray:
-        features = context - self.origin[:-1]
+        features = context.clip(*self.bounds) - self.origin[:-1]
         mean = self.posterior.mean(features)[:, arms]
         if not self.options["exploration"]:
             return best_of(mean)
         spread = self.options["exploration"] * self.posterior.std(features)[:, arms]
         return self._explore(mean, spread)
 
-    def update(self, context: np.ndarray, arms: np.ndarray, rewards: np.ndarray) -> None:
-        rows, moments = np.column_stack([context, rewards]), self.arrays["moments"]
-        origin = self.origin if moments[:, 0, 0].any() else rows[0].copy()
-        rows -= origin
-        moments = moments + moments_of(rows, arms, len(moments))
+    def update(
+        self,
+        context: Rows,
+        arms: np.ndarray,
+        rewards: np.ndarray,
+        weights: np.ndarray | None = None,
+        features_of: Callable[[np.ndarray], np.ndarray] = np.asarray,
+    ) -> None:
+        """A pull counts as `weights` pulls. `features_of` turns rows of `context` into features."""
+        moments, origin, (low, high) = self.arrays["moments"].copy(), self.origin, self.bounds
+        for part in chunks(len(arms), len(origin)):
+            rows = np.column_stack([features_of(context[part]), rewards[part]])
+            if not moments[:, 0, 0].any():
+                origin = rows[0].copy()
+                low = high = origin[:-1]
+            low, high = np.minimum(low, rows.min(0)[:-1]), np.maximum(high, rows.max(0)[:-1])
+            add_moments(
+                moments, rows - origin, arms[part], None if weights is None else weights[part]
+            )
         self.posterior = regression_of(moments)
-        self.origin, self.arrays["moments"] = origin, moments
+        self.arrays["moments"], self.origin, self.bounds = moments, origin, np.array([low, high])
 
     def add_arm(self) -> None:
         check_size(len(self.arrays["moments"]) + 1, len(self.origin) - 1)
@@ -43,11 +62,12 @@ class LinUCB(Rule):
         self.posterior = regression_of(self.arrays["moments"])
 
     def state(self) -> Arrays:
-        return super().state() | {"origin": self.origin}
+        return super().state() | {"origin": self.origin, "bounds": self.bounds}
 
     def restore(self, state: Arrays) -> None:
         super().restore(state)
         self.origin = state["origin"]
+        self.bounds = state.get("bounds", np.full_like(self.bounds, np.inf) * [[-1], [1]])
         self.posterior = regression_of(self.arrays["moments"])
 
     def reward_model(self) -> Arrays:

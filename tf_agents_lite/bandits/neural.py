@@ -12,6 +12,7 @@ from tf_agents_lite.backend.keras_state import keras_defaults, seeded
 from tf_agents_lite.bandits.linear import LinTS
 from tf_agents_lite.bandits.regression import check_size
 from tf_agents_lite.bandits.rule import MAX_ARMS, Rule
+from tf_agents_lite.logs.columns import Rows
 from tf_agents_lite.networks.blocks import finalize
 from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.networks.linear_head import dense_encoder
@@ -19,6 +20,7 @@ from tf_agents_lite.networks.preprocessor import CLIP
 from tf_agents_lite.spaces import Arrays
 
 KEPT_PULLS = 100_000  # the latest, for training the encoder again
+_MAX_CELLS = 20_000_000  # of the contexts that are kept or trained on, which bounds the memory
 _FIRST_TRAINING = 32  # pulls
 _GROWTH = 1.2  # of the number of pulls between two trainings
 _BATCH_SIZE = 128
@@ -60,25 +62,40 @@ class NeuralLinear(Rule):
         }
         self.arrays = {
             "pulls": np.zeros((0, features + 2)),  # the context, the reward and the arm
+            "weights": np.zeros(0),  # of those pulls
             "counts": np.zeros(2, int),  # of all pulls, and of those at the last training
             "mean": np.zeros(features),
             "std": np.full(features, np.inf),  # the encoder sees zeros until it is first trained
         }
 
     def probabilities(self, context: np.ndarray, arms: np.ndarray) -> np.ndarray:
+        context = context.clip(*self.head.bounds[:, : context.shape[1]])
         return self.head.probabilities(self._features(context), arms)
 
-    def update(self, context: np.ndarray, arms: np.ndarray, rewards: np.ndarray) -> None:
-        pulls = np.vstack([self.arrays["pulls"], np.column_stack([context, rewards, arms])])
+    def update(
+        self,
+        context: Rows,
+        arms: np.ndarray,
+        rewards: np.ndarray,
+        weights: np.ndarray | None = None,
+    ) -> None:
+        weights = np.ones(len(arms)) if weights is None else weights
+        old, old_weights = self.arrays["pulls"], self.arrays["weights"]
+        most = _MAX_CELLS // old.shape[1]
+        sample = np.linspace(0, len(arms) - 1, min(len(arms), most)).round().astype(int)
+        new = np.column_stack([context[sample], rewards[sample], arms[sample]])
+        pulls, pull_weights = np.vstack([old, new]), np.append(old_weights, weights[sample])
+        del new
         seen, trained = self.arrays["counts"] + [len(arms), 0]
         if seen >= max(_FIRST_TRAINING, min(_GROWTH * trained, trained + KEPT_PULLS / 2)):
-            context, rewards, arms = pulls[:, :-2], pulls[:, -2], pulls[:, -1].astype(int)
-            self._train_encoder(context, arms, rewards)
+            self._train_encoder(pulls[:, :-2], pulls[:, -1].astype(int), pulls[:, -2], pull_weights)
             self.head, trained = LinTS(len(self.head.arrays["moments"]), **self.head.options), seen
-        for start in range(0, len(arms), KEPT_PULLS):
-            rows = slice(start, start + KEPT_PULLS)
-            self.head.update(self._features(context[rows]), arms[rows], rewards[rows])
-        self.arrays |= {"pulls": pulls[-KEPT_PULLS:].copy(), "counts": np.array([seen, trained])}
+            old_arms = old[:, -1].astype(int)
+            self.head.update(old[:, :-2], old_arms, old[:, -2], old_weights, self._features)
+        self.head.update(context, arms, rewards, weights, self._features)
+        kept = slice(-min(KEPT_PULLS, most), None)
+        self.arrays |= {"pulls": pulls[kept].copy(), "weights": pull_weights[kept]}
+        self.arrays["counts"] = np.array([seen, trained])
 
     def add_arm(self) -> None:
         self.head.add_arm()
@@ -88,6 +105,7 @@ class NeuralLinear(Rule):
         return self.arrays | self.head.state() | weights
 
     def restore(self, state: Arrays) -> None:
+        state = {"weights": np.ones(len(state["pulls"]))} | state
         self.arrays = {name: state[name] for name in self.arrays}
         self.head.restore(state)
         self.encoder.set_weights([state[f"encoder/{n}"] for n in range(len(self.encoder.weights))])
@@ -110,13 +128,16 @@ class NeuralLinear(Rule):
         outputs = tf.cast(self.encoder(inputs, training=training), tf.float32)
         return tf.reshape(outputs, [-1, np.prod(outputs.shape[1:], dtype=int)])
 
-    def _train_encoder(self, context: np.ndarray, arms: np.ndarray, rewards: np.ndarray) -> None:
+    def _train_encoder(
+        self, context: np.ndarray, arms: np.ndarray, rewards: np.ndarray, weights: np.ndarray
+    ) -> None:
         varies = np.ptp(context, axis=0) > 0
         self.arrays |= {"mean": context.mean(0), "std": np.where(varies, context.std(0), np.inf)}
         targets = (rewards - rewards.mean()) / (rewards.std() or 1)
         steps = np.clip(_EPOCHS * len(arms) // _BATCH_SIZE, _MIN_STEPS, _MAX_STEPS)
         random = np.random.default_rng([self.options["seed"], len(arms)])
-        batches = random.integers(len(arms), size=(steps, _BATCH_SIZE))
+        chances = None if np.allclose(weights, 1) else weights / weights.sum()
+        batches = random.choice(len(arms), (steps, _BATCH_SIZE), p=chances)
         with keras_defaults():
             self._fit(self._standardised(context), arms, targets.astype(np.float32), batches)
 

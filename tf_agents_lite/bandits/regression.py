@@ -20,14 +20,16 @@ def check_size(arms: int, features: int) -> None:
         )
 
 
-def moments_of(rows: np.ndarray, arms: np.ndarray, num_arms: int) -> np.ndarray:
-    """Each arm's sum of `z z^T` `[arms, D + 2, D + 2]`, where `z` is 1 followed by one of its
-    `rows` `[N, D + 1]`, which hold the features and then the reward."""
-    moments = np.zeros((num_arms, rows.shape[1] + 1, rows.shape[1] + 1))
+def add_moments(
+    moments: np.ndarray, rows: np.ndarray, arms: np.ndarray, weights: np.ndarray | None = None
+) -> None:
+    """Add to each arm's `moments` `[arms, D + 2, D + 2]` its weighted sum of `z z^T`, where `z` is
+    1 followed by one of its `rows` `[N, D + 1]`, which hold the features and then the reward."""
     for arm in np.unique(arms):
         own = np.insert(rows[arms == arm], 0, 1.0, axis=1)
-        moments[arm] = own.T @ own
-    return moments
+        if weights is not None:
+            own *= np.sqrt(weights[arms == arm, None])
+        moments[arm] += own.T @ own
 
 
 class Regression(NamedTuple):

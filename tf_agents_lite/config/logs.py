@@ -12,7 +12,7 @@ class LogSettings:
     """A bandit's log"""
 
     logged_data: str | None = setting(
-        None, "A CSV or Parquet file of past pulls, in place of an environment.")
+        None, "A CSV, Parquet, JSON Lines or Excel file of past pulls, in place of an environment.")
     action_column: str | None = setting(
         None, "Its column of arms. Default: action, or in eval the run's own.", needs="log")
     reward_column: str | None = setting(
@@ -22,3 +22,7 @@ class LogSettings:
         "or in eval the run's own. Without one, eval estimates them.", needs="log")
     feature_columns: tuple[str, ...] = setting(
         (), "Its columns that are the context. Default: all the others.", needs="log")
+    column_types: dict[str, str] = setting(
+        {}, 'Types for its columns, as in "{store: category}": number, category, ignore, or '
+        "decimal_point or decimal_comma for numbers with that mark. Default: what the file "
+        "declares, or else what the cells show.", needs="log")

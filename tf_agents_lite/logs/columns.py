@@ -1,0 +1,109 @@
+"""How a log's columns become features. That is decided once, and stored with the policy."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from tf_agents_lite.errors import listed
+from tf_agents_lite.logs.labels import Labels, Name
+
+if TYPE_CHECKING:  # a saved bandit opens without pandas
+    from tf_agents_lite.logs.table import Table
+
+MAX_MAGNITUDE = 1e30
+_CHUNK_CELLS = 2_000_000
+
+
+class Column(NamedTuple):
+    """One feature for each of its `categories`, or else its number. Where numbers were missing in
+    training, one more feature says so. It is stored as `_asdict()`, so a new field needs a default.
+    """
+
+    name: str
+    categories: list[Name] | None = None
+    mean: float | None = None  # stands in for an empty cell, which is otherwise refused
+    empty_cells: int = 0
+    decimal_mark: str | None = None
+    has_thousands: bool = True  # if not, 2.125 among decimal commas is no likelier to be 2125
+    unit: str = ""
+
+    @property
+    def width(self) -> int:
+        return 1 + (self.empty_cells > 0) if self.categories is None else len(self.categories)
+
+    def describe(self) -> str:
+        if self.categories is not None:
+            first = [repr(category) for category in self.categories[:4]]
+            more = ", ..." if self.width > len(first) else ""
+            return f"{self.width:,} categories ({', '.join(first)}{more})"
+        return f"numbers, {self.empty_cells:,} of them empty" if self.empty_cells else "numbers"
+
+
+class Features:
+    """`[N, D]`, kept as one value a cell. Categories become one-hot only in the rows indexed."""
+
+    def __init__(self, columns: Sequence[Column], values: np.ndarray) -> None:
+        """`values` `[columns, N]` are numbers or NaN, and the indices of categories or -1."""
+        self.columns, self.values = columns, values
+        self.shape = values.shape[1], sum(column.width for column in columns)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
+        values, start = self.values[:, rows], 0
+        features = np.zeros((values.shape[1], self.shape[1]), order="F")
+        for column, cells in zip(self.columns, values, strict=True):
+            if column.categories is None:
+                features[:, start] = np.where(np.isnan(cells), column.mean or 0, cells)
+                features[:, start + 1 : start + column.width] = np.isnan(cells)[:, None]
+            else:
+                features[cells >= 0, start + cells[cells >= 0].astype(int)] = 1
+            start += column.width
+        return features
+
+    def take(self, rows: np.ndarray) -> "Features":
+        return Features(self.columns, self.values[:, rows])
+
+
+Rows = np.ndarray | Features
+
+
+def chunks(rows: int, width: int) -> Iterator[slice]:
+    """Slices of as many rows as may be dense at once."""
+    step = max(1, _CHUNK_CELLS // max(width, 1))
+    return (slice(start, start + step) for start in range(0, rows, step))
+
+
+def encode(columns: Sequence[Column], table: "Table") -> tuple[Features, dict[str, str]]:
+    """Return the features, and by column a notice of categories that are new."""
+    values, notices = np.zeros((len(columns), len(table.rows))), {}
+    for column, own in zip(columns, values, strict=True):
+        if column.categories is None:
+            own[:] = checked_numbers(column, table)
+            continue
+        codes, given = table.categories(column.name)
+        found = list(map(Labels(column.categories).find, given))
+        own[:] = np.array([-1 if index is None else index for index in found])[codes]
+        if new := [repr(x) for x, index in zip(given, found, strict=True) if index is None]:
+            notices[column.name] = (
+                f"{column.name} has categories that training never saw, such as {listed(new[:3])}. "
+                "They count as none of the known ones."
+            )
+    return Features(columns, values), notices
+
+
+def checked_numbers(column: Column, table: "Table") -> np.ndarray:
+    """`[N]`, NaN where a cell is empty."""
+    name, found = column.name, table.numerals(column.name)
+    numbers = table.numbers(name, column.decimal_mark)
+    need = "The column is of numbers: correct the cell, or give its type in column_types."
+    table.refuse(name, abs(numbers) > MAX_MAGNITUDE, need)
+    table.refuse(name, np.isnan(numbers) & (column.mean is None), "It needs a number.")
+    if found.unit not in ("", column.unit) and (column.unit or not found.is_money):
+        table.refuse(name, abs(numbers) > 0, f"Its unit in training was {column.unit or 'none'}.")
+    if not (column.has_thousands or found.marks) and column.decimal_mark == ",":
+        need = "Training had decimal commas and no thousands. Give a number, or write a comma."
+        table.refuse(name, abs(numbers) > abs(found.by_point), need)
+    return numbers

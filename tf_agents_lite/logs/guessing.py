@@ -1,0 +1,139 @@
+"""Decides each column's type: by the user's word, or else the source's, or else by its cells."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from tf_agents_lite.errors import InputError, listed, suggest
+from tf_agents_lite.logs.columns import Column, checked_numbers
+from tf_agents_lite.logs.labels import Name, column_key, label
+from tf_agents_lite.logs.numerals import EMPTY, pd
+from tf_agents_lite.logs.table import Table
+
+TYPES = ("number", "category", "ignore", "decimal_point", "decimal_comma")
+FEW_ROWS = 50  # below this, ids cannot be told from chance
+_FEW_VALUES = 12  # below this, numbers among text are categories
+_SAMPLE_ROWS = 300  # in which times are looked for
+_ID = r"(\b|_)(?i:id)$|[a-z]I[dD]$"
+_CODE = r"\b(zip|(zip|post)?code|plz)$"
+_YEAR = r"(?:19|20)\d\d"
+# 202612, 20261201 and 20261201143000; Unix time, in seconds down to nanoseconds
+_TIME_IN_DIGITS = (
+    rf"{_YEAR}(0[1-9]|1[0-2])([0-3]\d(\d\d){{0,3}})?|(1\d|2[01])\d{{8}}(\d{{3}}){{0,3}}"
+)
+_DATE = rf"{_YEAR}-W\d|\d{{4}}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d?/\d\d?/\d\d\b"
+_HAS_YEAR = rf"\b{_YEAR}|^\w+[-/. ]\w+[-/., ]+\d\d\b"  # or pandas would take 18-24 for a date
+
+
+def declared_types(table: Table, given: Mapping[str, str]) -> dict[str, str]:
+    """Check the setting `column_types`, tell the table its decimal marks, and return it by key."""
+    for name, kind in given.items():
+        if kind not in TYPES:
+            hint = suggest(str(kind), TYPES)
+            raise InputError(f"column_types: {kind!r} is not one of {listed(TYPES)}.{hint}")
+        table[name]  # which must be there
+        if kind.startswith("decimal"):
+            table.declared_marks[column_key(name)] = "," if kind == "decimal_comma" else "."
+    return {column_key(name): kind for name, kind in given.items()}
+
+
+def columns_of(
+    table: Table, names: Iterable[str], types: Mapping[str, str], are_named: bool = False
+) -> tuple[list[Column], list[str]]:
+    """The columns that become features, and warnings of those that are ids or times, which are left
+    out unless they `are_named`. They are sorted, so that their order in the table has no effect."""
+    columns, warnings = [], []
+    for name in names:
+        kind = types.get(column_key(name))
+        if kind == "ignore" or pd.Series(table[name]).replace("", None).isna().all():
+            continue
+        if kind is None and isinstance(table[name].dtype, pd.CategoricalDtype):
+            kind = "category"
+        is_category = kind == "category" if kind else _is_category(table, name)
+        if kind is None and (_is_time(table, name) or _is_id(table, name, is_category)):
+            fate = (
+                "used, as you named it" if are_named else "left out, unless column_types names it"
+            )
+            warnings.append(
+                f"{name} looks like an id or a time, which new rows will not share. It is {fate}."
+            )
+            if not are_named:
+                continue
+        column = _categories(table, name) if is_category else _numbers(table, name)
+        columns += [column] if column.empty_cells < len(table.rows) else []
+    return sorted(columns, key=lambda column: column_key(column.name)), warnings
+
+
+def in_order(values: Sequence[Name]) -> list[Name]:
+    """Sorted, with one spelling of each."""
+    ordered = sorted(values, key=lambda value: (isinstance(value, str), value))
+    return list({label(value): value for value in ordered}.values())
+
+
+def _categories(table: Table, name: str) -> Column:
+    values = table.categories(name)[1]
+    return Column(name, in_order([label(x) if isinstance(x, str) else x for x in values]))
+
+
+def _numbers(table: Table, name: str) -> Column:
+    column = Column(name, None, 0.0, 0, table.decimal_mark(name), unit=table.numerals(name).unit)
+    numbers = checked_numbers(column, table)
+    filled = numbers[~np.isnan(numbers)]
+    return column._replace(
+        mean=float(filled.mean()) if len(filled) else 0.0,
+        empty_cells=len(numbers) - len(filled),
+        has_thousands=bool((abs(filled) >= 1000).any()),
+    )
+
+
+def _is_category(table: Table, name: str) -> bool:
+    found, cells = table.numerals(name), pd.Series(table[name]).dropna()
+    numbers = found.by_point[~np.isnan(found.by_point)]
+    distinct, is_whole = len(pd.unique(numbers)), (np.floor(numbers) == numbers).all()
+    is_text = np.isinf(numbers)
+    if is_text.sum() > 0.2 * len(numbers):
+        return True
+    if distinct < _FEW_VALUES and (is_text.any() or (found.unit and not found.is_money)):
+        return True
+    if is_whole and (re.search(_CODE, column_key(name)) or re.search(_ID, name)):
+        return True
+    if cells.dtype.kind in "biufm":
+        return False
+    text = cells.astype("str").str.strip()
+    if text.str.fullmatch(r"0\d+").any():
+        return True
+    # Text that pandas would have read as numbers was declared text, unless it is all measurements.
+    is_declared = table.delimiter is None and pd.api.types.infer_dtype(cells) == "string"
+    is_plain = is_declared and text.str.fullmatch(r"-?\d*\.?\d*").all()
+    return bool(is_plain and (is_whole or distinct < max(FEW_ROWS, len(numbers) / 10)))
+
+
+def _is_time(table: Table, name: str) -> bool:
+    cells = pd.Series(table[name]).dropna()
+    if cells.dtype.kind == "M":
+        return True
+    sample = cells.iloc[:: len(cells) // _SAMPLE_ROWS + 1].tolist()
+    words = {f"{x:.0f}" if isinstance(x, float) else label(x) for x in sample}
+    text = pd.Series([word for word in words if word.lower() not in (*EMPTY, "0")], dtype="str")
+    if text.str.fullmatch(r"\d*([.,]\d+)?|-.*").all():
+        return len(text) > 0 and text.str.fullmatch(rf"({_TIME_IN_DIGITS})([.,]\d+)?").all()
+    with_year = text.where(text.str.contains(_HAS_YEAR))
+    dates = pd.to_datetime(with_year, errors="coerce", utc=True, format="mixed")
+    return bool((dates.notna() | text.str.match(_DATE)).mean() > 0.8)
+
+
+def _is_id(table: Table, name: str, is_category: bool) -> bool:
+    numbers = table.numerals(name).by_point
+    values = table.categories(name)[0] if is_category else numbers[~np.isnan(numbers)]
+    distinct = len(pd.unique(values))
+    if re.fullmatch(r"column 1|Unnamed: 0", name) and distinct == len(table.rows):
+        return True  # the index of a DataFrame
+    if distinct < FEW_ROWS or (np.floor(values) != values).any():
+        return False
+    if re.search(_ID, name) and not np.isinf(numbers).any():
+        return True
+    is_numbered = np.ptp(values) < 2 * len(values) or re.search(
+        r"\b(no|nr|number)$", column_key(name)
+    )
+    return bool(distinct > 0.9 * len(values) and is_numbered)
