@@ -118,3 +118,10 @@ def test_paths_and_commands_are_told_from_words_and_numbers():
         assert env_arguments.holds_path_or_command({"key": value}), value
     for value in ("4x4", "rgb_array", "test", ["SFFF", "#..#"], "2026-01-01 10:30", "-0.5", 3):
         assert not env_arguments.holds_path_or_command({"key": value}), value
+
+
+def test_a_file_that_is_written_again_keeps_its_permissions(tmp_path):
+    (tmp_path / "private").touch(0o600)
+    with outputs.replacing(tmp_path / "private") as file:
+        file.write(b"new")
+    assert (tmp_path / "private").stat().st_mode & 0o777 == 0o600

@@ -26,12 +26,15 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     """Write a file so that, whatever happens, `path` is either the old one or the whole new one.
 
     If `path` is a link, the link is replaced, and the file that it led to stays as it is.
+    A file keeps its permissions.
     """
     partial = path.with_name(path.name + PARTIAL)
     make_folder(path.parent)
     try:
         partial.unlink(missing_ok=True)
         with partial.open("xb") as file:  # which follows no link
+            if path.is_file() and not path.is_symlink():
+                shutil.copymode(path, partial)
             yield file
             file.flush()
             os.fsync(file.fileno())
