@@ -18,6 +18,7 @@ class VectorEnv(abc.ABC):
     in_graph: bool  # works on tensors and can be compiled; otherwise on NumPy arrays
     noise_size = 0  # uniform numbers that one environment consumes in a step
     seconds = 0.0  # spent stepping, where that happens outside the graph
+    changes = 0  # how many batches of requests have changed the environments
 
     def __init__(self, spec: EnvSpec, size: int, shard: Shard) -> None:
         self.spec = spec

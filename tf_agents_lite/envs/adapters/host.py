@@ -61,7 +61,9 @@ class HostVectorEnv(VectorEnv):
         return state, step
 
     def request(self, requests: Sequence[Request]) -> list[Any]:
-        return self.group.request(requests)
+        answers = self.group.request(requests)
+        self.changes += requests[0].verb != "get_attr"
+        return answers
 
     def snapshot(self) -> Callable[[], Arrays]:
         own_states = self.group.own_states() if self.offers_own_state else []

@@ -1,10 +1,13 @@
 """What a user asks of each copy of an environment, as through `trainer.envs`."""
 
+import inspect
 from typing import Any, Literal, NamedTuple
 
-import gymnasium as gym
-
 from tf_agents_lite.errors import InputError, suggest
+
+# Where a wrapper or an adapter keeps what it wraps: Gymnasium's and PettingZoo's, then ours.
+_INNER = ("env", "aec_env", "game")
+_ABSENT = object()
 
 
 class Request(NamedTuple):
@@ -20,16 +23,33 @@ def unreachable(where: str) -> InputError:
     )
 
 
+def all_layers(env: Any) -> list[Any]:
+    """`env` and all that it wraps, outermost first, through wrappers of any library."""
+    for name in _INNER:
+        if hasattr(inner := getattr(env, "__dict__", {}).get(name), "step"):
+            return [env, *all_layers(inner)]
+    return [env]
+
+
+def holder(env: Any, name: str) -> Any:
+    """The outermost layer that has the attribute, or None.
+
+    PettingZoo's wrappers forward reads but not writes, so a layer's own attribute comes first.
+    """
+    layers = all_layers(env)
+    for layer in layers:
+        if inspect.getattr_static(layer, name, _ABSENT) is not _ABSENT:
+            return layer
+    return next((layer for layer in reversed(layers) if hasattr(layer, name)), None)
+
+
 def answer(env: Any, request: Request) -> Any:
-    """Carry out `request` on the outermost wrapper that has the attribute, or the environment."""
+    """Carry out `request` on the layer of `env` that has the attribute."""
     verb, name, args, kwargs = request
-    while not hasattr(env, name):
-        # PettingZoo's environment is the `game` of its adapter.
-        inner = env.env if isinstance(env, gym.Wrapper) else getattr(env, "game", None)
-        if inner is None:
-            raise InputError(f"{type(env).__name__} has no {name!r}.{suggest(name, dir(env))}")
-        env = inner
+    if (layer := holder(env, name)) is None:
+        core = all_layers(env)[-1]
+        raise InputError(f"{type(core).__name__} has no {name!r}.{suggest(name, dir(core))}")
     if verb == "set_attr":
-        return setattr(env, name, *args)
-    found = getattr(env, name)
+        return setattr(layer, name, *args)
+    found = getattr(layer, name)
     return found(*args, **kwargs) if verb == "call" and callable(found) else found
