@@ -97,6 +97,9 @@ def test_later_text_is_read_as_in_training_and_a_python_number_never_as_text(tmp
         (["R$ 12,50", "-R$ 1.200,00"], ";", "1", [12.5, -1200]),
         (["(12.50)", "($1,000.00)", "$ (2)", "3.5-"], ",", "1", [-12.5, -1000, -2, -3.5]),
         (["120 kr", "1 200 kr", "kr.12"], ",", "1", [120, 1200, 12]),
+        ([f"RM {n}.50" for n in range(12)], ",", "1", [n + 0.5 for n in range(12)]),
+        ([f"{n}°C" for n in range(-6, 6)], ",", "1", list(range(-6, 6))),
+        (["120,-", "₱7"], ";", "1", [120, 7]),
         (["1,23,456.5", "1'000", ".5", "1E3"], ",", "1", [123456.5, 1000, 0.5, 1000]),
         ([f"{n} day" + "s" * (n != 1) for n in range(12)], ",", "1", list(range(12))),
     ],
@@ -115,17 +118,26 @@ def test_numbers_are_right_or_refused_as_ambiguous(cells, delimiter, beside, num
 
 def test_units_do_not_mix():
     amounts = [f"{n} kg" for n in range(1, 20)]
-    for cells in ([*amounts, "500 g"], [*range(20), "2 million"], ["$5", "$6", "€7"]):
+    for cells in (
+        [*amounts, "500 g"],
+        [*amounts, "500"],
+        [*range(20), "2 million"],
+        ["$5", "$6", "€7"],
+    ):
         with pytest.raises(tal.InputError, match="another unit"):
             with_column(cells)
-    assert served(with_column(amounts), ["3 kg", "4 kg", 5]) == [3, 4, 5]
+    assert served(with_column(amounts), ["3 kg"]) == served(with_column(amounts), [3]) == [3]
     with pytest.raises(tal.InputError, match="unit in training was kg"):
         served(with_column(amounts), ["3 lb"])
 
 
 @pytest.mark.parametrize(
     "cells",
-    [["3G", "4G"], ["store 1", "store 2"], ["18-24", "10-12"], ["Dec", "May"], ["1.2.3", "2"]],
+    [
+        *(["3G", "4G"], ["18-24", "10-12"], ["Dec", "May"], ["1.2.3", "2"]),
+        [f"store {n}" for n in range(20)],
+        [f"{n}{'AB'[n % 2]}" for n in range(20)],
+    ],
 )
 def test_text_with_digits_or_months_stays_text(cells):
     assert with_column(cells).context.columns[0].categories == sorted(cells)
@@ -232,12 +244,19 @@ def test_windows_code_pages_are_told_apart(city, encoding, tmp_path):
 
 
 def test_a_column_of_lists_is_named():
-    with pytest.raises(tal.InputError, match=r"row 1: x is '\[1, 2\]'. A cell must hold one"):
-        with_column([[1, 2], [3]])
+    for cells in ([[1, 2], [3]], [np.ones(2), np.ones(2)]):
+        with pytest.raises(tal.InputError, match=r"row 1: x is '\[1.*'. A cell must hold one"):
+            with_column(cells)
+
+
+def test_a_data_frame_of_nothing_but_text_declares_no_types():
+    frame = pd.DataFrame({"x": [3, 40], "action": [1, 2], "reward": 0}).astype(str)
+    assert read_log(frame, Names()).context[:].tolist() == [[3], [40]]
 
 
 DAYS = pd.Series(pd.date_range("2026-12-01", periods=20, unit="ns"))[::-1]
 FORMS = ["%F", "%m/%d/%y", "%d.%m.%Y %R", "%Y%m%d", "%d.%m.%y", "%d-%b-%Y", "%b %d, %Y", "%Y-%m"]
+FORMS += ["%d%m%Y", "%d%b%Y", "%d déc. %Y", "%Y年%m月%d日"]
 
 
 @pytest.mark.parametrize(
@@ -247,6 +266,7 @@ FORMS = ["%F", "%m/%d/%y", "%d.%m.%Y %R", "%Y%m%d", "%d.%m.%y", "%d-%b-%Y", "%b 
         DAYS.dt.strftime("%F").mask(DAYS.dt.day < 9, "NULL"),
         DAYS.astype(int) // 10**9,
         DAYS.astype(int) / 10**6 + 0.5,
+        DAYS.dt.day + 46_356,
         DAYS,
         DAYS.dt.tz_localize("UTC"),
         DAYS.dt.date,

@@ -21,7 +21,7 @@ _HEADER_ROWS = 50  # where the header is looked for
 def read_table(source: object, needed: Sequence[str], setting: str = "logged_data") -> Table:
     """Read a file, whose header is the first row with the `needed` columns, or take a DataFrame."""
     if not isinstance(source, str | os.PathLike):
-        return as_table(source, setting)
+        return _of_frame(source, setting)
     path = Path(source).expanduser()
     try:
         # A Path, unlike a string, is never taken for a URL.
@@ -32,7 +32,7 @@ def read_table(source: object, needed: Sequence[str], setting: str = "logged_dat
         if not data.strip():
             raise InputError(f"{path} is empty.")
         if data.startswith(b"PAR1"):
-            return as_table(pd.read_parquet(io.BytesIO(data)), str(path))
+            return _of_frame(pd.read_parquet(io.BytesIO(data)), str(path))
         if path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods"):
             return _read_workbook(data, path, needed)
         data = decoded(data, path).encode()
@@ -40,7 +40,7 @@ def read_table(source: object, needed: Sequence[str], setting: str = "logged_dat
             as_given = {"dtype": False, "convert_dates": False, "convert_axes": False}
             lines = not data.lstrip().startswith(b"[")
             frame = pd.read_json(io.BytesIO(data), lines=lines, precise_float=True, **as_given)
-            return as_table(frame, str(path))
+            return _of_frame(frame, str(path))
         return _read_csv(data, path, needed)
     except InputError:
         raise
@@ -49,6 +49,13 @@ def read_table(source: object, needed: Sequence[str], setting: str = "logged_dat
     except Exception as error:  # each format and each compression has errors of its own
         reason = getattr(error, "strerror", None) or str(error).strip().rstrip(".")
         raise InputError(f"Cannot read {path}: {reason}.") from error
+
+
+def _of_frame(frame: object, name: str) -> Table:
+    table = as_table(frame, name)
+    if all(pd.api.types.infer_dtype(table[column]) == "string" for column in table.names):
+        table.delimiter = ","  # where even the rewards are text, no type has been declared
+    return table
 
 
 def _read_csv(data: bytes, path: Path, needed: Sequence[str]) -> Table:

@@ -18,11 +18,22 @@ _SAMPLE_ROWS = 300  # in which times are looked for
 _ID = r"(\b|_)(?i:id)$|[a-z]I[dD]$"
 _CODE = r"\b(zip|(zip|post)?code|plz)$"
 _YEAR = r"(?:19|20)\d\d"
-# 202612, 20261201 and 20261201143000; Unix time, in seconds down to nanoseconds
-_TIME_IN_DIGITS = (
-    rf"{_YEAR}(0[1-9]|1[0-2])([0-3]\d(\d\d){{0,3}})?|(1\d|2[01])\d{{8}}(\d{{3}}){{0,3}}"
+_TIME_NAME = r"(?<!to )\b(date|datetime|timestamp|at)$"  # but not "spend to date"
+_TIME_IN_DIGITS = "|".join(
+    [
+        rf"{_YEAR}(0[1-9]|1[0-2])([0-3]\d(\d\d){{0,3}})?",  # 202612, 20261201, 20261201143000
+        rf"[0-3]?\d[0-3]\d{_YEAR}",  # 01122026
+        r"(1\d|2[01])\d{8}(\d{3}){0,3}",  # Unix time, in seconds down to nanoseconds
+        r"4[4-7]\d{3}",  # a spreadsheet's count of days, in the 2020s
+    ]
 )
-_DATE = rf"{_YEAR}-W\d|\d{{4}}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d?/\d\d?/\d\d\b"
+_DATE = "|".join(
+    [
+        rf"{_YEAR}(-W\d|\D\d\d?\D\d)",  # 2026-W49, 2026年12月1日
+        rf"\d\d?\W*(\d\d?\W|[^\W\d]{{3,}}\W*){_YEAR}",  # 1.12.2026, 1 déc. 2026
+        r"\d\d?/\d\d?/\d\d\b",
+    ]
+)
 _HAS_YEAR = rf"\b{_YEAR}|^\w+[-/. ]\w+[-/., ]+\d\d\b"  # or pandas would take 18-24 for a date
 
 
@@ -46,10 +57,8 @@ def columns_of(
     columns, warnings = [], []
     for name in names:
         kind = types.get(column_key(name))
-        if kind == "ignore" or pd.Series(table[name]).replace("", None).isna().all():
+        if kind == "ignore" or np.isnan(table.numerals(name).by_point).all():
             continue
-        if kind is None and isinstance(table[name].dtype, pd.CategoricalDtype):
-            kind = "category"
         is_category = kind == "category" if kind else _is_category(table, name)
         if kind is None and (_is_time(table, name) or _is_id(table, name, is_category)):
             fate = (
@@ -60,8 +69,7 @@ def columns_of(
             )
             if not are_named:
                 continue
-        column = _categories(table, name) if is_category else _numbers(table, name)
-        columns += [column] if column.empty_cells < len(table.rows) else []
+        columns.append(_categories(table, name) if is_category else _numbers(table, name))
     return sorted(columns, key=lambda column: column_key(column.name)), warnings
 
 
@@ -81,7 +89,7 @@ def _numbers(table: Table, name: str) -> Column:
     numbers = checked_numbers(column, table)
     filled = numbers[~np.isnan(numbers)]
     return column._replace(
-        mean=float(filled.mean()) if len(filled) else 0.0,
+        mean=float(filled.mean()),
         empty_cells=len(numbers) - len(filled),
         has_thousands=bool((abs(filled) >= 1000).any()),
     )
@@ -92,9 +100,12 @@ def _is_category(table: Table, name: str) -> bool:
     numbers = found.by_point[~np.isnan(found.by_point)]
     distinct, is_whole = len(pd.unique(numbers)), (np.floor(numbers) == numbers).all()
     is_text = np.isinf(numbers)
-    if is_text.sum() > 0.2 * len(numbers):
+    if isinstance(cells.dtype, pd.CategoricalDtype) or is_text.mean() > 0.2:
         return True
-    if distinct < _FEW_VALUES and (is_text.any() or (found.unit and not found.is_money)):
+    has_words = bool(found.unit) and not found.is_money
+    if distinct < _FEW_VALUES and (is_text.any() or has_words):
+        return True
+    if has_words and np.mean(found.has_other_unit) > 0.2:  # seats 12A and 14C
         return True
     if is_whole and (re.search(_CODE, column_key(name)) or re.search(_ID, name)):
         return True
@@ -111,7 +122,7 @@ def _is_category(table: Table, name: str) -> bool:
 
 def _is_time(table: Table, name: str) -> bool:
     cells = pd.Series(table[name]).dropna()
-    if cells.dtype.kind == "M":
+    if cells.dtype.kind == "M" or (re.search(_TIME_NAME, column_key(name)) and cells.nunique() > 2):
         return True
     sample = cells.iloc[:: len(cells) // _SAMPLE_ROWS + 1].tolist()
     words = {f"{x:.0f}" if isinstance(x, float) else label(x) for x in sample}
@@ -131,7 +142,8 @@ def _is_id(table: Table, name: str, is_category: bool) -> bool:
         return True  # the index of a DataFrame
     if distinct < FEW_ROWS or (np.floor(values) != values).any():
         return False
-    if re.search(_ID, name) and not np.isinf(numbers).any():
+    is_declared = isinstance(table[name].dtype, pd.CategoricalDtype)
+    if re.search(_ID, name) and not (is_declared or np.isinf(numbers).any()):
         return True
     is_numbered = np.ptp(values) < 2 * len(values) or re.search(
         r"\b(no|nr|number)$", column_key(name)

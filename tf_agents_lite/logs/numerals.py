@@ -15,8 +15,8 @@ except ImportError as error:
 
 EMPTY = ("", "-", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "none", "\\n")
 _CURRENCY = re.compile(
-    "[a-z]{0,3}[$€£¥₹₽₩₺₪₫฿]|kr|zł|kč|rs|rp|aud|brl|cad|chf|cny|czk|dkk|eur|gbp|hkd|huf|idr|inr|"
-    "jpy|krw|mxn|nok|nzd|pln|rub|sek|sgd|thb|try|usd|zar"
+    "[a-z]{0,3}[$£¥฿円\u20a0-\u20c0]|kr|zł|kč|rs|rp|aed|aud|brl|cad|chf|cny|czk|dkk|eur|gbp|hkd|"
+    "huf|idr|inr|jpy|krw|mxn|nok|nzd|pln|rub|sek|sgd|thb|try|usd|zar"
 )
 _BOOLEANS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _SPACES = " \u00a0\u202f'\u2019"  # between thousands
@@ -50,37 +50,33 @@ def parse(text: pd.Series) -> Numerals:
     text = text.str.strip().str.lower().str.replace("\u2212", "-").replace(_BOOLEANS)
     parts = text.astype(pd.ArrowDtype(pyarrow.large_string())).str.extract(_CELL).fillna("")
     codes, surroundings = pd.factorize(parts["before"] + "0" + parts["after"])
-    factors, units = map(
-        np.array, zip(*(_meaning(*x.split("0")) for x in surroundings), strict=True)
-    )
-    point, comma = (factors[codes] * _reading(parts["digits"], mark) for mark in ".,")
+    meanings = (_meaning(*x.split("0")) for x in surroundings)
+    factors, units, is_label = map(np.array, zip(*meanings, strict=True))
+    # "store 12" is a name, but "RM 12.50" is an amount.
+    digits = parts["digits"].mask(is_label[codes] & ~parts["digits"].str.contains("[.,]"), "")
+    point, comma = (factors[codes] * _reading(digits, mark) for mark in ".,")
     marks = "." if (np.isnan(comma) & ~np.isnan(point)).any() else ""
     marks += "," if (np.isnan(point) & ~np.isnan(comma)).any() else ""
     point, comma = np.where(np.isnan(point), comma, point), np.where(np.isnan(comma), point, comma)
     is_text = np.isnan(point) & ~text.isin(EMPTY).to_numpy()
     point[is_text] = comma[is_text] = np.inf
 
-    # A currency may be written in only some of the cells, and any other unit must be in most.
-    counts = np.bincount(codes, np.isfinite(point) & (point != 0))
+    # Zeros need no unit, and a currency may be written in only some of the cells.
+    counts = np.bincount(codes, has_unit := np.isfinite(point) & (point != 0))
     if any(_CURRENCY.fullmatch(unit) for unit in units[counts > 0]):
-        counts[units == ""] = 0
+        counts[units == ""], has_unit = 0, has_unit & (units != "")[codes]
     unit = pd.Series(counts).groupby(units).sum().idxmax()
-    return Numerals(point, comma, marks, unit, ((units != unit) & (units != ""))[codes])
+    return Numerals(point, comma, marks, unit, has_unit & (units != unit)[codes])
 
 
-def _meaning(before: str, after: str) -> tuple[float, str]:
-    """The factor and the unit that the text around a number stands for. The factor is NaN if the
-    cell is no amount, as in "store 12" or "4G"."""
+def _meaning(before: str, after: str) -> tuple[float, str, bool]:
+    """The factor and the unit that the text around a number stands for, and whether that text
+    begins with a word that is no currency."""
     is_negative = "-" in before or after == "-" or ("(" in before and ")" in after)
-    prefix, suffix = (re.sub(r"[-+().\s]", "", side) for side in (before, after))
-    if prefix and (suffix or not _CURRENCY.fullmatch(prefix)):
-        return np.nan, ""
-    if suffix == "%":
-        return (-0.01 if is_negative else 0.01), ""
-    is_word = re.fullmatch(r"(\s+°?|°?[^\W\d])[^\W\d]+\.?\)?", after)
-    if suffix and not (is_word or _CURRENCY.fullmatch(suffix)):
-        return np.nan, ""
-    return (-1.0 if is_negative else 1.0), prefix or re.sub(r"(?<=..)s$", "", suffix)
+    prefix, suffix = (re.sub(r"[-+().,\s]", "", side) for side in (before, after))
+    factor = (-1.0 if is_negative else 1.0) * (0.01 if suffix == "%" else 1.0)
+    unit = prefix + re.sub(r"(?<=..)s$|^%$", "", suffix)  # 1 day, 2 days
+    return factor, unit, bool(prefix) and not _CURRENCY.fullmatch(prefix)
 
 
 def _reading(digits: pd.Series, mark: str) -> np.ndarray:

@@ -108,7 +108,8 @@ class Table:
         `mark` is the decimal mark that the column had in training.
         """
         found = self.numerals(name)
-        self.refuse(name, found.has_other_unit, "Other cells have another unit. Use just one.")
+        need = "Other cells have another unit. Use just one, or give a type in column_types."
+        self.refuse(name, found.has_other_unit, need)
         return found.by_comma if self.decimal_mark(name, mark) == "," else found.by_point
 
     def decimal_mark(self, name: str, trained: str | None = None) -> str | None:
@@ -143,7 +144,8 @@ class Table:
     def _marks(self) -> str:
         """The decimal marks of the columns that hold nothing but numbers."""
         samples = (_numerals(cells[:_SAMPLE_ROWS]) for cells in self._columns.values())
-        return "".join({x.marks for x in samples if not np.isinf(x.by_point).any()})
+        plain = (x for x in samples if x.is_money or not x.unit)
+        return "".join({x.marks for x in plain if not np.isinf(x.by_point).any()})
 
 
 def as_table(data: object, name: str) -> Table:
@@ -167,9 +169,9 @@ def _as_array(cells: Any) -> Any:
 def _as_name(value: Any) -> Name:
     if pd.isna(value):
         return ""
-    if isinstance(value, bool) or not pd.api.types.is_number(value):
+    if isinstance(value, bool) or not isinstance(value, Real | Decimal):
         return str(value).strip()
-    return int(value) if value % 1 == 0 else as_written(float(value))
+    return round(value) if value % 1 == 0 else as_written(float(value))
 
 
 def _numerals(cells: Any) -> Numerals:
