@@ -69,7 +69,7 @@ def test_the_file_holds_only_keras_s_classes_and_computes_what_the_policy_does(
             inputs[name] = random.integers(2, size=inputs[name].shape).astype(inputs[name].dtype)
         found = model(inputs if len(inputs) > 1 else inputs["observation"])
         expected = serve(actor, keras.tree.map_structure(keras.ops.convert_to_tensor, inputs))
-        assert found.keys() == expected.keys()
+        assert all(found.pop("input_is_finite")) and found.keys() == expected.keys()
         for name, part in expected.items():
             np.testing.assert_allclose(found[name], part, rtol=1e-5, atol=1e-6, err_msg=name)
         inputs |= {k[5:]: v.numpy() for k, v in found.items() if k.startswith("next_")}

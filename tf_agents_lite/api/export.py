@@ -1,5 +1,6 @@
 """`export`: a run's policy in a form that runs without this package."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -35,21 +36,33 @@ def export(
     wanted = parsed(ExportSettings, settings)
     folder = RunFolder(directory)
     saved = following_skill(chosen_policy(folder, wanted), wanted.skill)
-    named = [
-        name for name, ending in _ENDINGS.items() if (wanted.output or "").lower().endswith(ending)
-    ]
-    format = wanted.format or (*named, "saved_model")[0]
-    if named == ["litert"] and format != "litert":
-        raise InputError("A .tflite file holds a LiteRT model. Use --format=litert.")
-    if format == "keras" and wanted.output and not wanted.output.endswith(".keras"):
-        raise InputError("Keras opens only files that end in .keras. Rename the output.")
+    format = _format_of(wanted)
     default = folder.path / (f"policy{_ENDINGS[format]}" if format in _ENDINGS else "saved_model")
     output = Path(wanted.output).expanduser() if wanted.output else default
     check_new_file(output)
     runtime.load_tensorflow()
-    from tf_agents_lite.policies.export import write_export
+    from tf_agents_lite.policies.export_files import write_export
     from tf_agents_lite.policies.factory import load_actor
 
     actor = load_actor(saved, named_objects(wanted, custom_objects))
     facts = {"output": str(output), "format": format, "step": saved.header.step}
+    facts["action_mode"] = "stochastic" if actor.stochastic else "deterministic"
     return facts | write_export(actor, format, output) | {"wrappers": saved.header.wrappers}
+
+
+def _format_of(wanted: ExportSettings) -> str:
+    """The format that was asked for, or else the one that the output's name stands for."""
+    ending = Path(wanted.output or "").suffix
+    named = next((name for name in _ENDINGS if _ENDINGS[name] == ending.lower()), None)
+    format = wanted.format or named
+    # The 5 of "model_0.5" names no format.
+    if format is None and re.fullmatch(r"\.[a-z]\w*", ending, re.IGNORECASE):
+        raise InputError(
+            f"There is no export to {ending} files. End the name in one of "
+            f"{', '.join(_ENDINGS.values())}, or add --format=saved_model for a folder."
+        )
+    if named not in (None, "keras", format):
+        raise InputError(f"A {ending} file needs --format={named}. Or rename the output.")
+    if format == "keras" and wanted.output and ending != ".keras":
+        raise InputError("Keras opens only files that end in .keras. Rename the output.")
+    return format or "saved_model"

@@ -31,6 +31,22 @@ def suits(weights: Iterable[Any]) -> bool:
     return sum(math.prod(weight.shape) for weight in weights) <= _MAX_WEIGHTS
 
 
+def without_overflow(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Return `function`, to be traced for LiteRT, whose own softplus never exceeds 88.7."""
+
+    def softplus(operation: tf.Operation) -> tf.Tensor:
+        (x,) = operation.inputs
+        return tf.nn.relu(x) + tf.math.log1p(tf.exp(-tf.abs(x)))
+
+    return private_api.with_substitutes(function, {"Softplus": softplus})
+
+
+def interpreter(model: bytes) -> Any:
+    if (found := private_api.litert_interpreter(model)) is None:
+        raise NotConvertibleError("this TensorFlow has no LiteRT interpreter")
+    return found
+
+
 def convert(make_converter: Callable[[], Any]) -> bytes:
     """Run a `TFLiteConverter`, without its chatter."""
     with (
@@ -65,13 +81,11 @@ class LiteFunction:
         self._weights = weights
         self._read = Compute(xla=False).compiled(self.flat_weights)
         specs = [tf.TensorSpec(x.shape, x.dtype) for x in (*arrays, *map(_flipped, weights))]
-        traced = tf.function(flat, autograph=False).get_concrete_function(*specs)
+        traced = tf.function(without_overflow(flat), autograph=False).get_concrete_function(*specs)
         if traced.variables:
             raise NotConvertibleError("it reads a variable that is not among its weights")
         model = convert(lambda: tf.lite.TFLiteConverter.from_concrete_functions([traced]))
-        self._model = private_api.litert_interpreter(model)
-        if self._model is None:
-            raise NotConvertibleError("this TensorFlow has no LiteRT interpreter")
+        self._model = interpreter(model)
         self._model.allocate_tensors()
         slots = _slots(self._model.get_input_details(), traced.inputs[: len(specs)])
         self._leaves_of: Any = inputs.flatten_up_to

@@ -1,12 +1,12 @@
 """Every use of a private or deprecated part of TensorFlow.
 
-Each makes things faster or tidier, and none is needed: where it is missing, these functions return
-None or do nothing, and the caller takes the public way.
+Most only make things faster or tidier: where such a part is missing, these functions return None or
+do nothing, and the caller takes the public way.
 """
 
 import contextlib
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -41,6 +41,29 @@ def litert_interpreter(model: bytes) -> Any:
             model_content=model, num_threads=1, experimental_op_resolver_type=plain
         )
     return None
+
+
+def with_substitutes(
+    function: Callable[..., Any], substitutes: Mapping[str, Callable[[tf.Operation], tf.Tensor]]
+) -> Callable[..., Any]:
+    """Return `function`, to be traced with other operations in place of some.
+
+    `substitutes` maps an operation's type to a function that computes its output in another way.
+    """
+    from tensorflow.python.eager.context import context
+
+    def substitute(kind: str, _: Any, __: Any, outputs: Any, op_name: str, graph: Any) -> Any:
+        is_replaced = graph is not None and kind in substitutes
+        return [substitutes[kind](outputs[0].op)] if is_replaced else None
+
+    def traced(*args: Any, **kwargs: Any) -> Any:
+        context().add_op_callback(substitute)  # for this thread alone
+        try:
+            return function(*args, **kwargs)
+        finally:
+            context().remove_op_callback(substitute)
+
+    return traced
 
 
 def limit_cluster_wait(leader: str, seconds: float) -> None:

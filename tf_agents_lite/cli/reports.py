@@ -219,6 +219,7 @@ def certification_report(result: Mapping[str, Any]) -> str:
 
 def export_report(result: Mapping[str, Any]) -> str:
     lines = ["Wrote the policy of step {step:,} to {output} ({format})".format(**result)]
+    lines.append(f"Its actions are {result['action_mode']}.")
     for side in ("inputs", "outputs"):
         lines.append(f"{side.title()} of the signature serving_default:")
         for name, spec in result[side].items():

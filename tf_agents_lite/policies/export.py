@@ -1,23 +1,23 @@
-"""One step of a policy over flat, named tensors: as a Keras model, a SavedModel or LiteRT."""
+"""One step of a policy over flat, named tensors: as `act` runs it, and as exports hold it."""
 
-import tempfile
-from pathlib import Path
-from typing import Any
+import functools
+import math
 
 import keras
 import numpy as np
 import tensorflow as tf
 from keras import ops
 
-from tf_agents_lite.backend import litert
 from tf_agents_lite.backend.keras_state import keras_defaults
 from tf_agents_lite.data import PolicyInput, Tensors
-from tf_agents_lite.errors import InputError, RunError
+from tf_agents_lite.errors import InputError
+from tf_agents_lite.networks.blocks import is_symbolic
 from tf_agents_lite.networks.heads import FORBIDDEN_Q
+from tf_agents_lite.ops.shapes import flatten
 from tf_agents_lite.policies.actor import Actor, SingleAgentActor
-from tf_agents_lite.runs.outputs import move_whole
 from tf_agents_lite.spaces import TURN
 
+_LEAST_NOISE = 2.0**-24  # samplers take the logarithm of noise, and of that logarithm
 RECORDED = "recorded_"  # before the names of an action's leaves
 
 
@@ -61,101 +61,56 @@ def input_specs(actor: Actor) -> dict[str, tf.TensorSpec]:
     return {k: tf.TensorSpec([None, *v.shape[1:]], v.dtype, k) for k, v in examples.items()}
 
 
-def _export_specs(actor: Actor) -> dict[str, tf.TensorSpec]:
+def export_specs(actor: Actor) -> dict[str, tf.TensorSpec]:
     names = actor.spec.observation.export_names()
     specs = {names.get(name, name): spec for name, spec in input_specs(actor).items()}
     return {name: tf.TensorSpec.from_spec(spec, name) for name, spec in specs.items()}
 
 
-def _serve_export(actor: Actor, inputs: Tensors) -> Tensors:
-    """`serve`, with observations and actions under their names in exports."""
+def exported_step(actor: Actor, inputs: Tensors, noise: np.ndarray | None = None) -> Tensors:
+    """`serve`, with observations and actions under their names in exports.
+
+    An actor that samples draws its own noise, unless `noise` `[1, noise_size]` stands in for it.
+    """
     own = {public: name for name, public in actor.spec.observation.export_names().items()}
     names = actor.spec.action.export_names()
     names |= {f"{name}_probabilities": f"{public}_probabilities" for name, public in names.items()}
-    outputs = serve(actor, {own.get(name, name): part for name, part in inputs.items()})
+    zeros = ops.zeros_like(flatten(next(iter(inputs.values())))[:, :1], "float32")  # [N, 1]
+    if actor.stochastic:
+        noise = _uniform(ops.tile(zeros, [1, actor.noise_size])) if noise is None else zeros + noise
+    outputs = serve(actor, {own.get(name, name): part for name, part in inputs.items()}, noise)
+    outputs["input_is_finite"] = _is_finite(inputs, zeros)
     return {names.get(name, name): part for name, part in outputs.items()}
 
 
 @keras_defaults()
-def functional_model(actor: Actor) -> keras.Model:
-    """Return `serve` as a Functional model of stock layers and operations, and the user's own."""
+def functional_model(actor: Actor, noise: np.ndarray | None = None) -> keras.Model:
+    """Return `exported_step` as a model of stock layers and operations, and the user's own."""
     if actor.spec.graph_size:
         raise InputError(
             "A Keras model cannot hold the network of a Graph. Export it with --format=saved_model."
         )
-    specs = _export_specs(actor)
+    specs = export_specs(actor)
     inputs = {
         k: keras.Input(tuple(x.shape[1:]), dtype=x.dtype.name, name=k) for k, x in specs.items()
     }
-    is_plain = list(inputs) == ["observation"]
-    return keras.Model(
-        inputs["observation"] if is_plain else inputs, _serve_export(actor, inputs), name="policy"
-    )
+    outputs, is_plain = exported_step(actor, inputs, noise), list(inputs) == ["observation"]
+    return keras.Model(inputs["observation"] if is_plain else inputs, outputs, name="policy")
 
 
-@keras_defaults()
-def write_export(actor: Actor, format: str, output: Path) -> dict[str, Any]:
-    """Write the policy whole or not at all, and return its signature."""
-    specs = _export_specs(actor)
-    function = tf.function(lambda **inputs: _serve_export(actor, inputs), autograph=False)
-    signature = function.get_concrete_function(**specs)
-    model = functional_model(actor) if format == "keras" else None
-    # TensorFlow reads brackets in a path as a pattern, so it writes to a folder that has none.
-    with tempfile.TemporaryDirectory() as scratch:
-        written = Path(scratch, "policy.keras" if model else "saved_model")
-        if model:
-            _save_keras(model, written, actor)
-        else:
-            _save_module(_module(actor), written, signature)
-        if format == "litert":
-            flatbuffer, written = _to_litert(written), Path(scratch, "policy.tflite")
-            written.write_bytes(flatbuffer)
-        move_whole(written, output)
-    return {"inputs": _described(specs), "outputs": _described(signature.structured_outputs)}
+def _uniform(zeros: tf.Tensor) -> tf.Tensor:
+    """Noise within (0, 1) in the shape of `zeros`, which differs in each process that loads it."""
+    if is_symbolic(zeros):  # Keras has no layer for uniform noise
+        normal = keras.layers.GaussianNoise(1.0)(zeros, training=True)
+        uniform = (1 + ops.erf(normal / math.sqrt(2))) / 2
+    else:  # `tf.random.uniform` would store any seed that the exporting program has set
+        uniform = tf.raw_ops.RandomUniform(shape=tf.shape(zeros), dtype=tf.float32)
+    return ops.clip(uniform, _LEAST_NOISE, 1 - _LEAST_NOISE)
 
 
-def _module(actor: Actor) -> tf.Module:
-    """Keras's `TFSMLayer` calls an attribute with one argument: an array, or a dict of them."""
-    module, specs = tf.Module(), _export_specs(actor)
-    module.weights = [weight.value for weight in actor.weights.values()]
-
-    def call(inputs: Tensors | tf.Tensor) -> Tensors:
-        named = inputs if isinstance(inputs, dict) else dict.fromkeys(specs, inputs)
-        return _serve_export(actor, named)
-
-    module.serve = module.serving_default = tf.function(call, autograph=False)
-    for form in (specs, *specs.values()) if len(specs) == 1 else (specs,):
-        module.serve.get_concrete_function(form)
-    return module
-
-
-def _save_module(module: tf.Module, path: Path, signature: Any) -> None:
-    try:
-        tf.saved_model.save(module, str(path), {"serving_default": signature})
-    except tf.errors.OpError as error:
-        raise OSError(f"Cannot write {path}: {error.message}") from error
-
-
-def _save_keras(model: keras.Model, path: Path, actor: Actor) -> None:
-    model.save(path)
-    try:
-        keras.saving.load_model(path, actor.custom.objects)
-    except (TypeError, ValueError) as error:
-        raise InputError(
-            f"Keras could not open this policy again ({str(error).splitlines()[-1]}). Have each "
-            "layer of yours pass **kwargs on to super().__init__, or use --format=saved_model."
-        ) from error
-
-
-def _to_litert(saved_model: Path) -> bytes:
-    try:
-        return litert.convert(lambda: tf.lite.TFLiteConverter.from_saved_model(str(saved_model)))
-    except litert.NotConvertibleError as error:
-        raise RunError(
-            f"LiteRT cannot express this network ({error}). Use --format=saved_model."
-        ) from error
-
-
-def _described(tensors: Tensors) -> dict[str, Any]:
-    parts = sorted(tensors.items())
-    return {name: {"shape": [None, *x.shape[1:]], "dtype": x.dtype.name} for name, x in parts}
+def _is_finite(inputs: Tensors, zeros: tf.Tensor) -> tf.Tensor:
+    """`[N]`: whether a row has no NaN or infinity, where `act` would raise. `zeros` is `[N, 1]`."""
+    floats = [flatten(x) for x in inputs.values() if x.dtype == "float32"] or [zeros]
+    # A comparison, which every format has, and which is false for NaN.
+    each = [ops.all(ops.abs(x) <= float(np.finfo(np.float32).max), 1) for x in floats]
+    return functools.reduce(ops.logical_and, each)

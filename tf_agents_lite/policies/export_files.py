@@ -1,0 +1,120 @@
+"""Writes a policy in the formats that run without this package, and checks what it wrote."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tf_agents_lite.backend import litert
+from tf_agents_lite.backend.keras_state import keras_defaults
+from tf_agents_lite.data import Tensors
+from tf_agents_lite.errors import InputError, RunError
+from tf_agents_lite.ops.random import open_uniform
+from tf_agents_lite.policies.actor import Actor
+from tf_agents_lite.policies.export import export_specs, exported_step, functional_model
+from tf_agents_lite.policies.export_check import Step, compare
+from tf_agents_lite.runs.outputs import move_whole
+
+
+class Export(NamedTuple):
+    """What is written. `noise` is as for `exported_step`."""
+
+    actor: Actor
+    noise: np.ndarray | None = None
+
+    def step(self, /, **inputs: tf.Tensor) -> Tensors:
+        return exported_step(self.actor, inputs, self.noise)
+
+    def traced(self) -> Any:
+        step = tf.function(self.step, autograph=False)
+        return step.get_concrete_function(**export_specs(self.actor))
+
+
+@keras_defaults()
+def write_export(actor: Actor, format: str, output: Path) -> dict[str, Any]:
+    """Write the policy, whole and checked or not at all, and return its signature."""
+    write, specs = _WRITERS[format], export_specs(actor)
+    # Draws cannot be compared, so a policy that samples is checked by a copy with fixed noise.
+    noise = open_uniform(np.random.default_rng(0), (1, actor.noise_size))
+    checked = Export(actor, noise if actor.stochastic else None)
+    reference = checked.traced()
+    # TensorFlow reads brackets in a path as a pattern, so it writes to a folder that has none.
+    with tempfile.TemporaryDirectory() as scratch:
+        written = Path(scratch, f"policy.{format}")
+        compare(write(checked, written), _with_arrays(reference), specs, actor.spec.observation)
+        if actor.stochastic:
+            written = written.with_stem("sampling")
+            write(Export(actor), written)
+        move_whole(written, output)
+    return {"inputs": _described(specs), "outputs": _described(reference.structured_outputs)}
+
+
+def _write_saved_model(export: Export, path: Path) -> Step:
+    """Keras's `TFSMLayer` calls an attribute with one argument: an array, or a dict of them."""
+    module, specs = tf.Module(), export_specs(export.actor)
+
+    def call(inputs: Tensors | tf.Tensor) -> Tensors:
+        return export.step(**inputs if isinstance(inputs, dict) else dict.fromkeys(specs, inputs))
+
+    module.serve = module.serving_default = tf.function(call, autograph=False)
+    for form in (specs, *specs.values()) if len(specs) == 1 else (specs,):
+        module.serve.get_concrete_function(form)
+    _save_module(module, export.actor, export.traced(), path)
+    return _with_arrays(tf.saved_model.load(str(path)).signatures["serving_default"])
+
+
+def _write_litert(export: Export, path: Path) -> Step:
+    step = tf.function(litert.without_overflow(export.step), autograph=False)
+    signature = step.get_concrete_function(**export_specs(export.actor))
+    folder = path.with_suffix("")
+    _save_module(tf.Module(), export.actor, signature, folder)
+    try:
+        model = litert.convert(lambda: tf.lite.TFLiteConverter.from_saved_model(str(folder)))
+        path.write_bytes(model)
+        run = litert.interpreter(model).get_signature_runner()
+    except litert.NotConvertibleError as error:
+        raise RunError(
+            f"LiteRT cannot express this network ({error}). Use --format=saved_model."
+        ) from error
+    return lambda inputs: run(**inputs)
+
+
+def _write_keras(export: Export, path: Path) -> Step:
+    functional_model(export.actor, export.noise).save(path)
+    try:
+        model = keras.saving.load_model(path, export.actor.custom.objects)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"Keras could not open this policy again ({str(error).splitlines()[-1]}). Have each "
+            "layer of yours pass **kwargs on to super().__init__, or use --format=saved_model."
+        ) from error
+    return lambda inputs: model(inputs if isinstance(model.input, dict) else inputs["observation"])
+
+
+# Each writes a file, and returns the step that it holds once loaded again.
+_WRITERS: dict[str, Callable[[Export, Path], Step]] = {
+    "saved_model": _write_saved_model,
+    "litert": _write_litert,
+    "keras": _write_keras,
+}
+
+
+def _save_module(module: tf.Module, actor: Actor, signature: Any, path: Path) -> None:
+    module.weights = [weight.value for weight in actor.weights.values()]
+    try:
+        tf.saved_model.save(module, str(path), {"serving_default": signature})
+    except tf.errors.OpError as error:
+        raise OSError(f"Cannot write {path}: {error.message}") from error
+
+
+def _with_arrays(function: Callable[..., Tensors]) -> Step:
+    return lambda inputs: function(**{name: tf.constant(part) for name, part in inputs.items()})
+
+
+def _described(tensors: Tensors) -> dict[str, Any]:
+    parts = sorted(tensors.items())
+    return {name: {"shape": [None, *x.shape[1:]], "dtype": x.dtype.name} for name, x in parts}
