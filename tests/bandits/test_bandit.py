@@ -3,6 +3,8 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
+import pyarrow
 import pytest
 from scipy import integrate, stats
 
@@ -125,7 +127,7 @@ def test_a_bad_update_changes_nothing(rule, arms, rewards, context, message, tmp
     with pytest.raises(tal.InputError, match=message):
         bandit.update(arms, rewards, context=context)
     bandit.save(tmp_path / "after")
-    np.testing.assert_equal(saving.read(tmp_path / "after"), saving.read(tmp_path / "before"))
+    np.testing.assert_equal(*(saving.read(tmp_path / x).state for x in ("after", "before")))
 
 
 @pytest.mark.parametrize(
@@ -153,17 +155,11 @@ def test_a_loaded_bandit_goes_on_as_the_saved_one(rule, tmp_path):
     bandit, asked = taught(rule, seed=1, min_probability=0.1)
     bandit.remove_arm(0)
     bandit.save(tmp_path / "bandit")
-    copy = tal.Bandit.load(tmp_path / "bandit")
-    for each in (bandit, copy):
-        each.update(ARMS[::-1], REWARDS, **asked)
+    bandit.update(ARMS[::-1], REWARDS, **asked)
+    with tal.Bandit.open(tmp_path / "bandit") as copy:
+        copy.update(ARMS[::-1], REWARDS, **asked)
     assert (copy.probabilities(**asked) == bandit.probabilities(**asked)).all()
     assert (copy.choose(60, **asked) == bandit.choose(60, **asked)).all()
-
-
-def test_without_a_seed_each_load_draws_afresh(tmp_path):
-    tal.Bandit("random", arms=["a", "b"]).save(tmp_path / "bandit")
-    first, second = (tal.Bandit.load(tmp_path / "bandit").choose(100) for _ in range(2))
-    assert set(first) == {"a", "b"} and (first != second).any()
 
 
 def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
@@ -229,3 +225,57 @@ def test_a_contextual_rule_with_no_features_learns_from_many_pulls_at_once():
     bandit = tal.Bandit("linucb", 2, features=0, exploration=0)
     bandit.update([0, 1, 1], [0, 1, 1])
     assert bandit.probabilities().tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("rule", ["linucb", "lints"])
+def test_named_columns_are_matched_by_name(rule, tmp_path):
+    frame = pd.DataFrame(CONTEXT, columns=["age", "spend"])
+    by_position, _ = taught(rule)
+    bandit = tal.Bandit(rule, arms=3, features=2)
+    bandit.update(ARMS[:30], REWARDS[:30], context=frame[:30])
+    bandit.save(tmp_path / "bandit")
+    bandit, frame = tal.Bandit.load(tmp_path / "bandit"), frame[["spend", "age"]]
+    bandit.update(ARMS[30:], REWARDS[30:], context=frame[30:])
+    expected = by_position.probabilities(CONTEXT)
+    forms = [frame, frame.to_dict("list"), frame.to_records(), pyarrow.table(frame), CONTEXT]
+    for context in forms:
+        assert bandit.probabilities(context) == pytest.approx(expected)
+    assert bandit.probabilities(frame.iloc[7]) == pytest.approx(expected[7])
+    with pytest.raises(tal.InputError, match="no column 'age'"):
+        bandit.choose(context=frame.rename(columns={"age": "height"}))
+
+
+@pytest.mark.parametrize("rule", [*CLASSICAL, "linucb", "lints"])
+def test_only_available_arms_are_chosen(rule):
+    bandit, asked = taught(rule, min_probability=0.05)
+    without, _ = taught(rule, min_probability=0.05)
+    without.remove_arm(1)
+    for available in ([2, 0], {0, 2}, [True, False, True], [1, 0, 1], np.int8([1, 0, 1])):
+        split = bandit.probabilities(**asked, available=available)
+        assert split == pytest.approx(without.probabilities(**asked))
+    masks = np.eye(3, dtype=bool)[ARMS]
+    assert (bandit.choose(**asked, available=masks) == ARMS).all()
+    assert (bandit.choose(**asked, available=pd.DataFrame(masks)[[2, 0, 1]]) == ARMS).all()
+    with pytest.raises(tal.InputError, match="No arm in play is available in row 2"):
+        without.choose(**asked, available=masks)
+
+
+def test_a_batch_of_ucb1_is_what_it_would_pull_if_each_pull_paid_the_mean():
+    pulls, means = np.array([40.0, 10, 100]), np.array([0.5, 0.4, 0.45])
+    bandit = tal.Bandit("ucb1", arms=3)
+    bandit.update(np.repeat([0, 1, 2], [40, 10, 100]), np.repeat(means, [40, 10, 100]))
+    extra = np.zeros(3)
+    for _ in range(1000):
+        extra[np.argmax(means + np.sqrt(2 * np.log(1150) / (pulls + extra)))] += 1
+    assert bandit.probabilities(count=1000) == pytest.approx(extra / 1000, abs=0.002)
+
+
+@pytest.mark.parametrize("name", ["ucb1", "gittins", "linucb", "armwise_gru"])
+def test_a_batch_explores_and_its_propensities_say_how(name):
+    bandit = tal.Bandit.load(FIXTURES / f"{name}.npz")
+    context = np.zeros((4000, 2)) if name == "linucb" else None
+    chosen = bandit.choose(4000, context=context)
+    shares = {arm: np.mean(chosen == arm) for arm in bandit.arms}
+    assert sorted(shares.values())[-2] > 0.05
+    propensities = bandit.probabilities(context, arms=chosen)
+    assert propensities == pytest.approx([shares[arm] for arm in chosen], abs=0.04)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from tf_agents_lite.bandits.labels import label
 from tf_agents_lite.bandits.rule import MAX_ARMS, MAX_MAGNITUDE
 from tf_agents_lite.config.fields import parsed, setting
 from tf_agents_lite.config.settings import MAX_SEED
@@ -28,17 +27,6 @@ class Limits:
 
 def checked_number(name: str, value: Any) -> Any:
     return getattr(parsed(Limits, {name: value}), name)
-
-
-def checked_arms(arms: Any) -> list[Any]:
-    if isinstance(arms, str) or not np.iterable(arms):
-        return list(range(checked_number("arms", arms)))
-    names = [arm.item() if isinstance(arm, np.generic) else arm for arm in arms]
-    checked_number("arms", len(names))
-    are_plain = all(isinstance(name, str | int | float) for name in names)
-    if not are_plain or len(set(map(label, names))) < len(names):
-        raise InputError("The arms' names must be texts or numbers, all different.")
-    return names
 
 
 def finite_numbers(name: str, values: Any) -> np.ndarray:

@@ -9,6 +9,7 @@ from tf_agents_lite.bandits.classical import FiniteHorizon
 from tf_agents_lite.envs.builtin.families import BANDITS
 from tf_agents_lite.envs.registry import bare_id
 from tf_agents_lite.errors import refuse_obstacles
+from tf_agents_lite.logs.columns import Rows
 from tf_agents_lite.runs.checkpoints import Checkpoint
 from tf_agents_lite.spaces import Arrays
 
@@ -25,7 +26,7 @@ class Armwise(FiniteHorizon):
         # and the LSTM's state. Their last row is an arm that was never pulled.
         self.network: Arrays = {}
 
-    def update(self, context: np.ndarray, arms: np.ndarray, rewards: np.ndarray) -> None:
+    def update(self, context: Rows, arms: np.ndarray, rewards: np.ndarray) -> None:
         before = int(self.arrays["pulls"].sum())
         super().update(context, arms, rewards)
         for step, arm, reward in zip(range(before + 1, self.horizon), arms, rewards, strict=False):

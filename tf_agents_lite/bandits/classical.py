@@ -1,15 +1,24 @@
 """Rules without a context, which know only each arm's pulls and rewards."""
 
 import abc
+import functools
 from typing import Any
 
 import numpy as np
 from scipy import special
 
 from tf_agents_lite.bandits import gittins
-from tf_agents_lite.bandits.rule import TAIL, Rule, best_of, chance_of_best, chance_of_best_gaussian
+from tf_agents_lite.bandits.rule import (
+    TAIL,
+    Rule,
+    best_of,
+    chance_of_best,
+    chance_of_best_gaussian,
+    within_batch,
+)
 from tf_agents_lite.config.priors import matching_beta, read_prior
 from tf_agents_lite.errors import InputError, notice
+from tf_agents_lite.logs.columns import Rows
 
 
 class Random(Rule):
@@ -22,7 +31,7 @@ class Random(Rule):
     def probabilities(self, context: np.ndarray, arms: np.ndarray) -> np.ndarray:
         return best_of(np.zeros((1, len(arms))))
 
-    def update(self, context: np.ndarray, arms: np.ndarray, rewards: np.ndarray) -> None:
+    def update(self, context: Rows, arms: np.ndarray, rewards: np.ndarray) -> None:
         for name, gains in {"pulls": None, "rewards": rewards, "squares": rewards**2}.items():
             self.arrays[name] += np.bincount(arms, gains, len(self.arrays[name]))
 
@@ -62,6 +71,21 @@ class EpsilonGreedy(Greedy):
 class UCB1(Greedy):
     """Adds `sqrt(2 ln t / n)` to each mean, which suits rewards in [0, 1] (Auer et al. 2002)."""
 
+    def batch_probabilities(self, context: np.ndarray, arms: np.ndarray, count: int) -> np.ndarray:
+        """As if each pull paid its arm's mean: they bring the highest bounds to one level."""
+        pulls, means = self.arrays["pulls"][arms], super()._scores()[arms]
+        if count == 1 or count <= (pulls == 0).sum():
+            return self.probabilities(context, arms)
+        gaps = np.where(pulls > 0, means[pulls > 0].max(initial=means.min()) - means, 0)
+        width = 2 * np.log(self.arrays["pulls"].sum() + count)
+        low, high = 0.0, np.sqrt(width * len(arms) / count)  # of the level over the best mean
+        for _ in range(50):
+            level = (low + high) / 2
+            is_too_low = (width / (level + gaps) ** 2 - pulls).clip(0).sum() > count
+            low, high = (level, high) if is_too_low else (low, level)
+        extra = (width / (low + gaps) ** 2 - pulls).clip(0)
+        return np.asarray(extra / extra.sum())[None]
+
     def _scores(self) -> np.ndarray:
         pulls = self.arrays["pulls"]
         bonus = np.sqrt(2 * np.log(max(pulls.sum(), 1)) / np.maximum(pulls, 1))
@@ -91,7 +115,7 @@ class Thompson(Random):
         low, high = special.betaincinv(a, b, TAIL), special.betaincinv(a, b, 1 - TAIL)
         return chance_of_best(lambda x: special.betainc(a[..., None], b[..., None], x), low, high)
 
-    def update(self, context: np.ndarray, arms: np.ndarray, rewards: np.ndarray) -> None:
+    def update(self, context: Rows, arms: np.ndarray, rewards: np.ndarray) -> None:
         if not self.gaussian and (outside := rewards[(rewards < 0) | (rewards > 1)]).size:
             raise InputError(
                 f"A reward of {outside[0]:g} is outside [0, 1]. For such rewards, give Thompson "
@@ -109,6 +133,8 @@ class Thompson(Random):
 class FiniteHorizon(Thompson):
     """A rule that plans for `horizon` pulls. After them, it goes on by Thompson sampling."""
 
+    batch: int | None = 1  # the pulls that it expects to choose at once; None for any number
+
     def __init__(self, arms: int, prior: Any, horizon: int) -> None:
         super().__init__(arms, prior)
         self.horizon = self.options["horizon"] = horizon
@@ -124,6 +150,11 @@ class FiniteHorizon(Thompson):
             )
             self._has_said_so = True
         return super().probabilities(context, arms)
+
+    def batch_probabilities(self, context: np.ndarray, arms: np.ndarray, count: int) -> np.ndarray:
+        chances, pulls = self.probabilities(context, arms), self.arrays["pulls"][arms]
+        sampled = functools.partial(super().probabilities, context, arms)
+        return within_batch(chances, pulls, count, sampled, self.batch or count)
 
     @abc.abstractmethod
     def _within_horizon(self, arms: np.ndarray, left: int) -> np.ndarray:
@@ -146,7 +177,7 @@ class Gittins(FiniteHorizon):
         pulls, wins = self.arrays["pulls"].astype(int), self.arrays["rewards"].astype(int)
         return best_of(self._indices[left - 1][wins, pulls - wins][None, arms])
 
-    def update(self, context: np.ndarray, arms: np.ndarray, rewards: np.ndarray) -> None:
+    def update(self, context: Rows, arms: np.ndarray, rewards: np.ndarray) -> None:
         if (other := rewards[(rewards != 0) & (rewards != 1)]).size:
             raise InputError(f"gittins takes rewards of 0 or 1, not {other[0]:g}.")
         super().update(context, arms, rewards)

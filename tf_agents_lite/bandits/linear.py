@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tf_agents_lite.bandits.regression import add_moments, check_size, regression_of
-from tf_agents_lite.bandits.rule import Rule, best_of, chance_of_best_gaussian
+from tf_agents_lite.bandits.rule import Rule, best_of, chance_of_best_gaussian, within_batch
 from tf_agents_lite.logs.columns import Rows, chunks
 from tf_agents_lite.spaces import Arrays
 
@@ -27,12 +27,16 @@ class LinUCB(Rule):
         self.posterior = regression_of(self.arrays["moments"])
 
     def probabilities(self, context: np.ndarray, arms: np.ndarray) -> np.ndarray:
-        features = context.clip(*self.bounds) - self.origin[:-1]
-        mean = self.posterior.mean(features)[:, arms]
+        mean, spread = self._beliefs(context, arms)
+        return self._explore(mean, spread) if self.options["exploration"] else best_of(mean)
+
+    def batch_probabilities(self, context: np.ndarray, arms: np.ndarray, count: int) -> np.ndarray:
+        chances, pulls = self.probabilities(context, arms), self.arrays["moments"][arms, 0, 0]
         if not self.options["exploration"]:
-            return best_of(mean)
-        spread = self.options["exploration"] * self.posterior.std(features)[:, arms]
-        return self._explore(mean, spread)
+            return chances
+        return within_batch(
+            chances, pulls, count, lambda: chance_of_best_gaussian(*self._beliefs(context, arms))
+        )
 
     def update(
         self,
@@ -75,6 +79,12 @@ class LinUCB(Rule):
         weights, origin = self.posterior.weights, self.origin
         return {"origin": origin[:-1], "kernel": weights[1:], "bias": weights[0] + origin[-1]}
 
+    def _beliefs(self, context: np.ndarray, arms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean `[N, A]`, and its standard deviation times `exploration`."""
+        features, width = context.clip(*self.bounds) - self.origin[:-1], self.options["exploration"]
+        mean = self.posterior.mean(features)[:, arms]
+        return mean, width * self.posterior.std(features)[:, arms] if width else np.zeros_like(mean)
+
     def _explore(self, mean: np.ndarray, spread: np.ndarray) -> np.ndarray:
         return best_of(mean + spread)
 
@@ -82,6 +92,8 @@ class LinUCB(Rule):
 class LinTS(LinUCB):
     """Linear Thompson sampling (Agrawal and Goyal 2013): pulls each arm with the chance that it is
     the best, under a posterior whose standard deviations are multiplied by `exploration`."""
+
+    batch_probabilities = Rule.batch_probabilities  # its draws already spread a batch
 
     def __init__(self, arms: int, features: int, exploration: float = 0.5) -> None:
         super().__init__(arms, features, exploration)

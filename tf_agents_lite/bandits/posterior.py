@@ -32,9 +32,11 @@ class PosteriorRule(FiniteHorizon):
         logit_scale: float,
         prior: Any = None,
         noise: float | None = None,
+        batch: int | None = None,
     ) -> None:
         super().__init__(arms, prior, horizon)
         self.options |= {"activation": activation, "logit_scale": logit_scale, "noise": noise}
+        self.batch = self.options["batch"] = batch
         self._problem = BanditProblem.of(prior, horizon, noise=noise)
         self.layers: list[np.ndarray] = []  # each a kernel, with the bias as its last row
 
@@ -66,7 +68,7 @@ class PosteriorRule(FiniteHorizon):
         refuse_obstacles(f"Bandit on the run {saved.path.parent.parent}", obstacles)
         options = (problem.pulls, network.activation, network.logit_scale)
         prior = saved.settings["env_kwargs"].get("prior")
-        rule = cls(saved.spec.mask_size, *options, prior, problem.noise)
+        rule = cls(saved.spec.mask_size, *options, prior, problem.noise, problem.batch)
         for place in [*(f"mlp/dense/{i}" for i in range(len(network.hidden_sizes))), "policy"]:
             weights = under(f"network/{place}", saved.arrays)
             rule.layers.append(np.vstack([weights["0_kernel"], weights["1_bias"]]))

@@ -1,12 +1,14 @@
 """What a `Bandit` asks of the rule that it follows, and ways to turn beliefs into choices."""
 
 import abc
+import collections
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import special
 
+from tf_agents_lite.logs.columns import Rows
 from tf_agents_lite.spaces import Arrays
 
 MAX_ARMS = 1000
@@ -29,8 +31,33 @@ class Rule(abc.ABC):
     def probabilities(self, context: np.ndarray, arms: np.ndarray) -> np.ndarray:
         """Return `[N, A]`, for `context` `[N, features]` and the indices `[A]` of arms in play."""
 
+    def batch_probabilities(self, context: np.ndarray, arms: np.ndarray, count: int) -> np.ndarray:
+        """`probabilities`, where `count` pulls are chosen before any of their rewards is known."""
+        return self.probabilities(context, arms)
+
+    def probabilities_among(
+        self, context: np.ndarray, allowed: np.ndarray, count: int | None = None
+    ) -> np.ndarray:
+        """`[N, arms]`, where each row has its own arms `allowed` `[N, arms]`. With a `count`, the
+        rows are part of a batch of that size."""
+        chances, rows_of = np.zeros(allowed.shape), collections.defaultdict(list)
+        if (allowed == allowed[0]).all():
+            rows_of[b""] = list(range(len(allowed)))
+        else:
+            for row, mask in enumerate(allowed):
+                rows_of[mask.tobytes()].append(row)
+        for rows in rows_of.values():
+            arms = allowed[rows[0]].nonzero()[0]
+            own = context[rows if context.shape[1] else rows[:1]]
+            chances[np.array(rows)[:, None], arms] = (
+                self.batch_probabilities(own, arms, count)
+                if count
+                else self.probabilities(own, arms)
+            )
+        return chances
+
     @abc.abstractmethod
-    def update(self, context: np.ndarray, arms: np.ndarray, rewards: np.ndarray) -> None:
+    def update(self, context: Rows, arms: np.ndarray, rewards: np.ndarray) -> None:
         """Learn from N pulls, or raise `InputError` and change nothing."""
 
     def add_arm(self) -> None:
@@ -48,6 +75,27 @@ def best_of(scores: np.ndarray) -> np.ndarray:
     """Probabilities `[..., A]` that are shared equally among the highest `scores`."""
     is_best = np.isclose(scores, scores.max(-1, keepdims=True), rtol=1e-12, atol=0)
     return np.asarray(is_best / is_best.sum(-1, keepdims=True))
+
+
+def within_batch(
+    chances: np.ndarray,
+    pulls: np.ndarray,
+    count: int,
+    sampled: Callable[[], np.ndarray],
+    planned: int = 1,
+) -> np.ndarray:
+    """Adapt to a batch of `count` pulls the `chances` `[N, A]` of a rule that expects to see the
+    rewards after every `planned` pulls.
+
+    The rule's choice of an arm stands until it has added a tenth to the arm's `pulls` `[A]`, since
+    so few could hardly change its mind. The rest go by Thompson sampling, which `sampled` gives.
+    """
+    wanted = count * chances.mean(0)
+    kept = np.minimum(1, np.maximum(planned, pulls / 10) / np.maximum(wanted, 1))
+    if (kept == 1).all():
+        return chances
+    chances = chances * kept
+    return np.asarray(chances + (1 - chances.sum(1, keepdims=True)).clip(0) * sampled())
 
 
 def chance_of_best(

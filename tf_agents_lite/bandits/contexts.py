@@ -1,0 +1,122 @@
+"""How what a caller gives as a context becomes a rule's features."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tf_agents_lite.bandits.arguments import finite_numbers
+from tf_agents_lite.errors import InputError, notice
+from tf_agents_lite.logs.columns import Column, Rows, encode
+from tf_agents_lite.spaces import EnvSpec, Leaf
+
+
+class Request(NamedTuple):
+    """A checked context."""
+
+    rows: Rows  # `[N, features]`
+    is_single: bool  # it is one row, given by itself
+    columns: list[Column] | None = None  # by which it was read
+    mask: np.ndarray | None = None  # `[N, arms]`, if it is an observation that holds one
+
+    def check_rows(self, pulls: int) -> None:
+        if pulls != len(self.rows):
+            raise InputError(f"There are {pulls:,} arms for {len(self.rows):,} rows of context.")
+
+
+class Contexts:
+    """Reads named columns by name, arrays by position, and observations by their space."""
+
+    def __init__(self, features: int | None) -> None:
+        self.features = features  # None if the rule takes no context
+        self.columns: list[Column] | None = None  # a log's, or those of the first named update
+        self.spec: EnvSpec | None = None  # of the environment that the rule learned in
+        self._noticed: set[str] = set()
+
+    def read(self, context: Any) -> Request:
+        if context is None and not self.features:
+            return Request(np.zeros((1, 0)), True)
+        if self.features is None:
+            raise InputError("This bandit takes no context. For one that does, choose lints.")
+        if context is None:
+            raise InputError("This bandit needs a context, as in context=rows.")
+        if self.spec and self.spec.observation.leaves[0].path and isinstance(context, Mapping):
+            return _observations(self.spec, context)
+        names = _column_names(context)
+        is_named = names != list(range(len(names)))  # pandas numbers the columns that have no name
+        if self.columns is not None and (is_named or not _are_positional(self.columns)):
+            return self._by_name(context, names, self.columns)
+        if is_named:
+            if len(names) != self.features:
+                raise InputError(f"context must have {self.features} columns, not {len(names)}.")
+            return self._by_name(context, names, [Column(str(name)) for name in names])
+        rows = finite_numbers("context", context)
+        if rows.ndim not in (1, 2) or rows.shape[-1] != self.features:
+            raise InputError(
+                f"context must have the shape (rows, {self.features}), not {rows.shape}."
+            )
+        return Request(np.atleast_2d(rows).copy(), rows.ndim == 1)
+
+    def aligned(self, request: Request) -> Rows:
+        """The request's rows. Another writer may have named the columns first, in another order."""
+        if self.columns is None or request.columns in (None, self.columns):
+            return request.rows
+        cells = dict(zip((x.name for x in request.columns or []), request.rows[:].T, strict=True))
+        return self.read(cells).rows
+
+    def _by_name(self, context: Any, names: list[Any], columns: list[Column]) -> Request:
+        from tf_agents_lite.logs.table import as_table  # which needs pandas
+
+        is_pandas = hasattr(context, "iloc")
+        cells = {name: context[name] for name in names} if names and not is_pandas else context
+        table = as_table(cells, "context")
+        rows, notices = encode(columns, table)
+        for name in notices.keys() - self._noticed:
+            notice(notices[name])
+            self._noticed.add(name)
+        return Request(rows, table.is_single, columns)
+
+
+def _column_names(context: Any) -> list[Any]:
+    """Of a dict, a pandas or Polars frame, a pandas row, an Arrow table or a structured array."""
+    if hasattr(context, "keys"):
+        return list(context.keys())
+    if isinstance(context, np.ndarray | np.void):
+        return list(context.dtype.names or [])
+    return list(getattr(context, "column_names", None) or getattr(context, "columns", []))
+
+
+def _are_positional(columns: list[Column]) -> bool:
+    """Whether the columns are a live bandit's, so that its caller knows their order."""
+    return all(column.categories is None and column.mean is None for column in columns)
+
+
+def _observations(spec: EnvSpec, seen: Mapping[str, Any]) -> Request:
+    """One Dict observation, or a batch, laid out as in `LinearHeadNetwork.context`."""
+    leaves = spec.observation.leaves
+    try:
+        values = [finite_numbers(leaf.label, leaf.pick(seen)) for leaf in leaves]
+        rows = np.hstack(list(map(_features, leaves, values)))
+        mask = spec.mask_of(seen, seen)
+        if mask is not None:
+            mask = spec.flat_mask(np.asarray(mask), (len(rows),))
+    except (LookupError, ValueError) as error:
+        raise InputError(
+            f"context must be an observation from {spec.observation_space}, or a batch of them "
+            f"({error})."
+        ) from error
+    return Request(rows, values[0].ndim == len(leaves[0].shape), mask=mask)
+
+
+def _features(leaf: Leaf, values: np.ndarray) -> np.ndarray:
+    """`[N, D]`: numbers as they are, and categories one-hot."""
+    values = values.reshape(-1, leaf.size)
+    if not leaf.is_categorical:
+        return values
+    choices = (values - leaf.bounds[0].ravel()).T
+    flags = np.hstack(
+        [x[:, None] == np.arange(n) for x, n in zip(choices, leaf.counts, strict=True)]
+    )
+    if flags.sum() < values.size:
+        raise ValueError(f"{leaf.label} is outside its space")
+    return flags.astype(float)
