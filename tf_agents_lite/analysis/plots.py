@@ -7,7 +7,7 @@ import io
 import textwrap
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from anyascii import anyascii
@@ -18,12 +18,14 @@ from matplotlib.font_manager import FontProperties, findfont, fontManager, get_f
 from matplotlib.text import Text
 from matplotlib.ticker import EngFormatter
 
-from tf_agents_lite.analysis.adaptation import Components
 from tf_agents_lite.analysis.curves import BAND_COLUMNS
 from tf_agents_lite.errors import decimals
 from tf_agents_lite.runs.episode_reader import read_episodes
 from tf_agents_lite.runs.outputs import replacing, unused_name
 from tf_agents_lite.spaces import Arrays
+
+if TYPE_CHECKING:  # it loads TensorFlow
+    from tf_agents_lite.analysis.adaptation import Components
 
 _POINTS = 100
 
@@ -116,7 +118,7 @@ def draw_adaptation(curve: Arrays, unit: str, output: Path, title: str) -> Path:
     return _save(figure, output, numbers)
 
 
-def draw_memory(memory: Components, task_name: str, output: Path, title: str) -> Path:
+def draw_memory(memory: "Components", task_name: str, output: Path, title: str) -> Path:
     """The same points twice: coloured by the true task, if it is known, and by the step."""
     colors = {task_name: memory.task} if np.isfinite(memory.task).any() else {}
     colors["step within the trial"] = memory.step
