@@ -14,11 +14,10 @@ ONE_CORE = {"threads": 1, "num_workers": 1}
 BONUSES = ("rnd", "icm", "episodic")
 
 
-def compared(name: str, seeds: int, episodes: int, own: Result, **task: Any) -> None:
-    """`own` holds the flags of each bonus that has any."""
+def compared(name: str, seeds: int, episodes: int, **task: Any) -> None:
     rows = []
     for intrinsic in ("none", *BONUSES):
-        label, flags = f"{name}/{intrinsic}", ONE_CORE | task | own.get(intrinsic, {})
+        label, flags = f"{name}/{intrinsic}", ONE_CORE | task
         runs = seeds_scored(label, seeds, episodes, algo="ppo", intrinsic=intrinsic, **flags)
         steps = ", ".join(f"{run['timesteps'] / 1000:.0f}k" for run in runs)
         rows.append([name, intrinsic, *summed_up(label, runs), steps])
@@ -29,26 +28,28 @@ def compared(name: str, seeds: int, episodes: int, own: Result, **task: Any) -> 
 def door_key() -> None:
     """It trains on EnvPool's MiniGrid, which is quicker, and is scored on the original."""
     task = {"env_name": "MiniGrid-DoorKey-8x8-v0", "max_timesteps": 400_000}
-    own = {name: {"episodic_novelty": True} for name in ("rnd", "icm")}
-    compared("door_key", 5, 50, own, env_backend="envpool", **task)
+    compared("door_key", 5, 50, env_backend="envpool", **task)
 
 
 def unlock() -> None:
     """A task that plain PPO solves by luck. Each run stops once its training episodes reach 0.8."""
     task = {"env_name": "MiniGrid-Unlock-v0", "max_timesteps": 400_000, "target_return": 0.8}
-    own = {name: {"episodic_novelty": True} for name in ("rnd", "icm")}
-    compared("unlock", 5, 50, own, env_backend="envpool", **task)
+    compared("unlock", 5, 50, env_backend="envpool", **task)
+
+
+def unlock_with_memory() -> None:
+    task = {"env_name": "MiniGrid-Unlock-v0", "max_timesteps": 300_000, "memory": "lstm"}
+    compared("unlock_with_memory", 2, 50, env_backend="envpool", **task)
 
 
 def deep_sea() -> None:
-    sizes = {"max_timesteps": 160_000, "num_processes": 32, "num_steps": 32}
-    compared("deep_sea", 3, 1, {}, env_name="tasks:DeepSea-v0", normalize_rewards=False, **sizes)
+    compared("deep_sea", 3, 1, env_name="tasks:DeepSea-v0", max_timesteps=160_000)
 
 
 def no_harm() -> None:
     """Tasks that plain PPO solves, with every default."""
     for name in ("Acrobot-v1", "Pendulum-v1", "CartPoleNoVelocity-v0"):
-        compared(name, 2, 30, {}, env_name=name)
+        compared(name, 2, 30, env_name=name)
 
 
 def doom() -> None:
@@ -114,4 +115,14 @@ def fine_tuning() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(door_key, unlock, deep_sea, no_harm, doom, montezuma, skills, fine_tuning)
+    run_parts(
+        door_key,
+        unlock,
+        unlock_with_memory,
+        deep_sea,
+        no_harm,
+        doom,
+        montezuma,
+        skills,
+        fine_tuning,
+    )

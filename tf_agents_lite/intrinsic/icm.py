@@ -8,6 +8,7 @@ from tf_agents_lite.data import Batch, Rollout, Tensors
 from tf_agents_lite.intrinsic.base import FEATURES, Perceptron
 from tf_agents_lite.intrinsic.bonus import ExplorationBonus
 from tf_agents_lite.intrinsic.settings import IntrinsicSettings
+from tf_agents_lite.intrinsic.visits import count_rarity, new_counts
 from tf_agents_lite.networks.network import Network, NetworkOutput
 from tf_agents_lite.ops import losses
 from tf_agents_lite.ops.shapes import merge_time, split_time
@@ -21,10 +22,14 @@ class ICM(ExplorationBonus):
         self.inverse([tf.zeros([1, 2 * FEATURES])])
         self.forward = Perceptron(FEATURES)
         self.forward([tf.zeros([1, FEATURES + network.heads.size])])
+        is_counted = settings.episodic_novelty and settings.preprocessing_version > 2
+        self.counts = new_counts() if is_counted else None
 
     def novelty(self, rollout: Rollout, update: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
         is_move = 1 - tf.cast(rollout.episode_done, tf.float32)
         _, surprise = self._errors(rollout.inputs, rollout.action, rollout.next_inputs)
+        if self.counts is not None:  # what is hidden or random would surprise it for ever
+            surprise *= count_rarity(self.counts, rollout, self._strategy)
         return is_move * surprise, self.as_next(rollout.next_inputs) | {"is_move": is_move}
 
     def loss(self, batch: Batch, outputs: NetworkOutput) -> tuple[tf.Tensor, Tensors]:

@@ -37,7 +37,8 @@ class IntrinsicSettings(BaseSettings):
         "linear", "How a bonus falls to 0 over the budget, so that the final policy is the task's.",
         choices=SCHEDULES, needs="curiosity")
     episodic_novelty: bool = setting(
-        False, "Pay that bonus only when an episode first sees an observation.",
+        False, "Pay that bonus only when an episode first sees an observation. rnd and icm turn "
+        "this on.",
         needs="prediction")
     extrinsic_coef: float | None = setting(
         None, "Weight of the environment's reward; 0 turns it off. Default: 2 for rnd, else 1.",
@@ -47,7 +48,7 @@ class IntrinsicSettings(BaseSettings):
         low=0, high=0.9999, needs="rnd")
     rnd_warmup_steps: int = setting(
         2048, "Steps of the untrained policy that give RND its first observation statistics, "
-        "beside the budget.", low=0, high=10**7, needs="rnd")
+        "beside the budget. Left out if they would add over 1%.", low=0, high=10**7, needs="rnd")
     rnd_train_share: float = setting(
         0.25, "The share of samples that RND's predictor trains on.", above=0, high=1, needs="rnd")
     icm_forward_weight: float = setting(

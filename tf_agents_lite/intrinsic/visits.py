@@ -4,6 +4,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tf_agents_lite.backend.strategy import Strategy
 from tf_agents_lite.data import Rollout, Tensors
 from tf_agents_lite.networks.blocks import Block
 from tf_agents_lite.networks.preprocessor import Preprocessor
@@ -15,6 +16,7 @@ _MOST_STEPS = 1024  # of an episode that are remembered
 _PLANES = 24
 _PRIME = 2**61 - 1
 _EMPTY = -1
+_BUCKETS = 2**18
 
 
 class EpisodicMemory(Block):
@@ -59,6 +61,19 @@ class EpisodicMemory(Block):
         symbols = tf.concat(parts, 1)
         factors = random.integers(1, 2**44, symbols.shape[1])
         return split_time(tf.reduce_sum(symbols * factors, 1) % _PRIME, length)
+
+
+def new_counts() -> keras.Variable:
+    """Return a table of how many episodes have seen each observation."""
+    return keras.Variable("zeros", [_BUCKETS], trainable=False)
+
+
+def count_rarity(counts: keras.Variable, rollout: Rollout, strategy: Strategy) -> tf.Tensor:
+    """Add the first visits to `counts`, and return `1 / sqrt(count)` of each step `[T, N]`."""
+    buckets = rollout.extras[CODE] % _BUCKETS
+    visits = tf.math.unsorted_segment_sum(rollout.extras[FIRST_VISIT], buckets, _BUCKETS)
+    counts.assign_add(strategy.size * strategy.mean(visits))
+    return tf.math.rsqrt(tf.maximum(tf.gather(counts, buckets), 1.0))
 
 
 def _is_symbols(leaf: Leaf, encoder: str) -> bool:

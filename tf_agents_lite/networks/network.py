@@ -65,6 +65,10 @@ class Network(Block, keras.Model, abc.ABC):
         """What one unit of the critic's output is in the environment's reward."""
         return self._value_scale
 
+    def set_value_offset(self, offset: tf.Tensor) -> None:
+        assert self.value_offset is not None  # only versions that have it remove an offset
+        self.value_offset.assign(offset)
+
     def in_reward_units(self, values: tf.Tensor) -> tf.Tensor:
         """Turn the critic's outputs into returns of the environment's reward."""
         values = values * read(self.value_scale, values)

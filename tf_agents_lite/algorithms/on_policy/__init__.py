@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from tf_agents_lite.policies.actor import Actor
     from tf_agents_lite.training.learner import Learner
 
+_WARMUP_SHARE = 0.01  # the most that RND's warm-up may add to the budget, unasked
+
 
 @dataclass(frozen=True)
 class OnPolicyAlgorithm(Algorithm):
@@ -53,6 +55,11 @@ class OnPolicyAlgorithm(Algorithm):
         if self.init_from and self.progressive_from:
             raise InputError("Give either --init_from or --progressive_from.")
         return self.init_from or self.progressive_from
+
+    @property
+    def has_bonus(self) -> bool:
+        """Whether it is paid for exploring, beside the task's reward."""
+        return False
 
     def auxiliary_losses(self, network: Network, strategy: Strategy) -> dict[str, AuxiliaryLoss]:
         """Return the intrinsic rewards and other losses that train beside the agent's, by name."""
@@ -126,7 +133,6 @@ class ExploringAlgorithm(IntrinsicSettings, MultiAgentSettings, GAEAlgorithm):
 
     @property
     def has_bonus(self) -> bool:
-        """Whether it is paid for exploring, beside the task's reward."""
         return self.intrinsic in ("rnd", "icm", "episodic")
 
     def adapted_env(self, env_def: EnvDefinition) -> EnvDefinition:
@@ -138,6 +144,12 @@ class ExploringAlgorithm(IntrinsicSettings, MultiAgentSettings, GAEAlgorithm):
         values = super().resolve_defaults(env_def, chosen)
         if self.has_bonus and self.extrinsic_coef is None:
             values["extrinsic_coef"] = 2.0 if self.intrinsic == "rnd" else 1.0
+        if self.intrinsic in ("rnd", "icm") and "episodic_novelty" not in chosen:
+            values["episodic_novelty"] = True  # or a loop of two novel steps pays for ever
+        if self.intrinsic == "rnd" and "rnd_warmup_steps" not in chosen:
+            rollouts = -(-self.rnd_warmup_steps // self.rollout_size)
+            if rollouts > _WARMUP_SHARE * self.total_updates:
+                values["rnd_warmup_steps"] = 0
         if self.has_bonus and "intrinsic_coef" not in chosen:
             values["intrinsic_coef"] = 0.1
         if self.has_bonus and env_def.spec.choices and "entropy_coef" not in chosen:

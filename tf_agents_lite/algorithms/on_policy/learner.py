@@ -23,6 +23,7 @@ from tf_agents_lite.data import (
 )
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import RunError, listed, notice
+from tf_agents_lite.intrinsic.costs import CostWeight
 from tf_agents_lite.intrinsic.diayn import SkillSampler
 from tf_agents_lite.networks.blocks import named_weights
 from tf_agents_lite.networks.normalizers import RewardNormalizer
@@ -56,6 +57,9 @@ class OnPolicyLearner(Learner):
             )
             if settings.removes_reward_offset and settings.learning_signal == "reward":
                 self.offset = RewardOffset(strategy)
+        self._cost_weight = None
+        if self.offset is not None and settings.has_bonus:
+            self._cost_weight = CostWeight(self.offset, strategy)
         self._auxiliary = settings.auxiliary_losses(network, strategy)
         self.observation_steps = max((x.warmup_steps for x in self._auxiliary.values()), default=0)
         trained = [part for part in self._auxiliary.values() if part.trainable_weights]
@@ -68,6 +72,7 @@ class OnPolicyLearner(Learner):
     def variables(self) -> Variables:
         rewards = {"normalize": self.normalizer, **self._auxiliary}
         parts = {"optimizer": self.updater, "rewards": rewards, "reward_offset": self.offset}
+        parts["cost_weight"] = self._cost_weight
         return self.actor.weights | named_weights(parts) | self._agent_variables()
 
     def bootstrap_value(self, state: Tensors, policy_input: PolicyInput) -> tf.Tensor:
@@ -81,6 +86,11 @@ class OnPolicyLearner(Learner):
         rollout = self.rollout_of(trajectory)
         metrics: Tensors = {}
         self.observe(trajectory)
+        if self._cost_weight is not None:
+            progress = tf.cast(update / total, tf.float32)
+            weight = self._cost_weight(trajectory.reward, update, progress)
+            rollout = rollout._replace(reward=weight * rollout.reward)
+            metrics["intrinsic/task_weight"] = weight
         for part in self._auxiliary.values():
             rollout, more = part.transform(rollout, update)
             metrics |= more
@@ -135,7 +145,7 @@ class OnPolicyLearner(Learner):
             self.normalizer.forget_if(self.offset.update(*steps))
             reward -= tf.where(is_real, self.offset.value, 0.0)
             left_out = self.offset.discounted_sum(settings.gamma, settings.episodes_per_trial)
-            network.value_offset.assign(left_out)
+            network.set_value_offset(left_out)
         reward, scale = self.normalizer(reward, trajectory.done, trajectory.info.get(ACTIVE_INFO))
         network.value_scale.assign(scale)
         return trajectory._replace(reward=reward)
