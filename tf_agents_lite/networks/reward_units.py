@@ -7,8 +7,10 @@ from keras import ops
 
 from tf_agents_lite.backend.strategy import Strategy
 from tf_agents_lite.networks.blocks import Block, read
+from tf_agents_lite.networks.normalizers import RunningMoments
 
 _UNSEEN = 1e30
+_WIDEST_INPUT = 10  # from the lowest reward to the highest, as a meta policy is given them
 
 
 class RunningExtremes(Block):
@@ -36,18 +38,17 @@ class RunningExtremes(Block):
 
 
 class RewardInput(Block):
-    """Gives a meta policy its last reward in units of the rewards seen.
+    """Gives a meta policy its last reward in a form that has no units and no offset.
 
-    The origin is the number nearest to zero within their range, and the unit is their mean distance
-    from it, among those that lie elsewhere. So rewards of 0, 1 and -1 stay as they are.
+    Rewards of only two values become 0 and 1. Others are standardised.
     """
 
     def __init__(self) -> None:
         super().__init__()
-        self.rewards = RunningExtremes()
-        self.origin, self.gain, self.mean_distance, self.count = (
-            self.add_weight((), "zeros", trainable=False, name=name)
-            for name in ("origin", "gain", "mean_distance", "count")
+        self.extremes = RunningExtremes()
+        self.moments = RunningMoments()
+        self.origin, self.gain = (
+            self.add_weight((), "zeros", trainable=False, name=name) for name in ("origin", "gain")
         )
 
     def call(self, reward: tf.Tensor) -> tf.Tensor:
@@ -56,14 +57,17 @@ class RewardInput(Block):
 
     def update(self, reward: tf.Tensor, is_real: tf.Tensor, strategy: Strategy) -> None:
         """Add the `reward` `[T, N]` of the steps that are real `[T, N]`."""
-        self.rewards.update(reward, is_real, is_real, strategy)
-        self.origin.assign(self.rewards.nearest_to_zero)
-        distance = tf.where(is_real, tf.abs(reward - self.origin), 0.0)
-        sums = strategy.mean(tf.stack([tf.reduce_sum(distance), tf.reduce_sum(tf.sign(distance))]))
-        self.count.assign_add(sums[1])
-        gap = tf.math.divide_no_nan(sums[0] - sums[1] * self.mean_distance, self.count)
-        self.mean_distance.assign_add(gap)
-        self.gain.assign(tf.math.reciprocal_no_nan(self.mean_distance))
+        self.extremes.update(reward, is_real, is_real, strategy)
+        self.moments.update(reward, strategy, is_real)
+        low, high = (tf.cast(x, tf.float64) for x in (self.extremes.low, self.extremes.high))
+        mean, variance, width = self.moments.mean, self.moments.variance, tf.maximum(high - low, 0)
+        # Only values that all lie at the two extremes have this much variance (Bhatia and Davis).
+        has_two_values = variance >= 0.999 * (mean - low) * (high - mean)
+        # A rare reward lies many standard deviations out, and would saturate the network.
+        spread = tf.maximum(tf.sqrt(variance), width / _WIDEST_INPUT)
+        unit = tf.where(has_two_values, width, spread)
+        self.origin.assign(tf.cast(tf.where(has_two_values & (width > 0), low, mean), tf.float32))
+        self.gain.assign(tf.cast(tf.math.reciprocal_no_nan(unit), tf.float32))
 
 
 class RewardOffset(Block):
@@ -113,7 +117,7 @@ class RewardOffset(Block):
         self.lengths.update(length, is_real & terminated, is_real & ~terminated, strategy)
         return tf.not_equal(self.value, before)
 
-    def discounted_sum(self, gamma: float, episodes_per_trial: int) -> tf.Tensor:
+    def discounted_sum(self, gamma: float, episodes_per_trial: int = 1) -> tf.Tensor:
         """Return what the offset adds to a return.
 
         If episodes terminate, that is its mean over their steps, since a critic need not know the

@@ -26,6 +26,7 @@ from tf_agents_lite.envs.demonstrations import read_demonstrations
 from tf_agents_lite.networks.architecture import SKILL
 from tf_agents_lite.networks.blocks import named_weights
 from tf_agents_lite.networks.normalizers import RewardScale
+from tf_agents_lite.networks.reward_units import RewardOffset
 from tf_agents_lite.ops import loops
 from tf_agents_lite.ops.random import Stream
 from tf_agents_lite.policies.actor import SingleAgentActor
@@ -66,9 +67,12 @@ class OffPolicyAgent(Learner):
             self.replay = PrioritizedReplay(buffer, settings.priority_alpha, settings.priority_beta)
         else:
             self.replay = UniformReplay(buffer)
-        self._reward_scale = None
+        self._reward_scale = self._reward_offset = None
         if settings.normalize_rewards and not actor.head_spec.open_skills:
             self._reward_scale = RewardScale()
+            # A relabelled goal may end an episode early where no real one does.
+            if settings.removes_reward_offset and not settings.her:
+                self._reward_offset = RewardOffset(strategy)
         self._hindsight = Hindsight(settings, self.replay, env_def) if settings.her else None
         self._targets: list[TargetNetwork] = []
         self.build()
@@ -83,7 +87,7 @@ class OffPolicyAgent(Learner):
 
         Args:
             batch: sampled from the replay buffer. Its rewards are in units of the network's
-                `value_scale`.
+                `value_scale`, and lack any large constant that all rewards share.
             progress: runs from 0 to 1 over the budget.
             step: the int64 number of this call, as an index for `self.random`.
         """
@@ -124,7 +128,13 @@ class OffPolicyAgent(Learner):
         # Relabelled rows were drawn before this rollout is stored, so at first there are none.
         has_rows = self.replay.buffer.head > self.replay.buffer.oldest if relabelling else True
         self.replay.add(trajectory)
-        self._update_statistics(trajectory.policy_info["inputs"], trajectory.reward)
+        self._measure_rewards(
+            trajectory.reward,
+            trajectory.totals["length"],
+            trajectory.terminated,
+            trajectory.is_real,
+        )
+        self._measure_inputs(trajectory.policy_info["inputs"])
         if relabelling and self._reward_scale is not None:  # these may be the only rewards so far
             self.network.value_scale.assign(self._reward_scale(relabelling.reward))
         before, after = update * settings.rollout_size, (update + 1) * settings.rollout_size
@@ -163,12 +173,15 @@ class OffPolicyAgent(Learner):
         reward = np.clip(reward, -1, 1) if self.settings.clip_rewards else reward
         action = self.network.heads.from_env({k: tf.constant(v) for k, v in arrays.items()})
         rows = buffer.head + tf.range(len(reward), dtype=tf.int64)
-        buffer.add_episodes(arrays, action, reward, terminated, terminated | arrays["truncated"])
+        done = terminated | arrays["truncated"]
+        buffer.add_episodes(arrays, action, reward, terminated, done)
         self.replay.admit(rows)
+        steps = (reward, _lengths_so_far(done), terminated, np.ones_like(done))
+        self._measure_rewards(*(tf.constant(column[:, None]) for column in steps))
         for start in range(0, len(reward), _STATISTICS_ROWS):
             part = slice(start, start + _STATISTICS_ROWS)
             inputs = {name: x[None] for name, x in buffer.inputs(rows[part])[0].items()}
-            self._update_statistics(inputs, tf.constant(reward[part]))
+            self._measure_inputs(inputs)
 
     def close(self) -> None:
         if self._hindsight is not None:
@@ -176,17 +189,27 @@ class OffPolicyAgent(Learner):
 
     def variables(self) -> Variables:
         own = {name: part for name, part in vars(self).items() if not name.startswith("_")}
-        own["rewards/scale"] = self._reward_scale
+        own |= {"rewards/scale": self._reward_scale, "reward_offset": self._reward_offset}
         return self.actor.weights | named_weights(own | {"replay": self.replay.variables})
 
     def weights_loaded(self) -> None:
         for target in self._targets:
             target.update(tau=1.0)
 
-    def _update_statistics(self, inputs: Tensors, reward: tf.Tensor) -> None:
+    def _measure_rewards(
+        self, reward: tf.Tensor, length: tf.Tensor, terminated: tf.Tensor, is_real: tf.Tensor
+    ) -> None:
+        """All are `[T, N]`. `length` counts an episode's steps so far."""
+        if self._reward_scale is None:
+            return
+        if (offset := self._reward_offset) is not None:
+            self._reward_scale.moments.forget_if(offset.update(reward, length, terminated, is_real))
+            reward -= tf.where(is_real, offset.value, 0.0)
+            self.network.set_value_offset(offset.discounted_sum(self.settings.gamma))
+        self.network.value_scale.assign(self._reward_scale(reward))
+
+    def _measure_inputs(self, inputs: Tensors) -> None:
         """`inputs` are `[T, N, ...]`."""
-        if self._reward_scale is not None:
-            self.network.value_scale.assign(self._reward_scale(reward))
         self.network.preprocessor.update(inputs)
         if self._hindsight is not None:  # new goals may lie far from all of the real ones
             self.network.preprocessor.update(self._hindsight.achieved_as_desired(inputs))
@@ -195,7 +218,8 @@ class OffPolicyAgent(Learner):
         settings = self.settings
         noise = self._sampling.uniform(step, [2, settings.batch_size])
         rows, importance = self.replay.sample(noise, progress)
-        batch = self.replay.buffer.transitions(rows, settings.n_step, settings.gamma)
+        offset = 0.0 if self._reward_offset is None else self._reward_offset.value
+        batch = self.replay.buffer.transitions(rows, settings.n_step, settings.gamma, offset)
         return rows, batch._replace(importance=importance)
 
     def _gradient_step(
@@ -232,6 +256,13 @@ class OffPolicyAgent(Learner):
         stacking = Stacking(max(env_frames, actor.settings.frame_stack), by_env)
         capacity, slack = self.settings.replay_rows
         return ReplayBuffer(frames, action, stacking, capacity, slack, self.settings.her)
+
+
+def _lengths_so_far(done: np.ndarray) -> np.ndarray:
+    """Number each of the steps `[B]` within its episode, from 1."""
+    counted = np.arange(1, len(done) + 1)
+    last_end = np.maximum.accumulate(np.where(done, counted, 0))
+    return counted - np.append(0, last_end[:-1])
 
 
 def record_step(actor: SingleAgentActor, policy_input: PolicyInput, step: PolicyStep) -> Nest:
