@@ -64,8 +64,8 @@ def foraging() -> None:
     for way, flags in ways.items():
         name = f"foraging/{way}"
         runs = seeds_scored(name, 3, 200, threads=1, num_workers=1, **task, **flags)
-        sampled = tal.evaluate(RESULTS / name, num_episodes=200, stochastic=True)["seeds"].values()
-        scores = ", ".join(f"{run['mean_return']:.3g}" for run in sampled)
+        greedy = tal.evaluate(RESULTS / name, num_episodes=200, stochastic=False)["seeds"].values()
+        scores = ", ".join(f"{run['mean_return']:.3g}" for run in greedy)
         rows.append(
             [
                 way,
@@ -75,7 +75,7 @@ def foraging() -> None:
             ]
         )
     print_table(
-        ["Learners", "Sampled actions", "Most likely ones", "Area under the curve", "Seconds"],
+        ["Learners", "Most likely actions", "As the run chose", "Area under the curve", "Seconds"],
         rows,
     )
     drawn("foraging")

@@ -15,7 +15,6 @@ from tf_agents_lite.analysis.diagnosis import _behind_thompson, warnings_for
 from tf_agents_lite.backend.compute import Compute
 from tf_agents_lite.cli.reports import training_report
 from tf_agents_lite.config.settings import BaseSettings
-from tf_agents_lite.envs.adapters.given import EnvSource
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.experiment import assessment
 from tf_agents_lite.policies.random_policy import RandomPolicy
@@ -180,7 +179,7 @@ def test_a_policy_that_unlearns_at_the_end(warned, evidence):
 
 def test_a_bandit_policy_that_has_not_learned_is_behind_thompson_sampling(warned):
     task = {"env_name": "IndependentBandit-v0", "env_kwargs": {"arms": 3, "pulls": 8}}
-    run, found = warned(**task, learning_rate=0, num_steps=16, max_timesteps=1024)
+    run, found = warned(**task, learning_rate=0, num_steps=16, max_timesteps=65_536)
     assert found == {"chance", "thompson"}
     assert run.summary["random_return"] == pytest.approx(8 * 0.5, abs=0.2)
 
@@ -208,10 +207,10 @@ def test_a_tiny_run_makes_no_further_copy_of_the_environment(train, monkeypatch)
     assert summary["random_return"] is None and summary["warnings"] == []
 
 
-def play_at_random(make, changes=None, **settings):
-    env_def = dataclasses.replace(find_env(None, {}, make), **changes or {})
+def play_at_random(make, **settings):
+    env_def = find_env(None, {}, make)
     settings = BaseSettings(env_backend="gymnasium", **settings)
-    play = comparison_play.ComparisonPlay(env_def, settings, Compute(), 1000, 0, 1)
+    play = comparison_play.ComparisonPlay(env_def, settings, Compute(), 10**4, 10**5, 0, 1)
     return play(RandomPolicy(env_def.spec, settings))
 
 
@@ -243,8 +242,12 @@ def test_random_play_ends_in_time_on_a_slow_environment(monkeypatch):
     assert 0 < len(steps) <= 24
 
 
-def test_random_play_is_left_out_where_there_is_no_copy_or_it_fails(capfd):
-    assert play_at_random(Counter, {"source": EnvSource(Counter())}) is None
+def test_random_actions_never_reach_the_user_s_only_copy(train):
+    env = cued()
+    assert train(**SIZES | {"num_processes": 1}, env=env).summary["random_return"] is None
+
+
+def test_random_play_is_left_out_where_it_fails(capfd):
     assert play_at_random(lambda: Faulty(lambda *_: 1 / 0)) is None
     assert "division by zero" in capfd.readouterr().err
 

@@ -8,39 +8,18 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from tf_agents_lite.analysis.comparison_play import Played
 from tf_agents_lite.config.settings import BaseSettings
+from tf_agents_lite.ops.means import Mean
 from tf_agents_lite.spaces import Arrays, EnvSpec
 
-_STANDARD_ERRORS = 2.5  # that make a difference clear
 _LEAST_ROWS = 10  # of episodes.csv, for a mean to be judged
 _RISE, _FALL = 0.12, 1 / 3  # as shares of what the run had gained
 _SUDDEN_UPDATES = 5
 _BUDGETS = ("max_timesteps", "max_episodes", "max_seconds")
-
-
-class Mean(NamedTuple):
-    value: float
-    error: float  # its standard error
-
-    @classmethod
-    def of(cls, samples: np.ndarray) -> "Mean":
-        return cls(
-            float(samples.mean()), float(samples.std()) / math.sqrt(max(len(samples) - 1, 1))
-        )
-
-    @property
-    def upper_bound(self) -> float:
-        return self.value + _STANDARD_ERRORS * self.error
-
-    def is_clearly_above(self, other: "Mean") -> bool:
-        rounding = 1e-6 * abs(other.value)  # of sums in float32
-        margin = _STANDARD_ERRORS * math.hypot(self.error, other.error)
-        return self.value - other.value > margin + rounding
 
 
 @dataclass
@@ -50,7 +29,7 @@ class Evidence:
     settings: BaseSettings
     spec: EnvSpec
     is_squashed: bool  # the policy's Box actions pass through tanh
-    steps: int
+    steps: int  # since the user last changed the task, as are the episodes and their steps
     stopped_by: str
     episodes: Arrays  # the columns of episodes.csv
     largest_return: float  # in magnitude, at any step of any training episode
@@ -60,14 +39,12 @@ class Evidence:
     last_evaluation: np.ndarray | None  # its returns, if it was of the final policy
     solved_at: float | None  # the return that the environment declares to be enough
     random: Played | None
-    final: Callable[[], Played | None]  # the final policy, taking its most likely actions
+    final: Callable[[], Played | None]  # the final policy, acting as the user will get it
     thompson: Callable[[], Played | None]
 
     @cached_property
     def recent(self) -> np.ndarray:
-        """The returns of the last tenth of training, or of enough episodes to judge."""
-        count = int(np.count_nonzero(self.episodes["step"] > 0.9 * self.steps))
-        return self.episodes["return"][-max(count, _LEAST_ROWS) :]
+        return recent_returns(self.episodes, self.steps)
 
     @cached_property
     def start(self) -> Mean:
@@ -89,6 +66,12 @@ class Evidence:
         part = np.ceil(self.episodes["step"] / self.steps * parts)
         returns = [self.episodes["return"][part == number + 1] for number in range(parts)]
         return list(map(Mean.of, returns)) if min(map(len, returns)) >= 3 else []
+
+
+def recent_returns(episodes: Arrays, steps: int) -> np.ndarray:
+    """Return those of the last tenth of `steps`, or of enough episodes to judge."""
+    count = int(np.count_nonzero(episodes["step"] > 0.9 * steps))
+    return episodes["return"][-max(count, _LEAST_ROWS) :]
 
 
 def warnings_for(run: Evidence) -> list[str]:
@@ -163,7 +146,7 @@ def _still_rising(run: Evidence) -> str | None:
     last, before = curve[-1], max(curve[:-1])
     if run.solved_at is not None and run.recent.mean() >= run.solved_at:
         return None
-    gain = last.value - min(run.start.value, curve[0].value)
+    gain = last.value - (run.start if curve[0].is_clearly_above(run.start) else curve[0]).value
     if not last.is_clearly_above(before) or last.value - before.value < _RISE * gain:
         return None
     return (

@@ -1,6 +1,5 @@
 """Scores a policy against an opponent, from each seat of a game."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -33,12 +32,11 @@ def score_match(
     theirs: CollectPolicy = RandomPolicy(spec, actor.settings)
     if opponent is not None:
         theirs = ActorPolicy(opponent)
-    match = Match(spec, ActorPolicy(actor, wanted.stochastic), theirs)
+    match = Match(spec, ActorPolicy(actor, actor.stochastic), theirs)
     is_watched = bool(wanted.render or wanted.record or wanted.record_observations)
     episodes = episodes if is_watched else for_every_seat(episodes, spec)
-    suite = EvaluationSuite(actor, env_def, wanted, episodes, is_watched)
-    size = 1 if is_watched else for_every_seat(suite.settings.num_processes, spec)
-    suite.settings = dataclasses.replace(suite.settings, num_processes=size)
+    suite = EvaluationSuite(actor, env_def, wanted, episodes, is_watched, len(spec.agents))
+    size = suite.settings.num_processes
     scores = suite.scores("agent", match, [])
     seats, own, others = returns_by_side(spec, scores.totals, scores.trials % size)
     totals = {"return": own, "opponent_return": others.mean(1), "length": scores.totals["length"]}

@@ -20,7 +20,7 @@ def score_rule(rule: Teacher, env_def: EnvDefinition, wanted: PlaySettings) -> d
     def make() -> gym.Env:
         return _FollowRule(env_def.make(), rule, env_def.spec)
 
-    ruled = dataclasses.replace(env_def, make=make, allows_native=False)
+    ruled = dataclasses.replace(env_def, make=make, allows_native=False, most_copies=1)
     episodes = wanted.num_episodes or env_def.family.default_episodes
     suite = EvaluationSuite(None, ruled, wanted, episodes, is_watched=False)
     figures = suite.play("rule", _NoPolicy(env_def.spec), [])

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from tf_agents_lite.analysis import observers
 from tf_agents_lite.analysis.adaptation import TASK, AdaptationCurve, MemorySample
+from tf_agents_lite.analysis.fewer_copies import with_fewer_copies
 from tf_agents_lite.analysis.statistics import half_interval
 from tf_agents_lite.backend.compute import Compute, device_for
 from tf_agents_lite.backend.seeds import derive_seed
@@ -23,7 +24,7 @@ from tf_agents_lite.errors import counted, notice
 from tf_agents_lite.policies.actor import Actor
 from tf_agents_lite.policies.collect_policy import ActorPolicy
 from tf_agents_lite.spaces import Arrays
-from tf_agents_lite.training.evaluation import Evaluator, Scores
+from tf_agents_lite.training.evaluation import Evaluator, Scores, shares
 
 _NAMED_APART = ("return", "length", "regret", "suboptimal", "best_mean")  # of the episodes' totals
 _HOST_ENVS = 10
@@ -49,7 +50,7 @@ def score(
         adaptation = AdaptationCurve(per_trial, env_def.round_steps if suite.in_graph else None)
     memory = MemorySample(per_trial) if "plot_memory" in files else None
     keep = observers.everything if trace or memory else observers.choices if figure else None
-    policy = ActorPolicy(actor, wanted.stochastic, keep)
+    policy = ActorPolicy(actor, actor.stochastic, keep)
     info_keys = [TASK] if memory and figure != "regret" else []
     result = suite.play("agent", policy, [trace, stays, adaptation, memory], info_keys)
     result |= {"env_backend": suite.settings.env_backend, "baselines": None}
@@ -93,6 +94,7 @@ class EvaluationSuite:
     wanted: PlaySettings
     episodes: int
     is_watched: bool  # shown or recorded, which takes a single environment
+    multiple: int = 1  # of the number of copies, where each keeps to one seat or skill
 
     def __post_init__(self) -> None:
         env_def, is_watched = self.env_def, self.is_watched
@@ -113,6 +115,13 @@ class EvaluationSuite:
             is_python = self.actor is None or env_def.requests
             backend = "gymnasium" if is_python else env_def.backend(env_def.family.eval_backend)
             size = min(trials, _HOST_ENVS)
+        if not is_watched:
+            size += -size % self.multiple
+        if backend == "gymnasium" and env_def.most_copies and not env_def.fixed_size:
+            each = shares(self.episodes, self._per_trial, size).tolist()
+            self.env_def, size = with_fewer_copies(
+                env_def, each, self._seed, env_def.most_copies, self.multiple
+            )
         self.settings = EnvSettings(env_backend=backend, num_processes=size)
         self.in_graph = backend == "graph"
 

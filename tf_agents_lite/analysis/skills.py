@@ -42,7 +42,7 @@ def score_skills(
             policy_info["guess"] = tf.argmax(diayn.skill_log_probs(inputs)[0], -1, tf.int32)
         return policy_info
 
-    policy, observer = ActorPolicy(actor, wanted.stochastic, keep), _SkillObserver(actor)
+    policy, observer = ActorPolicy(actor, actor.stochastic, keep), _SkillObserver(actor)
     policy.weights += [] if diayn is None else diayn.weights
     result = _played(actor, env_def, wanted, episodes, policy, observer)
     accuracies = observer.right / observer.steps if diayn else [None] * len(observer.steps)
@@ -78,6 +78,7 @@ def _played(
 ) -> dict[str, Any]:
     """An environment for each skill, and as many trials for each."""
     unit = actor.head_spec.skills * actor.settings.episodes_per_trial
+    env_def = dataclasses.replace(env_def, most_copies=None)
     suite = EvaluationSuite(actor, env_def, wanted, -(-episodes // unit) * unit, False)
     suite.settings = dataclasses.replace(suite.settings, num_processes=actor.head_spec.skills)
     figures = suite.play("agent", policy, [observer])

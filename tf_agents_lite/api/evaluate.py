@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +19,6 @@ from tf_agents_lite.config.fields import fields_of, parsed
 from tf_agents_lite.config.logs import LogSettings
 from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.envs.adapters.recording import check_can_show, recorded
-from tf_agents_lite.envs.adapters.requests import Request
 from tf_agents_lite.envs.definition import EnvDefinition, GivenEnv
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.envs.teachers import teacher_from
@@ -189,13 +188,19 @@ def play_policy(
     env: GivenEnv | None,
     objects: CustomObjects,
     live: Checkpoint | None = None,
-    requests: tuple[Sequence[Request], ...] = (),
+    like: EnvDefinition | None = None,
 ) -> dict[str, Any]:
-    """Evaluate one run's policy: the `live` one, or else the one that `wanted` names."""
+    """Evaluate one run's policy: the `live` one, or else the one that `wanted` names.
+
+    The copies get the requests that those of `like` have had, and their steps count with its.
+    """
     saved = loading.chosen_policy(folder, wanted, live)
     if wanted.skill is not None or wanted.render or any(getattr(wanted, x) for x in _FILE_NAMES):
         saved = loading.following_skill(saved, wanted.skill)
-    env_def = dataclasses.replace(loading.env_for(saved.settings, wanted, env), requests=requests)
+    env_def = loading.env_for(saved.settings, wanted, env)
+    if like is not None:
+        like.extra_steps.add(env_def.extra_steps.total)
+        env_def = dataclasses.replace(env_def, requests=like.requests, extra_steps=like.extra_steps)
     spec, horizon = loading.fitted_spec(saved.spec, saved.network, env_def), saved.spec.time_limit
     if saved.settings["meta"] and horizon and (env_def.spec.time_limit or 0) > horizon:
         notice(f"The policy was trained on {horizon} steps; after them it acts as on the last.")
@@ -222,7 +227,9 @@ def play_policy(
     objects = loading.named_objects(wanted, objects)
     actor = load_actor(saved, objects, spec, wanted.device)
     facts = facts_of(saved, folder, wanted, env_def)
-    facts["action_mode"] = "stochastic" if wanted.stochastic else "deterministic"
+    if wanted.stochastic is not None:
+        actor.stochastic = wanted.stochastic
+    facts["action_mode"] = "stochastic" if actor.stochastic else "deterministic"
     if saved.head_spec.open_skills:
         from tf_agents_lite.analysis.skills import score_skills
 

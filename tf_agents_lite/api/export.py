@@ -45,6 +45,8 @@ def export(
     from tf_agents_lite.policies.factory import load_actor
 
     actor = load_actor(saved, named_objects(wanted, custom_objects))
+    if wanted.stochastic is not None:
+        actor.stochastic = wanted.stochastic
     facts = {"output": str(output), "format": format, "step": saved.header.step}
     facts["action_mode"] = "stochastic" if actor.stochastic else "deterministic"
     return facts | write_export(actor, format, output) | {"wrappers": saved.header.wrappers}

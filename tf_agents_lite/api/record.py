@@ -108,12 +108,14 @@ def _from_run(
     from tf_agents_lite.policies.policy import Policy
 
     actor = load_actor(saved, loading.named_objects(wanted, objects), spec)
+    if wanted.stochastic is not None:
+        actor.stochastic = wanted.stochastic
     policy, state = Policy(actor, derive_seed(wanted.seed, "teacher")), None
 
     def act(env: Any, seen: Any, reward: float, mask: Any, is_first: bool) -> Any:
         nonlocal state
         context = {MASK: mask, "episode_start": is_first}
-        action, state = policy.act(seen, state, reward, not wanted.stochastic, **context)
+        action, state = policy.act(seen, state, reward, **context)
         return action
 
     return env_def, act, saved.network.episodes_per_trial

@@ -108,7 +108,7 @@ class Trainer:
     def eval_envs(self) -> EnvHandle:
         """The evaluation environments. What is done to them holds for `evaluate` too."""
         size = self._live.evaluator.copies().env.size
-        return EnvHandle(size, lambda x: self._live.evaluator.request(x))
+        return EnvHandle(size, lambda x: self._live.evaluator.request(x, self.timesteps))
 
     @keyword_errors()
     def learn(self, timesteps: float | None = None) -> None:
@@ -150,9 +150,9 @@ class Trainer:
         if loop is None:
             return play_policy(self._folder, wanted, env, objects)
         live = loop.checkpoint() if wanted.checkpoint == "final" else None
-        requests = loop.evaluator.env_def.requests if is_own_env else ()
+        like = loop.evaluator.env_def if is_own_env else None
         try:
-            return play_policy(self._folder, wanted, env, objects, live, requests)
+            return play_policy(self._folder, wanted, env, objects, live, like)
         finally:
             is_over = self._is_closed or self._has_ended
             if self._plan.env_def.is_shared and not is_over:
@@ -280,12 +280,14 @@ class Trainer:
             draw_learning_curves(
                 folder.episodes, curves, f"{settings.algo} on {summary['env_name']}"
             )
+            summary |= assess(self._live, folder, summary)
             if settings.test_env is not None:
                 test = {"env_name": settings.test_env, "env_kwargs": settings.test_env_kwargs}
                 summary["test"] = self.evaluate(
                     **test, device=settings.device, column=len(header.earlier)
                 )
-            summary |= assess(self._live, folder, summary)
+            trained = 0 if settings.is_offline else summary["timesteps"]
+            summary["env_steps"] = trained + self._plan.env_def.extra_steps.total
             folder.save_summary(summary)  # last: it marks the run as finished
         return Run(folder.path, summary)
 

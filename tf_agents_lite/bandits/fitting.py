@@ -10,7 +10,7 @@ from tf_agents_lite.envs.adapters.requests import answer
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.envs.random_play import RandomActions
 
-_TASKS = 400
+FITTING_STEPS = 400  # one in each of so many tasks
 
 
 def fitted_problem(env_def: EnvDefinition) -> BanditProblem:
@@ -20,7 +20,7 @@ def fitted_problem(env_def: EnvDefinition) -> BanditProblem:
     with chdir("."), closing(env_def.make()) as env:
         for requests in env_def.requests:
             answer(env, requests[0])
-        for seed in range(_TASKS):
+        for seed in range(FITTING_STEPS):
             _, reward, *_, info = calls.step(env, actions(env, *calls.reset(env, seed)))
             means += info["means"]
             rewards.append(np.asarray(reward, float).item())

@@ -64,6 +64,8 @@ def training_report(run: Run) -> str:
         lines[-1] = f"Elo rating against its past selves, from 0 at the start: {rating:,.0f}"
     elif summary.get("random_return") is not None:
         lines.append(f"Mean return of random actions: {_number(summary['random_return'])}")
+    if summary.get("action_mode") == "stochastic":
+        lines.append("The policy samples its actions, since its most likely ones play worse.")
     if warnings := summary.get("warnings"):
         lines.append(f"The run has {counted(len(warnings), 'warning')}, kept in summary.json.")
     if "profile" in summary:

@@ -7,6 +7,11 @@ from tf_agents_lite.config.fields import setting
 from tf_agents_lite.config.logs import LogSettings
 from tf_agents_lite.config.settings import MAX_EDGES, MAX_NODES, MAX_SEED
 
+_STOCHASTIC = (
+    "Sample actions instead of taking the most likely. Default: whichever the run found to play "
+    "better."
+)
+
 # fmt: off
 
 
@@ -51,7 +56,7 @@ class PlaySettings(PolicySettings):
 class EvalSettings(LogSettings, PlaySettings):
     """Evaluating"""
 
-    stochastic: bool = setting(False, "Sample actions instead of taking the most likely.")
+    stochastic: bool | None = setting(None, _STOCHASTIC, unset="auto")
     opponent: str | None = setting(
         None, "With several agents, who has the other seats: random, another run's folder, or "
         "self. Default: random after self_play, else self.", unset="auto")
@@ -85,7 +90,7 @@ class RecordSettings(PlaySettings):
     output: str | None = setting(None, "The new .npz file. Required.")
     screen_size: int | None = setting(
         None, "For a function on Atari: the side of its frames. Default: 84.", low=36, high=210)
-    stochastic: bool = setting(False, "Sample actions instead of taking the most likely.")
+    stochastic: bool | None = setting(None, _STOCHASTIC, unset="auto")
 
 
 @dataclass(frozen=True)
@@ -98,6 +103,7 @@ class ExportSettings(PolicySettings):
         choices=("saved_model", "litert", "keras"), unset="auto")
     output: str | None = setting(
         None, "A new folder (saved_model) or file. Default: in the run's folder.")
+    stochastic: bool | None = setting(None, _STOCHASTIC, unset="auto")
 
 
 @dataclass(frozen=True)

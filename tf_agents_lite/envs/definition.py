@@ -33,6 +33,14 @@ class EnvOptions(NamedTuple):
     min_graph_size: GraphSize | None = None
 
 
+@dataclass
+class StepCount:
+    total: int = 0
+
+    def add(self, steps: int) -> None:
+        self.total += steps
+
+
 @dataclass(frozen=True)
 class EnvDefinition:
     """How to make one environment, and what was learned by inspecting it."""
@@ -52,12 +60,15 @@ class EnvDefinition:
     allows_native: bool = True  # on Atari, nothing needs Gymnasium's wrappers
     source: "EnvSource | None" = None  # if it was passed from Python
     vector_size: int | None = None  # if the user's own VectorEnv steps the copies
+    most_copies: int | None = None  # that are known to fit in memory, if that is a concern
     resets_in_a_step: bool = False  # that VectorEnv spends a step on each reset
     requests: tuple[Sequence[Request], ...] = ()  # for new copies to answer first, one each
     problem: BanditProblem | None = None  # if it is a bandit of independent arms with a known prior
     reports_means: bool = False  # it is a user's bandit, whose info holds each arm's mean
     round_steps: int | None = None  # after which a built-in task puts the agent back at its start
     decisions: int | None = None  # that such a bandit's episode takes, if each step splits pulls
+    # Those that any copy made outside training's rollouts. Changed definitions share the count.
+    extra_steps: StepCount = field(default_factory=StepCount, compare=False)
 
     @property
     def is_shared(self) -> bool:

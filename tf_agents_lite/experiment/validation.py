@@ -79,7 +79,7 @@ def conditions(settings: Algorithm, env_def: EnvDefinition) -> Conditions:
             convolves(spec, settings)
             and settings.normalize_observations
             and settings.preprocessing_version > 1,
-            "images, --normalize_observations and --preprocessing_version=2",
+            "images, --normalize_observations and a preprocessing_version above 1",
         ),
         "plain": (is_plain, "--network=plain"),
         "plain_memory": (

@@ -42,4 +42,5 @@ def load_actor(
         actor = make_actor(architecture, CustomEncoders(None, architecture.encoders, objects))
         assign(actor.weights, saved.arrays)
         finalize(actor.networks)
+    actor.stochastic = saved.header.stochastic
     return actor

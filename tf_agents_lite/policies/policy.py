@@ -61,14 +61,17 @@ class Policy:
         observation: Any,
         state: Arrays | None = None,
         reward: Any = None,
-        deterministic: bool = True,
+        deterministic: bool | None = None,
         **context: Any,
     ) -> tuple[Any, Arrays]:
         """Return an action that the action space contains, and the state to pass next time.
 
         Args:
-            deterministic: take the most likely action. Otherwise, sample one.
+            deterministic: take the most likely action, or if False sample one. By default,
+                whichever the run found to play better.
         """
+        if deterministic is None:
+            deterministic = not self._actor.stochastic
         outputs, is_batch = self._run(observation, state, reward, deterministic, **context)
         if self._spec.masked and not outputs["is_masked"]:
             self._mention(

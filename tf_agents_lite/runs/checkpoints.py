@@ -45,8 +45,10 @@ class Header:
     versions: Mapping[str, str] = dataclasses.field(default_factory=dict)
     # Where the training loop stood:
     updates: int = 0
+    extra_steps: int = 0  # that the environment made outside training's rollouts
+    setup_steps: int = 0  # those of them made before training began
     logger: Mapping[str, Any] | None = None
-    evaluation: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    evaluation: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     clock: Mapping[str, float] | None = None
     replay: Sequence[int] | None = None  # its first row, and the one after its last
 

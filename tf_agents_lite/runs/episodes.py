@@ -69,6 +69,9 @@ class EpisodeLog:
         """Over the last `RECENT` episodes."""
         return float(self._recent[:, self.names.index(name)].mean()) if self.count else None
 
+    def recent_returns(self) -> np.ndarray:
+        return self._recent[:, 0]
+
     def state(self) -> dict[str, Any]:
         return {
             "count": self.count,

@@ -1,5 +1,6 @@
 """Plays episodes through the collector, without learning."""
 
+import copy
 import dataclasses
 import itertools
 import math
@@ -28,6 +29,21 @@ class Scores(NamedTuple):
     trials: np.ndarray  # the number of each one's trial
     capped: int  # how many of them were cut off at the cap
     steps: int  # spent, including those of environments that waited for the others
+    is_complete: bool = True  # else the steps ran out first
+
+
+def chunk_steps(env_def: EnvDefinition, in_graph: bool) -> int:
+    """Return the steps that each copy plays at a time."""
+    usual = IN_GRAPH_CHUNK if in_graph else HOST_CHUNK
+    return (env_def.episode_steps or usual) if env_def.family.is_meta_task else usual
+
+
+def shares(episodes: int, episodes_per_trial: int, copies: int) -> np.ndarray:
+    """Deal whole trials to the copies in turn, and return each one's number of episodes."""
+    trials = math.ceil(episodes / episodes_per_trial)
+    dealt = (trials // copies + (np.arange(copies) < trials % copies)) * episodes_per_trial
+    dealt[(trials - 1) % copies] -= trials * episodes_per_trial - episodes
+    return dealt
 
 
 class Evaluator:
@@ -43,18 +59,19 @@ class Evaluator:
         self.env = make_vector_env(
             env_def, dataclasses.replace(settings, resume_replay_steps=0), seed, info_keys
         )
-        self.chunk = IN_GRAPH_CHUNK if self.env.in_graph else HOST_CHUNK
-        if env_def.family.is_meta_task:
-            self.chunk = env_def.episode_steps or self.chunk
-        self._driver = driver = driver_for(self.env.in_graph, compute)
-        self._collector = Collector(
-            self.env, policy, self.chunk, seed, driver, env_def.episode_sums
-        )
-        self._collect = driver.whole(self._collector.collect)
+        self.chunk = chunk_steps(env_def, self.env.in_graph)
+        self._seed, self._compute, self._env_def = seed, compute, env_def
+        self._follow(policy)
+
+    def for_policy(self, policy: CollectPolicy) -> "Evaluator":
+        """Return one that plays the same episodes in the same copies, with another policy."""
+        other = copy.copy(self)
+        other._follow(policy)
+        return other
 
     def warm_up(self) -> None:
         """Play one chunk and discard it, so that later play need not trace."""
-        self._collect(self._collector.reset(0), np.int64(0))
+        next(self.chunks())
 
     def chunks(self) -> Iterator[tuple[CollectorState, Trajectory]]:
         """Play for ever, the same way each time, giving each chunk with the state before it."""
@@ -63,6 +80,7 @@ class Evaluator:
         for index in itertools.count():
             after, steps = self._collect(before, np.int64(index))
             steps = as_arrays(steps)
+            self._env_def.extra_steps.add(steps.done.size)
             self.env.report_faults(steps.info, index * self.chunk * self.env.size)
             yield before, steps._replace(done=steps.ends_episode)
             before = after
@@ -73,16 +91,16 @@ class Evaluator:
         episodes_per_trial: int = 1,
         cap: int = EPISODE_CAP,
         watch: Callable[[CollectorState, Trajectory, np.ndarray], None] | None = None,
+        most_steps: float = math.inf,
     ) -> Scores:
         """Score `episodes` episodes. `watch` also gets `[T, N]` flags of the steps that count.
 
         Each environment's share is fixed beforehand; taking the first to finish would favour
         short episodes. One that reaches `cap` steps is scored as it stands, and plays no more.
+        Play stops before a further chunk would pass `most_steps`.
         """
         size = self.env.size
-        trials = math.ceil(episodes / episodes_per_trial)
-        quota = (trials // size + (np.arange(size) < trials % size)) * episodes_per_trial
-        quota[(trials - 1) % size] -= trials * episodes_per_trial - episodes
+        quota = shares(episodes, episodes_per_trial, size)
         found: list[Arrays] = []
         capped = spent = 0
         played, trial_numbers = np.zeros(size, int), []
@@ -100,12 +118,18 @@ class Evaluator:
             capped += int((at_cap & counts).sum())
             spent += ends.size
             quota = np.where(at_cap.any(0), 0, quota - (ends & counts).sum(0))
-            if not quota.any():
+            if not quota.any() or spent + ends.size > most_steps:
                 break
         totals = {
             name: np.concatenate([part[name] for part in found], dtype=float) for name in found[0]
         }
-        return Scores(totals, np.concatenate(trial_numbers), capped, spent)
+        return Scores(totals, np.concatenate(trial_numbers), capped, spent, not quota.any())
 
     def close(self) -> None:
         self.env.close()
+
+    def _follow(self, policy: CollectPolicy) -> None:
+        self._driver = driver = driver_for(self.env.in_graph, self._compute)
+        sums = self._env_def.episode_sums
+        self._collector = Collector(self.env, policy, self.chunk, self._seed, driver, sums)
+        self._collect = driver.whole(self._collector.collect)

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import math
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,8 +16,9 @@ from tf_agents_lite.runs.checkpoints import Checkpoint, Header
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.runs.logger import Logger
 from tf_agents_lite.runs.replay_files import ReplayWriter
+from tf_agents_lite.spaces import Arrays
 from tf_agents_lite.training.clock import Clock, breakdown
-from tf_agents_lite.training.periodic_evaluation import EvaluationSchedule, PeriodicEvaluator
+from tf_agents_lite.training.periodic_evaluation import EvaluationState, PeriodicEvaluator
 from tf_agents_lite.training.progress import Display, Progress
 from tf_agents_lite.training.runner import BaseRunner, Results
 from tf_agents_lite.training.signals import Signals
@@ -55,8 +57,18 @@ class TrainingLoop:
         self._total = settings.total_updates
         self._is_schedule_spent = False
         self.logger = Logger(folder, env_def.episode_sums, saved.logger)
-        self.evaluator = PeriodicEvaluator(env_def, settings, runner.actor, runner.compute, folder)
-        self.evaluator.state = EvaluationSchedule(**saved.evaluation)
+        self.evaluator = PeriodicEvaluator(
+            env_def,
+            settings,
+            runner.actor,
+            runner.compute,
+            folder,
+            EvaluationState(**saved.evaluation),
+        )
+        self.env_def = env_def  # with what the user has asked of the training environments
+        # Those made before training began. A resume must not change what is left for checks.
+        self.setup_steps = saved.setup_steps if checkpoint else env_def.extra_steps.total
+        env_def.extra_steps.add(saved.extra_steps)
         if runner.compute.xla:
             runner.compute.while_compiling.append(lambda: self.evaluator.warm_up(self._total))
         self.final_evaluation: np.ndarray | None = None  # its returns, if `finish` ran one
@@ -72,6 +84,7 @@ class TrainingLoop:
         self._stopped_by: str | None = None
         self._unreported: dict[str, float] = {}  # metrics that the callbacks have yet to see
         self._is_mid_call = False  # the runner is ahead of the snapshot
+        self._snapshot: tuple[Header, Callable[[], Arrays]]
         self._take_snapshot()
 
     @property
@@ -122,7 +135,22 @@ class TrainingLoop:
     def request(self, requests: Sequence[Request]) -> list[Any]:
         """Have each training environment answer its own request."""
         self.rewind()  # a later one could undo what is asked
-        return self.runner.request(requests)
+        changes = self.runner.changes
+        answers = self.runner.request(requests)
+        if self.runner.changes > changes:
+            kept = (*self.env_def.requests, requests)
+            self.env_def = dataclasses.replace(self.env_def, requests=kept)
+            self.evaluator.begin_task(self.steps)
+        return answers
+
+    def save_action_mode(self, stochastic: bool) -> None:
+        """Have the last checkpoint say whether its policy is to sample its actions."""
+        header, arrays = self._snapshot
+        self.runner.actor.stochastic = stochastic
+        if stochastic != header.stochastic:
+            header = dataclasses.replace(header, stochastic=stochastic, clock=self._clock.state())
+            self._snapshot = (header, arrays)
+            self._folder.save_checkpoint(header, arrays(), keep=sys.maxsize)
 
     def rewind(self, force: bool = False) -> None:
         """Put the runner back to the last snapshot, if a call was cut short or `force`."""
@@ -247,17 +275,21 @@ class TrainingLoop:
             with self._signals.allowed():
                 if not self.evaluator.has_copies():
                     return
-                totals = self.evaluator.run(updates, self.steps, length)
-            score = float(totals["return"].mean())
-            if self._settings.is_offline:
-                self.logger.add_played(totals, self.steps, self._clock.seconds)
-            self.evaluator.keep_if_best(score, self.steps, self.header)
-            self._unreported = {"eval/return": score}
-            self.logger.board.scalars(self._unreported, self.steps)
-            if is_last:
-                self.final_evaluation = totals["return"]
-            else:
+                training = self.logger.episodes.recent_returns()
+                totals = self.evaluator.run(updates, self.steps, length, training)
+            if totals is not None:
+                self._log_evaluation(totals)
+                self.final_evaluation = totals["return"] if is_last else None
+            if not is_last:
                 self._take_snapshot()
+
+    def _log_evaluation(self, totals: Arrays) -> None:
+        score = float(totals["return"].mean())
+        if self._settings.is_offline:
+            self.logger.add_played(totals, self.steps, self._clock.seconds)
+        self.evaluator.keep_if_best(score, self.steps, self.header)
+        self._unreported = {"eval/return": score}
+        self.logger.board.scalars(self._unreported, self.steps)
 
     def _take_snapshot(self) -> None:
         rows = self.runner.replay_rows
@@ -265,11 +297,15 @@ class TrainingLoop:
             self.header,
             step=self.steps,
             updates=self.runner.updates,
+            stochastic=self.evaluator.state.stochastic,
+            setup_steps=self.setup_steps,
+            extra_steps=self.env_def.extra_steps.total,
             logger=self.logger.state(),
             evaluation=dataclasses.asdict(self.evaluator.state),
             replay=None if self._replay is None else (rows.start, rows.stop),
         )
         self._snapshot = (header, self.runner.snapshot())
+        self.runner.actor.stochastic = header.stochastic
 
     def _save(self) -> None:
         header, arrays = self._snapshot

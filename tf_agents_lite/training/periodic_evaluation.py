@@ -5,6 +5,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from tf_agents_lite.backend.compute import Compute
 from tf_agents_lite.backend.seeds import derive_seed
 from tf_agents_lite.config.settings import BaseSettings
@@ -13,6 +15,7 @@ from tf_agents_lite.envs.adapters.recording import recorded
 from tf_agents_lite.envs.adapters.requests import Request
 from tf_agents_lite.envs.definition import EPISODE_CAP, EnvDefinition
 from tf_agents_lite.errors import InputError, notice
+from tf_agents_lite.ops.means import are_clearly_above
 from tf_agents_lite.policies.actor import Actor
 from tf_agents_lite.policies.collect_policy import ActorPolicy
 from tf_agents_lite.policies.match import Match, for_every_seat, returns_by_side
@@ -20,16 +23,21 @@ from tf_agents_lite.policies.random_policy import RandomPolicy
 from tf_agents_lite.runs.checkpoints import Header
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.spaces import Arrays
-from tf_agents_lite.training.evaluation import Evaluator
+from tf_agents_lite.training.evaluation import Evaluator, Scores, chunk_steps
 
-SHARE = 0.04  # of the training steps. Counting steps, not seconds, keeps `best` repeatable.
+# Shares of the training steps. Counting steps, not seconds, keeps `best` repeatable.
+SHARE = 0.04  # what evaluations are planned to take
+_MOST_SHARE = 0.06  # where one whose episodes run long is abandoned
 
 
 @dataclasses.dataclass
-class EvaluationSchedule:
+class EvaluationState:
     last_update: int = 0
     steps_spent: int = 0
     last_cost: int = 0
+    stochastic: bool = False  # sampled actions played better than the most likely
+    task_step: int = 0  # the step at which the user last changed the environments
+    is_best_outdated: bool = False  # it was scored before that
 
 
 class PeriodicEvaluator:
@@ -40,9 +48,10 @@ class PeriodicEvaluator:
         actor: Actor,
         compute: Compute,
         folder: RunFolder,
+        state: EvaluationState,
     ) -> None:
-        self.state = EvaluationSchedule()
-        self.best = folder.best_score()
+        self.state = state
+        self.best = None if state.is_best_outdated else folder.best_score()
         self.env_def = env_def  # with the requests so far, for any further copies
         self._settings = settings
         self._actor = actor
@@ -50,8 +59,21 @@ class PeriodicEvaluator:
         self._compute = dataclasses.replace(compute, xla=False)
         self._folder = folder
         self._evaluator: Evaluator | None = None
+        self._sampler: Evaluator | None = None  # in the same copies
         self._has_no_copies = False
         self._episodes = self._for_every_seat(settings.eval_episodes) * settings.episodes_per_trial
+        in_graph = settings.env_backend == "graph"
+        most = 1024 if in_graph else settings.num_processes
+        self._size = self._for_every_seat(min(settings.eval_episodes, most))
+        self._least_cost = (env_def.fixed_size or self._size) * chunk_steps(env_def, in_graph)
+
+    @property
+    def unasked_steps(self) -> int:
+        """The most that it has taken of its own accord, `warm_up` included."""
+        if self._settings.eval_interval is not None:
+            return 0
+        may_warm_up = self._settings.env_backend == "graph" and self.state.steps_spent
+        return self.state.steps_spent + (self._least_cost if may_warm_up else 0)
 
     def is_due(self, update: int, total: int, mean_length: float | None, is_last: bool) -> bool:
         """Asked at each logging point and each multiple of `eval_interval`."""
@@ -62,7 +84,7 @@ class PeriodicEvaluator:
             return is_last or update % interval == 0
         if mean_length is None or (since < min(total / 10, update / 2) and not is_last):
             return False
-        cost = max(self._episodes * mean_length, self.state.last_cost)
+        cost = max(self._episodes * mean_length, self.state.last_cost, self._least_cost)
         allowance = SHARE * update * self._settings.rollout_size
         needed = cost if is_last else 2 * cost  # reserve the final evaluation
         return self.state.steps_spent + needed <= allowance
@@ -93,56 +115,96 @@ class PeriodicEvaluator:
         if self._evaluator is None:
             if self.env_def.is_shared:
                 raise InputError("Training uses the only copy of the environment.")
-            settings = self._settings
-            most = 1024 if settings.env_backend == "graph" else settings.num_processes
-            size = self._for_every_seat(min(settings.eval_episodes, most))
             try:
-                self._evaluator = self._make(self.env_def, num_processes=size)
+                self._evaluator = self._make(self.env_def, num_processes=self._size)
             except Exception as error:  # a simulator may allow only so many at once
                 cause = str(error).partition("\n")[0].rstrip(".")
                 raise InputError(f"No further environment could be made ({cause}).") from error
         return self._evaluator
 
-    def request(self, requests: Sequence[Request]) -> list[Any]:
+    def request(self, requests: Sequence[Request], step: int) -> list[Any]:
         """Have each copy answer its own request. Copies made later get those that change it."""
-        answers = self.copies().env.request(requests)
-        if requests[0].verb != "get_attr":
+        env = self.copies().env
+        changes, answers = env.changes, env.request(requests)
+        if env.changes > changes:
             kept = (*self.env_def.requests, requests)
             self.env_def = dataclasses.replace(self.env_def, requests=kept)
+            self.begin_task(step)
         return answers
 
-    def run(self, update: int, step: int, mean_length: float | None) -> Arrays:
-        """Return the episodes' totals of greedy play, always on the same episodes."""
-        settings, limit = self._settings, self.env_def.spec.time_limit or EPISODE_CAP
+    def run(
+        self, update: int, step: int, mean_length: float | None, training: np.ndarray
+    ) -> Arrays | None:
+        """Play the same episodes as always, and return their totals, or None if abandoned.
+
+        They are of the most likely actions, unless sampled ones are clearly better. `training`
+        holds the returns of the latest training episodes.
+        """
+        settings, state = self._settings, self.state
+        limit, spent_before = self.env_def.spec.time_limit or EPISODE_CAP, state.steps_spent
         # A greedy policy can get stuck where the sampling one never does.
         cap = min(limit, max(1000, math.ceil(10 * (mean_length or 0))))
-        scores = self.copies().play(self._episodes, settings.episodes_per_trial, cap)
+        scores = self._play(self.copies(), step, cap)
+        if scores is not None:
+            greedy, state.stochastic = scores.totals["return"], False
+            if self._may_sample_better(greedy, training):
+                self._sampler = self._sampler or self.copies().for_policy(ActorPolicy(self._actor))
+                sampled = self._play(self._sampler, step, cap)
+                if sampled is not None and are_clearly_above(sampled.totals["return"], greedy):
+                    scores, state.stochastic = sampled, True
+        state.last_update, state.last_cost = update, state.steps_spent - spent_before
+        if scores is None:
+            return None
         if settings.plays_against_itself:
             envs = scores.trials % self.copies().env.size
             _, scores.totals["return"], _ = returns_by_side(self.env_def.spec, scores.totals, envs)
         if settings.eval_clips != "none":
             self._record(step, cap)
-        self.state = EvaluationSchedule(update, self.state.steps_spent + scores.steps, scores.steps)
         return scores.totals
 
     def keep_if_best(self, score: float, step: int, header: Header) -> None:
         if self.best is None or score >= self.best:  # on a tie, the longer-trained one
             weights = {name: weight.numpy() for name, weight in self._actor.weights.items()}
-            self._folder.save_best(dataclasses.replace(header, step=step, score=score), weights)
-            self.best = score
+            found: dict[str, Any] = {
+                "step": step,
+                "score": score,
+                "stochastic": self.state.stochastic,
+            }
+            self._folder.save_best(dataclasses.replace(header, **found), weights)
+            self.best, self.state.is_best_outdated = score, False
+
+    def begin_task(self, step: int) -> None:
+        """The user has changed the environments, so earlier scores are of another task."""
+        self.best, self.state.is_best_outdated, self.state.task_step = None, True, step
 
     def close(self) -> None:
         if self._evaluator is not None:
             self._evaluator.close()
 
+    def _play(self, evaluator: Evaluator, step: int, cap: int) -> Scores | None:
+        """Return None if the episodes did not end within the steps that evaluation may take."""
+        settings = self._settings
+        left = math.inf if settings.eval_interval else _MOST_SHARE * step - self.state.steps_spent
+        if left < self._least_cost:
+            return None
+        scores = evaluator.play(self._episodes, settings.episodes_per_trial, cap, most_steps=left)
+        self.state.steps_spent += scores.steps
+        return scores if scores.is_complete else None
+
+    def _may_sample_better(self, greedy: np.ndarray, training: np.ndarray) -> bool:
+        """Training samples its actions, so its returns tell when that is worth trying."""
+        if self._settings.plays_against_itself or self._actor.head_spec.open_skills:
+            return False  # what it earns in training is no measure of these
+        return self._settings.is_offline or are_clearly_above(training, greedy)
+
     def _for_every_seat(self, count: int) -> int:
         is_match = self._settings.plays_against_itself
         return for_every_seat(count, self.env_def.spec) if is_match else count
 
-    def _make(self, env_def: EnvDefinition, **changes: Any) -> Evaluator:
+    def _make(self, env_def: EnvDefinition, stochastic: bool = False, **changes: Any) -> Evaluator:
         settings = dataclasses.replace(self._settings, **changes)
         seed = derive_seed(settings.seed, "validation")
-        policy: CollectPolicy = ActorPolicy(self._actor, False)
+        policy: CollectPolicy = ActorPolicy(self._actor, stochastic)
         if settings.plays_against_itself:  # which says nothing of its strength
             policy = Match(env_def.spec, policy, RandomPolicy(env_def.spec, self._actor.settings))
         return Evaluator(env_def, settings, policy, seed, self._compute)
@@ -150,7 +212,9 @@ class PeriodicEvaluator:
     def _record(self, step: int, cap: int) -> None:
         path = self._folder.path / "clips" / f"step_{step}.{self._settings.eval_clips}"
         env_def = recorded(self.env_def, episodes=1, video=path)
-        evaluator = self._make(env_def, num_processes=1, env_backend="gymnasium")
+        evaluator = self._make(
+            env_def, self.state.stochastic, num_processes=1, env_backend="gymnasium"
+        )
         try:
             evaluator.play(1, cap=cap)
         finally:

@@ -42,6 +42,7 @@ class BaseRunner(abc.ABC):
 
     is_interruptible = True  # a call of `advance` may be abandoned
     uses_litert = False
+    changes = 0  # how many requests have changed the environments
 
     def __init__(
         self, learner: Learner, compute: Compute, capacity: int = _UPDATES_PER_CALL
@@ -209,7 +210,8 @@ class Runner(BaseRunner):
     def request(self, requests: Sequence[Request]) -> list[Any]:
         if self._settings.is_offline:
             raise InputError(f"{self._settings.algo} trains on no environment. Use eval_envs.")
-        return self.env.request(requests)
+        answers, self.changes = self.env.request(requests), self.env.changes
+        return answers
 
     def close(self, error: BaseException | None = None) -> None:
         self.env.close()
@@ -233,6 +235,7 @@ class Runner(BaseRunner):
         run, current = self._driver.whole(look), self._collector.reset(_WARMUP_INDEX)
         for number in range(-(-self.learner.observation_steps // self.rollout_size)):
             current = run(current, np.int64(_WARMUP_INDEX + number))
+            self.learner.env_def.extra_steps.add(self.rollout_size)
 
     def _run_updates(self, current: CollectorState, limits: Any) -> Any:
         driver, (first, count, total, episodes_left) = self._driver, (limits[i] for i in range(4))
