@@ -10,7 +10,7 @@ import pytest
 import tf_agents_lite as tal
 from tests.support import SMALL, Counter, rewrite_checkpoint, stopped
 from tf_agents_lite.cli import main
-from tf_agents_lite.experiment import env_arguments
+from tf_agents_lite.config import env_arguments
 from tf_agents_lite.runs import outputs
 
 COMMANDS = []

@@ -7,10 +7,10 @@ from typing import Any
 
 import gymnasium as gym
 
-from tf_agents_lite.config import yaml_files
+from tf_agents_lite.config import env_arguments, yaml_files
 from tf_agents_lite.config.fields import Given
 from tf_agents_lite.errors import InputError
-from tf_agents_lite.experiment import env_arguments, planning
+from tf_agents_lite.experiment import planning
 from tf_agents_lite.runs.folder import RunFolder
 
 _MAY_NAME_MODULES = (

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from tf_agents_lite.algorithms.base import Algorithm
 from tf_agents_lite.algorithms.registry import ALGORITHMS, find_algorithm
-from tf_agents_lite.config import cluster, presets, yaml_files
+from tf_agents_lite.config import cluster, env_arguments, presets, yaml_files
 from tf_agents_lite.config.fields import Given, fields_of, parse_all
 from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs import registry
@@ -18,7 +18,6 @@ from tf_agents_lite.envs.definition import EnvDefinition, GivenEnv
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.errors import OTHER_LIBRARIES, InputError, listed, suggest
 from tf_agents_lite.experiment import (
-    env_arguments,
     env_profile,
     origins,
     resources,
