@@ -13,6 +13,7 @@ from tests.support import (
     rewrite_checkpoint,
     whole_and_stopped,
 )
+from tf_agents_lite.config.settings import OPTIMIZERS
 from tf_agents_lite.runs import checkpoints
 from tf_agents_lite.runs.folder import RunFolder
 
@@ -153,3 +154,25 @@ def test_refusals(train):
     ]:
         with pytest.raises(tal.InputError, match=message):
             train(**{"env": Counter, **values})
+
+
+@pytest.mark.skipif("schedulefreeadamw" not in OPTIMIZERS, reason="new in Keras 3.14")
+@pytest.mark.parametrize("more", [{"intrinsic": "rnd"}, {"algo": "sac", "warmup_steps": 0}])
+def test_an_optimizer_that_copies_the_weights_copies_those_of_the_origin(train, more):
+    values = {"env": lambda: Counter(action_space=spaces.Box(0, 1)), "debug": True, **more}
+    source = train(**values).directory
+    slow = {"optimizer": "schedulefreeadamw", "learning_rate": 1e-6, "seed": 1}
+    before, after = arrays_of(source), arrays_of(train(**values, **slow, init_from=source))
+    changes = [abs(after[name] - before[name]).max() for name in before if name.endswith("kernel")]
+    assert 0 < max(changes) < 0.01
+
+
+def test_actions_never_change_their_meaning_unnoticed(train, capfd):
+    def acting_in(space, **more):
+        return train(env=lambda: Counter(action_space=space), debug=True, **more)
+
+    source = acting_in(spaces.Box(0, 1, (2,)))
+    with pytest.raises(tal.InputError, match=r"acts in Box\(0.0, 1.0.*rescaled"):
+        acting_in(spaces.Box(0, 10, (2,)), init_from=source)
+    acting_in(spaces.Discrete(2), init_from=source)
+    assert "starting anew: policy." in capfd.readouterr().err

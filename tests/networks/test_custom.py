@@ -132,17 +132,15 @@ def test_resuming_with_an_encoder_that_computes_something_else_is_refused(train,
 
 
 @pytest.mark.parametrize("is_faulty", [True, False])
-def test_a_spent_schedule_and_scaling_twice_are_mentioned_once(train, capfd, is_faulty):
+def test_a_spent_schedule_is_mentioned_once(train, capfd, is_faulty):
     train(
         env=Counter,
-        encoder=stack(lambda: layers.Rescaling(0.1)),
-        normalize_observations=is_faulty,
         learning_rate=keras.optimizers.schedules.PolynomialDecay(0.1, 1 if is_faulty else 5, 0.0),
         max_timesteps=40,
         debug=True,
     )
     said = capfd.readouterr().err
-    assert said.count("schedule is at 0") == said.count("has a Rescaling layer") == is_faulty
+    assert said.count("schedule is at 0") == is_faulty
 
 
 def test_a_schedule_without_a_config_counts_gradient_steps(train):
@@ -212,6 +210,7 @@ def keyed(name, shape):
         ),
         (lambda: {"encoder": keyed("prices", (5, 3)), "env": market}, r"shape.*\(6, 2\)"),
         (lambda: {"optimizer": built_optimizer()}, "already built"),
+        (lambda: {"optimizer": "keras.optimizers:LossScaleOptimizer"}, "optimizer within it"),
         (lambda: {"optimizer": "sgd", "optimizer_kwargs": {"momentom": 1}}, "momentom"),
         (lambda: {"optimizer": keras.optimizers.SGD(0.5), "learning_rate": 0.1}, "already given"),
         (lambda: {"learning_rate_schedule": "CosineDecay", "learning_rate": 0.1}, "cannot apply"),

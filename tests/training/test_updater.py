@@ -3,8 +3,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tf_agents_lite import Settings
+from tf_agents_lite import InputError, Settings
+from tf_agents_lite.config.settings import OPTIMIZERS
 from tf_agents_lite.data import Batch
+from tf_agents_lite.experiment.python_objects import as_settings
 from tf_agents_lite.ops.minibatches import Minibatches
 from tf_agents_lite.ops.random import Stream
 from tf_agents_lite.training.updater import Updater
@@ -75,3 +77,26 @@ def test_each_epoch_uses_each_of_65_samples_once_in_a_new_order():
 def test_with_memory_sequences_stay_whole_and_keep_their_carry():
     for part in minibatches(3, 4, {"h": tf.range(4.0)}, 2):
         np.testing.assert_array_equal(part.target, part.carry["h"] + [[0], [4], [8]])
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: keras.optimizers.SGD(0.25, loss_scale_factor=1024),
+        lambda: keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD(0.25)),
+    ],
+)
+def test_scaling_the_loss_leaves_the_steps_as_they_are(make):
+    settings = as_settings({"optimizer": make()})
+    assert descend([(1, -2)], **settings, max_grad_norm=None) == [-0.25, 0.5]
+
+
+@pytest.mark.skipif(not hasattr(keras.optimizers, "MultiOptimizer"), reason="new in Keras 3.15")
+def test_an_optimizer_that_maps_weights_by_name_is_refused():
+    optimizer = keras.optimizers.MultiOptimizer(lambda weight: keras.optimizers.SGD())
+    with pytest.raises(InputError, match="critic_learning_rate"):
+        as_settings({"optimizer": optimizer})
+
+
+def test_every_optimizer_on_offer_is_one_that_this_keras_has():
+    assert set(OPTIMIZERS) <= {name.lower() for name in vars(keras.optimizers)}

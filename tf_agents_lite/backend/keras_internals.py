@@ -1,5 +1,6 @@
 """Every use of a private part of Keras. It has no public way to do these things."""
 
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
@@ -8,6 +9,33 @@ import keras
 def layers_within(layer: keras.Layer) -> list[keras.Layer]:
     """Return `layer`, and the layers inside it at any depth."""
     return list(layer._flatten_layers())
+
+
+def layers_after(tensor: keras.KerasTensor) -> Iterator[keras.Layer]:
+    """Yield the layers that a symbolic tensor flows through, nearest first."""
+    queue = [tensor]
+    seen = set()
+    for current in queue:
+        for node in current._keras_history.operation._outbound_nodes:
+            if id(node) not in seen and any(x is current for x in node.input_tensors):
+                seen.add(id(node))
+                queue += node.outputs
+                if isinstance(node.operation, keras.Layer):
+                    yield node.operation
+
+
+def has_graph(layer: object) -> bool:
+    """Whether it is a Functional model, or a Sequential one."""
+    return isinstance(layer, keras.Model) and isinstance(layer, keras.Function | keras.Sequential)
+
+
+def run_graph(model: keras.Model, inputs: Any, call: Callable[..., Any]) -> Any:
+    """Compute a model that `has_graph`, with `call(layer, *args, **kwargs)` for each call."""
+    if not isinstance(model, keras.Sequential):
+        return model._run_through_graph(inputs, operation_fn=lambda each: each, call_fn=call)
+    for layer in model.layers:
+        inputs = call(layer, inputs)
+    return inputs
 
 
 def seed_generators(layer: keras.Layer) -> list[keras.random.SeedGenerator]:

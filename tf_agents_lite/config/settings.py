@@ -2,6 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
+from importlib import metadata
 from typing import Any
 
 from tf_agents_lite.config.fields import setting
@@ -11,10 +12,12 @@ KERAS_SCHEDULES = (
     "cosinedecay", "cosinedecayrestarts", "exponentialdecay", "inversetimedecay",
     "piecewiseconstantdecay", "polynomialdecay",
 )  # fmt: skip
-OPTIMIZERS = (
+OPTIMIZERS: tuple[str, ...] = (
     "adam", "rmsprop", "sgd", "adamw", "adadelta", "adafactor", "adagrad", "adamax", "ftrl", "lamb",
-    "lion", "muon", "nadam", "schedulefreeadamw",
+    "lion", "muon", "nadam",
 )  # fmt: skip
+if not any(x.version.startswith(("3.12.", "3.13.")) for x in metadata.distributions(name="keras")):
+    OPTIMIZERS += ("schedulefreeadamw",)  # new in Keras 3.14
 PLOT_FORMATS = ("png", "pdf", "svg")
 MAX_SEED = 2**63 - 1
 MAX_NODES, MAX_EDGES = 4096, 65_536

@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-import keras
 import tensorflow as tf
 
 from tf_agents_lite.backend import runtime
@@ -19,9 +18,7 @@ from tf_agents_lite.errors import InputError, notice
 from tf_agents_lite.experiment import transfer
 from tf_agents_lite.experiment.planning import Plan
 from tf_agents_lite.experiment.resources import has_large_network
-from tf_agents_lite.networks.blocks import sublayers
 from tf_agents_lite.networks.reading import convolves
-from tf_agents_lite.policies.actor import Actor
 from tf_agents_lite.runs import replay_files
 from tf_agents_lite.runs.checkpoints import Checkpoint
 from tf_agents_lite.runs.folder import RunFolder
@@ -46,8 +43,6 @@ def build_runner(
     with tf.device(compute.device), _refusing_if_too_large(compute.device):
         with strategy.scope():
             actor = transfer.actor_for(plan, encoder, checkpoint)
-        if encoder is not None and checkpoint is None and settings.normalize_observations:
-            _mention_own_scaling(actor)
         with seeded(derive_seed(settings.seed, "agent")):
             learner = settings.make_learner(actor, strategy, env_def)
         if origin is not None and settings.init_from:
@@ -69,15 +64,6 @@ def _own_encoder(setting: str, given: Any) -> Any:
     if setting == "custom" and given is None:
         raise InputError("encoder=custom stands for a model passed from Python. Pass encoder=.")
     return runtime.import_object(setting) if ":" in setting else given
-
-
-def _mention_own_scaling(actor: Actor) -> None:
-    scaling = (keras.layers.Normalization, keras.layers.Rescaling)
-    if layer := next((x for x in sublayers(actor.networks) if isinstance(x, scaling)), None):
-        notice(
-            f"Your encoder has a {type(layer).__name__} layer, but observations reach it already "
-            "standardised. If it expects raw ones, give --nonormalize_observations."
-        )
 
 
 @contextlib.contextmanager

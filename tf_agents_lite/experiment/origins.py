@@ -58,6 +58,7 @@ def inherited(origin: Checkpoint | None, settings: Algorithm, spec: EnvSpec) -> 
 
 def check_origin(origin: Checkpoint, settings: Algorithm, spec: EnvSpec) -> None:
     if settings.init_from:
+        _check_bounds(origin, settings, spec)
         return _check_skill(origin.head_spec.open_skills, settings, _sees_the_same(origin, spec))
     if not _sees_the_same(origin, spec):
         raise InputError(
@@ -79,6 +80,29 @@ def check_origin(origin: Checkpoint, settings: Algorithm, spec: EnvSpec) -> None
     for name, value in dataclasses.asdict(before).items():
         if name not in _OF_EACH_COLUMN and getattr(settings, name) != value:
             raise InputError(f"{name} must stay {value!r}, as in the frozen columns. Leave it out.")
+
+
+def paired_agents(origin: Checkpoint, spec: EnvSpec) -> list[tuple[EnvSpec, EnvSpec]]:
+    """Each agent's spec in the origin, and now. Each of several can start from a lone one."""
+    new = spec.members if isinstance(spec, MultiAgentSpec) else [spec]
+    old = origin.spec
+    return list(
+        zip(old.members if isinstance(old, MultiAgentSpec) else [old] * len(new), new, strict=False)
+    )
+
+
+def _check_bounds(origin: Checkpoint, settings: Algorithm, spec: EnvSpec) -> None:
+    """A policy's outputs are places within a Box's bounds, so others would change its actions."""
+    for old, new in paired_agents(origin, spec):
+        is_alike = old.observation.outline() == new.observation.outline()
+        is_alike &= old.action.outline() == new.action.outline()
+        if is_alike and old.action.outline(bounds=True) != new.action.outline(bounds=True):
+            raise InputError(
+                f"init_from: {settings.init_from} acts in {old.action.space}, but this environment "
+                f"in {new.action.space}, so its actions would be rescaled. Give the environment "
+                "the old bounds: with Gymnasium's RescaleAction to stretch the actions, or with "
+                "TransformAction to keep them."
+            )
 
 
 def _check_skill(count: int, settings: Algorithm, sees_the_same: bool) -> None:

@@ -27,8 +27,14 @@ def as_settings(keywords: Mapping[str, Any]) -> dict[str, Any]:
 
 def _read_optimizer(values: dict[str, Any], optimizer: Any) -> None:
     """The run makes its own from the config, so the caller's is left as it is."""
-    from tf_agents_lite.backend.keras_internals import rate_or_schedule  # which imports Keras
+    import keras
 
+    from tf_agents_lite.backend.keras_internals import rate_or_schedule
+    from tf_agents_lite.training.optimizers import check_kind
+
+    if isinstance(optimizer, keras.optimizers.LossScaleOptimizer):
+        optimizer = optimizer.inner_optimizer  # in float32, scaling the loss changes nothing
+    check_kind(optimizer if isinstance(optimizer, type) else type(optimizer))
     if isinstance(optimizer, type):
         optimizer = optimizer()
     if optimizer.built:

@@ -12,6 +12,7 @@ from tf_agents_lite.backend.seeds import derive_seed
 from tf_agents_lite.data import Variables
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import InputError, decimals, listed, notice
+from tf_agents_lite.experiment.origins import paired_agents
 from tf_agents_lite.experiment.planning import Plan
 from tf_agents_lite.networks.architecture import Architecture
 from tf_agents_lite.networks.blocks import finalize
@@ -46,7 +47,8 @@ def actor_for(plan: Plan, encoder: Any, checkpoint: Checkpoint | None) -> Actor:
         spec, settings.network_settings, heads, previous=previous, problem=env_def.problem
     )
     resumed = checkpoint.header.architecture.encoders if checkpoint else None
-    custom = CustomEncoders(encoder, architecture.encoders, resumed=resumed)
+    taken = origin.header.architecture.encoders if origin else None
+    custom = CustomEncoders(encoder, architecture.encoders, resumed=resumed, origin=taken)
     actor = make_actor(architecture, custom, derive_seed(settings.seed, "weights"))
     if origin is not None and previous is not None:
         assign(under("previous", actor.weights), origin.arrays)
@@ -63,6 +65,7 @@ def carry_over(origin: Checkpoint, settings: Algorithm, actor: Actor, variables:
         unfit |= values  # their units differ
     if origin.head_spec.q_values != actor.head_spec.q_values:
         unfit |= {"network/policy", "network/value"}
+    unfit |= _of_other_actions(origin, actor, variables)
     if origin.network.initial_log_std != settings.initial_log_std:  # the user asks for another
         unfit |= {name.rpartition("/")[0] for name in variables if name.endswith("/log_std")}
     if origin.network.standardize_pixels != actor.settings.standardize_pixels:
@@ -93,6 +96,19 @@ def carry_over(origin: Checkpoint, settings: Algorithm, actor: Actor, variables:
         notice(f"{settings.init_from} normalised its observations, and this run does not.")
     if left:
         notice(f"Not carried over from {settings.init_from}, so starting anew: {listed(left)}.")
+
+
+def _of_other_actions(origin: Checkpoint, actor: Actor, variables: Variables) -> set[str]:
+    """The layers that give or read actions whose meaning has changed, even if their shape fits."""
+    if actor.settings.network != "plain" or actor.settings.pick_node:  # one layer for all choices
+        return set()
+    networks = [
+        f"network/agent{number}" if actor.spec.agents else "network"
+        for number, (old, new) in enumerate(paired_agents(origin, actor.spec))
+        if old.action.outline(bounds=True) != new.action.outline(bounds=True)
+    ]
+    parts = tuple(f"{x}/{part}/" for x in networks for part in ("policy", "heads", "critic"))
+    return {place for place in _by_layer(variables) if f"{place}/".startswith(parts)}
 
 
 def _by_layer(variables: Variables) -> dict[str, Variables]:

@@ -52,7 +52,8 @@ def sublayers(parts: Iterable[object]) -> list[keras.layers.Layer]:
 def finalize(parts: Iterable[object]) -> None:
     """Call after assigning weights. Layers such as `Normalization` compute from cached copies."""
     for layer in sublayers(parts):
-        if hasattr(layer, "finalize_state"):
+        # One without weights, as `Discretization`, would forget what it was adapted to.
+        if hasattr(layer, "finalize_state") and layer.weights:
             layer.finalize_state()
 
 

@@ -13,14 +13,14 @@ import tensorflow as tf
 from tf_agents_lite.backend.keras_state import seeded
 from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.data import Nest, Tensors
-from tf_agents_lite.errors import InputError, listed
-from tf_agents_lite.networks import serialization
+from tf_agents_lite.errors import InputError, listed, notice
+from tf_agents_lite.networks import own_models, serialization
 from tf_agents_lite.networks.blocks import finalize, sublayers
 from tf_agents_lite.networks.preprocessor import INDEX, SHAPED, Preprocessor
 from tf_agents_lite.spaces import GraphPart, Leaf
 
 # Beside the models' configs. A config does not keep which parts of a nested model are frozen.
-_READINGS, _TRAINABLE = "readings", "/trainable"
+_READINGS, _RAW, _TRAINABLE = "readings", "raw", "/trainable"
 
 
 class UnfitEncoderError(InputError):
@@ -38,9 +38,12 @@ class CustomEncoders:
         configs: dict[str, Any] | None = None,
         custom_objects: Mapping[str, Any] | None = None,
         resumed: Mapping[str, Any] | None = None,
+        origin: Mapping[str, Any] | None = None,
     ) -> None:
         """What is made from `factory` is recorded in `configs`, and must compute what the configs
-        of a `resumed` run do."""
+        of a `resumed` run do. `origin` are those of a run whose weights it will be given."""
+        self._trained = resumed or origin or {}
+        self._mentioned: set[str] = set()
         self._resumed = resumed or {}
         self.configs = {} if configs is None else configs
         self.objects = dict(custom_objects or {})  # the classes and functions in the models
@@ -58,18 +61,25 @@ class CustomEncoders:
         """For the `Preprocessor`: the leaves that the encoder takes in their own shapes."""
         return dict(self.configs.get(self._prefix + _READINGS, {}))
 
-    def create(self, name: str, example: Nest) -> keras.Layer:
-        """Return a built model that takes inputs like `example` `[1, ...]`."""
+    @property
+    def raw(self) -> frozenset[str]:
+        """For the `Preprocessor`: the leaves that the encoder scales itself."""
+        return frozenset(self.configs.get(self._prefix + _RAW, ()))
+
+    def create(self, name: str, example: Nest, leaves: Sequence[Leaf] = ()) -> keras.Layer:
+        """Return a built model that takes inputs like `example` `[1, ...]`, made of `leaves`."""
         name = self._prefix + name
         if self._factory is None:
             model = serialization.from_config(self.configs[name], self.objects)
             model(example)
-            _set_trainable(model, self.configs.get(name + _TRAINABLE, ()))
+            own_models.set_trainable(model, self.configs.get(name + _TRAINABLE, ()))
         else:
-            model = self._new_model(example)
+            model = self._new_model(name, example)
             self.configs[name] = serialization.to_config(model)
-            self.configs[name + _TRAINABLE] = [part.trainable for part in _freezable(model)]
-            self.objects |= serialization.objects_in(model, self.configs[name])
+            self.configs[name + _TRAINABLE] = [x.trainable for x in own_models.freezable(model)]
+            self._record_raw(model, leaves)
+        self.objects |= serialization.objects_in(model, self.configs[name])
+        if self._factory is not None:
             self._check_loads(model, self.configs[name], example)
             if name in self._resumed:
                 self._check_unchanged(model, self._resumed[name], example)
@@ -86,8 +96,8 @@ class CustomEncoders:
             example = nested(leaves, preprocessor(preprocessor.example_inputs()))
             with contextlib.suppress(Exception), seeded(0):
                 model = self._factory(_shapes(example))
-        inputs = _keyed_inputs(model) or {(): getattr(model, "input", None)}
-        known = {tuple(map(str, leaf.path)): leaf for leaf in leaves}
+        inputs = own_models.keyed_inputs(model) or {(): getattr(model, "input", None)}
+        known = {_keys(leaf): leaf for leaf in leaves}
         if unknown := [path for path in inputs if path not in known]:
             keys = listed(repr("/".join(path)) for path in known if path) if any(known) else "none"
             problem = f"encoder's input {'/'.join(unknown[0])!r} matches no key of the observation"
@@ -97,20 +107,27 @@ class CustomEncoders:
             for path, tensor in inputs.items()
         }
 
-    def _new_model(self, example: Nest) -> keras.Layer:
-        model, is_instance = None, isinstance(self._factory, keras.Layer)
+    def _new_model(self, name: str, example: Nest) -> keras.Layer:
+        given = model = None
         try:
             with warnings.catch_warnings(action="ignore"):
-                # The caller's own model is left as it is.
-                model = (
-                    keras.models.clone_model(self._factory)
-                    if is_instance
-                    else self._factory(_shapes(example))
-                )
-                if _keyed_inputs(model) and not isinstance(example, dict):
+                if isinstance(self._factory, keras.Layer):
+                    given = self._factory
+                    with keras.saving.custom_object_scope(serialization.objects_in(given, {})):
+                        model = keras.models.clone_model(given, recursive=True)
+                else:
+                    given = model = self._factory(_shapes(example))
+                if own_models.keyed_inputs(model) and not isinstance(example, dict):
                     raise TypeError("its inputs have names")
+                config = serialization.to_config(model)
+                wanted = self._wanted_config(name, config, example)
+                if wanted != config:
+                    objects = serialization.objects_in(model, config)
+                    model = serialization.from_config(wanted, objects)
                 model(example)
-                model.get_config()
+                unfit = 0 if model is given else own_models.copy_weights(given, model)
+        except InputError:
+            raise
         except Exception as cause:
             error = UnfitEncoderError(
                 "encoder must be a Keras model, or a function from a shape to one, that takes "
@@ -119,10 +136,43 @@ class CustomEncoders:
             )
             error.model = model
             raise error from cause
-        if is_instance:
-            _copy_weights(self._factory, model)
+        if unfit:
+            self._mention("Your encoder now reads channels last, so some weights start anew.")
         finalize([model])
-        return model
+        return own_models.with_shared_layers_inlined(model, example)
+
+    def _wanted_config(
+        self, name: str, config: serialization.Config, example: Nest
+    ) -> serialization.Config:
+        """Return `config` in float32 and for channels last, unless the resumed run's was not."""
+        parts = [x for x in keras.tree.flatten(example) if len(x.shape) > 2]
+        # In a leaf's own shape, the channels are taken to be at the shorter end.
+        has_channels_last = not self.readings or any(x.shape[1] > x.shape[-1] for x in parts)
+
+        def adjusted(config: serialization.Config) -> serialization.Config:
+            if has_channels_last and serialization.reads_channels_first(config):
+                config = serialization.with_channels_last(config)
+            return serialization.in_float32(config)
+
+        trained = self._resumed.get(name)
+        return config if trained and adjusted(trained) != trained else adjusted(config)
+
+    def _record_raw(self, model: keras.Layer, leaves: Sequence[Leaf]) -> None:
+        if self._trained:  # the weights that it will get have settled this
+            names = {*self._trained.get(self._prefix + _RAW, self._trained.get(_RAW, ()))}
+        else:
+            boxes = [x for x in leaves if x.is_box and not isinstance(x, GraphPart)]
+            names = {x.name for x in boxes if own_models.scales_itself(model, _keys(x))}
+            if names:
+                self._mention("Your encoder scales its own inputs, so they reach it raw.")
+        if names:
+            self.configs[self._prefix + _RAW] = sorted(self.raw | names)
+
+    def _mention(self, text: str) -> None:
+        """Once, although the actor and the critic each have a copy."""
+        if text not in self._mentioned:
+            self._mentioned.add(text)
+            notice(text)
 
     def _check_loads(self, model: keras.Layer, config: serialization.Config, example: Nest) -> None:
         try:
@@ -173,7 +223,7 @@ def nested(leaves: Sequence[Leaf], values: Tensors) -> Nest:
         return values[leaves[0].name]
     nest: dict[str, Nest] = {}
     for leaf in leaves:
-        *parents, key = map(str, leaf.path)
+        *parents, key = _keys(leaf)
         place = nest
         for parent in parents:
             place = place.setdefault(parent, {})
@@ -181,35 +231,9 @@ def nested(leaves: Sequence[Leaf], values: Tensors) -> Nest:
     return nest
 
 
+def _keys(leaf: Leaf) -> tuple[str, ...]:
+    return tuple(map(str, leaf.path))
+
+
 def _shapes(example: Nest) -> Nest:
     return tf.nest.map_structure(lambda part: tuple(part.shape[1:]), example)
-
-
-def _keyed_inputs(model: keras.Layer | None) -> dict[tuple[str, ...], keras.KerasTensor]:
-    """The inputs of a Functional model that has a dict or list of them, by their keys or names."""
-    inputs = getattr(model, "input", None)
-    if isinstance(inputs, list) and len(inputs) > 1:
-        inputs = {tensor.name: tensor for tensor in inputs}
-    return dict(keras.tree.flatten_with_path(inputs)) if isinstance(inputs, dict) else {}
-
-
-def _freezable(model: keras.Layer) -> list[keras.Layer | keras.Variable]:
-    """Outer layers come first, since setting their `trainable` sets that of all within them."""
-    layers = (x for x in sublayers([model]) if not isinstance(x, keras.layers.InputLayer))
-    return [*layers, *model.weights]
-
-
-def _set_trainable(model: keras.Layer, flags: Sequence[bool]) -> None:
-    for part, flag in zip(_freezable(model), flags, strict=False):  # older runs have no flags
-        part.trainable = flag
-
-
-def _copy_weights(source: keras.Layer, target: keras.Layer) -> None:
-    """A model that is not built may still hold layers that are, such as an adapted one."""
-    target.trainable = source.trainable
-    if source.built:
-        target.set_weights(source.get_weights())
-        _set_trainable(target, [part.trainable for part in _freezable(source)])
-    elif isinstance(source, keras.Model):
-        for pair in zip(source.layers, target.layers, strict=True):
-            _copy_weights(*pair)

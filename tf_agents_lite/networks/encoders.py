@@ -58,16 +58,16 @@ class Encoder(Block):
                 rows = int(leaf.counts.sum()) * example.shape[1] // len(leaf.counts)
                 self.leaves[leaf.name] = keras.layers.Embedding(rows, EMBEDDING_SIZE)
             elif kind == "custom":
-                self.leaves[leaf.name] = custom.create(leaf.name, example)
+                self.leaves[leaf.name] = custom.create(leaf.name, example, [leaf])
             elif kind != "flat":
                 self.leaves[leaf.name] = cnn = CNN(kind, example.shape[1:])
                 for index in range(len(cnn.layers) - 1 if settings.batch_norm else 0):
                     self.norms[f"{leaf.name}{index}"] = keras.layers.BatchNormalization()
         self.shaped = self.joined = None
         if self._shaped:
-            self.shaped = custom.create("shaped", nested(self._shaped, prepared))
+            self.shaped = custom.create("shaped", nested(self._shaped, prepared), self._shaped)
         elif settings.has_own_encoder and "custom" not in preprocessor.kinds.values():
-            self.joined = custom.create("joined", self(prepared))
+            self.joined = custom.create("joined", self(prepared), leaves)
 
     def call(self, prepared: Tensors, hook: Hook = no_hook, training: bool = False) -> tf.Tensor:
         """The `Preprocessor`'s output to `[B, F]`."""

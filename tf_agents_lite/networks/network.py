@@ -52,7 +52,7 @@ class Network(Block, keras.Model, abc.ABC):
         self.architecture = architecture
         leaves, settings = architecture.spec.observation.leaves, architecture.settings
         self.heads = ActionHeads(architecture.spec, settings, architecture.head_spec)
-        self.preprocessor = Preprocessor(leaves, settings, custom.readings)
+        self.preprocessor = Preprocessor(leaves, settings, custom.readings, custom.raw)
         self._value_scale = keras.Variable(1.0, trainable=False)
         measures_rewards = settings.preprocessing_version > 2
         self.reward_input = RewardInput() if measures_rewards and settings.meta else None

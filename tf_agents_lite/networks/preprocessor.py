@@ -33,11 +33,14 @@ class Preprocessor(Block):
         leaves: Sequence[Leaf],
         settings: NetworkSettings,
         readings: Mapping[str, str] | None = None,
+        raw: frozenset[str] = frozenset(),
     ) -> None:
-        """`readings` maps the names of leaves that keep their shape to `SHAPED` or `INDEX`."""
+        """`readings` maps the names of leaves that keep their shape to `SHAPED` or `INDEX`.
+        Those named in `raw` are not scaled."""
         super().__init__()
         self.leaves = tuple(leaves)
         self.readings = dict(readings or {})
+        self.raw = raw
         self._frames = settings.frame_stack
         self._standardizes_pixels = settings.standardize_pixels
         self._measures_units = settings.preprocessing_version > 1
@@ -48,6 +51,7 @@ class Preprocessor(Block):
             leaf.name: RunningMoments(self._shape(leaf), constant_spread)
             for leaf in leaves
             if leaf.is_box and settings.normalize_observations and self.kinds[leaf.name] != INDEX
+            if leaf.name not in raw
         }
         self.ranges = {
             leaf.name: RunningRange(self._shape(leaf)[-1], leaf.bounds)
@@ -152,6 +156,8 @@ class Preprocessor(Block):
 
     def _scaled(self, leaf: Leaf, values: tf.Tensor) -> tf.Tensor:
         values = ops.cast(values, "float32")
+        if leaf.name in self.raw:
+            return values
         if moments := self.moments.get(leaf.name):
             centered = values - read(moments.center, values)
             return ops.clip(centered / read(moments.spread, values), -CLIP, CLIP)
@@ -167,6 +173,8 @@ class Preprocessor(Block):
         return one_hot if len(used) == one_hot.shape[1] else ops.take(one_hot, used, axis=1)
 
     def _image(self, leaf: Leaf, raw: tf.Tensor) -> tf.Tensor:
+        if leaf.name in self.raw:
+            return ops.cast(raw, "float32")
         low, high = float(leaf.bounds[0].min()), float(leaf.bounds[1].max())
         if not 0 < high - low < 1e6:
             low, high = 0.0, 1.0 if leaf.space.dtype.kind == "f" else float(MAX_SYMBOLS)

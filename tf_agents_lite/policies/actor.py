@@ -98,6 +98,8 @@ class SingleAgentActor(Actor):
         except UnfitEncoderError as error:
             custom.use_own_shapes(leaves, self.settings, error)
             self.network = _new_network(architecture, custom, seed)
+        if custom.raw != self.network.preprocessor.raw:  # known only once its encoder is built
+            self.network = _new_network(architecture, custom, seed)
         self.networks = [self.network]
         self.weights = self.network.saved_weights()
         self.noise_size = self.network.heads.noise_size

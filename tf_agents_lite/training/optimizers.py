@@ -11,6 +11,19 @@ from tf_agents_lite.errors import InputError
 
 # Keras adds RMSprop's epsilon under the root, so 1e-10 stands for the usual 1e-5 outside it.
 DEFAULTS = {"adam": {"epsilon": 1e-5}, "rmsprop": {"rho": 0.99, "epsilon": 1e-10}}
+_WRAPPERS = {
+    "LossScaleOptimizer": "Networks compute in float32, so name the optimizer within it.",
+    "MultiOptimizer": "The run makes its own weights, which its map cannot name. Pass one "
+    "optimizer, with critic_learning_rate for a second rate.",
+}
+
+
+def check_kind(kind: type) -> None:
+    """Refuse a class of optimizer that a run cannot use."""
+    if not issubclass(kind, keras.Optimizer):
+        raise InputError(f"optimizer: {kind.__module__}.{kind.__name__} is not of Keras 3.")
+    if kind.__name__ in _WRAPPERS:
+        raise InputError(f"optimizer: {kind.__name__} cannot apply. {_WRAPPERS[kind.__name__]}")
 
 
 def make_optimizer(settings: BaseSettings) -> keras.Optimizer:
@@ -37,7 +50,9 @@ def _created(
         return kind
     if not (isinstance(kind, type) and issubclass(kind, base)):
         raise InputError(f"{setting}: {name} is not a Keras {base.__name__}.")
+    if base is keras.Optimizer:
+        check_kind(kind)
     try:
         return kind.from_config(dict(config))  # type: ignore[attr-defined]
-    except (TypeError, ValueError) as error:
+    except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{setting}: cannot make {name} from {config} ({error}).") from error

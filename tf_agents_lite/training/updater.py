@@ -65,6 +65,10 @@ class Updater:
             self._groups = {}
             for weight in self._weights:
                 self._groups.setdefault(self._rate_of(weight), []).append(weight)
+        self.restart()
+
+    def restart(self) -> None:
+        """Before training, and after assigning weights: some optimizers begin with a copy."""
         self._optimizers = {name: make_optimizer(self._settings) for name in self._groups}
         for name, optimizer in self._optimizers.items():
             optimizer.build(self._groups[name])
@@ -125,8 +129,10 @@ class Updater:
         else:
             parts = dict(zip(map(id, self._weights), self._unflattened(gradient), strict=True))
             for name, weights in self._groups.items():
-                self._optimizers[name].learning_rate = rates[name]
-                self._optimizers[name].apply([parts[id(weight)] for weight in weights], weights)
+                optimizer = self._optimizers[name]
+                optimizer.learning_rate = rates[name]
+                # It divides by its `loss_scale_factor`, as if the loss had been scaled.
+                optimizer.apply([optimizer.scale_loss(parts[id(x)]) for x in weights], weights)
         return {f"schedules/{k}": v for k, v in rates.items()} | {"optimizer/gradient_norm": norm}
 
     def _rate_of(self, weight: keras.Variable) -> str:

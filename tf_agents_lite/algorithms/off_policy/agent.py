@@ -75,6 +75,7 @@ class OffPolicyAgent(Learner):
                 self._reward_offset = RewardOffset(strategy)
         self._hindsight = Hindsight(settings, self.replay, env_def) if settings.her else None
         self._targets: list[TargetNetwork] = []
+        self._updaters: list[Updater] = []
         self.build()
 
     @abc.abstractmethod
@@ -105,7 +106,8 @@ class OffPolicyAgent(Learner):
             *parts: the built layers or variables that it trains.
             learning_rate: in place of the run's.
         """
-        return Updater(self.settings, parts, self.strategy, learning_rate)
+        self._updaters.append(Updater(self.settings, parts, self.strategy, learning_rate))
+        return self._updaters[-1]
 
     def new_target(self, network: keras.Layer, parts: Sequence[keras.Layer] = ()) -> TargetNetwork:
         """Return a copy of a network that follows it only when you call its `update(tau)`.
@@ -195,6 +197,8 @@ class OffPolicyAgent(Learner):
     def weights_loaded(self) -> None:
         for target in self._targets:
             target.update(tau=1.0)
+        for updater in self._updaters:
+            updater.restart()
 
     def _measure_rewards(
         self, reward: tf.Tensor, length: tf.Tensor, terminated: tf.Tensor, is_real: tf.Tensor

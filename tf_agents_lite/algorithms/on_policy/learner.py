@@ -75,6 +75,9 @@ class OnPolicyLearner(Learner):
         parts["cost_weight"] = self._cost_weight
         return self.actor.weights | named_weights(parts) | self._agent_variables()
 
+    def weights_loaded(self) -> None:
+        self.updater.restart()
+
     def bootstrap_value(self, state: Tensors, policy_input: PolicyInput) -> tf.Tensor:
         return self.actor.step(state, policy_input).value
 

@@ -60,6 +60,10 @@ class MultiAgentLearner(Learner):
     def variables(self) -> Variables:
         return by_agent({owner: learner.variables() for owner, learner in self._learners.items()})
 
+    def weights_loaded(self) -> None:
+        for learner in self._learners.values():
+            learner.weights_loaded()
+
     def bootstrap_value(self, state: Tensors, policy_input: PolicyInput) -> tf.Tensor:
         return self.actor.step(state, policy_input).value
 

@@ -128,6 +128,7 @@ class SelfPlayLearner(MultiAgentLearner):
         return super().variables() | named_weights(own, "self_play")
 
     def weights_loaded(self) -> None:
+        super().weights_loaded()
         self._pool.begin()
 
     def learn(self, trajectory: Trajectory, update: tf.Tensor, total: tf.Tensor) -> Tensors:
