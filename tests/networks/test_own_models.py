@@ -134,6 +134,7 @@ def old_encoder():
         return keras.Sequential(parts)
 
 
+@pytest.mark.skipif(keras.version() < "3.16", reason="it holds a config of Keras 3.16")
 def test_a_run_of_format_3_keeps_reading_its_images_as_it_did(tmp_path):
     """It standardised them before a Rescaling, and took rows for channels, in float16."""
     run = shutil.copytree(Path(__file__).parent / "format_3_encoder", tmp_path / "run")

@@ -34,6 +34,8 @@ def opened(path):
     """A function from observations to outputs."""
     if path.suffix == ".keras":
         model = keras.saving.load_model(path)
+        if keras.version() >= "3.16":  # before, predict turned all noise off
+            return lambda x: model.predict(x, len(x), verbose=0)
         return lambda x: keras.tree.map_structure(np.array, model(x))
     if path.suffix == ".litert":
         act = Interpreter(model_path=str(path)).get_signature_runner()

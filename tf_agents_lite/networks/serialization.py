@@ -51,6 +51,11 @@ def to_config(model: keras.Layer) -> Config:
             f"encoder uses {entry['class_name']}, which cannot be saved as data. "
             "Write it as a subclass of keras.layers.Layer."
         )
+    used = objects_in(model, config)
+    for entry in _entries(config):  # older releases of Keras save no function's module
+        if entry.get("module") == "builtins" and (function := used.get(_name(entry))):
+            is_operation = function is getattr(keras.ops, _name(entry), None)
+            entry["module"] = "keras.ops" if is_operation else function.__module__
     return config
 
 
@@ -89,7 +94,7 @@ def with_channels_last(config: Config) -> Config:
 def objects_in(model: keras.Layer, config: Config) -> dict[str, Any]:
     """Return the classes and functions in `model`, as the `custom_objects` that load it.
 
-    Keras's own are left out, or the layer `Add` would take the place of the operation `Add`.
+    Keras's classes are left out, or the layer `Add` would take the place of the operation `Add`.
     """
     found = {}
     for entry in itertools.filterfalse(_is_trusted, _entries(config)):
@@ -98,7 +103,7 @@ def objects_in(model: keras.Layer, config: Config) -> dict[str, Any]:
     for layer in sublayers([model]):
         for part in filter(callable, [layer, *keras.tree.flatten(list(vars(layer).values()))]):
             named = part if hasattr(part, "__name__") else type(part)
-            if not str(getattr(named, "__module__", "")).startswith("keras."):
+            if not (isinstance(named, type) and named.__module__.startswith("keras.")):
                 found[named.__name__] = named
     return {name: part for name, part in found.items() if part is not None}
 
