@@ -26,6 +26,7 @@ from tf_agents_lite.backend import runtime
 from tf_agents_lite.bandits import estimators
 from tf_agents_lite.bandits.evaluation import ESTIMATORS, estimate_value
 from tf_agents_lite.bandits.logs import Names, read_log
+from tf_agents_lite.bandits.policies import bandit_policy
 
 DATA = RESULTS / "classification.npz"
 TUNING_SEEDS, SEEDS = [100, 101], [0, 1, 2, 3, 4]
@@ -94,9 +95,7 @@ def obp() -> None:
             reward=frame["click"],
             pscore=frame["propensity_score"],
             policy=bandit.probabilities(context=frame),
-            predicted=estimators.cross_fitted_rewards(
-                log.context, log.actions, log.rewards, len(log.arms)
-            )(slice(None)),
+            predicted=estimators.cross_fitted_rewards(*estimators.in_folds(log))(slice(None)),
         )
         return {"ours": ours, "obp": peer("estimates", folder / "given.npz")}
 
@@ -138,7 +137,7 @@ def coverage() -> None:
         hits = []
         for seed in range(200):
             log = read_log(simulated(rows, seed, 4, rate)[0].drop(columns=dropped), Names())
-            found = estimate_value(log, lambda log, rows: bandit.split(log.context[rows]))
+            found = estimate_value(log, bandit_policy(bandit))
             hits.append([found[name]["low"] <= truth <= found[name]["high"] for name in ESTIMATORS])
         return {"truth": truth, "covered": np.mean(hits, 0).tolist()}
 

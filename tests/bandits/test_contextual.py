@@ -28,7 +28,7 @@ def test_the_posterior_is_that_of_a_gaussian_process_with_the_likeliest_penalty(
     cross = (1 + new_z @ z.T / penalty) * (arms == 1)
     solved = np.linalg.solve(covariance, cross.T).T
     variance = (1 + (new_z**2).sum(1) / penalty - (solved * cross).sum(1)) * residual / 40
-    add_moments(moments := np.zeros((2, 5, 5)), np.column_stack([x, y]), arms)
+    add_moments(moments := np.zeros((2, 5, 5)), np.column_stack([x, y]), arms, np.ones(40))
     posterior = regression_of(moments)
     assert 0.1 < penalty < 1e5
     assert posterior.mean(new)[:, 1] == pytest.approx(y.mean() + y.std() * solved @ target)

@@ -34,22 +34,20 @@ def judged(frame, trained_on=None):
 
 
 def test_the_estimators_by_hand():
-    weights, rewards = np.array([2, 0, 4, 2.0]), np.array([1, 1, 0, 0.5])
-    assert estimators.ips(weights, rewards).value == 0.75
-    assert estimators.snips(weights, rewards).value == pytest.approx(3 / 8)
-    predicted, expected = np.full(4, 0.5), np.full(4, 0.7)
-    assert estimators.doubly_robust(weights, rewards, predicted, expected).value == pytest.approx(
-        0.45
-    )
-    assert estimators.effective_sample_size(weights) == pytest.approx(64 / 24)
+    weights, rewards, ones = np.array([2, 0, 4, 2.0]), np.array([1, 1, 0, 0.5]), np.ones(4)
+    assert estimators.ips(weights, rewards, ones).value == 0.75
+    assert estimators.snips(weights, rewards, ones).value == pytest.approx(3 / 8)
+    found = estimators.doubly_robust(weights, rewards, ones, 0.5 * ones, 0.7 * ones)
+    assert found.value == pytest.approx(0.45)
+    assert estimators.effective_sample_size(weights, ones) == pytest.approx(64 / 24)
 
 
 def test_an_interval_is_student_s_unless_the_terms_are_skewed():
     even, skewed = np.arange(9.0), np.random.default_rng(0).exponential(size=400) ** 2
     interval = stats.ttest_1samp(even, 0).confidence_interval()
-    assert estimators.mean_of(even) == pytest.approx((4, *interval))
+    assert estimators.mean_of(even, np.ones(9)) == pytest.approx((4, *interval))
     interval = stats.bootstrap([skewed], np.mean, method="BCa", rng=0).confidence_interval
-    assert estimators.mean_of(skewed)[1:] == pytest.approx(interval, rel=0.02)
+    assert estimators.mean_of(skewed, np.ones(400))[1:] == pytest.approx(interval, rel=0.02)
 
 
 def test_the_intervals_cover_the_truth():
@@ -60,18 +58,18 @@ def test_the_intervals_cover_the_truth():
 
 
 def test_a_row_s_own_reward_is_not_in_its_prediction():
-    context, actions = np.eye(50), np.zeros(50, int)
-    rewards = np.random.default_rng(0).normal(size=50)
-    before = estimators.cross_fitted_rewards(context, actions, rewards, 1)(slice(None))
-    after = estimators.cross_fitted_rewards(context, actions, rewards + 99 * context[7], 1)(
-        slice(None)
+    rewards, own = np.random.default_rng(0).normal(size=50), np.eye(50)
+    logs = (pd.DataFrame(own).assign(action=0, reward=rewards + x * own[7]) for x in (0, 99))
+    before, after = (
+        estimators.cross_fitted_rewards(*estimators.in_folds(read_log(x, Names())))(slice(None))
+        for x in logs
     )
     assert after[7] == pytest.approx(before[7]) and after.mean() > before.mean() + 1
 
 
 def test_missing_propensities_are_estimated_and_that_is_said():
     frame = simulated(8000)
-    found = estimators.estimated_propensities(frame[["x"]].to_numpy(), frame["action"].to_numpy())
+    found = estimators.estimated_propensities(read_log(frame, Names()))
     assert found == pytest.approx(frame["propensity"], abs=0.03)
     result = judged(frame.drop(columns="propensity"))
     assert result["propensities"] == "estimated" and "were estimated" in result["warnings"][0]

@@ -14,6 +14,7 @@ from gymnasium import spaces
 from tf_agents_lite.analysis.statistics import half_interval
 from tf_agents_lite.api.keywords import keyword_errors
 from tf_agents_lite.backend import runtime
+from tf_agents_lite.bandits.bandit import Bandit
 from tf_agents_lite.config.commands import EvalSettings, PlaySettings, PolicySettings
 from tf_agents_lite.config.fields import fields_of, parsed
 from tf_agents_lite.config.logs import LogSettings
@@ -103,7 +104,7 @@ def _with_graph_size(own: EnvSpec, network: NetworkSettings, limits: PlaySetting
 
 @keyword_errors()
 def evaluate(
-    directory: RunPath | Callable[..., Any],
+    directory: RunPath | Bandit | Callable[..., Any],
     *,
     env: GivenEnv | None = None,
     custom_objects: CustomObjects = None,
@@ -114,18 +115,21 @@ def evaluate(
     Args:
         directory: the run's folder, or a folder of seeds. Or a hand-written rule to score on the
             same episodes: a function of `(observation)` or `(env, observation)`, and of
-            `action_mask` too if it has such a parameter.
+            `action_mask` too if it has such a parameter. With `logged_data`, a run, a `Bandit`, or
+            a function from a row of the log to an arm or to a dict of probabilities.
         env: as for `train`, if it is not the run's own or has no id.
         custom_objects: by name, the layers of the run's own encoder that Keras does not have.
         **settings: the flags of the `eval` command, such as `num_episodes`.
     """
-    if callable(directory):
-        return _evaluate_rule(directory, env, settings)
-    folder = RunFolder(directory)
     if settings.get("logged_data") is not None and env is None:
         from tf_agents_lite.api.logged import evaluate_on_log
 
-        return evaluate_on_log(folder, settings, custom_objects)
+        return evaluate_on_log(directory, settings, custom_objects)
+    if callable(directory):
+        return _evaluate_rule(directory, env, settings)
+    if isinstance(directory, Bandit):
+        raise InputError("A Bandit is judged by a log: give logged_data, and no env.")
+    folder = RunFolder(directory)
     wanted = parsed(EvalSettings, settings)
     for name in filter(functools.partial(getattr, wanted), fields_of(LogSettings)):
         raise InputError(f"{name} cannot apply: it needs a log in place of an environment.")

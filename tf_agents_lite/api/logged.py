@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import time
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,28 +11,42 @@ from tf_agents_lite.algorithms.contextual import ContextualBandit
 from tf_agents_lite.algorithms.registry import ALGORITHMS, find_algorithm
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.bandits.bandit import Bandit
-from tf_agents_lite.bandits.evaluation import ESTIMATORS, Policy, estimate_value, held_out
+from tf_agents_lite.bandits.contextual import ContextualRule
+from tf_agents_lite.bandits.evaluation import (
+    ESTIMATORS,
+    Policy,
+    cross_fitted,
+    estimate_value,
+    has_totals,
+    held_out,
+)
 from tf_agents_lite.bandits.logs import Log, Names, read_log
+from tf_agents_lite.bandits.policies import bandit_policy, function_policy
 from tf_agents_lite.config import yaml_files
 from tf_agents_lite.config.commands import EvalSettings
 from tf_agents_lite.config.fields import Given, fields_of, parsed
 from tf_agents_lite.config.logs import LogSettings
 from tf_agents_lite.errors import InputError, counted, listed, say
 from tf_agents_lite.experiment import loading, planning
-from tf_agents_lite.experiment.loading import CustomObjects
+from tf_agents_lite.experiment.loading import CustomObjects, RunPath
 from tf_agents_lite.experiment.results import Run
+from tf_agents_lite.logs.files import read_table
+from tf_agents_lite.logs.items import Items, item_table, items_of
+from tf_agents_lite.logs.labels import Labels
 from tf_agents_lite.logs.overlap import Hashes
+from tf_agents_lite.logs.table import Table
 from tf_agents_lite.runs import checkpoints
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.runs.outputs import check_new_file, check_plot_name, unused_name
 
 _TRAINING = ("algo", "exploration", "min_probability", "encoder", "seed", "quiet", "logs_dir")
+_TABLES = ("logged_data", "arm_features")
 _ROW_HASHES = "row_hashes.npz"  # in the run's folder
 
 
 def train_from_log(given: Mapping[str, Given], encoder: Any) -> Run:
     """Learn from all of a log's rows at once. `encoder` is the user's, if it came from Python."""
-    started, (source, given) = time.perf_counter(), _with_source(given)
+    started, (sources, given) = time.perf_counter(), _with_sources(given)
     algo = planning.peek(given, "algo")
     if not issubclass(kind := find_algorithm(algo), ContextualBandit):
         able = [name for name, other in ALGORITHMS.items() if issubclass(other, ContextualBandit)]
@@ -51,12 +65,13 @@ def train_from_log(given: Mapping[str, Given], encoder: Any) -> Run:
     if folder is not None:
         _check_can_train(folder)
 
-    names = _names(settings, Names())
-    log = read_log(source, names)
+    names = _names(settings)
+    log, items = _read_with_items(sources, names)
     if len(log.arms) < 2:
         raise InputError(f"{names.action} is {log.arms[0]!r} in every row. A bandit needs 2 arms.")
     options = {x: getattr(settings, x) for x in ("exploration", "min_probability", "seed")}
-    bandit = Bandit(kind.rule, log.arms, features=log.context.shape[1], encoder=encoder, **options)
+    options |= {"features": log.context.shape[1], "encoder": encoder, "arm_features": items}
+    bandit = Bandit(kind.rule, log.arms, **options)
     _announce(settings, log)
     _teach(bandit, log)
 
@@ -65,9 +80,9 @@ def train_from_log(given: Mapping[str, Given], encoder: Any) -> Run:
     summary = {
         "algo": algo,
         "logged_data": settings.logged_data,
-        "rows": len(log.rewards),
+        "rows": log.table_rows,
         "arms": log.arms,
-        "logged_mean": float(log.rewards.mean()),
+        "logged_mean": log.mean_reward,
         "columns": log.readings,
         "warnings": log.warnings,
         "train_seconds": time.perf_counter() - started,
@@ -75,7 +90,7 @@ def train_from_log(given: Mapping[str, Given], encoder: Any) -> Run:
     with folder.locked():
         _check_can_train(folder)  # another job may have been quicker
         folder.begin({x: getattr(settings, x) for x in (*_TRAINING, *fields_of(LogSettings))}, 0)
-        header = {"names": names[:3], "types": names.types}
+        header = {"names": names._replace(features=())}
         checkpoints.write_arrays(folder.path / _ROW_HASHES, header, log.hashes()._asdict())
         folder.save_summary(summary)
         bandit.save(folder.bandit)  # last, since it is what marks the run as whole
@@ -83,59 +98,108 @@ def train_from_log(given: Mapping[str, Given], encoder: Any) -> Run:
 
 
 def evaluate_on_log(
-    folder: RunFolder, keywords: Mapping[str, Any], objects: CustomObjects
+    judged: RunPath | Bandit | Callable[..., Any],
+    keywords: Mapping[str, Any],
+    objects: CustomObjects,
 ) -> dict[str, Any]:
-    """Estimate what a run's bandit would have earned on a log's rows."""
-    source, given = _with_source({name: Given(value) for name, value in keywords.items()})
+    """Estimate what a run's bandit, a live one or a function would have earned on a log's rows."""
+    sources, given = _with_sources({name: Given(value) for name, value in keywords.items()})
     wanted = parsed(EvalSettings, {name: entry.value for name, entry in given.items()})
     _refuse_others(dataclasses.asdict(wanted), {"plot", "encoder"}, EvalSettings)
+    folder = None if isinstance(judged, Bandit) or callable(judged) else RunFolder(judged)
+    if folder is None and wanted.arm_features:
+        raise InputError("arm_features cannot apply: it adds arms to a run. Use add_arm.")
     plot = _plot_path(folder, wanted)
     objects = loading.named_objects(wanted, objects)
-    bandit, names, trained = Bandit(folder.path, custom_objects=objects), Names(), None
-    if (folder.path / _ROW_HASHES).exists():
-        header, arrays = checkpoints.read_arrays(folder.path / _ROW_HASHES)
-        names = Names(*header["names"])._replace(types=header.get("types", {}))
-        trained = Hashes(arrays["rows"], arrays.get("pulls"))
+    if callable(judged):
+        names = _names(wanted)
+        table = read_table(sources["logged_data"], [names.action, names.reward])
+        log, policy = function_policy(judged, read_log(table, names), table)
+    else:
+        bandit = judged if isinstance(judged, Bandit) else Bandit(judged, custom_objects=objects)
+        log, policy = _log_and_policy(bandit, sources, wanted, objects)
+    result = estimate_value(log, policy)
+    for text in result["warnings"]:
+        say(f"Warning: {text}")
+
+    files, name = {}, getattr(judged, "__name__", "bandit") if folder is None else str(folder.path)
+    if plot is not None:
+        from tf_agents_lite.analysis.plots import draw_estimates
+
+        title = f"{Path(name).name} on {Path(wanted.logged_data or '').name}"
+        estimates = {estimator: result[estimator] for estimator in ESTIMATORS}
+        numbers = draw_estimates(estimates, result["logged_mean"], plot, title)
+        files = {"plot": str(plot), "numbers": str(numbers)}
+    return {"run": name, "logged_data": wanted.logged_data, **result, "files": files}
+
+
+def _read_with_items(sources: Mapping[str, Any], names: Names) -> tuple[Log, Items | None]:
+    """The log to learn from, with every arm of the table of arm features, if there is one."""
+    if "arm_features" not in sources:
+        return read_log(sources["logged_data"], names), None
+    table = item_table(sources["arm_features"])
+    own_types = {name: kind for name, kind in names.types.items() if name not in table}
+    usual = Names(types=names.types)  # a column may be in both
+    log = read_log(sources["logged_data"], names._replace(types=own_types), usual=usual)
+    items = items_of(table, log.arms, names.action, names.types)
+    log = log.with_arms(items.names)
+    log.readings.update({f"{x.name}, of the arms": x.describe() for x in items.columns})
+    log.warnings.extend(items.warnings)
+    return log, items.of_arms(log.arms)._replace(warnings=[])
+
+
+def _log_and_policy(
+    bandit: Bandit, sources: Mapping[str, Any], wanted: EvalSettings, objects: CustomObjects
+) -> tuple[Log, Policy]:
+    """The log as the bandit reads it, and a policy that was trained on none of its rows."""
+    usual, trained = Names(), None
+    if bandit.folder and (path := bandit.folder.path / _ROW_HASHES).exists():
+        header, arrays = checkpoints.read_arrays(path)
+        usual, trained = Names(*header["names"]), Hashes(arrays["rows"], arrays.get("pulls"))
+    names = _names(wanted, usual)
     if wanted.feature_columns and bandit.columns is not None:
-        raise InputError("feature_columns cannot apply: the run reads those that it learned from.")
-    log = read_log(source, _names(wanted, names), bandit.arms, bandit.columns)
-    if (features := bandit.rule.options.get("features")) != log.context.shape[1]:
+        raise InputError("feature_columns cannot apply: it reads those that it learned from.")
+    if "arm_features" in sources:
+        _add_new_arms(bandit, item_table(sources["arm_features"]), names.action)
+    features = bandit.rule.options.get("features")
+    log = read_log(sources["logged_data"], names, bandit.arms, bandit.columns, usual)
+    if features and bandit.columns is None:  # it takes them by position
+        log = log._replace(context=log.context.select(names.features or log.known_before))
+    if features and features != log.context.shape[1]:
         raise InputError(
-            f"The run takes {features or 'no'} features, and the log has {log.context.shape[1]}. "
-            "Name its observation's numbers in order, as feature_columns."
+            f"The bandit takes {features} features, and the log has {log.context.shape[1]}. "
+            "Name its context's numbers in order, as feature_columns."
         )
 
     def learn(part: Log) -> Policy:
         options: dict[str, Any] = bandit.rule.options | {"min_probability": bandit.min_probability}
-        fresh = Bandit(bandit.state()[0]["rule"], log.arms, custom_objects=objects, **options)
-        _teach(fresh, part)
-        return _policy_of(fresh)
+        if bandit.arm_columns:
+            described = bandit.rule.state()["arm_features"]
+            options["arm_features"] = Items(bandit.arms, bandit.arm_columns, described, [])
+        fresh = Bandit(bandit.state()[0]["rule"], bandit.arms, custom_objects=objects, **options)
+        part = part if features else part._replace(context=part.context.select([]))
+        _teach(fresh, part.take(part.actions < len(bandit.arms)))
+        return bandit_policy(fresh)
 
-    policy = _policy_of(bandit)
     if trained is not None:
-        log, policy = held_out(log, policy, trained, learn)
-    result = estimate_value(log, policy)
-    for text in result["warnings"]:
-        say(f"Warning: {text}")
-    files = {}
-    if plot is not None:
-        from tf_agents_lite.analysis.plots import draw_estimates
+        return held_out(log, bandit_policy(bandit), trained, learn)
+    if isinstance(bandit.rule, ContextualRule) and has_totals(log, bandit.rule.totals()):
+        return cross_fitted(log, learn, "The policy was trained on this log's rows")
+    return log, bandit_policy(bandit)
 
-        title = f"{folder.path.name} on {Path(wanted.logged_data or '').name}"
-        estimates = {name: result[name] for name in ESTIMATORS}
-        numbers = draw_estimates(estimates, result["logged_mean"], plot, title)
-        files = {"plot": str(plot), "numbers": str(numbers)}
-    return {"run": str(folder.path), "logged_data": wanted.logged_data, **result, "files": files}
+
+def _add_new_arms(bandit: Bandit, table: Table, action_column: str) -> None:
+    if not bandit.arm_columns:
+        raise InputError("arm_features cannot apply: the run was trained without them.")
+    items, known = items_of(table, (), action_column, {}, bandit.arm_columns), Labels(bandit.arms)
+    for name in (name for name in items.names if known.find(name) is None):
+        bandit.add_arm(name, features=items.of_arms([name]))
 
 
 def _teach(bandit: Bandit, log: Log) -> None:
-    rule: Any = bandit.rule
-    rule.update(log.context, log.actions, log.rewards, weights=log.weights())
+    assert isinstance(bandit.rule, ContextualRule)
+    bandit.rule.learn(log.evidence())
     bandit.columns = list(log.context.columns)
-
-
-def _policy_of(bandit: Bandit) -> Policy:
-    return lambda log, rows: bandit.split(log.context[rows])
 
 
 def _check_can_train(folder: RunFolder) -> None:
@@ -145,12 +209,11 @@ def _check_can_train(folder: RunFolder) -> None:
     folder.check_can_train(resume=bool(was_from_log and was_from_log.get("logged_data")))
 
 
-def _with_source(given: Mapping[str, Given]) -> tuple[Any, dict[str, Given]]:
-    """The file or the DataFrame, and the settings with a name in place of a DataFrame."""
-    source = given["logged_data"].value
-    if isinstance(source, str | os.PathLike):
-        return source, dict(given)
-    return source, {**given, "logged_data": Given("DataFrame")}
+def _with_sources(given: Mapping[str, Given]) -> tuple[dict[str, Any], dict[str, Given]]:
+    """By setting the files or DataFrames, and the settings with a name in place of a DataFrame."""
+    sources = {x: given[x].value for x in _TABLES if x in given and given[x].value is not None}
+    frames = (x for x, source in sources.items() if not isinstance(source, str | os.PathLike))
+    return sources, {**given, **dict.fromkeys(frames, Given("DataFrame"))}
 
 
 def _refuse_others(values: Mapping[str, Any], taken: Container[str], kind: type) -> None:
@@ -160,21 +223,22 @@ def _refuse_others(values: Mapping[str, Any], taken: Container[str], kind: type)
             raise InputError(f"{name} cannot apply: it needs an environment, not logged_data.")
 
 
-def _names(settings: LogSettings, usual: Names) -> Names:
+def _names(settings: LogSettings, usual: Names | None = None) -> Names:
+    usual = usual or Names()
     return Names(
         settings.action_column or usual.action,
         settings.reward_column or usual.reward,
         settings.propensity_column,
         settings.feature_columns,
-        usual.propensity or "propensity",
+        settings.count_column,
+        settings.available_column,
         settings.column_types,
-        usual.types,
     )
 
 
 def _announce(settings: ContextualBandit, log: Log) -> None:
     if not settings.quiet:
-        say(f"{settings.algo} on {counted(len(log.rewards), 'row')} of {settings.logged_data}")
+        say(f"{settings.algo} on {counted(log.table_rows, 'row')} of {settings.logged_data}")
         width = max(map(len, log.readings))
         for name, reading in log.readings.items():
             say(f"  {name:<{width}}  {reading}")
@@ -182,10 +246,11 @@ def _announce(settings: ContextualBandit, log: Log) -> None:
         say(f"Warning: {text}")
 
 
-def _plot_path(folder: RunFolder, wanted: EvalSettings) -> Path | None:
+def _plot_path(folder: RunFolder | None, wanted: EvalSettings) -> Path | None:
     if wanted.plot is None:
-        default = folder.path / "eval" / "estimates.png"
-        return unused_name(default) if os.access(folder.path, os.W_OK) else None
+        if folder is None or not os.access(folder.path, os.W_OK):
+            return None
+        return unused_name(folder.path / "eval" / "estimates.png")
     path = Path(wanted.plot).expanduser()
     check_plot_name(path, "plot")
     check_new_file(path)

@@ -19,6 +19,7 @@ from tf_agents_lite.bandits.rule import Rule
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.logs.columns import Column, Rows
 from tf_agents_lite.logs.labels import Name
+from tf_agents_lite.runs.folder import RunFolder
 
 # By process and file, the state of a seeded bandit's draws, for one load to go on from.
 _saved_draws: dict[tuple[int, Path], Mapping[str, Any]] = {}
@@ -44,7 +45,8 @@ class Bandit:
         seed: makes the choices repeat when the program is run again, also through `open`.
         custom_objects: by name, the layers of a run's own encoder that Keras does not have.
         **options: the rule's: `prior`, `horizon` (gittins), `epsilon`, `features` (the length of a
-            context), `exploration` (the width of the posterior) and `encoder` (neural_linear).
+            context), `arm_features` (a DataFrame with a row for each arm), `exploration` (the
+            width of the posterior) and `encoder` (neural_linear).
     """
 
     _campaign: Campaign
@@ -152,14 +154,19 @@ class Bandit:
             pulls = self._campaign.checked_pulls(arms, rewards, context)
             self._change("update", pulls, size=pulls.size)
 
-    def add_arm(self, name: Name | None = None) -> Name:
-        """Add the arm `name`, by default a new number, or bring it back. Returns its name."""
+    def add_arm(self, name: Name | None = None, features: Any = None) -> Name:
+        """Add an arm, or bring one back. Returns its name.
+
+        Args:
+            name: by default a new number.
+            features: a dict or a row of a DataFrame, if the bandit has `arm_features`.
+        """
         with self._local.lock:
             arms = self._campaign.arms
             name = arms.next_number() if name is None else name
             if (index := arms.find(name)) is not None and arms.in_play[index]:
                 raise InputError(f"There is already an arm {name!r}.")
-            self._change("add_arm", name)
+            self._change("add_arm", name, self._campaign.checked_features(features, index is None))
             return self.arms[-1 if index is None else index]
 
     def remove_arm(self, arm: Name) -> None:
@@ -248,6 +255,14 @@ class Bandit:
     @columns.setter
     def columns(self, columns: list[Column]) -> None:
         self._campaign.contexts.columns = columns
+
+    @property
+    def arm_columns(self) -> list[Column] | None:
+        return self._campaign.arm_columns
+
+    @property
+    def folder(self) -> RunFolder | None:
+        return self._campaign.folder
 
     def state(self) -> saving.State:
         """All that it takes to go on, as JSON and as arrays."""

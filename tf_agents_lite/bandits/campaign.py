@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,9 +12,10 @@ from tf_agents_lite.bandits import saving
 from tf_agents_lite.bandits.arguments import finite_numbers
 from tf_agents_lite.bandits.arms import Arms
 from tf_agents_lite.bandits.contexts import Contexts, Request
+from tf_agents_lite.bandits.contextual import ContextualRule
 from tf_agents_lite.bandits.registry import RULES, TRAINED_RULES, make_rule
 from tf_agents_lite.bandits.rule import Rule
-from tf_agents_lite.errors import InputError, listed, suggest
+from tf_agents_lite.errors import InputError, listed, notice, suggest
 from tf_agents_lite.logs.columns import Column, Features, Rows
 from tf_agents_lite.logs.labels import Name
 from tf_agents_lite.runs.folder import RunFolder
@@ -49,6 +50,8 @@ class Campaign:
     def __init__(self, name: str, rule: Rule, arms: Arms) -> None:
         self.name, self.rule, self.arms, self.floor = name, rule, arms, 0.0
         self.contexts = Contexts(rule.options.get("features"))
+        self.arm_columns: list[Column] | None = None  # by which the arms' features are read
+        self.folder: RunFolder | None = None  # of the run that it was made from
         # Without a context, the split of so many pulls holds until the next change.
         self._splits: dict[int | None, np.ndarray] = {}
 
@@ -63,6 +66,8 @@ class Campaign:
     ) -> "Campaign":
         """A new one, from the arguments of `Bandit`."""
         if isinstance(rule, str) and rule in RULES:
+            if options.get("arm_features") is not None:
+                return cls._of_items(rule, arms, options | {"seed": seed})
             named = Arms(arms)
             return cls(rule, make_rule(rule, len(named), options | {"seed": seed}), named)
         folder = getattr(rule, "directory", rule)
@@ -74,6 +79,7 @@ class Campaign:
         if options:
             raise InputError(f"{listed(options)} cannot apply: a run has its own.")
         campaign = cls._of_run(RunFolder(folder), objects)
+        campaign.folder = RunFolder(folder)
         if arms is not None:
             campaign._rename(Arms(arms))
         return campaign
@@ -88,6 +94,8 @@ class Campaign:
         campaign.floor = header["min_probability"]
         if header["columns"] is not None:
             campaign.contexts.columns = [Column(**column) for column in header["columns"]]
+        if header.get("arm_columns"):
+            campaign.arm_columns = [Column(**column) for column in header["arm_columns"]]
         if header["spec"] is not None:
             campaign.contexts.spec = spec_from_json(header["spec"])
         return campaign
@@ -101,6 +109,7 @@ class Campaign:
             "in_play": self.arms.in_play.tolist(),
             "min_probability": self.floor,
             "columns": None if columns is None else [column._asdict() for column in columns],
+            "arm_columns": [column._asdict() for column in self.arm_columns or []],
             "spec": None if spec is None else spec_to_json(spec),
         }
         return header, self.rule.state()
@@ -162,13 +171,28 @@ class Campaign:
         self.rule.update(self.contexts.aligned(request), indices, pulls.rewards)
         self.contexts.columns, self._splits = self.contexts.columns or request.columns, {}
 
-    def add_arm(self, name: Name) -> None:
+    def checked_features(self, features: Any, is_new: bool) -> np.ndarray | None:
+        """`[K]`, of an arm that is to be added."""
+        if features is None:
+            if self.arm_columns and is_new:
+                raise InputError("The arms have features, so add_arm needs features= too.")
+            return None
+        if not self.arm_columns:
+            raise InputError("features cannot apply: this bandit was made without arm_features.")
+        from tf_agents_lite.logs.items import item_features  # which needs pandas
+
+        return item_features(self.arm_columns, features)
+
+    def add_arm(self, name: Name, features: np.ndarray | None = None) -> None:
         if (index := self.arms.find(name)) is not None:
-            return self._set_in_play(index, True)
-        arms = Arms([*self.arms.names, name], [*self.arms.in_play, True])
-        _check_floor(self.floor, arms.in_play)
-        self.rule.add_arm()
-        self.arms, self._splits = arms, {}
+            self._set_in_play(index, True)
+        else:
+            index, arms = len(self.arms), Arms([*self.arms.names, name], [*self.arms.in_play, True])
+            _check_floor(self.floor, arms.in_play)
+            self.rule.add_arm()
+            self.arms, self._splits = arms, {}
+        if features is not None:
+            cast(ContextualRule, self.rule).describe_arms([index], features[None])
 
     def remove_arm(self, name: Name) -> None:
         self._set_in_play(self.arms.indices([name])[0], False)
@@ -176,6 +200,21 @@ class Campaign:
     def set_floor(self, floor: float) -> None:
         _check_floor(floor, self.arms.in_play)
         self.floor, self._splits = floor, {}
+
+    @classmethod
+    def _of_items(cls, name: str, arms: Any, options: dict[str, Any]) -> "Campaign":
+        from tf_agents_lite.logs.items import read_items  # which needs pandas
+
+        items = read_items(options["arm_features"], arms)
+        options = {"arm_features": items.features.shape[1], "features": 0} | {
+            option: value for option, value in options.items() if option != "arm_features"
+        }
+        campaign = cls(name, make_rule(name, len(items.names), options), Arms(items.names))
+        cast(ContextualRule, campaign.rule).describe_arms(range(len(items.names)), items.features)
+        campaign.arm_columns = items.columns
+        for warning in items.warnings:
+            notice(warning)
+        return campaign
 
     @classmethod
     def _of_run(cls, folder: RunFolder, objects: Objects) -> "Campaign":

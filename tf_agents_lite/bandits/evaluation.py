@@ -1,4 +1,4 @@
-"""What a `Bandit` is worth by a log, and the reasons to doubt it."""
+"""What a policy is worth by a log, and the reasons to doubt it."""
 
 from collections.abc import Callable
 from typing import Any
@@ -35,17 +35,7 @@ def held_out(
     seen, rows = found.is_seen.sum(), len(log.rewards)
     fact = f"The policy was trained on {seen / rows:.0%} of this log's rows"
     if seen > 0.8 * max(rows, len(trained.rows)):
-        folds = estimators.folds_of(rows)
-        policies = [learn(log.take(folds != fold)) for fold in range(estimators.FOLDS)]
-
-        def cross_fitted(log: Log, rows: np.ndarray) -> np.ndarray:
-            chances = np.zeros((len(rows), len(log.arms)))
-            for fold in np.unique(folds[rows]):
-                chances[folds[rows] == fold] = policies[fold](log, rows[folds[rows] == fold])
-            return chances
-
-        warning = f"{fact}. So each fifth of them judges a policy trained alike on the other four."
-        return log._replace(warnings=[*log.warnings, warning]), cross_fitted
+        return cross_fitted(log, learn, fact)
     if not found.is_exact or rows - seen < 2:
         share = fact if found.is_exact else "The policy was trained on some of this log's rows"
         raise InputError(
@@ -56,46 +46,88 @@ def held_out(
     return log.take(~found.is_seen)._replace(warnings=[*log.warnings, warning]), policy
 
 
+def has_totals(log: Log, totals: np.ndarray) -> bool:
+    """Whether the log's arms have just these `totals` `[arms, 2]` of pulls and rewards, as those of
+    a live bandit do if it has learned from that log."""
+    for weights in (log.counts, log.evidence().weights):
+        own = [np.bincount(log.actions, weights * x, len(totals)) for x in (1, log.rewards)]
+        if len(own[0]) == len(totals) and np.allclose(np.transpose(own), totals, rtol=1e-9):
+            return True
+    return False
+
+
+def cross_fitted(log: Log, learn: Callable[[Log], Policy], reason: str) -> tuple[Log, Policy]:
+    """As `held_out`, for the very log that the policy learned from."""
+    log, folds = estimators.in_folds(log)
+    policies = [learn(log.take(folds != fold)) for fold in range(estimators.FOLDS)]
+
+    def policy(log: Log, rows: np.ndarray) -> np.ndarray:
+        chances = np.zeros((len(rows), len(log.arms)))
+        for fold in np.unique(folds[rows]):
+            own = policies[fold](log, rows[folds[rows] == fold])
+            chances[folds[rows] == fold, : own.shape[1]] = own
+        return chances
+
+    warning = f"{reason}. So each fifth of them judges a policy trained alike on the other four."
+    return log._replace(warnings=[*log.warnings, warning]), policy
+
+
 def estimate_value(log: Log, policy: Policy) -> dict[str, Any]:
     """Return the estimates and the warnings."""
-    rewards, propensities, warnings = log.rewards, log.propensities, list(log.warnings)
+    propensities, warnings = log.propensities, list(log.warnings)
     if propensities is None:
-        propensities = estimators.estimated_propensities(log.context, log.actions)
+        propensities = estimators.estimated_propensities(log)
         warnings.append(
             "The log has no propensity column, so the propensities were estimated from its "
             "context. If anything else steered the actions, the estimates are biased."
         )
-    model = estimators.cross_fitted_rewards(log.context, log.actions, rewards, len(log.arms))
-    weights, predicted, expected = np.zeros((3, len(rewards)))
-    shares, indices = np.zeros(len(log.arms)), np.arange(len(rewards))
-    for rows in chunks(len(rewards), log.context.shape[1] + len(log.arms)):
-        chances, means = policy(log, indices[rows]), model(rows)
-        chances = np.pad(chances, [(0, 0), (0, len(log.arms) - chances.shape[1])])
-        logged = np.arange(len(chances)), log.actions[rows]
-        weights[rows] = chances[logged] / propensities[rows]
-        predicted[rows], expected[rows] = means[logged], np.vecdot(chances, means)
-        shares += chances.sum(0) / len(rewards)
-    estimates = (
-        estimators.ips(weights, rewards),
-        estimators.snips(weights, rewards),
-        estimators.doubly_robust(weights, rewards, predicted, expected),
+    # The parts' `rows` lead back to the entries, by which the policy and the propensities go.
+    parts, folds = estimators.in_folds(log._replace(rows=np.arange(len(log.rows))))
+    model, rewards, counts = (
+        estimators.cross_fitted_rewards(parts, folds),
+        parts.rewards,
+        parts.counts,
     )
-    doubts = _too_small(weights, rewards), _untried(log, shares, weights)
+    weights, predicted, expected = np.zeros((3, len(rewards)))
+    shares = np.zeros(len(log.arms))
+    for rows in chunks(len(rewards), log.context.shape[1] + len(log.arms)):
+        chances, means = policy(log, parts.rows[rows]), model(rows)
+        chances = np.pad(chances, [(0, 0), (0, len(log.arms) - chances.shape[1])])
+        logged = np.arange(len(chances)), parts.actions[rows]
+        weights[rows] = chances[logged] / propensities[parts.rows[rows]]
+        predicted[rows], expected[rows] = means[logged], np.vecdot(chances, means)
+        shares += counts[rows] @ chances / counts.sum()
+    # A mean of many pulls shows no more of their noise than one pull would.
+    too_small = _too_small(weights, rewards, np.ones(len(counts)) if log.are_means else counts)
+    doubts = too_small, _untried(log, shares, weights, counts)
+    if log.are_means:  # two halves stand for its pulls, as far apart as the model's error suggests
+        spread = abs(rewards - predicted) * np.sqrt(counts - 1)
+        rewards = np.append(rewards - spread, rewards + spread)
+        weights, counts, predicted, expected = np.tile(
+            [weights, counts / 2, predicted, expected], 2
+        )
+    estimates = (
+        estimators.ips(weights, rewards, counts),
+        estimators.snips(weights, rewards, counts),
+        estimators.doubly_robust(weights, rewards, counts, predicted, expected),
+    )
     return {
-        "rows": len(rewards),
-        "logged_mean": float(rewards.mean()),
-        "effective_sample_size": estimators.effective_sample_size(weights),
-        "mean_weight": float(weights.mean()),
+        "rows": log.table_rows,
+        "pulls": round(counts.sum()),
+        "logged_mean": log.mean_reward,
+        "effective_sample_size": estimators.effective_sample_size(weights, counts),
+        "mean_weight": float(np.average(weights, weights=counts)),
         "propensities": "estimated" if log.propensities is None else "logged",
         **{name: estimate._asdict() for name, estimate in zip(ESTIMATORS, estimates, strict=True)},
         "warnings": warnings + [doubt for doubt in doubts if doubt],
     }
 
 
-def _too_small(weights: np.ndarray, rewards: np.ndarray) -> str | None:
-    rows = estimators.effective_sample_size(weights)
+def _too_small(weights: np.ndarray, rewards: np.ndarray, counts: np.ndarray) -> str | None:
+    rows = estimators.effective_sample_size(weights, counts)
     # Where rewards are rare, the few rows that have one decide the estimate.
-    unusual = estimators.effective_sample_size(weights * (rewards != np.median(rewards)))
+    usual = np.quantile(rewards, 0.5, weights=counts, method="inverted_cdf")
+    unusual = estimators.effective_sample_size(weights * (rewards != usual), counts)
     if rows >= _ENOUGH_ROWS and unusual >= _ENOUGH_REWARDS:
         return None
     return (
@@ -105,7 +137,7 @@ def _too_small(weights: np.ndarray, rewards: np.ndarray) -> str | None:
     )
 
 
-def _untried(log: Log, shares: np.ndarray, weights: np.ndarray) -> str | None:
+def _untried(log: Log, shares: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> str | None:
     """The weights' expectation is the share of the policy's choices that the log could make."""
     shares = shares * (np.bincount(log.actions, minlength=len(log.arms)) == 0)
     if shares.sum() > 0.01:
@@ -114,7 +146,8 @@ def _untried(log: Log, shares: np.ndarray, weights: np.ndarray) -> str | None:
             f"The log never tried what the policy would do in {shares.sum():.0%} of its choices, "
             f"such as {listed(arms)}. No estimate can tell what those are worth."
         )
-    mean, margin = weights.mean(), 0.05 + 3 * weights.std() / np.sqrt(len(weights))
+    mean = np.average(weights, weights=counts)
+    margin = 0.05 + 3 * np.sqrt(counts @ (weights - mean) ** 2) / counts.sum()
     if mean < 1 - margin:
         return (
             f"The log never tried what the policy would do in about {1 - mean:.0%} of its choices, "

@@ -6,18 +6,23 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tf_agents_lite.bandits import log_checks
+from tf_agents_lite.bandits.contextual import Evidence, could_be_clicks, groups_of
 from tf_agents_lite.bandits.regression import MAX_FEATURES, check_size
 from tf_agents_lite.bandits.rule import MAX_ARMS, MAX_MAGNITUDE
 from tf_agents_lite.errors import InputError, counted
 from tf_agents_lite.logs.columns import Column, Features, chunks, encode
 from tf_agents_lite.logs.files import read_table
-from tf_agents_lite.logs.guessing import FEW_ROWS, columns_of, declared_types, in_order
-from tf_agents_lite.logs.labels import Labels, Name, column_key, label
+from tf_agents_lite.logs.guessing import columns_of, declared_types, in_order
+from tf_agents_lite.logs.labels import Labels, Name, column_key
+from tf_agents_lite.logs.lists import listed_names
 from tf_agents_lite.logs.numerals import pyarrow
 from tf_agents_lite.logs.overlap import Hashes, hashes_of
 from tf_agents_lite.logs.table import Table
 
-_SAMPLE_ROWS = 100_000  # in which a column that gives the reward away is looked for
+_COUNTS = "(num |n |total )?(impressions|pulls|trials)"
+_PERHAPS_COUNTS = "n|count|views|sends|sent|shown|visitors|users"
+_AVAILABLE = "(available|candidates?|eligible)( arms| actions| items)?"
 
 
 class Names(NamedTuple):
@@ -27,127 +32,174 @@ class Names(NamedTuple):
     reward: str = "reward"
     propensity: str | None = None
     features: Sequence[str] = ()  # by default, all the others
-    usual_propensity: str = "propensity"  # in place of `propensity`, if the log has such a column
+    counts: str | None = None
+    available: str | None = None
     types: Mapping[str, str] = {}  # the setting `column_types`
-    usual_types: Mapping[str, str] = {}  # likewise, for those of the columns that the log has
 
 
 class Log(NamedTuple):
+    """Each of its N entries is a pull, or in a log of totals a group of pulls."""
+
     arms: list[Name]
     context: Features  # [N, D]
     actions: np.ndarray  # [N], indices of `arms`
-    rewards: np.ndarray  # [N]
+    rewards: np.ndarray  # [N], of one pull
     propensities: np.ndarray | None  # [N]
+    counts: np.ndarray  # [N], of pulls
+    are_means: bool  # the rewards, so that those of single pulls are not known
+    available: np.ndarray | None  # [N, arms]
+    rows: np.ndarray  # [N], the indices of the table's rows that they came from
+    known_before: list[str]  # the table's columns that a policy could have read
     readings: dict[str, str]  # how each column was read
     warnings: list[str]
+
+    @property
+    def table_rows(self) -> int:
+        return len(np.unique(self.rows))
+
+    @property
+    def mean_reward(self) -> float:
+        return float(np.average(self.rewards, weights=self.counts))
 
     def take(self, rows: np.ndarray) -> "Log":
         arrays = {k: x[rows] for k, x in self._asdict().items() if isinstance(x, np.ndarray)}
         return self._replace(context=self.context.take(rows), **arrays)
 
-    def weights(self) -> np.ndarray | None:
-        """`[N]`, with which to learn: one over the propensity, so that every arm is judged on the
-        same mix of rows, whenever and for whom the logging policy favoured it.
+    def with_arms(self, names: Sequence[Name]) -> "Log":
+        """With those of the names that are new, as arms that it never pulled."""
+        arms, available = _joined(self.arms, names), self.available
+        if available is not None:
+            available = np.pad(available, [(0, 0), (0, len(arms) - len(self.arms))])
+        return self._replace(arms=arms, available=available)
+
+    def evidence(self) -> Evidence:
+        """Each pull is weighted by one over its propensity, so that every arm is judged on the same
+        mix of contexts, whenever and for whom the logging policy favoured it.
 
         The largest are truncated (Ionides 2008). Each arm's add up to its effective sample size.
         """
-        if self.propensities is None:
-            return None
+        weights = np.ones(len(self.actions))
+        if self.propensities is not None:
 
-        def arm_mean(values: np.ndarray) -> np.ndarray:
-            return np.bincount(self.actions, values)[self.actions] / rows
+            def arm_sum(values: np.ndarray) -> np.ndarray:
+                return np.bincount(self.actions, self.counts * values)[self.actions]
 
-        rows, weights = np.bincount(self.actions)[self.actions], 1 / self.propensities
-        weights = np.minimum(weights, arm_mean(weights) * np.sqrt(rows))
-        return np.asarray(weights * arm_mean(weights) / arm_mean(weights**2))
+            pulls, weights = arm_sum(weights), 1 / self.propensities
+            weights = np.minimum(weights, arm_sum(weights) / np.sqrt(pulls))
+            weights *= arm_sum(weights) / arm_sum(weights**2)
+        averaged = self.are_means * weights * (self.counts - 1)
+        return Evidence(self.context, self.actions, self.rewards, weights * self.counts, averaged)
 
     def hashes(self) -> Hashes:
         """What it takes to recognise these rows again, in any order or format."""
-        found = []
+        found, counts = [], [self.counts] if (self.counts != 1).any() else []
         for rows in chunks(*self.context.shape):
-            numbers = np.column_stack([self.context[rows], self.actions[rows], self.rewards[rows]])
-            found.append(hashes_of(numbers))
+            outcomes = [part[rows] for part in (self.actions, self.rewards, *counts)]
+            found.append(hashes_of(np.column_stack([self.context[rows], *outcomes])))
         pulls = hashes_of(np.column_stack([self.context.values.T, self.actions]))
         return Hashes(np.concatenate(found), pulls)
 
 
 def read_log(
-    source: object, names: Names, arms: Sequence[Name] = (), columns: Sequence[Column] | None = None
+    source: object,
+    names: Names,
+    arms: Sequence[Name] = (),
+    columns: Sequence[Column] | None = None,
+    usual: Names | None = None,
 ) -> Log:
-    """Read a file or a DataFrame. To read it for a bandit, give that bandit's `arms`, which then
-    come first, and its `columns`."""
+    """Read a file, a DataFrame or a `Table`.
+
+    Args:
+        source: the log.
+        names: those that the user gave.
+        arms: a bandit's, which then come first.
+        columns: a bandit's, by which the context is read.
+        usual: the names that a run was trained with. They apply where the log has such columns.
+    """
     table = read_table(source, [names.action, names.reward])
     if len(table.rows) < 2:
         raise InputError(f"{table.name} needs at least 2 rows below its header.")
-    usual = (x for x in (names.usual_propensity, "propensity") if x in table)
-    propensity, named = names.propensity or next(usual, None), table.rejoined(names.features)
-    roles = [column_key(x) for x in (names.action, names.reward, propensity, *named) if x]
-    if len(set(roles)) < len(roles):
-        raise InputError("A column can be only one of action, reward, propensity and feature.")
-    usual_types = {name: kind for name, kind in names.usual_types.items() if name in table}
-    types = declared_types(table, {**usual_types, **names.types})
-    _refuse_episodes(table, [*roles[: len(roles) - len(named)], *types])
-
+    names = _completed(names, usual or Names(), table)
+    types = declared_types(table, names.types)
+    log_checks.refuse_episodes(table, [*_roles(names._replace(features=())), *types])
     actions, arms = _actions(table, names.action, arms)
     rewards = table.numbers(names.reward)
-    table.refuse(
-        names.reward,
-        ~(abs(rewards) <= MAX_MAGNITUDE),
-        "Each row needs a number there. Write 0 if nothing came of it, or remove the row.",
-    )
-    readings = {
-        names.action: f"the action: {counted(len(arms), 'arm')}",
-        names.reward: f"the reward: from {rewards.min():g} to {rewards.max():g}",
-    }
-    propensities = None
-    if propensity is not None:
-        propensities = table.numbers(propensity)
-        table.refuse(
-            propensity,
-            ~((propensities > 0) & (propensities <= 1)),
-            "It must be the chance with which that row's action was chosen, in (0, 1].",
-        )
-        readings[propensity] = f"the propensity: {propensities.min():.3g} at the least"
+    need = "Each row needs a number there. Write 0 if nothing came of it, or remove the row."
+    table.refuse(names.reward, ~(abs(rewards) <= MAX_MAGNITUDE), need)
 
-    warnings: list[str] = []
-    if is_training := columns is None:
-        others = [name for name in table.names if column_key(name) not in roles]
-        columns, warnings = columns_of(table, named or others, types, bool(named))
-        readings |= dict.fromkeys(others, "left out") | {c.name: c.describe() for c in columns}
-    assert columns is not None
-    _check_size(len(arms), columns)
-    context, notices = encode(columns, table)
+    taken = {*_roles(names), *types, *(column_key(column.name) for column in columns or ())}
+    free = [name for name in table.names if column_key(name) not in taken]
+    names = names._replace(
+        counts=names.counts or _count_column(table, free, rewards),
+        available=names.available or _available_column(table, free, actions, arms),
+    )
+    readings = {names.reward: f"the reward: from {rewards.min():g} to {rewards.max():g}"}
+    propensities = counts = available = None
+    if names.propensity:
+        propensities = table.numbers(names.propensity)
+        need = "It must be the chance with which that row's action was chosen, in (0, 1]."
+        table.refuse(names.propensity, ~((propensities > 0) & (propensities <= 1)), need)
+        readings[names.propensity] = f"the propensity: {propensities.min():.3g} at the least"
+    if names.counts:
+        counts = _counts(table, names, rewards)
+        readings[names.counts] = f"the count: rewards are totals of {counts.sum():,.0f} pulls"
+    if names.available:
+        available, arms = _available(table, names.available, arms)
+        need = "It must list the arms that could be chosen, that row's action too, as in a|b|c."
+        table.refuse(names.available, ~available[np.arange(len(actions)), actions], need)
+        readings[names.available] = f"the available arms: {available.sum(1).mean():.3g} a row"
+    readings = {names.action: f"the action: {counted(len(arms), 'arm')}"} | readings
+
+    context, warnings = _context(table, names, columns)
+    unknown = _roles(names._replace(features=()))
+    for name in log_checks.columns_of_the_arm(context, actions, propensities):
+        fate = "The policy reads it all the same, so its estimates are wrong."
+        if columns is None and not names.features:
+            fate = "It is left out. To learn from it, put it in arm_features."
+            context = context.select([x.name for x in context.columns if x.name != name])
+            unknown.append(column_key(name))
+        warnings.append(f"{name} follows from the action, so it describes the arm. {fate}")
+    known_before = [name for name in table.names if column_key(name) not in unknown]
+    check_size(len(arms), context.shape[1])
+    readings |= {x: "left out" for x in table.names if column_key(x) not in _roles(names)}
+    readings |= {column.name: column.describe() for column in context.columns}
     del table
     pyarrow.default_memory_pool().release_unused()  # or it would keep what the text took
-    warnings += [*notices.values(), *(_doubts(context, rewards) if is_training else [])]
-    for name, values in {names.action: arms, **{c.name: c.categories for c in columns}}.items():
-        warnings += _alike(name, values or [])
-    return Log(arms, context, actions, rewards, propensities, readings, warnings)
+    warnings += log_checks.doubts(context, rewards) if columns is None else []
+    for name, values in [(names.action, arms), *(column[:2] for column in context.columns)]:
+        warnings += log_checks.alike(name, values or [])
+
+    pulls = context, actions, rewards, propensities, np.ones(len(actions))
+    rows = np.arange(len(actions))
+    log = Log(arms, *pulls, False, available, rows, known_before, readings, warnings)
+    if counts is None:
+        return log
+    rows, rewards, counts, are_means = groups_of(rewards, counts)
+    return log.take(rows)._replace(rewards=rewards, counts=counts, are_means=are_means)
 
 
-def _refuse_episodes(table: Table, explained: Sequence[str]) -> None:
-    """Refuse a log of control, unless the columns that show it to be one are `explained`."""
+def _roles(names: Names) -> list[str]:
+    """The keys of the columns that are named."""
+    single = names.action, names.reward, names.propensity, names.counts, names.available
+    return [column_key(name) for name in (*single, *names.features) if name]
 
-    def matching(pattern: str) -> list[str]:
-        keys = {column_key(name): name for name in table.names}
-        return [x for key, x in keys.items() if re.fullmatch(pattern, key) and key not in explained]
 
-    found = [
-        x
-        for x in matching("(is )?(terminated|truncated|terminal|done)")
-        if 0 in table.numerals(x)[0]
-    ]
-    for name in matching("(episode|trajectory|traj|rollout|ep) ?(id|index|idx|number)?"):
-        codes, episodes = table.categories(name)
-        is_in_order = np.count_nonzero(np.diff(codes)) < len(episodes)
-        if len(episodes) < len(codes) and (is_in_order or matching("t|(time ?)?step")):
-            found.insert(0, name)
-    if found:
+def _completed(names: Names, usual: Names, table: Table) -> Names:
+    def present(*choices: str | None) -> str | None:
+        return next((name for name in choices if name and name in table), None)
+
+    names = names._replace(
+        propensity=names.propensity or present(usual.propensity, "propensity"),
+        features=table.rejoined(names.features),
+        counts=names.counts or present(usual.counts),
+        available=names.available or present(usual.available),
+        types={**{name: x for name, x in usual.types.items() if name in table}, **names.types},
+    )
+    if len(set(roles := _roles(names))) < len(roles):
         raise InputError(
-            f"By its column {found[0]}, {table.name} holds episodes, in which an action changes "
-            "later rewards. A bandit would miss that. If each row does stand alone, give the "
-            f'column a type, as in column_types="{{{found[0]}: ignore}}".'
+            "A column can be only one of action, reward, propensity, count, available and feature."
         )
+    return names
 
 
 def _actions(table: Table, name: str, known: Sequence[Name]) -> tuple[np.ndarray, list[Name]]:
@@ -160,54 +212,80 @@ def _actions(table: Table, name: str, known: Sequence[Name]) -> tuple[np.ndarray
         )
     is_empty = np.array([value == "" for value in values])
     table.refuse(name, is_empty[codes], "Each row needs the arm that was pulled.")
-    labels = Labels(known)
-    arms = [*known, *in_order([value for value in values if labels.find(value) is None])]
+    arms = _joined(known, values)
     return np.array(list(map(Labels(arms).find, values)))[codes], arms
 
 
-def _check_size(arms: int, columns: Sequence[Column]) -> None:
+def _joined(known: Sequence[Name], names: Sequence[Name]) -> list[Name]:
+    labels = Labels(known)
+    return [*known, *in_order([name for name in names if labels.find(name) is None])]
+
+
+def _count_column(table: Table, free: Sequence[str], rewards: np.ndarray) -> str | None:
+    """The column that makes it a log of totals, if its name and its numbers leave no doubt."""
+    for name in free if len(np.unique(rewards[rewards != 0])) > 1 else ():
+        is_named = re.fullmatch(_COUNTS, column_key(name))
+        if is_named or re.fullmatch(_PERHAPS_COUNTS, column_key(name)):
+            are_clicks = could_be_clicks(rewards, table.numbers(name))
+            if is_named and are_clicks:
+                return name
+            if is_named or are_clicks:
+                raise InputError(
+                    f"If each reward in {table.name} is a total over {name} pulls, give "
+                    f'count_column="{name}". If not, give column_types="{{{name}: number}}".'
+                )
+    return None
+
+
+def _counts(table: Table, names: Names, rewards: np.ndarray) -> np.ndarray:
+    assert names.counts
+    counts = table.numbers(names.counts)
+    is_whole = (counts >= 0) & (counts < 2**53) & (np.floor(counts) == counts)
+    table.refuse(names.counts, ~is_whole, "It must be that row's number of pulls.")
+    table.refuse(names.counts, (counts == 0) & (rewards != 0), "But the row has a reward.")
+    table.refuse(names.counts, (counts == 0) & (counts.sum() < 2), "The log needs 2 pulls.")
+    if np.median(counts) >= 10 and abs(rewards).max() <= 1:
+        need = f"That looks like a rate. Give the total over the row's {names.counts}."
+        table.refuse(names.reward, rewards % 1 != 0, need)
+    return counts
+
+
+def _available_column(
+    table: Table, free: Sequence[str], actions: np.ndarray, arms: list[Name]
+) -> str | None:
+    """The column that has such a name, and lists each row's action among others."""
+    for name in (x for x in free if re.fullmatch(_AVAILABLE, column_key(x))):
+        flags = _available(table, name, arms)[0]
+        if flags[np.arange(len(actions)), actions].mean() > 0.9 and flags.sum() > len(flags):
+            return name
+    return None
+
+
+def _available(table: Table, name: str, known: list[Name]) -> tuple[np.ndarray, list[Name]]:
+    """`[N, arms]`, and the arms, which may be more than those that were pulled."""
+    flags, names = listed_names(table, name, known)
+    arms = _joined(known, names)
+    available = np.zeros((len(flags), len(arms)), bool)
+    for own, index in zip(flags.T, map(Labels(arms).find, names), strict=True):
+        available[:, index] |= own
+    return available, arms
+
+
+def _context(
+    table: Table, names: Names, trained: Sequence[Column] | None
+) -> tuple[Features, list[str]]:
+    """The features, by the `trained` columns if there are any, and warnings."""
+    columns = list(trained or [])
+    warnings: list[str] = []
+    if trained is None:
+        others = [name for name in table.names if column_key(name) not in _roles(names)]
+        types = declared_types(table, names.types)
+        columns, warnings = columns_of(table, names.features or others, types, bool(names.features))
     for column in columns:
         if column.width > MAX_FEATURES:
             raise InputError(
                 f"{column.name} has {column.width:,} categories, and the limit is "
                 f"{MAX_FEATURES:,}. Merge the rare ones, or ignore it through column_types."
             )
-    check_size(arms, sum(column.width for column in columns))
-
-
-def _doubts(context: Features, rewards: np.ndarray) -> list[str]:
-    """Warnings of columns that should perhaps not be features."""
-    warnings = []
-    for column, values in zip(context.columns, context.values[:, :_SAMPLE_ROWS], strict=True):
-        if _gives_away(column, values, rewards[:_SAMPLE_ROWS]):
-            warnings.append(
-                f"{column.name} gives the reward away. If it is known only after the action, leave "
-                "it out by naming the others in feature_columns."
-            )
-        elif re.search(r"propensit|pscore|prob(ability)?\b", column_key(column.name)):
-            warnings.append(f"{column.name} is read as a feature. Is it the propensity_column?")
-    return warnings
-
-
-def _gives_away(column: Column, values: np.ndarray, rewards: np.ndarray) -> bool:
-    """Whether the column alone explains 95% of the rewards' variance."""
-    groups = values
-    if column.categories is None:
-        edges = np.nanquantile(values, np.linspace(0, 1, 201))
-        step = max(1, 2000 // len(values))  # a group needs several rows
-        groups = np.searchsorted(edges[::step], values)
-    groups = np.unique(groups, return_inverse=True)[1]
-    counts = np.bincount(groups)
-    if len(rewards) < max(FEW_ROWS, 2 * len(counts)):
-        return False
-    residuals = rewards - (np.bincount(groups, rewards) / counts)[groups]
-    return bool((residuals**2).sum() / (len(rewards) - len(counts)) < 0.05 * rewards.var())
-
-
-def _alike(name: str, values: Sequence[Name]) -> list[str]:
-    """A warning, if two of a column's values differ only in letter case or spaces."""
-    first: dict[str, Name] = {}
-    for value in values:
-        if (other := first.setdefault("".join(label(value).casefold().split()), value)) != value:
-            return [f"{name} has both {other!r} and {value!r}, which count as different."]
-    return []
+    context, notices = encode(columns, table)
+    return context, [*warnings, *notices.values()]

@@ -1,7 +1,7 @@
 """Neural-linear Thompson sampling (Riquelme et al. 2018)."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -9,10 +9,10 @@ import numpy as np
 import tensorflow as tf
 
 from tf_agents_lite.backend.keras_state import keras_defaults, seeded
+from tf_agents_lite.bandits.contextual import ContextualRule, Evidence
 from tf_agents_lite.bandits.linear import LinTS
 from tf_agents_lite.bandits.regression import check_size
-from tf_agents_lite.bandits.rule import MAX_ARMS, Rule
-from tf_agents_lite.logs.columns import Rows
+from tf_agents_lite.bandits.rule import MAX_ARMS
 from tf_agents_lite.networks.blocks import finalize
 from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.networks.linear_head import dense_encoder
@@ -28,7 +28,7 @@ _EPOCHS, _MIN_STEPS, _MAX_STEPS = 10, 100, 10_000
 _LEARNING_RATE, _WEIGHT_DECAY = 3e-3, 0.1
 
 
-class NeuralLinear(Rule):
+class NeuralLinear(ContextualRule):
     """`LinTS` on the context and on what a Keras encoder makes of it.
 
     Each update goes into that linear head at once. Whenever the pulls have grown by a fifth, the
@@ -40,6 +40,7 @@ class NeuralLinear(Rule):
         arms: int,
         features: int,
         exploration: float = 0.5,
+        arm_features: int | None = None,
         encoder: Any = None,
         seed: int = 0,
         custom_objects: Mapping[str, Any] | None = None,
@@ -54,7 +55,7 @@ class NeuralLinear(Rule):
             self.encoder = encoders.create("context", tf.zeros([1, features]))
         self._encode = tf.function(self._encoded, [tf.TensorSpec([None, features])])
         self._width = self._encoded(tf.zeros([1, features])).shape[1]
-        self.head = LinTS(arms, features + self._width, exploration)
+        self.head = LinTS(arms, features + self._width, exploration, arm_features)
         self.options = self.head.options | {
             "features": features,
             "encoder": encoders.configs,
@@ -62,50 +63,54 @@ class NeuralLinear(Rule):
         }
         self.arrays = {
             "pulls": np.zeros((0, features + 2)),  # the context, the reward and the arm
-            "weights": np.zeros(0),  # of those pulls
+            "weights": np.zeros((0, 2)),  # of those pulls, and `Evidence.averaged`
             "counts": np.zeros(2, int),  # of all pulls, and of those at the last training
             "mean": np.zeros(features),
             "std": np.full(features, np.inf),  # the encoder sees zeros until it is first trained
         }
 
-    def probabilities(self, context: np.ndarray, arms: np.ndarray) -> np.ndarray:
+    def probabilities_among(
+        self, context: np.ndarray, allowed: np.ndarray, count: int | None = None
+    ) -> np.ndarray:
         context = context.clip(*self.head.bounds[:, : context.shape[1]])
-        return self.head.probabilities(self._features(context), arms)
+        return self.head.probabilities_among(self._features(context), allowed)
 
-    def update(
-        self,
-        context: Rows,
-        arms: np.ndarray,
-        rewards: np.ndarray,
-        weights: np.ndarray | None = None,
-    ) -> None:
-        weights = np.ones(len(arms)) if weights is None else weights
-        old, old_weights = self.arrays["pulls"], self.arrays["weights"]
+    def learn(self, evidence: Evidence) -> None:
+        old, old_weights, rows = self.arrays["pulls"], self.arrays["weights"], len(evidence.arms)
         most = _MAX_CELLS // old.shape[1]
-        sample = np.linspace(0, len(arms) - 1, min(len(arms), most)).round().astype(int)
-        new = np.column_stack([context[sample], rewards[sample], arms[sample]])
-        pulls, pull_weights = np.vstack([old, new]), np.append(old_weights, weights[sample])
-        del new
-        seen, trained = self.arrays["counts"] + [len(arms), 0]
+        new = evidence.take(np.linspace(0, rows - 1, min(rows, most)).round().astype(int))
+        pulls = np.vstack([old, np.column_stack([new.context[:], new.rewards, new.arms])])
+        weights = np.vstack([old_weights, np.column_stack([new.weights, new.averaged])])
+        seen, trained = self.arrays["counts"] + [rows, 0]
         if seen >= max(_FIRST_TRAINING, min(_GROWTH * trained, trained + KEPT_PULLS / 2)):
-            self._train_encoder(pulls[:, :-2], pulls[:, -1].astype(int), pulls[:, -2], pull_weights)
-            self.head, trained = LinTS(len(self.head.arrays["moments"]), **self.head.options), seen
-            old_arms = old[:, -1].astype(int)
-            self.head.update(old[:, :-2], old_arms, old[:, -2], old_weights, self._features)
-        self.head.update(context, arms, rewards, weights, self._features)
+            context, rewards, arms = pulls[:, :-2], pulls[:, -2], pulls[:, -1].astype(int)
+            self._train_encoder(context, arms, rewards, weights[:, 0])
+            trained, described = seen, self.head.arrays.get("arm_features")
+            self.head = LinTS(len(self.totals()), **self.head.options)
+            if described is not None:
+                self.head.describe_arms(range(len(described)), described)
+            earlier = (field[: len(old)] for field in (context, arms, rewards, *weights.T))
+            self.head.learn(Evidence(*earlier), self._features)
+        self.head.learn(evidence, self._features)
         kept = slice(-min(KEPT_PULLS, most), None)
-        self.arrays |= {"pulls": pulls[kept].copy(), "weights": pull_weights[kept]}
+        self.arrays |= {"pulls": pulls[kept].copy(), "weights": weights[kept].copy()}
         self.arrays["counts"] = np.array([seen, trained])
 
     def add_arm(self) -> None:
         self.head.add_arm()
+
+    def describe_arms(self, arms: Sequence[int] | np.ndarray, features: np.ndarray) -> None:
+        self.head.describe_arms(arms, features)
+
+    def totals(self) -> np.ndarray:
+        return self.head.totals()
 
     def state(self) -> Arrays:
         weights = {f"encoder/{n}": weight for n, weight in enumerate(self.encoder.get_weights())}
         return self.arrays | self.head.state() | weights
 
     def restore(self, state: Arrays) -> None:
-        state = {"weights": np.ones(len(state["pulls"]))} | state
+        state = {"weights": np.tile([1.0, 0.0], (len(state["pulls"]), 1))} | state
         self.arrays = {name: state[name] for name in self.arrays}
         self.head.restore(state)
         self.encoder.set_weights([state[f"encoder/{n}"] for n in range(len(self.encoder.weights))])
@@ -136,6 +141,7 @@ class NeuralLinear(Rule):
         targets = (rewards - rewards.mean()) / (rewards.std() or 1)
         steps = np.clip(_EPOCHS * len(arms) // _BATCH_SIZE, _MIN_STEPS, _MAX_STEPS)
         random = np.random.default_rng([self.options["seed"], len(arms)])
+        weights = weights.clip(0)  # a pull that `credit` took back is not unlearned here
         chances = None if np.allclose(weights, 1) else weights / weights.sum()
         batches = random.choice(len(arms), (steps, _BATCH_SIZE), p=chances)
         with keras_defaults():

@@ -22,6 +22,14 @@ class LogSettings:
         "or in eval the run's own. Without one, eval estimates them.", needs="log")
     feature_columns: tuple[str, ...] = setting(
         (), "Its columns that are the context. Default: all the others.", needs="log")
+    count_column: str | None = setting(
+        None, "In a log of totals, its column of how many pulls each reward is the sum of.",
+        needs="log")
+    available_column: str | None = setting(
+        None, "Its column that lists the arms that could be chosen, as in a|b|c.", needs="log")
+    arm_features: str | None = setting(
+        None, "A file with a row for each arm: its name and its features. In eval, it adds the "
+        "arms that are new.", needs="log")
     column_types: dict[str, str] = setting(
         {}, 'Types for its columns, as in "{store: category}": number, category, ignore, or '
         "decimal_point or decimal_comma for numbers with that mark. Default: what the file "

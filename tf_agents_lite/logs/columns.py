@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from tf_agents_lite.errors import listed
-from tf_agents_lite.logs.labels import Labels, Name
+from tf_agents_lite.logs.labels import Labels, Name, column_key
 
 if TYPE_CHECKING:  # a saved bandit opens without pandas
     from tf_agents_lite.logs.table import Table
@@ -65,6 +65,12 @@ class Features:
 
     def take(self, rows: np.ndarray) -> "Features":
         return Features(self.columns, self.values[:, rows])
+
+    def select(self, names: Sequence[str]) -> "Features":
+        """With only those of the named columns that it has, in that order."""
+        indices = {column_key(column.name): index for index, column in enumerate(self.columns)}
+        kept = [indices[key] for key in map(column_key, names) if key in indices]
+        return Features([self.columns[index] for index in kept], self.values[kept])
 
 
 Rows = np.ndarray | Features

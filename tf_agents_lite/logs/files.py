@@ -20,6 +20,8 @@ _HEADER_ROWS = 50  # where the header is looked for
 
 def read_table(source: object, needed: Sequence[str], setting: str = "logged_data") -> Table:
     """Read a file, whose header is the first row with the `needed` columns, or take a DataFrame."""
+    if isinstance(source, Table):
+        return source
     if not isinstance(source, str | os.PathLike):
         return _of_frame(source, setting)
     path = Path(source).expanduser()
@@ -64,7 +66,7 @@ def _read_csv(data: bytes, path: Path, needed: Sequence[str]) -> Table:
         mark: csv.reader(io.StringIO(start), delimiter=mark, skipinitialspace=True)
         for mark in ",;\t|"
     }
-    delimiter, title_rows = _find_headers(by_delimiter, path, needed)[0]
+    delimiter, title_rows = min(_find_headers(by_delimiter, path, needed), key=lambda x: x[1])
     frame = pd.read_csv(
         io.BytesIO(data),
         sep=delimiter,
@@ -101,10 +103,13 @@ def _find_headers(
     widest: list[str] = []
     for key, rows in readings.items():
         for number, cells in enumerate(itertools.islice(rows, _HEADER_ROWS)):
-            if set(map(column_key, needed)) <= set(map(column_key, cells)):
+            keys = set(map(column_key, cells))
+            if len(keys - {""}) > 1 and set(map(column_key, needed)) <= keys:
                 found.append((key, number))
                 break
             widest = max(widest, list(cells), key=len)
+    if not found and not needed:
+        raise InputError(f"{path} has no header with two columns or more.")
     if not found:
         raise InputError(
             f"{path} has no header with the columns {listed(map(repr, needed))}; it begins with "

@@ -169,9 +169,10 @@ def _as_array(cells: Any) -> Any:
 def _as_name(value: Any) -> Name:
     if pd.isna(value):
         return ""
-    if isinstance(value, bool) or not isinstance(value, Real | Decimal):
+    is_number = isinstance(value, Real | Decimal) and not isinstance(value, bool)
+    if not is_number:
         return str(value).strip()
-    return round(value) if value % 1 == 0 else as_written(float(value))
+    return int(value) if value % 1 == 0 else as_written(float(value))
 
 
 def _numerals(cells: Any) -> Numerals:
