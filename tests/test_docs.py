@@ -58,12 +58,11 @@ def run_command(tmp_path, monkeypatch, capfd):
 
 @pytest.mark.parametrize("code", SNIPPETS)
 def test_each_snippet_runs_on_a_tiny_budget(code, runs, monkeypatch):
-    if "acrobot.tflite" in code:
-        run = tal.train(env_name="Acrobot-v1")
-        tal.export(run.directory, format="litert", output="acrobot.tflite")
+    if export := re.search(r"acrobot\.(tflite|onnx)", code):
+        tal.export(tal.train(env_name="Acrobot-v1").directory, output=export[0])
     monkeypatch.setitem(sys.modules, "snippet", types.ModuleType("snippet"))
     exec(code, vars(sys.modules["snippet"]))
-    trains = "tal.train(" in code or "tal.tune(" in code or "tflite" in code
+    trains = "tal.train(" in code or "tal.tune(" in code or export is not None
     assert [run.summary["timesteps"] for run in runs] == [8] * trains
 
 

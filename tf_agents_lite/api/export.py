@@ -1,5 +1,6 @@
 """`export`: a run's policy in a form that runs without this package."""
 
+import importlib.util
 import re
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from tf_agents_lite.api.keywords import keyword_errors
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.config.commands import ExportSettings
 from tf_agents_lite.config.fields import parsed
-from tf_agents_lite.errors import InputError
+from tf_agents_lite.errors import InputError, missing_extra
 from tf_agents_lite.experiment.loading import (
     CustomObjects,
     RunPath,
@@ -19,7 +20,7 @@ from tf_agents_lite.experiment.loading import (
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.runs.outputs import check_new_file
 
-_ENDINGS = {"litert": ".tflite", "keras": ".keras"}
+_ENDINGS = {"litert": ".tflite", "keras": ".keras", "onnx": ".onnx"}
 
 
 @keyword_errors()
@@ -37,6 +38,8 @@ def export(
     folder = RunFolder(directory)
     saved = following_skill(chosen_policy(folder, wanted), wanted.skill)
     format = _format_of(wanted)
+    if format == "onnx" and not all(map(importlib.util.find_spec, ("tf2onnx", "onnxruntime"))):
+        raise missing_extra("An ONNX export", "onnx")
     default = folder.path / (f"policy{_ENDINGS[format]}" if format in _ENDINGS else "saved_model")
     output = Path(wanted.output).expanduser() if wanted.output else default
     check_new_file(output)

@@ -222,8 +222,10 @@ def certification_report(result: Mapping[str, Any]) -> str:
 def export_report(result: Mapping[str, Any]) -> str:
     lines = ["Wrote the policy of step {step:,} to {output} ({format})".format(**result)]
     lines.append(f"Its actions are {result['action_mode']}.")
+    has_signature = result["format"] in ("saved_model", "litert")
+    signature = " of the signature serving_default" if has_signature else ""
     for side in ("inputs", "outputs"):
-        lines.append(f"{side.title()} of the signature serving_default:")
+        lines.append(f"{side.title()}{signature}:")
         for name, spec in result[side].items():
             shape = ", ".join(map(str, ["batch", *spec["shape"][1:]]))
             lines.append(f"  {name}: {spec['dtype']} [{shape}]")

@@ -98,9 +98,9 @@ class ExportSettings(PolicySettings):
     """Exporting"""
 
     format: str | None = setting(
-        None, "What to write. Default: litert or keras if output ends in .tflite or .keras, else "
-        "saved_model.",
-        choices=("saved_model", "litert", "keras"), unset="auto")
+        None, "What to write. Default: litert, keras or onnx if output ends in .tflite, .keras or "
+        ".onnx, else saved_model.",
+        choices=("saved_model", "litert", "keras", "onnx"), unset="auto")
     output: str | None = setting(
         None, "A new folder (saved_model) or file. Default: in the run's folder.")
     stochastic: bool | None = setting(None, _STOCHASTIC, unset="auto")

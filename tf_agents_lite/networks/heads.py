@@ -88,8 +88,11 @@ class CategoricalHead(Head):
         return self.mode(parameters - ops.log(-ops.log(noise)))  # the Gumbel-max trick
 
     def mode(self, parameters: tf.Tensor) -> tf.Tensor:
-        table = self._table(parameters)  # Keras's argmax is slower, as it tells 0.0 from -0.0
-        return ops.argmax(table, -1) if is_symbolic(table) else tf.argmax(table, -1, tf.int32)
+        table = self._table(parameters)
+        if not is_symbolic(table):
+            return tf.argmax(table, -1, tf.int32)
+        # Keras's argmax of floats tells 0.0 from -0.0 by their bits, which ONNX cannot read.
+        return ops.argmax(ops.cast(table >= ops.max(table, -1, keepdims=True), "int32"), -1)
 
     def probabilities(self, parameters: tf.Tensor) -> tf.Tensor:
         return self._concatenated(ops.softmax(self._table(parameters)))

@@ -95,11 +95,25 @@ def _write_keras(export: Export, path: Path) -> Step:
     return lambda inputs: model(inputs if isinstance(model.input, dict) else inputs["observation"])
 
 
+def _write_onnx(export: Export, path: Path) -> Step:
+    from tf_agents_lite.backend import onnx_models  # which needs the extra
+
+    try:
+        model = onnx_models.convert(export.step, export_specs(export.actor))
+        path.write_bytes(model)
+        return onnx_models.load(model)
+    except onnx_models.NotConvertibleError as error:
+        raise RunError(
+            f"ONNX cannot express this network ({error}). Use --format=saved_model."
+        ) from error
+
+
 # Each writes a file, and returns the step that it holds once loaded again.
 _WRITERS: dict[str, Callable[[Export, Path], Step]] = {
     "saved_model": _write_saved_model,
     "litert": _write_litert,
     "keras": _write_keras,
+    "onnx": _write_onnx,
 }
 
 
