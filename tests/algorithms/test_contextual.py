@@ -9,7 +9,14 @@ import pytest
 import tf_agents_lite as tal
 from tests.support import Contextual, episodes, learner_state, scalars
 
-QUICK = {"env": Contextual, "eval_interval": 0, "xla": False, "quiet": True, "num_steps": 5}
+QUICK = {
+    "greedy_baseline": True,
+    "env": Contextual,
+    "eval_interval": 0,
+    "xla": False,
+    "quiet": True,
+    "num_steps": 5,
+}
 OBSERVATIONS = [{"x": np.float32([x]), "z": z} for x in (99.2, 100.8) for z in (0, 1)]
 CONTEXTS = np.array([gym.spaces.flatten(Contextual.observation_space, x) for x in OBSERVATIONS])
 
@@ -64,9 +71,9 @@ def test_neural_linear_takes_the_user_s_encoder_and_resumes_exactly(tmp_path):
     assert values_of(policy) == pytest.approx(best, abs=1e-4)
 
 
-def test_the_baseline_never_steps_the_user_s_only_environment(tmp_path):
+def test_no_baseline_steps_the_environment_unasked(tmp_path):
     env = gym.wrappers.RecordEpisodeStatistics(Contextual())
-    with tal.Trainer(algo="linucb", save_dir=tmp_path, **QUICK | {"env": env}) as trainer:
+    with tal.Trainer(algo="linucb", save_dir=tmp_path, env=env, quiet=True) as trainer:
         before = env.episode_count
         trainer.learn(10)
         assert env.episode_count - before == 10

@@ -20,6 +20,7 @@ class Units:
     shifts: tuple[float, ...] = (0.0,) * SIZE  # in standard deviations
     reward: float = 1.0
     action: float = 1.0
+    reward_shift: float = 0.0  # before it is scaled
     bound: float = np.inf  # of the observation, as declared
 
     @classmethod
@@ -29,7 +30,11 @@ class Units:
         scales = (extreme, 1 / extreme, *10 ** rng.uniform(-9, 9, SIZE - 2))
         shifts = (1e4, *rng.uniform(-1e4, 1e4, SIZE - 1))
         others = (extreme, 1 / extreme) if seed < 2 else 10 ** rng.uniform(-9, 9, 2)
-        return cls(scales, shifts, *others, bound=(1.0, 1e20, np.inf)[seed % 3])
+        reward_shift = (-1) ** seed * 10 ** rng.uniform(1, 3)
+        return cls(scales, shifts, *others, reward_shift, bound=(1.0, 1e20, np.inf)[seed % 3])
+
+    def paid(self, reward):
+        return (reward + self.reward_shift) * self.reward
 
     def observed(self, state):
         return ((state + self.shifts) * self.scales).astype(np.float32)
@@ -56,7 +61,7 @@ class Aim(gym.Env):
 
     def step(self, action):
         reward = 1 - abs(self.in_own_units(action) - best_action(self.state))
-        return self._next_observation(), reward.item() * self.units.reward, False, False, {}
+        return self._next_observation(), self.units.paid(reward.item()), False, False, {}
 
     def in_own_units(self, action):
         return 2.0 * action - 1 if self.is_discrete else action[..., 0] / self.units.action - 1
@@ -115,7 +120,7 @@ def _demonstrations(units, path):
         path,
         observation=units.observed(states),
         action=((best_action(states)[:, None] + 1) * units.action).astype(np.float32),
-        reward=np.full(len(states), units.reward, np.float32),
+        reward=np.full(len(states), units.paid(1), np.float32),
         terminated=np.arange(len(states)) % 4 == 3,
         truncated=np.zeros(len(states), bool),
     )

@@ -33,7 +33,8 @@ class ContextualBandit(LogSettings, Algorithm):
     min_probability: float = setting(
         0.0, "The least probability of any arm, so that the next log can be used.", low=0, high=0.5)
     greedy_baseline: bool = setting(
-        True, "Also train a greedy linear rule, on its own copies of the environment.")
+        False, "Also train a greedy linear rule, on its own copies of the environment. That "
+        "doubles the steps.")
     # fmt: on
 
     @property
@@ -59,8 +60,6 @@ class ContextualBandit(LogSettings, Algorithm):
             if is_changed and name not in self.own_defaults:
                 raise InputError(f"{name} cannot apply to {self.algo}. Leave it out.")
         defaults = {"num_processes": 10, "max_timesteps": 10_000, **self.own_defaults}
-        if env_def.is_shared:
-            defaults["greedy_baseline"] = False
         given = {name: getattr(self, name) for name in defaults if name in chosen}
         return fixed | defaults | given
 

@@ -105,6 +105,7 @@ class BanditRunner(Runner):
         results = super().advance(1, total_updates, episodes_left)
         if self._greedy:
             results.metrics.update(self._greedy.advance(1, total_updates, episodes_left).metrics)
+            self.learner.env_def.extra_steps.add(self.rollout_size)
         return results
 
     def request(self, requests: Sequence[Request]) -> list[Any]:
