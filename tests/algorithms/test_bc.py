@@ -124,7 +124,9 @@ def test_recording_keeps_masks_and_refuses_what_cannot_work(tmp_path):
 
     tal.record(last_allowed, env=Chain, output=tmp_path / "chain.npz", num_episodes=1)
     with np.load(tmp_path / "chain.npz") as saved:
-        assert {name: saved[name].tolist() for name in saved} == {k: v[:2] for k, v in GOOD.items()}
+        finals = {"final_observation_at": [5], "final_action_mask": [[False, False]]}
+        steps = {name: rows[:2] for name, rows in GOOD.items()}
+        assert {name: saved[name].tolist() for name in saved} == steps | finals
     with pytest.raises(tal.InputError, match="already exists"):
         tal.record(last_allowed, env=Chain, output=tmp_path / "chain.npz")
     with pytest.raises(tal.InputError, match="stochastic cannot apply"):

@@ -6,6 +6,8 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from pettingzoo.classic.rps import rps
+from pettingzoo.utils import aec_to_parallel
 
 import tf_agents_lite as tal
 from tests.algorithms.worlds import Nim, Script, Secrets
@@ -21,6 +23,7 @@ from tests.support import (
 from tf_agents_lite.algorithms.on_policy.self_play import expected_score, game_points
 from tf_agents_lite.algorithms.ppo import PPO
 from tf_agents_lite.cli import main
+from tf_agents_lite.envs.adapters.requests import Request, answer
 from tf_agents_lite.envs.finding import find_env
 
 MEMORY = {"memory": "gru", "memory_size": 4, "shared_network": True}
@@ -44,6 +47,46 @@ def test_a_move_is_paid_all_that_arrives_before_the_agent_s_next(spy, ending):
     assert counted(seen.batches[1], "target") == pytest.approx([-12 + 0.5 * last_of_b, last_of_b])
     (game,) = episodes(run.directory)
     assert (game["length"], game["return_a"], game["return_b"]) == (5, 31, -31)
+
+
+class PaysThroughLast(Script):
+    def step(self, action):
+        mover = self.agent_selection
+        super().step(action)
+        if action is not None:
+            self._cumulative_rewards[mover] = 0
+            self._accumulate_rewards()
+            self._clear_rewards()
+
+
+def test_a_game_that_pays_only_through_last_is_paid_that():
+    game = find_env(None, {}, PaysThroughLast).make()
+    game.reset(seed=0)
+    infos = [game.step({"a": 1, "b": 1})[-1] for _ in Script.MOVERS]
+    # Each is paid as it is selected: all since its own last move.
+    assert [info["return_a"] for info in infos] == [1, 0, 2 + 4, 0, 8 + 16]
+    assert [info["return_b"] for info in infos] == [0, -1 - 2, 0, -4 - 8, -16]
+
+
+def test_set_attr_reaches_a_game_under_its_wrappers():
+    game = find_env(None, {}, lambda: aec_to_parallel(rps.env())).make()
+    answer(game, Request("set_attr", "max_cycles", (2,), {}))
+    game.reset(seed=0)
+    assert [game.step({"player_0": 0, "player_1": 1})[3] for _ in range(2)] == [False, True]
+
+
+class Doubles(Secrets):
+    """Seats 0 and 2 play against 1 and 3. The first team wins."""
+
+    def step(self, actions):
+        return (2,) * 4, [1, -1, 1, -1], True, False, {}
+
+
+def test_a_team_s_win_is_a_win_of_each_of_its_seats(train):
+    env = lambda: Doubles(4)  # noqa: E731
+    result = tal.evaluate(train(env=env, debug=True), env=env, num_episodes=8, opponent="random")
+    assert [seat["wins"] for seat in result["seats"].values()] == [2, 0, 2, 0]
+    assert (result["wins"], result["draws"], result["losses"]) == (4, 0, 4)
 
 
 def test_an_agent_s_memory_holds_its_own_moves_alone(spy):

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import shutil
 from typing import ClassVar
 
 import gymnasium as gym
@@ -11,10 +12,13 @@ from gymnasium import spaces
 
 import tf_agents_lite as tal
 from examples.bit_flipping import BitFlipping
-from tests.support import SMALL, Counter, assert_same_run, scalars, stopped
+from tests.support import ROOT, SMALL, Counter, assert_same_run, scalars, stopped
 from tf_agents_lite.algorithms.dqn.agent import DQNAgent
-from tf_agents_lite.envs.adapters.vector import FirstCopy
-from tf_agents_lite.envs.goals import _for_each_row
+from tf_agents_lite.algorithms.off_policy.hindsight import GoalEndings
+from tf_agents_lite.api.env_handle import EnvHandle
+from tf_agents_lite.envs.adapters.local import local_group
+from tf_agents_lite.envs.finding import find_env
+from tf_agents_lite.envs.goals import GoalRules, _without_infos
 
 PLACE = spaces.Box(0, 1000, (1,))
 
@@ -97,17 +101,96 @@ def test_relabelled_transitions_are_what_the_new_goal_would_have_given(
 def test_a_function_that_misreads_a_batch_is_called_for_each_row():
     goals = np.eye(40)
     by_columns = lambda a, b, info: np.abs(a - b).sum(0)  # noqa: E731
-    assert _for_each_row(by_columns, goals, goals * 0 + np.arange(40)[:, None] * 2).tolist() == [
+    assert _without_infos(by_columns, goals, goals * 0 + np.arange(40)[:, None] * 2).tolist() == [
         1,
         *(80 * row - 1 for row in range(1, 40)),
     ]
 
 
-@pytest.mark.parametrize("kind", [gym.vector.SyncVectorEnv, gym.vector.AsyncVectorEnv])
-def test_a_vector_lends_the_rules_of_its_copies(kind):
-    with contextlib.closing(FirstCopy(kind([Walk] * 2))) as first:
-        assert first.method("compute_terminated") is None
-        assert first.method("compute_reward")([3], [3], {}) == 5
+class Tolerant(Walk):
+    def __init__(self):
+        self.tolerance = 2.0
+
+    def compute_reward(self, achieved, desired, info):
+        assert achieved.shape == (1,), "one goal at a time"
+        return float(abs(achieved[0] - desired[0]) < self.tolerance)
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        Tolerant,
+        lambda: gym.vector.SyncVectorEnv([Tolerant] * 2),
+        lambda: gym.vector.VectorWrapper(gym.vector.SyncVectorEnv([Tolerant] * 2)),
+        lambda: gym.vector.AsyncVectorEnv([Tolerant] * 2, context="fork"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_the_rules_follow_set_attr_and_may_take_only_one_goal(env):
+    env_def = find_env(None, {}, env)
+    with contextlib.closing(local_group(env_def, 2, ())) as group:
+        rules = GoalRules(env_def.spec, group.on_first_copy)
+        steps = np.arange(40.0)[:, None], np.zeros((40, 1)), np.full(40, "{}")
+        assert not rules.has_termination and rules.reward(*steps).sum() == 2
+        EnvHandle(2, group.request).set_attr("tolerance", 30.0)
+        assert rules.reward(*steps).sum() == 30
+
+
+class Speeding(Walk):
+    """Its goal lies 2 or 9 ahead, pays 1 and ends the episode. Each third place costs a fine."""
+
+    def reset(self, *, seed=None, options=None):
+        seen, info = super().reset(seed=seed)
+        self.goal = self.place + self.np_random.choice([2, 9])
+        return seen | {"desired_goal": [self.goal]}, info
+
+    def step(self, action):
+        seen, _, has_crashed, _, info = super().step(action)
+        if self.place % 3 == 0:
+            info = {"speeding": np.True_, "fines": np.array([3.0])}
+        reward = self.compute_reward([self.place], [self.goal], info)
+        ends = has_crashed or self.place == self.goal
+        return seen | {"desired_goal": [self.goal]}, reward, ends, False, info
+
+    def compute_reward(self, achieved, desired, info):
+        return float(achieved[0] == desired[0]) - (
+            info["fines"].sum() if info.get("speeding") else 0
+        )
+
+
+def test_relabelling_has_the_step_s_info_and_finds_that_the_goal_ends_an_episode(
+    train, batches, tmp_path
+):
+    values = {"algo": "dqn", "env": Speeding, "her": True, "normalize_rewards": False, "gamma": 0.5}
+    values |= {"batch_size": 400, "replay_ratio": 0.125, "warmup_steps": 0, "max_timesteps": 48}
+    folder = stopped(train, tmp_path / "run", at=5, debug=True, **values)
+    tal.train(env=Speeding, save_dir=folder, resume=True)  # most rows now come from the files
+    batch = batches[-1]
+    is_whole = batch.weight.numpy() > 0
+    place, goal = (
+        batch.next_inputs[f"observation_{name}_goal"].numpy()[is_whole, 0]
+        for name in ("achieved", "desired")
+    )
+    assert np.array_equal(batch.reward[is_whole], (place == goal) - 3 * (place % 3 == 0))
+    assert np.array_equal(batch.discount[is_whole] == 0, (place == goal) | (place % 10 == 4))
+    assert np.count_nonzero((place == goal) & (place % 10 == 1)) > 10  # only hindsight gives these
+
+
+@pytest.mark.parametrize(
+    ("ended", "went_on", "threshold"),
+    [([0, 1], [1, 1], 0.5), ([0], [0, 1], None), ([1], [1], None), ([0], [], None)],
+)
+def test_a_goal_ends_episodes_only_if_none_has_gone_on_from_it(ended, went_on, threshold):
+    endings, shortfalls = GoalEndings(), np.float32([*ended, *went_on])
+    endings.observe(shortfalls, np.arange(len(shortfalls)) < len(ended))
+    assert endings.threshold() == threshold
+
+
+def test_a_run_of_format_3_resumes(tmp_path):
+    folder = shutil.copytree(ROOT / "tests/replay/format_3/hindsight", tmp_path / "run")
+    env = functools.partial(BitFlipping, 3)
+    run = tal.train(env=env, save_dir=folder, resume=True, max_timesteps=48, debug=True)
+    assert run.summary["timesteps"] == 48 and len(list(folder.glob("replay/*"))) == 2
 
 
 def test_dqn_flips_bits_in_hindsight_and_resumes_exactly(train, tmp_path):
@@ -128,6 +211,11 @@ class NeedsInfo(Walk):
         return info["distance"]
 
 
+class ReadsOldGoal(Walk):
+    def compute_reward(self, achieved, desired, info):
+        return info.get("is_success", 0)
+
+
 class NoReward(Counter):
     observation_space: ClassVar = Walk.observation_space
 
@@ -137,7 +225,8 @@ class NoReward(Counter):
     [
         ({"env": Counter, "her": True}, "needs Dict observations whose 'achieved_goal'"),
         ({"env": NoReward, "her": True}, "to define compute_reward"),
-        ({"env": NeedsInfo, "her": True}, "an empty info.*KeyError"),
+        ({"env": NeedsInfo, "her": True}, "a step's info.*KeyError"),
+        ({"env": ReadsOldGoal, "her": True}, "to depend on the goals"),
         ({"env": Walk, "her_strategy": "final"}, "her_strategy cannot apply: it needs her=True"),
     ],
 )

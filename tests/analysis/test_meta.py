@@ -5,6 +5,7 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow as tf
 from gymnasium import spaces
 from scipy import stats
 
@@ -65,6 +66,32 @@ class Masked(Arms):
         return super().step(arm)
 
 
+class Wearing(Arms):
+    """An arm is worth half once it has been pulled eight times running."""
+
+    def reset(self, **kwargs):
+        self.pulled = []
+        return super().reset(**kwargs)
+
+    def step(self, arm):
+        self.pulled.append(arm)
+        if self.pulled[-8:] == [arm] * 8:
+            self.means = self.means * np.where(np.arange(1, 4) == arm, 0.5, 1)
+        return super().step(arm)
+
+
+class Wandering(Arms):
+    """Its means move, whatever is pulled."""
+
+    def step(self, arm):
+        self.means = self.np_random.permutation(self.means)
+        return super().step(arm)
+
+
+def wrapped_vector(env):
+    return lambda: gym.vector.VectorWrapper(gym.vector.SyncVectorEnv([env] * 2))
+
+
 def plan(env=None, **given):
     return planning.make_plan(planning.gather(given), env).settings
 
@@ -85,6 +112,10 @@ def plan(env=None, **given):
         (Counter, {"meta": True, "algo": "reinforce"}, {"memory": "lstm"}),
         (None, {"env_name": "ReversalBandit-v0"}, {"preset": "meta", "learning_signal": "reward"}),
         (Arms, {}, {"network": "armwise", "num_steps": 12, "learning_signal": "regret"}),
+        (Wearing, {}, {"preset": "meta", "network": "plain", "learning_signal": "reward"}),
+        (wrapped_vector(Wearing), {}, {"meta": True, "learning_signal": "reward"}),
+        (wrapped_vector(Arms), {}, {"network": "armwise", "learning_signal": "regret"}),
+        (Wandering, {}, {"network": "armwise", "learning_signal": "regret"}),
         (Masked, {}, {"network": "armwise", "num_steps": 12}),
         (lambda: Arms(1, 40), {"episodes_per_trial": 40}, {"network": "armwise", "num_steps": 40}),
         (
@@ -139,9 +170,38 @@ def test_a_user_s_bandit_is_learned_from_regret_and_compared_with_thompson(spy, 
     _, seen = spy(env=Arms, **META, learning_signal="regret", steps=12)
     rollout = seen.rollouts[0]
     assert np.array_equal(rollout.reward, -rollout.info["regret"]) and np.any(rollout.reward)
-    sizes = {"num_processes": 8, "num_steps": 128, "max_timesteps": 1024, "learning_rate": 0}
-    warnings = train(env=lambda: Arms(25), **META, **sizes).summary["warnings"]
+    sizes = {"num_processes": 64, "num_steps": 128, "max_timesteps": 16384, "learning_rate": 0}
+    warnings = train(env=lambda: Arms(25), **META, learning_signal="regret", **sizes).summary[
+        "warnings"
+    ]
     assert any("does not beat Thompson sampling" in text for text in warnings)
+
+
+class GraphArms(tal.GraphEnv):
+    """Arm 2 is the best, but allowed only at the first pull."""
+
+    observation_space, action_space = spaces.Discrete(1), spaces.Discrete(3)
+
+    def reset(self, noise):
+        return tf.zeros(noise.shape[0], tf.int32)
+
+    def observe(self, state):
+        return 0 * state
+
+    def action_mask(self, state):
+        return tf.stack([state >= 0, state >= 0, state == 0], 1)
+
+    def step(self, state, action, noise):
+        means = tf.cast(state[:, None] + 1, tf.float32) * [1, 2, 4]
+        reward = tf.gather(means, action, batch_dims=1)
+        return tal.Transition(state + 1, reward, state == 1, {"means": means})
+
+
+@pytest.mark.parametrize("backend", ["graph", "gymnasium"])
+def test_a_graph_env_s_means_give_regret(backend, train):
+    tal.register_graph_env("GraphArms-v0", GraphArms)
+    run = train(env_name="GraphArms-v0", env_backend=backend, debug=True)
+    assert {row["return"] + row["regret"] for row in episodes(run)} == {4 + 2 * 2}
 
 
 def test_the_prior_is_fitted_to_the_means():

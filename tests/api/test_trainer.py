@@ -99,20 +99,20 @@ def test_an_interrupt_leaves_no_worker_s_reply_behind(train, trainer):
         """Interrupts the trainer while that waits for this worker's step. It is local, so that the
         workers need not import this module, and TensorFlow with it."""
 
-        is_armed = False
+        fuses = ()  # not a flag, which going back to the snapshot would set again
 
         def step(self, action):
-            if self.is_armed:
-                self.is_armed = False
+            if self.fuses:
+                self.fuses = ()
                 os.kill(os.getppid(), signal.SIGINT)
                 time.sleep(0.2)
             return super().step(action)
 
     pieces = trainer(env=Interrupting, num_workers=2, debug=True)
-    pieces.envs.set_attr("is_armed", [True, False])
+    pieces.envs.set_attr("fuses", [(1,), ()])
     with pytest.raises(KeyboardInterrupt):
         pieces.learn()
-    assert pieces.envs.get_attr("is_armed") == (False, False)
+    assert pieces.envs.get_attr("fuses") == ((), ())
     pieces.learn()
     whole = train(env=Counter, max_timesteps=48, debug=True)
     assert pieces.run.summary["weights"] == whole.summary["weights"]

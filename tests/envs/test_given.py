@@ -1,31 +1,31 @@
 """Environments that the user has made: one instance, or a vector of them."""
 
+import contextlib
 import functools
+import types
 
 import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
-from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.vector.utils import batch_space
 
 import tf_agents_lite as tal
 from tests.support import Counter, episodes
 from tf_agents_lite.api.env_handle import EnvHandle
-from tf_agents_lite.envs.adapters.vector import VectorGroup
+from tf_agents_lite.data import ACTIVE_INFO
+from tf_agents_lite.envs.adapters.local import local_group
 from tf_agents_lite.envs.finding import find_env
 
 
 def vector(mode):
-    def make():  # in SameStep mode, Gymnasium keeps the last array itself, which Counter reuses
-        return gym.wrappers.TransformObservation(Counter(2, "truncated"), np.copy, None)
-
-    copies = SyncVectorEnv([make] * 2, autoreset_mode=mode.rstrip("+"))
+    copies = SyncVectorEnv([lambda: Counter(2, "truncated")] * 2, autoreset_mode=mode.rstrip("+"))
     return gym.vector.VectorWrapper(copies) if "+" in mode else copies
 
 
 # A wrapped vector cannot be asked to reset, so there each reset takes a step.
-MODES = [mode.value for mode in AutoresetMode] + ["NextStep+"]
+MODES = [mode.value for mode in AutoresetMode] + ["NextStep+", "SameStep+"]
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -33,7 +33,7 @@ def test_a_time_limit_is_valued_by_its_last_observation_in_each_mode(mode, spy):
     run, seen = spy(env=vector(mode), steps=6, envs=2)
     (rollout,) = seen.rollouts
     values = np.array(rollout.final_value)
-    assert np.count_nonzero(values) == (4 if "+" in mode else 6)
+    assert np.count_nonzero(values) == (4 if mode == "NextStep+" else 6)
     assert values[values != 0] == pytest.approx(tal.load(run).value(np.array([2.0])), rel=1e-5)
     assert {(row["return"], row["length"]) for row in episodes(run)} == {(2, 2)}
 
@@ -78,13 +78,12 @@ class Batched(gym.vector.VectorEnv):
         return np.zeros((2, 1)), self.rewards, np.zeros(2, bool), np.zeros(2, bool), {}
 
 
-def steps_of(vector, count, **attributes):
-    env_def = find_env(None, {}, vector)
-    group = VectorGroup(env_def, ())
-    for name, value in attributes.items():
-        EnvHandle(2, group.request).set_attr(name, value)
-    group.reset([0, 1])
-    return [group.step({"action": np.zeros(2, np.int32)})[0] for _ in range(count)]
+def steps_of(vector, count, keys=(), **attributes):
+    with contextlib.closing(local_group(find_env(None, {}, vector), 2, keys)) as group:
+        for name, value in attributes.items():
+            EnvHandle(2, group.request).set_attr(name, value)
+        group.reset([0, 1])
+        return [group.step({"action": np.zeros(2, np.int32)}) for _ in range(count)]
 
 
 def test_a_vector_s_rewards_are_copied_and_each_copy_gets_its_own_attribute():
@@ -94,16 +93,85 @@ def test_a_vector_s_rewards_are_copied_and_each_copy_gets_its_own_attribute():
         steps_of(vector("SameStep"), 0, levle=1)
 
 
-def test_a_vector_s_mask_method_and_normalising_wrapper_are_seen():
-    class Alternating(Counter):
-        def action_masks(self):
-            return [True, self.count[0] % 2 == 1]
+class Particular(gym.Env):
+    """A bandit of two pulls, with habits that a vector handles otherwise than one copy does.
 
-    copies = SyncVectorEnv([Alternating] * 2)
-    masks = [step.observation["action_mask"][0, 1] for step in steps_of(copies, 4)]
-    assert masks == [True, False, False, True]
-    env_def = find_env(None, {}, gym.wrappers.vector.NormalizeObservation(copies))
-    assert env_def.wrappers == ("NormalizeObservation",) and "not saved" in env_def.cautions[0]
+    Arm 2 is the best, but allowed only at the first pull. Its last step gives no mask.
+    """
+
+    observation_space, action_space = Counter.observation_space, spaces.Discrete(3)
+
+    def __init__(self, form, reuses_array=True):
+        self.form, self.reuses_array, self.count = form, reuses_array, np.zeros(1, np.float32)
+        if form == "method":
+            self.action_masks = lambda: [True, True, self.count[0] == 0]
+        if form is dict:
+            self.action_space = spaces.Dict(arm=spaces.Discrete(3))
+
+    def reset(self, *, seed=None, options=None):
+        self.count[0] = 0 if options is None else options["start"]
+        return self.seen(), self.info()
+
+    def step(self, action):
+        self.count += 1
+        is_last = self.count[0] == 2
+        return self.seen(), 1.0, False, is_last, {"count": 2} if is_last else self.info()
+
+    def seen(self):
+        return self.count if self.reuses_array else self.count.copy()
+
+    def info(self):
+        info, flags = {"means": np.array([1.0, 2.0, 4.0])}, [1, 1, int(self.count[0] == 0)]
+        if self.form != "method":
+            info["action_mask"] = {"arm": flags} if self.form is dict else self.form(flags)
+        return info
+
+
+def wrapped(*args, **kwargs):
+    return gym.vector.VectorWrapper(SyncVectorEnv(*args, **kwargs))
+
+
+def with_list_info(*args, **kwargs):
+    listing = gym.wrappers.vector.DictInfoToList(wrapped(*args, **kwargs))
+    return gym.vector.VectorWrapper(listing)
+
+
+@pytest.mark.parametrize("mode", [mode.value for mode in AutoresetMode])
+@pytest.mark.parametrize(
+    ("kind", "form"),
+    [
+        *((kind, form) for kind in (SyncVectorEnv, wrapped) for form in (np.array, list, "method")),
+        (wrapped, tuple),
+        (wrapped, dict),
+        (with_list_info, np.array),
+        (functools.partial(AsyncVectorEnv, context="fork"), list),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_vector_gives_what_single_copies_give(kind, form, mode):
+    make = functools.partial(Particular, form, isinstance(kind, type | types.FunctionType))
+    env_def = find_env(None, {}, lambda: kind([make] * 2, autoreset_mode=mode))
+    keys = ("count",) if form is dict else ("count", "regret")
+    with contextlib.closing(local_group(env_def, 2, keys)) as group:
+        group.reset([0, 1])
+        action = {env_def.spec.action.leaves[0].name: np.zeros(2, np.int32)}
+        steps = [group.step(action) for _ in range(5)]
+    steps = [step for step in steps if step.info.get(ACTIVE_INFO, [1])[0]][:4]
+    assert [step.final_observation["observation"][1, 0] for step in steps] == [1, 2] * 2
+    assert steps[0].observation["action_mask"][1].tolist() == [True, True, False]
+    assert steps[1].observation["action_mask"].all()
+    assert form == "method" or steps[1].final_observation["action_mask"].all()
+    np.testing.assert_equal([step.info["count"][1] for step in steps], [np.nan, 2] * 2)
+    assert form is dict or [step.info["regret"][1] for step in steps] == [3, 1] * 2
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_workers_that_lose_final_observations_are_refused():
+    makers = [functools.partial(Particular, list)] * 2
+    with pytest.raises(tal.InputError, match="loses each episode's last observation"):
+        find_env(
+            None, {}, lambda: AsyncVectorEnv(makers, context="fork", autoreset_mode="SameStep")
+        )
 
 
 class Exclusive(Counter):

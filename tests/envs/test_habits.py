@@ -1,5 +1,6 @@
 """Environments as users really write them."""
 
+import contextlib
 import os
 import random
 import threading
@@ -15,6 +16,7 @@ from tests.support import Counter, Faulty, episodes
 from tf_agents_lite.config.settings import EnvSettings
 from tf_agents_lite.envs.factory import make_vector_env
 from tf_agents_lite.envs.finding import find_env
+from tf_agents_lite.experiment.planning import make_plan
 
 
 def play(factory, steps=5):
@@ -69,15 +71,55 @@ def test_drawing_from_a_global_generator_gets_one_notice(draw, capfd):
     assert capfd.readouterr().err.count("draws from np.random") == int(rewards[-1] != [1, 1])
 
 
-def test_an_unseeded_generator_and_a_normalising_wrapper_get_notices(train, capfd):
+def test_an_unseeded_generator_gets_a_notice():
     def noisy():
         noise = np.random.default_rng()
         return gym.wrappers.TransformObservation(Counter(), lambda x: x + noise.random(), None)
 
     assert "same seed" in find_env(None, {}, noisy).cautions[0]
     assert find_env(None, {}, Counter).cautions == ()
-    train(env=lambda: gym.wrappers.NormalizeObservation(Counter()), debug=True)
-    assert "normalising wrapper are not saved" in capfd.readouterr().err
+
+
+class OwnScaling(gym.ObservationWrapper):
+    """Keeps the range seen, if it `learns`."""
+
+    def __init__(self, env, learns):
+        super().__init__(env)
+        self.learns, self.low, self.high = learns, np.full(4, -1e-3), np.full(4, 1e-3)
+
+    def observation(self, seen):
+        if self.learns:
+            self.low, self.high = np.minimum(self.low, seen), np.maximum(self.high, seen)
+        return np.float32((seen - self.low) / (self.high - self.low))
+
+
+def frozen(env):
+    env = gym.wrappers.NormalizeObservation(env)
+    env.update_running_mean = False
+    return env
+
+
+def in_vector(env):
+    return gym.vector.SyncVectorEnv([lambda: env])
+
+
+@pytest.mark.parametrize(
+    ("wrap", "is_refused"),
+    [
+        (gym.wrappers.NormalizeObservation, True),
+        (gym.wrappers.NormalizeReward, True),
+        (lambda env: OwnScaling(env, learns=True), True),
+        (lambda env: in_vector(gym.wrappers.NormalizeObservation(env)), True),
+        (lambda env: gym.wrappers.vector.NormalizeObservation(in_vector(env)), True),
+        (lambda env: OwnScaling(env, learns=False), False),
+        (frozen, False),
+        (gym.wrappers.RecordEpisodeStatistics, False),
+    ],
+)
+def test_a_wrapper_with_running_statistics_is_refused(wrap, is_refused):
+    refusal = pytest.raises(tal.InputError, match="keeps running statistics")
+    with refusal if is_refused else contextlib.nullcontext():
+        make_plan({}, lambda: wrap(gym.make("CartPole-v1")))
 
 
 @pytest.mark.parametrize(

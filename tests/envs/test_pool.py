@@ -1,4 +1,5 @@
 import contextlib
+import functools
 import sys
 
 import gymnasium as gym
@@ -16,7 +17,7 @@ POOL = {"env_name": "CartPole-v1", "env_backend": "envpool"}
 def pushed_right(limit, steps):
     with contextlib.closing(PoolGroup(find_env("CartPole-v1", {}, None, limit), [])) as group:
         first = group.reset([3, 4])["observation"]
-        return first, [group.step({"action": np.ones(2, np.int32)})[0] for _ in range(steps)]
+        return first, [group.step({"action": np.ones(2, np.int32)}) for _ in range(steps)]
 
 
 def test_a_time_limit_gives_gymnasium_s_final_observation_and_costs_no_step():
@@ -44,6 +45,26 @@ def test_runs_repeat_and_a_resume_restarts_the_episodes(train, tmp_path, capfd):
     tal.train(save_dir=stopped(train, tmp_path / "run", **values), resume=True)
     assert "episodes restart" in capfd.readouterr().err
     assert tal.evaluate(one, num_episodes=1)["env_backend"] == "gymnasium"
+
+
+def test_a_tuple_of_numbers_is_read_from_the_pool_s_one_array():
+    env_def = find_env("Blackjack-v1", {})
+    assert env_def.backend("envpool") == "envpool"
+    with contextlib.closing(PoolGroup(env_def, [])) as group:
+        own, dealer, has_ace = group.reset(range(50)).values()
+    assert own.shape == (50,) and 4 <= own.min() < 12 < own.max() <= 21
+    assert set(dealer) <= set(range(1, 11)) and set(has_ace) == {0, 1}
+
+
+@pytest.mark.filterwarnings("ignore:.*precision lowered")
+def test_a_pool_may_be_passed_as_a_vector(train):
+    import envpool
+
+    make = functools.partial(envpool.make_gymnasium, "CartPole-v1", num_envs=2)
+    run = train(env=make, max_timesteps=200, debug=True)
+    assert episodes(run) and all(row["return"] == row["length"] > 5 for row in episodes(run))
+    with pytest.raises(tal.InputError, match="Leave out its batch_size"):
+        train(env=functools.partial(make, batch_size=1))
 
 
 @pytest.mark.parametrize(

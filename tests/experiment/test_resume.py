@@ -119,6 +119,9 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(train, tmp_path, monkeypatc
 class Drifting(Counter):
     """Its reward depends on all its past, which no replay of one episode could rebuild."""
 
+    def __init__(self, length=3):
+        super().__init__(length, reward=np.ones(1))  # a plain number would be restored
+
     def step(self, action):
         self.reward += self.np_random.random()
         return super().step(action)
@@ -129,7 +132,7 @@ class DriftingWithState(Drifting):
         return {"reward": self.reward, "count": self.count}
 
     def load_state(self, state):
-        self.reward, self.count = float(state["reward"]), state["count"]
+        self.reward, self.count = state["reward"], state["count"]
 
 
 def test_an_environment_s_own_state_is_used(train, tmp_path):

@@ -7,9 +7,10 @@ from gymnasium import spaces
 from minari.data_collector import EpisodeBuffer
 
 import tf_agents_lite as tal
-from tests.support import Counter, assert_same_run, stopped
+from tests.support import ROOT, Counter, assert_same_run, stopped
 from tf_agents_lite.algorithms.td3.agent import TD3Agent
-from tf_agents_lite.envs.demonstrations import read_demonstrations
+from tf_agents_lite.envs.demonstrations import read_demonstrations, replay_rows
+from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.spaces import EnvSpec
 
 ACTIONS = spaces.Box(0, 10, (1,))
@@ -67,6 +68,43 @@ def test_they_are_sampled_as_the_transitions_that_they_were(train, shown, monkey
     }
 
 
+def test_a_recorded_truncation_is_bootstrapped_from_its_final_observation(
+    train, tmp_path, monkeypatch
+):
+    kept, path = [], tmp_path / "recorded.npz"
+    env = lambda: Counter(3, "truncated", action_space=ACTIONS)  # noqa: E731
+    tal.record(lambda seen: [10], env=env, num_episodes=2, output=path)
+    monkeypatch.setattr(TD3Agent, "update", lambda _, batch, *rest: kept.append(batch) or {})
+    values = {"n_step": 1, "gamma": 0.5, "max_timesteps": 8, "warmup_steps": 0, "batch_size": 200}
+    train(
+        demonstrations=path,
+        **TD3 | {"env": lambda: Counter(99, reward=0, action_space=ACTIONS)},
+        **values,
+        replay_ratio=0.125,
+    )
+    (batch,) = kept
+    columns = [batch.inputs["observation"], batch.next_inputs["observation"], batch.discount]
+    table = np.column_stack(columns)[(batch.weight * batch.reward).numpy() > 0]
+    assert set(map(tuple, table)) == {(0, 1, 0.5), (1, 2, 0.5), (2, 3, 0.5)}
+
+
+def test_a_file_without_final_observations_opens_as_it_did():
+    path = ROOT / "tests/replay/format_3/pendulum.npz"
+    rows = replay_rows(read_demonstrations(str(path), find_env("Pendulum-v1", {}).spec), False)
+    assert rows["done"].tolist() == [False, False, False, True] * 2
+    assert np.array_equal(rows["observation"], np.load(path)["observation"])
+
+
+def test_minari_data_without_infos_forbids_no_action(in_minari):
+    spec = find_env("Taxi-v4", {}).spec
+    ends = {"terminations": [False, True], "truncations": [False, False]}
+    episode = EpisodeBuffer(observations=[1, 2, 3], actions=[0, 5], rewards=[-1, -10], **ends)
+    both = {"observation_space": spec.observation_space, "action_space": spec.action_space}
+    minari.create_dataset_from_buffers("taxi/shown-v0", [episode], **both)
+    arrays = read_demonstrations("minari:taxi/shown-v0", spec)
+    assert arrays["action_mask"].shape == (2, 6) and arrays["action_mask"].all()
+
+
 def test_a_run_with_them_and_correlated_noise_resumes_exactly(train, shown, tmp_path):
     values = TD3 | {"demonstrations": shown, "noise_correlation": 0.5, "max_timesteps": 24}
     values |= {"replay_ratio": 0.125, "batch_size": 8}
@@ -77,6 +115,7 @@ def test_a_run_with_them_and_correlated_noise_resumes_exactly(train, shown, tmp_
 
 def test_minari_gives_what_our_own_file_gives_and_serves_cloning(in_minari, train):
     arrays = read_demonstrations(in_minari, EnvSpec(Counter.observation_space, ACTIONS))
+    assert arrays.pop("final_observation").tolist() == [[99], [99]]
     assert {k: v.tolist() for k, v in arrays.items()} == {k: v.tolist() for k, v in SHOWN.items()}
     run = train(**TD3 | {"algo": "bc"}, demonstrations=in_minari, num_minibatches=1)
     assert run.summary["timesteps"] == 16

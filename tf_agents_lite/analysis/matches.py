@@ -14,6 +14,8 @@ from tf_agents_lite.policies.actor import Actor
 from tf_agents_lite.policies.collect_policy import ActorPolicy
 from tf_agents_lite.policies.match import Match, for_every_seat, returns_by_side
 from tf_agents_lite.policies.random_policy import RandomPolicy
+from tf_agents_lite.spaces import Arrays, EnvSpec
+from tf_agents_lite.spaces.multi_agent import return_keys_of
 
 
 def score_match(
@@ -39,9 +41,12 @@ def score_match(
     size = suite.settings.num_processes
     scores = suite.scores("agent", match, [])
     seats, own, others = returns_by_side(spec, scores.totals, scores.trials % size)
-    totals = {"return": own, "opponent_return": others.mean(1), "length": scores.totals["length"]}
+    is_rival = _rivals(spec, scores.totals)[seats]
+    totals = {"return": own, "length": scores.totals["length"]}
+    totals["opponent_return"] = others.mean(1, where=is_rival)
+    lead = own - others.max(1, initial=-np.inf, where=is_rival)
     by_seat = {
-        str(agent): _outcomes(own[seats == number], others[seats == number])
+        str(agent): _outcomes(own[seats == number], lead[seats == number])
         for number, agent in enumerate(spec.agents)
         if number in seats
     }
@@ -54,9 +59,19 @@ def score_match(
     }
 
 
-def _outcomes(own: np.ndarray, others: np.ndarray) -> dict[str, Any]:
-    """A win is a return above every other seat's, and a draw a share of the highest."""
-    lead = own - others.max(1)
+def _rivals(spec: EnvSpec, totals: Arrays) -> np.ndarray:
+    """`[agents, agents - 1]`: for each seat, which of the others play against it.
+
+    Seats that had the same return in every game are a team, unless all seats had.
+    """
+    returns = np.stack([totals[key] for key in return_keys_of(spec.agents)], 1)
+    differ = (returns[:, :, None] != returns[:, None, :]).any(0)
+    is_other = ~np.eye(len(spec.agents), dtype=bool)
+    return (differ if differ.any() else is_other)[is_other].reshape(len(spec.agents), -1)
+
+
+def _outcomes(own: np.ndarray, lead: np.ndarray) -> dict[str, Any]:
+    """`lead` is how far the return was above the highest of any rival."""
     return {
         "episodes": len(own),
         "mean_return": float(own.mean()),

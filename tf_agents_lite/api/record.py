@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from tf_agents_lite.config.commands import PolicySettings, RecordSettings
 from tf_agents_lite.config.fields import fields_of, parsed
 from tf_agents_lite.envs import demonstrations
 from tf_agents_lite.envs.adapters import calls
-from tf_agents_lite.envs.definition import EPISODE_CAP, EnvDefinition, GivenEnv
+from tf_agents_lite.envs.definition import EPISODE_CAP, FINAL, EnvDefinition, GivenEnv
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.envs.teachers import Teacher, teacher_from
 from tf_agents_lite.errors import InputError, RunError, refuse_obstacles
@@ -72,8 +72,7 @@ def record(
         for number in range(wanted.num_episodes or per_trial * env_def.family.default_episodes):
             seed = None if number else derive_seed(wanted.seed, "demonstrations")
             last_reward = float(episodes[-1]["reward"][-1]) if episodes else 0.0
-            rows = list(_episode(world, env_def.spec, act, seed, last_reward))
-            episodes.append({name: np.stack([row[name] for row in rows]) for name in rows[0]})
+            episodes.append(_episode(world, env_def.spec, act, seed, last_reward))
             size += sum(part.nbytes for part in episodes[-1].values())
             if size > runtime.usable_memory() / 4:
                 raise InputError("These would fill a quarter of the memory. Lower --num_episodes.")
@@ -121,15 +120,13 @@ def _from_run(
     return env_def, act, saved.network.episodes_per_trial
 
 
-def _episode(
-    env: Any, spec: EnvSpec, act: Teacher, seed: int | None, reward: float
-) -> Iterator[Arrays]:
+def _episode(env: Any, spec: EnvSpec, act: Teacher, seed: int | None, reward: float) -> Arrays:
     """Play one episode without the collector, as a teacher needs the raw observations."""
     (seen, info), cap = calls.reset(env, seed), spec.time_limit or EPISODE_CAP
+    rows: list[Arrays] = []
     for step in range(cap):
-        mask = spec.mask_of(seen, calls.with_method_mask(env, info) if spec.masked else info)
-        row = {x.name: np.array(x.pick(seen), x.dtype) for x in spec.observation.leaves}
-        row |= {MASK: spec.flat_mask(mask)} if spec.masked else {}
+        info = calls.with_method_mask(env, info) if spec.masked else info
+        row, mask = _observed(spec, seen, info), spec.mask_of(seen, info)
         action = act(env, seen, reward, mask, step == 0)
         try:
             for leaf in spec.action.leaves:
@@ -144,6 +141,16 @@ def _episode(
         row["reward"] = np.array(reward, np.float32).reshape(())
         row["terminated"] = np.array(terminated, bool)
         row["truncated"] = np.array(truncated or step + 1 == cap, bool)
-        yield row
+        rows.append(row)
         if terminated or truncated:
-            return
+            break
+    finals = {FINAL + name: part[None] for name, part in _observed(spec, seen, info).items()}
+    return {name: np.stack([row[name] for row in rows]) for name in rows[0]} | finals
+
+
+def _observed(spec: EnvSpec, seen: Any, info: dict[str, Any]) -> Arrays:
+    arrays = {x.name: np.array(x.pick(seen), x.dtype) for x in spec.observation.leaves}
+    if not spec.masked:
+        return arrays
+    mask = spec.mask_of(seen, info)  # an episode's last step need give none
+    return arrays | {MASK: np.ones(spec.mask_size, bool) if mask is None else spec.flat_mask(mask)}

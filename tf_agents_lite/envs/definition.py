@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 Factory = Callable[..., gym.Env]
 GivenEnv = gym.Env | gym.vector.VectorEnv | Callable[..., Any]  # what `env=` takes
 
+FINAL = "final_"  # in demonstrations, before the name of each part of the final observations
 EPISODE_CAP = 100_000  # steps, for playing environments with no time limit
 
 
@@ -53,13 +54,15 @@ class EnvDefinition:
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     screen_size: int = 84
     wrappers: tuple[str, ...] = ()  # that change what the policy sees or does, outermost first
+    wrappers_with_statistics: tuple[str, ...] = ()  # those that may keep running ones
     offers_own_state: bool = False
     render_modes: tuple[str, ...] = ()
     masks_by_method: bool = False  # its action mask comes from `action_masks()`
     cautions: tuple[str, ...] = ()  # to tell the user before training
     allows_native: bool = True  # on Atari, nothing needs Gymnasium's wrappers
     source: "EnvSource | None" = None  # if it was passed from Python
-    vector_size: int | None = None  # if the user's own VectorEnv steps the copies
+    vector_size: int | None = None  # if the copies are those of the user's own VectorEnv
+    is_batched: bool = False  # that VectorEnv steps them itself, unlike a plain SyncVectorEnv
     most_copies: int | None = None  # that are known to fit in memory, if that is a concern
     resets_in_a_step: bool = False  # that VectorEnv spends a step on each reset
     requests: tuple[Sequence[Request], ...] = ()  # for new copies to answer first, one each

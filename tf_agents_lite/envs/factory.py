@@ -8,10 +8,10 @@ from tf_agents_lite.config.settings import BaseSettings, EnvSettings
 from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.adapters.action_log import ActionLog
 from tf_agents_lite.envs.adapters.atari import NativeAtari
-from tf_agents_lite.envs.adapters.group import EnvGroup, GymnasiumGroup
+from tf_agents_lite.envs.adapters.group import EnvGroup
 from tf_agents_lite.envs.adapters.host import HostVectorEnv
+from tf_agents_lite.envs.adapters.local import group_maker, local_group, repeat_requests
 from tf_agents_lite.envs.adapters.pool import PoolGroup
-from tf_agents_lite.envs.adapters.vector import VectorGroup
 from tf_agents_lite.envs.adapters.workers import WorkerGroup
 from tf_agents_lite.envs.builtin.splits import SplitBandit, SplitVectorEnv
 from tf_agents_lite.envs.definition import EnvDefinition
@@ -42,18 +42,15 @@ def make_vector_env(
         group = NativeAtari(env_def, size, info_keys)
     elif backend == "envpool":
         group = PoolGroup(env_def, info_keys)
-    elif env_def.vector_size:
-        group = VectorGroup(env_def, info_keys)
-    elif workers > 1:
-        group = WorkerGroup(env_def.make, spec, size, info_keys, workers, settings.env_timeout)
+    elif workers > 1 and not env_def.vector_size:
+        make_group = group_maker(env_def, info_keys, episodes_per_trial)
+        group = WorkerGroup(make_group, size, workers, settings.env_timeout)
     else:
-        per_arm = ["means"] if "arms" in env_def.family.conditions else []
-        group = GymnasiumGroup(env_def.make, spec, range(size), info_keys, per_arm)
-    for requests in env_def.requests:
-        group.request([requests[row % len(requests)] for row in range(size)])
-    is_replayed = backend == "gymnasium" and not (env_def.vector_size or env_def.offers_own_state)
-    action_log = ActionLog(settings.resume_replay_steps if is_replayed else 0, episodes_per_trial)
-    return HostVectorEnv(group, spec, size, seed, action_log, env_def.offers_own_state, shard)
+        group = local_group(env_def, size, info_keys, episodes_per_trial)
+    repeat_requests(env_def, group, size)
+    is_replayed = backend == "gymnasium" and not (env_def.is_batched or env_def.offers_own_state)
+    action_log = ActionLog(settings.resume_replay_steps if is_replayed else 0)
+    return HostVectorEnv(group, spec, size, seed, action_log, shard, env_def.extra_steps)
 
 
 def training_env(env_def: EnvDefinition, settings: BaseSettings, shard: Shard) -> VectorEnv:

@@ -1,19 +1,22 @@
 """Gymnasium's convention for goals: `achieved_goal`, `desired_goal` and `compute_reward`."""
 
 import contextlib
-from collections.abc import Callable
-from typing import Any
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
 
-import gymnasium as gym
 import numpy as np
 
-from tf_agents_lite.envs.adapters.vector import FirstCopy
+from tf_agents_lite.envs.adapters.infos import WHOLE_INFO, info_from_text
+from tf_agents_lite.envs.adapters.requests import holder
 from tf_agents_lite.envs.definition import EnvDefinition
+from tf_agents_lite.envs.random_play import random_player
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.spaces import EnvSpec, Leaf
 
 SUCCESS_KEYS = ("is_success", "success")  # of info
 _CHECKED_ROWS = 16
+_CHECKED_STEPS = 3
 
 
 def goal_leaves(spec: EnvSpec) -> tuple[Leaf, Leaf]:
@@ -30,74 +33,135 @@ def goal_leaves(spec: EnvSpec) -> tuple[Leaf, Leaf]:
 
 
 class GoalRules:
-    """Asks a copy of the environment what steps would have given under other goals.
+    """Asks the first of a group's environments what steps would have given under other goals.
 
-    Goals are `[B, ...]`, and results `[B]`. The replay holds no `info`, so an empty one is passed.
+    Goals are `[B, ...]`, and `infos` each step's info as text, or "" if it was not kept. Results
+    are float32 `[B]`, and NaN where the environment needs an info that was not kept.
     """
 
-    def __init__(self, env_def: EnvDefinition) -> None:
-        self._dtype = goal_leaves(env_def.spec)[0].space.dtype
-        self._env = env = env_def.make()
-        names = ("compute_reward", "compute_terminated")
-        self._functions = {name: found for name in names if (found := _method(env, name))}
-        self.has_reward, self.has_termination = (name in self._functions for name in names)
+    def __init__(self, spec: EnvSpec, on_first_copy: Callable[..., Any]) -> None:
+        self._dtype = goal_leaves(spec)[0].space.dtype
+        self._on_first_copy = on_first_copy
+        self.has_reward = on_first_copy(_has_method, "compute_reward")
+        self.has_termination = on_first_copy(_has_method, "compute_terminated")
 
-    def reward(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
-        return self._call("compute_reward", achieved, desired).astype(np.float32)
+    def reward(self, achieved: np.ndarray, desired: np.ndarray, infos: np.ndarray) -> np.ndarray:
+        return self._call("compute_reward", achieved, desired, infos)
 
-    def terminated(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
-        return self._call("compute_terminated", achieved, desired).astype(bool)
+    def terminated(
+        self, achieved: np.ndarray, desired: np.ndarray, infos: np.ndarray
+    ) -> np.ndarray:
+        return self._call("compute_terminated", achieved, desired, infos)
 
-    def close(self) -> None:
-        self._env.close()
+    def shortfall(self, achieved: np.ndarray, desired: np.ndarray, infos: np.ndarray) -> np.ndarray:
+        """How much more the steps would have been paid at their goals."""
+        both = np.concatenate([desired, achieved]), np.concatenate([desired, desired])
+        at_goal, paid = np.split(self.reward(*both, np.concatenate([infos, infos])), 2)
+        return at_goal - paid
 
-    def _call(self, name: str, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
+    def _call(
+        self, name: str, achieved: np.ndarray, desired: np.ndarray, infos: np.ndarray
+    ) -> np.ndarray:
         goals = achieved.astype(self._dtype), desired.astype(self._dtype)
-        return _for_each_row(self._functions[name], *goals)
+        return np.asarray(self._on_first_copy(_compute, name, *goals, infos), np.float32)
 
 
-def check_goal_env(env_def: EnvDefinition) -> None:
+def check_goal_env(env_def: EnvDefinition, allowed_actions: Sequence[int]) -> None:
     """Refuse an environment whose steps cannot be given other goals."""
-    blank = goal_leaves(env_def.spec)[0].blank[None]
-    with contextlib.closing(GoalRules(env_def)) as rules:
+    leaves = goal_leaves(env_def.spec)
+    with random_player(env_def, [WHOLE_INFO], allowed_actions) as player:
+        rules = GoalRules(env_def.spec, player.group.on_first_copy)
         if not rules.has_reward:
             raise InputError(
                 f"her needs {env_def.name} to define compute_reward(achieved_goal, desired_goal, "
                 "info). Add that method, or leave her out."
             )
         try:
-            rules.reward(blank, blank)
-            if rules.has_termination:
-                rules.terminated(blank, blank)
-        except Exception as error:
-            raise InputError(
-                "her needs compute_reward, and any compute_terminated, to give one number for two "
-                f"goals and an empty info ({type(error).__name__}: {error}). Move what they read "
-                "from info into achieved_goal."
-            ) from error
+            player.reset(0)
+            steps = [player.step() for _ in range(_CHECKED_STEPS)]
+        except Exception:  # training will meet the same fault, and name its step
+            return
+        achieved, desired = (
+            np.stack([x.final_observation[y.name][0] for x in steps]) for y in leaves
+        )
+        infos = np.array([step.info[WHOLE_INFO][0] for step in steps], object)
+        _check_rules(rules, leaves[1], achieved, desired, infos)
 
 
-def _method(env: gym.Env, name: str) -> Callable[..., Any] | None:
-    if isinstance(core := env.unwrapped, FirstCopy):
-        return core.method(name)
-    return env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else None
+def _check_rules(
+    rules: GoalRules, leaf: Leaf, achieved: np.ndarray, desired: np.ndarray, infos: np.ndarray
+) -> None:
+    space = copy.deepcopy(leaf.space)
+    space.seed(0)
+    others = np.stack([space.sample() for _ in infos])
+    try:
+        paid = [rules.reward(achieved, goal, infos) for goal in (desired, achieved)]
+        reads_info = np.isnan(rules.reward(achieved, desired, np.full(len(infos), ""))).any()
+        paid += [rules.reward(achieved, others, infos)] if reads_info else []
+        if rules.has_termination:
+            rules.terminated(achieved, desired, infos)
+    except Exception as error:
+        raise InputError(
+            "her needs compute_reward, and any compute_terminated, to give one number for two "
+            f"goals and a step's info, but they raised {type(error).__name__}: {error}."
+        ) from error
+    if reads_info and not np.ptp(paid, axis=0).any():
+        raise InputError(
+            "her needs compute_reward to depend on the goals that it is given, but it only reads "
+            "info, which describes the old goal. Work the reward out from its first two arguments."
+        )
 
 
-def _for_each_row(
+def _has_method(env: Any, name: str) -> bool:
+    return holder(env, name) is not None
+
+
+def _compute(
+    env: Any, name: str, achieved: np.ndarray, desired: np.ndarray, infos: np.ndarray
+) -> np.ndarray:
+    """Most functions never look at `info`, so that is tried first, and then none is parsed."""
+    function = getattr(holder(env, name), name)
+    with contextlib.suppress(_InfoWanted):
+        return _without_infos(function, achieved, desired)
+    results = np.full(len(infos), np.nan)
+    for row in np.flatnonzero(infos != ""):
+        given = (achieved[row], desired[row], info_from_text(infos[row]))
+        results[row] = np.asarray(function(*given)).item()
+    return results
+
+
+class _InfoWanted(BaseException):
+    """Not an `Exception`, so that it passes through the function's own handlers."""
+
+
+class _NoInfo(dict):
+    """An info that nothing may look into."""
+
+    def _refuse(self, *args: Any) -> NoReturn:
+        raise _InfoWanted
+
+    __getitem__ = __contains__ = __iter__ = __len__ = get = keys = values = items = _refuse
+    pop = copy = _refuse
+
+
+def _without_infos(
     function: Callable[..., Any], achieved: np.ndarray, desired: np.ndarray
 ) -> np.ndarray:
     """The convention does not say whether `function` takes batches. Some that do not still return
     something for one, so a batch's result counts only if its first rows are right."""
+    infos = np.empty(len(achieved), object)
+    infos.fill(_NoInfo())
 
     def one_by_one(count: int) -> np.ndarray:
-        pairs = zip(achieved[:count], desired[:count], strict=True)
-        return np.array([np.asarray(function(*pair, {})).item() for pair in pairs])
+        rows = zip(achieved[:count], desired[:count], infos[:count], strict=True)
+        return np.array([np.asarray(function(*row)).item() for row in rows])
 
     first = one_by_one(_CHECKED_ROWS)
-    with contextlib.suppress(TypeError, ValueError, IndexError, AttributeError):
-        results = np.asarray(function(achieved, desired, np.full(len(achieved), {})))
-        if results.shape == achieved.shape[:1] and np.allclose(
-            results[: len(first)], first, atol=0
-        ):
+    if len(first) == len(achieved):
+        return first
+    with contextlib.suppress(Exception):
+        results = np.asarray(function(achieved, desired, infos))
+        is_whole = results.shape == achieved.shape[:1]
+        if is_whole and np.allclose(results[: len(first)], first, atol=0):
             return results
     return one_by_one(len(achieved))

@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from tf_agents_lite.backend.strategy import Shard
 from tf_agents_lite.data import Tensors, TimeStep
+from tf_agents_lite.envs.adapters.regret import MEANS, regret_info
 from tf_agents_lite.envs.checks import checks_for
 from tf_agents_lite.envs.vector_env import VectorEnv
 from tf_agents_lite.errors import InputError, suggest
@@ -29,7 +30,8 @@ class Transition(NamedTuple):
         state: the next states.
         reward: float32.
         terminated: bool; whether the step ended the episode. Leave the time limit out of it.
-        info: numbers by name, which `log_info` can send to TensorBoard.
+        info: numbers by name, which `log_info` can send to TensorBoard. A bandit gives
+            `means`, `[N, arms]`: each arm's expected reward at the pull just made.
     """
 
     state: Any
@@ -114,6 +116,7 @@ class GraphVectorEnv(VectorEnv):
         result = self.env.step(state["task"], self._action(action), noise)
         reward = self._typed(result.reward, "reward", tf.float32)
         terminated = self._typed(result.terminated, "terminated", tf.bool)
+        given = self._with_regret(result.info, state, action)
         reached = {"task": result.state, "steps": state["steps"] + 1}
         limit = self.spec.time_limit
         truncated = reached["steps"] >= limit if limit else tf.zeros_like(terminated)
@@ -124,9 +127,9 @@ class GraphVectorEnv(VectorEnv):
             lambda: reached,
         )
         observation, final = self._observe(state), self._observe(reached)
-        if key := next((key for key in self.info_keys if key not in result.info), None):
-            raise InputError(f"The environment's info has no {key!r}.{suggest(key, result.info)}")
-        info = {key: tf.cast(result.info[key], tf.float32) for key in self.info_keys}
+        if key := next((key for key in self.info_keys if key not in given), None):
+            raise InputError(f"The environment's info has no {key!r}.{suggest(key, given)}")
+        info = {key: tf.cast(given[key], tf.float32) for key in self.info_keys}
         code = self._fault({**observation, "reward": reward})
         final_code = self._fault({name: part for name, part in final.items() if name != MASK})
         info[FAULT] = tf.where(code > 0, code, final_code)
@@ -140,6 +143,18 @@ class GraphVectorEnv(VectorEnv):
         for t, row in np.argwhere(np.isin(codes, list(self._checks))) if codes.any() else ():
             if check := self._checks.pop(codes[t, row], None):
                 check.report(f"At step {steps_before + (t + 1) * self.size:,}", row)
+
+    def _with_regret(
+        self, info: Mapping[str, Any], state: Any, action: Tensors
+    ) -> Mapping[str, Any]:
+        """Complete the info of a user's bandit, whose `action` was taken in `state`."""
+        if MEANS not in info or "best_mean" in info or "regret" not in self.info_keys:
+            return info
+        means = self._typed(info[MEANS], MEANS, tf.float32, (self.spec.mask_size,))
+        allowed = self._observe(state)[MASK] if self.spec.masked else True
+        best = tf.reduce_max(tf.where(allowed, means, -np.inf), 1)
+        arm = action["action"] - int(self.spec.choices[0].bounds[0])
+        return {**info, **regret_info(means, best, tf.gather(means, arm, batch_dims=1))}
 
     def _try_one_step(self) -> None:
         """So that wrong shapes and missing info are refused before a run is begun."""

@@ -11,11 +11,13 @@ import numpy as np
 
 from tf_agents_lite.config.settings import MAX_EDGES, MAX_NODES
 from tf_agents_lite.envs.adapters import calls, multi_agent
+from tf_agents_lite.envs.adapters import vector as vectors
+from tf_agents_lite.envs.adapters.attributes import statistics_of
 from tf_agents_lite.envs.adapters.given import as_gymnasium, innermost
-from tf_agents_lite.envs.adapters.group import layers_of, offers_own_state, time_limits
 from tf_agents_lite.envs.adapters.petting_zoo import TurnTakingAgents
-from tf_agents_lite.envs.adapters.regret import with_regret
-from tf_agents_lite.envs.adapters.vector import FirstCopy, resets_in_a_step, wrappers_of
+from tf_agents_lite.envs.adapters.regret import MEANS, with_regret
+from tf_agents_lite.envs.adapters.trials import offers_own_state, time_limits
+from tf_agents_lite.envs.adapters.vector import FirstCopy
 from tf_agents_lite.envs.definition import EnvDefinition, EnvOptions, Factory
 from tf_agents_lite.errors import InputError, missing_extra
 from tf_agents_lite.spaces import MASK, EnvSpec, GraphPart, MultiAgentSpec, graph_size_for
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 # These leave observations and actions as they are.
 _NEUTRAL_WRAPPERS = {
     "Borrowed",
+    "ListedCopy",
     "TimeLimit",
     "OrderEnforcing",
     "PassiveEnvChecker",
@@ -33,9 +36,9 @@ _NEUTRAL_WRAPPERS = {
     "GridWorld",
 }
 _UNUSED_MASKS = "action_masks() is not used: it needs one agent with (Multi)Discrete actions."
-_UNSAVED_STATISTICS = (
-    "The statistics of your normalising wrapper are not saved, so eval and resume start them anew. "
-    "Remove it: --normalize_observations and --normalize_rewards do the same, and are saved."
+_LOST_FINALS = (
+    "This environment reuses its observation's array, so in SameStep mode an AsyncVectorEnv loses "
+    "each episode's last observation. Leave out autoreset_mode, or return a copy."
 )
 _UNSEEDED = (
     "Two resets with the same seed gave different observations, so the same seed may give another "
@@ -65,12 +68,13 @@ def inspect_env(
         first, info = calls.reset(env, seed=0)
         limits = options.graph_limits, options.min_graph_size
         graph_size = graph_size_for(env.observation_space, first, *limits)
-        if multi_agent.pays_each_agent(env, first, info):
+        may_have_agents = multi_agent.has_tuples(env)
+        if may_have_agents and multi_agent.pays_each_agent(env, first, info):
             make, env = functools.partial(_make_tuple_agents, make), multi_agent.TupleAgents(env)
             first, info = calls.reset(env, seed=0)
-        *wrappers, core = layers = layers_of(env)
-        vector = core.vector if isinstance(core, FirstCopy) else None
-        wrappers += wrappers_of(vector)
+        *wrappers, core = layers = calls.layers_of(env)
+        vector, is_batched = vectors.vector_of(env), isinstance(core, FirstCopy)
+        wrappers += vectors.wrappers_of(vector) if is_batched else []
         limit = min((wrapper._max_episode_steps for wrapper in time_limits(env)), default=None)
         of_a_task: dict[str, Any] = {}
         if family.is_meta_task:
@@ -85,12 +89,13 @@ def inspect_env(
         has_method = calls.has_mask_method(env) and not spec.masked
         masks_by_method = has_method and bool(spec.choices) and not has_agents
         cautions = [_UNUSED_MASKS] if has_method and not masks_by_method else []
-        if any(vars(wrapper).keys() & {"obs_rms", "return_rms"} for wrapper in wrappers):
-            cautions.append(_UNSAVED_STATISTICS)
-        elif not family.name and not family.rules and not _resets_alike(env, spec, first):
+        if not family.name and not family.rules and not _resets_alike(env, spec, first):
             cautions.append(_UNSEEDED)
-        if vector is not None and spec.observation.has_graph:
+        if is_batched and spec.observation.has_graph:
             raise InputError("Graph observations need single environments, not a VectorEnv.")
+        loses_finals = vectors.loses_final_observations(vector) if is_batched else None
+        if loses_finals:
+            raise InputError(_LOST_FINALS)
         core = innermost(env)
         wrapper_names = [type(wrapper).__name__ for wrapper in wrappers]
         env_def = EnvDefinition(
@@ -101,15 +106,18 @@ def inspect_env(
             is_registered=name is not None,
             kwargs=options.kwargs,
             wrappers=tuple(x for x in wrapper_names if x not in _NEUTRAL_WRAPPERS),
+            wrappers_with_statistics=_with_statistics(wrappers, vector if is_batched else None),
             masks_by_method=masks_by_method,
             cautions=tuple(cautions),
             offers_own_state=offers_own_state(env),
             render_modes=tuple(env.metadata.get("render_modes", ())),
             vector_size=None if vector is None else vector.num_envs,
-            resets_in_a_step=vector is not None and resets_in_a_step(vector),
+            is_batched=is_batched,
+            resets_in_a_step=is_batched and vectors.resets_in_a_step(vector),
             **of_a_task,
         )
-        return with_regret(env_def, info["means"]) if "means" in info else env_def
+        env_def.extra_steps.add(may_have_agents + (loses_finals is not None))
+        return with_regret(env_def, info[MEANS]) if MEANS in info else env_def
     except InputError:
         raise
     except Exception as error:
@@ -124,9 +132,14 @@ def inspect_env(
         os.chdir(directory)  # in case the environment left it
 
 
-def make_with_limit(make: Factory, steps: int | None, /, **kwargs: Any) -> gym.Env:
-    """Return `make(**kwargs)` as a Gymnasium environment, with a time limit of `steps` if given."""
-    env = as_gymnasium(make(**kwargs))
+def make_with_limit(
+    make: Factory, steps: int | None, /, vector_copy: gym.Env | None = None, **kwargs: Any
+) -> gym.Env:
+    """Return `make(**kwargs)` as a Gymnasium environment, with a time limit of `steps` if given.
+
+    A `vector_copy`, of a vector that `make` has already given, stands in for a new one.
+    """
+    env = as_gymnasium(make(**kwargs)) if vector_copy is None else vector_copy
     if steps and isinstance(getattr(env, "unwrapped", None), FirstCopy):
         env.close()
         raise InputError("max_episode_steps cannot apply to a VectorEnv. Limit its own copies.")
@@ -135,6 +148,14 @@ def make_with_limit(make: Factory, steps: int | None, /, **kwargs: Any) -> gym.E
 
 def _make_tuple_agents(make: Factory, /, **kwargs: Any) -> gym.Env:
     return multi_agent.TupleAgents(make(**kwargs))
+
+
+def _with_statistics(wrappers: list[Any], vector: Any) -> tuple[str, ...]:
+    """The names of the wrappers that may keep running statistics."""
+    names = [type(wrapper).__name__ for wrapper in wrappers if len(statistics_of(wrapper)) > 1]
+    if vector is not None and vectors.copies_have(vector, "update_running_mean"):
+        names.append("A normalising wrapper")  # in a worker, where it cannot be seen
+    return tuple(names)
 
 
 def _resets_alike(env: gym.Env, spec: EnvSpec, first: object) -> bool:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tf_agents_lite.backend import runtime
+from tf_agents_lite.envs.definition import FINAL
 from tf_agents_lite.errors import InputError, missing_extra
 from tf_agents_lite.spaces import MASK, Arrays, EnvSpec
 
@@ -37,14 +38,14 @@ def read_minari(dataset_id: str, spec: EnvSpec) -> Arrays:
         raise InputError(f"demonstrations: {dataset_id} takes more than a quarter of the memory.")
     episodes = []
     for episode in dataset.iterate_episodes():
-        # Minari also holds each episode's final observation.
-        arrays = {x.name: x.pick(episode.observations)[:-1] for x in spec.observation.leaves}
+        seen = {x.name: x.pick(episode.observations) for x in spec.observation.leaves}
+        if spec.masked:  # data recorded without infos has no mask, which then forbids nothing
+            mask, rows = spec.mask_of(episode.observations, episode.infos or {}), len(episode) + 1
+            mask = np.ones((rows, spec.mask_size)) if mask is None else mask
+            seen[MASK] = spec.flat_mask(mask, (rows,))
+        arrays = {name: part[:-1] for name, part in seen.items()}
+        arrays |= {FINAL + name: part[-1:] for name, part in seen.items()}
         arrays |= {x.name: x.pick(episode.actions) for x in spec.action.leaves}
-        if (
-            spec.masked
-            and (mask := spec.mask_of(episode.observations, episode.infos or {})) is not None
-        ):
-            arrays[MASK] = spec.flat_mask(mask, (len(episode) + 1,))[:-1]
         truncated = np.append(episode.truncations[:-1], not episode.terminations[-1])
         ends = {"terminated": episode.terminations, "truncated": truncated}
         episodes.append(arrays | {"reward": episode.rewards} | ends)

@@ -47,6 +47,10 @@ class VectorEnv(abc.ABC):
         """Have each environment answer its own request."""
         raise unreachable("a compiled graph")
 
+    def on_first_copy(self, function: Callable[..., Any], *args: Any) -> Any:
+        """Return `function(env, *args)`, which must leave the environment as it is."""
+        raise unreachable("a compiled graph")
+
     def snapshot(self) -> Callable[[], Arrays]:
         """Capture any state held outside tensors. Calling the result converts it to arrays."""
         return dict

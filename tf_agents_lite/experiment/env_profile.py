@@ -18,6 +18,7 @@ from tf_agents_lite.runs.checkpoints import Checkpoint
 _OF_RECURRENT_NETWORKS = {"memory", "memory_size", "episodes_per_trial", "intrinsic"}
 _FEW_PULLS = 100
 _MANY_COPIES = 16
+_BUDGET_PER_STEP, _LEAST_STEPS = 32, 32  # of the random play that measures an environment
 
 
 class Profile(NamedTuple):
@@ -38,12 +39,18 @@ def profile_of(
     seen = spec.observation.space
     may_adapt = settings.support.memory and not spec.agents and settings.preset != "none"
     may_adapt &= chosen.get("memory") != "none" and chosen.get("meta", True) and not is_resumed
-    played = RandomPlay()
+    played, per_trial = RandomPlay(), settings.episodes_per_trial
     if may_adapt and (env_def.reports_means or (settings.meta and not spec.time_limit)):
-        played = play_at_random(env_def, settings.allowed_actions)
+        budget = max(_LEAST_STEPS, settings.max_timesteps // _BUDGET_PER_STEP)
+        played = play_at_random(env_def, settings.allowed_actions, per_trial, budget)
     length = spec.time_limit or played.longest or 0
-    steps = length * settings.episodes_per_trial
-    is_bandit = may_adapt and env_def.reports_means and steps > 1 and not played.is_contextual
+    steps = length * per_trial
+    has_several_pulls = steps > 1 or played.has_long_episode
+    is_bandit = (
+        may_adapt and env_def.reports_means and has_several_pulls and not played.is_contextual
+    )
+    # Where pulls change the means, arms are seldom alike, and the best pull now may cost later.
+    is_judged_by_regret = is_bandit and not played.pulls_change_means
     is_meta = may_adapt and (settings.meta or is_bandit) and not env_def.family.is_meta_task
     memory = chosen.get("memory", origin.network.memory if origin else "none")
     has_many_copies = chosen.get("num_processes", _MANY_COPIES) >= _MANY_COPIES
@@ -55,7 +62,7 @@ def profile_of(
         "continuous": any(leaf.is_box for leaf in spec.action.leaves),
         "memory": memory != "none" and has_many_copies and not spec.agents,
         "known prior": _wants_posterior(env_def, chosen, origin),
-        "bandit": is_bandit and seen == spaces.Discrete(1),
+        "bandit": is_judged_by_regret and seen == spaces.Discrete(1),
     }
     kinds["meta"] = is_meta and not (images or kinds["bandit"])
     implied: dict[str, Any] = {}
@@ -63,7 +70,7 @@ def profile_of(
         steps = steps or DEFAULT_HORIZON
         implied = {"meta": True, "memory": "lstm"}
         implied |= {} if spec.time_limit else {"meta_horizon": played.longest}
-    if is_bandit and settings.preset in ("auto", "meta"):
+    if is_judged_by_regret and settings.preset in ("auto", "meta"):
         implied |= {"learning_signal": "regret"}
     size = {"steps": steps, "arms": spec.mask_size, "envs": chosen.get("num_processes", 0)}
     size["numbers"] = sum(leaf.size for leaf in spec.observation.leaves)

@@ -16,6 +16,7 @@ from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.definition import EnvDefinition, GivenEnv
 from tf_agents_lite.envs.finding import find_env
+from tf_agents_lite.envs.running_statistics import check_keeps_no_statistics
 from tf_agents_lite.errors import OTHER_LIBRARIES, InputError, listed, suggest
 from tf_agents_lite.experiment import (
     env_profile,
@@ -98,6 +99,8 @@ def make_plan(
     env_def = _env_of(settings, factory)
     if env_def.fixed_size:
         chosen = {"num_processes": env_def.fixed_size} | chosen
+    if not has_checkpoint:  # a run that has begun may go on
+        check_keeps_no_statistics(env_def, settings.allowed_actions)
     origin = None if has_checkpoint else origins.read_origin(settings)
     kinds, size, implied = env_profile.profile_of(env_def, settings, chosen, origin, has_checkpoint)
     preset = presets.choose(algo, settings.preset, kinds, size)

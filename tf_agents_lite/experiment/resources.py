@@ -66,11 +66,12 @@ def workers_for(env_def: EnvDefinition, settings: Algorithm) -> int:
     stays_here = env_def.vector_size or env_def.has_graph_rules or not env_def.is_registered
     if workers <= 1 or stays_here or is_restricted:
         return 1
+    timed = min(25, 3 + settings.max_timesteps // 1000)
     try:
         pickled(env_def.make)
         if ":" not in (settings.env_name or ""):  # else each worker imports its module
             pickled_spec(gym.spec(env_def.name))
-        is_slow = _step_seconds(env_def) * settings.num_processes > _SLOW_STEP_SECONDS
+        is_slow = _step_seconds(env_def, timed) * settings.num_processes > _SLOW_STEP_SECONDS
     except Exception:  # training will meet the same fault, and name its step
         return 1
     return workers if is_slow else 1
@@ -92,15 +93,16 @@ def check_memory(settings: Algorithm, env_def: EnvDefinition) -> None:
         )
 
 
-def _step_seconds(env_def: EnvDefinition) -> float:
+def _step_seconds(env_def: EnvDefinition, steps: int) -> float:
     seconds: list[float] = []
     with contextlib.chdir("."), contextlib.closing(env_def.make()) as env:
         env.reset(seed=0)
         env.action_space.seed(0)
-        while len(seconds) < 25 and sum(seconds) < 0.2:
+        while len(seconds) < steps and sum(seconds) < 0.2:
             action, started = env.action_space.sample(), time.perf_counter()
             _, _, terminated, truncated, _ = env.step(action)
             seconds.append(time.perf_counter() - started)
+            env_def.extra_steps.add(1)
             if terminated or truncated:
                 break
     return statistics.median(seconds)

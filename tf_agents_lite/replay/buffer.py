@@ -5,6 +5,7 @@ written. Each says how far away its episode's previous and following rows are, w
 frame stacks and n-step returns need. A truncated episode's final observation gets a row of its own.
 """
 
+import sys
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from tf_agents_lite.ops.shapes import merge_time
 from tf_agents_lite.spaces import MASK, Arrays
 
 _METADATA = ("reward", "terminated", "previous", "following")  # after the action's numbers
+_INFO = "info"  # beside the columns, in what `read` gives
 
 Specs = Mapping[str, tf.TensorSpec]
 
@@ -35,18 +37,20 @@ class ReplayBuffer:
         stacking: Stacking,
         capacity: int,
         slack: int,
-        keeps_terminal: bool = False,
+        for_hindsight: bool = False,
     ) -> None:
         """`frames` describes one observation with its mask, and `action` one sampled action.
 
         `slack` more rows than `capacity` are kept, so that writing that many harms none of those
         that were held before. A checkpoint therefore needs no copy of them. With
-        `keeps_terminal`, a terminated episode's final observation gets a row too.
+        `for_hindsight`, a terminated episode's final observation gets a row too, and each step's
+        info is kept as text, outside TensorFlow.
         """
         self.capacity = capacity
         self.slots = capacity + slack
         self._stacking = stacking
-        self._keeps_terminal = keeps_terminal
+        self._keeps_terminal = for_hindsight
+        self._infos = np.full(self.slots if for_hindsight else 0, "", object)
         self._frames = tuple(frames)
         self._action = dict(action)
         # The action and the metadata share a matrix, since each gather costs more than its bytes.
@@ -100,7 +104,7 @@ class ReplayBuffer:
     ) -> None:
         """Write recorded steps `[B, ...]`, episode after episode. This is not for compiled code.
 
-        They have no final observations, so a truncated episode's last step serves only as that.
+        A row that is `done` but not `terminated` serves only as its episode's final observation.
         """
         numbers = tf.concat([tf.cast(action[name], tf.float32) for name in self._action], 1)
         metadata = _metadata_rows(numbers, reward, terminated, np.append(False, ~done[:-1]), ~done)
@@ -163,6 +167,15 @@ class ReplayBuffer:
         """Return one leaf of the observations in `rows`, without its frame stack."""
         return self._gather(name, self.slot(rows))
 
+    def keep_infos(self, infos: np.ndarray) -> None:
+        """Keep the `infos` `[T, N]` of the trajectory that is added next."""
+        slots = (int(self.head) + np.arange(infos.size)) % self.slots
+        self._infos[slots] = [sys.intern(text) for text in infos.flat]  # most are alike
+
+    def infos(self, rows: np.ndarray) -> np.ndarray:
+        """Return the info of the steps in `rows`, or "" where none was kept."""
+        return self._infos[rows % self.slots]
+
     def slot(self, rows: tf.Tensor, is_wanted: tf.Tensor | None = None) -> tf.Tensor:
         slots = rows % self.slots
         return slots if is_wanted is None else tf.where(is_wanted, slots, self.slots)
@@ -176,10 +189,13 @@ class ReplayBuffer:
 
     def read(self, rows: range) -> Arrays:
         slots = np.arange(rows.start, rows.stop) % self.slots
-        return {name: self._gather(name, slots).numpy() for name in self._columns}
+        infos = {_INFO: self._infos[slots].astype(bytes)} if self._infos.size else {}
+        return {name: self._gather(name, slots).numpy() for name in self._columns} | infos
 
     def write(self, rows: range, arrays: Arrays) -> None:
-        slots = tf.constant(np.arange(rows.start, rows.stop) % self.slots)
+        slots = np.arange(rows.start, rows.stop) % self.slots
+        if self._infos.size:
+            self._infos[slots] = [sys.intern(x.decode()) for x in arrays.get(_INFO, [b""])]
         for name, column in self._columns.items():
             column.scatter_update(tf.IndexedSlices(tf.cast(arrays[name], column.dtype), slots))
 

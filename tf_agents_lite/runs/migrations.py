@@ -51,7 +51,14 @@ def migrated(header: Json, arrays: Arrays) -> tuple[Json, Arrays]:
             arrays = _with_agent_names(arrays, header["architecture"]["spec"])
             for run in (header, *header.get("earlier", ())):
                 _settle_frameskip(run)
-    return header, _without_statistics_of_sums(arrays)
+    return header, _with_goal_endings(header, _without_statistics_of_sums(arrays))
+
+
+def _with_goal_endings(header: Json, arrays: Arrays) -> Arrays:
+    """Hindsight replay had not learned whether reaching a goal ends an episode."""
+    if "replay/head" not in arrays or not yaml_files.parse(header["config"]).get("her"):
+        return arrays
+    return {"hindsight/least_shortfalls": np.full(2, np.inf, np.float32)} | arrays
 
 
 def _without_statistics_of_sums(arrays: Arrays) -> Arrays:

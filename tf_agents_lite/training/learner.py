@@ -67,9 +67,6 @@ class Learner(abc.ABC):
         """Called when training begins, or resumes, with an empty replay."""
         return None
 
-    def close(self) -> None:
-        return None
-
     def observe(self, trajectory: Trajectory) -> None:
         """Take statistics of a trajectory, without learning from it."""
         return None

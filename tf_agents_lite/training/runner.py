@@ -215,7 +215,6 @@ class Runner(BaseRunner):
 
     def close(self, error: BaseException | None = None) -> None:
         self.env.close()
-        self.learner.close()
 
     def _begin_episodes(self) -> None:
         self._state = current = self._collector.reset(self.updates)

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tf_agents_lite.backend.strategy import Shard
 from tf_agents_lite.data import Tensors, TimeStep
+from tf_agents_lite.envs.definition import FINAL
 from tf_agents_lite.envs.demonstrations import ENDINGS, checksum, held_out_from, read_demonstrations
 from tf_agents_lite.envs.vector_env import VectorEnv
 from tf_agents_lite.spaces import Arrays, EnvSpec
@@ -36,7 +37,14 @@ class DemonstrationVectorEnv(VectorEnv):
         following = np.arange(1, steps + 1)
         following[-1], following[split - 1] = split, 0
         self._checksum = checksum(arrays)
+        # Final observations follow the steps' own. Without them, an episode's last one stands in.
+        is_end, reached = arrays["terminated"] | arrays["truncated"], following.copy()
+        reached[is_end] = np.flatnonzero(is_end)
+        for name in [name for name in spec.observed if FINAL + name in arrays]:
+            arrays[name] = np.concatenate([arrays[name], arrays.pop(FINAL + name)])
+            reached[is_end] = steps + np.arange(np.count_nonzero(is_end))
         self._arrays = {name: tf.constant(array) for name, array in arrays.items()}
+        self._reached = tf.constant(reached)
         self._following, self._split = tf.constant(following), split
 
     def reset(self, index: tf.Tensor) -> tuple[Any, Tensors]:
@@ -47,8 +55,10 @@ class DemonstrationVectorEnv(VectorEnv):
     ) -> tuple[Any, TimeStep]:
         reward, *ends = (tf.gather(self._arrays[name], state) for name in ("reward", *ENDINGS))
         following = tf.gather(self._following, state)
-        # The file has no final observations, so a truncated episode's last one stands in.
-        final = self._observe(tf.where(ends[0] | ends[1], state, following))
+        reached = tf.gather(self._reached, state)
+        final = self._observe(state) | {
+            x: tf.gather(self._arrays[x], reached) for x in self.spec.observed
+        }
         info = {HELD_OUT: tf.cast(state >= self._split, tf.float32)}
         return following, TimeStep(self._observe(following), final, reward, ends[0], ends[1], info)
 

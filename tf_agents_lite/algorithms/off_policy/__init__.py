@@ -6,8 +6,9 @@ from typing import Any
 
 from tf_agents_lite.algorithms.base import Algorithm, Conditions, MemoryNeed, Support
 from tf_agents_lite.config.fields import setting
+from tf_agents_lite.envs.adapters.infos import WHOLE_INFO
 from tf_agents_lite.envs.definition import EnvDefinition
-from tf_agents_lite.envs.demonstrations import read_for_training
+from tf_agents_lite.envs.demonstrations import read_for_training, replay_rows
 from tf_agents_lite.envs.goals import SUCCESS_KEYS, check_goal_env
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.networks.architecture import HeadSpec
@@ -72,7 +73,7 @@ class OffPolicyAlgorithm(Algorithm):
     def adapted_env(self, env_def: EnvDefinition) -> EnvDefinition:
         if not self.her:
             return env_def
-        keys = env_def.family.learner_info + SUCCESS_KEYS
+        keys = env_def.family.learner_info + SUCCESS_KEYS + (WHOLE_INFO,)
         return replace(env_def, family=replace(env_def.family, learner_info=keys))
 
     def resolve_defaults(self, env_def: EnvDefinition, chosen: Container[str]) -> dict[str, Any]:
@@ -95,10 +96,10 @@ class OffPolicyAlgorithm(Algorithm):
                 "two frame stacks of each environment."
             )
         if self.her:
-            check_goal_env(env_def)
+            check_goal_env(env_def, self.allowed_actions)
         if self.demonstrations is not None:
             arrays = read_for_training(self.demonstrations, env_def.spec, self.allowed_actions)
-            if (steps := len(arrays["reward"])) > self.replay_size:
+            if (steps := len(replay_rows(arrays, self.her)["reward"])) > self.replay_size:
                 raise InputError(
                     f"replay_size is {self.replay_size:,}, but {self.demonstrations} has "
                     f"{steps:,} steps. Raise it above that."

@@ -22,7 +22,8 @@ from tf_agents_lite.data import (
     Variables,
 )
 from tf_agents_lite.envs.definition import EnvDefinition
-from tf_agents_lite.envs.demonstrations import read_demonstrations
+from tf_agents_lite.envs.demonstrations import read_demonstrations, replay_rows
+from tf_agents_lite.envs.vector_env import VectorEnv
 from tf_agents_lite.networks.architecture import SKILL
 from tf_agents_lite.networks.blocks import named_weights
 from tf_agents_lite.networks.normalizers import RewardScale
@@ -73,7 +74,7 @@ class OffPolicyAgent(Learner):
             # A relabelled goal may end an episode early where no real one does.
             if settings.removes_reward_offset and not settings.her:
                 self._reward_offset = RewardOffset(strategy)
-        self._hindsight = Hindsight(settings, self.replay, env_def) if settings.her else None
+        self._hindsight = Hindsight(settings, self.replay, env_def.spec) if settings.her else None
         self._targets: list[TargetNetwork] = []
         self._updaters: list[Updater] = []
         self.build()
@@ -151,6 +152,12 @@ class OffPolicyAgent(Learner):
         metrics |= self.after_rollout(before, after, total * settings.rollout_size)
         return metrics | {GRADIENT_STEPS: taken}
 
+    def make_env(self) -> VectorEnv:
+        env = super().make_env()
+        if self._hindsight is not None:
+            self._hindsight.ask(env)
+        return env
+
     def python_step(
         self, compiled: Callable[[Function], Function]
     ) -> Callable[[Trajectory, Any, Any], Trajectory]:
@@ -159,11 +166,10 @@ class OffPolicyAgent(Learner):
         draw = compiled(hindsight.draw)
 
         def relabel(trajectory: Trajectory, update: Any, total: Any) -> Trajectory:
+            trajectory = hindsight.observe(trajectory)
             relabelling = hindsight.relabel(draw(np.asarray(update), np.asarray(total)))
-            return trajectory._replace(
-                policy_info=trajectory.policy_info | {_RELABELLING: relabelling},
-                totals=trajectory.totals | {"success": hindsight.successes(trajectory)},
-            )
+            policy_info = trajectory.policy_info | {_RELABELLING: relabelling}
+            return trajectory._replace(policy_info=policy_info)
 
         return relabel
 
@@ -171,27 +177,26 @@ class OffPolicyAgent(Learner):
         if self.settings.demonstrations is None:
             return
         arrays = read_demonstrations(self.settings.demonstrations, self.actor.spec)
+        arrays = replay_rows(arrays, with_terminal=self.settings.her)
         buffer, reward, terminated = self.replay.buffer, arrays["reward"], arrays["terminated"]
         reward = np.clip(reward, -1, 1) if self.settings.clip_rewards else reward
         action = self.network.heads.from_env({k: tf.constant(v) for k, v in arrays.items()})
         rows = buffer.head + tf.range(len(reward), dtype=tf.int64)
-        done = terminated | arrays["truncated"]
+        done = arrays["done"]
         buffer.add_episodes(arrays, action, reward, terminated, done)
         self.replay.admit(rows)
-        steps = (reward, _lengths_so_far(done), terminated, np.ones_like(done))
+        steps = (reward, _lengths_so_far(done), terminated, arrays["is_step"])
         self._measure_rewards(*(tf.constant(column[:, None]) for column in steps))
         for start in range(0, len(reward), _STATISTICS_ROWS):
             part = slice(start, start + _STATISTICS_ROWS)
             inputs = {name: x[None] for name, x in buffer.inputs(rows[part])[0].items()}
             self._measure_inputs(inputs)
 
-    def close(self) -> None:
-        if self._hindsight is not None:
-            self._hindsight.rules.close()
-
     def variables(self) -> Variables:
         own = {name: part for name, part in vars(self).items() if not name.startswith("_")}
         own |= {"rewards/scale": self._reward_scale, "reward_offset": self._reward_offset}
+        if self._hindsight is not None:
+            own["hindsight/least_shortfalls"] = self._hindsight.endings.least_shortfalls
         return self.actor.weights | named_weights(own | {"replay": self.replay.variables})
 
     def weights_loaded(self) -> None:

@@ -13,11 +13,13 @@ import tensorflow as tf
 
 from tf_agents_lite.algorithms.off_policy import OffPolicyAlgorithm
 from tf_agents_lite.data import Tensors, Trajectory, Transitions
-from tf_agents_lite.envs.definition import EnvDefinition
+from tf_agents_lite.envs.adapters.infos import WHOLE_INFO
 from tf_agents_lite.envs.goals import SUCCESS_KEYS, GoalRules, goal_leaves
+from tf_agents_lite.envs.vector_env import VectorEnv
 from tf_agents_lite.ops import loops
 from tf_agents_lite.ops.random import Stream
 from tf_agents_lite.replay.sampling import UniformReplay
+from tf_agents_lite.spaces import EnvSpec
 
 _HORIZON = 1000  # the most steps ahead that a goal is taken from
 
@@ -48,16 +50,63 @@ class Relabelling(NamedTuple):
     reached: tf.Tensor
 
 
+class GoalEndings:
+    """Learns from real steps whether reaching the goal ends an episode, for an environment that
+    has no `compute_terminated` to say so.
+
+    A step's shortfall is how much more it would have been paid at its goal. The goal ends episodes
+    if one has ended with under half the least shortfall that any has gone on with.
+    """
+
+    def __init__(self) -> None:
+        # The least shortfall of a step that terminated, and of one that did not.
+        self.least_shortfalls = tf.Variable([np.inf, np.inf], trainable=False)
+
+    def observe(self, shortfalls: np.ndarray, ended: np.ndarray) -> None:
+        before = self.least_shortfalls.numpy()
+        least = np.array([np.fmin.reduce(shortfalls[x], initial=np.inf) for x in (ended, ~ended)])
+        if (least < before).any():
+            self.least_shortfalls.assign(np.minimum(least, before))
+
+    def threshold(self) -> float | None:
+        """The shortfall below which a step ends its episode, if any does."""
+        ended, went_on = self.least_shortfalls.numpy().tolist()
+        return went_on / 2 if max(ended, 0) < went_on / 2 < np.inf else None
+
+
 class Hindsight:
-    def __init__(
-        self, settings: OffPolicyAlgorithm, replay: UniformReplay, env_def: EnvDefinition
-    ) -> None:
-        self.rules = GoalRules(env_def)
+    def __init__(self, settings: OffPolicyAlgorithm, replay: UniformReplay, spec: EnvSpec) -> None:
+        self.endings = GoalEndings()
         self._settings = settings
         self._replay = replay
-        self._achieved, self._desired = (leaf.name for leaf in goal_leaves(env_def.spec))
+        self._achieved, self._desired = (leaf.name for leaf in goal_leaves(spec))
         self._batches = math.ceil(settings.rollout_size * settings.replay_ratio)
         self._random = Stream(settings.seed, "hindsight")
+
+    def ask(self, env: VectorEnv) -> None:
+        """Take the rules from training's own environments, so that they follow any change."""
+        self._rules = GoalRules(env.spec, env.on_first_copy)
+
+    def observe(self, trajectory: Trajectory) -> Trajectory:
+        """Keep the infos of a trajectory that is about to be stored, and learn from its endings.
+
+        Returns it without them, and with the total `success`: where an episode ended, 1 if its
+        info says that it succeeded, or without such a key if its last step had no shortfall.
+        """
+        info = dict(trajectory.info)
+        infos, seen = info.pop(WHOLE_INFO), trajectory.final_observation
+        self._replay.buffer.keep_infos(infos)
+        success = np.fmax.reduce([info[key] for key in SUCCESS_KEYS])
+        is_unknown = trajectory.done & np.isnan(success)
+        is_asked = is_unknown if self._rules.has_termination else trajectory.is_real
+        shortfalls = np.full(success.shape, np.nan, np.float32)
+        if is_asked.any():
+            steps = (seen[self._achieved], seen[self._desired], infos)
+            shortfalls[is_asked] = self._rules.shortfall(*(part[is_asked] for part in steps))
+        if not self._rules.has_termination:
+            self.endings.observe(shortfalls, trajectory.terminated)
+        success[is_unknown] = shortfalls[is_unknown] <= 0
+        return trajectory._replace(info=info, totals=trajectory.totals | {"success": success})
 
     def draw(self, update: tf.Tensor, total: tf.Tensor) -> Draw:
         """Sample the rows and new goals of update number `update` of `total`."""
@@ -85,21 +134,21 @@ class Hindsight:
             if not goes_on.any():
                 break
             achieved, goal = draw.achieved[step][goes_on], draw.goal[goes_on]
+            infos = self._replay.buffer.infos(reached[goes_on])
             ends = draw.terminated[step][goes_on]
-            if self.rules.has_termination:
-                if ends.any():  # an ending that the old goal does not explain, a crash say, stays
-                    ends[ends] = ~self.rules.terminated(
-                        achieved[ends], draw.old_goal[goes_on][ends]
-                    )
-                ends |= self.rules.terminated(achieved, goal)
-            gain = self.rules.reward(achieved, goal)
+            if ends.any():  # an ending that the old goal does not explain, a crash say, stays
+                old_goal = draw.old_goal[goes_on][ends]
+                ends[ends] = ~self._ends_at_goal(achieved[ends], old_goal, infos[ends])
+            ends |= self._ends_at_goal(achieved, goal, infos)
+            gain = self._rules.reward(achieved, goal, infos)
             gain = np.clip(gain, -1, 1) if self._settings.clip_rewards else gain
             reward[goes_on] += discount[goes_on] * gain
             discount[goes_on] *= np.where(ends, 0, self._settings.gamma)
             reached[goes_on] = draw.reached[step][goes_on]
             goes_on[np.flatnonzero(goes_on)[ends]] = False
-        sampled = (draw.rows, draw.importance, draw.is_chosen, draw.goal)
-        return Relabelling(*sampled, reward, discount, reached)
+        is_known = ~np.isnan(reward)  # else a step lacks the info that its reward depends on
+        sampled = (draw.rows, draw.importance, draw.is_chosen & is_known, draw.goal)
+        return Relabelling(*sampled, np.where(is_known, reward, 0), discount, reached)
 
     def batch(self, relabelling: Relabelling, index: tf.Tensor) -> tuple[tf.Tensor, Transitions]:
         """Return the rows and the transitions of the update's batch number `index`."""
@@ -123,15 +172,14 @@ class Hindsight:
         """Return `inputs` as if each had reached its goal."""
         return inputs | {self._desired: inputs[self._achieved]}
 
-    def successes(self, trajectory: Trajectory) -> np.ndarray:
-        """`[T, N]`, where an episode ended: 1 if its info says that it succeeded, or without such
-        a key if its last step was paid as for reaching the goal."""
-        success = np.fmax.reduce([trajectory.info[key] for key in SUCCESS_KEYS])
-        if (is_unknown := trajectory.done & np.isnan(success)).any():
-            seen = trajectory.final_observation
-            achieved, goal = seen[self._achieved][is_unknown], seen[self._desired][is_unknown]
-            success[is_unknown] = self.rules.reward(achieved, goal) >= self.rules.reward(goal, goal)
-        return success
+    def _ends_at_goal(
+        self, achieved: np.ndarray, goal: np.ndarray, infos: np.ndarray
+    ) -> np.ndarray:
+        if self._rules.has_termination:
+            return self._rules.terminated(achieved, goal, infos) > 0
+        if (threshold := self.endings.threshold()) is None:
+            return np.zeros(len(infos), bool)
+        return self._rules.shortfall(achieved, goal, infos) < threshold
 
     def _with_goal(self, inputs: Tensors, goal: tf.Tensor) -> Tensors:
         goal = goal[:, None] if self._settings.frame_stack > 1 else goal

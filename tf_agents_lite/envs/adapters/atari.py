@@ -19,7 +19,7 @@ from gymnasium.envs.registration import EnvSpec as GymSpec
 
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.data import TimeStep
-from tf_agents_lite.envs.adapters.group import OpaqueGroup, RngState
+from tf_agents_lite.envs.adapters.group import OpaqueGroup
 from tf_agents_lite.envs.adapters.places import CountPlaces
 from tf_agents_lite.envs.definition import EnvDefinition, EnvOptions
 from tf_agents_lite.envs.family import GENERIC, EnvFamily
@@ -205,7 +205,7 @@ class NativeAtari(OpaqueGroup):
         self._lives, self._presses_left[:] = info["lives"].copy(), self._serve_steps
         return {"observation": frames}
 
-    def step(self, actions: Arrays) -> tuple[TimeStep, list[RngState | None]]:
+    def step(self, actions: Arrays) -> TimeStep:
         action = actions["action"]
         if self._fire is not None:
             action = np.where(self._presses_left > 0, self._fire, action)
@@ -222,7 +222,7 @@ class NativeAtari(OpaqueGroup):
         missing = np.full(len(done), np.nan)
         numbers = {key: info.get(key, missing).astype(np.float32) for key in self._info_keys}
         reward = reward.astype(np.float32)
-        return TimeStep(observation, final, reward, terminated, truncated, numbers), []
+        return TimeStep(observation, final, reward, terminated, truncated, numbers)
 
     def close(self) -> None:
         if self.env is not None:

@@ -45,6 +45,11 @@ def step(env: gym.Env, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any
     return observation, reward, *ends, _checked_info(info, "step")
 
 
+def layers_of(env: gym.Env) -> list[Any]:
+    """Its wrappers, outermost first, and then the environment itself."""
+    return [env, *layers_of(env.env)] if isinstance(env, gym.Wrapper) else [env]
+
+
 def with_method_mask(env: gym.Env, info: dict[str, Any]) -> dict[str, Any]:
     """Return `info`, with the mask from `env.action_masks()` if it has no mask of its own."""
     if MASK in info or not has_mask_method(env):

@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium as gym
 
 from tf_agents_lite.envs.adapters import petting_zoo
-from tf_agents_lite.envs.adapters.vector import FirstCopy
+from tf_agents_lite.envs.adapters.vector import Borrowed, first_copy, vector_of
 from tf_agents_lite.errors import InputError
 
 
@@ -40,22 +40,15 @@ class EnvSource:
         return EnvSource, (self._given,)  # a weak reference cannot be sent to a worker
 
 
-class Borrowed(gym.Wrapper):
-    """An environment that the caller still owns, so closing this leaves it open."""
-
-    def close(self) -> None:
-        return None
-
-
 def as_gymnasium(env: Any) -> gym.Env:
     """Adapt a VectorEnv or a PettingZoo environment."""
     is_vector = isinstance(env, gym.vector.VectorEnv)
-    return FirstCopy(env) if is_vector else petting_zoo.from_pettingzoo(env)
+    return first_copy(env) if is_vector else petting_zoo.from_pettingzoo(env)
 
 
 def innermost(env: gym.Env) -> object:
     """The user's own object, under all wrappers and adapters."""
+    if (vector := vector_of(env)) is not None:
+        return vector.unwrapped
     core = env.unwrapped
-    if isinstance(core, petting_zoo.PettingZooEnv):
-        return core.game.unwrapped
-    return core.vector.unwrapped if isinstance(core, FirstCopy) else core
+    return core.game.unwrapped if isinstance(core, petting_zoo.PettingZooEnv) else core

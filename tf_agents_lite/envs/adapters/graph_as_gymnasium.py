@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 import tensorflow as tf
 
+from tf_agents_lite.envs.adapters.regret import MEANS
 from tf_agents_lite.envs.graph import GraphEnv
 from tf_agents_lite.ops.random import open_uniform
 from tf_agents_lite.spaces import MASK, Layout
@@ -22,11 +23,17 @@ class GraphAsGymnasium(gym.Env):
         self._action = Layout(self.action_space, "action")
         self._state: Any = None
         self._traced_step: Any = None
+        # Built-in bandits report their regret themselves.
+        is_built_in = type(rules).__module__.startswith("tf_agents_lite.")
+        self._may_report_means = not is_built_in and isinstance(
+            self.action_space, gym.spaces.Discrete
+        )
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         self._state = self.rules.reset(self._noise(self.rules.reset_noise))
-        return self._unbatch(*self._observe(self._state, {}))
+        observation, info = self._unbatch(*self._observe(self._state, {}))
+        return observation, info | self._next_means()
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         actions = {}
@@ -35,14 +42,34 @@ class GraphAsGymnasium(gym.Env):
             if leaf.is_categorical and ((value < leaf.bounds[0]) | (value > leaf.bounds[1])).any():
                 raise ValueError(f"{leaf.label} is {value}, which is not in {leaf.space}.")
             actions[leaf.name] = value.astype(leaf.dtype).reshape(1, *leaf.shape)
-        given = (self._state, actions, self._noise(self.rules.step_noise))
-        given = tf.nest.map_structure(tf.convert_to_tensor, given)
+        self._state, reward, terminated, seen = self._run(
+            actions, self._noise(self.rules.step_noise)
+        )
+        observation, info = self._unbatch(*seen)
+        return (
+            observation,
+            float(reward.numpy()[0]),
+            bool(terminated.numpy()[0]),
+            False,
+            info | self._next_means(),
+        )
+
+    def _run(self, actions: dict[str, Any], noise: tf.Tensor) -> Any:
+        given = tf.nest.map_structure(tf.convert_to_tensor, (self._state, actions, noise))
         if self._traced_step is None:  # by hand, or many copies would warn of retracing
             step = tf.function(self._step, autograph=False)
             self._traced_step = step.get_concrete_function(*given)
-        self._state, reward, terminated, seen = self._traced_step(*given)
-        observation, info = self._unbatch(*seen)
-        return observation, float(reward.numpy()[0]), bool(terminated.numpy()[0]), False, info
+        return self._traced_step(*given)
+
+    def _next_means(self) -> dict[str, Any]:
+        """A Gymnasium bandit reports the means of its next pull. The rules report those of a pull
+        just made, but they are pure, so one can be tried."""
+        if not self._may_report_means:
+            return {}
+        (leaf,), noise = self._action.leaves, tf.fill([1, self.rules.step_noise], 0.5)
+        *_, (_, info) = self._run({leaf.name: leaf.blank[None].astype(leaf.dtype)}, noise)
+        self._may_report_means = MEANS in info
+        return {MEANS: np.array(info[MEANS])[0]} if MEANS in info else {}
 
     def _step(self, state: Any, actions: dict[str, Any], noise: tf.Tensor) -> Any:
         result = self.rules.step(state, self._action.nest(actions), noise)

@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from tf_agents_lite.envs.adapters.group import time_limits
+from tf_agents_lite.envs.adapters.trials import time_limits
 from tf_agents_lite.envs.definition import EnvOptions, Factory
 from tf_agents_lite.envs.family import EnvFamily
 

@@ -1,5 +1,6 @@
 """Environments that live outside TensorFlow: checked, and their actions logged for resuming."""
 
+import json
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,12 +11,15 @@ import numpy as np
 from tf_agents_lite.backend.seeds import derive_seed
 from tf_agents_lite.backend.strategy import Shard
 from tf_agents_lite.data import TimeStep
+from tf_agents_lite.envs.adapters import assignments
 from tf_agents_lite.envs.adapters.action_log import ActionLog
 from tf_agents_lite.envs.adapters.group import EnvGroup, OpaqueGroup
 from tf_agents_lite.envs.adapters.requests import Request
+from tf_agents_lite.envs.adapters.trials import to_json_array
 from tf_agents_lite.envs.checks import Check, checks_for
+from tf_agents_lite.envs.definition import StepCount
 from tf_agents_lite.envs.vector_env import VectorEnv
-from tf_agents_lite.errors import RunError
+from tf_agents_lite.errors import InputError, RunError, notice
 from tf_agents_lite.spaces import MASK, Arrays, EnvSpec, under
 
 
@@ -30,60 +34,112 @@ class HostVectorEnv(VectorEnv):
     size: int
     seed: int
     action_log: ActionLog
-    offers_own_state: bool
     shard: Shard
+    extra_steps: StepCount  # to which those that a resume repeats are added
 
     def __post_init__(self) -> None:
         self._checks = checks_for(self.spec)
         self._quick_checks = _tightest(self._checks, self.size)
         self._observation: Arrays = {}
+        self._assigned: dict[str, list[assignments.Literal]] = {}  # by `set_attr`
+        self._last_calls: dict[str, str] = {}  # the arguments, by method
+        self._mentioned: set[str] = set()  # attributes that could not be restored
 
     def reset(self, index: Any) -> tuple[Any, Arrays]:
         rows = range(self.size * self.shard.workers)[self.shard.rows(self.size)]
         seeds = [derive_seed(self.seed, int(index), row) for row in rows]
         self._observation = self.group.reset(seeds)
-        self.action_log.begin(seeds)
         self._check(self._observation, None)
         return (), self._observation
 
     def step(self, state: Any, action: Arrays, noise: Any, clock: Any) -> tuple[Any, TimeStep]:
         when, started = (int(clock) + 1) * self.size, time.perf_counter()
         try:
-            step, rng_states = self.group.step(action)
+            step = self.group.step(action)
         except RunError as error:
             raise RunError(f"At step {when:,}: {error}") from error
         self.seconds += time.perf_counter() - started
         if step.final_observation is not step.observation:
             self._check({k: v for k, v in step.final_observation.items() if k != MASK}, when)
         self._check(step.observation | {"reward": step.reward}, when)
-        self.action_log.add(action, step.reward, rng_states)
+        self.action_log.add(action, step.reward)
         self._observation = step.observation
         return state, step
 
     def request(self, requests: Sequence[Request]) -> list[Any]:
-        answers = self.group.request(requests)
-        self.changes += requests[0].verb != "get_attr"
+        verb, name, args, kwargs = requests[0]
+        if verb == "get_attr":
+            return self.group.request(requests)
+        if verb == "set_attr":
+            values = assignments.written([request.args[0] for request in requests])
+            self.changes += values != self._values_of(name)
+            answers = self.group.request(requests)
+            self._assigned = {k: v for k, v in self._assigned.items() if k != name} | {name: values}
+            return answers
+        before, answers = self._attributes(), self.group.request(requests)
+        # A change may be out of sight, so a new call that looks like a command counts too.
+        is_command = all(x is None for x in answers) or (not before and bool(args or kwargs))
+        is_new = self._last_calls.get(name) != (given := repr((args, kwargs)))
+        self._last_calls[name] = given
+        self.changes += before != self._attributes() or (is_command and (is_new or not before))
         return answers
 
+    def on_first_copy(self, function: Callable[..., Any], *args: Any) -> Any:
+        return self.group.on_first_copy(function, *args)
+
     def snapshot(self) -> Callable[[], Arrays]:
-        own_states = self.group.own_states() if self.offers_own_state else []
-        action_log = self.action_log.snapshot(own_states)
+        action_log, assigned = self.action_log.snapshot(self.group.states()), self._assigned
         observation = {f"observation/{name}": array for name, array in self._observation.items()}
-        return lambda: action_log() | observation
+        return lambda: action_log() | observation | {"assigned": to_json_array(assigned)}
 
     def restore(self, arrays: Arrays) -> str | None:
+        differing = self._assign_again(json.loads(str(arrays.get("assigned", "{}"))))
         if isinstance(self.group, OpaqueGroup):
+            self._mention(differing)
             return self.group.rebuild([], {})
         leaves = self.spec.action.leaves
         blank = {leaf.name: np.zeros((0, self.size, *leaf.shape)) for leaf in leaves}
         trials = self.action_log.restore(arrays, blank)
-        if trials is None:
-            return "no actions were kept, since they outnumbered resume_replay_steps"
+        self.extra_steps.add(sum(len(x.rewards) for x in trials if x.rewards is not None))
         self._observation = under("observation", arrays)
-        return self.group.rebuild(trials, self._observation)
+        problem = self.group.rebuild(trials, self._observation)
+        if problem is None:
+            saved, found = trials[0].state.checksums, self.group.states()[0].checksums
+            differing += [name for name in saved if saved[name] != found.get(name)]
+        self._mention(differing)
+        return problem
 
     def close(self) -> None:
         self.group.close()
+
+    def _values_of(self, name: str) -> list[assignments.Literal] | None:
+        """Each copy's, as last set. Before that, the first copy's stands for all."""
+        if name in self._assigned or isinstance(self.group, OpaqueGroup):
+            return self._assigned.get(name)
+        return self.group.on_first_copy(assignments.held, name) * self.size
+
+    def _attributes(self) -> list[Any]:
+        return [(state.numbers, state.checksums) for state in self.group.states()]
+
+    def _assign_again(self, assigned: dict[str, list[assignments.Literal]]) -> list[str]:
+        """Returns the names that could not be set."""
+        lost = []
+        for name in [name for name in assigned if name not in self._assigned]:
+            try:
+                self.group.request(assignments.read(name, assigned[name]))
+                self._assigned = self._assigned | {name: [(x, y) for x, y in assigned[name]]}
+            except (InputError, ValueError):
+                lost.append(name)
+        return lost
+
+    def _mention(self, differing: list[str]) -> None:
+        if names := [name for name in differing if name not in self._mentioned]:
+            self._mentioned.update(names)
+            notice(
+                "The run may now differ from one that was never stopped: the environment's "
+                f"{', '.join(names[:5])} could not be restored. Set what set_attr had set again, "
+                "and keep other state with save_state() and load_state(state)."
+            )
 
     def _check(self, fields: Arrays, step: int | None) -> None:
         if MASK in fields:

@@ -115,13 +115,15 @@ class TupleAgents(gym.Wrapper, MultiAgentEnv):
         return dict(enumerate(values))
 
 
+def has_tuples(env: gym.Env) -> bool:
+    """Whether its observations and actions might each be those of several agents."""
+    seen, actions = env.observation_space, env.action_space
+    are_tuples = isinstance(seen, spaces.Tuple) and isinstance(actions, spaces.Tuple)
+    return are_tuples and len(seen) == len(actions) > 1  # type: ignore[arg-type]
+
+
 def pays_each_agent(env: gym.Env, seen: Any, info: dict[str, Any]) -> bool:
-    """Whether an environment just reset is one for `TupleAgents`, which only a step can tell."""
-    seen_space, actions = env.observation_space, env.action_space
-    if not (isinstance(seen_space, spaces.Tuple) and isinstance(actions, spaces.Tuple)):
-        return False
-    if not len(seen_space) == len(actions) > 1:
-        return False
+    """Whether such an environment, just reset, is one for `TupleAgents`. It takes a step."""
     try:
         spec = _spec_of(env)
         given = spec.mask_within(seen) or info.get(MASK, {})

@@ -80,19 +80,25 @@ class TurnTakingAgents(PettingZooEnv):
     Only the agent to move observes anything, and `info[TURN]` flags it among all.
     """
 
+    _uses_rewards = False  # in this episode, the game has paid through `rewards`
+
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         self._reset_game(seed, options)
-        self._playing = list(self.game.agents)
+        self._playing, self._uses_rewards = list(self.game.agents), False
         return self._next_turn({}, self.game.infos)
 
     def step(self, action: Any) -> Step:
         game, before = self.game, self._playing
         game.step(action[game.agent_selection])
-        rewards, infos = dict(game.rewards), dict(game.infos)
+        rewards, infos = dict(getattr(game, "rewards", {})), dict(game.infos)
+        self._uses_rewards |= any(map(np.any, rewards.values()))
         terminated, truncated = dict(game.terminations), dict(game.truncations)
-        # An agent that has finished is selected once more, and must pass.
-        while game.agents and self._has_finished(game.agent_selection):
-            game.step(None)
+        while game.agents:
+            if not self._uses_rewards:  # it may pay only through `last()`, as an agent is selected
+                rewards[game.agent_selection] = _last_reward(game)
+            if not self._has_finished(game.agent_selection):
+                break
+            game.step(None)  # an agent that has finished is selected once more, and must pass
             terminated, truncated = terminated | game.terminations, truncated | game.truncations
         self._playing = [agent for agent in game.agents if not self._has_finished(agent)]
         reward, is_over, is_cut, own = self._joined(before, rewards, terminated, truncated)
@@ -111,6 +117,11 @@ class TurnTakingAgents(PettingZooEnv):
         seen = {agent: self.game.observe(agent) for agent in to_act}
         turn = np.array([agent in to_act for agent in self._spec.agents])
         return self._observed(seen, own | {TURN: turn}, infos, to_act)
+
+
+def _last_reward(game: Any) -> Any:
+    """What `last()` gives the selected agent. A game that pays through `rewards` may lack it."""
+    return getattr(game, "_cumulative_rewards", {}).get(game.agent_selection, 0.0)
 
 
 def from_pettingzoo(env: Any) -> Any:

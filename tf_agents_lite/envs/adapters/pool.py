@@ -2,7 +2,7 @@
 
 import importlib.util
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
@@ -10,9 +10,10 @@ import numpy as np
 
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.data import TimeStep
-from tf_agents_lite.envs.adapters.group import OpaqueGroup, RngState
+from tf_agents_lite.envs.adapters.group import OpaqueGroup
+from tf_agents_lite.envs.adapters.infos import WHOLE_INFO
 from tf_agents_lite.errors import missing_extra
-from tf_agents_lite.spaces import Arrays
+from tf_agents_lite.spaces import Arrays, Layout
 
 if TYPE_CHECKING:
     from tf_agents_lite.envs.definition import EnvDefinition
@@ -57,9 +58,19 @@ def obstacle(env_def: "EnvDefinition") -> str | None:
     with warnings.catch_warnings(action="ignore"):
         their_spaces = (theirs.observation_space, theirs.action_space)
     for layout, space in zip((spec.observation, spec.action), their_spaces, strict=True):
-        if any(leaf.pick(space).shape != leaf.shape for leaf in layout.leaves):
+        if not _fits(space, layout):
             return f"EnvPool's version has the space {space}, not {layout.space}."
     return None
+
+
+def _fits(space: gym.Space, layout: Layout) -> bool:
+    if isinstance(layout.space, gym.spaces.Tuple) and isinstance(space, gym.spaces.Box):
+        # It gives a Tuple of numbers, such as Blackjack's, as one array.
+        return space.shape == (len(layout.space),) and not any(x.shape for x in layout.leaves)
+    try:
+        return all(leaf.pick(space).shape == leaf.shape for leaf in layout.leaves)
+    except (LookupError, TypeError):
+        return False
 
 
 class PoolGroup(OpaqueGroup):
@@ -76,14 +87,17 @@ class PoolGroup(OpaqueGroup):
         if env_def.spec.time_limit and gym.spec(self._id).max_episode_steps:
             self._kwargs["max_episode_steps"] = min(env_def.spec.time_limit + 1, 2**31 - 1)
         self._pool: Any = None
+        self._make = env_def.make
+        self._original: gym.Env | None = None
 
     def reset(self, seeds: Sequence[int]) -> Arrays:
-        self.close()
+        if self._pool is not None:
+            self._pool.close()
         self._pool = make_pool(self._id, seeds, self._kwargs)
         with warnings.catch_warnings(action="ignore"):  # it makes its spaces now
             return self._flat(self._pool.reset()[0])
 
-    def step(self, actions: Arrays) -> tuple[TimeStep, list[RngState | None]]:
+    def step(self, actions: Arrays) -> TimeStep:
         action = self._spec.action.nest(self._spec.exact_actions(actions))
         seen, reward, terminated, truncated, info = self._pool.step(action)
         truncated = truncated | (info["elapsed_step"] >= self._limit)
@@ -97,14 +111,24 @@ class PoolGroup(OpaqueGroup):
         numbers = {
             key: np.full(len(reward), info.get(key, np.nan), np.float32) for key in self._info_keys
         }
+        if WHOLE_INFO in numbers:  # Gymnasium's version would read other keys
+            numbers[WHOLE_INFO] = np.full(len(reward), "", object)
         reward = reward.astype(np.float32)
-        return TimeStep(observation, final, reward, terminated, truncated, numbers), []
+        return TimeStep(observation, final, reward, terminated, truncated, numbers)
+
+    def on_first_copy(self, function: Callable[..., Any], *args: Any) -> Any:
+        """A pool's copies have no methods, so Gymnasium's version stands in."""
+        self._original = self._original or self._make()
+        return function(self._original, *args)
 
     def close(self) -> None:
-        if self._pool is not None:
-            self._pool.close()
-        self._pool = None
+        for env in (self._pool, self._original):
+            if env is not None:
+                env.close()
+        self._pool = self._original = None
 
     def _flat(self, seen: Any) -> Arrays:
+        if isinstance(self._spec.observation_space, gym.spaces.Tuple):
+            seen = seen.T if isinstance(seen, np.ndarray) else seen
         leaves = self._spec.observation.leaves
         return {leaf.name: np.asarray(leaf.pick(seen), leaf.dtype) for leaf in leaves}

@@ -73,7 +73,7 @@ def recorded(
             env = VideoRecorder(env, video, episodes, fps, None)
         return VideoRecorder(env, frames, episodes, fps, image) if frames else env
 
-    return dataclasses.replace(env_def, make=make)
+    return dataclasses.replace(env_def, make=make, vector_size=None, is_batched=False)
 
 
 class VideoRecorder(gym.Wrapper):

@@ -13,6 +13,16 @@ from tf_agents_lite.envs.definition import EnvDefinition, Factory
 from tf_agents_lite.errors import RunError
 from tf_agents_lite.spaces import EnvSpec
 
+MEANS = "means"
+
+
+def regret_info(means: Any, best: Any, pulled: Any) -> dict[str, Any]:
+    """A bandit's info, given all arms' `means`, the `best` allowed one, and the `pulled` arm's.
+
+    They may be numbers, or arrays or tensors with a row for each copy.
+    """
+    return {MEANS: means, "best_mean": best, "regret": best - pulled, "suboptimal": best > pulled}
+
 
 class RegretInfo(gym.Wrapper):
     """Gives a step the info of a built-in bandit's, by the means that were last reported."""
@@ -24,16 +34,15 @@ class RegretInfo(gym.Wrapper):
 
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
         seen, info = self.env.reset(**options)
-        self._note(seen, info, info.get("means"))
+        self._note(seen, info, info.get(MEANS))
         return seen, info
 
     def step(self, action: Any) -> Any:
         means, best = self._means, self._best
         seen, reward, terminated, truncated, info = calls.step(self.env, action)
         if not (terminated or truncated):
-            self._note(seen, info, info.get("means", means))
-        regret = best - means[action - self._first_arm]
-        truth = {"means": means, "best_mean": best, "regret": regret, "suboptimal": regret > 0}
+            self._note(seen, info, info.get(MEANS, means))
+        truth = regret_info(means, best, means[action - self._first_arm])
         return seen, reward, terminated, truncated, info | truth
 
     def _note(self, seen: Any, info: dict[str, Any], reported: Any) -> None:

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 from tf_agents_lite.errors import InputError, suggest
 
 # Where a wrapper or an adapter keeps what it wraps: Gymnasium's and PettingZoo's, then ours.
-_INNER = ("env", "aec_env", "game")
+INNER = ("env", "aec_env", "game")
 _ABSENT = object()
 
 
@@ -25,7 +25,7 @@ def unreachable(where: str) -> InputError:
 
 def all_layers(env: Any) -> list[Any]:
     """`env` and all that it wraps, outermost first, through wrappers of any library."""
-    for name in _INNER:
+    for name in INNER:
         if hasattr(inner := getattr(env, "__dict__", {}).get(name), "step"):
             return [env, *all_layers(inner)]
     return [env]

@@ -17,11 +17,12 @@ from gymnasium.envs.registration import EnvSpec as GymSpec
 from tf_agents_lite.backend.processes.worker import Worker, close_all, pickled
 from tf_agents_lite.data import TimeStep
 from tf_agents_lite.envs import registry
-from tf_agents_lite.envs.adapters.group import GymnasiumGroup, RngState, Trial
+from tf_agents_lite.envs.adapters.group import GymnasiumGroup
 from tf_agents_lite.envs.adapters.requests import Request
+from tf_agents_lite.envs.adapters.trials import CopyState, Trial
 from tf_agents_lite.envs.families import BUILT_IN_IDS
 from tf_agents_lite.errors import InputError
-from tf_agents_lite.spaces import Arrays, EnvSpec
+from tf_agents_lite.spaces import Arrays
 
 START_SECONDS = 60  # on top of the timeout, for a worker's imports
 
@@ -31,10 +32,8 @@ class WorkerGroup:
 
     def __init__(
         self,
-        make: Callable[[], gym.Env],
-        spec: EnvSpec,
+        make_group: Callable[[range], GymnasiumGroup],
         size: int,
-        info_keys: Sequence[str],
         workers: int,
         timeout: float,
     ) -> None:
@@ -47,8 +46,7 @@ class WorkerGroup:
                 name = f"The worker of environments {numbers[0]} to {numbers[-1]}"
                 self._workers.append(Worker(name))
             for worker, numbers in zip(self._workers, self._rows, strict=True):
-                build = functools.partial(GymnasiumGroup, make, spec, numbers, info_keys)
-                worker.start([known, pickled(build)])
+                worker.start([known, pickled(functools.partial(make_group, numbers))])
             for worker in self._workers:
                 worker.receive(timeout + START_SECONDS)
         except BaseException:
@@ -58,18 +56,23 @@ class WorkerGroup:
     def reset(self, seeds: Sequence[int]) -> Arrays:
         return _join(self._ask("reset", seeds))
 
-    def step(self, actions: Arrays) -> tuple[TimeStep, list[RngState | None]]:
-        steps, rng_states = zip(*self._ask("step", actions), strict=True)
-        return TimeStep(*map(_join, zip(*steps, strict=True))), _join(rng_states)
+    def step(self, actions: Arrays) -> TimeStep:
+        return TimeStep(*map(_join, zip(*self._ask("step", actions), strict=True)))
 
     def request(self, requests: Sequence[Request]) -> list[Any]:
         return _join(self._ask("request", requests))
 
-    def own_states(self) -> list[Arrays | None]:
-        return _join(self._ask("own_states"))
+    def on_first_copy(self, function: Callable[..., Any], *args: Any) -> Any:
+        worker = self._workers[0]
+        worker.discard_replies(self._timeout)
+        worker.send("on_first_copy", function, *args)
+        return worker.receive(self._timeout)
+
+    def states(self) -> list[CopyState]:
+        return _join(self._ask("states"))
 
     def rebuild(self, trials: Sequence[Trial], expected: Arrays) -> str | None:
-        steps = sum(len(trial.rewards) + trial.episodes for trial in trials)
+        steps = sum(2 * trial.state.steps + 1 for trial in trials)
         problems = self._ask("rebuild", trials, expected, grace=min(self._timeout * steps, 10**6))
         return next(filter(None, problems), None)
 
