@@ -15,6 +15,7 @@ BONUSES = ("rnd", "icm", "episodic")
 
 
 def compared(name: str, seeds: int, episodes: int, **task: Any) -> None:
+    """Plain PPO beside each bonus, with no flag but those of `task`."""
     rows = []
     for intrinsic in ("none", *BONUSES):
         label, flags = f"{name}/{intrinsic}", ONE_CORE | task
