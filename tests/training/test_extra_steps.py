@@ -100,3 +100,12 @@ def test_eval_opens_no_more_copies_than_training_did_and_plays_the_same_episodes
         assert env.most_open == min(copies, episodes)
         results.append([result[name] for name in ("episodes", "mean_return", "return_ci95")])
     assert results[0] == pytest.approx(results[1], rel=1e-9)
+
+
+def test_a_clone_s_evaluations_follow_its_budget(tmp_path):
+    file = tmp_path / "shown.npz"
+    tal.record(lambda _: 0, env=lambda: Counter(16), output=file, num_episodes=20)
+    env, settings = Counted(lambda: Counter(16)), {"xla": False, "quiet": True}
+    settings |= {"algo": "bc", "demonstrations": file, "max_timesteps": 4096}
+    summary = tal.train(env=env, save_dir=tmp_path / "run", **settings).summary
+    assert summary["best_return"] == 16 and summary["env_steps"] == env.steps <= 409

@@ -1,5 +1,6 @@
 """Behaviour cloning: the likelihood of demonstrated actions, and a critic of their returns."""
 
+import math
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,9 @@ from tf_agents_lite.envs import demonstrations
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.spaces import Arrays
+
+_EVALUATIONS = 5  # at most
+_EVALUATION_SHARE = 0.06  # of the budget, if episodes are as long as the demonstrated ones
 
 
 @dataclass(frozen=True)
@@ -39,9 +43,23 @@ class BC(MinibatchAlgorithm):
 
     def resolve_defaults(self, env_def: EnvDefinition, chosen: Container[str]) -> dict[str, Any]:
         values = super().resolve_defaults(env_def, chosen)
-        if self.eval_interval is None:  # its learning curve is made of the evaluations
-            values["eval_interval"] = max(1, self.total_updates // 5)
+        if self.eval_interval is None and self.demonstrations is not None:
+            values |= self._evaluations(env_def, chosen)
         return values
+
+    def _evaluations(self, env_def: EnvDefinition, chosen: Container[str]) -> dict[str, int]:
+        """They make its learning curve, so there are as many as its share of steps allows."""
+        count, episodes = _EVALUATIONS, self.eval_episodes
+        if self.max_episodes is None and self.target_return is None:  # which ask for evaluations
+            arrays = demonstrations.read_demonstrations(str(self.demonstrations), env_def.spec)
+            ends = arrays["terminated"] | arrays["truncated"]
+            # Each is played twice: with the most likely actions, and with sampled ones.
+            fitting = int(_EVALUATION_SHARE * self.max_timesteps * ends.mean() / 2)
+            episodes = episodes if "eval_episodes" in chosen else min(episodes, fitting)
+            if not episodes:
+                return {"eval_interval": 0}
+            count = min(count, max(1, fitting // episodes))
+        return {"eval_interval": math.ceil(self.total_updates / count), "eval_episodes": episodes}
 
     def check_settings(self, env_def: EnvDefinition) -> None:
         if self.demonstrations is None:
