@@ -75,6 +75,11 @@ def test_set_attr_reaches_a_game_under_its_wrappers():
     assert [game.step({"player_0": 0, "player_1": 1})[3] for _ in range(2)] == [False, True]
 
 
+class CoinToss(Secrets):
+    def step(self, actions):
+        return (2, 2), self.np_random.permutation([1, -1]), True, False, {}
+
+
 class Doubles(Secrets):
     """Seats 0 and 2 play against 1 and 3. The first team wins."""
 
@@ -102,10 +107,13 @@ def test_an_agent_s_memory_holds_its_own_moves_alone(spy):
     assert counted(seen.batches[3], "value") == pytest.approx(values[::-1], abs=1e-6)
 
 
+@pytest.mark.assesses
 def test_self_play_solves_nim_and_is_rated_and_scored_from_each_seat(train, tmp_path, capfd):
     sizes = {"num_processes": 32, "num_steps": 16, "max_timesteps": 512 * 40, "eval_interval": 40}
     rates = {"optimizer": "adam", "learning_rate": 0.03, "critic_learning_rate": None}
-    folder = train(env=Nim, self_play=True, pool_size=3, **sizes, **rates).directory
+    run = train(env=Nim, self_play=True, pool_size=3, **sizes, **rates)
+    folder = run.directory
+    assert run.summary["warnings"] == [] and abs(run.summary["random_return"]) < 0.5
     policy = tal.load(folder)
     assert [policy.act({"b": stones})[0]["b"] for stones in (7, 5, 4, 2)] == [0, 1, 0, 1]
     logged = scalars(folder)
@@ -121,6 +129,17 @@ def test_self_play_solves_nim_and_is_rated_and_scored_from_each_seat(train, tmp_
     assert mirror["a"]["wins"] == 10 and mirror["b"]["losses"] >= 4
     alone = tal.evaluate(folder, env=Nim, num_episodes=2, opponent="self")
     assert (alone["mean_return_a"], alone["mean_return_b"]) == (1, -1)
+
+
+@pytest.mark.assesses
+def test_self_play_that_has_not_learned_is_warned_of(train):
+    sizes = {"num_processes": 32, "num_steps": 128, "max_timesteps": 8192, "learning_rate": 0}
+    ratings = []
+    callbacks = [lambda progress: ratings.append(progress.rating)]
+    run = train(env=CoinToss, self_play=True, callbacks=callbacks, **sizes)
+    assert ratings[-1] == run.summary["last_metrics"]["self_play/rating"] != 0
+    (warning,) = run.summary["warnings"]
+    assert "no better than random" in warning and "against random play" in warning
 
 
 def test_a_past_self_acts_with_its_own_weights_and_its_moves_are_not_learned_from():

@@ -41,7 +41,7 @@ class Formula:
         self.values = {"learning_rate": 1e-4} | {k: x.value for k, x in given.items()}
         Path(self.values["save_dir"]).mkdir(parents=True)
 
-    def learn_until(self, steps):
+    def learn_until(self, steps, evaluation=None):
         if self.values.get("activation") == "elu":
             raise RunError("The loss became NaN.")
         return self.values["seed"] - abs(math.log10(self.values["learning_rate"] / 0.003))
@@ -56,7 +56,7 @@ class Formula:
 class Crashing(Formula):
     """Trial 0 waits until trial 1 has begun beside it, and then its process dies."""
 
-    def learn_until(self, steps):
+    def learn_until(self, steps, evaluation=None):
         folder, deadline = Path(self.values["save_dir"]), time.monotonic() + 60
         while folder.name == "0" and time.monotonic() < deadline:
             if folder.with_name("1").exists():

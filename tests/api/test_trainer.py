@@ -94,6 +94,19 @@ def test_evaluating_on_the_only_copy_puts_it_back_in_mid_episode(trainer):
     assert [row["length"] for row in episodes(pieces.directory)] == [10, 10]
 
 
+def test_what_was_set_outlasts_a_resume(trainer):
+    first = trainer(env=Counter, debug=True)
+    first.learn(8)
+    first.envs.set_attr("reward", 5.0)
+    first.eval_envs.set_attr("reward", 7.0)
+    first.close()
+    with tal.Trainer(env=Counter, save_dir=first.directory, resume=True) as resumed:
+        assert resumed.evaluate(num_episodes=1)["mean_return"] == 3 * 7
+        resumed.learn(16)
+    # The second episodes had made one step before the change.
+    assert [row["return"] for row in episodes(first.directory)][::2] == [3, 1 + 5 + 5, 15, 15]
+
+
 def test_an_interrupt_leaves_no_worker_s_reply_behind(train, trainer):
     class Interrupting(Counter):
         """Interrupts the trainer while that waits for this worker's step. It is local, so that the

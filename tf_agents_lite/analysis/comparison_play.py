@@ -14,6 +14,8 @@ from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.data import CollectPolicy, Trajectory
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import notice
+from tf_agents_lite.policies.match import Match, for_every_seat, returns_by_side
+from tf_agents_lite.policies.random_policy import RandomPolicy
 from tf_agents_lite.spaces import Arrays
 from tf_agents_lite.training.evaluation import Evaluator, chunk_steps
 
@@ -69,6 +71,7 @@ class ComparisonPlay:
         longest = per_trial * (env_def.episode_steps or max(4 * mean_length, 200))
         most = limits.envs if in_graph else min(limits.envs, settings.num_processes)
         size = env_def.fixed_size or int(np.clip(self._steps // max(longest, chunk), 1, most))
+        size = for_every_seat(size, env_def.spec) if settings.plays_against_itself else size
         self._chunk_cost = size * chunk
         self._least_cost = self._chunk_cost * max(1, math.ceil(trial / chunk))
         self._settings = dataclasses.replace(settings, num_processes=size)
@@ -77,10 +80,14 @@ class ComparisonPlay:
         """Return None if no episode ended within the limits.
 
         With `may_get_stuck`, one that has gone on far longer than training's counts as it stands.
+        After self-play, it takes each seat against random play, and the returns are its own.
         """
         if self._left < self._least_cost:
             return None
         seed = derive_seed(self._settings.seed, "comparison")
+        if self._settings.plays_against_itself:
+            spec = self.env_def.spec
+            policy = Match(spec, policy, RandomPolicy(spec, self._settings))
         try:
             evaluator = Evaluator(self.env_def, self._settings, policy, seed, self._compute)
             with contextlib.closing(evaluator):
@@ -120,8 +127,11 @@ class ComparisonPlay:
             return None
         counts = done & (done.cumsum(0) <= each)
         actions = _joined([chunk.policy_info for chunk in chunks])
+        totals = {name: total[counts].astype(float) for name, total in totals.items()}
+        if self._settings.plays_against_itself:
+            _, totals["return"], _ = returns_by_side(self.env_def.spec, totals, counts.nonzero()[1])
         return Played(
-            {name: total[counts].astype(float) for name, total in totals.items()},
+            totals,
             {name: x.reshape(len(x) * size, -1) for name, x in actions.items()},
         )
 

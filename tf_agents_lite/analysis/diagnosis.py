@@ -18,6 +18,7 @@ from tf_agents_lite.spaces import Arrays, EnvSpec
 
 _LEAST_ROWS = 10  # of episodes.csv, for a mean to be judged
 _RISE, _FALL = 0.12, 1 / 3  # as shares of what the run had gained
+_LEAST_GAMES = 30  # in fewer, even a strong player is not clearly ahead
 _SUDDEN_UPDATES = 5
 _BUDGETS = ("max_timesteps", "max_episodes", "max_seconds")
 
@@ -78,6 +79,8 @@ def warnings_for(run: Evidence) -> list[str]:
     """Return the text of each warning that applies, with what to try."""
     if run.settings.is_offline and not len(run.episodes["return"]):  # it has never played
         return []
+    if run.settings.plays_against_itself:
+        return _self_play_warnings(run)
     if never := _no_reward(run):
         return [never]
     if not len(run.episodes["return"]):
@@ -86,6 +89,28 @@ def warnings_for(run: Evidence) -> list[str]:
     if not run.settings.is_offline:  # else the losses are about the demonstrations
         rules += [_entropy_collapsed, _values_diverging]
     return [text for rule in rules if (text := rule(run))]
+
+
+def _self_play_warnings(run: Evidence) -> list[str]:
+    """Training's returns add up the seats', so strength is judged against random play."""
+    if run.largest_return == 0:
+        return ["No reward was ever seen: it was 0 at every step of training. Check the game's."]
+    rules = [_level_with_random_play, _under_best, _values_diverging]
+    return [text for rule in rules if len(run.episodes["return"]) and (text := rule(run))]
+
+
+def _level_with_random_play(run: Evidence) -> str | None:
+    if run.random is None or (final := run.final()) is None:
+        return None
+    returns = final.totals["return"]
+    if len(returns) < _LEAST_GAMES or Mean.of(returns).is_clearly_above(run.start):
+        return None
+    return (
+        f"The policy is no better than random, as far as {len(returns)} games can tell: against "
+        f"random play it returned {returns.mean():.4g}, and random actions {run.start.value:.4g}. "
+        "Check that the observation shows whose side it is on, or add --agent_ids. Then try a "
+        "larger --max_timesteps, or the command tune."
+    )
 
 
 def _no_reward(run: Evidence) -> str | None:
@@ -161,7 +186,7 @@ def _under_best(run: Evidence) -> str | None:
     if run.best_return is not None and run.last_evaluation is not None:
         last = Mean.of(run.last_evaluation)
         pairs.append(("evaluations", Mean(run.best_return, last.error), last))
-    if curve := run.curve(10):
+    if not run.settings.plays_against_itself and (curve := run.curve(10)):
         pairs.append(("training episodes", max(curve), curve[-1]))
     for source, best, last in pairs:
         is_clear = best.is_clearly_above(last) and best.is_clearly_above(run.start)

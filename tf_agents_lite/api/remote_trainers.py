@@ -37,21 +37,27 @@ class TrainerService:
         env, encoder = pickle.loads(self._objects)()
         self._trainer = self._stack.enter_context(OneShotTrainer(given, [self._note], env, encoder))
 
-    def learn_until(self, steps: int) -> float | None:
-        """Return the mean of the last training episodes, unless there is none or the run ended."""
+    def learn_until(self, steps: int, evaluation: Mapping[str, Any] | None) -> float | None:
+        """Return the mean of that `evaluation` if one is given, or else of the last training
+        episodes. None if there are none, or the run has ended."""
         if self._trainer.run is None and steps > self._trainer.timesteps:
             self._trainer.learn(steps - self._trainer.timesteps)
-        return None if self._trainer.run else self._mean_return
+        if self._trainer.run:
+            return None
+        return self._mean_return if evaluation is None else self._score(evaluation)
 
     def finish(self, evaluation: Mapping[str, Any]) -> float:
         """Train to the end, and return the final policy's mean return."""
         self._trainer.learn()
-        env, _ = pickle.loads(self._objects)()
-        named = {} if env is None else {"env": env}
-        return float(self._trainer.evaluate(**evaluation, **named)["mean_return"])
+        return self._score(evaluation)
 
     def close(self) -> None:
         self._stack.close()
+
+    def _score(self, evaluation: Mapping[str, Any]) -> float:
+        env, _ = pickle.loads(self._objects)()
+        named = {} if env is None else {"env": env}
+        return float(self._trainer.evaluate(**evaluation, **named)["mean_return"])
 
     def _note(self, progress: Progress) -> None:
         self._mean_return = progress.mean_return

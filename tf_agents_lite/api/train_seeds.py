@@ -106,7 +106,14 @@ class _Job:
         return dict(self._train().summary)
 
     def _report(self, progress: Progress) -> None:
-        main.report_progress((progress.timesteps, progress.budget, progress.mean_return))
+        main.report_progress(
+            (progress.timesteps, progress.budget, progress.mean_return, progress.rating)
+        )
+
+
+def _mean(figures: list[float | None]) -> float | None:
+    known = [figure for figure in figures if figure is not None]
+    return sum(known) / len(known) if known else None
 
 
 class _Pool:
@@ -139,9 +146,8 @@ class _Pool:
                         display = Display(0, budget * len(seeds), quiet)
                         stack.callback(display.close)
                     steps = done * budget + sum(x.progress[0] for x in self._running if x.progress)
-                    scores = [score for *_, score in reports if score is not None]
-                    mean = sum(scores) / len(scores) if scores else None
-                    display.show(steps, mean, None, f", {done} of {len(seeds)} seeds done")
+                    mean, rating = (_mean([x[column] for x in reports]) for column in (2, 3))
+                    display.show(steps, mean, None, f", {done} of {len(seeds)} seeds done", rating)
         return summaries
 
     def _poll(self) -> dict[int, dict[str, Any]]:

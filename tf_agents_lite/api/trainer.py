@@ -101,14 +101,14 @@ class Trainer:
 
     @property
     def envs(self) -> EnvHandle:
-        """The training environments. A checkpoint does not record what is done to them."""
+        """The training environments. A resume restores the numbers and words set through it."""
         return EnvHandle(self._plan.settings.num_processes, lambda x: self._live.request(x))
 
     @property
     def eval_envs(self) -> EnvHandle:
         """The evaluation environments. What is done to them holds for `evaluate` too."""
         size = self._live.evaluator.copies().env.size
-        return EnvHandle(size, lambda x: self._live.evaluator.request(x, self.timesteps))
+        return EnvHandle(size, lambda x: self._live.request_of_evaluation(x))
 
     @keyword_errors()
     def learn(self, timesteps: float | None = None) -> None:

@@ -176,9 +176,12 @@ class _Tuner:
         self._say(f"Trial {trial.number}: {outcome}, with {shown(settings)}")
 
     def _survives_pruning(self, trial: Any) -> bool:
+        settings = self.plan.settings
+        # Training's returns against itself say nothing of its strength, so it is evaluated.
+        evaluation = self._evaluation(settings.seed) if settings.plays_against_itself else None
         for stage, share in enumerate(_PRUNING_POINTS if self.wanted.prune else ()):
-            steps = int(share * self.plan.settings.max_timesteps)
-            mean_return = self.trainers.call("learn_until", steps)
+            steps = int(share * settings.max_timesteps)
+            mean_return = self.trainers.call("learn_until", steps, evaluation)
             if mean_return is not None and self.study.is_hopeless(trial, stage, mean_return):
                 return False
         return True
@@ -216,8 +219,10 @@ class _Tuner:
         self.trainers.open(train_seeds.as_one_of_many(given))
 
     def _finish(self, seed: int) -> float:
-        evaluation = {"seed": seed, "num_episodes": self.wanted.num_episodes, "baselines": False}
-        return float(self.trainers.call("finish", evaluation))
+        return float(self.trainers.call("finish", self._evaluation(seed)))
+
+    def _evaluation(self, seed: int) -> dict[str, Any]:
+        return {"seed": seed, "num_episodes": self.wanted.num_episodes, "baselines": False}
 
     def _with(self, settings: Mapping[str, Any]) -> dict[str, Given]:
         """A searched setting is dropped where it cannot apply, like a preset's."""

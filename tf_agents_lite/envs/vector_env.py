@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tf_agents_lite.backend.strategy import Shard
 from tf_agents_lite.data import Tensors, TimeStep
+from tf_agents_lite.envs.adapters.assignments import Assigned
 from tf_agents_lite.envs.adapters.requests import Request, unreachable
 from tf_agents_lite.spaces import Arrays, EnvSpec
 
@@ -19,6 +20,7 @@ class VectorEnv(abc.ABC):
     noise_size = 0  # uniform numbers that one environment consumes in a step
     seconds = 0.0  # spent stepping, where that happens outside the graph
     changes = 0  # how many batches of requests have changed the environments
+    assigned: Assigned = {}  # noqa: RUF012  # what those have set; replaced, never changed
 
     def __init__(self, spec: EnvSpec, size: int, shard: Shard) -> None:
         self.spec = spec

@@ -36,7 +36,7 @@ def assess(loop: TrainingLoop, folder: RunFolder, summary: Mapping[str, Any]) ->
         play = _comparison_play(loop, summary["train_seconds"])
         final = FinalPolicy(loop.runner.actor, play)
         is_judged = _return_shows_skill(loop, episodes)
-        if is_judged and not stochastic:
+        if is_judged and not (stochastic or settings.plays_against_itself):
             training = None if settings.is_offline else recent_returns(episodes, steps)
             stochastic = final.plays_better_sampled(training, loop.final_evaluation)
         played = functools.partial(final.played, stochastic)
@@ -74,8 +74,10 @@ def _comparison_play(loop: TrainingLoop, seconds: float) -> ComparisonPlay:
 
 def _return_shows_skill(loop: TrainingLoop, episodes: Arrays) -> bool:
     """Skills ignore the reward, and the sum of rivals' returns says nothing of how they play."""
-    if loop.runner.actor.head_spec.open_skills or loop.runner.learner.settings.plays_against_itself:
+    if loop.runner.actor.head_spec.open_skills:
         return False
+    if loop.runner.learner.settings.plays_against_itself:  # it is judged against random play
+        return True
     is_paid = any(episodes[key].any() for key in return_keys_of(loop.env_def.spec.agents))
     return not is_paid or bool(episodes["return"].any())
 

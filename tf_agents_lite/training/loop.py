@@ -55,7 +55,7 @@ class TrainingLoop:
         self._callbacks = callbacks
         self._trainer = trainer
         self._total = settings.total_updates
-        self._is_schedule_spent = False
+        self._is_schedule_spent = self._is_finished = False
         self.logger = Logger(folder, env_def.episode_sums, saved.logger)
         self.evaluator = PeriodicEvaluator(
             env_def,
@@ -65,7 +65,8 @@ class TrainingLoop:
             folder,
             EvaluationState(**saved.evaluation),
         )
-        self.env_def = env_def  # with what the user has asked of the training environments
+        # With what the user has asked of the training environments.
+        self.env_def = dataclasses.replace(env_def, requests=runner.restored_requests)
         # Those made before training began. A resume must not change what is left for checks.
         self.setup_steps = saved.setup_steps if checkpoint else env_def.extra_steps.total
         env_def.extra_steps.add(saved.extra_steps)
@@ -105,7 +106,8 @@ class TrainingLoop:
                     self._evaluate_if_due(is_last=False)
                     self._advance(until)
                     speed = self._speed() if self._clock.has_timed(self.steps) else None
-                    display.show(self.steps, self.logger.episodes.mean("return"), speed)
+                    mean_return = self.logger.episodes.mean("return")
+                    display.show(self.steps, mean_return, speed, rating=self._rating())
         finally:
             with self._clock.running():
                 self._save()
@@ -114,6 +116,7 @@ class TrainingLoop:
     def finish(self, reason: str) -> dict[str, Any]:
         """Close the logs of a run that has ended, and return the figures for its summary."""
         figures, episodes = self._figures(reason), self.logger.episodes
+        self._is_finished = True
         # What follows lies after the checkpoint, so a longer run can take it back.
         with self._clock.running():
             self.logger.finish(self.steps, self._speed())
@@ -141,6 +144,15 @@ class TrainingLoop:
             kept = (*self.env_def.requests, requests)
             self.env_def = dataclasses.replace(self.env_def, requests=kept)
             self.evaluator.begin_task(self.steps)
+            self._keep_change()
+        return answers
+
+    def request_of_evaluation(self, requests: Sequence[Request]) -> list[Any]:
+        """Have each evaluation environment answer its own request."""
+        self.rewind()
+        before, answers = self.evaluator.env_def, self.evaluator.request(requests, self.steps)
+        if self.evaluator.env_def is not before:
+            self._keep_change()
         return answers
 
     def save_action_mode(self, stochastic: bool) -> None:
@@ -148,9 +160,8 @@ class TrainingLoop:
         header, arrays = self._snapshot
         self.runner.actor.stochastic = stochastic
         if stochastic != header.stochastic:
-            header = dataclasses.replace(header, stochastic=stochastic, clock=self._clock.state())
-            self._snapshot = (header, arrays)
-            self._folder.save_checkpoint(header, arrays(), keep=sys.maxsize)
+            self._snapshot = (dataclasses.replace(header, stochastic=stochastic), arrays)
+            self._save_again()
 
     def rewind(self, force: bool = False) -> None:
         """Put the runner back to the last snapshot, if a call was cut short or `force`."""
@@ -167,6 +178,18 @@ class TrainingLoop:
         with contextlib.closing(self.logger), contextlib.closing(self.evaluator):
             if self._replay is not None:
                 self._replay.close()
+
+    def _keep_change(self) -> None:
+        """Have the snapshot, and any checkpoint of this step, hold a change of the environments."""
+        if not self._is_finished:
+            self._take_snapshot()
+            if 0 < self._saved_update == self.runner.updates:
+                self._save_again()
+
+    def _save_again(self) -> None:
+        header, arrays = self._snapshot
+        header = dataclasses.replace(header, clock=self._clock.state())
+        self._folder.save_checkpoint(header, arrays(), keep=sys.maxsize)
 
     def _advance(self, until: int) -> None:
         runner, settings, episodes = self.runner, self._settings, self.logger.episodes
@@ -204,6 +227,7 @@ class TrainingLoop:
         episodes, metrics, self._unreported = self.logger.episodes, metrics | self._unreported, {}
         counts = (self.steps, self.runner.updates, episodes.count, self._clock.seconds)
         progress = Progress(*counts, episodes.mean("return"), metrics, trainer=self._trainer)
+        progress.rating = self._rating()
         progress.budget = self._total * self.runner.rollout_size
         progress.write = functools.partial(self.logger.board.scalars, step=self.steps)
         with self._signals.allowed():
@@ -320,6 +344,11 @@ class TrainingLoop:
             if self._replay is not None:
                 self._replay.save(header.replay_rows, header.step)
         self._saved_seconds = self._clock.seconds
+
+    def _rating(self) -> float | None:
+        if not self._settings.plays_against_itself:
+            return None
+        return self.logger.last_point.get("self_play/rating", 0.0)
 
     def _speed(self) -> float:
         return self._clock.steps_per_second(self.steps)

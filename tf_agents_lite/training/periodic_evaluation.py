@@ -11,6 +11,7 @@ from tf_agents_lite.backend.compute import Compute
 from tf_agents_lite.backend.seeds import derive_seed
 from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.data import CollectPolicy
+from tf_agents_lite.envs.adapters import assignments
 from tf_agents_lite.envs.adapters.recording import recorded
 from tf_agents_lite.envs.adapters.requests import Request
 from tf_agents_lite.envs.definition import EPISODE_CAP, EnvDefinition
@@ -38,6 +39,7 @@ class EvaluationState:
     stochastic: bool = False  # sampled actions played better than the most likely
     task_step: int = 0  # the step at which the user last changed the environments
     is_best_outdated: bool = False  # it was scored before that
+    assigned: assignments.Assigned = dataclasses.field(default_factory=dict)  # through `eval_envs`
 
 
 class PeriodicEvaluator:
@@ -52,7 +54,10 @@ class PeriodicEvaluator:
     ) -> None:
         self.state = state
         self.best = None if state.is_best_outdated else folder.best_score()
-        self.env_def = env_def  # with the requests so far, for any further copies
+        requests = assignments.as_requests(state.assigned)
+        assignments.mention_lost(state.assigned.keys() - {batch[0].name for batch in requests})
+        # With the requests so far, for any further copies.
+        self.env_def = dataclasses.replace(env_def, requests=requests)
         self._settings = settings
         self._actor = actor
         # XLA would take longer to compile these few steps than it could save.
@@ -129,6 +134,7 @@ class PeriodicEvaluator:
         if env.changes > changes:
             kept = (*self.env_def.requests, requests)
             self.env_def = dataclasses.replace(self.env_def, requests=kept)
+            self.state.assigned = self.state.assigned | env.assigned
             self.begin_task(step)
         return answers
 

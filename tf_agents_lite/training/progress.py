@@ -25,6 +25,8 @@ class Progress:
         mean_return: of the last 100 training episodes; None before the first has ended.
         metrics: the scalars just written to TensorBoard, by tag.
         budget: the run's steps, unless another limit ends it first.
+        rating: under self-play, where the seats' returns may always add up to 0, the policy's Elo
+            rating against its past selves; otherwise None.
         trainer: the `Trainer` of the run.
     """
 
@@ -37,6 +39,7 @@ class Progress:
     stop_requested: bool = False
     budget: int = 0
     trainer: Any = None
+    rating: float | None = dataclasses.field(default=None, kw_only=True)
     write: Callable[[dict[str, float]], None] = dataclasses.field(
         default=lambda _: None, repr=False
     )
@@ -74,10 +77,16 @@ class Display:
         )
 
     def show(
-        self, steps: int, mean_return: float | None, speed: float | None, more: str = ""
+        self,
+        steps: int,
+        mean_return: float | None,
+        speed: float | None,
+        more: str = "",
+        rating: float | None = None,
     ) -> None:
         score = "-" if mean_return is None else decimals(mean_return)
-        status = f"return {score}" + ("" if speed is None else f", {speed:,.0f} steps/s") + more
+        figure = f"return {score}" if rating is None else f"rating {rating:,.0f}"
+        status = figure + ("" if speed is None else f", {speed:,.0f} steps/s") + more
         if not self._bar.disable:
             self._bar.set_postfix_str(status, refresh=False)
             self._bar.update(steps - self._bar.n)

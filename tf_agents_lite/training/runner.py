@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from tf_agents_lite.backend.compute import Compute
 from tf_agents_lite.data import Tensors, Trajectory, named_parts
+from tf_agents_lite.envs.adapters.assignments import as_requests
 from tf_agents_lite.envs.adapters.requests import Request
 from tf_agents_lite.envs.graph import FAULT
 from tf_agents_lite.errors import InputError, RunError
@@ -43,6 +44,7 @@ class BaseRunner(abc.ABC):
     is_interruptible = True  # a call of `advance` may be abandoned
     uses_litert = False
     changes = 0  # how many requests have changed the environments
+    restored_requests: tuple[list[Request], ...] = ()  # that a checkpoint said had been made
 
     def __init__(
         self, learner: Learner, compute: Compute, capacity: int = _UPDATES_PER_CALL
@@ -200,6 +202,7 @@ class Runner(BaseRunner):
         self._assign(arrays, updates)
         self._begin_episodes()
         problem = self.env.restore(under("env", arrays))
+        self.restored_requests = as_requests(self.env.assigned)
         if problem is not None:
             self._begin_episodes()
             return problem

@@ -1,15 +1,18 @@
 """What `set_attr` has set, in a form that a checkpoint can hold and that runs no code on load."""
 
 import ast
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from tf_agents_lite.config.env_arguments import holds_path_or_command
 from tf_agents_lite.envs.adapters.requests import Request, answer
+from tf_agents_lite.errors import notice
 
 Literal = tuple[str, str]  # a value as Python writes it, and its NumPy type if it has one
+Assigned = dict[str, list[Literal]]  # each copy's value, by attribute
 
 
 def written(values: Sequence[Any]) -> list[Literal]:
@@ -24,17 +27,23 @@ def held(env: Any, name: str) -> list[Literal]:
     return written([answer(env, Request("get_attr", name, (), {}))])
 
 
-def read(name: str, literals: Sequence[Literal]) -> list[Request]:
-    """Raises a `ValueError` unless the values are numbers, plain words or collections of them.
+def as_requests(assigned: Assigned) -> tuple[list[Request], ...]:
+    """Return a batch for each attribute whose values are numbers, plain words or collections of
+    them. The run may be a stranger's, so no path or command in it reaches the environment."""
+    batches = []
+    for name, literals in assigned.items():
+        with contextlib.suppress(SyntaxError, TypeError, ValueError):
+            batches.append([Request("set_attr", name, (_value(*x),), {}) for x in literals])
+    return tuple(batch for batch in batches if batch and not batch[0].name.startswith("__"))
 
-    The run may be a stranger's, so no path or command in it is given to the environment.
-    """
-    if name.startswith("__"):
-        raise ValueError(name)
-    try:
-        return [Request("set_attr", name, (_value(*literal),), {}) for literal in literals]
-    except (SyntaxError, TypeError) as error:
-        raise ValueError(name) from error
+
+def mention_lost(names: Collection[str]) -> None:
+    if names:
+        notice(
+            "The run may now differ from one that was never stopped: the environment's "
+            f"{', '.join(sorted(names)[:5])} could not be restored. Set again what set_attr had "
+            "set, and keep other state with save_state() and load_state(state)."
+        )
 
 
 def _value(text: str, dtype: str) -> Any:

@@ -1,5 +1,6 @@
 """Environments that live outside TensorFlow: checked, and their actions logged for resuming."""
 
+import contextlib
 import json
 import time
 from collections.abc import Callable, Sequence
@@ -19,7 +20,7 @@ from tf_agents_lite.envs.adapters.trials import to_json_array
 from tf_agents_lite.envs.checks import Check, checks_for
 from tf_agents_lite.envs.definition import StepCount
 from tf_agents_lite.envs.vector_env import VectorEnv
-from tf_agents_lite.errors import InputError, RunError, notice
+from tf_agents_lite.errors import InputError, RunError
 from tf_agents_lite.spaces import MASK, Arrays, EnvSpec, under
 
 
@@ -41,7 +42,6 @@ class HostVectorEnv(VectorEnv):
         self._checks = checks_for(self.spec)
         self._quick_checks = _tightest(self._checks, self.size)
         self._observation: Arrays = {}
-        self._assigned: dict[str, list[assignments.Literal]] = {}  # by `set_attr`
         self._last_calls: dict[str, str] = {}  # the arguments, by method
         self._mentioned: set[str] = set()  # attributes that could not be restored
 
@@ -74,21 +74,26 @@ class HostVectorEnv(VectorEnv):
             values = assignments.written([request.args[0] for request in requests])
             self.changes += values != self._values_of(name)
             answers = self.group.request(requests)
-            self._assigned = {k: v for k, v in self._assigned.items() if k != name} | {name: values}
+            self._note_assigned(name, values)
             return answers
         before, answers = self._attributes(), self.group.request(requests)
+        after = self._attributes()
+        pairs = zip(before, after, strict=True)
+        for label in {x for (a, _), (b, _) in pairs for x in a | b if a.get(x) != b.get(x)}:
+            read = Request("get_attr", label.partition(".")[2], (), {})
+            self._note_assigned(read.name, assignments.written(self.request([read] * self.size)))
         # A change may be out of sight, so a new call that looks like a command counts too.
         is_command = all(x is None for x in answers) or (not before and bool(args or kwargs))
         is_new = self._last_calls.get(name) != (given := repr((args, kwargs)))
         self._last_calls[name] = given
-        self.changes += before != self._attributes() or (is_command and (is_new or not before))
+        self.changes += before != after or (is_command and (is_new or not before))
         return answers
 
     def on_first_copy(self, function: Callable[..., Any], *args: Any) -> Any:
         return self.group.on_first_copy(function, *args)
 
     def snapshot(self) -> Callable[[], Arrays]:
-        action_log, assigned = self.action_log.snapshot(self.group.states()), self._assigned
+        action_log, assigned = self.action_log.snapshot(self.group.states()), self.assigned
         observation = {f"observation/{name}": array for name, array in self._observation.items()}
         return lambda: action_log() | observation | {"assigned": to_json_array(assigned)}
 
@@ -114,32 +119,30 @@ class HostVectorEnv(VectorEnv):
 
     def _values_of(self, name: str) -> list[assignments.Literal] | None:
         """Each copy's, as last set. Before that, the first copy's stands for all."""
-        if name in self._assigned or isinstance(self.group, OpaqueGroup):
-            return self._assigned.get(name)
+        if name in self.assigned or isinstance(self.group, OpaqueGroup):
+            return self.assigned.get(name)
         return self.group.on_first_copy(assignments.held, name) * self.size
 
     def _attributes(self) -> list[Any]:
         return [(state.numbers, state.checksums) for state in self.group.states()]
 
-    def _assign_again(self, assigned: dict[str, list[assignments.Literal]]) -> list[str]:
+    def _note_assigned(self, name: str, values: list[assignments.Literal]) -> None:
+        """The latest goes last, since one attribute may be a property that sets another."""
+        self.assigned = {k: v for k, v in self.assigned.items() if k != name} | {name: values}
+
+    def _assign_again(self, assigned: assignments.Assigned) -> list[str]:
         """Returns the names that could not be set."""
-        lost = []
-        for name in [name for name in assigned if name not in self._assigned]:
-            try:
-                self.group.request(assignments.read(name, assigned[name]))
-                self._assigned = self._assigned | {name: [(x, y) for x, y in assigned[name]]}
-            except (InputError, ValueError):
-                lost.append(name)
-        return lost
+        new = {name: values for name, values in assigned.items() if name not in self.assigned}
+        for requests in assignments.as_requests(new):
+            with contextlib.suppress(InputError):  # the attribute is gone
+                self.group.request(requests)
+                values = assignments.written([request.args[0] for request in requests])
+                self._note_assigned(requests[0].name, values)
+        return [name for name in new if name not in self.assigned]
 
     def _mention(self, differing: list[str]) -> None:
-        if names := [name for name in differing if name not in self._mentioned]:
-            self._mentioned.update(names)
-            notice(
-                "The run may now differ from one that was never stopped: the environment's "
-                f"{', '.join(names[:5])} could not be restored. Set what set_attr had set again, "
-                "and keep other state with save_state() and load_state(state)."
-            )
+        assignments.mention_lost(set(differing) - self._mentioned)
+        self._mentioned.update(differing)
 
     def _check(self, fields: Arrays, step: int | None) -> None:
         if MASK in fields:
