@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import itertools
+import types
 
 import gymnasium as gym
 import numpy as np
@@ -111,6 +113,25 @@ def test_what_cannot_be_restored_is_named(opened, capfd, name, value):
     said = capfd.readouterr().err
     assert "may now differ" in said and name in said
     assert resumed_handle.get_attr("subject") == (None, None)
+
+
+def test_a_handle_stays_this_process_s_and_a_simulator_may_point_back(opened):
+    connections = itertools.count()
+
+    class Connected(Schooled):
+        def __init__(self):
+            super().__init__()
+            self.client_id, self.game = -1, types.SimpleNamespace(step=None, env=self)
+
+        def reset(self, **kwargs):
+            self.client_id = next(connections) if self.client_id < 0 else self.client_id
+            return super().reset(**kwargs)
+
+    (env, _), (resumed, handle) = opened(Connected), opened(Connected)
+    rewards(env, 5)
+    connected = handle.get_attr("client_id")
+    assert resumed.restore(env.snapshot()()) is None
+    assert handle.get_attr("client_id") == connected and handle.get_attr("resets") == (2, 2)
 
 
 def test_only_requests_that_change_something_are_counted(opened):

@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import zlib
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -13,13 +14,19 @@ from tf_agents_lite.errors import notice
 
 Literal = tuple[str, str]  # a value as Python writes it, and its NumPy type if it has one
 Assigned = dict[str, list[Literal]]  # each copy's value, by attribute
+_MOST_ELEMENTS = 10_000
 
 
 def written(values: Sequence[Any]) -> list[Literal]:
-    return [
-        (repr(x.tolist()), x.dtype.str) if isinstance(x, np.ndarray | np.generic) else (repr(x), "")
-        for x in values
-    ]
+    return [_literal(value) for value in values]
+
+
+def _literal(value: Any) -> Literal:
+    if not isinstance(value, np.ndarray | np.generic):
+        return repr(value), ""
+    if value.size > _MOST_ELEMENTS:  # this tells it from another, and cannot be read back
+        return f"<{zlib.crc32(value.tobytes())}>", ""
+    return repr(value.tolist()), value.dtype.str
 
 
 def held(env: Any, name: str) -> list[Literal]:

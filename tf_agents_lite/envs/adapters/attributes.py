@@ -19,6 +19,8 @@ Numbers = dict[str, tuple[float, str]]  # by `Class.attribute`: a value, and its
 
 _DEPTH = 3  # of the containers and objects that a checksum looks into
 _MOST_PARTS, _MOST_ELEMENTS = 2_000, 20_000  # that it reads of one attribute, and of one array
+# Numbers that belong to one process, such as the id of a simulator's connection.
+_HANDLE = re.compile(r"(^|_)(pid|port|fd|handle|socket)(_|$)|client", re.IGNORECASE)
 _STATISTIC = re.compile(
     r"(^|_)(mean|mu|avg|var|variance|std|sigma|m2|sum|sumsq|sq|min|max|low|high|count|n)s?(_|$)",
     re.IGNORECASE,
@@ -38,7 +40,7 @@ class Attributes:
             _label(layer, name): (index, name, value)
             for index, layer in enumerate(self._layers)
             for name, value in _attributes(layer).items()
-            if is_number(value)
+            if is_number(value) and not _HANDLE.search(name)
         }
         self._first_checksums = self._checksums() if has_checksums else None
 
@@ -76,7 +78,7 @@ class Attributes:
             for layer in self._layers
             if _package(layer) != "gymnasium"
             for name, x in _attributes(layer).items()
-            if name not in INNER
+            if name not in INNER and not _HANDLE.search(name)
         }
 
 

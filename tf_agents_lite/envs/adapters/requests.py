@@ -25,10 +25,12 @@ def unreachable(where: str) -> InputError:
 
 def all_layers(env: Any) -> list[Any]:
     """`env` and all that it wraps, outermost first, through wrappers of any library."""
-    for name in INNER:
-        if hasattr(inner := getattr(env, "__dict__", {}).get(name), "step"):
-            return [env, *all_layers(inner)]
-    return [env]
+    layers = [env]
+    for layer in layers:  # which grows
+        held = (vars(layer).get(name) for name in INNER)
+        inner = [x for x in held if hasattr(x, "step") and hasattr(x, "__dict__")]
+        layers += [x for x in inner[:1] if not any(x is outer for outer in layers)]
+    return layers
 
 
 def holder(env: Any, name: str) -> Any:
