@@ -28,15 +28,15 @@ RELEASE = "e035353"
 Result = dict[str, Any]
 
 
-def train_command(folder: Path, settings: Mapping[str, Any], tree: Path = ROOT) -> list[str]:
+def train_command(folder: Path, settings: Mapping[str, Any]) -> list[str]:
     flags = [f"--{name}={value}" for name, value in settings.items()]
-    return [sys.executable, str(tree / "main.py"), f"--save_dir={folder}", *flags]
+    return [sys.executable, str(ROOT / "main.py"), f"--save_dir={folder}", *flags]
 
 
-def train(folder: Path, tree: Path = ROOT, **settings: Any) -> Result:
+def train(folder: Path, **settings: Any) -> Result:
     """The run's summary, with what the whole command cost."""
     shutil.rmtree(folder, ignore_errors=True)
-    _, costs = measured(train_command(folder, settings, tree))
+    _, costs = measured(train_command(folder, settings))
     return {**json.loads((folder / "summary.json").read_text()), **costs}
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from common import RELEASE, print_table, released, run_parts, trained_and_scored
+from common import print_table, run_parts, trained_and_scored
 
 BARS = {"CartPole-v1": 475, "Acrobot-v1": -100, "MountainCar-v0": -120, "Pendulum-v1": -200}
 HEADER = [
@@ -80,14 +80,6 @@ def pong() -> None:
     print_table(HEADER, [row("ppo", "PongNoFrameskip-v4", 18, 5, episodes=20, first_seed=5)])
 
 
-def released_pong() -> None:
-    """The same command on the last release, for its time on this machine."""
-    task = {"algo": "ppo", "env_name": "PongNoFrameskip-v4", "tree": released()}
-    if run := trained_and_scored(f"pong {RELEASE}", {"num_episodes": 20}, **task):
-        figures = [run["eval"]["mean_return"], round(run["wall_seconds"]), round(run["megabytes"])]
-        print_table(["Score", "Wall time, s", "Peak MiB"], [figures])
-
-
 def pong_a2c() -> None:
     print_table(HEADER, [row("a2c", "PongNoFrameskip-v4", 0, 1, episodes=20)])
 
@@ -111,7 +103,6 @@ if __name__ == "__main__":
         simulators,
         no_preset,
         pong,
-        released_pong,
         pong_a2c,
         other_games,
         hopper,

@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import Any
 
 from common import (
-    RELEASE,
     RESULTS,
     ROOT,
     Result,
@@ -24,7 +23,6 @@ from common import (
     once,
     peer_python,
     print_table,
-    released,
     run_parts,
     train,
 )
@@ -222,9 +220,9 @@ def acting() -> None:
 def command() -> None:
     """The whole of the README's first command."""
     task = {"algo": "a2c", "env_name": "CartPole-v1"}
-    runs = beside_release("command", [task] * 3 * ROUNDS)
-    rows = [[name, *spread(found, "wall_seconds"), *costs(found)] for name, found in runs.items()]
-    print_table(["Code", "Seconds", "By round", "Start-up, s", "Compile, s", "Peak MiB"], rows)
+    runs = timed("command", [task] * 3 * ROUNDS)
+    row = [*spread(runs, "wall_seconds"), *costs(runs)]
+    print_table(["Seconds", "By round", "Start-up, s", "Compile, s", "Peak MiB"], [row])
 
 
 def memory() -> None:
@@ -233,23 +231,17 @@ def memory() -> None:
     for name, score in {"RepeatFirstEasy": 0.9, "CountRecallEasy": -0.5}.items():
         task = {"algo": "ppo", "memory": "lstm", "env_name": f"popgym:popgym-{name}-v0"}
         jobs = [task | {"target_return": score, "seed": seed} for seed in range(3)]
-        for code, found in beside_release(f"memory {name}", jobs).items():
-            ends = "; ".join(f"{x['mean_return']:.2f} at {x['timesteps']:,}" for x in found)
-            times = [*spread(found, "wall_seconds"), *spread(found, "train_seconds")]
-            rows.append([name, code, *times, ends, costs(found)[-1]])
+        found = timed(f"memory {name}", jobs)
+        ends = "; ".join(f"{x['mean_return']:.2f} at {x['timesteps']:,}" for x in found)
+        times = [*spread(found, "wall_seconds"), *spread(found, "train_seconds")]
+        rows.append([name, *times, ends, costs(found)[-1]])
     times = ["The command, s", "By seed", "Training, s", "By seed"]
-    print_table(["Task", "Code", *times, "Score and steps", "Peak MiB"], rows)
+    print_table(["Task", *times, "Score and steps", "Peak MiB"], rows)
 
 
-def beside_release(name: str, jobs: list[dict[str, Any]]) -> dict[str, list[Result]]:
-    trees = {RELEASE: released(), "now": ROOT}
-    for tree in trees.values():  # as an installed package is
-        compileall.compile_dir(tree / "tf_agents_lite", quiet=1)
-    runs: dict[str, list[Any]] = {code: [] for code in trees}
-    for (round, settings), code in itertools.product(enumerate(jobs), trees):
-        measure = functools.partial(train, tree=trees[code], **settings)
-        runs[code].append(once(f"{name} {code} {round}", measure))
-    return runs
+def timed(name: str, jobs: list[dict[str, Any]]) -> list[Result]:
+    compileall.compile_dir(ROOT / "tf_agents_lite", quiet=1)  # as an installed package is
+    return [once(f"{name} {k}", functools.partial(train, **job)) for k, job in enumerate(jobs)]
 
 
 def spread(runs: list[Result], name: str) -> list[str]:

@@ -37,7 +37,7 @@ CONSTRUCTED = {"Trainer", "Bandit"}
 INTERNAL = {
     "Bandit": "state split",
     "Progress": "write",
-    "Agent": "replay descend batch_of expect_peers with_peers",
+    "Agent": "expect_peers with_peers",
     "OffPolicyAgent": "after_rollout is_warm learn python_step fill_replay close variables "
     "weights_loaded",
 }

@@ -76,6 +76,7 @@ _NEED_TENSORFLOW = {
 }
 
 
+@import_guard.guarded()
 def __getattr__(name: str) -> Any:
     if name == "Bandit":  # it needs SciPy, but no TensorFlow
         return importlib.import_module(f"{__name__}.bandits.bandit").Bandit
@@ -85,5 +86,4 @@ def __getattr__(name: str) -> Any:
     return getattr(importlib.import_module(f"{__name__}.{_NEED_TENSORFLOW[name]}"), name)
 
 
-import_guard.guard_working_directory()
 register_builtins()

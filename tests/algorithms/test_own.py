@@ -1,6 +1,5 @@
 """Agents written outside the package."""
 
-import dataclasses
 from pathlib import Path
 
 import keras
@@ -22,7 +21,7 @@ class Aiming(tal.Agent):
         self.updater.include(self.trained)
 
     def prepare(self, rollout):
-        return self.batch_of(rollout, rollout.reward)
+        return self.make_batch(rollout, rollout.reward)
 
     def loss(self, batch, progress):
         return tf.square(self.trained + self.forgotten), {}
@@ -56,27 +55,15 @@ def test_its_own_variables_are_trained_if_included_and_named_if_not(train, capfd
 
 
 class Doubling(Aiming):
-    """Overrides a method by its other name."""
-
-    def descend(self, batch, progress):
-        super().descend(batch, progress)
+    def gradient_step(self, batch, progress):
+        super().gradient_step(batch, progress)
         return self.updater.minimize(lambda: self.loss(batch, progress), progress)
 
 
-@dataclasses.dataclass(frozen=True)
-class OwnDecay(tal.Settings):
-    weight_decay: float = tal.setting(5.0, "For this agent to apply.")
-
-
-class Decaying(Aiming):
-    settings_class = OwnDecay
-
-
-@pytest.mark.parametrize(("algo", "weight"), [(Doubling, 0.8), (Decaying, 0.9)])
-def test_an_agent_s_own_methods_and_settings_keep_their_meaning(train, algo, weight):
-    run = train(algo=algo, env=Counter, max_timesteps=8, learning_rate=0.1, debug=True)
+def test_an_agent_can_override_its_gradient_step(train):
+    run = train(algo=Doubling, env=Counter, max_timesteps=8, learning_rate=0.1, debug=True)
     saved = RunFolder(run).latest_checkpoint().arrays
-    assert saved["agent/trained"] == pytest.approx(weight, abs=1e-2)
+    assert saved["agent/trained"] == pytest.approx(0.8, abs=1e-2)
 
 
 def test_an_off_policy_algorithm_with_two_optimizers_trains_resumes_and_exports(train, tmp_path):

@@ -68,6 +68,23 @@ except tal.InputError as error:
     assert "planted" not in printed and "outside any run's folder" in printed
 
 
+def test_a_host_s_import_system_is_left_as_it_was(unfinished):
+    program = """
+import sys
+def finders():
+    found = (*sys.meta_path, *sys.path_hooks, *sys.path_importer_cache.values())
+    return [x for x in found if x.__class__.__module__.startswith("tf_agents_lite")]
+path = list(sys.path)
+import tf_agents_lite as tal
+assert finders() == [] and sys.path == path
+tal.load(".").act([0.0])
+assert finders() == []
+"""
+    (unfinished / "jax.py").write_text("raise SystemExit('planted')")
+    options = {"cwd": unfinished, "env": {**os.environ, "PYTHONPATH": str(ROOT)}}
+    subprocess.run([sys.executable, "-c", program], check=True, **options)
+
+
 @pytest.mark.parametrize(
     ("resave", "rows"),
     [

@@ -185,10 +185,10 @@ class Scaled(tal.Agent):
 
     def prepare(self, rollout):
         self.rollouts.assign_add(1)
-        return self.batch_of(rollout, self.advantages(rollout, 1.0))
+        return self.make_batch(rollout, self.advantages(rollout, 1.0))
 
     def loss(self, batch, progress):
-        return self.settings.scale * self.replay(batch)[1][0, 0], {}
+        return self.settings.scale * self.evaluate_actions(batch)[1][0, 0], {}
 
 
 def test_compiling_the_bootstrap_before_the_first_truncation_changes_no_weight(train, monkeypatch):

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterator
 
 from tf_agents_lite.algorithms.registry import ALGORITHMS
+from tf_agents_lite.backend import import_guard
 from tf_agents_lite.config.fields import fields_of
 from tf_agents_lite.errors import InputError, RunError, keeps_flags
 
@@ -14,9 +15,10 @@ _FLAG = re.compile(r"""(?<![^\s(])--([a-z_]+)(?:=('[^']*'|\S*[^\s,.)]))?""")
 
 @contextlib.contextmanager
 def keyword_errors() -> Iterator[None]:
-    """Decorates the public functions."""
+    """Decorates the public functions. Whatever they import, it is no file of a run."""
     try:
-        yield
+        with import_guard.guarded():
+            yield
     except BaseException as error:
         if not keeps_flags.get():
             if isinstance(error, InputError | RunError):

@@ -7,9 +7,16 @@ users' modules. Keras would then run a `jax.py` there as it looks for optional p
 import contextlib
 import os
 import sys
+from collections.abc import Iterator
 from importlib import machinery
 from pathlib import Path
 from types import ModuleType
+
+_LOADERS = [
+    (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
+    (machinery.SourceFileLoader, machinery.SOURCE_SUFFIXES),
+    (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),
+]
 
 
 class _FinderOutsideRuns(machinery.FileFinder):
@@ -20,13 +27,27 @@ class _FinderOutsideRuns(machinery.FileFinder):
 
 def guard_working_directory() -> None:
     """From now on, imports through the working directory skip runs' folders."""
-    loaders = [
-        (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
-        (machinery.SourceFileLoader, machinery.SOURCE_SUFFIXES),
-        (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),
-    ]
     with contextlib.suppress(FileNotFoundError):  # it has been deleted
-        sys.path_importer_cache[os.getcwd()] = _FinderOutsideRuns(os.getcwd(), *loaders)
+        sys.path_importer_cache[os.getcwd()] = _FinderOutsideRuns(os.getcwd(), *_LOADERS)
+
+
+@contextlib.contextmanager
+def guarded() -> Iterator[None]:
+    """Likewise for one of our calls, after which a host program imports as it did before."""
+    try:
+        directory = os.getcwd()
+    except FileNotFoundError:
+        directory = os.curdir
+    finders = sys.path_importer_cache
+    if isinstance(finders.get(directory), _FinderOutsideRuns):
+        yield
+        return
+    finder = finders[directory] = _FinderOutsideRuns(directory, *_LOADERS)
+    try:
+        yield
+    finally:
+        if finders.get(directory) is finder:  # Python makes its own again when it needs one
+            del finders[directory]
 
 
 def is_within_run(path: Path) -> bool:

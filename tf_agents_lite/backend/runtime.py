@@ -39,9 +39,8 @@ def load_tensorflow() -> None:
     if "tensorflow" in sys.modules and not _owns_process:
         return
     _was_first_to_load = True
-    import_guard.guard_working_directory()
     _configure_tensorflow()
-    with silenced():
+    with silenced(), import_guard.guarded():
         import tensorflow as tf
 
         tf.config.list_physical_devices()
@@ -53,6 +52,7 @@ def claim_process() -> None:
     global _owns_process
     _owns_process = True
     _configure_tensorflow()  # a user's module may import it before we do
+    import_guard.guard_working_directory()
     sys.meta_path.insert(0, QuickImports(_discarding_stderr))
     gc.set_threshold(200_000)  # importing and tracing make millions of objects that all stay
 
@@ -146,11 +146,12 @@ def silenced() -> Iterator[None]:
 
 def import_module(name: str) -> ModuleType:
     """Import a module that the user named, searching the working directory too."""
-    import_guard.guard_working_directory()
     if name not in sys.modules and os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
+        sys.path.append(os.getcwd())  # and it stays, for what that module imports later
+        import_guard.guard_working_directory()
     try:
-        return importlib.import_module(name)
+        with import_guard.guarded():
+            return importlib.import_module(name)
     except Exception as error:
         raise InputError(
             f"Could not import {name!r} ({type(error).__name__}: {error}). It must be "

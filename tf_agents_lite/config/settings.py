@@ -300,19 +300,10 @@ class BaseSettings(ComputeSettings, LearningSettings, NetworkSettings, EnvSettin
         """Whether it trains by self-play, and so is evaluated against random play."""
         return False
 
-    def shared(self, name: str) -> Any:
-        """Return one of these settings, or its default if a subclass has one of that name.
-
-        A user's algorithm may have declared the name before the library had a meaning for it.
-        """
-        is_ours = self.__dataclass_fields__[name] is BaseSettings.__dataclass_fields__[name]
-        return getattr(self if is_ours else BaseSettings(), name)
-
     @property
     def network_settings(self) -> NetworkSettings:
         values = {x.name: getattr(self, x.name) for x in dataclasses.fields(NetworkSettings)}
-        newer = {name: self.shared(name) for name in ("batch_norm", "standardize_pixels")}
-        return NetworkSettings(**values | newer)
+        return NetworkSettings(**values)
 
     @property
     def removes_reward_offset(self) -> bool:
@@ -324,7 +315,7 @@ class BaseSettings(ComputeSettings, LearningSettings, NetworkSettings, EnvSettin
 
     @property
     def has_optimizer_options(self) -> bool:
-        return bool(self.shared("optimizer_kwargs") or self.shared("weight_decay"))
+        return bool(self.optimizer_kwargs or self.weight_decay)
 
     @property
     def origin(self) -> str | None:

@@ -120,7 +120,7 @@ def env_for(
         kwargs, limit = {**trained["env_kwargs"], **kwargs}, limit or trained["max_episode_steps"]
     if kwargs.get("render_mode") == "human":
         kwargs = {key: value for key, value in kwargs.items() if key != "render_mode"}
-    nodes = trained.get("max_nodes", 0)  # format 1 read no Graph
+    nodes = trained["max_nodes"]
     least = GraphSize(nodes, trained["max_edges"]) if nodes else None
     if least is None and (wanted.max_nodes or wanted.max_edges):
         raise InputError("max_nodes and max_edges cannot apply: they need Graph observations.")

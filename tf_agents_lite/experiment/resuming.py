@@ -14,6 +14,7 @@ from tf_agents_lite.experiment import planning
 from tf_agents_lite.experiment.named_modules import check_names_its_modules
 from tf_agents_lite.runs.checkpoints import Checkpoint
 from tf_agents_lite.runs.folder import RunFolder
+from tf_agents_lite.runs.migrations import keeps_frameskip
 from tf_agents_lite.spaces import spec_to_json
 from tf_agents_lite.training.stopping import LIMITS, stop_reason
 
@@ -31,14 +32,9 @@ def shown_env(folder: RunFolder, checkpoint: Checkpoint) -> dict[str, Any]:
     saved = saved_settings(folder)
     shown = {name: planning.peek(saved, name) for name in _ENV_SETTINGS}
     trained = checkpoint.settings["env_kwargs"]
-    if _keeps_frameskip(trained, shown["env_kwargs"]):
+    if keeps_frameskip(trained, shown["env_kwargs"]):
         shown["env_kwargs"] = trained
     return shown
-
-
-def _keeps_frameskip(trained: Mapping[str, Any], shown: Mapping[str, Any]) -> bool:
-    """See `migrations`: an older run's config.yaml may still say 1 for the 4 that it used."""
-    return trained.get("frameskip") == 4 and shown == {**trained, "frameskip": 1}
 
 
 def continued(
@@ -50,13 +46,12 @@ def continued(
     }
     if checkpoint is not None:  # config.yaml may have been edited since
         trained = {k: Given(v, is_inherited=True) for k, v in checkpoint.settings.items()}
-        trained.setdefault("max_nodes", Given(0, is_inherited=True))  # format 1 read no Graph
     asked = {k: v for k, v in given.items() if not _is_left_open(k, given)}
     # What config.yaml leaves out of these is unset, and not taken unseen from the checkpoint.
     unset = {name: Given(None, f"{folder.config}: ", is_inherited=True) for name in _ENV_SETTINGS}
     merged = trained | unset | saved | asked
     check_names_its_modules(merged, given)
-    if _keeps_frameskip(*(planning.peek(x, "env_kwargs") for x in (trained, merged))):
+    if keeps_frameskip(*(planning.peek(x, "env_kwargs") for x in (trained, merged))):
         notice("This run was trained with a frameskip of 4, and keeps it.")
         merged["env_kwargs"] = trained["env_kwargs"]
     if planning.peek(trained, "env_name") is None and not has_factory:

@@ -156,7 +156,7 @@ def _check_network(settings: Algorithm, env_def: EnvDefinition) -> None:
         raise InputError("hidden_sizes may have at most 32 layers.")
     if settings.layer_norm and not settings.hidden_sizes:
         raise InputError("layer_norm cannot apply: it needs hidden_sizes.")
-    if settings.shared("batch_norm"):
+    if settings.batch_norm:
         has_layers = settings.hidden_sizes or (
             convolves(env_def.spec, settings) and not settings.has_own_encoder
         )

@@ -195,7 +195,7 @@ class CustomEncoders:
     ) -> None:
         try:
             is_changed = self._differs_from(trained, model, example)
-        except Exception:  # older runs were not checked to load; other shapes are refused later
+        except Exception:  # as with weights of other shapes, which are refused later by name
             return
         if is_changed:
             raise InputError(

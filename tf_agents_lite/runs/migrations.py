@@ -27,14 +27,19 @@ def implied_settings(saved: Mapping[str, Any]) -> Json:
     """If `saved` is an older run's config.yaml, return what it left unsaid."""
     if not _IN_EVERY_RUN.issubset(saved):
         return {}
-    implied: Json = {"standardize_pixels": False}
+    implied: Json = {"standardize_pixels": False, "max_nodes": 0}  # at first, no Graph was read
     if "preprocessing_version" not in saved:  # only DQN lacked normalize_rewards
         implied |= {"preprocessing_version": 1, "normalize_rewards": False}
     if saved.get("intrinsic") in ("rnd", "icm"):
-        implied["intrinsic_schedule"] = "constant"
+        implied |= {"intrinsic_schedule": "constant", "episodic_novelty": False}
     if "sharing_weight" in saved and str(saved["share_parameters"]).lower() == "false":
         implied["max_importance_weight"] = None
     return {name: value for name, value in implied.items() if name not in saved}
+
+
+def keeps_frameskip(trained: Mapping[str, Any], shown: Mapping[str, Any]) -> bool:
+    """Whether config.yaml's `env_kwargs` still say 1 for the frameskip of 4 that a run used."""
+    return trained.get("frameskip") == 4 and shown == {**trained, "frameskip": 1}
 
 
 def migrated(header: Json, arrays: Arrays) -> tuple[Json, Arrays]:

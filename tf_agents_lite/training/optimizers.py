@@ -28,8 +28,8 @@ def check_kind(kind: type) -> None:
 
 def make_optimizer(settings: BaseSettings) -> keras.Optimizer:
     """Return a new optimizer with a rate of 1, for the caller to set."""
-    config = DEFAULTS.get(settings.optimizer, {}) | settings.shared("optimizer_kwargs")
-    if settings.shared("weight_decay") is not None:
+    config = DEFAULTS.get(settings.optimizer, {}) | settings.optimizer_kwargs
+    if settings.weight_decay is not None:
         config["weight_decay"] = settings.weight_decay
     config["learning_rate"] = 1.0
     return _created("optimizer", settings.optimizer, config, keras.optimizers, keras.Optimizer)
@@ -37,7 +37,7 @@ def make_optimizer(settings: BaseSettings) -> keras.Optimizer:
 
 def make_schedule(settings: BaseSettings) -> keras.optimizers.schedules.LearningRateSchedule:
     module, name = keras.optimizers.schedules, settings.learning_rate_schedule
-    config = settings.shared("schedule_kwargs")
+    config = settings.schedule_kwargs
     return _created("learning_rate_schedule", name, config, module, module.LearningRateSchedule)
 
 

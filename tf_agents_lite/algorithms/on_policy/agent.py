@@ -23,9 +23,6 @@ from tf_agents_lite.ops.returns import generalized_advantages
 from tf_agents_lite.ops.schedules import scheduled
 from tf_agents_lite.training.updater import Updater
 
-# Methods that have a second name. Overriding either overrides both.
-_ALIASES = {"evaluate_actions": "replay", "gradient_step": "descend", "make_batch": "batch_of"}
-
 
 class Agent(abc.ABC):
     """Base class of an on-policy algorithm's update: turns rollouts into gradient steps.
@@ -48,13 +45,6 @@ class Agent(abc.ABC):
     # stay in inference mode, since dropout or batch statistics alone would move that ratio from 1.
     uses_probability_ratio = False
     auxiliary_losses: tuple[Callable[[Batch, NetworkOutput], tuple[tf.Tensor, Tensors]], ...] = ()
-
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
-        for name, alias in _ALIASES.items():
-            if method := vars(cls).get(name) or vars(cls).get(alias):
-                setattr(cls, name, method)
-                setattr(cls, alias, method)
 
     def __init__(self, network: Network, updater: Updater, settings: Any) -> None:
         self.network = network
@@ -153,5 +143,3 @@ class Agent(abc.ABC):
             term, more = auxiliary_loss(batch, outputs)
             loss, metrics = loss + term, metrics | more
         return loss, metrics
-
-    replay, descend, batch_of = evaluate_actions, gradient_step, make_batch

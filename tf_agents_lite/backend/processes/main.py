@@ -12,6 +12,7 @@ import traceback
 from queue import SimpleQueue
 from typing import Any, BinaryIO
 
+from tf_agents_lite.backend import import_guard
 from tf_agents_lite.errors import InputError, RunError, keeps_flags
 
 _outgoing: BinaryIO
@@ -59,6 +60,7 @@ def _send(kind: str, content: Any) -> None:
 
 def _start(search_path: list[str], steps: list[bytes]) -> Any:
     sys.path[:] = search_path
+    import_guard.guard_working_directory()
     return [pickle.loads(step)() for step in steps][-1]
 
 
