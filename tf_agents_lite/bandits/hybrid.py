@@ -9,7 +9,7 @@ import numpy as np
 
 _STEPS = 12
 # The variance of a weight, over the noise's, before any evidence. It counts as one weight seen.
-_FIRST_VARIANCE = 0.03
+_FIRST_VARIANCE = 0.0005
 
 
 def hybrid_posterior(
