@@ -24,7 +24,7 @@ GRID = [
         "--squarecb --gamma_scale 10",
         "--squarecb --gamma_scale 100",
     )
-    for rate in (0.02, 0.1, 0.5)
+    for rate in (0.003, 0.02, 0.1)
 ]
 
 

@@ -21,8 +21,8 @@ OBSERVATIONS = [{"x": np.float32([x]), "z": z} for x in (99.2, 100.8) for z in (
 CONTEXTS = np.array([gym.spaces.flatten(Contextual.observation_space, x) for x in OBSERVATIONS])
 
 
-def values_of(policy):
-    batch = {name: np.array([seen[name] for seen in OBSERVATIONS]) for name in "xz"}
+def values_of(policy, observations=OBSERVATIONS):
+    batch = {name: np.array([seen[name] for seen in observations]) for name in "xz"}
     outputs = policy.model(dict(zip(sorted(policy.model.input), batch.values(), strict=True)))
     return np.ravel(outputs["value"])
 
@@ -45,6 +45,8 @@ def test_regret_falls_and_is_logged_beside_greedy_s(algo, tmp_path):
     assert logged["greedy/total_regret"][600] not in (0, logged["bandit/total_regret"][600])
     policy, _ = check_policy_and_bandit_agree(run)
     assert values_of(policy) == pytest.approx(0.82, abs=0.1)
+    far = [{"x": np.float32([x]), "z": 0} for x in (200, 9000)]  # both count as the greatest seen
+    assert values_of(policy, far) == pytest.approx([0.9, 0.9], abs=0.15)
 
     log = pd.DataFrame(np.tile(CONTEXTS, (3, 1))).assign(action=np.repeat([1, 2, 3], 4))
     log = log.assign(reward=log["action"] == 1, propensity=1 / 3)

@@ -32,9 +32,7 @@ def holds(result, truth):
 
 def test_a_policy_is_credited_only_with_the_arms_that_it_could_have_had(tmp_path):
     best_in_stock = 0.05 + 0.05 * (5 * 11 / 6 - 1)  # by the expected largest of 5 draws from 10
-    run = tal.train(
-        algo="linucb", logged_data=shop(0, 20_000), available_column="stock", save_dir=tmp_path
-    )
+    run = tal.train(algo="linucb", logged_data=shop(0, 20_000), save_dir=tmp_path)
     assert run.summary["columns"]["price"] == "left out"
     later = shop(1, 6000)
     assert holds(result := tal.evaluate(run, logged_data=later), best_in_stock)

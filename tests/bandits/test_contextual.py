@@ -80,3 +80,13 @@ def test_a_number_beyond_those_learned_from_counts_as_the_nearest_of_them():
     assert bandit.probabilities([1000]).tolist() == [1, 0]
     bandit.update([0, 1], [1, 1.5], context=[[60], [60]])
     assert bandit.probabilities([1000]).tolist() == [0, 1]
+
+
+def test_an_encoder_that_scales_its_own_inputs_gets_them_raw(tmp_path):
+    bins = keras.layers.Discretization([130, 160], output_mode="one_hot")
+    bandit = tal.Bandit("neural_linear", 2, features=1, encoder=keras.Sequential([bins]))
+    ages, arms = np.repeat(np.arange(100.0, 190), 2)[:, None], np.arange(180) % 2
+    bandit.update(arms, arms == (abs(ages[:, 0] - 144.5) < 15), context=ages)
+    bandit.save(tmp_path / "a.npz")
+    chances = tal.Bandit.load(tmp_path / "a.npz").probabilities([[129], [130], [159], [160]])
+    assert chances[:, 1] == pytest.approx([0, 1, 1, 0], abs=0.01)

@@ -296,7 +296,7 @@ def test_ids_and_columns_that_give_the_reward_away_are_named():
     )
     log = read_log(frame, Names())
     found = [" ".join(warning.split()[:2]) for warning in log.warnings]
-    assert found == [f"{name} looks" for name in frame.columns[4:7]] + [
+    assert found == [f"{name} looks" for name in sorted(frame.columns[4:7])] + [
         f"{name} gives" for name in sorted(frame.columns[7:])
     ]
     assert log.readings["email"] == "left out" and log.readings["income"] == "numbers"

@@ -144,8 +144,9 @@ def _read_with_items(sources: Mapping[str, Any], names: Names) -> tuple[Log, Ite
     items = items_of(table, log.arms, names.action, names.types)
     log = log.with_arms(items.names)
     log.readings.update({f"{x.name}, of the arms": x.describe() for x in items.columns})
-    log.warnings.extend(items.warnings)
-    return log, items.of_arms(log.arms)._replace(warnings=[])
+    joined = tuple(f"{name} follows from the action" for name in table.names)  # as is expected
+    warnings = [text for text in log.warnings if not text.startswith(joined)] + items.warnings
+    return log._replace(warnings=warnings), items.of_arms(log.arms)._replace(warnings=[])
 
 
 def _log_and_policy(

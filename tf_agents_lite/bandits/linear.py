@@ -95,9 +95,10 @@ class LinUCB(ContextualRule):
         self.bounds = state.get("bounds", np.full_like(self.bounds, np.inf) * [[-1], [1]])
 
     def reward_model(self) -> Arrays:
-        """The posterior mean, which is `(features - origin) @ kernel + bias`."""
+        """The posterior mean, which is `(features.clip(*bounds) - origin) @ kernel + bias`."""
         weights, origin = self.posterior.weights, self.origin
-        return {"origin": origin[:-1], "kernel": weights[1:], "bias": weights[0] + origin[-1]}
+        line = {"kernel": weights[1:], "bias": weights[0] + origin[-1]}
+        return line | {"origin": origin[:-1], "bounds": self.bounds}
 
     def _explore(self, mean: np.ndarray, spread: np.ndarray, count: int | None) -> np.ndarray:
         chances, pulls = best_of(mean + spread), self.arrays["moments"][:, 0, 0]

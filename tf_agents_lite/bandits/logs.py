@@ -1,5 +1,6 @@
 """A bandit's log: in each row a context, the arm that was pulled, its chance and the reward."""
 
+import contextlib
 import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -22,7 +23,7 @@ from tf_agents_lite.logs.table import Table
 
 _COUNTS = "(num |n |total )?(impressions|pulls|trials)"
 _PERHAPS_COUNTS = "n|count|views|sends|sent|shown|visitors|users"
-_AVAILABLE = "(available|candidates?|eligible)( arms| actions| items)?"
+_SAMPLE_ROWS = 200  # in which a column of available arms is recognised
 
 
 class Names(NamedTuple):
@@ -253,11 +254,16 @@ def _counts(table: Table, names: Names, rewards: np.ndarray) -> np.ndarray:
 def _available_column(
     table: Table, free: Sequence[str], actions: np.ndarray, arms: list[Name]
 ) -> str | None:
-    """The column that has such a name, and lists each row's action among others."""
-    for name in (x for x in free if re.fullmatch(_AVAILABLE, column_key(x))):
-        flags = _available(table, name, arms)[0]
-        if flags[np.arange(len(actions)), actions].mean() > 0.9 and flags.sum() > len(flags):
-            return name
+    """The column that lists each row's action among other arms."""
+    for name in (x for x in free if table[x].dtype.kind == "O"):
+        first = Table([(name, table[name][:_SAMPLE_ROWS])], table.name)
+        with contextlib.suppress(
+            TypeError, InputError
+        ):  # lists of lists, which are refused as features
+            flags = _available(first, name, arms)[0][:, : len(arms)]
+            has_action = flags[np.arange(len(flags)), actions[:_SAMPLE_ROWS]]
+            if has_action.all() and (flags.sum(1) > 1).mean() > 0.2:
+                return name
     return None
 
 

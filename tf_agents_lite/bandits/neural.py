@@ -16,6 +16,7 @@ from tf_agents_lite.bandits.rule import MAX_ARMS
 from tf_agents_lite.networks.blocks import finalize
 from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.networks.linear_head import dense_encoder
+from tf_agents_lite.networks.own_models import scales_itself
 from tf_agents_lite.networks.preprocessor import CLIP
 from tf_agents_lite.spaces import Arrays
 
@@ -65,6 +66,8 @@ class NeuralLinear(ContextualRule):
             "pulls": np.zeros((0, features + 2)),  # the context, the reward and the arm
             "weights": np.zeros((0, 2)),  # of those pulls, and `Evidence.averaged`
             "counts": np.zeros(2, int),  # of all pulls, and of those at the last training
+            # Of the encoder's inputs. There is none if it scales them itself, and gets them raw.
+            "limit": np.array(np.inf if scales_itself(self.encoder, ()) else CLIP),
             "mean": np.zeros(features),
             "std": np.full(features, np.inf),  # the encoder sees zeros until it is first trained
         }
@@ -111,6 +114,7 @@ class NeuralLinear(ContextualRule):
 
     def restore(self, state: Arrays) -> None:
         state = {"weights": np.tile([1.0, 0.0], (len(state["pulls"]), 1))} | state
+        state.setdefault("limit", np.array(CLIP))
         self.arrays = {name: state[name] for name in self.arrays}
         self.head.restore(state)
         self.encoder.set_weights([state[f"encoder/{n}"] for n in range(len(self.encoder.weights))])
@@ -126,7 +130,8 @@ class NeuralLinear(ContextualRule):
     def _standardised(self, context: np.ndarray) -> np.ndarray:
         standard = context - self.arrays["mean"]
         standard /= self.arrays["std"]  # in place, as a whole log may pass through
-        return np.asarray(standard.clip(-CLIP, CLIP, out=standard), np.float32)
+        limit = self.arrays["limit"]
+        return np.asarray(standard.clip(-limit, limit, out=standard), np.float32)
 
     def _encoded(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
         """`[N, width]`, of standardised `inputs` `[N, features]`."""
@@ -136,8 +141,11 @@ class NeuralLinear(ContextualRule):
     def _train_encoder(
         self, context: np.ndarray, arms: np.ndarray, rewards: np.ndarray, weights: np.ndarray
     ) -> None:
-        varies = np.ptp(context, axis=0) > 0
-        self.arrays |= {"mean": context.mean(0), "std": np.where(varies, context.std(0), np.inf)}
+        if np.isinf(self.arrays["limit"]):
+            self.arrays["std"] = np.ones(context.shape[1])
+        else:
+            std = np.where(np.ptp(context, axis=0) > 0, context.std(0), np.inf)
+            self.arrays |= {"mean": context.mean(0), "std": std}
         targets = (rewards - rewards.mean()) / (rewards.std() or 1)
         steps = np.clip(_EPOCHS * len(arms) // _BATCH_SIZE, _MIN_STEPS, _MAX_STEPS)
         random = np.random.default_rng([self.options["seed"], len(arms)])

@@ -53,9 +53,9 @@ def columns_of(
     table: Table, names: Iterable[str], types: Mapping[str, str], are_named: bool = False
 ) -> tuple[list[Column], list[str]]:
     """The columns that become features, and warnings of those that are ids or times, which are left
-    out unless they `are_named`. They are sorted, so that their order in the table has no effect."""
+    out unless they `are_named`. Those are in the order given; others are sorted by name."""
     columns, warnings = [], []
-    for name in names:
+    for name in names if are_named else sorted(names, key=column_key):
         kind = types.get(column_key(name))
         if kind == "ignore" or np.isnan(table.numerals(name).by_point).all():
             continue
@@ -70,7 +70,7 @@ def columns_of(
             if not are_named:
                 continue
         columns.append(_categories(table, name) if is_category else _numbers(table, name))
-    return sorted(columns, key=lambda column: column_key(column.name)), warnings
+    return columns, warnings
 
 
 def in_order(values: Sequence[Name]) -> list[Name]:

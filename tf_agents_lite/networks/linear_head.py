@@ -1,6 +1,7 @@
 """A contextual bandit's model of the rewards, as a network that can be played and exported."""
 
 import keras
+import numpy as np
 import tensorflow as tf
 from keras import ops
 
@@ -9,9 +10,10 @@ from tf_agents_lite.networks.architecture import Architecture
 from tf_agents_lite.networks.blocks import finalize, read
 from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.networks.network import Network, NetworkOutput
-from tf_agents_lite.networks.preprocessor import CLIP
 from tf_agents_lite.ops.shapes import concatenate, flatten
 from tf_agents_lite.spaces import Arrays
+
+_LARGEST = np.finfo(np.float32).max  # stands for no bound, since weights must be finite
 
 
 class LinearHeadNetwork(Network):
@@ -30,6 +32,8 @@ class LinearHeadNetwork(Network):
             )
         self.mean = self.add_weight(example.shape[1:], "zeros", trainable=False)
         self.inverse_std = self.add_weight(example.shape[1:], "zeros", trainable=False)
+        self.limit = self.add_weight((), "zeros", trainable=False)  # of the encoder's inputs
+        self.bounds = self.add_weight((2, example.shape[1]), "zeros", trainable=False)
         self.origin = self.add_weight(self._features(example).shape[1:], "zeros", trainable=False)
         self.head = keras.layers.Dense(self.heads.size, kernel_initializer="zeros")
         self._create_weights()
@@ -43,7 +47,8 @@ class LinearHeadNetwork(Network):
     def call(
         self, inputs: Tensors, carry: Tensors | None = None, training: bool = False, length: int = 1
     ) -> NetworkOutput:
-        features = self._features(self.context(inputs))
+        context = self.context(inputs)
+        features = self._features(ops.clip(context, *ops.unstack(read(self.bounds, context))))
         output = self._output(inputs, self.head(features - read(self.origin, features)), None, {})
         return output._replace(value=ops.max(output.parameters["action"], -1))
 
@@ -53,8 +58,10 @@ class LinearHeadNetwork(Network):
     def assign(self, model: Arrays) -> None:
         """Take the weights of a rule's `reward_model`."""
         self.origin.assign(model["origin"])
+        self.bounds.assign(model["bounds"][:, : self.bounds.shape[1]].clip(-_LARGEST, _LARGEST))
         self.head.set_weights([model["kernel"], model["bias"]])
         if self.encoder is not None:
+            self.limit.assign(model["limit"].clip(max=_LARGEST))
             self.mean.assign(model["mean"])
             self.inverse_std.assign(1 / model["std"])
             self.encoder.set_weights([v for k, v in model.items() if k.startswith("encoder/")])
@@ -64,7 +71,8 @@ class LinearHeadNetwork(Network):
         if self.encoder is None:
             return context
         standard = (context - read(self.mean, context)) * read(self.inverse_std, context)
-        return concatenate([context, flatten(self.encoder(ops.clip(standard, -CLIP, CLIP)))])
+        limit = read(self.limit, context)
+        return concatenate([context, flatten(self.encoder(ops.clip(standard, -limit, limit)))])
 
 
 def dense_encoder(

@@ -56,7 +56,17 @@ def migrated(header: Json, arrays: Arrays) -> tuple[Json, Arrays]:
             arrays = _with_agent_names(arrays, header["architecture"]["spec"])
             for run in (header, *header.get("earlier", ())):
                 _settle_frameskip(run)
+    arrays = _without_bounds(arrays)
     return header, _with_goal_endings(header, _without_statistics_of_sums(arrays))
+
+
+def _without_bounds(arrays: Arrays) -> Arrays:
+    """A contextual bandit's network took any context, and clipped its encoder's inputs at 10."""
+    for name in [name for name in arrays if name.endswith("network/inverse_std")]:
+        network, largest = name.removesuffix("inverse_std"), np.finfo(np.float32).max
+        bounds = np.full((2, len(arrays[name])), [[-largest], [largest]], np.float32)
+        arrays = {f"{network}bounds": bounds, f"{network}limit": np.array(10, np.float32)} | arrays
+    return arrays
 
 
 def _with_goal_endings(header: Json, arrays: Arrays) -> Arrays:
