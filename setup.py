@@ -9,5 +9,5 @@ setup(
         "tf_agents_lite.configs.presets",
     ],
     package_dir={"tf_agents_lite.configs": "configs"},
-    package_data={"": ["*.yaml", "py.typed"]},
+    package_data={"": ["*.yaml", "bandit.npz", "py.typed"]},
 )

@@ -48,7 +48,8 @@ def run_command(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(Compute, "choose", lambda *_: Compute(xla=False, eager=True))  # quicker
     monkeypatch.setattr("tf_agents_lite.api.remote_trainers.Worker", LocalWorker)  # likewise
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    for folder in ("examples", "configs"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
 
     def run(command):
         assert main.run(shrunk(command)) == 0, (command, capfd.readouterr().err[-500:])
@@ -81,8 +82,8 @@ def shrunk(command):
         return command
     is_bandit = "Bandit" in text or re.search("logs/(five|reversal)", text)
     brief = ["--env_kwargs={pulls: 4}"] if is_bandit else ["--max_episode_steps=4"]
-    brief = [] if "--env_kwargs" in text and is_bandit else brief
-    brief = ["--env_kwargs={pulls: 4000}"] if command[:2] == ["eval", "logs/campaign"] else brief
+    has_own_length = ("--env_kwargs" in text and is_bandit) or "configs/bandit" in text
+    brief = [] if has_own_length else brief
     if command[0] in ("eval", "certify", "record"):
         return [*command, "--num_episodes=2", *brief]
     if command[0] == "tune":

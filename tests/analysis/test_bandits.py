@@ -8,6 +8,7 @@ import tf_agents_lite as tal
 from tests.support import SMALL, episodes, scalars
 from tf_agents_lite.analysis.observers import StayCounts
 from tf_agents_lite.bandits import baselines as rules
+from tf_agents_lite.bandits import classical
 from tf_agents_lite.bandits.gittins import gittins_indices
 from tf_agents_lite.data import Trajectory
 from tf_agents_lite.envs.builtin import bandits
@@ -42,6 +43,10 @@ def test_the_preset_learns_and_the_rules_score_their_known_figures(run, tmp_path
     means = trace["task_means"]
     regret = (means.max(1, keepdims=True) - np.take_along_axis(means, trace["action"], 1)).sum(1)
     assert result["mean_regret"] == pytest.approx(regret.mean(), rel=1e-4)
+    assert result["mean_worst_regret"] == pytest.approx(np.sort(regret)[-400:].mean(), rel=1e-4)
+    assert result["mean_worst_return"] == pytest.approx(
+        np.sort(trace["reward"].sum(1))[:400].mean()
+    )
     assert result["regret_ci95"] == pytest.approx(1.96 * regret.std() / 8000**0.5, rel=1e-2)
     assert result["mean_share_of_best"] == pytest.approx(
         trace["reward"].mean() / means.max(1).mean()
@@ -86,20 +91,21 @@ def test_gittins_indices_against_direct_recursion():
         assert gain(wins, losses, left, index - 2e-3) > 0 > gain(wins, losses, left, index + 2e-3)
 
 
-def test_ucb1_and_thompson_on_a_known_record():
+def test_thompson_on_a_known_record():
+    """The chance that the first arm is the better one, from each task's own posterior."""
     pulls, rewards = np.tile([[[2.0, 1.0]], [[1.0, 0.0]]], (1, 20_000, 1))
-    record, random = rules.Record(pulls, rewards, np.sign(rewards), 3), np.random.default_rng(0)
-    assert rules.ucb1(record, random)[0] == pytest.approx(
-        [0.5 + np.log(3) ** 0.5, np.log(9) ** 0.5]
-    )
-    # The chance that the first arm is the better one, from each task's own posterior.
-    for task, chance in (
-        (bandits.MediumBandit(), 3 / 4),
-        (bandits.UniformBandit(), 11 / 16),
-        (bandits.IndependentBandit(), 7 / 10),
-    ):
-        draws = rules.thompson(task, record, random)
+    tally = classical.Tally(pulls, rewards, np.full((20_000, 1), 3), True, np.random.default_rng(0))
+    for task, chance in ((bandits.MediumBandit(), 3 / 4), (bandits.UniformBandit(), 11 / 16)):
+        draws = rules.posterior_draw(task, tally, tally.random)
         assert np.mean(draws[:, 0] > draws[:, 1]) == pytest.approx(chance, abs=0.01)
+    assert classical.Thompson(2).chances(tally, 1)[:, 0].mean() == pytest.approx(7 / 10, abs=0.01)
+
+
+@pytest.mark.parametrize("mean, chosen", [(0.6, 1), (0.62, 0)])
+def test_ucb1_on_a_known_record(mean, chosen):
+    """The bonuses are sqrt(ln 3) and sqrt(ln 9), which differ by 0.434."""
+    tally = classical.Tally(np.array([[2, 1]]), np.array([[2 * mean, 0.176]]), np.array([[3]]))
+    assert classical.UCB1(2).chances(tally, 1).argmax() == chosen
 
 
 def test_stay_probabilities():

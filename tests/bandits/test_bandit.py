@@ -14,6 +14,7 @@ from tf_agents_lite.bandits import saving
 from tf_agents_lite.runs import checkpoints
 
 CLASSICAL = ["thompson", "gittins", "ucb1", "greedy", "epsilon_greedy"]
+WITHOUT_CONTEXT = ["learned", *CLASSICAL]
 CONTEXT = np.random.default_rng(0).normal(size=(60, 2))
 ARMS, REWARDS = np.arange(60) % 3, (CONTEXT[:, 0] > 0).astype(float)
 FIXTURES = ROOT / "tests" / "bandits" / "format_1"
@@ -27,7 +28,7 @@ FORMAT_1 = {
 
 def taught(rule, order=slice(None), **options):
     """Returns the bandit, and the keywords with which to ask it."""
-    if rule in CLASSICAL:
+    if rule in WITHOUT_CONTEXT:
         bandit = tal.Bandit(rule, arms=3, **options)
         bandit.update(ARMS[order], REWARDS[order])
         return bandit, {}
@@ -150,7 +151,7 @@ def test_what_cannot_work_is_refused(rule, options, message):
         tal.Bandit(rule, **options)
 
 
-@pytest.mark.parametrize("rule", [*CLASSICAL, "linucb", "lints"])
+@pytest.mark.parametrize("rule", [*WITHOUT_CONTEXT, "linucb", "lints"])
 def test_a_loaded_bandit_goes_on_as_the_saved_one(rule, tmp_path):
     bandit, asked = taught(rule, seed=1, min_probability=0.1)
     bandit.remove_arm(0)
@@ -211,10 +212,11 @@ def test_files_of_format_1_go_on_as_they_did(name, tmp_path):
         np.testing.assert_allclose(each.probabilities(context), frozen["after"], atol=1e-9)
 
 
-def test_the_classical_and_linear_rules_need_neither_tensorflow_nor_pandas():
+def test_all_but_the_neural_rule_need_neither_tensorflow_nor_pandas():
     code = """
 import sys, tf_agents_lite as tal
 tal.Bandit("gittins", arms=2, horizon=5).choose()
+print(tal.Bandit(arms=3).choose(9), tal.Bandit(arms=3).report())
 tal.Bandit.load("tests/bandits/format_1/lints.npz").choose(context=[0, 1])
 sys.exit(bool({"tensorflow", "pandas"} & set(sys.modules)))
 """
@@ -245,7 +247,7 @@ def test_named_columns_are_matched_by_name(rule, tmp_path):
         bandit.choose(context=frame.rename(columns={"age": "height"}))
 
 
-@pytest.mark.parametrize("rule", [*CLASSICAL, "linucb", "lints"])
+@pytest.mark.parametrize("rule", [*WITHOUT_CONTEXT, "linucb", "lints"])
 def test_only_available_arms_are_chosen(rule):
     bandit, asked = taught(rule, min_probability=0.05)
     without, _ = taught(rule, min_probability=0.05)
@@ -260,11 +262,12 @@ def test_only_available_arms_are_chosen(rule):
         without.choose(**asked, available=masks)
 
 
-def test_a_batch_of_ucb1_is_what_it_would_pull_if_each_pull_paid_the_mean():
+def test_a_batch_of_ucb1_is_what_it_would_pull_if_each_pull_paid_what_is_expected():
     pulls, means = np.array([40.0, 10, 100]), np.array([0.5, 0.4, 0.45])
     bandit = tal.Bandit("ucb1", arms=3)
     bandit.update(np.repeat([0, 1, 2], [40, 10, 100]), np.repeat(means, [40, 10, 100]))
-    extra = np.zeros(3)
+    average = pulls @ means / 150
+    extra, means = np.zeros(3), (pulls * means + 4 * average) / (pulls + 4)
     for _ in range(1000):
         extra[np.argmax(means + np.sqrt(2 * np.log(1150) / (pulls + extra)))] += 1
     assert bandit.probabilities(count=1000) == pytest.approx(extra / 1000, abs=0.002)
@@ -279,3 +282,53 @@ def test_a_batch_explores_and_its_propensities_say_how(name):
     assert sorted(shares.values())[-2] > 0.05
     propensities = bandit.probabilities(context, arms=chosen)
     assert propensities == pytest.approx([shares[arm] for arm in chosen], abs=0.04)
+
+
+@pytest.mark.parametrize("rule", WITHOUT_CONTEXT)
+def test_totals_and_credits_tell_what_single_pulls_do(rule):
+    single, _ = taught(rule)
+    totals, late = tal.Bandit(rule, arms=3), tal.Bandit(rule, arms=3)
+    totals.update([0, 1, 2, 1], [*np.bincount(ARMS, REWARDS), 0], counts=[20, 20, 20, 0])
+    late.update(ARMS, 0 * REWARDS)
+    late.credit(ARMS[REWARDS > 0], REWARDS[REWARDS > 0])
+    for bandit in (totals, late):
+        assert bandit.probabilities(count=30) == pytest.approx(single.probabilities(count=30))
+
+
+@pytest.mark.parametrize(
+    "call, message",
+    [
+        (lambda x: x.update([0], [3], counts=[2]), "1.5 is outside"),
+        (lambda x: x.update([0], [1], counts=[2.5]), "whole numbers"),
+        (lambda x: x.update([0], [1], counts=[-2]), "whole numbers"),
+        (lambda x: x.update([0], [1], counts=[0]), "use credit"),
+        (lambda x: x.update([0], [1], counts=[1, 1]), "1 rewards for 2 counts"),
+        (lambda x: x.credit([1], [1]), "its arm has none"),
+        (lambda x: x.credit([0, 0], [1, 1]), "2 is outside"),
+    ],
+)
+def test_bad_totals_and_credits_change_nothing(call, message):
+    bandit = tal.Bandit("thompson", arms=2)
+    bandit.update(0, 0)
+    with pytest.raises(tal.InputError, match=message):
+        call(bandit)
+    assert bandit.probabilities() == pytest.approx([1 / 3, 2 / 3], abs=0.005)
+
+
+@pytest.mark.parametrize(
+    "rule, prior",
+    [
+        ("thompson", {"beta": [6, 194]}),
+        ("thompson", {"gaussian": [0.03, 0.012]}),
+        ("greedy", {"beta": [6, 194]}),
+        ("gittins", {"beta": [6, 194]}),
+        ("learned", {"beta": [6, 194]}),
+    ],
+)
+def test_no_prior_that_the_data_contradict_starves_a_new_arm(rule, prior):
+    options = {"horizon": 500} if rule == "gittins" else {}
+    bandit = tal.Bandit(rule, arms=3, prior=prior, **options)
+    rate, pulls = (0.3, 120) if rule == "gittins" else (0.09, 3000)
+    bandit.update(np.arange(3).repeat(pulls), np.tile(np.arange(pulls) < rate * pulls, 3))
+    bandit.update([bandit.add_arm()] * 4, [1, 1, 0, 0])
+    assert bandit.probabilities()[3] > 0.3

@@ -58,7 +58,8 @@ def test_the_preset_beats_thompson_sampling_under_the_same_batches(run, tmp_path
 
     bandit, random = tal.Bandit(run), np.random.default_rng(0)
     for step in range(9):  # it splits as in `eval`, whatever the order of the rewards
-        np.testing.assert_allclose(bandit.probabilities(), trace["shares"][0, step], atol=1e-4)
+        split = bandit.probabilities(count=200)
+        np.testing.assert_allclose(split, trace["shares"][0, step], atol=1e-4)
         arms = np.repeat(np.arange(3), pulls[0, step].astype(int))
         wins = np.diff(trace["memory_arm_rewards"][0], axis=0)[step]
         rewards = np.concatenate([np.arange((arms == a).sum()) < wins[a] for a in range(3)])
@@ -73,20 +74,20 @@ def test_a_policy_that_splits_at_random_is_said_to_be_behind_thompson_sampling(t
     assert any("does not beat Thompson sampling" in text for text in warnings)
 
 
-def test_a_served_policy_changes_its_arms_and_is_saved(run, tmp_path, capsys):
+def test_a_served_policy_changes_its_arms_and_is_saved(run, tmp_path):
     bandit = tal.Bandit(run, seed=0)
     bandit.update([0] * 300 + [1] * 300, [0] * 590 + [1] * 10)
     assert bandit.add_arm() == 3
     bandit.remove_arm(1)
-    with pytest.raises(tal.InputError, match="outside"):
-        bandit.update([2], [3])
     bandit.save(tmp_path / "bandit.npz")
     loaded = tal.Bandit.load(tmp_path / "bandit.npz")
     assert loaded.probabilities() == pytest.approx([0, 0, 0.5, 0.5], abs=0.01)
     assert np.array_equal(loaded.choose(50), bandit.choose(50))
     loaded.update([2] * 1350, [1] * 1350)
-    assert loaded.probabilities()[2] > 0.99
-    assert "The horizon of 1,950 pulls is over" in capsys.readouterr().err
+    _, _, proven, untried = loaded.probabilities()  # past the horizon, and against the prior
+    assert proven > 0.8 and untried > 0.001 and proven + untried > 0.99
+    assert loaded.probabilities(available=[2, loaded.add_arm()]).sum() == pytest.approx(1)
+    assert len(tal.Bandit(run, arms=list("abcde")).probabilities()) == 5
 
 
 def test_a_saved_policy_of_format_1_opens():
@@ -116,6 +117,25 @@ def test_a_policy_that_trained_on_few_decisions_acts_one_pull_at_a_time(train, t
         observation, reward, *_ = env.step(arm)
         bandit.update(arm, reward)
     assert np.ptp(found) > 0.01
+
+
+def test_training_on_a_problem_starts_from_the_shipped_policy(train):
+    still = {"learning_rate": 0, "hidden_sizes": [32, 32], "activation": "tanh", "debug": True}
+    layers = tal.Bandit(train(**POSTERIOR, env_kwargs=CAMPAIGN, **still)).rule.layers
+    np.testing.assert_equal(layers, tal.Bandit(arms=2).rule.layers)
+
+
+def test_a_run_of_an_earlier_preprocessing_keeps_its_network(train):
+    run = train(
+        **POSTERIOR, env_kwargs={"arms": 3, "pulls": 4}, preprocessing_version=2, debug=True
+    )
+    bandit, policy = tal.Bandit(run), tal.load(run)
+    arm, state = policy.act(0)
+    bandit.update(arm, 1)
+    assert len(bandit.rule.layers[0]) == 7 + 1  # its features and the bias
+    assert bandit.probabilities() == pytest.approx(
+        policy.action_probabilities(0, state, 1), abs=1e-4
+    )
 
 
 def test_a_run_in_splits_resumes_exactly(train, tmp_path):
@@ -162,6 +182,16 @@ def test_a_fitted_prior_has_the_mean_and_variance_of_the_rates():
     assert a * b / (a + b) ** 2 / (a + b + 1) == pytest.approx(1e-4)
 
 
+def test_a_fitted_prior_leaves_out_the_noise_of_few_pulls():
+    random = np.random.default_rng(0)
+    measured = random.binomial(200, random.beta(6, 194, 50_000)) / 200
+    assert read_prior({"fit": measured.tolist(), "pulls": 200})[1] == pytest.approx(
+        [6, 194], rel=0.1
+    )
+    with pytest.raises(ValueError, match="pulls must be"):
+        read_prior({"fit": [0.1, 0.2], "pulls": [5, 5, 5]})
+
+
 def plan(env_kwargs, **settings):
     return planning.make_plan(
         planning.gather({"env_name": ID, "env_kwargs": env_kwargs, **settings})
@@ -192,7 +222,7 @@ def test_the_problem_chooses_the_network(problem, settings, network, steps):
         ({"prior": {"gaussian": [0, 1]}, "noise": 0}, {}, "noise must be"),
         ({"prior": {"fit": [0.1, 0.1]}}, {}, "not all the same"),
         ({}, {"network": "posterior", "memory": "lstm"}, "needs --memory=none"),
-        ({}, {"network": "posterior", "env_name": "EasyBandit-v0"}, f"needs {ID}"),
+        ({}, {"network": "posterior", "env_name": "EasyBandit-v0"}, f"needs {ID} or"),
     ],
 )
 def test_refusals(problem, settings, message):

@@ -19,7 +19,7 @@ posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs fork, lin
 
 
 def pulls_of(path):
-    return tal.Bandit.load(path).rule.arrays["pulls"].tolist()
+    return tal.Bandit.load(path).report().pulls.tolist()
 
 
 def test_threads_lose_no_update():

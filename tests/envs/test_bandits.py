@@ -25,7 +25,8 @@ def test_each_passes_the_checker_and_has_its_length(id):
     env = gym.make(id).unwrapped
     check_env(env, skip_render_check=True)
     env.reset(seed=0)
-    length = {"InformativeBandit-v0": 5, "TwoStep-v0": 20, "Harlow-v0": 6}.get(id, 100)
+    lengths = {"InformativeBandit-v0": 5, "TwoStep-v0": 20, "Harlow-v0": 6, "CampaignBandit-v0": 32}
+    length = lengths.get(id, 100)
     assert [env.step(0)[2] for _ in range(length)] == [False] * (length - 1) + [True]
 
 

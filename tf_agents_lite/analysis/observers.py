@@ -9,7 +9,14 @@ import numpy as np
 
 from tf_agents_lite.analysis.adaptation import SumsByIndex, TrialClock
 from tf_agents_lite.backend import runtime
-from tf_agents_lite.data import ARM_PULLS, ARM_REWARDS, PolicyInput, Tensors, Trajectory
+from tf_agents_lite.data import (
+    ARM_PULLS,
+    ARM_REWARDS,
+    ARM_SQUARES,
+    PolicyInput,
+    Tensors,
+    Trajectory,
+)
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.policies.actor import Actor, PolicyStep
 from tf_agents_lite.runs.outputs import replacing
@@ -17,7 +24,7 @@ from tf_agents_lite.spaces import Arrays
 from tf_agents_lite.training.collector import CollectorState
 
 RANKS = 5
-_NOT_OF_THE_TASK = ("time", "place", ARM_PULLS, ARM_REWARDS)
+_NOT_OF_THE_TASK = ("time", "place", ARM_PULLS, ARM_REWARDS, ARM_SQUARES)
 
 
 def choices(actor: Actor, policy_input: PolicyInput, policy_step: PolicyStep) -> Tensors:

@@ -2,7 +2,6 @@
 so a host program's own figures are left alone."""
 
 import csv
-import functools
 import io
 import textwrap
 from collections.abc import Mapping
@@ -10,17 +9,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from anyascii import anyascii
 from matplotlib import colormaps
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
-from matplotlib.text import Text
 from matplotlib.ticker import EngFormatter
 
 from tf_agents_lite.analysis.curves import BAND_COLUMNS
 from tf_agents_lite.errors import decimals
 from tf_agents_lite.runs.episode_reader import read_episodes
+from tf_agents_lite.runs.fonts import make_legible
 from tf_agents_lite.runs.outputs import replacing, unused_name
 from tf_agents_lite.spaces import Arrays
 
@@ -204,34 +201,12 @@ def _figure(title: str, panels: int) -> tuple[Figure, np.ndarray]:
     return figure, figure.subplots(1, panels, squeeze=False)[0]
 
 
-def _make_legible(label: Text) -> None:
-    """Draw letters that the label's font lacks in an installed font, or else in Latin ones."""
-    families = label.get_fontfamily()
-    for letter in sorted(x for x in set(label.get_text()) if not x.isascii()):
-        if family := _family_with(letter):
-            families = [*families, family] if family not in families else families
-        else:
-            label.set_text(label.get_text().replace(letter, anyascii(letter)))
-    label.set_fontfamily(families)
-
-
-@functools.cache
-def _family_with(letter: str) -> str | None:
-    # Matplotlib's Last Resort font has a placeholder for every letter.
-    names = {x.name for x in fontManager.ttflist if x.weight == 400 and "Last Resort" not in x.name}
-    for name in ["DejaVu Sans", *sorted(names)]:
-        if get_font(findfont(FontProperties([name]))).get_char_index(ord(letter)):
-            return name
-    return None
-
-
 def _save(figure: Figure, output: Path, numbers: Mapping, table: Path | None = None) -> Path:
     """Returns where the numbers went: beside the figure, by default under a name not yet taken."""
     table, text = table or unused_name(output.with_suffix(".csv")), io.StringIO()
     cells = ([f"{x:.8g}" if isinstance(x, float) else x for x in c] for c in numbers.values())
     csv.writer(text).writerows([numbers.keys(), *zip(*cells, strict=True)])
-    for label in figure.findobj(Text):
-        _make_legible(label)
+    make_legible(figure)
     with replacing(output) as picture:  # last, so that a failure leaves its name free
         figure.savefig(picture, dpi=110, format=output.suffix[1:].lower())
         picture.flush()

@@ -189,4 +189,9 @@ def figures_of(scores: Scores) -> dict[str, Any]:
     for name, values in samples.items():
         figures[f"mean_{name}"] = None if values is None else float(values.mean())
         figures[f"{name}_ci95"] = None if values is None else half_interval(values, scores.trials)
+    worst = math.ceil(len(returns) / 20)  # the worst 5% of the episodes
+    for name, sign in {"return": -1, "regret": 1, "suboptimal_pulls": 1}.items():
+        values = samples[name]
+        tail = None if values is None else float(sign * np.sort(sign * values)[-worst:].mean())
+        figures[f"mean_worst_{name}"] = tail
     return figures

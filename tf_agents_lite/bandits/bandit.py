@@ -14,7 +14,9 @@ from tf_agents_lite.backend.seeds import derive_seed
 from tf_agents_lite.bandits import saving
 from tf_agents_lite.bandits.arguments import checked_number
 from tf_agents_lite.bandits.campaign import Campaign
+from tf_agents_lite.bandits.classical import Random
 from tf_agents_lite.bandits.journal import Journal
+from tf_agents_lite.bandits.report import Report, report_of
 from tf_agents_lite.bandits.rule import Rule
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.logs.columns import Column, Rows
@@ -38,14 +40,16 @@ class Bandit:
     Threads may share one, and processes may share its file.
 
     Args:
-        rule: a trained run, or the name of a rule: `thompson`, `gittins`, `ucb1`, `greedy`,
-            `epsilon_greedy` or `random`; with a context, `linucb`, `lints` or `neural_linear`.
-        arms: how many there are, numbered from 0, or their names. A run has its own number.
+        rule: by default `learned`, the shipped policy, or with features `lints`. Else a trained
+            run, `thompson`, `gittins`, `ucb1`, `greedy`, `epsilon_greedy` or `random`; with a
+            context, `linucb` or `neural_linear`.
+        arms: how many there are, numbered from 0, or their names. By default a run's own.
         min_probability: the least probability of any available arm. By default 0, or the run's.
         seed: makes the choices repeat when the program is run again, also through `open`.
         custom_objects: by name, the layers of a run's own encoder that Keras does not have.
-        **options: the rule's: `prior`, `horizon` (gittins), `epsilon`, `features` (the length of a
-            context), `arm_features` (a DataFrame with a row for each arm), `exploration` (the
+        **options: the rule's: `horizon` (the pulls that are planned), `prior`, `epsilon`,
+            `features` (the length of a context),
+            `arm_features` (a DataFrame with a row for each arm), `exploration` (the
             width of the posterior) and `encoder` (neural_linear).
     """
 
@@ -56,7 +60,7 @@ class Bandit:
 
     def __init__(
         self,
-        rule: Any,
+        rule: Any = None,
         arms: int | Sequence[Any] | None = None,
         *,
         min_probability: float | None = None,
@@ -142,17 +146,47 @@ class Bandit:
         indices = totals[0].searchsorted(draws, side="right")
         return arms.array[indices] if is_batch else arms.names[indices[0]]
 
-    def update(self, arms: ArrayLike, rewards: ArrayLike, *, context: Any = None) -> None:
-        """Learn from pulls, in any number and order. If one is faulty, raise and change nothing.
+    def update(
+        self,
+        arms: ArrayLike,
+        rewards: ArrayLike,
+        *,
+        counts: ArrayLike | None = None,
+        context: Any = None,
+    ) -> None:
+        """Learn from pulls, in any number. If one is faulty, raise and change nothing.
 
         Args:
             arms: the arm of each pull.
             rewards: the reward of each.
+            counts: if given, each entry stands for so many pulls, and its reward is their total.
             context: the context of each, for a contextual rule.
         """
         with self._local.lock:
-            pulls = self._campaign.checked_pulls(arms, rewards, context)
+            pulls = self._campaign.checked_pulls(arms, rewards, counts, context)
             self._change("update", pulls, size=pulls.size)
+
+    def credit(self, arms: ArrayLike, rewards: ArrayLike, *, context: Any = None) -> None:
+        """Learn from rewards that came late, for pulls that `update` was told had paid 0.
+
+        Args:
+            arms: the arm of each of those pulls.
+            rewards: the reward of each.
+            context: the context of each, for a contextual rule.
+        """
+        with self._local.lock:
+            pulls = self._campaign.checked_pulls(arms, rewards, None, context)
+            self._change("credit", pulls, size=pulls.size)
+
+    def report(self) -> Report:
+        """Each arm's mean with its interval, and the winner if there is one. Read it any time."""
+        with self._local.lock:
+            if not isinstance(self.rule, Random):
+                raise InputError(
+                    "report cannot apply: with features, the best arm depends on the request. "
+                    "Estimate the policy with tal.evaluate(bandit, logged_data=...)."
+                )
+            return report_of(self.rule, self._campaign.arms)
 
     def add_arm(self, name: Name | None = None, features: Any = None) -> Name:
         """Add an arm, or bring one back. Returns its name.

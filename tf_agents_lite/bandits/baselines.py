@@ -1,16 +1,14 @@
 """Classical bandit rules, as policies for the collector."""
 
 import functools
-import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from tf_agents_lite.bandits import gittins
+from tf_agents_lite.bandits import classical, gittins
+from tf_agents_lite.bandits.classical import Tally
 from tf_agents_lite.bandits.fitting import fitted_problem
-from tf_agents_lite.bandits.rule import best_of
 from tf_agents_lite.config.priors import BanditProblem
 from tf_agents_lite.data import (
     ARM_PULLS,
@@ -26,124 +24,88 @@ from tf_agents_lite.envs.builtin import bandits
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.spaces import MASK, EnvSpec
 
-EPSILON = 0.1
 RESTLESS_DISCOUNT = 0.9  # the best of seven values from 0.5 to 0.95
-# A random rule splits a step by many draws, each for at most this share of all pulls so far.
-_FINEST_SHARE = 1 / 256
 
-
-class Record(NamedTuple):
-    """What a rule knows of N tasks; arrays are `[N, arms]`."""
-
-    pulls: np.ndarray
-    rewards: np.ndarray  # summed
-    payouts: np.ndarray  # the largest reward that each arm gave
-    time: np.ndarray  # `[N, 1]`: the pulls so far
-
-    @property
-    def means(self) -> np.ndarray:
-        return self.rewards / np.maximum(self.pulls, 1)
-
-
-Scorer = Callable[[Record, np.random.Generator], np.ndarray]  # scores the arms; the best is pulled
+Chances = Callable[[Tally, int], np.ndarray]  # as `classical.Random.chances`
 
 
 def rules_for(env_def: EnvDefinition, episodes_per_trial: int = 1) -> dict[str, CollectPolicy]:
     """Return, by name, the classical rules that apply to the environment."""
-    rules: dict[str, Scorer] = {"random": lambda record, _: np.zeros(record.pulls.shape)}
-    learning = {"greedy": greedy, "epsilon_greedy": epsilon_greedy, "ucb1": ucb1}
-    spec = env_def.spec
+    spec, arms = env_def.spec, env_def.spec.mask_size
+    rules: dict[str, Chances] = {"random": classical.Random(arms).chances}
+    learning: dict[str, Chances] = {
+        "greedy": classical.Greedy(arms).chances,
+        "epsilon_greedy": classical.EpsilonGreedy(arms).chances,
+        "ucb1": classical.UCB1(arms).chances,
+    }
     if env_def.reports_means:
-        rules |= learning | {"thompson": functools.partial(conjugate_draw, fitted_problem(env_def))}
+        rules |= learning | {"thompson": _thompson_for(fitted_problem(env_def), arms)}
         return {name: RulePolicy(rule, spec, episodes_per_trial) for name, rule in rules.items()}
     if not env_def.family.is_meta_task:
         return {}
     if env_def.problem and env_def.problem.batch > 1 and not env_def.decisions:
         return {}  # through Gymnasium, they could not split a batch
     task = registry.build_rules(registry.GRAPH_ENVS[env_def.name], env_def.rule_kwargs)
-    if isinstance(task, bandits.Bandit):
-        rules |= learning | {"thompson": functools.partial(thompson, task)}
+    if task.problem or isinstance(task, bandits.Bandit):
+        rules |= learning
     if isinstance(task, bandits.IndependentBandit):
+        rules["thompson"] = _thompson_for(task.problem, arms)
         if task.prior.is_beta and task.problem.pulls <= gittins.MAX_PULLS:
-            rules["gittins"] = functools.partial(gittins_index, task.problem)
+            rule = classical.Gittins(arms, task.problem.prior, task.problem.pulls)
+            rules["gittins"] = rule.chances
+    elif isinstance(task, bandits.Bandit):
+        rules["thompson"] = functools.partial(_dependent_thompson, task)
     kind = SplitRulePolicy if env_def.decisions else RulePolicy
     policies: dict[str, CollectPolicy] = {name: kind(rule, spec) for name, rule in rules.items()}
     if isinstance(task, bandits.RestlessBandit):
         policies["thompson"] = RulePolicy(rules["thompson"], spec, discount=RESTLESS_DISCOUNT)
+    if isinstance(task, bandits.RandomPayoutBandit):
+        policies["thompson"] = PayoutThompson(spec)
     if isinstance(task, bandits.ReversalBandit):
         policies["thompson"] = ReversalObserver(task, samples=True)
         policies["bayes"] = ReversalObserver(task, samples=False)
     return policies
 
 
-def greedy(record: Record, random: np.random.Generator) -> np.ndarray:
-    """Each arm once, then the best average."""
-    return np.where(record.pulls == 0, np.inf, record.means)
+def _thompson_for(problem: BanditProblem, arms: int) -> Chances:
+    rule = classical.Thompson(arms, problem.prior)
+    rule.noise = problem.noise
+    return rule.chances
 
 
-def epsilon_greedy(record: Record, random: np.random.Generator) -> np.ndarray:
-    explores = random.random((len(record.pulls), 1)) < EPSILON
-    return np.where(explores, 0, greedy(record, random))
+def _dependent_thompson(task: bandits.Bandit, tally: Tally, count: int) -> np.ndarray:
+    return tally.by_draws(functools.partial(posterior_draw, task, tally), count)
 
 
-def ucb1(record: Record, random: np.random.Generator) -> np.ndarray:
-    """Auer et al. 2002."""
-    bonus = np.sqrt(2 * np.log(np.maximum(record.time, 1)) / np.maximum(record.pulls, 1))
-    return greedy(record, random) + bonus
-
-
-def thompson(task: bandits.Bandit, record: Record, random: np.random.Generator) -> np.ndarray:
-    """A draw of the arms' means from their posterior under the task's own prior."""
-    pulls, rewards = record.pulls, record.rewards
+def posterior_draw(task: bandits.Bandit, tally: Tally, random: np.random.Generator) -> np.ndarray:
+    """Scores `[N, arms]` that rank the arms as a draw from the task's own posterior does."""
+    pulls, rewards = tally.pulls, tally.rewards
     match task:
-        case bandits.IndependentBandit():
-            return conjugate_draw(task.problem, record, random)
         case bandits.EasyBandit():
-            for_first, for_second = _evidence(record)
+            for_first, for_second = _evidence(tally)
             log_odds = (for_first - for_second) * np.log(task.better / (1 - task.better))
             return np.stack([log_odds, random.logistic(size=len(log_odds))], 1)
         case bandits.UniformBandit():
-            for_first, for_second = _evidence(record)
+            for_first, for_second = _evidence(tally)
             first = random.beta(1 + for_first, 1 + for_second)
             return np.stack([first, 1 - first], 1)
         case bandits.GaussianBandit():
             return random.normal(rewards / (pulls + 1), (pulls + 1) ** -0.5)
-        case bandits.RandomPayoutBandit():
-            has_paid = record.payouts > 0  # one win reveals the payout
-            wins = np.rint(rewards / np.where(has_paid, record.payouts, 1))
-            payouts = np.where(has_paid, record.payouts, random.random(wins.shape))
-            return random.beta(1 + wins, 1 + pulls - wins) * payouts
         case bandits.InformativeBandit():  # any arm that may still be the target
-            scores = np.where(pulls == 0, 2.0, record.means)
+            scores = np.where(pulls == 0, 2.0, rewards / np.maximum(pulls, 1))
             scores[:, -1] = 0  # the hint is never the best arm
             return scores
     raise NotImplementedError(type(task))
 
 
-def conjugate_draw(
-    problem: BanditProblem, record: Record, random: np.random.Generator
-) -> np.ndarray:
-    evidence = problem.prior_pulls + record.pulls
-    total = problem.prior_pulls * problem.prior_mean + record.rewards
-    if problem.noise is None:
-        return random.beta(np.maximum(total, 1e-3), np.maximum(evidence - total, 1e-3))
-    return random.normal(total / evidence, problem.noise / np.sqrt(evidence))
-
-
-def _evidence(record: Record) -> tuple[np.ndarray, np.ndarray]:
+def _evidence(tally: Tally) -> tuple[np.ndarray, np.ndarray]:
     """Where the means are p and 1 - p, a loss on one arm counts as a win on the other."""
-    losses = np.maximum(record.pulls - record.rewards, 0)
-    return record.rewards[:, 0] + losses[:, 1], record.rewards[:, 1] + losses[:, 0]
-
-
-def gittins_index(problem: BanditProblem, record: Record, _: np.random.Generator) -> np.ndarray:
-    table = gittins.gittins_indices(problem.beta, problem.pulls)
-    wins = record.rewards.astype(int)
-    return np.asarray(table[-1 - record.time[0, 0]][wins, record.pulls.astype(int) - wins])
+    losses = np.maximum(tally.pulls - tally.rewards, 0)
+    return tally.rewards[:, 0] + losses[:, 1], tally.rewards[:, 1] + losses[:, 0]
 
 
 class RulePolicy:
-    """A `CollectPolicy` that forgets when a trial begins. Ties are broken at random.
+    """A `CollectPolicy` that forgets when a trial begins.
 
     Args:
         discount: of old pulls, at each step.
@@ -152,18 +114,18 @@ class RulePolicy:
     noise_size = 1
 
     def __init__(
-        self, rule: Scorer, spec: EnvSpec, episodes_per_trial: int = 1, discount: float = 1.0
+        self, rule: Chances, spec: EnvSpec, episodes_per_trial: int = 1, discount: float = 1.0
     ) -> None:
         self.weights: list[tf.Variable] = []
         self._rule = rule
         self._arms, self._first_arm = spec.mask_size, int(spec.choices[0].bounds[0])
         self._per_trial = episodes_per_trial
         self._discount = discount
-        self._record: Record
 
     def initial_state(self, size: int) -> Tensors:
-        pulls, rewards, payouts = np.zeros((3, size, self._arms))
-        self._record = Record(pulls, rewards, payouts, np.zeros((size, 1), int))
+        # `_payouts` is the largest reward that each arm gave.
+        self._pulls, self._rewards, self._payouts = np.zeros((3, size, self._arms))
+        self._spent = np.zeros((size, 1))
         return dict.fromkeys(("arm", "episodes"), tf.zeros([size], tf.int32))
 
     def act(
@@ -185,19 +147,14 @@ class RulePolicy:
         mask: np.ndarray,
         noise: np.ndarray,
     ) -> np.ndarray:
-        pulls, rewards, payouts, time = self._record
-        pulled = (np.arange(len(last)), last)
-        pulls, rewards = pulls * self._discount, rewards * self._discount
-        pulls[pulled] += 1
-        rewards[pulled] += reward
-        payouts[pulled] = np.maximum(payouts[pulled], reward)
-        self._record = Record(pulls, rewards, payouts, time + 1)
-        for part in self._record:
-            part[is_new] = 0
-        scores = np.where(mask, self._rule(self._record, _generator(noise)), -np.inf)
-        is_best = scores == scores.max(1, keepdims=True)
-        chosen = is_best.cumsum(1) > noise * is_best.sum(1, keepdims=True, dtype=float)
-        return np.asarray(chosen.argmax(1), np.int32)
+        pulled, keep = np.arange(self._arms) == last[:, None], ~is_new[:, None]
+        self._pulls = keep * (self._discount * self._pulls + pulled)
+        self._rewards = keep * (self._discount * self._rewards + pulled * reward[:, None])
+        self._payouts = keep * np.maximum(self._payouts, pulled * reward[:, None])
+        self._spent = keep * (self._spent + 1)
+        tally = Tally(self._pulls, self._rewards, self._spent, mask, _generator(noise))
+        totals = self._rule(tally, 1).cumsum(1)
+        return np.asarray((totals > noise * totals[:, -1:]).argmax(1), np.int32)
 
 
 class SplitRulePolicy(RulePolicy):
@@ -207,24 +164,39 @@ class SplitRulePolicy(RulePolicy):
         self, state: Tensors, policy_input: PolicyInput, noise: tf.Tensor
     ) -> tuple[Tensors, Tensors, Tensors]:
         seen = [policy_input.observation[name] for name in (ARM_PULLS, ARM_REWARDS, NEXT_PULLS)]
-        shares = tf.numpy_function(self._split, [*seen, noise], tf.float32)
+        mask = policy_input.observation.get(MASK, True)
+        shares = tf.numpy_function(self._split, [*seen, mask, noise], tf.float32)
         shares = tf.ensure_shape(shares, seen[0].shape)
         return state, {"action": tf.argmax(shares, 1, tf.int32), SHARES: shares}, {}
 
     def _split(
-        self, pulls: np.ndarray, rewards: np.ndarray, sizes: np.ndarray, noise: np.ndarray
+        self,
+        pulls: np.ndarray,
+        rewards: np.ndarray,
+        sizes: np.ndarray,
+        mask: np.ndarray,
+        noise: np.ndarray,
     ) -> np.ndarray:
-        time, size = int(pulls[0].sum()), int(sizes[0])
-        times = np.full((len(pulls), 1), time)
-        record = Record(pulls.astype(float), rewards.astype(float), np.sign(rewards), times)
-        random = _generator(noise)
-        before = random.bit_generator.state
-        shares = best_of(self._rule(record, random))
-        is_random = random.bit_generator.state != before
-        draws = min(size, math.ceil(size / (time + size) / _FINEST_SHARE)) if is_random else 1
-        for _ in range(draws - 1):
-            shares += best_of(self._rule(record, random))
-        return (shares / draws).astype(np.float32)
+        pulls, rewards = pulls.astype(float), rewards.astype(float)
+        tally = Tally(pulls, rewards, pulls.sum(1, keepdims=True), mask, _generator(noise))
+        return self._rule(tally, max(int(sizes.mean()), 1)).astype(np.float32)
+
+
+class PayoutThompson(RulePolicy):
+    """Thompson sampling where each arm has a uniform chance and a uniform payout."""
+
+    def __init__(self, spec: EnvSpec) -> None:
+        super().__init__(self._chances, spec)
+
+    def _chances(self, tally: Tally, count: int) -> np.ndarray:
+        has_paid = self._payouts > 0  # one win reveals the payout
+        wins = np.rint(tally.rewards / np.where(has_paid, self._payouts, 1))
+
+        def draw(random: np.random.Generator) -> np.ndarray:
+            payouts = np.where(has_paid, self._payouts, random.random(wins.shape))
+            return random.beta(1 + wins, 1 + tally.pulls - wins) * payouts
+
+        return tally.by_draws(draw, count)
 
 
 class ReversalObserver:

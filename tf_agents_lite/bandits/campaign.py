@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tf_agents_lite.bandits import saving
-from tf_agents_lite.bandits.arguments import finite_numbers
+from tf_agents_lite.bandits.arguments import checked_counts, finite_numbers
 from tf_agents_lite.bandits.arms import Arms
 from tf_agents_lite.bandits.contexts import Contexts, Request
 from tf_agents_lite.bandits.contextual import ContextualRule
-from tf_agents_lite.bandits.registry import RULES, TRAINED_RULES, make_rule
+from tf_agents_lite.bandits.registry import RULES, make_rule, trained_rule
 from tf_agents_lite.bandits.rule import Rule
 from tf_agents_lite.errors import InputError, listed, notice, suggest
 from tf_agents_lite.logs.columns import Column, Features, Rows
@@ -32,6 +32,7 @@ class Pulls(NamedTuple):
     arms: Arms
     indices: np.ndarray  # `[N]`, into `arms`
     rewards: np.ndarray  # `[N]`
+    counts: np.ndarray | None  # `[N]`, if each reward is the total of so many pulls
     request: Request
 
     @property
@@ -44,8 +45,8 @@ class Pulls(NamedTuple):
 
 
 class Campaign:
-    """Its changes (`update`, `add_arm`, `remove_arm` and `set_floor`) happen whole or not at all,
-    and can be repeated on what another writer has saved."""
+    """Its changes (`update`, `credit`, `add_arm`, `remove_arm` and `set_floor`) happen whole or not
+    at all, and can be repeated on what another writer has saved."""
 
     def __init__(self, name: str, rule: Rule, arms: Arms) -> None:
         self.name, self.rule, self.arms, self.floor = name, rule, arms, 0.0
@@ -65,6 +66,8 @@ class Campaign:
         objects: Objects,
     ) -> "Campaign":
         """A new one, from the arguments of `Bandit`."""
+        if rule is None:
+            rule = "lints" if options.keys() & {"features", "arm_features"} else "learned"
         if isinstance(rule, str) and rule in RULES:
             if options.get("arm_features") is not None:
                 return cls._of_items(rule, arms, options | {"seed": seed})
@@ -78,10 +81,8 @@ class Campaign:
             raise InputError(f"{folder} is a file. Open a saved bandit with Bandit.load.")
         if options:
             raise InputError(f"{listed(options)} cannot apply: a run has its own.")
-        campaign = cls._of_run(RunFolder(folder), objects)
+        campaign = cls._of_run(RunFolder(folder), None if arms is None else Arms(arms), objects)
         campaign.folder = RunFolder(folder)
-        if arms is not None:
-            campaign._rename(Arms(arms))
         return campaign
 
     @classmethod
@@ -151,7 +152,9 @@ class Campaign:
             chances[part] = self._split_among(rows[part], allowed[part], count)
         return chances
 
-    def checked_pulls(self, arms: ArrayLike, rewards: ArrayLike, context: Any) -> Pulls:
+    def checked_pulls(
+        self, arms: ArrayLike, rewards: ArrayLike, counts: ArrayLike | None, context: Any
+    ) -> Pulls:
         indices, numbers = self.arms.indices(arms), finite_numbers("rewards", rewards)
         numbers = np.array(numbers, ndmin=1)  # a copy, as the caller may reuse its array
         if numbers.shape != indices.shape:
@@ -160,16 +163,24 @@ class Campaign:
         if context is None:
             request = Request(np.zeros((len(indices), 0)), is_single=False)
         request.check_rows(len(indices))
-        return Pulls(self.arms, indices, numbers, request)
+        if counts is None:
+            return Pulls(self.arms, indices, numbers, None, request)
+        counts = checked_counts(counts, numbers)
+        if not counts.all():
+            kept = counts.nonzero()[0]
+            indices, numbers, counts = indices[kept], numbers[kept], counts[kept]
+            request = request._replace(rows=request.rows[kept])
+        return Pulls(self.arms, indices, numbers, counts, request)
 
     def update(self, pulls: Pulls) -> None:
-        if not len(pulls.indices):
-            return
-        indices, request = pulls.indices, pulls.request
-        if pulls.arms is not self.arms:
-            indices = self.arms.indices(pulls.arms.array)[indices]
-        self.rule.update(self.contexts.aligned(request), indices, pulls.rewards)
-        self.contexts.columns, self._splits = self.contexts.columns or request.columns, {}
+        if len(pulls.indices):
+            self.rule.update(*self._aligned(pulls), pulls.counts)
+            self.contexts.columns, self._splits = self.contexts.columns or pulls.request.columns, {}
+
+    def credit(self, pulls: Pulls) -> None:
+        if len(pulls.indices):
+            self.rule.credit(*self._aligned(pulls))
+            self._splits = {}
 
     def checked_features(self, features: Any, is_new: bool) -> np.ndarray | None:
         """`[K]`, of an arm that is to be added."""
@@ -217,28 +228,26 @@ class Campaign:
         return campaign
 
     @classmethod
-    def _of_run(cls, folder: RunFolder, objects: Objects) -> "Campaign":
+    def _of_run(cls, folder: RunFolder, arms: Arms | None, objects: Objects) -> "Campaign":
         if folder.learned_from_log:
+            if arms:
+                raise InputError("arms cannot apply: this run has their names from its log.")
             return cls.restored(saving.read(folder.bandit).state, objects)
         saved = folder.read_policy("final")
-        if saving.holds_bandit(saved):
-            campaign = cls.restored(saving.state_in(saved.path, saved.arrays), objects)
-        elif (name := saved.network.network) in TRAINED_RULES:
-            rule = TRAINED_RULES[name].from_checkpoint(saved)
-            campaign = cls(name, rule, Arms(saved.spec.mask_size))
-        else:
-            raise InputError(
-                f"Bandit cannot serve {folder.path}: it needs a contextual bandit, or a policy "
-                "with network=armwise or posterior. Step this one yourself, through tal.load."
-            )
-        campaign.contexts.spec = saved.spec
+        if not saving.holds_bandit(saved):  # it treats all arms alike, so it takes any number
+            arms = arms or Arms(saved.spec.mask_size)
+            return cls(*trained_rule(saved, len(arms)), arms)
+        campaign = cls.restored(saving.state_in(saved.path, saved.arrays), objects)
+        if arms and len(arms) != len(campaign.arms):
+            raise InputError(f"This run learned about {len(campaign.arms)} arms, not {len(arms)}.")
+        campaign.arms, campaign.contexts.spec = arms or campaign.arms, saved.spec
         return campaign
 
-    def _rename(self, arms: Arms) -> None:
-        if self.contexts.spec is None or len(arms) != len(self.arms):
-            own = "names, from its log" if self.contexts.spec is None else f"{len(self.arms)} arms"
-            raise InputError(f"arms cannot apply: this run has its own {own}.")
-        self.arms = arms
+    def _aligned(self, pulls: Pulls) -> tuple[Rows, np.ndarray, np.ndarray]:
+        indices = pulls.indices
+        if pulls.arms is not self.arms:
+            indices = self.arms.indices(pulls.arms.array)[indices]
+        return self.contexts.aligned(pulls.request), indices, pulls.rewards
 
     def _set_in_play(self, index: int, is_in_play: bool) -> None:
         in_play = self.arms.in_play.copy()

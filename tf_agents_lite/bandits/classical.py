@@ -1,13 +1,16 @@
-"""Rules without a context, which know only each arm's pulls and rewards."""
+"""Rules without a context. `Bandit` serves them for one campaign, and `eval` plays them on many."""
 
 import abc
 import functools
-from typing import Any
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
 from tf_agents_lite.bandits import gittins
+from tf_agents_lite.bandits.history import History, Sums, are_clicks
 from tf_agents_lite.bandits.rule import (
     TAIL,
     Rule,
@@ -16,168 +19,275 @@ from tf_agents_lite.bandits.rule import (
     chance_of_best_gaussian,
     within_batch,
 )
+from tf_agents_lite.bandits.tracking import Tracker
 from tf_agents_lite.config.priors import matching_beta, read_prior
 from tf_agents_lite.errors import InputError, notice
 from tf_agents_lite.logs.columns import Rows
+from tf_agents_lite.spaces import Arrays
+
+# Many campaigns split a batch by draws, each for at most this share of all pulls so far.
+_FINEST_SHARE = 1 / 256
+_CONTRADICTION = 0.01  # a prior under which the best arms are less likely than this is dropped
+_PRETENDED_PULLS = 4  # at the arms' average, in what UCB1 expects of an arm during a batch
+
+
+class Tally(NamedTuple):
+    """What a rule knows of N campaigns. Arrays are `[N, arms]`."""
+
+    pulls: np.ndarray
+    rewards: np.ndarray  # summed
+    spent: np.ndarray  # `[N, 1]`: all pulls so far
+    mask: np.ndarray | bool = True  # the arms that are available
+    random: np.random.Generator | None = None  # if given, draws stand in for integrals
+
+    def best_of(self, scores: np.ndarray) -> np.ndarray:
+        return best_of(np.where(self.mask, scores, -np.inf))
+
+    def by_draws(self, draw: Callable[[np.random.Generator], np.ndarray], count: int) -> np.ndarray:
+        """The shares of `count` pulls, each of which goes to the arm with the highest draw."""
+        assert self.random is not None
+        draws = min(count, math.ceil(count / (self.spent.max() + count) / _FINEST_SHARE))
+        return np.asarray(sum(self.best_of(draw(self.random)) for _ in range(draws)) / draws)
 
 
 class Random(Rule):
-    """Splits the pulls equally. The other rules build on its counts."""
+    """Splits the pulls equally. The other rules build on its history."""
 
     def __init__(self, arms: int) -> None:
         self.options = {}
-        self.arrays = {name: np.zeros(arms) for name in ("pulls", "rewards", "squares")}
+        self.history = History(arms)
+        self.tracker = Tracker(self.history)
+
+    def chances(self, tally: Tally, count: int) -> np.ndarray:
+        """How each campaign splits its next `count` pulls, `[N, arms]`."""
+        return tally.best_of(np.zeros(tally.pulls.shape))
 
     def probabilities(self, context: np.ndarray, arms: np.ndarray) -> np.ndarray:
-        return best_of(np.zeros((1, len(arms))))
+        return self.batch_probabilities(context, arms, 1)
 
-    def update(self, context: Rows, arms: np.ndarray, rewards: np.ndarray) -> None:
-        for name, gains in {"pulls": None, "rewards": rewards, "squares": rewards**2}.items():
-            self.arrays[name] += np.bincount(arms, gains, len(self.arrays[name]))
+    def batch_probabilities(self, context: np.ndarray, arms: np.ndarray, count: int) -> np.ndarray:
+        return self.chances(self._tally(arms), count)
+
+    def update(
+        self, context: Rows, arms: np.ndarray, rewards: np.ndarray, counts: np.ndarray | None = None
+    ) -> None:
+        self._check(rewards, 1.0 if counts is None else counts)
+        self.history.add(arms, rewards, counts)
+
+    def credit(self, context: Rows, arms: np.ndarray, rewards: np.ndarray) -> None:
+        pulls = self.history.pulls
+        if not pulls[arms].all():
+            raise InputError(
+                "A credit is for a pull that update was told of, but its arm has none."
+            )
+        self._check(rewards, 1.0)
+        self._check(self.history.rewards + np.bincount(arms, rewards, len(pulls)), pulls)
+        self.history.credit(arms, rewards)
+
+    def add_arm(self) -> None:
+        self.history.add_arm()
+
+    def state(self) -> Arrays:
+        return self.history.state()
+
+    def restore(self, state: Arrays) -> None:
+        self.history.restore(state)
+
+    def _tally(self, arms: np.ndarray) -> Tally:
+        pulls, rewards = self.history.pulls[None], self.history.rewards[None]
+        return Tally(pulls[:, arms], rewards[:, arms], pulls.sum(1, keepdims=True))
+
+    def _check(self, totals: np.ndarray, counts: np.ndarray | float) -> None:
+        """Raise `InputError` unless the rule takes such sums of so many rewards."""
 
 
-class Greedy(Random):
+class PriorRule(Random):
+    """A rule that may have a prior. It drops one that the data contradict, unless it `keeps_prior`,
+    since a new arm would never be tried where the prior says that none can be as good."""
+
+    noise: float | None = None  # the standard deviation of a Gaussian arm's rewards, if it is known
+
+    def __init__(self, arms: int, prior: Any = None, keeps_prior: bool = False) -> None:
+        super().__init__(arms)
+        self.options |= {"prior": prior, "keeps_prior": keeps_prior}
+        kind, numbers = read_prior(prior)
+        self.gaussian = numbers.tolist() if kind == "gaussian" else None
+        self.beta = matching_beta(*read_prior(None if self.gaussian else prior))
+
+    def contradicts_prior(self, tally: Tally) -> np.ndarray:
+        """`[N, 1]`: whether, for some k, k arms are better than the prior's k best would be."""
+        if self.options.get("keeps_prior") or self.options["prior"] is None:
+            return np.zeros(tally.spent.shape, bool)
+        pulls, rewards = tally.pulls, tally.rewards
+        if self.gaussian:
+            low = (rewards - 2 * np.sqrt(self._noise_variance() * pulls)) / np.maximum(pulls, 1)
+            above = np.where(pulls, special.ndtr((self.gaussian[0] - low) / self.gaussian[1]), 1)
+        else:
+            low = special.betaincinv(rewards.clip(1e-3), (pulls - rewards).clip(0) + 1, 0.025)
+            above = 1 - special.betainc(*self.beta, low)
+        ranks = np.arange(1, pulls.shape[1] + 1)
+        chances = special.betainc(ranks, ranks[::-1], np.sort(above))
+        return np.asarray(chances.min(1, keepdims=True) < _CONTRADICTION)
+
+    def _noise_variance(self) -> float:
+        """Of a Gaussian arm's rewards: as stated, or pooled, with the prior's variance mixed in."""
+        if self.noise:
+            return self.noise**2
+        sums = functools.reduce(Sums.plus, self.history.periods)
+        scatter, entries = sums.scatter, sums.entries
+        if self.history.has_credits:
+            squares = sum(period.credited_squares for period in self.history.periods)
+            shift = (sums.rewards**2 - self.history.rewards**2) / np.maximum(sums.pulls, 1)
+            scatter, entries = (scatter + squares + shift).clip(0), sums.pulls
+        assert self.gaussian
+        return float((self.gaussian[1] ** 2 + scatter.sum()) / (1 + (entries - 1).clip(0).sum()))
+
+
+class Greedy(PriorRule):
     """Pulls each arm once, and then the one with the best average, or the best posterior mean if
     there is a `prior`."""
 
-    def __init__(self, arms: int, prior: Any = None) -> None:
-        super().__init__(arms)
-        self.options["prior"] = prior
-        self.beta = (0.0, 0.0)
-        if prior is not None:
-            self.beta = matching_beta(*read_prior(prior))
+    def __init__(self, arms: int, prior: Any = None, keeps_prior: bool = False) -> None:
+        super().__init__(arms, prior, keeps_prior)
+        self.beta = (0.0, 0.0) if prior is None else matching_beta(*read_prior(prior))
 
-    def probabilities(self, context: np.ndarray, arms: np.ndarray) -> np.ndarray:
-        scores = np.where(self.arrays["pulls"] == 0, np.inf, self._scores())
-        return best_of(scores[None, arms])
+    def chances(self, tally: Tally, count: int) -> np.ndarray:
+        return tally.best_of(np.where(tally.pulls == 0, np.inf, self._means(tally)))
 
-    def _scores(self) -> np.ndarray:
-        pulls = np.maximum(self.arrays["pulls"], 1)
-        return np.asarray((self.beta[0] + self.arrays["rewards"]) / (sum(self.beta) + pulls))
+    def _means(self, tally: Tally) -> np.ndarray:
+        a, b = (x * ~self.contradicts_prior(tally) for x in self.beta)
+        return np.asarray((a + tally.rewards) / (a + b + np.maximum(tally.pulls, 1)))
 
 
 class EpsilonGreedy(Greedy):
     """Spreads a share `epsilon` of the pulls over all arms, and is greedy with the rest."""
 
-    def __init__(self, arms: int, prior: Any = None, epsilon: float = 0.1) -> None:
-        super().__init__(arms, prior)
+    def __init__(
+        self, arms: int, prior: Any = None, epsilon: float = 0.1, keeps_prior: bool = False
+    ) -> None:
+        super().__init__(arms, prior, keeps_prior)
         self.options["epsilon"] = epsilon
 
-    def probabilities(self, context: np.ndarray, arms: np.ndarray) -> np.ndarray:
+    def chances(self, tally: Tally, count: int) -> np.ndarray:
         epsilon: float = self.options["epsilon"]
-        return epsilon / len(arms) + (1 - epsilon) * super().probabilities(context, arms)
+        even = Random.chances(self, tally, count)
+        return epsilon * even + (1 - epsilon) * super().chances(tally, count)
 
 
 class UCB1(Greedy):
     """Adds `sqrt(2 ln t / n)` to each mean, which suits rewards in [0, 1] (Auer et al. 2002)."""
 
-    def batch_probabilities(self, context: np.ndarray, arms: np.ndarray, count: int) -> np.ndarray:
-        """As if each pull paid its arm's mean: they bring the highest bounds to one level."""
-        pulls, means = self.arrays["pulls"][arms], super()._scores()[arms]
-        if count == 1 or count <= (pulls == 0).sum():
-            return self.probabilities(context, arms)
-        gaps = np.where(pulls > 0, means[pulls > 0].max(initial=means.min()) - means, 0)
-        width = 2 * np.log(self.arrays["pulls"].sum() + count)
-        low, high = 0.0, np.sqrt(width * len(arms) / count)  # of the level over the best mean
-        for _ in range(50):
+    def chances(self, tally: Tally, count: int) -> np.ndarray:
+        pulls, means = tally.pulls, self._means(tally)
+        if count > 1:
+            return self._levelled(tally, means, count)
+        bonus = np.sqrt(2 * np.log(np.maximum(tally.spent, 1)) / np.maximum(pulls, 1))
+        return tally.best_of(np.where(pulls == 0, np.inf, means + bonus))
+
+    def _levelled(self, tally: Tally, means: np.ndarray, count: int) -> np.ndarray:
+        """As if each pull paid what is expected: they bring the highest bounds to one level."""
+        pulls, width = tally.pulls, 2 * np.log(tally.spent + count)
+        average = np.vecdot(pulls, means)[:, None] / np.maximum(pulls.sum(1, keepdims=True), 1)
+        means = np.where(
+            tally.mask, pulls * (means - average) / (pulls + _PRETENDED_PULLS), -np.inf
+        )
+        gaps = means.max(1, keepdims=True) - means
+        low, high = 0 * width, np.sqrt(width * pulls.shape[1] / count)  # the level, over the best
+        for _ in range(40):
             level = (low + high) / 2
-            is_too_low = (width / (level + gaps) ** 2 - pulls).clip(0).sum() > count
-            low, high = (level, high) if is_too_low else (low, level)
+            is_low = (width / (level + gaps) ** 2 - pulls).clip(0).sum(1, keepdims=True) > count
+            low, high = np.where(is_low, level, low), np.where(is_low, high, level)
         extra = (width / (low + gaps) ** 2 - pulls).clip(0)
-        return np.asarray(extra / extra.sum())[None]
-
-    def _scores(self) -> np.ndarray:
-        pulls = self.arrays["pulls"]
-        bonus = np.sqrt(2 * np.log(max(pulls.sum(), 1)) / np.maximum(pulls, 1))
-        return np.asarray(super()._scores() + bonus)
+        return np.asarray(extra / extra.sum(1, keepdims=True))
 
 
-class Thompson(Random):
+class Thompson(PriorRule):
     """Pulls each arm with the chance that it is the best. Rewards lie in [0, 1], unless the prior
     is `{"gaussian": [mean, std]}`."""
 
-    def __init__(self, arms: int, prior: Any = None) -> None:
-        super().__init__(arms)
-        self.options["prior"] = prior
-        kind, numbers = read_prior(prior)
-        self.gaussian = numbers.tolist() if kind == "gaussian" else None
-        self.beta = matching_beta(*read_prior(None if self.gaussian else prior))
-
-    def probabilities(self, context: np.ndarray, arms: np.ndarray) -> np.ndarray:
-        pulls, rewards = self.arrays["pulls"][None, arms], self.arrays["rewards"][None, arms]
+    def chances(self, tally: Tally, count: int) -> np.ndarray:
+        pulls, rewards, is_dropped = tally.pulls, tally.rewards, self.contradicts_prior(tally)
         if self.gaussian:
-            mean, std = self.gaussian
-            noise = self._noise_variance(std**2)
+            (mean, std), noise = self.gaussian, self._noise_variance()
+            # In place of a dropped prior, one that is wide enough to reach every arm.
+            reach = abs(rewards - mean * pulls) / np.maximum(pulls, 1)
+            std = std + is_dropped * reach.max(1, keepdims=True)
             precision = std**-2 + pulls / noise
-            posterior_mean = (mean / std**2 + rewards / noise) / precision
-            return chance_of_best_gaussian(posterior_mean, precision**-0.5)
-        a, b = self.beta[0] + rewards, self.beta[1] + pulls - rewards
+            belief = (mean / std**2 + rewards / noise) / precision, precision**-0.5
+            if tally.random:
+                return tally.by_draws(lambda random: random.normal(*belief), count)
+            return chance_of_best_gaussian(*belief)
+        a, b = (np.where(is_dropped, 1, x) for x in self.beta)
+        a, b = (a + rewards).clip(1e-3), (b + pulls - rewards).clip(1e-3)
+        if tally.random:
+            return tally.by_draws(lambda random: random.beta(a, b), count)
         low, high = special.betaincinv(a, b, TAIL), special.betaincinv(a, b, 1 - TAIL)
         return chance_of_best(lambda x: special.betainc(a[..., None], b[..., None], x), low, high)
 
-    def update(self, context: Rows, arms: np.ndarray, rewards: np.ndarray) -> None:
-        if not self.gaussian and (outside := rewards[(rewards < 0) | (rewards > 1)]).size:
+    def _check(self, totals: np.ndarray, counts: np.ndarray | float) -> None:
+        means = totals / np.maximum(counts, 1)
+        if not self.gaussian and (outside := means[(means < 0) | (means > 1)]).size:
             raise InputError(
-                f"A reward of {outside[0]:g} is outside [0, 1]. For such rewards, give Thompson "
-                'sampling a prior of the form {"gaussian": [mean, std]}.'
+                f"A reward of {outside[0]:g} is outside [0, 1]. For such rewards, leave out the "
+                'rule, or give Thompson sampling a prior of the form {"gaussian": [mean, std]}.'
             )
-        super().update(context, arms, rewards)
-
-    def _noise_variance(self, guess: float) -> float:
-        """The rewards' variance within an arm, pooled over the arms, with one `guess` mixed in."""
-        pulls, rewards = self.arrays["pulls"], self.arrays["rewards"]
-        scatter = (self.arrays["squares"] - rewards**2 / np.maximum(pulls, 1)).clip(0)
-        return float((guess + scatter.sum()) / (1 + (pulls - 1).clip(0).sum()))
 
 
 class FiniteHorizon(Thompson):
-    """A rule that plans for `horizon` pulls. After them, it goes on by Thompson sampling."""
+    """A rule that plans for `horizon` pulls under a prior. After them, or where the data contradict
+    the prior, it goes by Thompson sampling."""
 
     batch: int | None = 1  # the pulls that it expects to choose at once; None for any number
 
-    def __init__(self, arms: int, prior: Any, horizon: int) -> None:
-        super().__init__(arms, prior)
+    def __init__(self, arms: int, prior: Any, horizon: int, keeps_prior: bool) -> None:
+        super().__init__(arms, prior, keeps_prior)
         self.horizon = self.options["horizon"] = horizon
         self._has_said_so = False
 
-    def probabilities(self, context: np.ndarray, arms: np.ndarray) -> np.ndarray:
-        if (left := self.horizon - int(self.arrays["pulls"].sum())) > 0:
-            return self._within_horizon(arms, left)
+    def batch_probabilities(self, context: np.ndarray, arms: np.ndarray, count: int) -> np.ndarray:
+        tally = self._tally(arms)
+        if tally.spent < self.horizon:
+            return self._in_batch(self._planned(tally, arms), tally, count)
         if not self._has_said_so:
             notice(
                 f"The horizon of {self.horizon:,} pulls is over. From here on, the bandit goes by "
                 "Thompson sampling."
             )
             self._has_said_so = True
-        return super().probabilities(context, arms)
+        return super().chances(tally, count)
 
-    def batch_probabilities(self, context: np.ndarray, arms: np.ndarray, count: int) -> np.ndarray:
-        chances, pulls = self.probabilities(context, arms), self.arrays["pulls"][arms]
-        sampled = functools.partial(super().probabilities, context, arms)
-        return within_batch(chances, pulls, count, sampled, self.batch or count)
+    def _in_batch(self, planned: np.ndarray, tally: Tally, count: int) -> np.ndarray:
+        sampled = functools.partial(Thompson.chances, self, tally, count)
+        planned = within_batch(planned, tally.pulls, count, sampled, self.batch or count)
+        is_dropped = self.contradicts_prior(tally)
+        return np.where(is_dropped, sampled(), planned) if is_dropped.any() else planned
 
     @abc.abstractmethod
-    def _within_horizon(self, arms: np.ndarray, left: int) -> np.ndarray:
-        """The probabilities `[1, A]` of `arms`, with `left` pulls to go."""
+    def _planned(self, tally: Tally, arms: np.ndarray) -> np.ndarray:
+        """The chances `[N, A]` within the horizon, where `tally` is of the arms `arms`."""
 
 
 class Gittins(FiniteHorizon):
     """Pulls the arm with the highest Gittins index for what is left of the horizon."""
 
-    def __init__(self, arms: int, prior: Any = None, horizon: int = 100) -> None:
-        super().__init__(arms, prior, horizon)
+    def __init__(
+        self, arms: int, prior: Any = None, horizon: int = 100, keeps_prior: bool = False
+    ) -> None:
+        super().__init__(arms, prior, horizon, keeps_prior)
         if self.gaussian or horizon > gittins.MAX_PULLS:
             raise InputError(
                 f"gittins needs a prior over rates, and a horizon of at most {gittins.MAX_PULLS} "
                 "pulls. Use thompson instead."
             )
-        self._indices = gittins.gittins_indices(self.beta, horizon)
 
-    def _within_horizon(self, arms: np.ndarray, left: int) -> np.ndarray:
-        pulls, wins = self.arrays["pulls"].astype(int), self.arrays["rewards"].astype(int)
-        return best_of(self._indices[left - 1][wins, pulls - wins][None, arms])
+    def chances(self, tally: Tally, count: int) -> np.ndarray:
+        return self._in_batch(self._planned(tally, np.arange(tally.pulls.shape[1])), tally, count)
 
-    def update(self, context: Rows, arms: np.ndarray, rewards: np.ndarray) -> None:
-        if (other := rewards[(rewards != 0) & (rewards != 1)]).size:
-            raise InputError(f"gittins takes rewards of 0 or 1, not {other[0]:g}.")
-        super().update(context, arms, rewards)
+    def _planned(self, tally: Tally, arms: np.ndarray) -> np.ndarray:
+        table = gittins.gittins_indices(self.beta, self.horizon)[-1 - int(tally.spent.max())]
+        wins = tally.rewards.astype(int)
+        return tally.best_of(table[wins, tally.pulls.astype(int) - wins])
+
+    def _check(self, totals: np.ndarray, counts: np.ndarray | float) -> None:
+        if not are_clicks(totals, counts):
+            raise InputError("gittins takes rewards of 0 or 1, and at most one for each pull.")

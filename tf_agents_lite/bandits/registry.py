@@ -7,10 +7,12 @@ from tf_agents_lite.backend import runtime
 from tf_agents_lite.bandits import classical, linear
 from tf_agents_lite.bandits.arguments import Limits, checked_number
 from tf_agents_lite.bandits.armwise import Armwise
+from tf_agents_lite.bandits.learned import Learned
 from tf_agents_lite.bandits.posterior import PosteriorRule
 from tf_agents_lite.bandits.rule import Rule
 from tf_agents_lite.config.yaml_files import plain_data
 from tf_agents_lite.errors import InputError, suggest
+from tf_agents_lite.runs.checkpoints import Checkpoint
 
 
 def _neural_linear() -> type[Rule]:
@@ -21,6 +23,7 @@ def _neural_linear() -> type[Rule]:
 
 
 RULES: dict[str, Any] = {
+    "learned": Learned,
     "thompson": classical.Thompson,
     "gittins": classical.Gittins,
     "ucb1": classical.UCB1,
@@ -31,8 +34,21 @@ RULES: dict[str, Any] = {
     "lints": linear.LinTS,
     "neural_linear": _neural_linear,  # imported only when it is needed
 }
-# By the network of a run.
+# Those that only a run can make.
 TRAINED_RULES: dict[str, Any] = {"armwise": Armwise, "posterior": PosteriorRule}
+
+
+def trained_rule(saved: Checkpoint, arms: int) -> tuple[str, Rule]:
+    """The rule that serves a meta-trained policy, and its name."""
+    name = saved.network.network
+    if name not in TRAINED_RULES:
+        raise InputError(
+            f"Bandit cannot serve {saved.path.parent.parent}: it needs a contextual bandit, or a "
+            "policy with network=armwise or posterior. Step this one yourself, through tal.load."
+        )
+    if name == "posterior" and saved.network.preprocessing_version > 2:
+        return "learned", Learned.from_checkpoint(saved, arms)
+    return name, TRAINED_RULES[name].from_checkpoint(saved, arms)
 
 
 def make_rule(name: str, arms: int, given: dict[str, Any]) -> Rule:

@@ -57,8 +57,15 @@ class Rule(abc.ABC):
         return chances
 
     @abc.abstractmethod
-    def update(self, context: Rows, arms: np.ndarray, rewards: np.ndarray) -> None:
-        """Learn from N pulls, or raise `InputError` and change nothing."""
+    def update(
+        self, context: Rows, arms: np.ndarray, rewards: np.ndarray, counts: np.ndarray | None = None
+    ) -> None:
+        """Learn from N pulls, or N totals of `counts` pulls. Or raise `InputError` and change
+        nothing."""
+
+    @abc.abstractmethod
+    def credit(self, context: Rows, arms: np.ndarray, rewards: np.ndarray) -> None:
+        """Give rewards to N pulls that `update` was told had none."""
 
     def add_arm(self) -> None:
         for name, array in self.arrays.items():
@@ -89,8 +96,9 @@ def within_batch(
 
     The rule's choice of an arm stands until it has added a tenth to the arm's `pulls` `[A]`, since
     so few could hardly change its mind. The rest go by Thompson sampling, which `sampled` gives.
+    If `pulls` is `[N, A]`, each row is a campaign of its own.
     """
-    wanted = count * chances.mean(0)
+    wanted = count * (chances if pulls.ndim == 2 else chances.mean(0))
     kept = np.minimum(1, np.maximum(planned, pulls / 10) / np.maximum(wanted, 1))
     if (kept == 1).all():
         return chances

@@ -109,4 +109,15 @@ def state_in(path: Path, arrays: Arrays) -> State:
         )
     if header["format"] < 2:
         header["spec"] = None
+        if "squares" in arrays:
+            header["options"] |= {"keeps_prior": True} if "prior" in header["options"] else {}
+            arrays |= _as_history(*(arrays.pop(name) for name in ("pulls", "rewards", "squares")))
     return header, arrays
+
+
+def _as_history(pulls: np.ndarray, rewards: np.ndarray, squares: np.ndarray) -> Arrays:
+    """Format 1 kept only each arm's totals. They become the first period."""
+    scatter = (squares - rewards**2 / np.maximum(pulls, 1)).clip(0)
+    period = [pulls, rewards, scatter, pulls, *np.zeros((3, len(pulls)))]
+    is_binary = np.array_equal(rewards, squares)
+    return {"periods": np.array([period]), "is_binary": np.array(is_binary), "batch": np.array(1.0)}

@@ -157,7 +157,8 @@ def evaluation_report(result: Mapping[str, Any]) -> str:
         meaning = "" if result["return_ci95"] is None else " (95% interval)"
         lines.append(
             f"Return: {_with_interval(result, 'return')}{meaning}, standard deviation "
-            f"{decimals(result['std_return'])}; mean length {result['mean_length']:,.1f}"
+            f"{decimals(result['std_return'])}, worst 5% {decimals(result['mean_worst_return'])}; "
+            f"mean length {result['mean_length']:,.1f}"
         )
     else:
         lines += ["", *_scores({"agent": result, **(result["baselines"] or {})})]
@@ -257,8 +258,16 @@ def catalogue() -> str:
 def _scores(results: Mapping[str, Mapping[str, Any]]) -> list[str]:
     first = next(iter(results.values()))
     columns = [name for name in _COLUMNS if first[f"mean_{name}"] is not None]
-    rows = [[who, *(_with_interval(row, c) for c in columns)] for who, row in results.items()]
-    return _table([["", *(_COLUMNS[name] for name in columns)], *rows])
+    rows: list[list[str]] = [[""], *([who] for who in results)]
+    for name in columns:
+        rows[0].append(_COLUMNS[name])
+        for row, result in zip(rows[1:], results.values(), strict=True):
+            row.append(_with_interval(result, name))
+        if f"mean_worst_{name}" in first:
+            rows[0].append("worst 5%")
+            for row, result in zip(rows[1:], results.values(), strict=True):
+                row.append(decimals(result[f"mean_worst_{name}"]))
+    return _table(rows)
 
 
 def _table(rows: Sequence[Sequence[Any]]) -> list[str]:

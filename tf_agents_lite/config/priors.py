@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 _FORMS = (
-    "{beta: [a, b]}, {uniform: [low, high]}, {values: [rate, ...]}, {fit: [rate, rate, ...]} or "
-    "{gaussian: [mean, std]}"
+    "{beta: [a, b]}, {uniform: [low, high]}, {values: [rate, ...]}, "
+    "{fit: [rate, rate, ...], pulls: N} or {gaussian: [mean, std]}"
 )
 
 
@@ -35,6 +35,10 @@ class BanditProblem(NamedTuple):
         return cls(pulls, batch, mean, (noise / std) ** 2, float(noise))
 
     @property
+    def has_prior(self) -> bool:
+        return self.prior_pulls > 0
+
+    @property
     def batches(self) -> int:
         return -(-self.pulls // self.batch)
 
@@ -42,6 +46,13 @@ class BanditProblem(NamedTuple):
     def beta(self) -> tuple[float, float]:
         """The prior, where rewards are 0 or 1."""
         return self.prior_mean * self.prior_pulls, (1 - self.prior_mean) * self.prior_pulls
+
+    @property
+    def prior(self) -> dict[str, list[float]]:
+        """As a user would write it."""
+        if self.noise is None:
+            return {"beta": np.clip(self.beta, 0.01, 1e6).tolist()}
+        return {"gaussian": [self.prior_mean, self.noise / self.prior_pulls**0.5]}
 
     def decision_sizes(self, decisions: int) -> np.ndarray:
         """Divide the pulls among so many decisions, each of whole batches.
@@ -58,6 +69,8 @@ class BanditProblem(NamedTuple):
 
 def read_prior(description: Any) -> tuple[str, np.ndarray]:
     """Return the prior's kind and its numbers. With no description it is uniform."""
+    if isinstance(description, dict) and description.keys() == {"fit", "pulls"}:
+        return "beta", np.array(_fitted_beta(**description))
     try:
         ((kind, values),) = ({"uniform": [0, 1]} if description is None else description).items()
         numbers = np.array(values, np.float64)
@@ -80,6 +93,23 @@ def read_prior(description: Any) -> tuple[str, np.ndarray]:
     return ("beta", np.array(matching_beta(kind, numbers))) if kind == "fit" else (kind, numbers)
 
 
+def _fitted_beta(fit: Any, pulls: Any) -> tuple[float, float]:
+    """Rates that were measured on so many `pulls` vary by that noise too, which is taken out."""
+    read_prior({"fit": fit})
+    rates = np.array(fit, float)
+    try:
+        counts = np.broadcast_to(np.array(pulls, float), rates.shape)
+    except (TypeError, ValueError):
+        counts = np.zeros(1)
+    if not ((counts >= 2) & np.isfinite(counts)).all():
+        raise ValueError(f"pulls must be at least 2, for all rates or for each, not {pulls!r}")
+    mean, noise = rates.mean(), np.mean(1 / counts)
+    variance = (rates.var(ddof=1) - mean * (1 - mean) * noise) / (1 - noise)
+    # So few rates cannot show that the arms differ by less than the error of that difference.
+    variance = max(variance, mean * (1 - mean) * noise * np.sqrt(2 / (len(rates) - 1)))
+    return _beta_of(mean, variance)
+
+
 def matching_beta(kind: str, numbers: np.ndarray) -> tuple[float, float]:
     """The Beta distribution with the prior's mean and variance."""
     if kind == "gaussian":
@@ -87,6 +117,10 @@ def matching_beta(kind: str, numbers: np.ndarray) -> tuple[float, float]:
     if kind == "beta":
         return float(numbers[0]), float(numbers[1])
     variance = np.ptp(numbers) ** 2 / 12 if kind == "uniform" else numbers.var()
-    mean = float(np.clip(numbers.mean(), 1e-6, 1 - 1e-6))
+    return _beta_of(numbers.mean(), variance)
+
+
+def _beta_of(mean: float, variance: float) -> tuple[float, float]:
+    mean = float(np.clip(mean, 1e-6, 1 - 1e-6))
     strength = float(np.clip(mean * (1 - mean) / max(variance, 1e-12) - 1, 0.01, 1e6))
     return mean * strength, (1 - mean) * strength

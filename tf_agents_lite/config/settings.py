@@ -144,7 +144,7 @@ class NetworkSettings:
     network: str = setting(
         "plain", "'plain': encoder, dense layers, memory. 'armwise': one memory cell shared by "
         "all arms of a bandit. 'posterior': dense layers on each arm's posterior, which can split "
-        "a batch of IndependentBandit.", choices=("plain", "armwise", "posterior"), needs="policy")
+        "a batch of a built-in bandit.", choices=("plain", "armwise", "posterior"), needs="policy")
     hidden_sizes: tuple[int, ...] = setting(
         (64, 64), "Widths of the dense layers; for 'armwise', of the critic's.",
         low=1, high=16_384)

@@ -27,6 +27,11 @@ ACTIVE_INFO = "tal/active"  # in `info`, apart from the environment's own keys
 # Where a step splits many pulls among a bandit's arms, these stand beside the observation: each
 # arm's pulls and summed rewards so far, and how many to split. The shares go with the action.
 ARM_PULLS, ARM_REWARDS, NEXT_PULLS, SHARES = "arm_pulls", "arm_rewards", "next_pulls", "shares"
+# Where each task has its own size and noise: the sums of squared rewards, and the stated horizon.
+ARM_SQUARES, HORIZON = "arm_squares", "horizon"
+# For the critic alone, `[N, arms + 2]`: the cost of giving each arm all the pulls that are left,
+# the regret so far, and the share of the pulls that is left.
+STAKES = "stakes"
 
 
 class TimeStep(NamedTuple):

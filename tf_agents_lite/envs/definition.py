@@ -93,7 +93,8 @@ class EnvDefinition:
         many batches as make `most` steps in all. One pull a step needs no split."""
         if self.problem is None or self.requests:
             return self
-        steps = min(self.problem.batches, most or self.problem.batches)
+        batches = self.spec.time_limit or self.problem.batches
+        steps = min(batches, most or batches)
         return replace(self, decisions=steps if steps < self.problem.pulls else None)
 
     @property

@@ -13,7 +13,7 @@ from tf_agents_lite.envs.adapters.host import HostVectorEnv
 from tf_agents_lite.envs.adapters.local import group_maker, local_group, repeat_requests
 from tf_agents_lite.envs.adapters.pool import PoolGroup
 from tf_agents_lite.envs.adapters.workers import WorkerGroup
-from tf_agents_lite.envs.builtin.splits import SplitBandit, SplitVectorEnv
+from tf_agents_lite.envs.builtin.splits import SplitVectorEnv, in_splits
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.envs.graph import GraphVectorEnv
 from tf_agents_lite.envs.vector_env import VectorEnv
@@ -33,7 +33,7 @@ def make_vector_env(
     if backend == "graph":
         rules = registry.build_rules(registry.GRAPH_ENVS[env_def.name], env_def.rule_kwargs)
         if env_def.decisions:
-            rules = SplitBandit(rules, env_def.decisions)
+            rules = in_splits(rules, env_def.decisions)
             return SplitVectorEnv(rules, spec, size, seed, info_keys, shard)
         return GraphVectorEnv(rules, spec, size, seed, info_keys, shard)
     group: EnvGroup

@@ -176,9 +176,15 @@ def _check_network(settings: Algorithm, env_def: EnvDefinition) -> None:
             raise InputError(
                 "network=armwise needs --meta, --memory, and Discrete observations and actions."
             )
+    is_split = env_def.decisions and settings.network == "posterior"
+    if env_def.problem and not env_def.problem.has_prior and not is_split:
+        raise InputError(
+            f"{env_def.name} needs network=posterior and the graph backend, which can split its "
+            "batches. Start from --config=configs/bandit.yaml."
+        )
     if settings.network == "posterior":
         obstacles = {
-            "IndependentBandit-v0": env_def.problem is None,
+            "IndependentBandit-v0 or CampaignBandit-v0": env_def.problem is None,
             "--meta": not settings.meta,
             "--memory=none": settings.memory != "none",
         }

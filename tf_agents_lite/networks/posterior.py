@@ -4,11 +4,18 @@ import keras
 from keras import ops
 
 from tf_agents_lite.data import ARM_PULLS, ARM_REWARDS, Tensors
+from tf_agents_lite.networks.allocation import AllocationNetwork
 from tf_agents_lite.networks.architecture import Architecture
 from tf_agents_lite.networks.blocks import MLP, dense
 from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.networks.network import Network, NetworkOutput
 from tf_agents_lite.ops.posterior import FEATURES, index_logits, posterior_of
+
+
+def posterior_network(architecture: Architecture, custom: CustomEncoders) -> Network:
+    """A run keeps the features of the `preprocessing_version` that it began with."""
+    is_current = architecture.settings.preprocessing_version > 2
+    return (AllocationNetwork if is_current else PosteriorNetwork)(architecture, custom)
 
 
 class PosteriorNetwork(Network):

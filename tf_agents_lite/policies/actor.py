@@ -5,6 +5,7 @@ Training, evaluation, `Policy.act` and exports all go through `Actor.step`.
 
 import abc
 import hashlib
+from collections.abc import Callable
 
 import tensorflow as tf
 from keras import ops
@@ -19,15 +20,15 @@ from tf_agents_lite.networks.armwise import ArmwiseNetwork
 from tf_agents_lite.networks.custom import CustomEncoders, UnfitEncoderError
 from tf_agents_lite.networks.linear_head import LinearHeadNetwork
 from tf_agents_lite.networks.network import Network
-from tf_agents_lite.networks.posterior import PosteriorNetwork
+from tf_agents_lite.networks.posterior import posterior_network
 from tf_agents_lite.networks.reading import convolves
 from tf_agents_lite.networks.twin_critic import TwinCriticNetwork
 from tf_agents_lite.ops.shapes import flatten
 
-NETWORKS: dict[str, type[Network]] = {
+NETWORKS: dict[str, Callable[[Architecture, CustomEncoders], Network]] = {
     "plain": ActorCriticNetwork,
     "armwise": ArmwiseNetwork,
-    "posterior": PosteriorNetwork,
+    "posterior": posterior_network,
 }
 
 

@@ -224,6 +224,9 @@ class Policy:
     def _mention_horizon(self, state: Arrays) -> None:
         horizon = self._spec.time_limit
         if self._actor.settings.meta and horizon and (state["step"] > horizon).any():
+            is_planning = self._actor.settings.network == "posterior"
+            if is_planning and self._actor.settings.preprocessing_version > 2:
+                return  # it goes on as it does with no horizon
             self._mention(
                 f"This policy was trained on episodes of {horizon} steps, and from here on acts "
                 "as on their last. Pass episode_start=True when an episode begins."

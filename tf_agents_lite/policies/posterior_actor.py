@@ -6,8 +6,11 @@ from keras import ops
 from tf_agents_lite.data import (
     ARM_PULLS,
     ARM_REWARDS,
+    ARM_SQUARES,
+    HORIZON,
     NEXT_PULLS,
     SHARES,
+    STAKES,
     PolicyInput,
     PolicyStep,
     Tensors,
@@ -18,7 +21,7 @@ from tf_agents_lite.ops.counts import cumulative_shares, differences
 from tf_agents_lite.policies.actor import SingleAgentActor
 from tf_agents_lite.spaces import MASK
 
-_TALLIES = (ARM_PULLS, ARM_REWARDS)
+_BESIDE_TALLIES = (MASK, NEXT_PULLS, HORIZON, STAKES)
 
 
 class PosteriorActor(SingleAgentActor):
@@ -29,13 +32,19 @@ class PosteriorActor(SingleAgentActor):
 
     def __init__(self, architecture: Architecture, custom: CustomEncoders, seed: int = 0) -> None:
         super().__init__(architecture, custom, seed)
-        self._arms = self.network.heads.size
+        assert architecture.problem is not None
+        self._arms, self._batch = self.network.heads.size, architecture.problem.batch
+        self._tallies = [ARM_PULLS, ARM_REWARDS]
+        if not architecture.problem.has_prior:
+            self._tallies.append(ARM_SQUARES)
         # A split explores by following only so many draws, however many pulls it covers.
-        self._draws = min(max(2 * self._arms, 32), 128)
+        self._draws = min(max(2 * self._arms, 32), 128) if architecture.problem.has_prior else 16
         self.noise_size = max(self._arms, self._draws)
 
     def initial_state(self, size: int) -> Tensors:
-        return super().initial_state(size) | dict.fromkeys(_TALLIES, tf.zeros([size, self._arms]))
+        return super().initial_state(size) | dict.fromkeys(
+            self._tallies, tf.zeros([size, self._arms])
+        )
 
     def step(
         self,
@@ -57,16 +66,18 @@ class PosteriorActor(SingleAgentActor):
         return step._replace(action=step.action | {SHARES: shares})
 
     def memory(self, state: Tensors) -> Tensors:
-        return {name: state[name] for name in _TALLIES}
+        return {name: state[name] for name in self._tallies}
 
     def _network_inputs(self, state: Tensors, policy_input: PolicyInput) -> tuple[Tensors, Tensors]:
         state, inputs = super()._network_inputs(state, policy_input)
         if ARM_PULLS not in inputs:
-            assert self.architecture.problem is not None
             pulled, keep = inputs[LAST_ACTION], 1 - ops.cast(inputs[STARTS], "float32")[:, None]
-            inputs[ARM_PULLS] = keep * state[ARM_PULLS] + pulled * self.architecture.problem.batch
-            inputs[ARM_REWARDS] = keep * state[ARM_REWARDS] + pulled * policy_input.reward[:, None]
-        needed = {name: inputs[name] for name in (*_TALLIES, MASK) if name in inputs}
+            reward = policy_input.reward[:, None]
+            gains = {ARM_PULLS: self._batch, ARM_REWARDS: reward, ARM_SQUARES: reward * reward}
+            inputs |= {name: keep * state[name] + pulled * gains[name] for name in self._tallies}
+        needed = {
+            name: inputs[name] for name in (*self._tallies, *_BESIDE_TALLIES) if name in inputs
+        }
         return state | self.memory(inputs), needed
 
 

@@ -53,6 +53,7 @@ BANDITS = MetaTasks(
     episode_sums=("regret", "suboptimal"),
     rules={
         "IndependentBandit-v0": "bandits:IndependentBandit",
+        "CampaignBandit-v0": "campaigns:CampaignBandit",
         "UniformBandit-v0": "bandits:UniformBandit",
         "EasyBandit-v0": "bandits:EasyBandit",
         "MediumBandit-v0": "bandits:MediumBandit",

@@ -1,17 +1,33 @@
 """Independent arms, played a decision at a time. A decision splits many pulls among the arms."""
 
+import abc
 from typing import Any
 
 import tensorflow as tf
 
 from tf_agents_lite.data import ARM_PULLS, ARM_REWARDS, NEXT_PULLS, SHARES, Tensors
 from tf_agents_lite.envs.builtin.bandits import IndependentBandit, MetaTask, TaskStep
-from tf_agents_lite.envs.graph import GraphVectorEnv
+from tf_agents_lite.envs.graph import GraphEnv, GraphVectorEnv
 from tf_agents_lite.ops.counts import apportion
 
 
-class SplitBandit(MetaTask):
-    """The tasks of `bandit`, in so many `decisions`. An action is the arms' shares, `[N, arms]`."""
+class SplitTask(MetaTask):
+    """An action is the arms' shares `[N, arms]` of the next pulls."""
+
+    @abc.abstractmethod
+    def shown(self, state: Tensors) -> Tensors:
+        """Return what stands beside the observation: the arms' tallies, and the next pulls."""
+
+
+def in_splits(task: GraphEnv, decisions: int) -> SplitTask:
+    if isinstance(task, IndependentBandit):
+        return SplitBandit(task, decisions)
+    assert isinstance(task, SplitTask)
+    return task
+
+
+class SplitBandit(SplitTask):
+    """The tasks of `bandit`, in so many `decisions`."""
 
     def __init__(self, bandit: IndependentBandit, decisions: int) -> None:
         self._bandit = bandit
@@ -33,6 +49,10 @@ class SplitBandit(MetaTask):
         tallies = {ARM_PULLS: state[ARM_PULLS] + pulls, ARM_REWARDS: state[ARM_REWARDS] + rewards}
         return tallies, tf.reduce_sum(rewards, 1), info | {"means": means, "pulls": pulls}
 
+    def shown(self, state: Tensors) -> Tensors:
+        tallies = {name: state[name] for name in (ARM_PULLS, ARM_REWARDS)}
+        return tallies | {NEXT_PULLS: self.next_pulls(state)}
+
     def next_pulls(self, state: Tensors) -> tf.Tensor:
         """`[N]`: how many the next decision covers."""
         return tf.gather(tf.constant([*self._sizes, 0], tf.float32), state["time"])
@@ -44,13 +64,11 @@ class SplitVectorEnv(GraphVectorEnv):
     A policy that knows of neither gives all of a decision's pulls to the arm that it chooses.
     """
 
-    env: SplitBandit
+    env: SplitTask
 
     def _action(self, action: Tensors) -> tf.Tensor:
         whole = tf.one_hot(action["action"], self.env.num_actions)
         return action.get(SHARES, whole)
 
     def _observe(self, state: Any) -> Tensors:
-        task = state["task"]
-        tallies = {name: task[name] for name in (ARM_PULLS, ARM_REWARDS)}
-        return super()._observe(state) | tallies | {NEXT_PULLS: self.env.next_pulls(task)}
+        return super()._observe(state) | self.env.shown(state["task"])

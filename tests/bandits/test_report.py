@@ -1,0 +1,72 @@
+"""Intervals, and a winner that may be looked for at any time."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import tf_agents_lite as tal
+from tests.support import ROOT
+
+
+def test_a_report_of_known_totals(tmp_path):
+    bandit = tal.Bandit("thompson", arms=["old", "新 $1", "untried"])
+    bandit.update(["old", "新 $1"], [3000, 3100], counts=[10_000, 10_000])
+    assert bandit.report().probability_best[2] > 0.1
+    bandit.remove_arm("untried")
+    report = bandit.report()
+    assert report.pulls.tolist() == [10_000, 10_000, 0] and report.winner is None
+    assert report.mean == pytest.approx([0.3, 0.31, np.nan], nan_ok=True)
+    for bound in (report.low[0], report.high[0]):  # Robbins's: (n + 1) times the likelihood
+        assert 10_001 * stats.binom.pmf(3000, 10_000, bound) == pytest.approx(0.05 / 3)
+    error = np.sqrt(2 * 0.305 * 0.695 / 10_000)
+    ahead = 0.01 / error
+    assert report.probability_best == pytest.approx(stats.norm.cdf([-ahead, ahead, -9]), abs=0.01)
+    loss = error * (stats.norm.pdf(ahead) - ahead * stats.norm.sf(ahead))
+    assert report.expected_loss[:2] == pytest.approx([loss + 0.01, loss], rel=0.15)
+    assert str(report).splitlines()[1].split()[:3] == ["old", "10,000", "0.300"]
+    bandit.update(["old", "新 $1"], [2900, 3300], counts=[10_000, 10_000])
+    assert str(bandit.report()).endswith("The winner is 新 $1.")
+    bandit.report().plot(tmp_path / "report.svg")
+    assert "share of the pulls" in (tmp_path / "report.svg").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("rule", ["learned", "random"])
+@pytest.mark.parametrize("growth", [1, 1.06])
+def test_equal_arms_have_no_winner_however_often_one_looks(rule, growth):
+    random, named, missed, tempted = np.random.default_rng(0), 0, 0, 0
+    for _ in range(25):
+        bandit, reports = tal.Bandit(rule, arms=2), []
+        for rate in 0.05 * growth ** np.arange(15):
+            pulls = random.multinomial(1000, bandit.probabilities(count=1000))
+            bandit.update([0, 1], random.binomial(pulls, rate), counts=pulls)
+            reports.append(bandit.report())
+        named += any(x.winner is not None for x in reports)
+        missed += any((x.low > 0.05).any() or (x.high < 0.05).any() for x in reports)
+        tempted += any(x.probability_best.max() > 0.9 for x in reports)
+    assert named <= 1 and tempted > 2 and (growth > 1 or missed <= 1)
+
+
+def test_one_rare_reward_makes_no_winner():
+    bandit = tal.Bandit(arms=2)
+    bandit.update([0, 1], [2, 1], counts=[50_000, 3])
+    assert bandit.report().winner is None
+
+
+def test_an_interval_of_other_rewards_is_wider_than_student_s_by_the_price_of_looking():
+    rewards = np.random.default_rng(0).normal([[50], [53]], 4, (2, 400))
+    bandit = tal.Bandit(arms=2)
+    bandit.update(np.repeat([0, 1], 400), rewards.ravel())
+    report = bandit.report()
+    radius = 4 / 20 * np.sqrt(np.log(401 / 0.025**2))
+    assert report.mean == pytest.approx(rewards.mean(1)) and report.winner == 1
+    assert report.high - report.mean == pytest.approx([radius, radius], rel=0.07)
+
+
+def test_a_file_of_format_1_has_a_report():
+    report = tal.Bandit.load(ROOT / "tests/bandits/format_1/ucb1.npz").report()
+    assert report.pulls.sum() == 40 and report.arms == ["a", "b", "c"]
+
+
+def test_with_features_there_is_no_one_winner():
+    with pytest.raises(tal.InputError, match="depends on the request"):
+        tal.Bandit(arms=2, features=1).report()

@@ -1,0 +1,94 @@
+"""The pulls of a campaign without contexts, summed over periods of time."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tf_agents_lite.spaces import Arrays
+
+# A period ends once it holds so many pulls, and this share of those before it. So the file grows
+# only with the logarithm of the pulls.
+_LEAST_PULLS, _LEAST_SHARE = 50, 1 / 32
+
+
+class Sums(NamedTuple):
+    """Each part is `[arms]`, or `[periods, arms]`."""
+
+    pulls: np.ndarray
+    rewards: np.ndarray
+    scatter: np.ndarray  # squared deviations from the arm's mean, as far as the entries show them
+    entries: np.ndarray  # of `update`: fewer than the pulls where it was given totals
+    credits: np.ndarray  # how many came in this period, whenever their pulls were
+    credited: np.ndarray  # their sum
+    credited_squares: np.ndarray
+
+    def plus(self, later: "Sums") -> "Sums":
+        """The scatter is merged as by Chan et al., so a large offset loses no digits."""
+        pulls = self.pulls + later.pulls
+        cross = self.rewards * later.pulls - later.rewards * self.pulls
+        between = cross**2 / np.maximum(self.pulls * later.pulls * pulls, 1)
+        scatter = self.scatter + later.scatter + between
+        entries = self.entries + later.entries
+        return Sums(pulls, self.rewards + later.rewards, scatter, entries, *self[4:])
+
+
+class History:
+    """It knows no clock: time is the order of the updates, and is measured in pulls."""
+
+    def __init__(self, arms: int) -> None:
+        self.periods = [Sums(*np.zeros((len(Sums._fields), arms)))]  # the last is still open
+        self.pulls, self.rewards = np.zeros((2, arms))  # in all, with the credits
+        self.is_binary = True  # as far as can be told, every pull paid 0 or 1
+        self.has_credits = False
+        self.batch = 1.0  # about how many pulls an update brings
+
+    def add(self, arms: np.ndarray, rewards: np.ndarray, counts: np.ndarray | None) -> None:
+        size, last = len(self.pulls), self.periods[-1]
+        weights = 1.0 if counts is None else counts
+        entries = np.bincount(arms, None, size).astype(float)
+        pulls = entries if counts is None else np.bincount(arms, counts, size)
+        totals = np.bincount(arms, rewards, size)
+        errors = rewards - weights * (totals / np.maximum(pulls, 1))[arms]
+        scatter = np.bincount(arms, errors**2 / weights, size)
+        new = Sums(pulls, totals, scatter, entries, *np.zeros((3, size)))
+        held = last.pulls.sum()
+        is_full = held >= max(_LEAST_PULLS, _LEAST_SHARE * (self.pulls.sum() - held))
+        # One batch may come in a call for each arm, so only an arm that comes again ends a period.
+        if is_full and last.pulls @ pulls:
+            self.periods.append(new)
+        else:
+            self.periods[-1] = last.plus(new)
+        self.pulls, self.rewards = self.pulls + pulls, self.rewards + totals
+        self.is_binary = self.is_binary and are_clicks(rewards, weights)
+        self.batch = max(float(pulls.sum()), 0.8 * self.batch)
+
+    def credit(self, arms: np.ndarray, rewards: np.ndarray) -> None:
+        size, last = len(self.pulls), self.periods[-1]
+        gains = [np.bincount(arms, x, size) for x in (rewards != 0, rewards, rewards**2)]
+        self.periods[-1] = Sums(*last[:4], *np.add(last[4:], gains))
+        self.rewards = self.rewards + gains[1]
+        self.is_binary &= are_clicks(rewards, 1.0) and are_clicks(self.rewards, self.pulls)
+        self.has_credits |= bool(rewards.any())
+
+    def add_arm(self) -> None:
+        self.restore(self.state() | {"periods": np.pad(self.periods, [(0, 0), (0, 0), (0, 1)])})
+
+    def table(self) -> Sums:
+        """`[periods, arms]`."""
+        return Sums(*np.stack(self.periods, 1))
+
+    def state(self) -> Arrays:
+        flags = {"is_binary": np.array(self.is_binary), "batch": np.array(self.batch)}
+        return {"periods": np.array(self.periods), **flags}
+
+    def restore(self, state: Arrays) -> None:
+        self.periods = [Sums(*period) for period in state["periods"]]
+        table = self.table()
+        self.pulls, self.rewards = table.pulls.sum(0), (table.rewards + table.credited).sum(0)
+        self.is_binary, self.batch = bool(state["is_binary"]), float(state["batch"])
+        self.has_credits = bool(table.credits.any())
+
+
+def are_clicks(totals: np.ndarray, counts: np.ndarray | float) -> bool:
+    """Whether each total could be the sum of so many rewards of 0 or 1."""
+    return bool((totals == np.minimum(np.abs(np.rint(totals)), counts)).all())
