@@ -16,6 +16,9 @@ import tf_agents_lite as tal
 
 SEED = int(os.getenv("SEED", "2027"))
 PLAYS, ROUND = int(os.getenv("PLAYS", "1000")), 100  # results are kept after each round
+# To save time, `forty` may merge the bandit's batches until they are this share of its pulls so
+# far. That handicaps it, since Thompson sampling still learns after every batch.
+MERGED = float(os.getenv("MERGED", "0"))
 SIGMA = 1.2  # of the log of an order's amount
 
 
@@ -31,6 +34,7 @@ class Campaign:
     change: str = ""
     is_revenue: bool = False
     delay: float = 0.0  # the mean, in batches, of a conversion's
+    merged: float = 0.0
 
     def rates(self, random: np.random.Generator) -> np.ndarray:
         """`[batches, arms]`, NaN where an arm has not come yet."""
@@ -78,20 +82,25 @@ def drawn_campaigns() -> Iterator[Campaign]:
     ranges = np.log([(2, 51), (0.001, 0.5), (10, 1001), (1e3, 1e7), (2, 100)])
     for arms, rate, batches, pulls, shape in np.exp(random.uniform(*ranges.T, (40, 5))):
         prior = (shape, shape * (1 - rate) / rate)
-        yield Campaign(int(arms), prior, int(batches), math.ceil(pulls / int(batches)))
+        yield Campaign(
+            int(arms), prior, int(batches), math.ceil(pulls / int(batches)), merged=MERGED
+        )
 
 
 def played(
     campaign: Campaign, rates: np.ndarray, random: np.random.Generator, **options: float
-) -> Iterator[tuple[tal.Bandit, np.ndarray]]:
-    """Yields the bandit after each batch, and the arms' pulls in it."""
+) -> Iterator[tuple[tal.Bandit, int, np.ndarray]]:
+    """Yields the bandit after each batch, the batch's number, and the arms' pulls in it."""
     horizon = round(campaign.horizon * campaign.batches * campaign.batch) or None
     bandit = tal.Bandit(arms=campaign.arms, horizon=horizon, **options)
     arms, waiting = np.arange(campaign.arms), np.zeros(campaign.arms, int)
-    for today in rates:
+    day = 0
+    while day < len(rates):
+        today, days = rates[day], min(max(1, int(campaign.merged * day)), len(rates) - day)
         if len(arms) < len(today) and not np.isnan(today[-1]):
             arms = np.append(arms, bandit.add_arm())
-        pulls = random.multinomial(campaign.batch, bandit.probabilities(count=campaign.batch))
+        size = days * campaign.batch
+        pulls = random.multinomial(size, bandit.probabilities(count=size))
         wins = random.binomial(pulls, today[: len(arms)])
         if campaign.is_revenue:
             orders = amounts(wins.sum(), random)
@@ -106,7 +115,8 @@ def played(
             waiting += wins - come
         else:
             bandit.update(arms, wins, counts=pulls)
-        yield bandit, pulls
+        yield bandit, day, pulls
+        day += days
 
 
 def amounts(count: int, random: np.random.Generator) -> np.ndarray:
@@ -117,13 +127,13 @@ def amounts(count: int, random: np.random.Generator) -> np.ndarray:
 def learned_regrets(campaign: Campaign, rates: np.ndarray, seed: int) -> np.ndarray:
     random, regrets = np.random.default_rng(seed), []
     for own, gaps in zip(rates, gaps_of(rates), strict=True):
-        days = zip(played(campaign, own, random), gaps, strict=True)
-        regrets.append(sum(pulls @ gap[: len(pulls)] for (_, pulls), gap in days))
+        days = played(campaign, own, random)
+        regrets.append(sum(pulls @ gaps[day, : len(pulls)] for _, day, pulls in days))
     return np.array(regrets)
 
 
 def thompson_regrets(campaign: Campaign, rates: np.ndarray, seed: int) -> np.ndarray:
-    """Written apart from the library. A draw stands for at most 1/500 of the pulls so far. With
+    """Written apart from the library. A draw stands for at most 1/400 of the pulls so far. With
     revenue, it is told the noise too, and its posterior is Gaussian."""
     random, (a, b) = np.random.default_rng(seed), campaign.prior
     pulls, gains, regrets = *np.zeros((2, len(rates), rates.shape[2])), np.zeros(len(rates))
@@ -131,7 +141,7 @@ def thompson_regrets(campaign: Campaign, rates: np.ndarray, seed: int) -> np.nda
     mean, variance = belief.stats()
     noise = mean * math.exp(SIGMA**2) - mean**2
     for day, gaps in enumerate(gaps_of(rates).swapaxes(0, 1)):
-        shape = (min(campaign.batch, math.ceil(500 / (day + 1))), *pulls.shape)
+        shape = (min(campaign.batch, math.ceil(400 / (day + 1))), *pulls.shape)
         if campaign.is_revenue:
             precision = 1 / variance + pulls / noise
             draws = random.normal(
@@ -140,7 +150,7 @@ def thompson_regrets(campaign: Campaign, rates: np.ndarray, seed: int) -> np.nda
         else:
             draws = random.beta(a + gains, b + pulls - gains, shape)
         chosen = np.where(np.isnan(rates[:, day]), -np.inf, draws).argmax(2)
-        shares = np.array([np.bincount(own, minlength=shape[2]) for own in chosen.T]) / shape[0]
+        shares = (chosen[..., None] == np.arange(shape[2])).mean(0)
         new = np.diff(np.rint(shares.cumsum(1) * campaign.batch), prepend=0).astype(int)
         wins = random.binomial(new, np.nan_to_num(rates[:, day]))
         if campaign.is_revenue:
@@ -192,7 +202,9 @@ HEADER = ["Learned (worst 5%)", "Thompson (worst 5%)", "Ratio of means", "Of the
 
 def forty() -> None:
     campaigns = list(drawn_campaigns())
-    figures = compared({f"drawn {number}": x for number, x in enumerate(campaigns)})
+    figures = compared(
+        {f"drawn {number}, merged {MERGED}": x for number, x in enumerate(campaigns)}
+    )
     rows = [
         [x.arms, f"{x.prior[0] / sum(x.prior):.2%}", f"{x.batches} x {x.batch:,}", *cells(own)]
         for x, own in zip(campaigns, figures, strict=True)
@@ -244,9 +256,7 @@ def winners() -> None:
         wrong, pulls = 0, []
         for _ in range(PLAYS // 2):
             rates = draw(random)
-            for day, (bandit, _) in enumerate(
-                played(campaign, rates, random, min_probability=floor)
-            ):
+            for bandit, day, _ in played(campaign, rates, random, min_probability=floor):
                 if (winner := bandit.report().winner) is not None:
                     wrong += int(rates[day, winner] <= np.delete(rates[day], winner).max())
                     pulls.append((day + 1) * campaign.batch)

@@ -69,6 +69,18 @@ def test_with_few_pulls_left_it_explores_less():
     assert share_of_runner_up(10_600) < 0.1 < share_of_runner_up(10**6)
 
 
+def test_a_huge_batch_is_not_decided_by_a_few_pulls():
+    bandit = tal.Bandit(arms=4)
+    bandit.update([0, 1] * 10, [0] * 20)
+    split = bandit.probabilities(count=10**6, available=[0, 1, 2])
+    assert split[:3].min() > 0.2 and split[3] == 0
+
+
+def test_it_says_so_if_only_conversions_are_reported(capsys):
+    tal.Bandit(arms=2).update([0, 1] * 30, [1] * 60)
+    assert "credit its conversion" in capsys.readouterr().err
+
+
 def test_it_notices_that_the_best_and_the_worst_arm_have_swapped():
     bandit = tal.Bandit(arms=4, horizon=60_000)
     days = pulls_by_day(bandit, [RATES] * 10 + [RATES[[2, 1, 0, 3]]] * 20)

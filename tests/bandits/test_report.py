@@ -46,6 +46,12 @@ def test_equal_arms_have_no_winner_however_often_one_looks(rule, growth):
     assert named <= 1 and tempted > 2 and (growth > 1 or missed <= 1)
 
 
+def test_without_a_click_stopping_is_not_said_to_be_free():
+    bandit = tal.Bandit(arms=2)
+    bandit.update([0, 1], [0, 0], counts=[50, 50])
+    assert 0.003 < bandit.report().expected_loss.min() < 0.02  # about half of 1 / 50
+
+
 def test_one_rare_reward_makes_no_winner():
     bandit = tal.Bandit(arms=2)
     bandit.update([0, 1], [2, 1], counts=[50_000, 3])

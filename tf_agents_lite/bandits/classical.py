@@ -28,6 +28,7 @@ from tf_agents_lite.spaces import Arrays
 # Many campaigns split a batch by draws, each for at most this share of all pulls so far.
 _FINEST_SHARE = 1 / 256
 _CONTRADICTION = 0.01  # a prior under which the best arms are less likely than this is dropped
+_ALL_PAID = 50  # so many pulls that all paid suggest that the failures are held back
 _PRETENDED_PULLS = 4  # at the arms' average, in what UCB1 expects of an arm during a batch
 
 
@@ -72,7 +73,14 @@ class Random(Rule):
         self, context: Rows, arms: np.ndarray, rewards: np.ndarray, counts: np.ndarray | None = None
     ) -> None:
         self._check(rewards, 1.0 if counts is None else counts)
-        self.history.add(arms, rewards, counts)
+        history, before = self.history, self.history.pulls.sum()
+        history.add(arms, rewards, counts)
+        if before < _ALL_PAID <= history.pulls.sum() == history.rewards.sum() and history.is_binary:
+            notice(
+                "Every pull so far has paid 1. If conversions come before you know which pulls "
+                "failed, that misleads the bandit: update each pull at once with 0, and credit its "
+                "conversion when it comes."
+            )
 
     def credit(self, context: Rows, arms: np.ndarray, rewards: np.ndarray) -> None:
         pulls = self.history.pulls

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from tf_agents_lite.bandits.classical import PriorRule, Tally
+from tf_agents_lite.bandits.rule import chance_of_best_gaussian
 from tf_agents_lite.config.priors import BanditProblem
 from tf_agents_lite.errors import refuse_obstacles
 from tf_agents_lite.ops import allocation
@@ -20,6 +21,8 @@ _ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "elu": lambda x: x.clip(0) + np.expm1(x.clip(max=0)),
     "silu": lambda x: x * expit(x),
 }
+# Training has no batch over so many times the pulls before it. Thompson sampling splits the rest.
+_LARGEST_GROWTH = 2
 
 Layers = list[np.ndarray]  # each a kernel, with the bias as its last row
 
@@ -55,7 +58,7 @@ class Learned(PriorRule):
         self, context: np.ndarray, allowed: np.ndarray, count: int | None = None
     ) -> np.ndarray:
         spent = self.history.pulls.sum(keepdims=True)[None]
-        batch = np.array([[max(count or 1, self.history.batch)]])
+        batch = np.array([[max(count or 1, self.history.batch, self.tracker.wait())]])
         outlook = Outlook(spent, np.array([[self.options["horizon"] or 0]]), batch)
         beliefs = self._beliefs(outlook)
         if len(allowed) > 1:
@@ -65,7 +68,13 @@ class Learned(PriorRule):
         logits = self.options["logit_scale"] * allocation.logits_of(standing, outputs, NUMPY)
         logits = np.where(allowed, logits, -np.inf)
         odds = np.exp(logits - logits.max(1, keepdims=True))
-        return np.asarray(odds / odds.sum(1, keepdims=True))
+        chances = odds / odds.sum(1, keepdims=True)
+        if 0 < (trusted := _LARGEST_GROWTH * spent.item() / batch.item()) < 1:
+            std = np.sqrt(beliefs.variance)
+            out_of_reach = (beliefs.mean - 20 * std.max()).min()
+            sampled = chance_of_best_gaussian(np.where(allowed, beliefs.mean, out_of_reach), std)
+            chances = allowed * (trusted * chances + (1 - trusted) * sampled)
+        return np.asarray(chances / chances.sum(1, keepdims=True))
 
     def state(self) -> Arrays:
         return super().state() | layers_state(self.layers)

@@ -126,13 +126,14 @@ def report_of(rule: Random, arms: Arms) -> Report:
     else:
         low, high = sequences.mean_bounds(worth, means, track.noise, freedom, error)
 
-    # One pull at the average stands in for a prior, so that an untried arm has a chance.
+    # An untried arm counts as one pull at the average. Before any click, the noise is that of one.
     average = pulls @ means / max(pulls.sum(), 1)
-    centres = ((pulls * means + average) / (pulls + 1))[None, arms.in_play]
-    errors = np.sqrt(track.noise.pooled * track.noise.ratios / (pulls + 1))[None, arms.in_play]
+    centres = np.where(pulls > 0, means - average, 0)[None, arms.in_play]
+    noise = np.maximum(track.noise.pooled, history.is_binary / (pulls.sum() + 4))
+    errors = np.sqrt(noise * track.noise.ratios / np.maximum(pulls, 1))[None, arms.in_play]
     chances, losses = np.zeros(len(arms)), np.full(len(arms), np.nan)
-    chances[arms.in_play] = chance_of_best_gaussian(centres - average, errors)[0]
-    losses[arms.in_play] = _expected_losses(centres - average, errors)
+    chances[arms.in_play] = chance_of_best_gaussian(centres, errors)[0]
+    losses[arms.in_play] = _expected_losses(centres, errors)
 
     leader = int(chances.argmax())
     recent = Period(*(part[track.last_jump :] for part in rule.tracker.periods()))

@@ -26,11 +26,11 @@ _COMMON, _OWN, _CHANCE = np.array([
     [0, 0, 0],
     [0, 0, 0.25],
     [0, 0.15, 0.3], [0, 2, 0.05], [0, 50, 0.03], [0, 3000, 0.03],
-    [0.5, 0.1, 0.2], [4, 0.15, 0.1], [50, 0.3, 0.02], [3000, 1, 0.02],
+    [0.5, 0.1, 0.2], [4, 0.08, 0.1], [50, 0.3, 0.02], [3000, 1, 0.02],
 ]).T
 # fmt: on
 _HANDOVER = 0.03  # its chance in each period
-_ODDS_OF_CHANGE = 0.1  # before any data
+_ODDS_OF_CHANGE = 0.2  # before any data
 _SURE = 2.0  # the log odds from which a change is reported
 _TINY = 1e-9  # of pulls
 
@@ -110,6 +110,11 @@ class Tracker:
             self._closed = advanced(self._closed, period)
         self._open, self._now = last, advanced(self._closed, periods[-1])
         return self._now
+
+    def wait(self) -> float:
+        """About how many pulls pass before a reward is credited."""
+        self.now()
+        return self._delay.scale if self._history.has_credits else 0.0
 
     def periods(self) -> Period:
         """`[periods, arms]`, as of the last call of `now`."""

@@ -72,6 +72,7 @@ class Standing(NamedTuple):
     reach: Any  # its own standard error, in those
     to_come: Any  # log(1 + the pulls that are left / those that its posterior is worth)
     in_batch: Any  # likewise, of the pulls to be chosen now
+    firmness: Any  # `[B, 1]`: up to 2 for early single pulls, which need no splitting
 
 
 @functools.cache
@@ -187,12 +188,16 @@ def standing_of(beliefs: Beliefs, outlook: Outlook, mask: Any, xp: Any) -> Stand
     ]
     logs = xp.log(xp.stack(ratios, axis=-1))
     features = xp.minimum(xp.maximum((logs - _CENTRES) * _SCALES, -4.0), 4.0)
-    return Standing(features, behind, xp.sqrt(variance) / error, logs[..., 5], logs[..., 6])
+    reach, firmness = (
+        xp.sqrt(variance) / error,
+        1 + 1 / xp.maximum(outlook.batch, outlook.spent / 100),
+    )
+    return Standing(features, behind, reach, logs[..., 5], logs[..., 6], firmness)
 
 
 def logits_of(standing: Standing, outputs: Any, xp: Any) -> Any:
     """An index, less what keeps a large batch from swamping an arm of few pulls. A network's
     `outputs` `[B, arms, 2]` correct the index's bonus, and the log of its sharpness."""
     index = standing.reach * (_BONUS * standing.to_come + outputs[..., 0]) - standing.behind
-    logits = _SHARPNESS * xp.exp(outputs[..., 1]) * index - standing.in_batch
+    logits = _SHARPNESS * standing.firmness * xp.exp(outputs[..., 1]) * index - standing.in_batch
     return xp.maximum(logits, -1e4)  # still above the logits of arms that are not available
