@@ -108,6 +108,40 @@ def test_a_block_that_raises_saves_nothing(tmp_path):
     assert pulls_of(tmp_path / "bandit") == [0, 0]
 
 
+def test_a_shared_backup_takes_nothing_from_the_campaign(tmp_path):
+    tal.Bandit("random", arms=2).save(path := tmp_path / "bandit")
+    first, second, backup = tal.Bandit.load(path), tal.Bandit.load(path), tmp_path / "backup"
+    second.save(backup)
+    first.save(backup)
+    first.update([0] * 100, [1] * 100)
+    first.save(path)
+    for target in (path, backup, path):
+        second.save(target)
+    assert pulls_of(path) == pulls_of(backup) == [100, 0]
+
+
+def test_a_new_bandit_does_not_erase_a_running_campaign(tmp_path):
+    first, rival, path = tal.Bandit(arms=2), tal.Bandit(arms=2), tmp_path / "bandit"
+    first.update(0, 1)
+    first.save(path)
+    with pytest.raises(tal.InputError, match="running campaign"):
+        rival.save(path)
+    with tal.Bandit.open(path) as bandit:
+        bandit.update(1, 1)
+    first.save(path)
+    with pytest.raises(tal.InputError, match="running campaign"):
+        tal.Bandit(arms=2).save(path)
+    assert pulls_of(path) == [1, 1]
+
+
+def test_arms_that_two_writers_numbered_alike_are_not_pooled(tmp_path):
+    (first := tal.Bandit(arms=2)).save(path := tmp_path / "bandit")
+    with tal.Bandit.open(path) as second:
+        assert first.add_arm() == second.add_arm() == 2
+    with pytest.raises(tal.InputError, match="added an arm 2 too"):
+        first.save(path)
+
+
 def test_a_save_that_cannot_keep_everyone_s_pulls_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(journal, "MAX_BYTES", 5000)
     (stale := tal.Bandit("random", arms=2)).save(path := tmp_path / "bandit")
@@ -116,6 +150,7 @@ def test_a_save_that_cannot_keep_everyone_s_pulls_is_refused(tmp_path, monkeypat
         other.update(1, 1)
     with pytest.raises(tal.InputError, match="changed by another writer"):
         stale.save(path)
+    path.unlink()
     tal.Bandit("random", arms=3).save(path)
     with pytest.raises(tal.InputError, match="another campaign"):
         other.save(path)

@@ -197,10 +197,11 @@ class Bandit:
         """
         with self._local.lock:
             arms = self._campaign.arms
+            method = "add_numbered_arm" if name is None else "add_arm"
             name = arms.next_number() if name is None else name
             if (index := arms.find(name)) is not None and arms.in_play[index]:
                 raise InputError(f"There is already an arm {name!r}.")
-            self._change("add_arm", name, self._campaign.checked_features(features, index is None))
+            self._change(method, name, self._campaign.checked_features(features, index is None))
             return self.arms[-1 if index is None else index]
 
     def remove_arm(self, arm: Name) -> None:
@@ -214,8 +215,8 @@ class Bandit:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file. Whatever happens, `path` is then the old file or the whole new one.
 
-        If others have saved to `path` since this bandit loaded or saved it, both the file and
-        this bandit end up with everyone's changes.
+        If `path` is the file that it was loaded from or first saved to, and others have saved there
+        since, both end up with everyone's changes. Any other path gets a copy.
         """
         target = saving.target_of(path)
         with saving.locked(target), self._local.lock:
@@ -223,9 +224,9 @@ class Bandit:
             if found and self._journal.is_behind(target, found.version):
                 campaign = Campaign.restored(found.state, self._custom_objects)
                 merged_with = found.version
-                for change in self._journal.missing_from(target, found.version):
+                for change in self._journal.missing_from(found.version):
                     getattr(campaign, change.method)(*change.arguments)
-            version = self._journal.next_version(merged_with)
+            version = self._journal.next_version(target, merged_with)
             header, arrays = self._state_of(campaign)
             saving.write(target, (header, arrays), version)
             self._campaign = campaign
@@ -315,7 +316,7 @@ class Bandit:
         file = saving.read(path)
         bandit, (header, _) = cls.__new__(cls), file.state
         bandit._begin(Campaign.restored(file.state, objects), header["seed"], objects)
-        bandit._journal.agree(path, file.version)
+        bandit._journal.agree(path, file.version, was_loaded=True)
         return bandit, header["random"]
 
     def _begin(

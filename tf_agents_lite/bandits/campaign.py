@@ -205,6 +205,14 @@ class Campaign:
         if features is not None:
             cast(ContextualRule, self.rule).describe_arms([index], features[None])
 
+    def add_numbered_arm(self, number: int, features: np.ndarray | None = None) -> None:
+        if self.arms.find(number) is not None:
+            raise InputError(
+                f"Another writer has added an arm {number} too, which may be another one. Give new "
+                "arms names, or add them within Bandit.open. Save this bandit under another name."
+            )
+        self.add_arm(number, features)
+
     def remove_arm(self, name: Name) -> None:
         self._set_in_play(self.arms.indices([name])[0], False)
 

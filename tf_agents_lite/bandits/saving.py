@@ -29,6 +29,9 @@ class Version(NamedTuple):
     campaign: str
     revision: str
     writers: dict[str, int]  # for each recent writer, the number of its last change in the file
+    has_pulls: bool = True
+    is_live: bool = False  # someone has loaded this file and saved it again
+    time: float = 0.0  # of the save
 
 
 class File(NamedTuple):

@@ -199,5 +199,8 @@ def logits_of(standing: Standing, outputs: Any, xp: Any) -> Any:
     """An index, less what keeps a large batch from swamping an arm of few pulls. A network's
     `outputs` `[B, arms, 2]` correct the index's bonus, and the log of its sharpness."""
     index = standing.reach * (_BONUS * standing.to_come + outputs[..., 0]) - standing.behind
-    logits = _SHARPNESS * standing.firmness * xp.exp(outputs[..., 1]) * index - standing.in_batch
+    logits = (
+        _SHARPNESS * standing.firmness * xp.exp(xp.minimum(outputs[..., 1], 5.0)) * index
+        - standing.in_batch
+    )
     return xp.maximum(logits, -1e4)  # still above the logits of arms that are not available
