@@ -118,3 +118,32 @@ def test_an_offset_is_removed_unless_it_decides_when_to_end_an_episode(scale, sh
     # The offset is worth c / (1 - gamma) for ever, and c (1 + gamma) then c over two steps.
     values = [float(offset_of(rewards, *x).discounted_sum(0.5)) for x in (endless, fixed)]
     assert values == pytest.approx([2 * scale * shift, 1.25 * scale * shift], rel=1e-5)
+
+
+class Shifted(Quiz):
+    shift = 0.0
+
+    def __init__(self):
+        super().__init__(spaces.Discrete(2), int, mark=lambda x, y: self.shift + (x == y))
+
+
+@pytest.mark.parametrize("algo", ["a2c", "dqn"])
+@pytest.mark.parametrize("shifts", [(0, 0), (0.9, 0.9), (-5e4, -4e4), (0, 1e4)])
+def test_no_offset_nor_a_jump_of_it_changes_what_is_learned(algo, shifts, tmp_path):
+    own = {"warmup_steps": 128} if algo == "dqn" else {}
+    chosen = {"max_timesteps": 1536, "xla": False, "quiet": True, "eval_interval": 0} | own
+    with tal.Trainer(algo=algo, env=Shifted, save_dir=tmp_path, **chosen) as trainer:
+        for shift, steps in zip(shifts, (64, None), strict=True):
+            trainer.envs.set_attr("shift", shift)
+            trainer.learn(steps)
+    policy, cues = tal.load(tmp_path), np.arange(2)
+    assert policy.act(cues)[0].tolist() == [0, 1]
+    assert policy.value(cues) - shifts[1] == pytest.approx([1, 1], abs=0.2)
+
+
+def test_rewards_that_float32_cannot_tell_apart_are_mentioned(train, capfd):
+    train(
+        env=lambda: gym.wrappers.TransformReward(Shifted(), lambda x: 1e6 + x / 100),
+        max_timesteps=256,
+    )
+    assert "The reward varies by 0.01 around 1e+06" in capfd.readouterr().err

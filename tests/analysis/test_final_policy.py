@@ -99,3 +99,22 @@ def test_scores_from_before_a_change_of_task_are_not_compared_with_later_ones(tm
     assert summary["best_return"] == summary["random_return"] == 3
     assert not any("under the best" in text for text in summary["warnings"])
     assert tal.evaluate(tmp_path, env=Counter, checkpoint="best")["step"] > 2048
+
+
+def test_a_change_that_evaluation_does_not_see_keeps_the_best_checkpoint(tmp_path):
+    paid = [2.0]
+
+    class Paid(Counter):
+        stage = 0
+
+        def step(self, action):
+            self.reward = paid[0]
+            return super().step(action)
+
+    settings = SIZES | {"algo": "a2c", "xla": False, "quiet": True, "eval_interval": 8}
+    with tal.Trainer(env=Paid, save_dir=tmp_path, **settings) as trainer:
+        trainer.learn(2048)
+        trainer.envs.set_attr("stage", 1)
+        paid[0] = 1.0
+        trainer.learn(512)
+    assert tal.evaluate(tmp_path, env=Counter, checkpoint="best")["step"] <= 2048

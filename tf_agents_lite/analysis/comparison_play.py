@@ -34,7 +34,7 @@ class Limits(NamedTuple):
     least_seconds: float  # allowed, however short the run
 
 
-_IN_GRAPH, _ON_HOST = Limits(1024, 1024, 50_000, 10), Limits(8, 64, 2000, 2)
+_IN_GRAPH, _ON_HOST = Limits(1024, 1024, 50_000, 10), Limits(8, 512, 2000, 2)
 
 
 class Played(NamedTuple):

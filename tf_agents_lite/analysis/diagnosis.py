@@ -113,6 +113,13 @@ def _level_with_random_play(run: Evidence) -> str | None:
     )
 
 
+def _apart(first: float, second: float) -> tuple[str, str]:
+    """Write two returns with enough digits to show how they differ, however large their offset."""
+    shared = math.log10(abs(first) / abs(first - second)) if first and first != second else 0
+    digits = int(np.clip(shared + 3, 4, 9))
+    return f"{first:.{digits}g}", f"{second:.{digits}g}"
+
+
 def _no_reward(run: Evidence) -> str | None:
     advice = (
         "Check the environment's reward. If it is only rare, add rewards for progress, or start "
@@ -136,9 +143,10 @@ def _at_chance(run: Evidence) -> str | None:
     is_constant_sum = run.spec.agents and not np.ptp(run.episodes["return"])
     if is_constant_sum or not run.is_at_chance:
         return None
+    ours, random = _apart(run.recent.mean(), run.start.value)
     return (
         f"The policy is no better than random, as far as can be told: its last episodes returned "
-        f"{run.recent.mean():.4g}, and random actions {run.start.value:.4g}. Check that the "
+        f"{ours}, and random actions {random}. Check that the "
         "observation holds what a good action depends on, or add --frame_stack or --memory. Then "
         "try a larger --max_timesteps, or the command tune."
     )
@@ -174,10 +182,10 @@ def _still_rising(run: Evidence) -> str | None:
     gain = last.value - (run.start if curve[0].is_clearly_above(run.start) else curve[0]).value
     if not last.is_clearly_above(before) or last.value - before.value < _RISE * gain:
         return None
+    earlier, later = _apart(before.value, last.value)
     return (
-        f"The return was still rising when the budget ended: from {before.value:.4g} to "
-        f"{last.value:.4g} in the last fifth of the run. Continue it with --resume and a larger "
-        f"--{run.stopped_by}."
+        f"The return was still rising when the budget ended: from {earlier} to {later} in the "
+        f"last fifth of the run. Continue it with --resume and a larger --{run.stopped_by}."
     )
 
 
@@ -194,9 +202,10 @@ def _under_best(run: Evidence) -> str | None:
             rescue = (
                 "" if run.best_return is None else "Use --checkpoint=best with eval or export. "
             )
+            earlier, later = _apart(best.value, last.value)
             return (
-                f"The final policy is well under the best: {source} fell from {best.value:.4g} to "
-                f"{last.value:.4g}. {rescue}For steadier training, try a lower --learning_rate."
+                f"The final policy is well under the best: {source} fell from {earlier} to "
+                f"{later}. {rescue}For steadier training, try a lower --learning_rate."
             )
     return None
 

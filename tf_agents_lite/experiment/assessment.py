@@ -91,6 +91,7 @@ def _evidence(
     final: Callable[[], Played | None],
 ) -> Evidence:
     actor, logger, env_def = loop.runner.actor, loop.logger, play.env_def
+    state = loop.evaluator.state
     declared = gym.registry.get(env_def.name) if env_def.is_registered else None
     # The user's only copy may be a real system, which random actions could harm.
     plays_at_random = logger.episodes.count and not env_def.is_shared
@@ -104,7 +105,7 @@ def _evidence(
         largest_return=np.abs(episodes["return"]).max(initial=logger.largest_return),
         entropies=logger.entropies,
         value_size=_value_size(actor, logger.last_point),
-        best_return=loop.evaluator.best,
+        best_return=loop.evaluator.best if state.best_step >= state.task_step else None,
         last_evaluation=loop.final_evaluation,
         solved_at=getattr(declared, "reward_threshold", None),
         random=play(RandomPolicy(env_def.spec, actor.settings)) if plays_at_random else None,

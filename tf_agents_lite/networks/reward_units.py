@@ -9,7 +9,10 @@ from tf_agents_lite.backend.strategy import Strategy
 from tf_agents_lite.networks.blocks import Block, read
 from tf_agents_lite.networks.normalizers import RunningMoments
 
+NEW_TASK = "is_new_task"  # the end of the name of each variable to set when the task changes
+
 _UNSEEN = 1e30
+_JUMP = 10  # widths of the rewards' range, beyond which a new task's rewards have a new offset
 _WIDEST_INPUT = 10  # from the lowest reward to the highest, as a meta policy is given them
 
 
@@ -55,8 +58,13 @@ class RewardInput(Block):
         """`[N]` to `[N]`. It is 0 until rewards have been seen to vary."""
         return ops.multiply(reward - read(self.origin, reward), read(self.gain, reward))
 
-    def update(self, reward: tf.Tensor, is_real: tf.Tensor, strategy: Strategy) -> None:
-        """Add the `reward` `[T, N]` of the steps that are real `[T, N]`."""
+    def update(
+        self, reward: tf.Tensor, is_real: tf.Tensor, strategy: Strategy, jump: tf.Tensor = 0.0
+    ) -> None:
+        """Add the `reward` `[T, N]` of the steps that are real `[T, N]`.
+
+        `jump` is a scalar that has been subtracted from them, but will not be from the inputs.
+        """
         self.extremes.update(reward, is_real, is_real, strategy)
         self.moments.update(reward, strategy, is_real)
         low, high = (tf.cast(x, tf.float64) for x in (self.extremes.low, self.extremes.high))
@@ -66,7 +74,8 @@ class RewardInput(Block):
         # A rare reward lies many standard deviations out, and would saturate the network.
         spread = tf.maximum(tf.sqrt(variance), width / _WIDEST_INPUT)
         unit = tf.where(has_two_values, width, spread)
-        self.origin.assign(tf.cast(tf.where(has_two_values & (width > 0), low, mean), tf.float32))
+        origin = tf.where(has_two_values & (width > 0), low, mean)
+        self.origin.assign(tf.cast(origin, tf.float32) + jump)
         self.gain.assign(tf.cast(tf.math.reciprocal_no_nan(unit), tf.float32))
 
 
@@ -84,7 +93,11 @@ class RewardOffset(Block):
         # `low` is the first step at which an episode terminated, and `high` the last that one
         # outlived.
         self.lengths = RunningExtremes()
-        self.first_reward = self.add_weight((), "zeros", trainable=False, name="first_reward")
+        # `jump` is how far the rewards have moved as a whole, when the user changed the task.
+        self.first_reward, self.jump, self.is_new_task = (
+            self.add_weight((), "zeros", trainable=False, name=name)
+            for name in ("first_reward", "jump", NEW_TASK)
+        )
 
     @property
     def ends_early(self) -> tf.Tensor:
@@ -98,6 +111,17 @@ class RewardOffset(Block):
         # An early reward stays the same all run, and where rewards are rare it is the usual one.
         return tf.where(is_far & ~self.ends_early, self.first_reward, 0.0)
 
+    def without_jump(self, reward: tf.Tensor, is_real: tf.Tensor) -> tf.Tensor:
+        """Move a rollout's `reward` `[T, N]` back to where the first task's rewards lay."""
+        low, high = self.rewards.low, self.rewards.high
+        level = self._mean_of_first_step(reward, is_real)
+        distance = tf.maximum(low - (level - self.jump), level - self.jump - high)
+        has_jumped = (self.is_new_task > 0) & (high > low) & (distance > _JUMP * (high - low))
+        jump = tf.where(has_jumped, level - self.first_reward, self.jump)
+        self.jump.assign(tf.where(self.ends_early, 0.0, jump))
+        self.is_new_task.assign(0.0)
+        return reward - tf.where(is_real, self.jump, 0.0)
+
     def update(
         self, reward: tf.Tensor, length: tf.Tensor, terminated: tf.Tensor, is_real: tf.Tensor
     ) -> tf.Tensor:
@@ -106,10 +130,7 @@ class RewardOffset(Block):
         All arguments are `[T, N]`. `length` counts an episode's steps so far.
         """
         before, strategy = self.value, self._strategy
-        in_first_step = tf.cast(is_real[0], tf.float64)
-        sums = tf.stack([tf.cast(reward[0], tf.float64) * in_first_step, in_first_step])
-        total, count = tf.unstack(strategy.mean(tf.reduce_sum(sums, 1)))
-        mean = tf.cast(tf.math.divide_no_nan(total, count), tf.float32)
+        mean = self._mean_of_first_step(reward, is_real)
         is_first = self.rewards.low > self.rewards.high
         self.first_reward.assign(tf.where(is_first, mean, self.first_reward))
         self.rewards.update(reward, is_real, is_real, strategy)
@@ -126,4 +147,11 @@ class RewardOffset(Block):
         discount = np.float64(min(gamma, 1 - 1e-6))
         steps = tf.cast(self.lengths.low, tf.float64) * episodes_per_trial
         beyond_the_end = discount * (1 - discount**steps) / (steps * (1 - discount))
-        return self.value * tf.cast((1 - beyond_the_end) / (1 - discount), tf.float32)
+        steps_ahead = tf.cast((1 - beyond_the_end) / (1 - discount), tf.float32)
+        return (self.value + self.jump) * steps_ahead
+
+    def _mean_of_first_step(self, reward: tf.Tensor, is_real: tf.Tensor) -> tf.Tensor:
+        counts = tf.cast(is_real[0], tf.float64)
+        sums = tf.reduce_sum(tf.stack([tf.cast(reward[0], tf.float64) * counts, counts]), 1)
+        total, count = tf.unstack(self._strategy.mean(sums))
+        return tf.cast(tf.math.divide_no_nan(total, count), tf.float32)

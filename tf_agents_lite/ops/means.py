@@ -24,7 +24,7 @@ class Mean(NamedTuple):
         return self.value + _STANDARD_ERRORS * self.error
 
     def is_clearly_above(self, other: "Mean") -> bool:
-        rounding = 1e-6 * abs(other.value)  # of sums in float32
+        rounding = 1.2e-7 * abs(other.value)  # of rewards in float32
         margin = _STANDARD_ERRORS * math.hypot(self.error, other.error)
         return self.value - other.value > margin + rounding
 

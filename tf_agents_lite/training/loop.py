@@ -143,7 +143,7 @@ class TrainingLoop:
         if self.runner.changes > changes:
             kept = (*self.env_def.requests, requests)
             self.env_def = dataclasses.replace(self.env_def, requests=kept)
-            self.evaluator.begin_task(self.steps)
+            self.evaluator.state.task_step = self.steps
             self._keep_change()
         return answers
 

@@ -38,7 +38,8 @@ class EvaluationState:
     last_cost: int = 0
     stochastic: bool = False  # sampled actions played better than the most likely
     task_step: int = 0  # the step at which the user last changed the environments
-    is_best_outdated: bool = False  # it was scored before that
+    is_best_outdated: bool = False  # it was scored before the evaluation's own last changed
+    best_step: int = 0
     assigned: assignments.Assigned = dataclasses.field(default_factory=dict)  # through `eval_envs`
 
 
@@ -135,7 +136,7 @@ class PeriodicEvaluator:
             kept = (*self.env_def.requests, requests)
             self.env_def = dataclasses.replace(self.env_def, requests=kept)
             self.state.assigned = self.state.assigned | env.assigned
-            self.begin_task(step)
+            self.best, self.state.is_best_outdated, self.state.task_step = None, True, step
         return answers
 
     def run(
@@ -177,11 +178,7 @@ class PeriodicEvaluator:
                 "stochastic": self.state.stochastic,
             }
             self._folder.save_best(dataclasses.replace(header, **found), weights)
-            self.best, self.state.is_best_outdated = score, False
-
-    def begin_task(self, step: int) -> None:
-        """The user has changed the environments, so earlier scores are of another task."""
-        self.best, self.state.is_best_outdated, self.state.task_step = None, True, step
+            self.best, self.state.is_best_outdated, self.state.best_step = score, False, step
 
     def close(self) -> None:
         if self._evaluator is not None:

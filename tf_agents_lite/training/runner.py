@@ -16,6 +16,7 @@ from tf_agents_lite.envs.adapters.requests import Request
 from tf_agents_lite.envs.graph import FAULT
 from tf_agents_lite.errors import InputError, RunError
 from tf_agents_lite.networks.blocks import finalize, seed_states
+from tf_agents_lite.networks.reward_units import NEW_TASK
 from tf_agents_lite.policies.random_policy import RandomPolicy
 from tf_agents_lite.runs.checkpoints import assign
 from tf_agents_lite.spaces import Arrays, under
@@ -213,7 +214,12 @@ class Runner(BaseRunner):
     def request(self, requests: Sequence[Request]) -> list[Any]:
         if self._settings.is_offline:
             raise InputError(f"{self._settings.algo} trains on no environment. Use eval_envs.")
-        answers, self.changes = self.env.request(requests), self.env.changes
+        answers = self.env.request(requests)
+        if self.env.changes > self.changes:
+            self.changes = self.env.changes
+            for name in [name for name in self._variables if name.endswith(NEW_TASK)]:
+                self._variables[name].assign(1.0)
+                self._values = self._values | {name: tf.constant(1.0)}
         return answers
 
     def close(self, error: BaseException | None = None) -> None:

@@ -127,6 +127,9 @@ class OffPolicyAgent(Learner):
     def learn(self, trajectory: Trajectory, update: tf.Tensor, total: tf.Tensor) -> Tensors:
         settings = self.settings
         trajectory = self.transform_rewards(trajectory)
+        if self._reward_offset is not None:
+            reward = self._reward_offset.without_jump(trajectory.reward, trajectory.is_real)
+            trajectory = trajectory._replace(reward=reward)
         relabelling = trajectory.policy_info.get(_RELABELLING)
         # Relabelled rows were drawn before this rollout is stored, so at first there are none.
         has_rows = self.replay.buffer.head > self.replay.buffer.oldest if relabelling else True

@@ -133,8 +133,12 @@ class OnPolicyLearner(Learner):
 
     def transform_rewards(self, trajectory: Trajectory) -> Trajectory:
         settings, network, is_real = self.settings, self.network, trajectory.is_real
+        jump = 0.0
+        if self.offset is not None:
+            reward = self.offset.without_jump(trajectory.reward, is_real)
+            trajectory, jump = trajectory._replace(reward=reward), self.offset.jump
         if network.reward_input is not None:
-            network.reward_input.update(trajectory.reward, is_real, self.strategy)
+            network.reward_input.update(trajectory.reward, is_real, self.strategy, jump)
         if settings.learning_signal == "regret":
             # The same best policy as the sampled reward's, without the luck of the draw or task.
             trajectory = trajectory._replace(reward=-trajectory.info["regret"])

@@ -18,6 +18,7 @@ from tf_agents_lite.errors import RunError
 from tf_agents_lite.spaces import MASK, Arrays, EnvSpec
 
 _WATCHED_STEPS = 200
+_REWARD = "reward"
 
 
 class EnvGroup(Protocol):
@@ -74,7 +75,9 @@ class GymnasiumGroup:
 
     def __post_init__(self) -> None:
         boxes = [x for x in self.spec.observation.leaves if x.is_box and x.dtype is np.float32]
-        self._precision = {x.name: PrecisionCheck(x) for x in boxes if 0 in self.numbers}
+        checks = {x.name: PrecisionCheck(x.label, x.shape, x) for x in boxes}
+        checks[_REWARD] = PrecisionCheck("The reward", (), self.spec.action.leaves[0])
+        self._precision = checks if 0 in self.numbers else {}
         # Steps in which to look for draws from the global generators. That is too slow to go on.
         self._watched_steps = _WATCHED_STEPS if 0 in self.numbers else 0
         self.envs = make_copies(self.make, len(self.numbers))
@@ -110,6 +113,10 @@ class GymnasiumGroup:
                 ended.append(row)
             self._write(final, row, seen, info, is_over or is_cut)
             self._write_number(rewards, row, reward, "a reward")
+            if _REWARD in self._precision and not self._precision[_REWARD].add(
+                np.reshape(reward, ())
+            ):
+                del self._precision[_REWARD]
             for key, column in infos.items():
                 if key in self.per_arm_keys:
                     column[row] = info[key]

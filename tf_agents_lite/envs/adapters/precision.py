@@ -1,24 +1,25 @@
-"""Tells the user of observations whose variation float32 cannot hold."""
+"""Tells the user of observations and rewards whose variation float32 cannot hold."""
 
 import weakref
+from collections.abc import Hashable
 
 import numpy as np
 
 from tf_agents_lite.errors import notice
-from tf_agents_lite.spaces import Leaf
 
-_WATCHED = 200  # observations; going on would slow every step
+_WATCHED = 200  # values; going on would slow every step
 _FEWEST_LEVELS = 8
 _ROUNDING = 1e-13  # a smaller relative change is only float64's own error
-_mentioned: weakref.WeakSet[Leaf] = weakref.WeakSet()  # evaluation sees the same leaves
+_mentioned: weakref.WeakSet[Hashable] = weakref.WeakSet()
 
 
 class PrecisionCheck:
-    """Follows the first values of one leaf, as the environment gave them."""
+    """Follows the first values of one array, as the environment gave them."""
 
-    def __init__(self, leaf: Leaf) -> None:
-        self._leaf = leaf
-        self._low, self._high = np.full(leaf.shape, np.inf), np.full(leaf.shape, -np.inf)
+    def __init__(self, label: str, shape: tuple[int, ...], owner: Hashable) -> None:
+        """It is mentioned once for each `owner`, which evaluation's copies share."""
+        self._label, self._owner = label, owner
+        self._low, self._high = np.full(shape, np.inf), np.full(shape, -np.inf)
         self._left = _WATCHED
 
     def add(self, value: np.ndarray) -> bool:
@@ -26,7 +27,7 @@ class PrecisionCheck:
         value = value.astype(np.float64)
         self._low, self._high = np.fmin(self._low, value), np.fmax(self._high, value)
         self._left -= 1
-        if not self._left and self._leaf not in _mentioned:
+        if not self._left and self._owner not in _mentioned:
             self._mention_loss()
         return self._left > 0
 
@@ -36,10 +37,10 @@ class PrecisionCheck:
         is_lost = (variation > _ROUNDING * size) & (variation < _FEWEST_LEVELS * resolution)
         if not is_lost.any():
             return
-        _mentioned.add(self._leaf)
-        index = tuple(np.argwhere(is_lost)[0].tolist())
+        _mentioned.add(self._owner)
+        index = tuple(map(int, np.unravel_index(is_lost.argmax(), is_lost.shape)))
         notice(
-            f"{self._leaf.label}{list(index) or ''} varies by {variation[index]:.2g} around "
+            f"{self._label}{list(index) or ''} varies by {variation[index]:.2g} around "
             f"{self._high[index]:.3g}, and networks compute in float32, which loses most of that. "
             "Subtract a typical value in the environment, before any cast to float32."
         )
