@@ -53,7 +53,7 @@ class AllocationNetwork(Network):
         mask = ops.cast(inputs[MASK], "float32") if MASK in inputs else ops.ones_like(pulls)
         outlook = Outlook(spent, horizon, ops.maximum(batch, 1.0))
         standing = allocation.standing_of(self._beliefs(inputs, outlook), outlook, mask, ops)
-        features, behind = standing[:2]
+        features = standing.features
         hidden = self.mlp(ops.reshape(features, (-1, FEATURES)), training=training)
         outputs = ops.reshape(self.policy(hidden), (-1, self.heads.size, 2))
         logits = allocation.logits_of(standing, outputs, ops)
@@ -65,7 +65,7 @@ class AllocationNetwork(Network):
         told = inputs[STAKES] if STAKES in inputs else ops.concatenate(unknown, 1)
         stakes, lost, left = told[:, :-2], told[:, -2:-1], told[:, -1:]
         least = ops.min(ops.where(mask > 0, stakes, 1e30), 1, keepdims=True)
-        groups = [mask, ops.where(behind > 0, 0.0, mask), ops.where(stakes > least, 0.0, mask)]
+        groups = [mask, standing.leads, ops.where(stakes > least, 0.0, mask)]
         weights = ops.stack(groups, 1)  # all arms, the leaders and the best
         weights = weights / ops.sum(weights, 2, keepdims=True)
         at_stake = ops.sum(weights[:, :2] * stakes[:, None], 2)

@@ -68,6 +68,7 @@ class Standing(NamedTuple):
     """Of each arm against the leader. No part has units."""
 
     features: Any  # `[B, arms, FEATURES]`
+    leads: Any  # 1 for the leader, or for all that tie
     behind: Any  # in standard errors of the difference
     reach: Any  # its own standard error, in those
     to_come: Any  # log(1 + the pulls that are left / those that its posterior is worth)
@@ -156,7 +157,8 @@ def standing_of(beliefs: Beliefs, outlook: Outlook, mask: Any, xp: Any) -> Stand
     mean, variance, observed, pulls, noise, prior_variance = beliefs
     gap = xp.max(xp.where(mask > 0, mean, -1e30), axis=1, keepdims=True) - mean
     gap = xp.maximum(gap, 0.0)
-    leads = xp.where(gap > 0, 0.0, mask)
+    # XLA may round a mean in two ways, so an exact comparison could leave no leader.
+    leads = xp.where(gap > 1e-4 * xp.sqrt(variance) + 1e-6 * xp.abs(mean), 0.0, mask)
     portions = leads / xp.sum(leads, axis=1, keepdims=True)
 
     def leader_s(values: Any) -> Any:
@@ -192,7 +194,7 @@ def standing_of(beliefs: Beliefs, outlook: Outlook, mask: Any, xp: Any) -> Stand
         xp.sqrt(variance) / error,
         1 + 1 / xp.maximum(outlook.batch, outlook.spent / 100),
     )
-    return Standing(features, behind, reach, logs[..., 5], logs[..., 6], firmness)
+    return Standing(features, leads, behind, reach, logs[..., 5], logs[..., 6], firmness)
 
 
 def logits_of(standing: Standing, outputs: Any, xp: Any) -> Any:
