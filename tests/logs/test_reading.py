@@ -99,6 +99,7 @@ def test_later_text_is_read_as_in_training_and_a_python_number_never_as_text(tmp
         (["120 kr", "1 200 kr", "kr.12"], ",", "1", [120, 1200, 12]),
         ([f"RM {n}.50" for n in range(12)], ",", "1", [n + 0.5 for n in range(12)]),
         ([f"{n}°C" for n in range(-6, 6)], ",", "1", list(range(-6, 6))),
+        (["850", "1.2k", "$3K"], ",", "1", [850, 1200, 3000]),
         (["120,-", "₱7"], ";", "1", [120, 7]),
         (["1,23,456.5", "1'000", ".5", "1E3"], ",", "1", [123456.5, 1000, 0.5, 1000]),
         ([f"{n} day" + "s" * (n != 1) for n in range(12)], ",", "1", list(range(12))),
@@ -123,6 +124,8 @@ def test_units_do_not_mix():
         [*amounts, "500"],
         [*range(20), "2 million"],
         ["$5", "$6", "€7"],
+        ["15%", "20", "35%", "5"],
+        [*(f"{n}.5M" for n in range(20)), *map(str, range(850, 860))],
     ):
         with pytest.raises(tal.InputError, match="another unit"):
             with_column(cells)
@@ -236,11 +239,23 @@ def test_what_only_resembles_a_fault_is_read(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "city, encoding", [("Москва", "cp1251"), ("Αθήνα", "cp1253"), ("España", "cp1252")]
+    "encoding, words",
+    [
+        *(("cp1252", x) for x in ("£5 off|£10 off", "é|à", "España|Málaga", "Forlì|Cefalù", "été")),
+        *((x, "Москва|Казань") for x in ("cp1251", "koi8-r")),
+        ("cp1250", "Łódź|Kraków|Poznań"),
+        ("cp1253", "Αθήνα"),
+        ("cp1254", "İstanbul|Muğla|Eskişehir"),
+    ],
 )
-def test_windows_code_pages_are_told_apart(city, encoding, tmp_path):
-    (tmp_path / "log.csv").write_text("city,action,reward\n" + f"{city},a,1\n" * 9, encoding)
-    assert read_log(tmp_path / "log.csv", Names()).context.columns[0].categories == [city]
+def test_windows_1252_is_read_and_other_code_pages_are_refused(encoding, words, tmp_path):
+    rows = "".join(f"{word},1\n" for word in words.split("|")) * 300
+    (path := tmp_path / "log.csv").write_text("action,reward\n" + rows, encoding)
+    if encoding == "cp1252":
+        assert read_log(path, Names()).arms == sorted(words.split("|"))
+        return
+    with pytest.raises(tal.InputError, match="Save it as UTF-8"):
+        read_log(path, Names())
 
 
 def test_a_column_of_lists_is_named():
@@ -256,7 +271,7 @@ def test_a_data_frame_of_nothing_but_text_declares_no_types():
 
 DAYS = pd.Series(pd.date_range("2026-12-01", periods=20, unit="ns"))[::-1]
 FORMS = ["%F", "%m/%d/%y", "%d.%m.%Y %R", "%Y%m%d", "%d.%m.%y", "%d-%b-%Y", "%b %d, %Y", "%Y-%m"]
-FORMS += ["%d%m%Y", "%d%b%Y", "%d déc. %Y", "%Y年%m月%d日"]
+FORMS += ["%d%m%Y", "%y%m%d", "%d%b%Y", "%d déc. %Y", "%Y年%m月%d日"]
 
 
 @pytest.mark.parametrize(
@@ -320,3 +335,98 @@ def test_categories_are_not_all_one_hot_at_once():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert rule.arrays["moments"][:, 0, 0].sum() == 30_000 and peak < 30_000 * 300 * 8
+
+
+@pytest.mark.parametrize("cells", [["1.1", "1.10", "1.2"], ["1E2", "2E1"], ["2K", "4K"]])
+def test_versions_and_codes_in_a_file_are_categories(cells, tmp_path):
+    assert with_column(cells, tmp_path).context.columns[0].categories == cells
+
+
+@pytest.mark.parametrize("word", ["?", "Unknown"])
+def test_a_word_among_many_numbers_is_an_empty_cell(word, tmp_path):
+    log = with_column([*range(20, 41), *[word] * 9], tmp_path)
+    assert log.context[:][[0, -1]].tolist() == [[20, 0], [30, 1]]
+    assert served(log, [word.lower(), 25]) == [30, 25]
+    with pytest.raises(tal.InputError, match="of numbers"):
+        served(log, ["old"])
+
+
+def test_small_numbers_are_no_times_whatever_their_name():
+    frame = pd.DataFrame({"items_looked_at": [3, 0, 7], "days_since_signup_date": [90, 4, 200]})
+    log = read_log(frame.assign(date=[1, 2, 3], action="a", reward=0), Names())
+    assert log.context[:1].tolist() == [[90, 3]]
+
+
+def test_an_extreme_cell_counts_as_the_largest_of_the_others():
+    amounts = np.random.default_rng(0).uniform(200, 3200, 300)
+    for extreme in ([999_999], [-1e9] * 30):
+        features = with_column([*amounts, *extreme]).context[:][:, 0]
+        assert (features[:300] == amounts).all() and np.ptp(features) == np.ptp(amounts)
+    skewed = np.random.default_rng(0).lognormal(size=3000)
+    assert (with_column(skewed).context[:][:, 0] == skewed).all()
+
+
+def test_a_named_index_is_a_column(tmp_path):
+    frame = pd.DataFrame({"region": ["N", "S"], "action": ["a", "b"], "reward": 0})
+    frame.set_index(["region", "action"]).to_parquet(tmp_path / "log.parquet")
+    for source in (frame.set_index("region"), tmp_path / "log.parquet"):
+        assert read_log(source, Names()).context[:].tolist() == [[1, 0], [0, 1]]
+
+
+def pulls(**columns):
+    random = np.random.default_rng(0)
+    drawn = {"action": random.choice(["a", "b"], 1000), "reward": random.integers(2, size=1000)}
+    return pd.DataFrame(drawn | columns)
+
+
+ROWS, WALK = np.arange(1000), np.random.default_rng(1).normal(size=1001).cumsum()
+
+
+@pytest.mark.parametrize(
+    "columns, named",
+    [
+        ({"session": ROWS // 20, "t": ROWS % 20}, "session"),
+        ({"who": [f"p{n}" for n in ROWS % 8], "move": 1 + ROWS // 8}, "move"),
+        ({"k": ROWS % 50, "over": ROWS % 50 == 49}, "k"),
+        ({"here": WALK[:-1], "there": WALK[1:]}, "there"),
+    ],
+)
+def test_episodes_are_known_by_their_structure(columns, named):
+    with pytest.raises(tal.InputError, match=f"column {named}, .* holds episodes"):
+        read_log(pulls(**columns), Names())
+    read_log(pulls(**columns), Names(types={named: "ignore"}))
+    read_log(pulls(store=ROWS % 50, sent=DAYS.repeat(50).to_numpy()), Names())
+    read_log(pulls(request=ROWS // 5, position=ROWS % 5), Names())
+    read_log(pulls(day=ROWS // 24, hour=ROWS % 24, start=ROWS, end=ROWS + 1), Names())
+
+
+def test_a_spreadsheet_s_sums_are_no_pulls():
+    log = pulls(propensity=0.5)
+    rewards = [log["reward"].sum(), log["reward"].mean(), 1]
+    below = pd.DataFrame({"action": ["Gesamt", "Mittel", "rare"], "reward": rewards})
+    found = read_log(pd.concat([log, below.assign(propensity=1)]), Names())
+    assert found.arms == ["a", "b", "rare"] and len(found.rewards) == 1001
+
+
+@pytest.mark.parametrize("factor", [100, 0.01, np.nan])
+def test_a_column_that_has_plainly_changed_is_named(factor):
+    first = pulls(amount=np.random.default_rng(1).uniform(200, 3200, 1000))
+    columns, later = read_log(first, Names()).context.columns, first[500:]
+    assert not encode(columns, as_table(later.assign(amount=later.amount * 2), "context"))[1]
+    later = later.assign(amount=later.amount * factor)
+    assert "in training" in encode(columns, as_table(later, "context"))[1]["amount"]
+    with pytest.raises(tal.InputError, match=r"amount is .* in training"):
+        read_log(later, Names(), columns=columns)
+    read_log(later, Names(types={"amount": "number"}), columns=columns)
+
+
+def test_what_could_be_context_or_not_is_refused_until_it_has_a_type():
+    random = np.random.default_rng(1)
+    ratings = pulls(impressions=random.integers(5, 90, 1000), reward=random.integers(1, 6, 1000))
+    steered = pulls().assign(segment=lambda x: (x["action"] == "a") ^ (ROWS < 3))
+    for frame, name in ((ratings, "impressions"), (steered, "segment")):
+        with pytest.raises(tal.InputError, match=f'column_types="{{{name}'):
+            read_log(frame, Names())
+        assert read_log(frame, Names(types={name: "number"})).context.shape == (1000, 1)
+    clicks = ratings.assign(reward=random.binomial(ratings["impressions"], 0.05))
+    assert read_log(clicks, Names()).counts.sum() == ratings["impressions"].sum()

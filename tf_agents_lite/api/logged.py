@@ -12,6 +12,7 @@ from tf_agents_lite.algorithms.registry import ALGORITHMS, find_algorithm
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.bandits.bandit import Bandit
 from tf_agents_lite.bandits.contextual import ContextualRule
+from tf_agents_lite.bandits.estimators import estimated_propensities, periods_of_drift
 from tf_agents_lite.bandits.evaluation import (
     ESTIMATORS,
     Policy,
@@ -74,6 +75,8 @@ def train_from_log(given: Mapping[str, Given], encoder: Any) -> Run:
     bandit = Bandit(kind.rule, log.arms, **options)
     _announce(settings, log)
     _teach(bandit, log)
+    bandit.seen.add(log.sketches())
+    bandit.contexts.available_column = log.available_column
 
     log_name = Path(settings.logged_data or "").stem
     folder = folder or RunFolder.create(settings.logs_dir, algo, log_name)
@@ -90,7 +93,7 @@ def train_from_log(given: Mapping[str, Given], encoder: Any) -> Run:
     with folder.locked():
         _check_can_train(folder)  # another job may have been quicker
         folder.begin({x: getattr(settings, x) for x in (*_TRAINING, *fields_of(LogSettings))}, 0)
-        header = {"names": names._replace(features=())}
+        header = {"names": names._replace(features=()), "reward_unit": log.reward_unit}
         checkpoints.write_arrays(folder.path / _ROW_HASHES, header, log.hashes()._asdict())
         folder.save_summary(summary)
         bandit.save(folder.bandit)  # last, since it is what marks the run as whole
@@ -153,10 +156,11 @@ def _log_and_policy(
     bandit: Bandit, sources: Mapping[str, Any], wanted: EvalSettings, objects: CustomObjects
 ) -> tuple[Log, Policy]:
     """The log as the bandit reads it, and a policy that was trained on none of its rows."""
-    usual, trained = Names(), None
+    usual, trained, unit = Names(), None, ""
     if bandit.folder and (path := bandit.folder.path / _ROW_HASHES).exists():
         header, arrays = checkpoints.read_arrays(path)
         usual, trained = Names(*header["names"]), Hashes(arrays["rows"], arrays.get("pulls"))
+        unit = header.get("reward_unit", "")
     names = _names(wanted, usual)
     if wanted.feature_columns and bandit.columns is not None:
         raise InputError("feature_columns cannot apply: it reads those that it learned from.")
@@ -164,6 +168,8 @@ def _log_and_policy(
         _add_new_arms(bandit, item_table(sources["arm_features"]), names.action)
     features = bandit.rule.options.get("features")
     log = read_log(sources["logged_data"], names, bandit.arms, bandit.columns, usual)
+    if unit and log.reward_unit not in ("", unit):
+        log.warnings.append(f"The rewards are in {log.reward_unit}, and in training in {unit}.")
     if features and bandit.columns is None:  # it takes them by position
         log = log._replace(context=log.context.select(names.features or log.known_before))
     if features and features != log.context.shape[1]:
@@ -182,11 +188,16 @@ def _log_and_policy(
         _teach(fresh, part.take(part.actions < len(bandit.arms)))
         return bandit_policy(fresh)
 
-    if trained is not None:
-        return held_out(log, bandit_policy(bandit), trained, learn)
+    # The bandit may have kept only a sample of its rows, of which its run has every hash.
+    policy, seen = bandit_policy(bandit), bandit.seen
+    records = [seen] * (seen.rows > 0) + ([] if trained is None else [trained])
+    for record in records if len(seen.sketches) >= seen.rows else records[::-1]:
+        log, judged = held_out(log, policy, record, learn)
+        if judged is not policy:
+            return log, judged
     if isinstance(bandit.rule, ContextualRule) and has_totals(log, bandit.rule.totals()):
         return cross_fitted(log, learn, "The policy was trained on this log's rows")
-    return log, bandit_policy(bandit)
+    return log, policy
 
 
 def _add_new_arms(bandit: Bandit, table: Table, action_column: str) -> None:
@@ -199,8 +210,10 @@ def _add_new_arms(bandit: Bandit, table: Table, action_column: str) -> None:
 
 def _teach(bandit: Bandit, log: Log) -> None:
     assert isinstance(bandit.rule, ContextualRule)
+    if log.propensities is None and periods_of_drift(log) is not None:
+        log = log._replace(propensities=estimated_propensities(log))
     bandit.rule.learn(log.evidence())
-    bandit.columns = list(log.context.columns)
+    bandit.contexts.columns = list(log.context.columns)
 
 
 def _check_can_train(folder: RunFolder) -> None:

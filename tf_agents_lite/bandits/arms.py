@@ -1,6 +1,6 @@
 """A bandit's arms: their names, and which of them may be chosen."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from tf_agents_lite.bandits.arguments import checked_number
 from tf_agents_lite.errors import InputError, listed
+from tf_agents_lite.logs.indexes import is_default
 from tf_agents_lite.logs.labels import Labels, Name, label
 
 
@@ -54,11 +55,31 @@ class Arms:
                 raise InputError(f"There is no arm {name!r}. The first arms are {known}.")
         return np.array([index_of[name] for name in names], int)
 
+    def listed(self, cells: Any, is_strict: bool = True) -> np.ndarray:
+        """`[rows, arms]`, of cells as in a log's column of available arms, or `[arms]` of one text.
+        Unless it `is_strict`, a name that is no arm of this bandit is passed over."""
+        from tf_agents_lite.logs.lists import listed_names  # which needs pandas
+        from tf_agents_lite.logs.table import Table
+
+        table = Table(
+            [("available", iter([cells] if isinstance(cells, str) else cells))], "request"
+        )
+        flags, names = listed_names(table, "available", self.names)
+        mask = np.zeros((len(flags), len(self)), bool)
+        for name, own in zip(names, flags.T, strict=True):
+            if is_strict or self.find(name) is not None:
+                mask[:, self.indices([name])[0]] |= own
+        return mask[0] if isinstance(cells, str) else mask
+
     def mask(self, available: Any) -> np.ndarray:
         """`[arms]` or `[rows, arms]`, of some arms' names, a mask, or one mask for each row."""
-        if hasattr(available, "columns") and list(available.columns) != list(range(len(self))):
-            flags = np.zeros((len(available), len(self)), bool)
-            flags[:, self.indices(list(available.columns))] = available
+        if _has_flags_by_name(available, len(self)):
+            names, values = zip(*available.items(), strict=True)
+            given = np.transpose(np.broadcast_arrays(*values))
+            if given.ndim > 2 or not np.isin(given, (0, 1)).all():
+                raise InputError("available must give each arm that it names True or False.")
+            flags = np.zeros((*given.shape[:-1], len(self)), bool)
+            flags[..., self.indices(np.array(names, object))] = given
             return flags
         shapes = f"a list of arms, or a mask of the shape ({len(self)},) or (rows, {len(self)})"
         try:
@@ -73,3 +94,31 @@ class Arms:
         if not are_flags or given.ndim > 2 or given.shape[-1] != len(self):
             raise InputError(f"available must be {shapes}, not of the shape {given.shape}.")
         return given.astype(bool)
+
+
+def lists_arms(available: Any, arms: Arms) -> bool:
+    """Whether it is like a log's column of available arms: `a|b`, or lists of names."""
+    if isinstance(available, Mapping) or hasattr(available, "columns"):
+        return False
+    if getattr(available, "dtype", np.dtype(object)).kind not in "OU" or not np.iterable(available):
+        return False
+    for cell in [available] if isinstance(available, str) else available:
+        if isinstance(cell, str):
+            if arms.find(cell) is None and set(cell) & set("|;, ["):
+                return True
+        elif np.iterable(cell) and any(name not in (0, 1) for name in cell):
+            return True
+    return False
+
+
+def _has_flags_by_name(available: Any, arms: int) -> bool:
+    """Whether it is a dict, or a DataFrame or Series whose labels are more than positions."""
+    if not hasattr(available, "iloc"):
+        return isinstance(available, Mapping) and len(available) > 0
+    labels = available.keys()
+    if len(labels) == arms and is_default(labels):
+        return False
+    if available.ndim == 2:
+        return True
+    are_flags = available.isin([0, 1]).all()
+    return bool(are_flags and (available.dtype.kind == "b" or labels.dtype.kind == "O"))

@@ -15,11 +15,14 @@ from tf_agents_lite.bandits import saving
 from tf_agents_lite.bandits.arguments import checked_number
 from tf_agents_lite.bandits.campaign import Campaign
 from tf_agents_lite.bandits.classical import Random
+from tf_agents_lite.bandits.contexts import Contexts
 from tf_agents_lite.bandits.journal import Journal
 from tf_agents_lite.bandits.report import Report, report_of
 from tf_agents_lite.bandits.rule import Rule
+from tf_agents_lite.bandits.seen import Seen
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.logs.columns import Column, Rows
+from tf_agents_lite.logs.indexes import index_of, paired
 from tf_agents_lite.logs.labels import Name
 from tf_agents_lite.runs.folder import RunFolder
 
@@ -109,6 +112,7 @@ class Bandit:
         """
         with self._local.lock:
             request = self._campaign.request(context, available)
+            (arms,) = paired(index_of(context), {"arms": arms})
             indices = None if arms is None else self._campaign.arms.indices(arms)
             if count is not None:
                 count = checked_number("count", count)
@@ -130,7 +134,7 @@ class Bandit:
         Args:
             count: how many. By default one, or one for each row of `context`.
             context: as for `probabilities`.
-            available: the arms to choose from, as a list of them, a mask, or a mask for each row.
+            available: the arms to choose from: a list, a mask or flags by name, or one a row.
         """
         with self._local.lock:
             request, arms = self._campaign.request(context, available), self._campaign.arms
@@ -287,9 +291,13 @@ class Bandit:
     def columns(self) -> list[Column] | None:
         return self._campaign.contexts.columns
 
-    @columns.setter
-    def columns(self, columns: list[Column]) -> None:
-        self._campaign.contexts.columns = columns
+    @property
+    def contexts(self) -> Contexts:
+        return self._campaign.contexts
+
+    @property
+    def seen(self) -> Seen:
+        return self._campaign.seen
 
     @property
     def arm_columns(self) -> list[Column] | None:

@@ -15,8 +15,10 @@ from tf_agents_lite.bandits.contexts import Contexts, Request
 from tf_agents_lite.bandits.contextual import ContextualRule
 from tf_agents_lite.bandits.registry import RULES, make_rule, trained_rule
 from tf_agents_lite.bandits.rule import Rule
+from tf_agents_lite.bandits.seen import Seen, sketches_of
 from tf_agents_lite.errors import InputError, listed, notice, suggest
 from tf_agents_lite.logs.columns import Column, Features, Rows
+from tf_agents_lite.logs.indexes import index_of, paired
 from tf_agents_lite.logs.labels import Name
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.spaces.saving import spec_from_json, spec_to_json
@@ -51,6 +53,7 @@ class Campaign:
     def __init__(self, name: str, rule: Rule, arms: Arms) -> None:
         self.name, self.rule, self.arms, self.floor = name, rule, arms, 0.0
         self.contexts = Contexts(rule.options.get("features"))
+        self.seen = Seen(is_kept=self.contexts.features is not None)
         self.arm_columns: list[Column] | None = None  # by which the arms' features are read
         self.folder: RunFolder | None = None  # of the run that it was made from
         # Without a context, the split of so many pulls holds until the next change.
@@ -92,6 +95,8 @@ class Campaign:
         options = {**header["options"], "custom_objects": objects}
         campaign = cls(name, make_rule(name, len(arms), options), arms)
         campaign.rule.restore(arrays)
+        campaign.seen.restore(arrays)
+        campaign.contexts.available_column = header.get("available_column")
         campaign.floor = header["min_probability"]
         if header["columns"] is not None:
             campaign.contexts.columns = [Column(**column) for column in header["columns"]]
@@ -111,14 +116,15 @@ class Campaign:
             "min_probability": self.floor,
             "columns": None if columns is None else [column._asdict() for column in columns],
             "arm_columns": [column._asdict() for column in self.arm_columns or []],
+            "available_column": self.contexts.available_column,
             "spec": None if spec is None else spec_to_json(spec),
         }
-        return header, self.rule.state()
+        return header, self.rule.state() | self.seen.state()
 
     def request(self, context: Any, available: Any) -> Request:
         """Check a context, and give each of its rows a mask if only some arms are available."""
         request, spec = self.contexts.read(context), self.contexts.spec
-        masks = [self.arms.mask(mask) for mask in (request.mask, available) if mask is not None]
+        masks = self.contexts.masks(self.arms, context, request, available)
         if not masks and spec and spec.masked:
             raise InputError(
                 "This bandit learned under an action_mask. Give the mask as available=, or the "
@@ -155,6 +161,8 @@ class Campaign:
     def checked_pulls(
         self, arms: ArrayLike, rewards: ArrayLike, counts: ArrayLike | None, context: Any
     ) -> Pulls:
+        given = {"arms": arms, "rewards": rewards, "counts": counts}
+        arms, rewards, counts = paired(index_of(context), given)
         indices, numbers = self.arms.indices(arms), finite_numbers("rewards", rewards)
         numbers = np.array(numbers, ndmin=1)  # a copy, as the caller may reuse its array
         if numbers.shape != indices.shape:
@@ -174,12 +182,16 @@ class Campaign:
 
     def update(self, pulls: Pulls) -> None:
         if len(pulls.indices):
-            self.rule.update(*self._aligned(pulls), pulls.counts)
+            self.rule.update(*(aligned := self._aligned(pulls)), pulls.counts)
+            if self.seen.is_kept:
+                self.seen.add_pulls(*aligned, pulls.counts)
             self.contexts.columns, self._splits = self.contexts.columns or pulls.request.columns, {}
 
     def credit(self, pulls: Pulls) -> None:
         if len(pulls.indices):
-            self.rule.credit(*self._aligned(pulls))
+            self.rule.credit(*(aligned := self._aligned(pulls)))
+            if self.seen.is_kept:
+                self.seen.add(sketches_of(*aligned, np.ones(len(pulls.indices))), are_new=False)
             self._splits = {}
 
     def checked_features(self, features: Any, is_new: bool) -> np.ndarray | None:

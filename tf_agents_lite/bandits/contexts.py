@@ -6,8 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tf_agents_lite.bandits.arguments import finite_numbers
+from tf_agents_lite.bandits.arms import Arms, lists_arms
 from tf_agents_lite.errors import InputError, notice
 from tf_agents_lite.logs.columns import Column, Rows, encode
+from tf_agents_lite.logs.indexes import index_of, paired
+from tf_agents_lite.logs.labels import column_key
 from tf_agents_lite.spaces import EnvSpec, Leaf
 
 
@@ -31,6 +34,7 @@ class Contexts:
         self.features = features  # None if the rule takes no context
         self.columns: list[Column] | None = None  # a log's, or those of the first named update
         self.spec: EnvSpec | None = None  # of the environment that the rule learned in
+        self.available_column: str | None = None  # a log's, which a request may have too
         self._noticed: set[str] = set()
 
     def read(self, context: Any) -> Request:
@@ -57,6 +61,20 @@ class Contexts:
             )
         return Request(np.atleast_2d(rows).copy(), rows.ndim == 1)
 
+    def masks(self, arms: Arms, context: Any, request: Request, available: Any) -> list[np.ndarray]:
+        """Each `[arms]` or `[rows, arms]`: the one in the context, and the one given beside it."""
+        masks = [] if request.mask is None else [arms.mask(request.mask)]
+        names = _column_names(context) if self.available_column else []
+        for name in filter(self._lists_arms, names):
+            cells = [context[name]] if request.is_single else context[name]
+            masks.append(arms.listed(paired(index_of(context), {name: cells})[0], is_strict=False))
+        if available is None:
+            return masks
+        is_column = self._lists_arms(getattr(available, "name", "")) or lists_arms(available, arms)
+        if is_column or index_of(available) is not None:
+            (available,) = paired(index_of(context), {"available": available})
+        return [*masks, arms.listed(available) if is_column else arms.mask(available)]
+
     def aligned(self, request: Request) -> Rows:
         """The request's rows. Another writer may have named the columns first, in another order."""
         if self.columns is None or request.columns in (None, self.columns):
@@ -64,11 +82,15 @@ class Contexts:
         cells = dict(zip((x.name for x in request.columns or []), request.rows[:].T, strict=True))
         return self.read(cells).rows
 
+    def _lists_arms(self, name: object) -> bool:
+        return bool(self.available_column) and column_key(name) == column_key(self.available_column)
+
     def _by_name(self, context: Any, names: list[Any], columns: list[Column]) -> Request:
         from tf_agents_lite.logs.table import as_table  # which needs pandas
 
-        is_pandas = hasattr(context, "iloc")
-        cells = {name: context[name] for name in names} if names and not is_pandas else context
+        cells = context
+        if names and index_of(context) is None:
+            cells = {name: context[name] for name in names if not self._lists_arms(name)} or context
         table = as_table(cells, "context")
         rows, notices = encode(columns, table)
         for name in notices.keys() - self._noticed:

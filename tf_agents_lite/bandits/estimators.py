@@ -12,10 +12,11 @@ from scipy import optimize, special
 
 from tf_agents_lite.bandits.logs import Log
 from tf_agents_lite.bandits.regression import add_moments, regression_of
-from tf_agents_lite.logs.columns import chunks
+from tf_agents_lite.logs.columns import Column, Features, chunks
 
 FOLDS = 5
 _PROPENSITY_ROWS, _PROPENSITY_CELLS = 50_000, 10**7  # the most that their model is fitted to
+_MAX_PERIODS, _PULLS_A_PERIOD = 40, 20  # of each arm
 _PROPENSITY_PENALTIES = (1e4, 300.0, 10.0, 0.3)
 
 
@@ -109,10 +110,34 @@ def cross_fitted_rewards(log: Log, folds: np.ndarray) -> Callable[[slice], np.nd
     return predicted
 
 
+def periods_of_drift(log: Log) -> np.ndarray | None:
+    """Each entry's period `[N]`, if the arms' shares change along the log by a chi-squared test."""
+    actions = np.unique(log.actions, return_inverse=True)[1]
+    arms = actions.max() + 1
+    count = min(_MAX_PERIODS, len(actions) // (_PULLS_A_PERIOD * arms))
+    if min(count, arms) < 2 or _is_sorted(actions) or _is_sorted(log.rewards):
+        return None
+    periods = np.arange(len(actions)) * count // len(actions)
+    found = np.bincount(periods * arms + actions, log.counts, count * arms).reshape(count, arms)
+    expected = np.outer(found.sum(1), found.sum(0)) / found.sum()
+    statistic = ((found - expected) ** 2 / expected).sum()
+    return periods if special.chdtrc((count - 1) * (arms - 1), statistic) < 1e-3 else None
+
+
+def _is_sorted(values: np.ndarray) -> bool:
+    """Also within groups. The order of the rows then tells nothing of time."""
+    steps = np.diff([values, np.random.default_rng(0).permutation(values)])
+    turns, by_chance = np.minimum((steps > 0).sum(1), (steps < 0).sum(1))
+    return bool(turns < by_chance / 10)
+
+
 def estimated_propensities(log: Log) -> np.ndarray:
-    """The chance `[N]` of each logged action, by multinomial logistic regression among the arms
-    that were available. Its penalty is chosen on held-out rows."""
+    """The chance `[N]` of each logged action, by multinomial logistic regression on the context and
+    the period, among the arms that were available. Its penalty is chosen on held-out rows."""
     context, (pulled, actions) = log.context, np.unique(log.actions, return_inverse=True)
+    if (periods := periods_of_drift(log)) is not None:
+        period = Column("period", list(range(periods[-1] + 1)))
+        context = Features([*context.columns, period], np.vstack([context.values, periods]))
     width = context.shape[1] + len(pulled)
     size = min(_PROPENSITY_ROWS, _PROPENSITY_CELLS // width)
     sample = np.random.default_rng(0).permutation(len(actions))[:size]

@@ -7,9 +7,10 @@ import numpy as np
 
 from tf_agents_lite.bandits import estimators
 from tf_agents_lite.bandits.logs import Log
+from tf_agents_lite.bandits.seen import Seen
 from tf_agents_lite.errors import InputError, listed
 from tf_agents_lite.logs.columns import chunks
-from tf_agents_lite.logs.overlap import Hashes, overlap
+from tf_agents_lite.logs.overlap import Hashes, overlap, sketch_overlap
 
 ESTIMATORS = ("ips", "snips", "doubly_robust")
 _ENOUGH_ROWS, _ENOUGH_REWARDS = 100, 10  # effective ones
@@ -19,28 +20,34 @@ Policy = Callable[[Log, np.ndarray], np.ndarray]
 
 
 def held_out(
-    log: Log, policy: Policy, trained: Hashes, learn: Callable[[Log], Policy]
+    log: Log, policy: Policy, trained: Hashes | Seen, learn: Callable[[Log], Policy]
 ) -> tuple[Log, Policy]:
     """The rows to judge by and the policy to judge, such that it was trained on none of them.
 
     Args:
         log: the one that was given.
         policy: the one that was given.
-        trained: the hashes of the rows that it learned from.
+        trained: what was kept of the rows that it learned from.
         learn: trains a policy in the same way on another log.
     """
-    found = overlap(log.hashes(), trained, np.mean(log.rewards != np.median(log.rewards)))
+    if isinstance(trained, Seen):
+        found, total = sketch_overlap(log.sketches(), trained.sketches), trained.rows
+        kept = min(len(trained.sketches), total)
+    else:
+        found = overlap(log.hashes(), trained, log.rewards)
+        kept = total = len(trained.rows)
     if found is None:
         return log, policy
-    seen, rows = found.is_seen.sum(), len(log.rewards)
+    rows = len(log.rewards)
+    seen = min(found.is_seen.sum() * total / kept, rows)
     fact = f"The policy was trained on {seen / rows:.0%} of this log's rows"
-    if seen > 0.8 * max(rows, len(trained.rows)):
+    if seen > 0.8 * max(rows, total):
         return cross_fitted(log, learn, fact)
-    if not found.is_exact or rows - seen < 2:
+    if not found.is_exact or kept < total or rows - seen < 2:
         share = fact if found.is_exact else "The policy was trained on some of this log's rows"
         raise InputError(
             f"{share}, which would flatter it. Give only rows that it has not seen, such as later "
-            "ones, or the whole log that it learned from."
+            "ones, or the whole log that it learned from. Judge a live batch before its update."
         )
     warning = f"{fact}. Those are left out."
     return log.take(~found.is_seen)._replace(warnings=[*log.warnings, warning]), policy
@@ -79,7 +86,8 @@ def estimate_value(log: Log, policy: Policy) -> dict[str, Any]:
         propensities = estimators.estimated_propensities(log)
         warnings.append(
             "The log has no propensity column, so the propensities were estimated from its "
-            "context. If anything else steered the actions, the estimates are biased."
+            "context and the order of its rows. If anything else steered the actions, the "
+            "estimates are biased."
         )
     # The parts' `rows` lead back to the entries, by which the policy and the propensities go.
     parts, folds = estimators.in_folds(log._replace(rows=np.arange(len(log.rows))))

@@ -11,8 +11,9 @@ from tf_agents_lite.bandits import log_checks
 from tf_agents_lite.bandits.contextual import Evidence, could_be_clicks, groups_of
 from tf_agents_lite.bandits.regression import MAX_FEATURES, check_size
 from tf_agents_lite.bandits.rule import MAX_ARMS, MAX_MAGNITUDE
+from tf_agents_lite.bandits.seen import sketches_of
 from tf_agents_lite.errors import InputError, counted
-from tf_agents_lite.logs.columns import Column, Features, chunks, encode
+from tf_agents_lite.logs.columns import Column, Features, change_of, chunks, encode
 from tf_agents_lite.logs.files import read_table
 from tf_agents_lite.logs.guessing import columns_of, declared_types, in_order
 from tf_agents_lite.logs.labels import Labels, Name, column_key
@@ -53,6 +54,8 @@ class Log(NamedTuple):
     known_before: list[str]  # the table's columns that a policy could have read
     readings: dict[str, str]  # how each column was read
     warnings: list[str]
+    available_column: str | None = None
+    reward_unit: str = ""
 
     @property
     def table_rows(self) -> int:
@@ -91,6 +94,9 @@ class Log(NamedTuple):
         averaged = self.are_means * weights * (self.counts - 1)
         return Evidence(self.context, self.actions, self.rewards, weights * self.counts, averaged)
 
+    def sketches(self) -> np.ndarray:
+        return sketches_of(self.context, self.actions, self.rewards, self.counts)
+
     def hashes(self) -> Hashes:
         """What it takes to recognise these rows again, in any order or format."""
         found, counts = [], [self.counts] if (self.counts != 1).any() else []
@@ -120,11 +126,14 @@ def read_log(
     table = read_table(source, [names.action, names.reward])
     if len(table.rows) < 2:
         raise InputError(f"{table.name} needs at least 2 rows below its header.")
+    vouched_for = set(map(column_key, names.types))
     names = _completed(names, usual or Names(), table)
     types = declared_types(table, names.types)
+    warnings = log_checks.drop_totals(table, names.action, names.reward)
     log_checks.refuse_episodes(table, [*_roles(names._replace(features=())), *types])
     actions, arms = _actions(table, names.action, arms)
     rewards = table.numbers(names.reward)
+    reward_unit = table.numerals(names.reward).unit
     need = "Each row needs a number there. Write 0 if nothing came of it, or remove the row."
     table.refuse(names.reward, ~(abs(rewards) <= MAX_MAGNITUDE), need)
 
@@ -151,9 +160,24 @@ def read_log(
         readings[names.available] = f"the available arms: {available.sum(1).mean():.3g} a row"
     readings = {names.action: f"the action: {counted(len(arms), 'arm')}"} | readings
 
-    context, warnings = _context(table, names, columns)
+    context, of_context = _context(table, names, columns)
+    warnings += of_context
+    for column, numbers in zip(columns or (), context.values, strict=False):
+        if column_key(column.name) not in vouched_for and (change := change_of(column, numbers)):
+            raise InputError(
+                f"{table.name}: {change} Write it as it was then. If it is right as it is, give "
+                f'column_types="{{{column.name}: number}}".'
+            )
     unknown = _roles(names._replace(features=()))
-    for name in log_checks.columns_of_the_arm(context, actions, propensities):
+    for name, is_sure in log_checks.columns_of_the_arm(context, actions, propensities).items():
+        if not is_sure and (columns is not None or names.features or column_key(name) in types):
+            continue
+        if not is_sure:
+            raise InputError(
+                f"{name} nearly always goes with the action. If the old policy chose by it, give "
+                f'its type, as in column_types="{{{name}: category}}" or number. If it describes '
+                "the arm that was chosen, give it the type ignore."
+            )
         fate = "The policy reads it all the same, so its estimates are wrong."
         if columns is None and not names.features:
             fate = "It is left out. To learn from it, put it in arm_features."
@@ -173,6 +197,7 @@ def read_log(
     pulls = context, actions, rewards, propensities, np.ones(len(actions))
     rows = np.arange(len(actions))
     log = Log(arms, *pulls, False, available, rows, known_before, readings, warnings)
+    log = log._replace(available_column=names.available, reward_unit=reward_unit)
     if counts is None:
         return log
     rows, rewards, counts, are_means = groups_of(rewards, counts)
@@ -227,8 +252,8 @@ def _count_column(table: Table, free: Sequence[str], rewards: np.ndarray) -> str
     for name in free if len(np.unique(rewards[rewards != 0])) > 1 else ():
         is_named = re.fullmatch(_COUNTS, column_key(name))
         if is_named or re.fullmatch(_PERHAPS_COUNTS, column_key(name)):
-            are_clicks = could_be_clicks(rewards, table.numbers(name))
-            if is_named and are_clicks:
+            are_clicks = could_be_clicks(rewards, counts := table.numbers(name))
+            if is_named and are_clicks and _grow_with(rewards, counts):
                 return name
             if is_named or are_clicks:
                 raise InputError(
@@ -236,6 +261,16 @@ def _count_column(table: Table, free: Sequence[str], rewards: np.ndarray) -> str
                     f'count_column="{name}". If not, give column_types="{{{name}: number}}".'
                 )
     return None
+
+
+def _grow_with(totals: np.ndarray, counts: np.ndarray) -> bool:
+    """Unless the rows with fewer pulls have a much higher rate, as ratings would."""
+    is_few = counts <= np.median(counts)
+    if len(counts) < 30 or is_few.all():
+        return True
+    few, many = (totals[rows].sum() / max(counts[rows].sum(), 1) for rows in (is_few, ~is_few))
+    spread = counts[~is_few].mean() / max(counts[is_few].mean(), 1)
+    return bool(few <= max(1.2, spread**0.5) * many)
 
 
 def _counts(table: Table, names: Names, rewards: np.ndarray) -> np.ndarray:

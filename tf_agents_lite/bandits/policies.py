@@ -111,6 +111,10 @@ def _at_once(
         shape = np.shape(answer)
     except Exception:  # if it is no function of a row either, that call reports the error
         return None
+    if isinstance(answer, pd.Series | pd.DataFrame) and len(answer) == len(contexts):
+        labels = answer.index.get_level_values(-1)  # `groupby` puts its keys before them
+        if labels.is_unique and labels.isin(contexts.index).all():
+            answer = answer.iloc[labels.argsort()]
     if shape == (len(contexts),) and not pd.isna(np.asarray(answer)).any():
         return pd.get_dummies(np.asarray(answer))
     if shape == (len(contexts), len(arms)) and not isinstance(answer, pd.DataFrame):

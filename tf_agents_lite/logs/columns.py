@@ -1,18 +1,20 @@
 """How a log's columns become features. That is decided once, and stored with the policy."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from tf_agents_lite.errors import listed
-from tf_agents_lite.logs.labels import Labels, Name, column_key
+from tf_agents_lite.logs.labels import Labels, Name, column_key, label
 
 if TYPE_CHECKING:  # a saved bandit opens without pandas
     from tf_agents_lite.logs.table import Table
 
 MAX_MAGNITUDE = 1e30
 _CHUNK_CELLS = 2_000_000
+_BATCH_ROWS = 30  # from which a batch shows what its column is like
+_OTHER_SCALE = 20  # times
 
 
 class Column(NamedTuple):
@@ -27,6 +29,10 @@ class Column(NamedTuple):
     decimal_mark: str | None = None
     has_thousands: bool = True  # if not, 2.125 among decimal commas is no likelier to be 2125
     unit: str = ""
+    placeholders: list[str] | None = None  # words such as "unknown", which count as empty cells
+    low: float | None = None  # these two stand in for any numbers beyond them
+    high: float | None = None
+    sizes: list[float] | None = None  # the median and the largest magnitude in training, without 0
 
     @property
     def width(self) -> int:
@@ -37,7 +43,8 @@ class Column(NamedTuple):
             first = [repr(category) for category in self.categories[:4]]
             more = ", ..." if self.width > len(first) else ""
             return f"{self.width:,} categories ({', '.join(first)}{more})"
-        return f"numbers, {self.empty_cells:,} of them empty" if self.empty_cells else "numbers"
+        empty = " or ".join(["empty", *map(repr, self.placeholders or [])])
+        return f"numbers, {self.empty_cells:,} of them {empty}" if self.empty_cells else "numbers"
 
 
 class Features:
@@ -56,7 +63,8 @@ class Features:
         features = np.zeros((values.shape[1], self.shape[1]), order="F")
         for column, cells in zip(self.columns, values, strict=True):
             if column.categories is None:
-                features[:, start] = np.where(np.isnan(cells), column.mean or 0, cells)
+                numbers = np.clip(cells, column.low, column.high)
+                features[:, start] = np.where(np.isnan(cells), column.mean or 0, numbers)
                 features[:, start + 1 : start + column.width] = np.isnan(cells)[:, None]
             else:
                 features[cells >= 0, start + cells[cells >= 0].astype(int)] = 1
@@ -83,11 +91,13 @@ def chunks(rows: int, width: int) -> Iterator[slice]:
 
 
 def encode(columns: Sequence[Column], table: "Table") -> tuple[Features, dict[str, str]]:
-    """Return the features, and by column a notice of categories that are new."""
+    """Return the features, and by column a notice of new categories or of changed numbers."""
     values, notices = np.zeros((len(columns), len(table.rows))), {}
     for column, own in zip(columns, values, strict=True):
         if column.categories is None:
             own[:] = checked_numbers(column, table)
+            if change := change_of(column, own):
+                notices[column.name] = change
             continue
         codes, given = table.categories(column.name)
         found = list(map(Labels(column.categories).find, given))
@@ -104,6 +114,10 @@ def checked_numbers(column: Column, table: "Table") -> np.ndarray:
     """`[N]`, NaN where a cell is empty."""
     name, found = column.name, table.numerals(column.name)
     numbers = table.numbers(name, column.decimal_mark)
+    if column.placeholders and (is_text := np.isinf(numbers)).any():
+        is_known = np.isin(words_of(table[name][is_text]), column.placeholders)
+        numbers = numbers.copy()
+        numbers[np.flatnonzero(is_text)[is_known]] = np.nan
     need = "The column is of numbers: correct the cell, or give its type in column_types."
     table.refuse(name, abs(numbers) > MAX_MAGNITUDE, need)
     table.refuse(name, np.isnan(numbers) & (column.mean is None), "It needs a number.")
@@ -113,3 +127,29 @@ def checked_numbers(column: Column, table: "Table") -> np.ndarray:
         need = "Training had decimal commas and no thousands. Give a number, or write a comma."
         table.refuse(name, abs(numbers) > abs(found.by_point), need)
     return numbers
+
+
+def words_of(cells: Iterable[object]) -> list[str]:
+    return [label(cell).casefold() for cell in cells]
+
+
+def sizes_of(numbers: np.ndarray) -> list[float] | None:
+    """As `Column.sizes`, if there are enough numbers to tell."""
+    sizes = abs(numbers[abs(numbers) > 0])
+    return [float(np.median(sizes)), float(sizes.max())] if len(sizes) >= _BATCH_ROWS else None
+
+
+def change_of(column: Column, numbers: np.ndarray) -> str | None:
+    """How the `numbers` `[N]` are plainly not what the column held in training, if they are not."""
+    if column.sizes is None or not len(numbers):
+        return None
+    if len(numbers) >= _BATCH_ROWS and np.isnan(numbers).all() and not column.empty_cells:
+        return f"{column.name} is empty in every row, and in training it never was."
+    (usual, largest), now = column.sizes, sizes_of(numbers)
+    is_scaled = now is not None and not 1 / _OTHER_SCALE < now[0] / usual < _OTHER_SCALE
+    if not is_scaled and not (abs(numbers) > _OTHER_SCALE * largest).all():
+        return None
+    size = now[0] if now else np.median(abs(numbers))
+    return (
+        f"{column.name} is about {size:.3g}, and in training was {usual:.3g}. Is its unit another?"
+    )

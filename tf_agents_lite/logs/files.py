@@ -37,7 +37,7 @@ def read_table(source: object, needed: Sequence[str], setting: str = "logged_dat
             return _of_frame(pd.read_parquet(io.BytesIO(data)), str(path))
         if path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods"):
             return _read_workbook(data, path, needed)
-        data = decoded(data, path).encode()
+        data = decoded(data, path, checks_words=True).encode()
         if {".json", ".jsonl", ".ndjson"} & {suffix.lower() for suffix in path.suffixes}:
             as_given = {"dtype": False, "convert_dates": False, "convert_axes": False}
             lines = not data.lstrip().startswith(b"[")

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from tf_agents_lite.errors import InputError, listed, suggest
-from tf_agents_lite.logs.columns import Column, checked_numbers
+from tf_agents_lite.logs.columns import Column, checked_numbers, sizes_of, words_of
 from tf_agents_lite.logs.labels import Name, column_key, label
 from tf_agents_lite.logs.numerals import EMPTY, pd
 from tf_agents_lite.logs.table import Table
@@ -14,6 +14,8 @@ from tf_agents_lite.logs.table import Table
 TYPES = ("number", "category", "ignore", "decimal_point", "decimal_comma")
 FEW_ROWS = 50  # below this, ids cannot be told from chance
 _FEW_VALUES = 12  # below this, numbers among text are categories
+_MAX_PLACEHOLDERS = 3
+_FAR = 20  # times the range of a column's other values
 _SAMPLE_ROWS = 300  # in which times are looked for
 _ID = r"(\b|_)(?i:id)$|[a-z]I[dD]$"
 _CODE = r"\b(zip|(zip|post)?code|plz)$"
@@ -22,6 +24,7 @@ _TIME_NAME = r"(?<!to )\b(date|datetime|timestamp|at)$"  # but not "spend to dat
 _TIME_IN_DIGITS = "|".join(
     [
         rf"{_YEAR}(0[1-9]|1[0-2])([0-3]\d(\d\d){{0,3}})?",  # 202612, 20261201, 20261201143000
+        r"[1-3]\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])",  # 261201
         rf"[0-3]?\d[0-3]\d{_YEAR}",  # 01122026
         r"(1\d|2[01])\d{8}(\d{3}){0,3}",  # Unix time, in seconds down to nanoseconds
         r"4[4-7]\d{3}",  # a spreadsheet's count of days, in the 2020s
@@ -60,7 +63,7 @@ def columns_of(
         if kind == "ignore" or np.isnan(table.numerals(name).by_point).all():
             continue
         is_category = kind == "category" if kind else _is_category(table, name)
-        if kind is None and (_is_time(table, name) or _is_id(table, name, is_category)):
+        if kind is None and (is_time(table, name) or _is_id(table, name, is_category)):
             fate = (
                 "used, as you named it" if are_named else "left out, unless column_types names it"
             )
@@ -70,6 +73,11 @@ def columns_of(
             if not are_named:
                 continue
         columns.append(_categories(table, name) if is_category else _numbers(table, name))
+        if (last := columns[-1]).low is not None:
+            warnings.append(
+                f"A few values of {name} lie far beyond {last.low:g} to {last.high:g}. They count "
+                "as the nearest of those."
+            )
     return columns, warnings
 
 
@@ -86,13 +94,42 @@ def _categories(table: Table, name: str) -> Column:
 
 def _numbers(table: Table, name: str) -> Column:
     column = Column(name, None, 0.0, 0, table.decimal_mark(name), unit=table.numerals(name).unit)
+    column = column._replace(placeholders=_placeholders(table, name))
     numbers = checked_numbers(column, table)
     filled = numbers[~np.isnan(numbers)]
+    low, high = _range_without_outliers(filled)
+    filled = np.clip(filled, low, high)
     return column._replace(
         mean=float(filled.mean()),
         empty_cells=len(numbers) - len(filled),
         has_thousands=bool((abs(filled) >= 1000).any()),
+        low=low,
+        high=high,
+        sizes=sizes_of(filled),
     )
+
+
+def _placeholders(table: Table, name: str) -> list[str] | None:
+    """The few words, such as "?" or "unknown", that stand among many different numbers."""
+    numbers = table.numerals(name).by_point
+    if len(pd.unique(numbers[np.isfinite(numbers)])) < _FEW_VALUES:
+        return None
+    cells = pd.unique(table[name][np.isinf(numbers)].astype(str))
+    words = sorted(set(words_of(cells)))
+    are_words = not any(re.search(r"\d|^[-+]?inf", word) for word in words)
+    return words if are_words and 0 < len(words) <= _MAX_PLACEHOLDERS else None
+
+
+def _range_without_outliers(numbers: np.ndarray) -> tuple[float, float] | tuple[None, None]:
+    """If there are any, such as 999999. They would flatten the line that is fitted to the rest."""
+    distinct = np.unique(numbers)
+    trimmed = 1 + len(distinct) // 50
+    core = distinct[trimmed:-trimmed]
+    if len(core) < 2:
+        return None, None
+    near = numbers[abs(numbers - core[0]) <= _FAR * np.ptp(core)]
+    is_rare = 0 < len(numbers) - len(near) <= len(numbers) / (1 if len(core) >= FEW_ROWS else 20)
+    return (float(near.min()), float(near.max())) if is_rare else (None, None)
 
 
 def _is_category(table: Table, name: str) -> bool:
@@ -100,12 +137,14 @@ def _is_category(table: Table, name: str) -> bool:
     numbers = found.by_point[~np.isnan(found.by_point)]
     distinct, is_whole = len(pd.unique(numbers)), (np.floor(numbers) == numbers).all()
     is_text = np.isinf(numbers)
-    if isinstance(cells.dtype, pd.CategoricalDtype) or is_text.mean() > 0.2:
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        return True
+    if is_text.mean() > 0.2 and not _placeholders(table, name):
         return True
     has_words = bool(found.unit) and not found.is_money
     if distinct < _FEW_VALUES and (is_text.any() or has_words):
         return True
-    if has_words and np.mean(found.has_other_unit) > 0.2:  # seats 12A and 14C
+    if has_words and is_whole and np.mean(found.has_other_unit) > 0.2:  # seats 12A and 14C
         return True
     if is_whole and (re.search(_CODE, column_key(name)) or re.search(_ID, name)):
         return True
@@ -114,16 +153,28 @@ def _is_category(table: Table, name: str) -> bool:
     text = cells.astype("str").str.strip()
     if text.str.fullmatch(r"0\d+").any():
         return True
+    if distinct < FEW_ROWS:  # codes such as 1E2 or 4K, and the versions 1.1 and 1.10
+        spellings = pd.Series(text.unique()).loc[lambda x: ~x.str.lower().isin(EMPTY)]
+        if spellings.str.fullmatch(r"\d+E\d+|\dK").all():
+            return True
+        are_versions = spellings.str.fullmatch(r"\d+\.(0|[1-9]\d*)").all()
+        if are_versions and spellings.astype(float).duplicated().any():
+            return True
     # Text that pandas would have read as numbers was declared text, unless it is all measurements.
     is_declared = table.delimiter is None and pd.api.types.infer_dtype(cells) == "string"
     is_plain = is_declared and text.str.fullmatch(r"-?\d*\.?\d*").all()
     return bool(is_plain and (is_whole or distinct < max(FEW_ROWS, len(numbers) / 10)))
 
 
-def _is_time(table: Table, name: str) -> bool:
+def is_time(table: Table, name: str) -> bool:
     cells = pd.Series(table[name]).dropna()
-    if cells.dtype.kind == "M" or (re.search(_TIME_NAME, column_key(name)) and cells.nunique() > 2):
+    if cells.dtype.kind == "M":
         return True
+    if re.search(_TIME_NAME, column_key(name)) and cells.nunique() > 2:
+        # Small numbers are counts, as in "items looked at", unless they run along the log.
+        numbers = pd.Series(table.numerals(name).by_point).dropna()
+        if numbers.median() >= 10_000 or numbers.is_monotonic_increasing:
+            return True
     sample = cells.iloc[:: len(cells) // _SAMPLE_ROWS + 1].tolist()
     words = {f"{x:.0f}" if isinstance(x, float) else label(x) for x in sample}
     text = pd.Series([word for word in words if word.lower() not in (*EMPTY, "0")], dtype="str")

@@ -18,6 +18,7 @@ _CURRENCY = re.compile(
     "[a-z]{0,3}[$£¥฿円\u20a0-\u20c0]|kr|zł|kč|rs|rp|aed|aud|brl|cad|chf|cny|czk|dkk|eur|gbp|hkd|"
     "huf|idr|inr|jpy|krw|mxn|nok|nzd|pln|rub|sek|sgd|thb|try|usd|zar"
 )
+_FACTORS = {"%": 0.01, "k": 1000.0}
 _BOOLEANS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _SPACES = " \u00a0\u202f'\u2019"  # between thousands
 _DIGITS = rf"(?:\B[.,])?\d(?:[\d.,{_SPACES}]*\d)?\.?(?:e[-+]?\d+)?"
@@ -66,7 +67,10 @@ def parse(text: pd.Series) -> Numerals:
     if any(_CURRENCY.fullmatch(unit) for unit in units[counts > 0]):
         counts[units == ""], has_unit = 0, has_unit & (units != "")[codes]
     unit = pd.Series(counts).groupby(units).sum().idxmax()
-    return Numerals(point, comma, marks, unit, has_unit & (units != unit)[codes])
+    has_other_unit = has_unit & (units != unit)[codes]
+    if (has_unit & (is_percent := abs(factors[codes]) == 0.01)).any():
+        has_other_unit |= has_unit & ~is_percent & (abs(point) > 1)  # 20 beside 15%, but not 0.2
+    return Numerals(point, comma, marks, unit, has_other_unit)
 
 
 def _meaning(before: str, after: str) -> tuple[float, str, bool]:
@@ -74,8 +78,8 @@ def _meaning(before: str, after: str) -> tuple[float, str, bool]:
     begins with a word that is no currency."""
     is_negative = "-" in before or after == "-" or ("(" in before and ")" in after)
     prefix, suffix = (re.sub(r"[-+().,\s]", "", side) for side in (before, after))
-    factor = (-1.0 if is_negative else 1.0) * (0.01 if suffix == "%" else 1.0)
-    unit = prefix + re.sub(r"(?<=..)s$|^%$", "", suffix)  # 1 day, 2 days
+    factor = (-1.0 if is_negative else 1.0) * _FACTORS.get(suffix, 1.0)
+    unit = prefix + re.sub(r"(?<=..)s$|^[%k]$", "", suffix)  # 1 day, 2 days
     return factor, unit, bool(prefix) and not _CURRENCY.fullmatch(prefix)
 
 

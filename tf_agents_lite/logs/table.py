@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tf_agents_lite.errors import InputError, listed, suggest
+from tf_agents_lite.logs.indexes import paired
 from tf_agents_lite.logs.labels import Name, as_written, column_key, label
 from tf_agents_lite.logs.numerals import Numerals, parse, pd
 
@@ -53,6 +54,11 @@ class Table:
             hint = suggest(name, self.names) or f" It has {listed(self.names[:30])}."
             raise InputError(f"{self.name} has no column {name!r}.{hint}")
         return self._columns[column_key(name)]
+
+    def keep(self, is_kept: np.ndarray) -> None:
+        """Drop the other rows."""
+        self._columns = {key: cells[is_kept] for key, cells in self._columns.items()}
+        self.rows, self._numerals = self.rows[is_kept], {}
 
     def rejoined(self, pieces: Sequence[str]) -> list[str]:
         """The columns in a flag's list, which was split at commas and lost its outer brackets."""
@@ -149,10 +155,15 @@ class Table:
 
 
 def as_table(data: object, name: str) -> Table:
-    """Of a DataFrame, a dict of columns, or a dict of one row's cells."""
+    """Of a DataFrame with its named index, a dict of columns, or a dict of one row's cells."""
     if not isinstance(data, pd.DataFrame | pd.Series | Mapping):
         raise InputError(f"{name} must be a DataFrame or a dict of columns.")
-    return Table(data.items(), name)
+    if isinstance(data, Mapping):  # `to_dict()` gives a dict for each column
+        data = {key: pd.Series(x) if isinstance(x, Mapping) else x for key, x in data.items()}
+        return Table(zip(data, paired(None, data), strict=True), name)
+    levels = data.index.names if isinstance(data, pd.DataFrame) else []
+    levels = [level for level in levels if level is not None and level not in data]
+    return Table([*data.items(), *((x, data.index.get_level_values(x)) for x in levels)], name)
 
 
 def _as_array(cells: Any) -> Any:

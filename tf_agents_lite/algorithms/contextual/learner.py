@@ -45,6 +45,7 @@ class BanditLearner(Learner):
             options |= {"encoder": self._network.encoder, "custom_objects": actor.custom.objects}
         features = self._network.mean.shape[0]
         self.bandit = Bandit(**options, arms=self._arms, features=features, seed=settings.seed)
+        self.bandit.seen.is_kept = False
         self._regret = tf.Variable(0.0, dtype=tf.float64)
 
     def initial_state(self, size: int) -> Tensors:
