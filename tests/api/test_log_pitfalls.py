@@ -37,7 +37,7 @@ def test_rows_are_recognised_when_rounded_or_rescaled(changed):
     both = changed(pd.concat([first, noise(1)], ignore_index=True))
     found = sketch_overlap(sketches(both), sketches(first))
     assert found.is_exact and np.mean(found.is_seen == (both.index < 900)) > 0.98
-    assert not sketch_overlap(sketches(both.round({"x1": 0})), sketches(first)).is_exact
+    assert not sketch_overlap(sketches(both.round({"x0": 0})), sketches(first)).is_exact
 
 
 @pytest.mark.parametrize("width", [1, 2, 20])
