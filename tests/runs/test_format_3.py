@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import gymnasium as gym
 import keras
 import pytest
 
@@ -55,3 +56,14 @@ def test_a_released_run_trains_on_as_it_would_have(name, tmp_path):
     tal.train(save_dir=folder, resume=True, max_timesteps=24, **own)
     expected = json.loads((SAVED / "values_before_and_after.json").read_text())[name]
     assert [before, second_value()] == pytest.approx(expected, 1e-3)
+
+
+def test_a_released_run_on_a_vector_resumes_without_its_copies_time_limit(tmp_path):
+    def vector():
+        return gym.vector.SyncVectorEnv([lambda: gym.make("CartPole-v1")] * 2)
+
+    folder = shutil.copytree(SAVED / "vector", tmp_path / "vector")
+    assert tal.load(folder).value([0.1, -0.2, 0.03, 0.4]) == pytest.approx(-0.6214049, 1e-4)
+    for steps in (24, 32):  # the second time, from the present format
+        run = tal.train(env=vector, save_dir=folder, resume=True, max_timesteps=steps, debug=True)
+        assert run.summary["timesteps"] == steps

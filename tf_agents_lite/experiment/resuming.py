@@ -85,6 +85,10 @@ def fitted_plan(plan: planning.Plan, checkpoint: Checkpoint) -> planning.Plan:
         notice("This run was begun without action_masks(), and goes on without it.")
         spec = dataclasses.replace(plan.env_def.spec, masked=False)
         plan = plan._replace(env_def=dataclasses.replace(plan.env_def, spec=spec))
+    if plan.env_def.vector_size and checkpoint.spec.time_limit is None:
+        # The run did not see its copies' limit, and has shaped its network without one.
+        spec = dataclasses.replace(plan.env_def.spec, time_limit=None)
+        plan = plan._replace(env_def=dataclasses.replace(plan.env_def, spec=spec))
     has_regret = any(name.endswith("totals/regret") for name in checkpoint.arrays)
     if plan.env_def.reports_means and not has_regret:  # its log has no such column
         family = dataclasses.replace(plan.env_def.family, episode_sums=())
