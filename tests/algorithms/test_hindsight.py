@@ -1,6 +1,7 @@
 """Hindsight replay, on a walk whose every transition can be worked out from its first place."""
 
 import contextlib
+import enum
 import functools
 import shutil
 from typing import ClassVar
@@ -16,6 +17,7 @@ from tests.support import ROOT, SMALL, Counter, assert_same_run, scalars, stoppe
 from tf_agents_lite.algorithms.dqn.agent import DQNAgent
 from tf_agents_lite.algorithms.off_policy.hindsight import GoalEndings
 from tf_agents_lite.api.env_handle import EnvHandle
+from tf_agents_lite.envs.adapters.infos import info_from_text, info_to_text
 from tf_agents_lite.envs.adapters.local import local_group
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.envs.goals import GoalRules, _without_infos
@@ -130,10 +132,42 @@ def test_the_rules_follow_set_attr_and_may_take_only_one_goal(env):
     env_def = find_env(None, {}, env)
     with contextlib.closing(local_group(env_def, 2, ())) as group:
         rules = GoalRules(env_def.spec, group.on_first_copy)
-        steps = np.arange(40.0)[:, None], np.zeros((40, 1)), np.full(40, "{}")
+        steps = np.arange(40.0)[:, None], np.zeros((40, 1)), np.full(40, "")
         assert not rules.has_termination and rules.reward(*steps).sum() == 2
         EnvHandle(2, group.request).set_attr("tolerance", 30.0)
         assert rules.reward(*steps).sum() == 30
+
+
+Gear = enum.IntEnum("Gear", "low high")
+
+
+def test_an_info_comes_back_as_it_was():
+    info = {"zones": {3: True, (1, 2): None}, "hit": {1, 2}, "gear": Gear.high, 7: [(0.1, "é")]}
+    info |= {"lidar": np.arange(360, dtype=np.float32).reshape(2, -1), "speed": np.int8(3)}
+    found = info_from_text(info_to_text(info | {"simulator": object()}))
+    for key, value in info.items():
+        assert repr(found[key]) == repr(value)
+    assert "simulator" in found and found.get("other") is None
+
+
+class Fined(Walk):
+    def compute_reward(self, achieved, desired, info):
+        if achieved[0] == desired[0]:
+            return info["prize"]
+        return -info["lidar"].sum() if desired[0] == 500 else -info["zones"].get(3, 0)
+
+
+def test_only_what_is_read_of_an_info_is_kept():
+    info = {"prize": 5, "zones": {3: 2}, "lidar": np.ones(360)}
+    achieved, infos = np.arange(3.0)[:, None], np.full(3, info_to_text(info), object)
+    rules, blind = (
+        GoalRules(find_env(None, {}, Walk).spec, lambda f, *args, env=env: f(env, *args))
+        for env in (Fined(), Walk())
+    )
+    assert blind.parts_read(achieved, achieved + 9, infos).tolist() == [""] * 3
+    kept, goals = rules.parts_read(achieved, achieved + 9, infos), np.array([[0], [9], [500]])
+    assert len(kept[0]) < 100 and rules.reward(achieved, goals, infos).tolist() == [5, -2, -360]
+    assert np.array_equal(rules.reward(achieved, goals, kept), [5, -2, np.nan], equal_nan=True)
 
 
 class Speeding(Walk):
@@ -216,6 +250,14 @@ class ReadsOldGoal(Walk):
         return info.get("is_success", 0)
 
 
+class ReadsAnObject(Walk):
+    def step(self, action):
+        return *super().step(action)[:4], {"contacts": {"arm": [object()]}}
+
+    def compute_reward(self, achieved, desired, info):
+        return -len(dict(info["contacts"])["arm"] or ())
+
+
 class NoReward(Counter):
     observation_space: ClassVar = Walk.observation_space
 
@@ -226,6 +268,7 @@ class NoReward(Counter):
         ({"env": Counter, "her": True}, "needs Dict observations whose 'achieved_goal'"),
         ({"env": NoReward, "her": True}, "to define compute_reward"),
         ({"env": NeedsInfo, "her": True}, "a step's info.*KeyError"),
+        ({"env": ReadsAnObject, "her": True}, "'arm' holds an object of type object"),
         ({"env": ReadsOldGoal, "her": True}, "to depend on the goals"),
         ({"env": Walk, "her_strategy": "final"}, "her_strategy cannot apply: it needs her=True"),
     ],

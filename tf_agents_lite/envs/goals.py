@@ -3,11 +3,17 @@
 import contextlib
 import copy
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
-from tf_agents_lite.envs.adapters.infos import WHOLE_INFO, info_from_text
+from tf_agents_lite.envs.adapters.infos import (
+    WHOLE_INFO,
+    NoInfo,
+    NotKept,
+    info_from_text,
+    with_only,
+)
 from tf_agents_lite.envs.adapters.requests import holder
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.envs.random_play import random_player
@@ -59,6 +65,15 @@ class GoalRules:
         at_goal, paid = np.split(self.reward(*both, np.concatenate([infos, infos])), 2)
         return at_goal - paid
 
+    def parts_read(
+        self, achieved: np.ndarray, desired: np.ndarray, infos: np.ndarray
+    ) -> np.ndarray:
+        """Return `infos` with only the values that the environment reads, for these steps under
+        their own goals, the goals that they reached, and those that other steps reached."""
+        goals = np.concatenate([desired, achieved, np.roll(achieved, 1, axis=0)])
+        tried = (np.concatenate([achieved] * 3).astype(self._dtype), goals.astype(self._dtype))
+        return self._on_first_copy(_parts_read, *tried, infos)
+
     def _call(
         self, name: str, achieved: np.ndarray, desired: np.ndarray, infos: np.ndarray
     ) -> np.ndarray:
@@ -100,6 +115,8 @@ def _check_rules(
         paid += [rules.reward(achieved, others, infos)] if reads_info else []
         if rules.has_termination:
             rules.terminated(achieved, desired, infos)
+    except InputError:
+        raise
     except Exception as error:
         raise InputError(
             "her needs compute_reward, and any compute_terminated, to give one number for two "
@@ -119,29 +136,41 @@ def _has_method(env: Any, name: str) -> bool:
 def _compute(
     env: Any, name: str, achieved: np.ndarray, desired: np.ndarray, infos: np.ndarray
 ) -> np.ndarray:
-    """Most functions never look at `info`, so that is tried first, and then none is parsed."""
+    return _results_and_keys(env, name, achieved, desired, infos)[0]
+
+
+def _parts_read(
+    env: Any, achieved: np.ndarray, desired: np.ndarray, infos: np.ndarray
+) -> np.ndarray:
+    """The goals hold several rows for each of `infos`."""
+    steps, keys = (achieved, desired, np.resize(infos, len(achieved))), set()
+    for name in ("compute_reward", "compute_terminated"):
+        keys |= _results_and_keys(env, name, *steps)[1] if _has_method(env, name) else set()
+    return np.array([with_only(text, keys) if keys and text else "" for text in infos], object)
+
+
+def _results_and_keys(
+    env: Any, name: str, achieved: np.ndarray, desired: np.ndarray, infos: np.ndarray
+) -> tuple[np.ndarray, set[Any]]:
+    """Return what the method gives, and the keys of info that it read. Most never look at info, so
+    that is tried first, and then none is parsed."""
     function = getattr(holder(env, name), name)
-    with contextlib.suppress(_InfoWanted):
-        return _without_infos(function, achieved, desired)
+    with contextlib.suppress(NotKept):
+        return _without_infos(function, achieved, desired), set()
     results = np.full(len(infos), np.nan)
-    for row in np.flatnonzero(infos != ""):
-        given = (achieved[row], desired[row], info_from_text(infos[row]))
-        results[row] = np.asarray(function(*given)).item()
-    return results
-
-
-class _InfoWanted(BaseException):
-    """Not an `Exception`, so that it passes through the function's own handlers."""
-
-
-class _NoInfo(dict):
-    """An info that nothing may look into."""
-
-    def _refuse(self, *args: Any) -> NoReturn:
-        raise _InfoWanted
-
-    __getitem__ = __contains__ = __iter__ = __len__ = get = keys = values = items = _refuse
-    pop = copy = _refuse
+    keys: set[Any] = {None}  # it may ask only which keys there are
+    for row, text in enumerate(infos):
+        try:
+            info = info_from_text(text)
+            results[row] = np.asarray(function(achieved[row], desired[row], info)).item()
+            keys.update(getattr(info, "keys_read", ()))
+        except NotKept as error:
+            if error.cause:
+                raise InputError(
+                    f"her cannot keep what {name} reads of info: {error.cause}. Give it numbers, "
+                    "text, enums, small arrays, or lists, tuples, sets and dicts of those."
+                ) from None
+    return results, keys
 
 
 def _without_infos(
@@ -150,7 +179,7 @@ def _without_infos(
     """The convention does not say whether `function` takes batches. Some that do not still return
     something for one, so a batch's result counts only if its first rows are right."""
     infos = np.empty(len(achieved), object)
-    infos.fill(_NoInfo())
+    infos.fill(NoInfo())
 
     def one_by_one(count: int) -> np.ndarray:
         rows = zip(achieved[:count], desired[:count], infos[:count], strict=True)

@@ -88,20 +88,23 @@ class Hindsight:
         self._rules = GoalRules(env.spec, env.on_first_copy)
 
     def observe(self, trajectory: Trajectory) -> Trajectory:
-        """Keep the infos of a trajectory that is about to be stored, and learn from its endings.
+        """Keep what is read of the infos of a trajectory to be stored, and learn from its endings.
 
         Returns it without them, and with the total `success`: where an episode ended, 1 if its
         info says that it succeeded, or without such a key if its last step had no shortfall.
         """
         info = dict(trajectory.info)
         infos, seen = info.pop(WHOLE_INFO), trajectory.final_observation
-        self._replay.buffer.keep_infos(infos)
+        steps = (seen[self._achieved], seen[self._desired], infos)
+        kept, is_real = np.full(infos.shape, "", object), trajectory.is_real
+        if is_real.any():
+            kept[is_real] = self._rules.parts_read(*(part[is_real] for part in steps))
+        self._replay.buffer.keep_infos(kept)
         success = np.fmax.reduce([info[key] for key in SUCCESS_KEYS])
         is_unknown = trajectory.done & np.isnan(success)
-        is_asked = is_unknown if self._rules.has_termination else trajectory.is_real
+        is_asked = is_unknown if self._rules.has_termination else is_real
         shortfalls = np.full(success.shape, np.nan, np.float32)
         if is_asked.any():
-            steps = (seen[self._achieved], seen[self._desired], infos)
             shortfalls[is_asked] = self._rules.shortfall(*(part[is_asked] for part in steps))
         if not self._rules.has_termination:
             self.endings.observe(shortfalls, trajectory.terminated)
@@ -136,17 +139,20 @@ class Hindsight:
             achieved, goal = draw.achieved[step][goes_on], draw.goal[goes_on]
             infos = self._replay.buffer.infos(reached[goes_on])
             ends = draw.terminated[step][goes_on]
+            at_old_goal = np.zeros(len(ends))
             if ends.any():  # an ending that the old goal does not explain, a crash say, stays
                 old_goal = draw.old_goal[goes_on][ends]
-                ends[ends] = ~self._ends_at_goal(achieved[ends], old_goal, infos[ends])
-            ends |= self._ends_at_goal(achieved, goal, infos)
+                at_old_goal[ends] = self._ends_at_goal(achieved[ends], old_goal, infos[ends])
+            at_goal = self._ends_at_goal(achieved, goal, infos)
+            ends = (ends & (at_old_goal == 0)) | (at_goal > 0)
             gain = self._rules.reward(achieved, goal, infos)
+            gain[np.isnan(at_old_goal + at_goal)] = np.nan
             gain = np.clip(gain, -1, 1) if self._settings.clip_rewards else gain
             reward[goes_on] += discount[goes_on] * gain
             discount[goes_on] *= np.where(ends, 0, self._settings.gamma)
             reached[goes_on] = draw.reached[step][goes_on]
             goes_on[np.flatnonzero(goes_on)[ends]] = False
-        is_known = ~np.isnan(reward)  # else a step lacks the info that its reward depends on
+        is_known = ~np.isnan(reward)  # else a step lacks the info that its outcome depends on
         sampled = (draw.rows, draw.importance, draw.is_chosen & is_known, draw.goal)
         return Relabelling(*sampled, np.where(is_known, reward, 0), discount, reached)
 
@@ -175,11 +181,12 @@ class Hindsight:
     def _ends_at_goal(
         self, achieved: np.ndarray, goal: np.ndarray, infos: np.ndarray
     ) -> np.ndarray:
+        """1 or 0 for each step, and NaN where that depends on an info that was not kept."""
         if self._rules.has_termination:
-            return self._rules.terminated(achieved, goal, infos) > 0
+            return self._rules.terminated(achieved, goal, infos)
         if (threshold := self.endings.threshold()) is None:
-            return np.zeros(len(infos), bool)
-        return self._rules.shortfall(achieved, goal, infos) < threshold
+            return np.zeros(len(infos))
+        return np.heaviside(threshold - self._rules.shortfall(achieved, goal, infos), 0)
 
     def _with_goal(self, inputs: Tensors, goal: tf.Tensor) -> Tensors:
         goal = goal[:, None] if self._settings.frame_stack > 1 else goal
