@@ -93,6 +93,46 @@ class OwnScaling(gym.ObservationWrapper):
         return np.float32((seen - self.low) / (self.high - self.low))
 
 
+class Peak(gym.ObservationWrapper):
+    largest = 1e-3
+
+    def observation(self, seen):
+        self.largest = np.maximum(self.largest, abs(seen))
+        return np.float32(seen / self.largest)
+
+
+class VectorPeak(gym.vector.VectorObservationWrapper):
+    largest, observations = 1e-3, Peak.observation
+
+
+class Smoothed(gym.ObservationWrapper):
+    """It remembers one step, even of the episode before."""
+
+    last = 0
+
+    def observation(self, seen):
+        before, self.last = self.last, seen
+        return (before + seen) / 2
+
+
+class Noisy(gym.ObservationWrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.noise = np.random.default_rng(0)
+
+    def observation(self, seen):
+        self.last = seen + np.float32(self.noise.normal())
+        return self.last
+
+
+class Annealed(gym.RewardWrapper):
+    bonus = 1.0
+
+    def reward(self, reward):
+        self.bonus *= 0.99
+        return reward + self.bonus
+
+
 def frozen(env):
     env = gym.wrappers.NormalizeObservation(env)
     env.update_running_mean = False
@@ -112,6 +152,14 @@ def in_vector(env):
         (lambda env: in_vector(gym.wrappers.NormalizeObservation(env)), True),
         (lambda env: gym.wrappers.vector.NormalizeObservation(in_vector(env)), True),
         (lambda env: OwnScaling(env, learns=False), False),
+        (Peak, True),
+        (lambda env: Noisy(Peak(env)), True),
+        (lambda env: VectorPeak(in_vector(env)), True),
+        (lambda env: gym.vector.VectorWrapper(in_vector(Peak(env))), True),
+        (lambda env: gym.wrappers.NormalizeObservation(Noisy(env)), True),
+        (lambda env: Smoothed(Noisy(env)), False),
+        (Smoothed, False),
+        (Annealed, False),
         (frozen, False),
         (gym.wrappers.RecordEpisodeStatistics, False),
     ],

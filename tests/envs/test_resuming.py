@@ -12,6 +12,7 @@ import pytest
 from tests.support import Counter
 from tf_agents_lite.api.env_handle import EnvHandle
 from tf_agents_lite.config.settings import EnvSettings
+from tf_agents_lite.envs.adapters.requests import Request
 from tf_agents_lite.envs.factory import make_vector_env
 from tf_agents_lite.envs.finding import find_env
 
@@ -35,6 +36,7 @@ class Schooled(Counter):
 
     def promote(self):
         self.level += 1
+        self.pending = None  # as good as the constructor's lack of it
 
     def report(self):
         return self.level
@@ -115,23 +117,25 @@ def test_what_cannot_be_restored_is_named(opened, capfd, name, value):
     assert resumed_handle.get_attr("subject") == (None, None)
 
 
-def test_a_handle_stays_this_process_s_and_a_simulator_may_point_back(opened):
+def test_a_handle_is_told_from_a_counter_by_how_it_changes(opened):
     connections = itertools.count()
 
     class Connected(Schooled):
         def __init__(self):
             super().__init__()
-            self.client_id, self.game = -1, types.SimpleNamespace(step=None, env=self)
+            self.line, self.clients_served = -1, 0
+            self.game = types.SimpleNamespace(step=None, env=self)  # a simulator may point back
 
         def reset(self, **kwargs):
-            self.client_id = next(connections) if self.client_id < 0 else self.client_id
+            self.line = next(connections) if self.line < 0 else self.line
+            self.clients_served += 3
             return super().reset(**kwargs)
 
     (env, _), (resumed, handle) = opened(Connected), opened(Connected)
-    rewards(env, 5)
-    connected = handle.get_attr("client_id")
+    rewards(env, 9)
+    connected = handle.get_attr("line")
     assert resumed.restore(env.snapshot()()) is None
-    assert handle.get_attr("client_id") == connected and handle.get_attr("resets") == (2, 2)
+    assert handle.get_attr("line") == connected and handle.get_attr("clients_served") == (9, 9)
 
 
 def test_only_requests_that_change_something_are_counted(opened):
@@ -146,3 +150,12 @@ def test_only_requests_that_change_something_are_counted(opened):
         request()
         counts.append(env.changes)
     assert counts == [0, 0, 1, 1, 2, 3]
+
+
+def test_new_copies_get_only_the_last_value_of_an_attribute():
+    env_def = find_env(None, {}, Schooled)
+    levels = [Request("set_attr", "level", (level,), {}) for level in range(50)]
+    promote, art = Request("call", "promote", (), {}), Request("set_attr", "subject", ("art",), {})
+    for request in [*levels[:9], promote, *levels[9:20], art, *levels[20:]]:
+        env_def = env_def.with_requests([request])
+    assert env_def.requests == ([levels[8]], [promote], [art], [levels[49]])

@@ -101,7 +101,8 @@ class Trainer:
 
     @property
     def envs(self) -> EnvHandle:
-        """The training environments. A resume restores the numbers and words set through it."""
+        """The training environments. A resume restores the numbers and plain words set through it,
+        and a notice names any other value."""
         return EnvHandle(self._plan.settings.num_processes, lambda x: self._live.request(x))
 
     @property

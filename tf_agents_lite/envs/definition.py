@@ -54,7 +54,7 @@ class EnvDefinition:
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     screen_size: int = 84
     wrappers: tuple[str, ...] = ()  # that change what the policy sees or does, outermost first
-    wrappers_with_statistics: tuple[str, ...] = ()  # those that may keep running ones
+    may_keep_statistics: bool = False  # it has a wrapper that may keep running ones
     offers_own_state: bool = False
     render_modes: tuple[str, ...] = ()
     masks_by_method: bool = False  # its action mask comes from `action_masks()`
@@ -87,6 +87,17 @@ class EnvDefinition:
     def episode_steps(self) -> int | None:
         """The most steps that an episode takes, if that is known."""
         return self.decisions or self.spec.time_limit
+
+    def with_requests(self, requests: Sequence[Request]) -> "EnvDefinition":
+        """Return this with one more batch for new copies. A `set_attr` takes the place of an
+        earlier one of that attribute, unless a call since then may have read it."""
+        kept = list(self.requests)
+        for index in reversed(range(len(kept))):
+            if kept[index][0].verb == "call":
+                break
+            if kept[index][0][:2] == requests[0][:2]:
+                del kept[index]
+        return replace(self, requests=(*kept, requests))
 
     def split(self, most: int | None = None) -> "EnvDefinition":
         """Return a bandit as it is played in-graph: each step splits a batch among the arms, or as

@@ -12,13 +12,13 @@ import numpy as np
 from tf_agents_lite.config.settings import MAX_EDGES, MAX_NODES
 from tf_agents_lite.envs.adapters import calls, multi_agent
 from tf_agents_lite.envs.adapters import vector as vectors
-from tf_agents_lite.envs.adapters.attributes import statistics_of
 from tf_agents_lite.envs.adapters.given import as_gymnasium, innermost
 from tf_agents_lite.envs.adapters.petting_zoo import TurnTakingAgents
 from tf_agents_lite.envs.adapters.regret import MEANS, with_regret
 from tf_agents_lite.envs.adapters.trials import offers_own_state, time_limits
 from tf_agents_lite.envs.adapters.vector import FirstCopy
 from tf_agents_lite.envs.definition import EnvDefinition, EnvOptions, Factory
+from tf_agents_lite.envs.running_statistics import may_keep_statistics
 from tf_agents_lite.errors import InputError, missing_extra
 from tf_agents_lite.spaces import MASK, EnvSpec, GraphPart, MultiAgentSpec, graph_size_for
 
@@ -106,7 +106,7 @@ def inspect_env(
             is_registered=name is not None,
             kwargs=options.kwargs,
             wrappers=tuple(x for x in wrapper_names if x not in _NEUTRAL_WRAPPERS),
-            wrappers_with_statistics=_with_statistics(wrappers, vector if is_batched else None),
+            may_keep_statistics=not family.name and may_keep_statistics(wrappers, vector),
             masks_by_method=masks_by_method,
             cautions=tuple(cautions),
             offers_own_state=offers_own_state(env),
@@ -148,14 +148,6 @@ def make_with_limit(
 
 def _make_tuple_agents(make: Factory, /, **kwargs: Any) -> gym.Env:
     return multi_agent.TupleAgents(make(**kwargs))
-
-
-def _with_statistics(wrappers: list[Any], vector: Any) -> tuple[str, ...]:
-    """The names of the wrappers that may keep running statistics."""
-    names = [type(wrapper).__name__ for wrapper in wrappers if len(statistics_of(wrapper)) > 1]
-    if vector is not None and vectors.copies_have(vector, "update_running_mean"):
-        names.append("A normalising wrapper")  # in a worker, where it cannot be seen
-    return tuple(names)
 
 
 def _resets_alike(env: gym.Env, spec: EnvSpec, first: object) -> bool:

@@ -141,8 +141,7 @@ class TrainingLoop:
         changes = self.runner.changes
         answers = self.runner.request(requests)
         if self.runner.changes > changes:
-            kept = (*self.env_def.requests, requests)
-            self.env_def = dataclasses.replace(self.env_def, requests=kept)
+            self.env_def = self.env_def.with_requests(requests)
             self.evaluator.state.task_step = self.steps
             self._keep_change()
         return answers

@@ -133,8 +133,7 @@ class PeriodicEvaluator:
         env = self.copies().env
         changes, answers = env.changes, env.request(requests)
         if env.changes > changes:
-            kept = (*self.env_def.requests, requests)
-            self.env_def = dataclasses.replace(self.env_def, requests=kept)
+            self.env_def = self.env_def.with_requests(requests)
             self.state.assigned = self.state.assigned | env.assigned
             self.best, self.state.is_best_outdated, self.state.task_step = None, True, step
         return answers

@@ -10,8 +10,8 @@ from tf_agents_lite.envs.adapters.trials import CopyState, Trial, to_json_array
 from tf_agents_lite.spaces import Arrays, under
 
 # The header's name for each field of `CopyState`.
-_KEYS = {"seed": "seeds", "rng_state": "origins", "steps": "lengths"}
-_KEYS |= {name: name for name in ("ended", "first_numbers", "changes", "numbers", "checksums")}
+_KEYS = {name: name for name in CopyState._fields if name != "own_state"}
+_KEYS |= {"seed": "seeds", "rng_state": "origins", "steps": "lengths"}
 
 
 class ActionLog:

@@ -2,7 +2,6 @@
 
 import itertools
 import random
-import re
 import zlib
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -16,15 +15,10 @@ from tf_agents_lite.envs.adapters.requests import INNER, all_layers
 
 Values = list[dict[str, Any]]  # each layer's attributes
 Numbers = dict[str, tuple[float, str]]  # by `Class.attribute`: a value, and its NumPy type if any
+Changes = dict[str, tuple[int, int]]  # of whole numbers, likewise: before and after
 
 _DEPTH = 3  # of the containers and objects that a checksum looks into
 _MOST_PARTS, _MOST_ELEMENTS = 2_000, 20_000  # that it reads of one attribute, and of one array
-# Numbers that belong to one process, such as the id of a simulator's connection.
-_HANDLE = re.compile(r"(^|_)(pid|port|fd|handle|socket)(_|$)|client", re.IGNORECASE)
-_STATISTIC = re.compile(
-    r"(^|_)(mean|mu|avg|var|variance|std|sigma|m2|sum|sumsq|sq|min|max|low|high|count|n)s?(_|$)",
-    re.IGNORECASE,
-)
 
 
 class Attributes:
@@ -40,7 +34,7 @@ class Attributes:
             _label(layer, name): (index, name, value)
             for index, layer in enumerate(self._layers)
             for name, value in _attributes(layer).items()
-            if is_number(value) and not _HANDLE.search(name)
+            if is_number(value)
         }
         self._first_checksums = self._checksums() if has_checksums else None
 
@@ -65,20 +59,35 @@ class Attributes:
             if is_number(typed := np.dtype(dtype).type(value) if dtype else value):
                 vars(self._layers[index])[name] = typed
 
+    def changes_since(self, before: Values) -> Changes:
+        old, new = self.numbers([before, self.values()])
+        pairs = {label: (old[label][0], new[label][0]) for label in new}
+        return {k: (a, b) for k, (a, b) in pairs.items() if type(a) is type(b) is int and a != b}
+
+    def leave_handles(self, own: Changes, other: Changes) -> None:
+        """Never write a number that one seed's reset moved otherwise in another copy. It belongs to
+        the process, as the id of a simulator's connection does."""
+        for label in own.keys() | other.keys():
+            unmoved = ((own | other)[label][0],) * 2
+            (a, b), (c, d) = own.get(label, unmoved), other.get(label, unmoved)
+            if b != d and b - a != d - c:  # a counter may only have begun elsewhere
+                self._first_numbers.pop(label, None)
+
     def changed_checksums(self) -> dict[str, int]:
         """A checksum of each attribute that is not as the constructor left it."""
         if (first := self._first_checksums) is None:
             return {}
-        return {label: x for label, x in self._checksums().items() if x != first.get(label)}
+        unset = checksum(None)
+        return {k: x for k, x in self._checksums().items() if x != first.get(k, unset)}
 
     def _checksums(self) -> dict[str, int]:
         # Gymnasium's own classes carry only logs between episodes.
         return {
-            _label(layer, name): zlib.crc32(b"".join(itertools.islice(_parts(x), _MOST_PARTS)))
+            _label(layer, name): checksum(x)
             for layer in self._layers
             if _package(layer) != "gymnasium"
             for name, x in _attributes(layer).items()
-            if name not in INNER and not _HANDLE.search(name)
+            if name not in INNER
         }
 
 
@@ -86,19 +95,8 @@ def is_number(value: object) -> bool:
     return type(value) in (bool, int, float) or isinstance(value, np.integer | np.floating)
 
 
-def statistics_of(wrapper: object) -> dict[str, Any]:
-    """Its attributes that are named like running statistics, and those of objects that it holds."""
-    if not getattr(wrapper, "update_running_mean", True):  # Gymnasium's switch
-        return {}
-    named = dict(vars(wrapper))
-    for name, value in vars(wrapper).items():
-        if name not in INNER and not isinstance(value, gym.Space):
-            named |= {f"{name}_{key}": x for key, x in getattr(value, "__dict__", {}).items()}
-    return {
-        name: value
-        for name, value in named.items()
-        if _STATISTIC.search(name) and (is_number(value) or isinstance(value, np.ndarray))
-    }
+def checksum(value: object) -> int:
+    return zlib.crc32(b"".join(itertools.islice(_parts(value), _MOST_PARTS)))
 
 
 def _attributes(layer: object) -> dict[str, Any]:

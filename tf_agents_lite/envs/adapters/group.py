@@ -97,6 +97,7 @@ class GymnasiumGroup:
         for row, (env, seed) in enumerate(zip(self.envs, seeds, strict=True)):
             self._trackers[row].before_seeding(seed, self._clock)
             self._write(observations, row, *calls.reset(env, seed))
+            self._trackers[row].after_seeding()
         return observations
 
     def step(self, actions: Arrays) -> TimeStep:
@@ -169,7 +170,7 @@ class GymnasiumGroup:
             problem = error if isinstance(error, ReplayError) else f"raised {type(error).__name__}"
             return f"environment {self.numbers[row]} {problem} when replayed"
         if reached is None and trial.state.own_state is None:
-            return "no actions were kept, since they outnumbered resume_replay_steps"
+            return "their actions were not kept (at most resume_replay_steps are)"
         return None
 
     def _empty_batch(self) -> Arrays:

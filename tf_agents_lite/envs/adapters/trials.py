@@ -12,7 +12,7 @@ import gymnasium as gym
 import numpy as np
 
 from tf_agents_lite.envs.adapters import calls
-from tf_agents_lite.envs.adapters.attributes import Attributes, Numbers, Values
+from tf_agents_lite.envs.adapters.attributes import Attributes, Changes, Numbers, Values
 from tf_agents_lite.errors import RunError
 from tf_agents_lite.spaces import Arrays, EnvSpec, under
 
@@ -31,6 +31,7 @@ class CopyState(NamedTuple):
     changes: list[tuple[int, Numbers]] = []  # noqa: RUF012  # made by requests, after so many steps
     numbers: Numbers = {}  # noqa: RUF012
     checksums: dict[str, int] = {}  # noqa: RUF012  # of the first copy's attributes
+    first_reset: Changes = {}  # noqa: RUF012  # what the copy's very first reset changed
 
 
 class Trial(NamedTuple):
@@ -49,11 +50,16 @@ class TrialTracker:
     def __init__(self, env: gym.Env, episodes: int, is_first: bool) -> None:
         self._env, self._episodes = env, episodes
         self._attributes = Attributes(env, has_checksums=is_first)
+        self._first_reset: Changes | None = None
         self.before_seeding(0, clock=0)
 
     def before_seeding(self, seed: int, clock: int) -> None:
         self._seed, self._ended = seed, 0
         self._begin(None, clock)
+
+    def after_seeding(self) -> None:
+        if self._first_reset is None:
+            self._first_reset = self._attributes.changes_since(self._first)
 
     def before_reset(self, clock: int) -> None:
         self._ended = (self._ended + 1) % self._episodes
@@ -70,12 +76,13 @@ class TrialTracker:
         changes = list(zip(self._changes, changed, strict=True))
         checksums = {} if own_state else attributes.changed_checksums()
         place = (self._seed, self._rng_state, clock - self._start, self._ended)
-        return CopyState(*place, own_state, first, changes, now, checksums)
+        return CopyState(*place, own_state, first, changes, now, checksums, self._first_reset or {})
 
     def repeat(self, trial: Trial, spec: EnvSpec, clock: int) -> tuple[Any, dict[str, Any]] | None:
         """Return to `trial`. Gives the observation and info that its actions led to, if any were
         repeated. Whatever happens, the copy is left with the trial's numbers."""
         state, reached = trial.state, None
+        self._attributes.leave_handles(self._first_reset or {}, state.first_reset)
         try:
             if state.own_state is None and trial.rewards is not None:
                 reached = self._repeat_actions(trial, spec, clock - state.steps)
