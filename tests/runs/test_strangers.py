@@ -91,6 +91,19 @@ def test_a_linked_folder_is_refused_within_a_run_and_followed_outside(run, notes
     assert (run / "plots/new.png").read_bytes() == b"new"
 
 
+@pytest.mark.parametrize("name", ["bandit.npz", "best.npz"])
+def test_a_project_with_a_config_and_a_policy_is_no_run(tmp_path, name):
+    (tmp_path / "disk").mkdir()
+    (tmp_path / "logs").symlink_to(tmp_path / "disk")
+    (tmp_path / name).touch()
+    (tmp_path / "config.yaml").write_text("port: 1")
+    outputs.make_folder(tmp_path / "logs/new")
+    assert (tmp_path / "disk/new").is_dir()
+    (tmp_path / "config.yaml").write_text("# The settings of a tf_agents_lite run.\nalgo: lints")
+    with pytest.raises(tal.InputError, match="logs is a link"):
+        outputs.make_folder(tmp_path / "logs/other")
+
+
 def test_the_environment_is_the_one_in_config_yaml(run, capfd):
     edit_checkpoints(run, "{length: 2}", "{length: 5, setup: hidden}")
     assert tal.evaluate(run, num_episodes=1)["mean_length"] == 2

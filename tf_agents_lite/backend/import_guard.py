@@ -12,6 +12,7 @@ from importlib import machinery
 from pathlib import Path
 from types import ModuleType
 
+RUN_MARK = b"# The settings of a tf_agents_lite run."  # begins its config.yaml
 _LOADERS = [
     (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
     (machinery.SourceFileLoader, machinery.SOURCE_SUFFIXES),
@@ -59,5 +60,10 @@ def _holds_run(folder: Path) -> bool:
     """A config.yaml alone is not enough, since users copy it to their projects."""
     if os.path.isfile(folder / "seeds.yaml") and any(folder.glob("seed*/config.yaml")):
         return True
-    signs = ("run.lock", "best.npz", "bandit.npz", "checkpoints/step_*.npz")
-    return os.path.isfile(folder / "config.yaml") and any(any(folder.glob(x)) for x in signs)
+    if not os.path.isfile(config := folder / "config.yaml"):
+        return False
+    signs = ["run.lock", "checkpoints/step_*.npz"]
+    with contextlib.suppress(OSError), config.open("rb") as file:
+        if file.read(len(RUN_MARK)) == RUN_MARK:  # a project may have files of these names too
+            signs += ["best.npz", "bandit.npz"]
+    return any(any(folder.glob(x)) for x in signs)

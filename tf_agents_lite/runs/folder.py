@@ -13,6 +13,7 @@ from typing import Any
 
 import filelock
 
+from tf_agents_lite.backend.import_guard import RUN_MARK
 from tf_agents_lite.config import yaml_files
 from tf_agents_lite.errors import InputError, notice
 from tf_agents_lite.runs import checkpoints, outputs, replay_files
@@ -20,7 +21,6 @@ from tf_agents_lite.runs.checkpoints import Checkpoint, DamagedError, Header
 from tf_agents_lite.spaces import Arrays
 
 _LOCK = "run.lock"
-_MARK = b"# The settings of a tf_agents_lite run."
 
 
 class RunFolder:
@@ -63,7 +63,7 @@ class RunFolder:
         if not os.path.isfile(self.config):
             return False
         with self.config.open("rb") as file:
-            return bool(self._checkpoint_steps()) or file.read(len(_MARK)) == _MARK
+            return bool(self._checkpoint_steps()) or file.read(len(RUN_MARK)) == RUN_MARK
 
     @property
     def has_checkpoint(self) -> bool:
@@ -133,7 +133,7 @@ class RunFolder:
         self._checkpoints.mkdir(exist_ok=True)
         self._summary.unlink(missing_ok=True)
         with outputs.replacing(self.config) as file:
-            file.write(_MARK + b"\n" + yaml_files.dump(settings).encode())
+            file.write(RUN_MARK + b"\n" + yaml_files.dump(settings).encode())
         for leftover in self._checkpoints.glob(f"*{outputs.PARTIAL}"):
             leftover.unlink()
         for later in (s for s in self._checkpoint_steps() if s > step):  # found damaged
