@@ -10,6 +10,7 @@ from gymnasium import spaces
 
 import tf_agents_lite as tal
 from tests.algorithms import ddpg
+from tests.experiment.test_transfer import arrays_of
 from tests.support import Counter, Quiz, assert_same_run, stopped
 from tf_agents_lite.runs.folder import RunFolder
 
@@ -98,3 +99,19 @@ def test_an_off_policy_algorithm_with_two_optimizers_trains_resumes_and_exports(
 def test_mistakes_are_named(train, name, message):
     with pytest.raises((tal.InputError, tal.RunError), match=message):
         train(algo=f"{__name__}:{name}", env=Counter, debug=True)
+
+
+class Copying(Aiming):
+    """Like some of Keras's optimizers, it copies the weights as it is built."""
+
+    def __init__(self, *parts):
+        super().__init__(*parts)
+        kernel = next(x for x in self.network.trainable_weights if x.name == "kernel")
+        self.first = keras.Variable(kernel.numpy(), trainable=False)
+
+
+def test_an_agent_is_built_on_the_weights_of_init_from(train):
+    values = {"algo": f"{__name__}:Copying", "env": Counter, "debug": True}
+    source = train(**values).directory
+    copied = arrays_of(train(**values, init_from=source, seed=1))["agent/first"]
+    assert any(np.array_equal(copied, x) for x in arrays_of(source).values())

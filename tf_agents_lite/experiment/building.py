@@ -43,6 +43,8 @@ def build_runner(
     with tf.device(compute.device), _refusing_if_too_large(compute.device):
         with strategy.scope():
             actor = transfer.actor_for(plan, encoder, checkpoint)
+        if origin is not None and settings.init_from:  # an agent may copy them as it is built
+            transfer.copy_layers(origin, settings, actor, actor.weights)
         with seeded(derive_seed(settings.seed, "agent")):
             learner = settings.make_learner(actor, strategy, env_def)
         if origin is not None and settings.init_from:

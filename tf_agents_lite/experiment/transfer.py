@@ -56,7 +56,26 @@ def actor_for(plan: Plan, encoder: Any, checkpoint: Checkpoint | None) -> Actor:
 
 
 def carry_over(origin: Checkpoint, settings: Algorithm, actor: Actor, variables: Variables) -> None:
-    """Copy each layer and normaliser that the origin has in the same place and shape."""
+    """Copy what fits, and say what does not."""
+    left = copy_layers(origin, settings, actor, variables)
+    if len(left) == len(_by_layer(variables)):
+        raise InputError(
+            f"init_from: no layer of {settings.init_from} fits this environment and network."
+        )
+    if origin.network.standardize_pixels != actor.settings.standardize_pixels:
+        notice("standardize_pixels differs from the origin's, so its layers see another scale.")
+    had_statistics = any(k.startswith("network/preprocessor/moments/") for k in origin.arrays)
+    if had_statistics and not settings.normalize_observations:
+        notice(f"{settings.init_from} normalised its observations, and this run does not.")
+    if left:
+        notice(f"Not carried over from {settings.init_from}, so starting anew: {listed(left)}.")
+
+
+def copy_layers(
+    origin: Checkpoint, settings: Algorithm, actor: Actor, variables: Variables
+) -> list[str]:
+    """Copy each layer and normaliser that the origin has in the same place and shape. Returns the
+    places of the others."""
     trained = origin.settings
     had_other_rewards = origin.head_spec.open_skills and actor.head_spec.skill is not None
     values = {"network/value", *_TWIN_VALUES}
@@ -69,7 +88,6 @@ def carry_over(origin: Checkpoint, settings: Algorithm, actor: Actor, variables:
     if origin.network.initial_log_std != settings.initial_log_std:  # the user asks for another
         unfit |= {name.rpartition("/")[0] for name in variables if name.endswith("/log_std")}
     if origin.network.standardize_pixels != actor.settings.standardize_pixels:
-        notice("standardize_pixels differs from the origin's, so its layers see another scale.")
         preprocessor = actor.networks[0].preprocessor
         unfit |= {f"network/preprocessor/moments/{name}" for name in preprocessor.ranges}
     layers, left, arrays = _by_layer(variables), [], origin.arrays
@@ -87,15 +105,7 @@ def carry_over(origin: Checkpoint, settings: Algorithm, actor: Actor, variables:
     for moments in actor.networks[0].preprocessor.moments.values() if had_other_rewards else ():
         moments.count.assign(min(float(moments.count), _KEPT_COUNT))
     finalize(actor.networks)
-    if len(left) == len(layers):
-        raise InputError(
-            f"init_from: no layer of {settings.init_from} fits this environment and network."
-        )
-    kept_statistics = "network/preprocessor/moments/"
-    if any(k.startswith(kept_statistics) for k in shapes) and not settings.normalize_observations:
-        notice(f"{settings.init_from} normalised its observations, and this run does not.")
-    if left:
-        notice(f"Not carried over from {settings.init_from}, so starting anew: {listed(left)}.")
+    return left
 
 
 def _of_other_actions(origin: Checkpoint, actor: Actor, variables: Variables) -> set[str]:
