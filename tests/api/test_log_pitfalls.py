@@ -28,6 +28,7 @@ def sketches(frame):
     "changed",
     [
         lambda log: log.round(2),
+        lambda log: pd.concat([log[:60].round(2), log[60:]]),
         lambda log: log.round({"x0": 1}).sample(frac=1, random_state=0),
         lambda log: log.round(4).assign(reward=12.5 * log["reward"]),
     ],
@@ -120,3 +121,14 @@ def test_without_propensities_an_arm_gets_no_credit_for_the_season(tmp_path):
     assert tal.Bandit(run).probabilities({"x": 0})[0] > 0.95
     for order in (log.sort_values("action"), log.sort_values("reward"), noise(0)):
         assert periods_of_drift(read_log(order, Names())) is None
+
+
+def test_rewards_in_another_currency_are_named(tmp_path):
+    first, later = (noise(seed, 200, 1) for seed in (0, 1))
+    first["reward"], later["reward"] = (
+        first.reward.map("{} EUR".format),
+        later.reward.map("¥{}".format),
+    )
+    run = tal.train(algo="lints", logged_data=first, save_dir=tmp_path)
+    warnings = tal.evaluate(tal.Bandit(run), logged_data=later)["warnings"]
+    assert "The rewards are in ¥, and in training in eur." in warnings

@@ -149,7 +149,9 @@ def change_of(column: Column, numbers: np.ndarray) -> str | None:
     is_scaled = now is not None and not 1 / _OTHER_SCALE < now[0] / usual < _OTHER_SCALE
     if not is_scaled and not (abs(numbers) > _OTHER_SCALE * largest).all():
         return None
-    size = now[0] if now else np.median(abs(numbers))
-    return (
-        f"{column.name} is about {size:.3g}, and in training was {usual:.3g}. Is its unit another?"
-    )
+    size, then = _short(now[0] if now else float(np.median(abs(numbers)))), _short(usual)
+    return f"{column.name} is about {size}, and in training was {then}. Has its unit changed?"
+
+
+def _short(number: float) -> str:
+    return np.format_float_positional(number, 3, fractional=False, trim="-")

@@ -50,11 +50,13 @@ def sketch_overlap(log: np.ndarray, trained: np.ndarray) -> Overlap | None:
     sides = zip(np.split(both[:, 0], [size]), np.split(is_shared, [size]), strict=True)
     shares = [(x - x[shared].min()) / (np.ptp(x[shared]) or 1) for x, shared in sides]
     alike = by(pulls, np.floor(np.concatenate(shares) * _REWARD_LEVELS + 0.37))  # off round shares
-    if equal and equal.is_exact and not (alike and alike.is_seen.sum() > 1.1 * equal.is_seen.sum()):
+    if alike is None:
         return equal
-    if alike and alike.is_seen.sum() < 0.98 * len(trained):  # the others may be there, unrecognised
-        return alike._replace(is_exact=False)
-    return alike or equal
+    found, exactly = alike.is_seen.sum(), equal.is_seen.sum() if equal and equal.is_exact else 0
+    is_whole = found >= 0.98 * len(trained)  # or else the others may be there, unrecognised
+    if found <= (1.005 if is_whole else 1.1) * exactly:  # a few more are alike by chance
+        return equal
+    return alike._replace(is_exact=alike.is_exact and is_whole)
 
 
 def _with_twins_merged(pulls: np.ndarray, sketches: np.ndarray) -> np.ndarray:
