@@ -41,6 +41,15 @@ def test_the_units_of_the_rewards_do_not_matter(scale, offset):
         assert other.probabilities() == pytest.approx(plain.probabilities(), abs=1e-4)
 
 
+@pytest.mark.parametrize("reward", [0, 0.1, 1e8 / 3])
+def test_arms_whose_rewards_are_all_the_same_tie(reward):
+    bandit = tal.Bandit(arms=3)
+    for _ in range(4):
+        bandit.update([0, 1, 2] * 21, [reward] * 63)
+    assert bandit.probabilities() == pytest.approx([1 / 3] * 3, abs=1e-3)
+    assert bandit.report().winner is None and not bandit.report().has_changed
+
+
 def test_totals_of_revenue_find_the_best_arm():
     bandit, random = tal.Bandit(arms=4, horizon=40_000), np.random.default_rng(0)
     for _ in range(20):

@@ -125,13 +125,11 @@ def test_training_on_a_problem_starts_from_the_shipped_policy(train):
     np.testing.assert_equal(layers, tal.Bandit(arms=2).rule.layers)
 
 
-def test_a_run_of_an_earlier_preprocessing_keeps_its_network(train):
-    run = train(
-        **POSTERIOR, env_kwargs={"arms": 3, "pulls": 4}, preprocessing_version=2, debug=True
-    )
+def test_a_run_of_an_earlier_preprocessing_keeps_its_network():
+    run = Path(__file__).parents[1] / "runs" / "format_3" / "posterior"
     bandit, policy = tal.Bandit(run), tal.load(run)
     arm, state = policy.act(0)
-    bandit.update(arm, 1)
+    bandit.update(arm, 1, counts=10)  # a step is a batch
     assert len(bandit.rule.layers[0]) == 7 + 1  # its features and the bias
     assert bandit.probabilities() == pytest.approx(
         policy.action_probabilities(0, state, 1), abs=1e-4

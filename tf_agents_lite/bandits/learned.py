@@ -99,9 +99,6 @@ class Learned(PriorRule):
             tally = Tally(track.pulls[:1], track.pulls[:1] * track.means[:1], outlook.spent)
             if not self.contradicts_prior(tally):
                 return allocation.beliefs_with_prior(self._problem, *tally[:2], NUMPY)
-        if not track.scatter.any():  # equal means must tie, whatever their rounding errors
-            unit = 1e-4 * np.sqrt(track.noise.pooled)
-            means = unit * np.rint((means - means.flat[pulls.argmax()]) / unit)
         noise = allocation.Noise(track.noise.pooled[None], track.noise.ratios[None])
         return allocation.beliefs_without_prior(pulls, means, noise, outlook, NUMPY)
 
