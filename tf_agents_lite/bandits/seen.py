@@ -81,4 +81,6 @@ class Seen:
 @functools.cache
 def _directions(features: int) -> np.ndarray:
     """Stored sketches depend on these, and NumPy never changes what `RandomState` draws."""
-    return np.random.RandomState(0).normal(size=(features, _DIRECTIONS))
+    directions = np.random.RandomState(0).normal(size=(features, _DIRECTIONS))
+    directions[:, features // 2 :] = 0  # too few to solve for a row, since users share these files
+    return directions
