@@ -14,7 +14,7 @@ from scipy import stats
 
 import tf_agents_lite as tal
 
-SEED = int(os.getenv("SEED", "2027"))
+SEED = int(os.getenv("SEED", "2028"))
 PLAYS, ROUND = int(os.getenv("PLAYS", "1000")), 100  # results are kept after each round
 # To save time, `forty` may merge the bandit's batches until they are this share of its pulls so
 # far. That handicaps it, since Thompson sampling still learns after every batch.

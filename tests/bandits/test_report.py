@@ -52,6 +52,17 @@ def test_without_a_click_stopping_is_not_said_to_be_free():
     assert 0.003 < bandit.report().expected_loss.min() < 0.02  # about half of 1 / 50
 
 
+def test_many_arms_with_rare_clicks_do_not_look_like_a_trend():
+    """Most pulls pay 0, and the arms that are pulled most have been lucky."""
+    random = np.random.default_rng(0)
+    for _ in range(3):
+        bandit, rates = tal.Bandit(arms=40, horizon=40_000), random.beta(20, 2000, 40)
+        for _ in range(40):
+            pulls = random.multinomial(1000, bandit.probabilities(count=1000))
+            bandit.update(range(40), random.binomial(pulls, rates), counts=pulls)
+        assert not bandit.report().has_changed
+
+
 def test_one_rare_reward_makes_no_winner():
     bandit = tal.Bandit(arms=2)
     bandit.update([0, 1], [2, 1], counts=[50_000, 3])

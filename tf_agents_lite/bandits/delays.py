@@ -14,7 +14,7 @@ from tf_agents_lite.bandits.history import Sums
 # Delays are Weibull. Their scales are shares of the campaign so far; the first is no delay at all.
 _SCALES = [1e-9, *np.geomspace(1 / 100, 1, 8)]
 _FACTORS = [0.7, 0.8, 0.9, 1.0, 1.12, 1.25, 1.4]  # by which the best of those is refined
-_SHAPES = [1.0, 2.5, 8.0]
+_SHAPES = [1.0, 2.5, 8.0, 30.0]  # from exponential to all but fixed
 _WAITS = [10.0, 2.0, 1.0, 0.5, 0.25, 0.0]  # since the last pull, in scales
 _STRAYS = 0.02  # the share of credits that may come at any time
 _EVIDENCE = 3.0  # the gain in log-likelihood for which a wait counts as over or not begun
@@ -41,7 +41,7 @@ def likeliest_delay(table: Sums) -> Delay:
         return round(_fit(table, delay.due(table)), 6)
 
     total = max(table.pulls.sum(), 1)
-    rough = max((Delay(total * scale, shape) for scale in _SCALES for shape in _SHAPES), key=fit)
+    rough = max((Delay(total * scale, shape) for scale in _SCALES for shape in _SHAPES[:2]), key=fit)
     near = (Delay(rough.scale * factor, shape) for factor in _FACTORS for shape in _SHAPES)
     return max(near, key=fit)
 

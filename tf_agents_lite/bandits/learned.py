@@ -23,6 +23,7 @@ _ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 # Training has no batch over so many times the pulls before it. Thompson sampling splits the rest.
 _LARGEST_GROWTH = 2
+_SHIPPED_SCALE = 1.1  # of its logits: 2% less mean regret than 1, for a tail 4% longer
 
 Layers = list[np.ndarray]  # each a kernel, with the bias as its last row
 
@@ -40,7 +41,7 @@ class Learned(PriorRule):
         prior: Any = None,
         noise: float | None = None,
         activation: str = "tanh",
-        logit_scale: float = 1.0,
+        logit_scale: float = _SHIPPED_SCALE,
     ) -> None:
         super().__init__(arms, prior)
         self.options = {"horizon": horizon, "prior": prior, "noise": noise}

@@ -161,17 +161,20 @@ def advanced(track: Track, period: Period) -> Track:
     noise = noise_of(evidence[0], means[0] + gains[0] * errors[0], scatter, freedom, NUMPY)
     # Where all rewards are equal, rounding errors must not count as differences.
     noise = Noise(np.maximum(noise.pooled, (1e-10 * period.means.max()) ** 2), noise.ratios)
-    # One rare, large reward is no sign of a change, so the period's own variance is a floor.
-    own = (
-        period.scatter / np.maximum(period.pulls, 1)
-        + (period.freedom >= period.pulls - 1) * (track.weights @ errors) ** 2
-    )
-    precisions = pulls * gains / np.maximum(noise.ratios, own / noise.pooled)
-    surplus = np.vecdot(precisions, errors)
-    narrowing = 1 + level * precisions.sum(1)
+    surprises = errors - _regression(track.pulls[0], track.means[0], noise.pooled)
+    precisions = pulls * gains
+    surplus, precision = np.vecdot(precisions, surprises), precisions.sum(1)
+    narrowing = 1 + level * precision
     shift = level / narrowing * surplus
-    misfit = (np.vecdot(precisions, errors**2) - shift * surplus) / noise.pooled
-    fit = -(misfit + np.log(narrowing) + np.log1p(period.pulls / (pulls + _TINY)).sum(1)) / 2
+    # One rare, large reward is no sign of a change, so the squares are discounted by the period's
+    # own variance. The linear terms are not, or the many zeros beside it would look like a fall.
+    common = (track.weights @ surprises) ** 2
+    own = period.scatter / np.maximum(period.pulls, 1) + common * ~are_totals
+    excess = np.maximum(own / noise.pooled, 1)
+    misfit = np.vecdot(precisions, surprises**2 - common * (1 - 1 / excess))
+    misfit -= shift * surplus * (precision + _TINY) / (precisions @ excess + _TINY)
+    widening = np.log(narrowing) + np.log1p(period.pulls / (pulls + _TINY)).sum(1)
+    fit = -(misfit / noise.pooled + widening) / 2
 
     best = fit[1:].max()
     weights = weights * np.exp(np.minimum(fit - best, 0))
@@ -190,6 +193,16 @@ def advanced(track: Track, period: Period) -> Track:
         periods=periods,
         last_jump=periods if log_odds > _SURE and weights @ (_OWN > 10) > 0.5 else track.last_jump,
     )
+
+
+def _regression(pulls: np.ndarray, means: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """How far each mean is expected to move toward the others (DerSimonian and Laird 1986). Arms
+    are pulled for their luck too, and its running out must not look like a falling trend."""
+    total, means = pulls.sum() + _TINY, means - means[pulls.argmax()]
+    scatter = pulls @ (means - pulls @ means / total) ** 2 / noise - np.count_nonzero(pulls) + 1
+    shrinkage = 1 / (1 + pulls * np.maximum(scatter, 0) / (total - pulls @ pulls / total + _TINY))
+    weights = pulls * shrinkage
+    return np.asarray(shrinkage * (weights @ means / (weights.sum() + _TINY) - means))
 
 
 def in_common(first: np.ndarray, second: np.ndarray) -> np.ndarray:
