@@ -41,7 +41,9 @@ def likeliest_delay(table: Sums) -> Delay:
         return round(_fit(table, delay.due(table)), 6)
 
     total = max(table.pulls.sum(), 1)
-    rough = max((Delay(total * scale, shape) for scale in _SCALES for shape in _SHAPES[:2]), key=fit)
+    rough = max(
+        (Delay(total * scale, shape) for scale in _SCALES for shape in _SHAPES[:2]), key=fit
+    )
     near = (Delay(rough.scale * factor, shape) for factor in _FACTORS for shape in _SHAPES)
     return max(near, key=fit)
 
