@@ -95,7 +95,7 @@
   whole_tasks: true
   most_steps: 64
   settings: &posterior
-    max_timesteps: 2e6
+    max_timesteps: 5e6
     num_processes: 128
     network: posterior
     hidden_sizes: [32, 32]  # as the shipped policy, from which it starts
@@ -107,7 +107,7 @@
     gae_lambda: 1
     optimizer: adam
     normalize_advantages: true
-    learning_rate: 2e-3
+    learning_rate: 4e-3
     entropy_coef: 0
     eval_episodes: 500
 - name: posterior
@@ -116,13 +116,13 @@
   whole_tasks: true
   most_steps: 64
   base: *posterior
-  settings: {max_timesteps: 1.5e6}
+  settings: {max_timesteps: 3e6}
 - name: posterior
   envs: [known prior]
   whole_tasks: true
   most_steps: 64
   base: *posterior
-  settings: {max_timesteps: 1e6, num_processes: 64}
+  settings: {max_timesteps: 2e6, num_processes: 64}
 - name: bandit
   envs: [bandit]
   up_to: {steps: 30}

@@ -10,7 +10,7 @@
   whole_tasks: true
   most_steps: 64
   settings: &posterior
-    max_timesteps: 2e6
+    max_timesteps: 5e6
     num_processes: 128
     network: posterior
     hidden_sizes: [32, 32]  # as the shipped policy, from which it starts
@@ -18,7 +18,7 @@
     meta: true
     learning_signal: regret
     gamma: 1
-    learning_rate: 2e-3
+    learning_rate: 4e-3
     entropy_coef: 0
     eval_episodes: 500
 - name: posterior
@@ -27,13 +27,13 @@
   whole_tasks: true
   most_steps: 64
   base: *posterior
-  settings: {max_timesteps: 1.5e6}
+  settings: {max_timesteps: 3e6}
 - name: posterior
   envs: [known prior]
   whole_tasks: true
   most_steps: 64
   base: *posterior
-  settings: {max_timesteps: 1e6, num_processes: 64}
+  settings: {max_timesteps: 2e6, num_processes: 64}
 - name: bandit
   envs: [bandit, meta_mdp]
   whole_tasks: true

@@ -23,7 +23,8 @@ _ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 # Training has no batch over so many times the pulls before it. Thompson sampling splits the rest.
 _LARGEST_GROWTH = 2
-_SHIPPED_SCALE = 1.1  # of its logits: 2% less mean regret than 1, for a tail 4% longer
+# Of its logits, within a stated horizon: about 2% less mean regret than 1, for a tail 4% longer.
+_SHIPPED_SCALE = 1.1
 
 Layers = list[np.ndarray]  # each a kernel, with the bias as its last row
 
@@ -41,11 +42,13 @@ class Learned(PriorRule):
         prior: Any = None,
         noise: float | None = None,
         activation: str = "tanh",
-        logit_scale: float = _SHIPPED_SCALE,
+        logit_scale: float = 1.0,
+        planned_scale: float = _SHIPPED_SCALE,
     ) -> None:
         super().__init__(arms, prior)
         self.options = {"horizon": horizon, "prior": prior, "noise": noise}
         self.options |= {"activation": activation, "logit_scale": logit_scale}
+        self.options["planned_scale"] = planned_scale
         is_told = prior is not None or noise is not None
         self._problem = BanditProblem.of(prior, 1, noise=noise) if is_told else None
         self.noise = self._problem.noise if self._problem else None
@@ -67,6 +70,7 @@ class Learned(PriorRule):
         standing = allocation.standing_of(beliefs, outlook, allowed * 1.0, NUMPY)
         outputs = outputs_of(self.layers, self.options["activation"], standing.features)
         logits = self.options["logit_scale"] * allocation.logits_of(standing, outputs, NUMPY)
+        logits *= self.options["planned_scale"] if spent < outlook.horizon else 1
         logits = np.where(allowed, logits, -np.inf)
         odds = np.exp(logits - logits.max(1, keepdims=True))
         chances = odds / odds.sum(1, keepdims=True)
@@ -89,7 +93,7 @@ class Learned(PriorRule):
         network, problem = saved.network, saved.header.architecture.problem
         assert problem is not None
         horizon, prior = (problem.pulls, problem.prior) if problem.has_prior else (None, None)
-        rule = cls(arms, horizon, prior, problem.noise, network.activation, network.logit_scale)
+        rule = cls(arms, horizon, prior, problem.noise, network.activation, network.logit_scale, 1)
         rule.layers, rule.history.batch = trained_layers(saved), problem.batch
         return rule
 
