@@ -3,6 +3,7 @@ import pytest
 from matplotlib.text import Text
 
 from tf_agents_lite.analysis import plots
+from tf_agents_lite.runs import fonts
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
@@ -15,9 +16,9 @@ def test_names_in_any_alphabet_are_drawn_without_a_warning(tmp_path, ending):
 
 
 def test_only_letters_that_no_font_has_are_transliterated(monkeypatch):
-    fonts = [font for font in plots.fontManager.ttflist if font.name == "DejaVu Sans"]
-    monkeypatch.setattr(plots.fontManager, "ttflist", fonts)
-    monkeypatch.setattr(plots, "_family_with", plots._family_with.__wrapped__)
+    only = [font for font in fonts.fontManager.ttflist if font.name == "DejaVu Sans"]
+    monkeypatch.setattr(fonts.fontManager, "ttflist", only)
+    monkeypatch.setattr(fonts, "_family_with", fonts._family_with.__wrapped__)
     label = Text(text="Москва さくら")
-    plots._make_legible(label)
+    fonts._make_legible(label)
     assert label.get_text() == "Москва sakura"

@@ -6,6 +6,7 @@ it trained on. The policy's caller owns the wrapper, so saving them could not pr
 The same short play is made twice, with other episodes between.
 """
 
+import collections
 import contextlib
 import copy
 import random
@@ -29,6 +30,7 @@ from tf_agents_lite.errors import InputError
 _STEPS, _OTHER_SEEDS, _OTHER_STEPS = 4, (1, 2, 3), 12
 _SWITCH = "update_running_mean"  # of Gymnasium's normalising wrappers
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+_CONTAINERS_AND_REALS = (float, np.floating, np.ndarray, list, dict, collections.deque)
 _STATISTIC = re.compile(
     r"(^|_)(mean|mu|avg|var|variance|std|sigma|m2|sum|sumsq|sq|min|max|low|high|count|n)s?(_|$)",
     re.IGNORECASE,
@@ -44,10 +46,17 @@ class _Play(NamedTuple):
 
 
 def may_keep_statistics(wrappers: Sequence[Any], vector: Any) -> bool:
-    """Of Gymnasium's wrappers and ours, only those with its switch do."""
-    packages = {type(wrapper).__module__.partition(".")[0] for wrapper in wrappers}
-    has_switch = any(getattr(wrapper, _SWITCH, False) for wrapper in wrappers)
-    return has_switch or bool(packages - {"gymnasium", "tf_agents_lite"}) or _in_workers(vector)
+    """Whether the wrappers, once reset, are worth the steps of the check."""
+    return any(map(_may_keep_statistics, wrappers)) or _in_workers(vector)
+
+
+def _may_keep_statistics(wrapper: object) -> bool:
+    if type(wrapper).__module__.partition(".")[0] in ("gymnasium", "tf_agents_lite"):
+        return bool(getattr(wrapper, _SWITCH, False))
+    return any(
+        isinstance(value, _CONTAINERS_AND_REALS) or _STATISTIC.search(name)
+        for name, value in _state(wrapper).items()
+    )
 
 
 def check_keeps_no_statistics(env_def: EnvDefinition, allowed_actions: Sequence[int]) -> None:
