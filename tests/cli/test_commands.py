@@ -53,7 +53,7 @@ def test_meta_training_ends_with_a_table_of_regrets(tmp_path):
     assert "arm means shaped learning" in done.stderr
     rows = {line.split()[0]: line.split() for line in done.stdout.splitlines() if "+/-" in line}
     assert {"agent", "thompson", "ucb1"} <= rows.keys()
-    assert float(rows["random"][7]) == pytest.approx(5 * 0.4, abs=0.1)
+    assert float(rows["random"][8]) == pytest.approx(5 * 0.4, abs=0.1)
 
 
 @pytest.mark.parametrize(
