@@ -87,3 +87,32 @@ def test_a_file_of_format_1_has_a_report():
 def test_with_features_there_is_no_one_winner():
     with pytest.raises(tal.InputError, match="depends on the request"):
         tal.Bandit(arms=2, features=1).report()
+
+
+def test_totals_of_a_whole_price_are_not_taken_for_clicks(tmp_path):
+    def report(price):
+        bandit, random = tal.Bandit(arms=2), np.random.default_rng(0)
+        for _ in range(6):
+            bandit.update([0, 1], price * random.binomial(2001, 0.02, 2), counts=[2001, 2001])
+        bandit.save(tmp_path / f"{price}.npz")
+        return tal.Bandit.load(tmp_path / f"{price}.npz").report()
+
+    whole, odd = report(20), report(19.99)
+    assert whole.high / 20 == pytest.approx(odd.high / 19.99) and not whole.has_changed
+
+
+def test_an_arm_that_has_never_paid_revenue_is_not_beaten():
+    bandit = tal.Bandit(arms=2)
+    bandit.update([0] * 3000 + [1] * 1000, [5.5] * 600 + [0] * 3400)
+    assert bandit.report().winner is None and bandit.report().high[1] == np.inf
+    bandit.update([1] * 1000, [5.5] * 10 + [0] * 990)
+    bandit.update([0, 1] * 1000, [5.5, 0] * 200 + [0] * 1600)
+    assert bandit.report().winner == 0
+
+
+def test_a_bandit_without_pulls_replaces_none_that_has_some(tmp_path):
+    bandit = tal.Bandit(arms=2)
+    bandit.update([0, 1], [0, 1])
+    bandit.save(tmp_path / "z.npz")
+    with pytest.raises(tal.InputError, match="whose pulls this would erase"):
+        tal.Bandit(arms=2).save(tmp_path / "z.npz")

@@ -9,6 +9,7 @@ from tf_agents_lite.spaces import Arrays
 # A period ends once it holds so many pulls, and this share of those before it. So the file grows
 # only with the logarithm of the pulls.
 _LEAST_PULLS, _LEAST_SHARE = 50, 1 / 32
+_UNLIKELY = 300  # to one
 
 
 class Sums(NamedTuple):
@@ -38,9 +39,14 @@ class History:
     def __init__(self, arms: int) -> None:
         self.periods = [Sums(*np.zeros((len(Sums._fields), arms)))]  # the last is still open
         self.pulls, self.rewards = np.zeros((2, arms))  # in all, with the credits
-        self.is_binary = True  # as far as can be told, every pull paid 0 or 1
+        self._could_be_clicks, self._has_price = True, False
         self.has_credits = False
         self.batch = 1.0  # about how many pulls an update brings
+
+    @property
+    def is_binary(self) -> bool:
+        """Whether, as far as can be told, every pull paid 0 or 1."""
+        return self._could_be_clicks and not self._has_price
 
     def add(self, arms: np.ndarray, rewards: np.ndarray, counts: np.ndarray | None) -> None:
         size, last = len(self.pulls), self.periods[-1]
@@ -59,7 +65,9 @@ class History:
         else:
             self.periods[-1] = last.plus(new)
         self.pulls, self.rewards = self.pulls + pulls, self.rewards + totals
-        self.is_binary = self.is_binary and are_clicks(rewards, weights)
+        self._could_be_clicks = self._could_be_clicks and are_clicks(rewards, weights)
+        if self._could_be_clicks and (counts is not None or self._has_price):
+            self._has_price = _are_multiples_of_a_price(self.table())
         self.batch = max(float(pulls.sum()), 0.8 * self.batch)
 
     def credit(self, arms: np.ndarray, rewards: np.ndarray) -> None:
@@ -67,7 +75,7 @@ class History:
         gains = [np.bincount(arms, x, size) for x in (rewards != 0, rewards, rewards**2)]
         self.periods[-1] = Sums(*last[:4], *np.add(last[4:], gains))
         self.rewards = self.rewards + gains[1]
-        self.is_binary &= are_clicks(rewards, 1.0) and are_clicks(self.rewards, self.pulls)
+        self._could_be_clicks &= are_clicks(rewards, 1.0) and are_clicks(self.rewards, self.pulls)
         self.has_credits |= bool(rewards.any())
 
     def add_arm(self) -> None:
@@ -78,15 +86,25 @@ class History:
         return Sums(*np.stack(self.periods, 1))
 
     def state(self) -> Arrays:
-        flags = {"is_binary": np.array(self.is_binary), "batch": np.array(self.batch)}
+        flags = {"is_binary": np.array(self._could_be_clicks), "batch": np.array(self.batch)}
         return {"periods": np.array(self.periods), **flags}
 
     def restore(self, state: Arrays) -> None:
         self.periods = [Sums(*period) for period in state["periods"]]
         table = self.table()
         self.pulls, self.rewards = table.pulls.sum(0), (table.rewards + table.credited).sum(0)
-        self.is_binary, self.batch = bool(state["is_binary"]), float(state["batch"])
+        self._could_be_clicks, self.batch = bool(state["is_binary"]), float(state["batch"])
+        self._has_price = self._could_be_clicks and _are_multiples_of_a_price(table)
         self.has_credits = bool(table.credits.any())
+
+
+def _are_multiples_of_a_price(table: Sums) -> bool:
+    """Whether whole totals share a divisor that counts of clicks would hardly share by chance."""
+    totals = table.rewards[(table.rewards > 0) & (table.entries < table.pulls)].astype(np.int64)
+    divisor = np.gcd.reduce(totals)
+    if len(totals) < 2 or (len(table.pulls) <= 2 and not (table.pulls % divisor).any()):
+        return False  # too few to tell, or a short table of round figures
+    return bool(len(totals) * np.log(divisor) > np.log(_UNLIKELY))
 
 
 def are_clicks(totals: np.ndarray, counts: np.ndarray | float) -> bool:

@@ -56,7 +56,8 @@ class Journal:
         """Whether another writer has saved to the home. Refuses a save that would lose pulls."""
         is_other, problem = found.campaign != self._version.campaign, None
         if path != self._home:
-            if found.has_pulls and (found.is_live or (is_other and found.time > self._made)):
+            is_running = found.is_live or (is_other and found.time > self._made)
+            if found.has_pulls and (is_running or not (self._has_pulls or self._version.has_pulls)):
                 raise InputError(
                     f"{path} holds a running campaign, whose pulls this would erase. Add to it "
                     "through Bandit.open, save under another name, or remove it."

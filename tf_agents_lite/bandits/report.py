@@ -120,11 +120,14 @@ def report_of(rule: Random, arms: Arms) -> Report:
     pulls, means = track.estimates() if track.has_changed else (track.pulls[0], track.means[0])
     # After a change, the common level is uncertain too.
     worth = pulls / (1 + track.has_changed * pulls * (track.weights @ track.level))
+    # Where rewards have no known size, an arm that has never paid may pay rarely and much.
+    is_unbounded = (history.rewards == 0) & (not history.is_binary)
     if history.is_binary:
         means = means.clip(0, 1)
         low, high = sequences.rate_bounds(worth, means, error)
     else:
         low, high = sequences.mean_bounds(worth, means, track.noise, freedom, error)
+        low, high = np.where(is_unbounded, -np.inf, low), np.where(is_unbounded, np.inf, high)
 
     # An untried arm counts as one pull at the average. Before any click, the noise is that of one.
     average = pulls @ means / max(pulls.sum(), 1)
@@ -138,7 +141,7 @@ def report_of(rule: Random, arms: Arms) -> Report:
     leader = int(chances.argmax())
     recent = Period(*(part[track.last_jump :] for part in rule.tracker.periods()))
     is_beaten = sequences.log_evidence(recent, leader, track.noise, freedom) >= -np.log(error)
-    has_won = (arms.in_play & ~is_beaten).sum() == 1
+    has_won = (arms.in_play & (~is_beaten | is_unbounded)).sum() == 1
     return Report(
         arms=list(arms.names),
         pulls=history.pulls.astype(int),
