@@ -165,7 +165,7 @@ def test_replay_can_be_turned_off_later_and_its_errors_do_not_strand_a_run(train
     failures = []
     for changes, reason in (
         ({}, "raised ZeroDivisionError"),
-        ({"resume_replay_steps": 0}, "no actions were kept"),
+        ({"resume_replay_steps": 0}, "actions were not kept"),
     ):
         folder = stopped(train, tmp_path / reason, env=once_fails, **EAGER)
         failures = [] if changes else [True]

@@ -8,6 +8,7 @@ from gymnasium import spaces
 
 import tf_agents_lite as tal
 from tests.support import Counter, actor_for, assert_same_run, stopped
+from tf_agents_lite.backend.strategy import SINGLE
 from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.data import PolicyInput
 from tf_agents_lite.networks import memory
@@ -83,6 +84,8 @@ def test_a_sequence_with_resets_equals_its_single_steps(kind):
 def decisions(starts, **settings):
     spec = EnvSpec(spaces.Box(0, 9, (1,)), spaces.Discrete(2), time_limit=2)
     actor = actor_for(spec, NetworkSettings(**settings))
+    if settings.get("meta"):  # it has seen rewards of 0 and 1
+        actor.network.reward_input.update(tf.eye(2), tf.ones([2, 2], bool), SINGLE)
     state, made = actor.initial_state(1), []
     for t, start in enumerate(starts):
         seen = {"observation": tf.constant([[t % 2 + 1.0]])}
