@@ -24,7 +24,7 @@ HEALTHY = [
 
 
 def timed(algo: str, env: str, folder: Path) -> Result:
-    from tf_agents_lite.experiment import assessment
+    from tf_agents_lite.analysis import assessment
 
     assess, costs = assessment.assess, {}
 

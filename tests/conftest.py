@@ -92,7 +92,7 @@ def skip_curves(request, monkeypatch):
 def skip_assessment(request, monkeypatch):
     """Playing at random would add a little to each of the longer runs."""
     if "assesses" not in request.keywords:
-        monkeypatch.setattr("tf_agents_lite.experiment.assessment.LEAST_STEPS", math.inf)
+        monkeypatch.setattr("tf_agents_lite.analysis.assessment.LEAST_STEPS", math.inf)
 
 
 @pytest.fixture(autouse=True)

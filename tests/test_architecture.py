@@ -12,7 +12,8 @@ PACKAGE = ROOT / "tf_agents_lite"
 # A part may import only from the lines above its own.
 LAYERS = [
     {"errors", "data"},
-    {"spaces", "config"},
+    {"spaces"},
+    {"config"},
     {"backend"},
     {"ops"},
     {"envs", "logs", "networks", "replay"},
@@ -22,6 +23,7 @@ LAYERS = [
     {"training"},
     {"algorithms", "analysis", "distributed"},
     {"experiment"},
+    {"tuning"},
     {"api"},
     {"__init__", "__version__"},
     {"cli"},

@@ -20,9 +20,9 @@ from tf_agents_lite.api.trainer import Trainer
 from tf_agents_lite.api.tune import tune
 from tf_agents_lite.backend import import_guard, runtime
 from tf_agents_lite.config.fields import setting
-from tf_agents_lite.envs.adapters.atari import make_atari
 from tf_agents_lite.envs.families import register_builtins
 from tf_agents_lite.envs.registry import register_graph_env
+from tf_agents_lite.envs.simulators.atari import make_atari
 from tf_agents_lite.errors import InputError, RunError
 from tf_agents_lite.experiment.results import Run
 from tf_agents_lite.training.progress import Progress
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from tf_agents_lite.algorithms.off_policy.agent import OffPolicyAgent
     from tf_agents_lite.algorithms.on_policy.agent import Agent
     from tf_agents_lite.bandits.bandit import Bandit
-    from tf_agents_lite.envs.graph import GraphEnv, Transition
+    from tf_agents_lite.envs.compiled.env import GraphEnv, Transition
     from tf_agents_lite.ops.returns import discount_with_dones
     from tf_agents_lite.policies.policy import Policy
 
@@ -69,9 +69,9 @@ __all__ = [
 _NEED_TENSORFLOW = {
     "Agent": "algorithms.on_policy.agent",
     "OffPolicyAgent": "algorithms.off_policy.agent",
-    "GraphEnv": "envs.graph",
+    "GraphEnv": "envs.compiled.env",
     "Policy": "policies.policy",
-    "Transition": "envs.graph",
+    "Transition": "envs.compiled.env",
     "discount_with_dones": "ops.returns",
 }
 

@@ -23,8 +23,8 @@ from tests.support import (
 from tf_agents_lite.algorithms.on_policy.self_play import expected_score, game_points
 from tf_agents_lite.algorithms.ppo import PPO
 from tf_agents_lite.cli import main
-from tf_agents_lite.envs.adapters.requests import Request, answer
 from tf_agents_lite.envs.finding import find_env
+from tf_agents_lite.envs.requests import Request, answer
 
 MEMORY = {"memory": "gru", "memory_size": 4, "shared_network": True}
 TICTACTOE = "classic/tictactoe-v3"

@@ -17,10 +17,10 @@ from tests.support import ROOT, SMALL, Counter, assert_same_run, scalars, stoppe
 from tf_agents_lite.algorithms.dqn.agent import DQNAgent
 from tf_agents_lite.algorithms.off_policy.hindsight import GoalEndings
 from tf_agents_lite.api.env_handle import EnvHandle
-from tf_agents_lite.envs.adapters.infos import info_from_text, info_to_text
-from tf_agents_lite.envs.adapters.local import local_group
 from tf_agents_lite.envs.finding import find_env
-from tf_agents_lite.envs.goals import GoalRules, _without_infos
+from tf_agents_lite.envs.host.goals import GoalRules, _without_infos
+from tf_agents_lite.envs.host.infos import info_from_text, info_to_text
+from tf_agents_lite.envs.host.local import local_group
 
 PLACE = spaces.Box(0, 1000, (1,))
 

@@ -25,9 +25,9 @@ from tf_agents_lite.algorithms.seac.agent import SEACAgent
 from tf_agents_lite.backend.compute import Compute
 from tf_agents_lite.cli import main
 from tf_agents_lite.data import Batch
-from tf_agents_lite.envs.adapters.multi_agent import TupleAgents
-from tf_agents_lite.envs.adapters.petting_zoo import ParallelAgents
 from tf_agents_lite.envs.finding import find_env
+from tf_agents_lite.envs.multi_agent.env import TupleAgents
+from tf_agents_lite.envs.multi_agent.petting_zoo import ParallelAgents
 from tf_agents_lite.ops.stacks import stack
 from tf_agents_lite.runs.folder import RunFolder
 

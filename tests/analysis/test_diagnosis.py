@@ -10,13 +10,12 @@ import pytest
 from gymnasium import spaces
 
 from tests.support import Counter, Faulty, Quiz, stopped
-from tf_agents_lite.analysis import comparison_play
+from tf_agents_lite.analysis import assessment, comparison_play
 from tf_agents_lite.analysis.diagnosis import _behind_thompson, warnings_for
 from tf_agents_lite.backend.compute import Compute
 from tf_agents_lite.cli.reports import training_report
 from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs.finding import find_env
-from tf_agents_lite.experiment import assessment
 from tf_agents_lite.policies.random_policy import RandomPolicy
 
 pytestmark = pytest.mark.assesses

@@ -15,7 +15,8 @@ from tf_agents_lite.cli import main
 from tf_agents_lite.cli.reports import tuning_report
 from tf_agents_lite.config import yaml_files
 from tf_agents_lite.config.fields import Given
-from tf_agents_lite.experiment import planning, search_space
+from tf_agents_lite.experiment import planning
+from tf_agents_lite.tuning import search_space
 
 RATES = {"learning_rate": {"low": 1e-5, "high": 1, "log": True}}
 

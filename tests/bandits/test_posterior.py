@@ -25,7 +25,7 @@ def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("campaign")
     brief = {"max_timesteps": 5e4, "xla": False, "eval_interval": 0, "quiet": True}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("tf_agents_lite.experiment.assessment.LEAST_STEPS", np.inf)
+        patch.setattr("tf_agents_lite.analysis.assessment.LEAST_STEPS", np.inf)
         return tal.train(env_name=ID, env_kwargs=CAMPAIGN, save_dir=folder, **brief)
 
 

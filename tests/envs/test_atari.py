@@ -7,9 +7,9 @@ import pytest
 import tf_agents_lite as tal
 from tests.support import episodes
 from tf_agents_lite.config.settings import EnvSettings
-from tf_agents_lite.envs.adapters import atari
 from tf_agents_lite.envs.factory import make_vector_env
 from tf_agents_lite.envs.finding import find_env
+from tf_agents_lite.envs.simulators import atari
 
 
 class TwoLives(gym.Env):

@@ -15,8 +15,8 @@ import tf_agents_lite as tal
 from tests.support import Counter, episodes
 from tf_agents_lite.api.env_handle import EnvHandle
 from tf_agents_lite.data import ACTIVE_INFO
-from tf_agents_lite.envs.adapters.local import local_group
 from tf_agents_lite.envs.finding import find_env
+from tf_agents_lite.envs.host.local import local_group
 
 
 def vector(mode):

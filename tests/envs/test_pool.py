@@ -8,8 +8,8 @@ import pytest
 
 import tf_agents_lite as tal
 from tests.support import Counter, episodes, learner_state, stopped
-from tf_agents_lite.envs.adapters.pool import PoolGroup
 from tf_agents_lite.envs.finding import find_env
+from tf_agents_lite.envs.simulators.pool import PoolGroup
 
 POOL = {"env_name": "CartPole-v1", "env_backend": "envpool"}
 

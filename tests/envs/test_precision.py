@@ -3,7 +3,7 @@ import pytest
 from gymnasium import spaces
 
 from tests.support import Quiz
-from tf_agents_lite.envs.adapters.group import GymnasiumGroup
+from tf_agents_lite.envs.host.group import GymnasiumGroup
 from tf_agents_lite.spaces import EnvSpec
 
 

@@ -12,9 +12,9 @@ import pytest
 from tests.support import Counter
 from tf_agents_lite.api.env_handle import EnvHandle
 from tf_agents_lite.config.settings import EnvSettings
-from tf_agents_lite.envs.adapters.requests import Request
 from tf_agents_lite.envs.factory import make_vector_env
 from tf_agents_lite.envs.finding import find_env
+from tf_agents_lite.envs.requests import Request
 
 
 class Schooled(Counter):

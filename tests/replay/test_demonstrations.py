@@ -9,8 +9,8 @@ from minari.data_collector import EpisodeBuffer
 import tf_agents_lite as tal
 from tests.support import ROOT, Counter, assert_same_run, stopped
 from tf_agents_lite.algorithms.td3.agent import TD3Agent
-from tf_agents_lite.envs.demonstrations import read_demonstrations, replay_rows
 from tf_agents_lite.envs.finding import find_env
+from tf_agents_lite.logs.demonstrations import read_demonstrations, replay_rows
 from tf_agents_lite.spaces import EnvSpec
 
 ACTIONS = spaces.Box(0, 10, (1,))

@@ -8,11 +8,11 @@ import numpy as np
 import tensorflow as tf
 
 from tf_agents_lite.analysis.scoring import EvaluationSuite
+from tf_agents_lite.analysis.teachers import Teacher
 from tf_agents_lite.config.commands import PlaySettings
 from tf_agents_lite.data import PolicyInput, Tensors
-from tf_agents_lite.envs.adapters import calls
 from tf_agents_lite.envs.definition import EnvDefinition
-from tf_agents_lite.envs.teachers import Teacher
+from tf_agents_lite.envs.host import calls
 from tf_agents_lite.spaces import EnvSpec
 
 

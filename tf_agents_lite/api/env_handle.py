@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tf_agents_lite.api.keywords import keyword_errors
-from tf_agents_lite.envs.adapters.requests import Request
+from tf_agents_lite.envs.requests import Request
 
 
 class EnvHandle:

@@ -12,6 +12,7 @@ import numpy as np
 from gymnasium import spaces
 
 from tf_agents_lite.analysis.statistics import half_interval
+from tf_agents_lite.analysis.teachers import teacher_from
 from tf_agents_lite.api.keywords import keyword_errors
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.bandits.bandit import Bandit
@@ -19,10 +20,9 @@ from tf_agents_lite.config.commands import EvalSettings, PlaySettings, PolicySet
 from tf_agents_lite.config.fields import fields_of, parsed
 from tf_agents_lite.config.logs import LogSettings
 from tf_agents_lite.config.settings import NetworkSettings
-from tf_agents_lite.envs.adapters.recording import check_can_show, recorded
 from tf_agents_lite.envs.definition import EnvDefinition, GivenEnv
 from tf_agents_lite.envs.finding import find_env
-from tf_agents_lite.envs.teachers import teacher_from
+from tf_agents_lite.envs.host.recording import check_can_show, recorded
 from tf_agents_lite.errors import InputError, listed, notice, refuse_obstacles
 from tf_agents_lite.experiment import loading
 from tf_agents_lite.experiment.describing import facts_of

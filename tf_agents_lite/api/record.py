@@ -8,19 +8,20 @@ from typing import Any
 
 import numpy as np
 
+from tf_agents_lite.analysis.teachers import Teacher, teacher_from
 from tf_agents_lite.api.keywords import keyword_errors
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.backend.seeds import derive_seed
 from tf_agents_lite.config.commands import PolicySettings, RecordSettings
 from tf_agents_lite.config.fields import fields_of, parsed
-from tf_agents_lite.envs import demonstrations
-from tf_agents_lite.envs.adapters import calls
-from tf_agents_lite.envs.definition import EPISODE_CAP, FINAL, EnvDefinition, GivenEnv
+from tf_agents_lite.data import FINAL
+from tf_agents_lite.envs.definition import EPISODE_CAP, EnvDefinition, GivenEnv
 from tf_agents_lite.envs.finding import find_env
-from tf_agents_lite.envs.teachers import Teacher, teacher_from
+from tf_agents_lite.envs.host import calls
 from tf_agents_lite.errors import InputError, RunError, refuse_obstacles
 from tf_agents_lite.experiment import loading
 from tf_agents_lite.experiment.loading import CustomObjects, RunPath
+from tf_agents_lite.logs import demonstrations
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.runs.outputs import check_new_file, replacing
 from tf_agents_lite.spaces import MASK, Arrays, EnvSpec

@@ -14,8 +14,8 @@ from tf_agents_lite.backend.processes import main
 from tf_agents_lite.backend.processes.worker import Worker, close_all, pickled
 from tf_agents_lite.config import cluster, yaml_files
 from tf_agents_lite.config.fields import Given
-from tf_agents_lite.envs.adapters.workers import registrations
 from tf_agents_lite.envs.definition import GivenEnv
+from tf_agents_lite.envs.host.workers import registrations
 from tf_agents_lite.envs.registry import GRAPH_ENVS, bare_id
 from tf_agents_lite.errors import InputError, RunError, listed, notice
 from tf_agents_lite.experiment import named_modules, origins, planning, resources, resuming

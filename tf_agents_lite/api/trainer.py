@@ -17,8 +17,8 @@ from tf_agents_lite.config import cluster
 from tf_agents_lite.config.commands import EvalSettings
 from tf_agents_lite.config.fields import Given, fields_of, parsed
 from tf_agents_lite.config.settings import BaseSettings
-from tf_agents_lite.envs.adapters.given import EnvSource
 from tf_agents_lite.envs.definition import GivenEnv
+from tf_agents_lite.envs.host.given import EnvSource
 from tf_agents_lite.errors import InputError, notice
 from tf_agents_lite.experiment import (
     headers,
@@ -267,8 +267,8 @@ class Trainer:
             self._is_learning = False
 
     def _conclude(self, figures: dict[str, Any]) -> Run:
+        from tf_agents_lite.analysis.assessment import assess
         from tf_agents_lite.analysis.plots import draw_learning_curves
-        from tf_agents_lite.experiment.assessment import assess
 
         settings, folder, runner = self._plan.settings, self._folder, self._live.runner
         header = self._live.header

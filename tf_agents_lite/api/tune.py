@@ -22,12 +22,13 @@ from tf_agents_lite.config.fields import Given, fields_of, parsed
 from tf_agents_lite.config.settings import MAX_SEED
 from tf_agents_lite.envs.definition import GivenEnv
 from tf_agents_lite.errors import InputError, RunError, missing_extra, refuse_obstacles, say
-from tf_agents_lite.experiment import named_modules, planning, resources, search_space
+from tf_agents_lite.experiment import named_modules, planning, resources
 from tf_agents_lite.runs import outputs
 from tf_agents_lite.runs.folder import RunFolder
+from tf_agents_lite.tuning import search_space
 
 if TYPE_CHECKING:
-    from tf_agents_lite.experiment.study import Study
+    from tf_agents_lite.tuning.study import Study
 
 _JOURNAL, _COMMAND = "study.jsonl", "study.yaml"
 _WRITTEN = ("study.*", "trials*", "trials/*", "confirmation*", "confirmation/*", "confirmation/*/*")
@@ -70,7 +71,7 @@ def tune(
         space = search_space.users_space(entries, plan, given)
     if "warmup_steps" not in space:  # else each trial answers for its own
         plan.settings.check_learns_within_budget()
-    from tf_agents_lite.experiment.study import Study, quietly
+    from tf_agents_lite.tuning.study import Study, quietly
 
     folder, seed = _folder(plan), plan.settings.seed
     values = planning.typed_values(plan.settings.algo, given)

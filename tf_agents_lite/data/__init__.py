@@ -32,6 +32,7 @@ ARM_SQUARES, HORIZON = "arm_squares", "horizon"
 # For the critic alone, `[N, arms + 2]`: the cost of giving each arm all the pulls that are left,
 # the regret so far, and the share of the pulls that is left.
 STAKES = "stakes"
+FINAL = "final_"  # in demonstrations, before the name of each part of the final observations
 
 
 class TimeStep(NamedTuple):

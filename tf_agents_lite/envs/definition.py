@@ -8,19 +8,18 @@ import gymnasium as gym
 
 from tf_agents_lite.config.priors import BanditProblem
 from tf_agents_lite.envs import registry
-from tf_agents_lite.envs.adapters import pool
-from tf_agents_lite.envs.adapters.requests import Request
+from tf_agents_lite.envs.requests import Request
+from tf_agents_lite.envs.simulators import pool
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.spaces import EnvSpec, GraphSize, MultiAgentSpec
 
 if TYPE_CHECKING:
-    from tf_agents_lite.envs.adapters.given import EnvSource
     from tf_agents_lite.envs.family import EnvFamily
+    from tf_agents_lite.envs.host.given import EnvSource
 
 Factory = Callable[..., gym.Env]
 GivenEnv = gym.Env | gym.vector.VectorEnv | Callable[..., Any]  # what `env=` takes
 
-FINAL = "final_"  # in demonstrations, before the name of each part of the final observations
 EPISODE_CAP = 100_000  # steps, for playing environments with no time limit
 
 

@@ -6,16 +6,16 @@ from tf_agents_lite.backend.seeds import derive_seed
 from tf_agents_lite.backend.strategy import Shard
 from tf_agents_lite.config.settings import BaseSettings, EnvSettings
 from tf_agents_lite.envs import registry
-from tf_agents_lite.envs.adapters.action_log import ActionLog
-from tf_agents_lite.envs.adapters.atari import NativeAtari
-from tf_agents_lite.envs.adapters.group import EnvGroup
-from tf_agents_lite.envs.adapters.host import HostVectorEnv
-from tf_agents_lite.envs.adapters.local import group_maker, local_group, repeat_requests
-from tf_agents_lite.envs.adapters.pool import PoolGroup
-from tf_agents_lite.envs.adapters.workers import WorkerGroup
 from tf_agents_lite.envs.builtin.splits import SplitVectorEnv, in_splits
+from tf_agents_lite.envs.compiled.env import GraphVectorEnv
 from tf_agents_lite.envs.definition import EnvDefinition
-from tf_agents_lite.envs.graph import GraphVectorEnv
+from tf_agents_lite.envs.host.action_log import ActionLog
+from tf_agents_lite.envs.host.env import HostVectorEnv
+from tf_agents_lite.envs.host.group import EnvGroup
+from tf_agents_lite.envs.host.local import group_maker, local_group, repeat_requests
+from tf_agents_lite.envs.host.workers import WorkerGroup
+from tf_agents_lite.envs.simulators.atari import NativeAtari
+from tf_agents_lite.envs.simulators.pool import PoolGroup
 from tf_agents_lite.envs.vector_env import VectorEnv
 
 

@@ -1,11 +1,11 @@
 """Every known family of environments."""
 
-from tf_agents_lite.envs.adapters.atari import ATARI
-from tf_agents_lite.envs.adapters.doom import DOOM
-from tf_agents_lite.envs.adapters.football import FOOTBALL
-from tf_agents_lite.envs.adapters.grid_worlds import FORAGING, WAREHOUSE
 from tf_agents_lite.envs.builtin.families import BUILT_IN
 from tf_agents_lite.envs.family import EnvFamily
+from tf_agents_lite.envs.multi_agent.grid_worlds import FORAGING, WAREHOUSE
+from tf_agents_lite.envs.simulators.atari import ATARI
+from tf_agents_lite.envs.simulators.doom import DOOM
+from tf_agents_lite.envs.simulators.football import FOOTBALL
 
 # Packages that need only an extra, and a name for presets.
 _PACKAGES = (

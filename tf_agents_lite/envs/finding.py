@@ -10,12 +10,13 @@ from gymnasium.envs.registration import EnvSpec as GymSpec
 
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.config import yaml_files
-from tf_agents_lite.envs.adapters import atari, petting_zoo
-from tf_agents_lite.envs.adapters.given import EnvSource
 from tf_agents_lite.envs.definition import EnvDefinition, EnvOptions, Factory, GivenEnv
 from tf_agents_lite.envs.families import BUILT_IN_IDS, FAMILIES
 from tf_agents_lite.envs.family import GENERIC
+from tf_agents_lite.envs.host.given import EnvSource
 from tf_agents_lite.envs.inspection import inspect_env, make_with_limit
+from tf_agents_lite.envs.multi_agent import petting_zoo
+from tf_agents_lite.envs.simulators import atari
 from tf_agents_lite.errors import InputError, suggest
 from tf_agents_lite.spaces import GraphSize
 

@@ -10,15 +10,16 @@ import gymnasium as gym
 import numpy as np
 
 from tf_agents_lite.config.settings import MAX_EDGES, MAX_NODES
-from tf_agents_lite.envs.adapters import calls, multi_agent
-from tf_agents_lite.envs.adapters import vector as vectors
-from tf_agents_lite.envs.adapters.given import as_gymnasium, innermost
-from tf_agents_lite.envs.adapters.petting_zoo import TurnTakingAgents
-from tf_agents_lite.envs.adapters.regret import MEANS, with_regret
-from tf_agents_lite.envs.adapters.trials import offers_own_state, time_limits
-from tf_agents_lite.envs.adapters.vector import FirstCopy
 from tf_agents_lite.envs.definition import EnvDefinition, EnvOptions, Factory
-from tf_agents_lite.envs.running_statistics import may_keep_statistics
+from tf_agents_lite.envs.host import calls
+from tf_agents_lite.envs.host import vector as vectors
+from tf_agents_lite.envs.host.given import as_gymnasium, innermost
+from tf_agents_lite.envs.host.regret import MEANS, with_regret
+from tf_agents_lite.envs.host.running_statistics import may_keep_statistics
+from tf_agents_lite.envs.host.trials import offers_own_state, time_limits
+from tf_agents_lite.envs.host.vector import FirstCopy
+from tf_agents_lite.envs.multi_agent import env as multi_agent
+from tf_agents_lite.envs.multi_agent.petting_zoo import TurnTakingAgents
 from tf_agents_lite.errors import InputError, missing_extra
 from tf_agents_lite.spaces import MASK, EnvSpec, GraphPart, MultiAgentSpec, graph_size_for
 

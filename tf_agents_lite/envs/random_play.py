@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tf_agents_lite.data import TimeStep
-from tf_agents_lite.envs.adapters.group import EnvGroup
-from tf_agents_lite.envs.adapters.local import local_group, repeat_requests
-from tf_agents_lite.envs.adapters.regret import MEANS
 from tf_agents_lite.envs.definition import EnvDefinition
+from tf_agents_lite.envs.host.group import EnvGroup
+from tf_agents_lite.envs.host.local import local_group, repeat_requests
+from tf_agents_lite.envs.host.regret import MEANS
 from tf_agents_lite.spaces import MASK, Arrays
 
 _TRIALS, _STEPS = 5, 2000  # whichever comes first

@@ -71,6 +71,6 @@ def _class_of(rules: Rules) -> Any:
 
 def _as_gymnasium(rules: Rules, render_mode: str | None = None, **kwargs: Any) -> Any:
     built = build_rules(rules, kwargs)
-    from tf_agents_lite.envs.adapters.graph_as_gymnasium import GraphAsGymnasium
+    from tf_agents_lite.envs.compiled.as_gymnasium import GraphAsGymnasium
 
     return GraphAsGymnasium(built)

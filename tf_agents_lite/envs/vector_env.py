@@ -8,8 +8,8 @@ import tensorflow as tf
 
 from tf_agents_lite.backend.strategy import Shard
 from tf_agents_lite.data import Tensors, TimeStep
-from tf_agents_lite.envs.adapters.assignments import Assigned
-from tf_agents_lite.envs.adapters.requests import Request, unreachable
+from tf_agents_lite.envs.assignments import Assigned
+from tf_agents_lite.envs.requests import Request, unreachable
 from tf_agents_lite.spaces import Arrays, EnvSpec
 
 

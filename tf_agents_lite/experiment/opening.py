@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from tf_agents_lite.config.fields import Given
-from tf_agents_lite.envs.adapters.given import EnvSource
+from tf_agents_lite.envs.host.given import EnvSource
 from tf_agents_lite.errors import InputError, notice
 from tf_agents_lite.experiment import planning, resources, resuming
 from tf_agents_lite.experiment.results import Run

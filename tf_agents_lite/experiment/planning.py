@@ -16,7 +16,7 @@ from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.definition import EnvDefinition, GivenEnv
 from tf_agents_lite.envs.finding import find_env
-from tf_agents_lite.envs.running_statistics import check_keeps_no_statistics
+from tf_agents_lite.envs.host.running_statistics import check_keeps_no_statistics
 from tf_agents_lite.errors import OTHER_LIBRARIES, InputError, listed, suggest
 from tf_agents_lite.experiment import (
     env_profile,

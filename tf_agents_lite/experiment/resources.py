@@ -13,8 +13,8 @@ from tf_agents_lite.algorithms.base import Algorithm
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.backend.processes.worker import pickled
 from tf_agents_lite.config import cluster
-from tf_agents_lite.envs.adapters.workers import pickled_spec
 from tf_agents_lite.envs.definition import EnvDefinition
+from tf_agents_lite.envs.host.workers import pickled_spec
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.networks.reading import convolves
 from tf_agents_lite.spaces import GraphPart

@@ -8,8 +8,8 @@ from tf_agents_lite.algorithms.base import Algorithm, Conditions
 from tf_agents_lite.algorithms.registry import supporting
 from tf_agents_lite.backend.processes.worker import pickled
 from tf_agents_lite.config import cluster
-from tf_agents_lite.envs.adapters.recording import check_can_show
 from tf_agents_lite.envs.definition import EnvDefinition
+from tf_agents_lite.envs.host.recording import check_can_show
 from tf_agents_lite.errors import InputError, refuse_obstacles
 from tf_agents_lite.experiment import resources
 from tf_agents_lite.networks.reading import check_read_as, convolves

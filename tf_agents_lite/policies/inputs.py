@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from tf_agents_lite.envs.adapters.atari import FRAMES, SCREEN
+from tf_agents_lite.envs.simulators.atari import FRAMES, SCREEN
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.policies.actor import Actor
 from tf_agents_lite.policies.export import RECORDED

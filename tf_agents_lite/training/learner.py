@@ -9,9 +9,9 @@ import tensorflow as tf
 from tf_agents_lite.backend.compute import Function
 from tf_agents_lite.backend.strategy import Strategy
 from tf_agents_lite.data import CollectPolicy, Tensors, Trajectory, Variables
-from tf_agents_lite.envs.adapters.atari import LIFE_LOST
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.envs.factory import training_env
+from tf_agents_lite.envs.simulators.atari import LIFE_LOST
 from tf_agents_lite.envs.vector_env import VectorEnv
 from tf_agents_lite.policies.actor import Actor
 from tf_agents_lite.replay.sampling import UniformReplay

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tf_agents_lite.envs.adapters.requests import Request
+from tf_agents_lite.envs.requests import Request
 from tf_agents_lite.errors import notice
 from tf_agents_lite.runs.checkpoints import Checkpoint, Header
 from tf_agents_lite.runs.folder import RunFolder

@@ -11,10 +11,10 @@ from tf_agents_lite.backend.compute import Compute
 from tf_agents_lite.backend.seeds import derive_seed
 from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.data import CollectPolicy
-from tf_agents_lite.envs.adapters import assignments
-from tf_agents_lite.envs.adapters.recording import recorded
-from tf_agents_lite.envs.adapters.requests import Request
+from tf_agents_lite.envs import assignments
 from tf_agents_lite.envs.definition import EPISODE_CAP, EnvDefinition
+from tf_agents_lite.envs.host.recording import recorded
+from tf_agents_lite.envs.requests import Request
 from tf_agents_lite.errors import InputError, notice
 from tf_agents_lite.ops.means import are_clearly_above
 from tf_agents_lite.policies.actor import Actor

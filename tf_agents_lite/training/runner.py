@@ -11,9 +11,9 @@ import tensorflow as tf
 
 from tf_agents_lite.backend.compute import Compute
 from tf_agents_lite.data import Tensors, Trajectory, named_parts
-from tf_agents_lite.envs.adapters.assignments import as_requests
-from tf_agents_lite.envs.adapters.requests import Request
-from tf_agents_lite.envs.graph import FAULT
+from tf_agents_lite.envs.assignments import as_requests
+from tf_agents_lite.envs.compiled.env import FAULT
+from tf_agents_lite.envs.requests import Request
 from tf_agents_lite.errors import InputError, RunError
 from tf_agents_lite.networks.blocks import finalize, seed_states
 from tf_agents_lite.networks.reward_units import NEW_TASK

@@ -20,8 +20,8 @@ from tf_agents_lite.backend.processes.worker import Worker, close_all, pickled
 from tf_agents_lite.backend.seeds import derive_seed
 from tf_agents_lite.backend.strategy import Shard, Strategy
 from tf_agents_lite.data import Tensors
-from tf_agents_lite.envs.adapters.workers import START_SECONDS, registrations
 from tf_agents_lite.envs.definition import EnvDefinition
+from tf_agents_lite.envs.host.workers import START_SECONDS, registrations
 from tf_agents_lite.errors import RunError
 from tf_agents_lite.networks.architecture import Architecture
 from tf_agents_lite.networks.blocks import finalize

@@ -11,9 +11,9 @@ from tf_agents_lite.algorithms.base import Support
 from tf_agents_lite.algorithms.on_policy import MinibatchAlgorithm
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.config.fields import setting
-from tf_agents_lite.envs import demonstrations
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import InputError
+from tf_agents_lite.logs import demonstrations
 from tf_agents_lite.spaces import Arrays
 
 _EVALUATIONS = 5  # at most

@@ -7,10 +7,9 @@ import numpy as np
 import tensorflow as tf
 
 from tf_agents_lite.backend.strategy import Shard
-from tf_agents_lite.data import Tensors, TimeStep
-from tf_agents_lite.envs.definition import FINAL
-from tf_agents_lite.envs.demonstrations import ENDINGS, checksum, held_out_from, read_demonstrations
+from tf_agents_lite.data import FINAL, Tensors, TimeStep
 from tf_agents_lite.envs.vector_env import VectorEnv
+from tf_agents_lite.logs.demonstrations import ENDINGS, checksum, held_out_from, read_demonstrations
 from tf_agents_lite.spaces import Arrays, EnvSpec
 
 SHOWN = "shown_"  # in an observation, before the name of each part of the action taken in it

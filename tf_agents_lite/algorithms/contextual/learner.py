@@ -11,8 +11,8 @@ from tf_agents_lite.backend.strategy import Strategy
 from tf_agents_lite.bandits import saving
 from tf_agents_lite.bandits.bandit import Bandit
 from tf_agents_lite.data import Nest, PolicyInput, Tensors, Trajectory, Variables
-from tf_agents_lite.envs.adapters.requests import Request
 from tf_agents_lite.envs.definition import EnvDefinition
+from tf_agents_lite.envs.requests import Request
 from tf_agents_lite.policies.actor import Actor
 from tf_agents_lite.spaces import MASK, Arrays, under
 from tf_agents_lite.training.learner import Learner

@@ -6,11 +6,11 @@ from typing import Any
 
 from tf_agents_lite.algorithms.base import Algorithm, Conditions, MemoryNeed, Support
 from tf_agents_lite.config.fields import setting
-from tf_agents_lite.envs.adapters.infos import WHOLE_INFO
 from tf_agents_lite.envs.definition import EnvDefinition
-from tf_agents_lite.envs.demonstrations import read_for_training, replay_rows
-from tf_agents_lite.envs.goals import SUCCESS_KEYS, check_goal_env
+from tf_agents_lite.envs.host.goals import SUCCESS_KEYS, check_goal_env
+from tf_agents_lite.envs.host.infos import WHOLE_INFO
 from tf_agents_lite.errors import InputError
+from tf_agents_lite.logs.demonstrations import read_for_training, replay_rows
 from tf_agents_lite.networks.architecture import HeadSpec
 
 _MAX_ROLLOUT = 2**22  # the buffer keeps distances between rows as float32

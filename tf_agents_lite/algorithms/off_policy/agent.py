@@ -22,8 +22,8 @@ from tf_agents_lite.data import (
     Variables,
 )
 from tf_agents_lite.envs.definition import EnvDefinition
-from tf_agents_lite.envs.demonstrations import read_demonstrations, replay_rows
 from tf_agents_lite.envs.vector_env import VectorEnv
+from tf_agents_lite.logs.demonstrations import read_demonstrations, replay_rows
 from tf_agents_lite.networks.architecture import SKILL
 from tf_agents_lite.networks.blocks import named_weights
 from tf_agents_lite.networks.normalizers import RewardScale

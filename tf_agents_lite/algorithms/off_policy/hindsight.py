@@ -13,8 +13,8 @@ import tensorflow as tf
 
 from tf_agents_lite.algorithms.off_policy import OffPolicyAlgorithm
 from tf_agents_lite.data import Tensors, Trajectory, Transitions
-from tf_agents_lite.envs.adapters.infos import WHOLE_INFO
-from tf_agents_lite.envs.goals import SUCCESS_KEYS, GoalRules, goal_leaves
+from tf_agents_lite.envs.host.goals import SUCCESS_KEYS, GoalRules, goal_leaves
+from tf_agents_lite.envs.host.infos import WHOLE_INFO
 from tf_agents_lite.envs.vector_env import VectorEnv
 from tf_agents_lite.ops import loops
 from tf_agents_lite.ops.random import Stream

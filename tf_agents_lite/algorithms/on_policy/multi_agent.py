@@ -20,8 +20,8 @@ from tf_agents_lite.data import (
     Trajectory,
     Variables,
 )
-from tf_agents_lite.envs.adapters.multi_agent import Status
 from tf_agents_lite.envs.definition import EnvDefinition
+from tf_agents_lite.envs.multi_agent.env import Status
 from tf_agents_lite.networks.blocks import seed_states
 from tf_agents_lite.ops import stacks
 from tf_agents_lite.ops.minibatches import joined

@@ -6,8 +6,8 @@ from typing import Any
 
 from tf_agents_lite.algorithms.base import Algorithm, Conditions
 from tf_agents_lite.config.fields import setting
-from tf_agents_lite.envs.adapters.global_state import with_global_state
 from tf_agents_lite.envs.definition import EnvDefinition
+from tf_agents_lite.envs.multi_agent.global_state import with_global_state
 from tf_agents_lite.errors import InputError, refuse_obstacles
 from tf_agents_lite.networks.architecture import HeadSpec
 from tf_agents_lite.spaces import MultiAgentSpec

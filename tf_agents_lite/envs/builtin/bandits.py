@@ -10,7 +10,7 @@ from gymnasium import spaces
 from tf_agents_lite.config.priors import BanditProblem
 from tf_agents_lite.data import Tensors
 from tf_agents_lite.envs.builtin.priors import Prior
-from tf_agents_lite.envs.graph import GraphEnv, Transition
+from tf_agents_lite.envs.compiled.env import GraphEnv, Transition
 from tf_agents_lite.ops.counts import binomial
 
 MAX_ARMS = 1000

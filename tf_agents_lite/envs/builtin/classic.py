@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
-from tf_agents_lite.envs.graph import GraphEnv, Transition
+from tf_agents_lite.envs.compiled.env import GraphEnv, Transition
 
 
 def _symmetric_box(*highs: float) -> spaces.Box:

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tf_agents_lite.data import ARM_PULLS, ARM_REWARDS, NEXT_PULLS, SHARES, Tensors
 from tf_agents_lite.envs.builtin.bandits import IndependentBandit, MetaTask, TaskStep
-from tf_agents_lite.envs.graph import GraphEnv, GraphVectorEnv
+from tf_agents_lite.envs.compiled.env import GraphEnv, GraphVectorEnv
 from tf_agents_lite.ops.counts import apportion
 
 

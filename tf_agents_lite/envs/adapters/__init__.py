@@ -1,1 +1,0 @@
-"""Adapters from other libraries' environments to `VectorEnv`."""

@@ -1,0 +1,201 @@
+"""Environments written in TensorFlow, which compile together with the learner."""
+
+import abc
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+import tensorflow as tf
+
+from tf_agents_lite.backend.strategy import Shard
+from tf_agents_lite.data import Tensors, TimeStep
+from tf_agents_lite.envs.checks import checks_for
+from tf_agents_lite.envs.host.regret import MEANS, regret_info
+from tf_agents_lite.envs.vector_env import VectorEnv
+from tf_agents_lite.errors import InputError, suggest
+from tf_agents_lite.ops.loops import select
+from tf_agents_lite.ops.random import Stream
+from tf_agents_lite.spaces import MASK, Arrays, EnvSpec
+
+FAULT = "fault"  # in info: 0, or 1 + the position in `checks_for` of the first check that failed
+
+
+class Transition(NamedTuple):
+    """What `GraphEnv.step` returns; each part is `[N, ...]`.
+
+    Attributes:
+        state: the next states.
+        reward: float32.
+        terminated: bool; whether the step ended the episode. Leave the time limit out of it.
+        info: numbers by name, which `log_info` can send to TensorBoard. A bandit gives
+            `means`, `[N, arms]`: each arm's expected reward at the pull just made.
+    """
+
+    state: Any
+    reward: tf.Tensor
+    terminated: tf.Tensor
+    info: Mapping[str, tf.Tensor] = MappingProxyType({})
+
+
+class GraphEnv(abc.ABC):
+    """The rules of an environment, as pure functions over a batch of N states.
+
+    A state is any nest of `[N, ...]` tensors. All randomness comes in as `noise`, uniform in
+    (0, 1), which is what makes runs repeat and resume. The library resets finished episodes
+    and applies the time limit.
+
+    Attributes:
+        observation_space, action_space: Gymnasium's spaces, of one environment.
+        reset_noise, step_noise: how many random numbers one reset and one step need.
+    """
+
+    observation_space: gym.Space
+    action_space: gym.Space
+    reset_noise: int = 0
+    step_noise: int = 0
+
+    @abc.abstractmethod
+    def reset(self, noise: tf.Tensor) -> Any:
+        """Return first states.
+
+        Args:
+            noise: `[N, reset_noise]`.
+        """
+
+    @abc.abstractmethod
+    def step(self, state: Any, action: Any, noise: tf.Tensor) -> Transition:
+        """Take one step in each environment.
+
+        Args:
+            state: as `reset` or the last `step` returned it.
+            action: `[N, ...]`, nested like the space; int32 if discrete, else float32.
+            noise: `[N, step_noise]`.
+        """
+
+    def observe(self, state: Any) -> Any:
+        """Return `state`'s observations `[N, ...]`, nested like the space. By default, itself."""
+        return state
+
+    def action_mask(self, state: Any) -> tf.Tensor | None:
+        """Return `[N, choices]` flags of the actions that `state` allows, or None for all."""
+        return None
+
+
+@dataclass(eq=False)
+class GraphVectorEnv(VectorEnv):
+    """A `VectorEnv` on a `GraphEnv`: adds resets, the time limit and checks."""
+
+    in_graph = True
+
+    env: GraphEnv
+    spec: EnvSpec
+    size: int
+    seed: int
+    info_keys: Sequence[str]
+    shard: Shard = field(default_factory=Shard)
+
+    def __post_init__(self) -> None:
+        self.noise_size = self.env.step_noise
+        self._first_episodes = Stream(self.seed, "first episodes")
+        self._later_episodes = Stream(self.seed, "later episodes")
+        self._checks = dict(enumerate(checks_for(self.spec), 1))
+        self._fatal_codes = sum(check.fatal for check in self._checks.values())
+        self._try_one_step()
+
+    def reset(self, index: tf.Tensor) -> tuple[Any, Tensors]:
+        state = self._first_state(self._first_episodes, index)
+        return state, self._observe(state)
+
+    def step(
+        self, state: Any, action: Tensors, noise: tf.Tensor, clock: tf.Tensor
+    ) -> tuple[Any, TimeStep]:
+        # "task" holds the rules' own state; checkpoints store it under that name.
+        result = self.env.step(state["task"], self._action(action), noise)
+        reward = self._typed(result.reward, "reward", tf.float32)
+        terminated = self._typed(result.terminated, "terminated", tf.bool)
+        given = self._with_regret(result.info, state, action)
+        reached = {"task": result.state, "steps": state["steps"] + 1}
+        limit = self.spec.time_limit
+        truncated = reached["steps"] >= limit if limit else tf.zeros_like(terminated)
+        done = terminated | truncated
+        state = tf.cond(
+            tf.reduce_any(done),
+            lambda: select(done, self._first_state(self._later_episodes, clock), reached),
+            lambda: reached,
+        )
+        observation, final = self._observe(state), self._observe(reached)
+        if key := next((key for key in self.info_keys if key not in given), None):
+            raise InputError(f"The environment's info has no {key!r}.{suggest(key, given)}")
+        info = {key: tf.cast(given[key], tf.float32) for key in self.info_keys}
+        code = self._fault({**observation, "reward": reward})
+        final_code = self._fault({name: part for name, part in final.items() if name != MASK})
+        info[FAULT] = tf.where(code > 0, code, final_code)
+        return state, TimeStep(observation, final, reward, terminated, truncated, info)
+
+    def count_fatal(self, info: Tensors) -> tf.Tensor:
+        return tf.math.count_nonzero((info[FAULT] > 0) & (info[FAULT] <= self._fatal_codes))
+
+    def report_faults(self, info: Arrays, steps_before: int) -> None:
+        codes = info.pop(FAULT).reshape(-1, self.size)
+        for t, row in np.argwhere(np.isin(codes, list(self._checks))) if codes.any() else ():
+            if check := self._checks.pop(codes[t, row], None):
+                check.report(f"At step {steps_before + (t + 1) * self.size:,}", row)
+
+    def _with_regret(
+        self, info: Mapping[str, Any], state: Any, action: Tensors
+    ) -> Mapping[str, Any]:
+        """Complete the info of a user's bandit, whose `action` was taken in `state`."""
+        if MEANS not in info or "best_mean" in info or "regret" not in self.info_keys:
+            return info
+        means = self._typed(info[MEANS], MEANS, tf.float32, (self.spec.mask_size,))
+        allowed = self._observe(state)[MASK] if self.spec.masked else True
+        best = tf.reduce_max(tf.where(allowed, means, -np.inf), 1)
+        arm = action["action"] - int(self.spec.choices[0].bounds[0])
+        return {**info, **regret_info(means, best, tf.gather(means, arm, batch_dims=1))}
+
+    def _try_one_step(self) -> None:
+        """So that wrong shapes and missing info are refused before a run is begun."""
+        action = {}
+        for leaf in self.spec.action.leaves:
+            batch = np.broadcast_to(leaf.blank, (self.size, *leaf.shape))
+            action[leaf.name] = tf.constant(batch, tf.int32 if leaf.is_categorical else tf.float32)
+        self.step(self.reset(0)[0], action, tf.fill([self.size, self.noise_size], 0.5), 0)
+
+    def _first_state(self, stream: Stream, index: tf.Tensor) -> Any:
+        noise = stream.uniform(index, [self.size * self.shard.workers, self.env.reset_noise])
+        state = self.env.reset(noise[self.shard.rows(self.size)])
+        return {"task": state, "steps": tf.zeros([self.size], tf.int32)}
+
+    def _action(self, action: Tensors) -> Any:
+        return self.spec.action.nest(action)
+
+    def _observe(self, state: Any) -> Tensors:
+        nested = self.env.observe(state["task"])
+        flat = {leaf.name: leaf.pick(nested) for leaf in self.spec.observation.leaves}
+        if self.spec.masked:
+            is_observed = self.spec.mask_in_observation
+            flat[MASK] = nested[MASK] if is_observed else self.env.action_mask(state["task"])
+        observed = self.spec.observed.items()
+        return {key: self._typed(flat[key], key, dtype, shape) for key, (shape, dtype) in observed}
+
+    def _typed(self, value: Any, name: str, dtype: Any, shape: tuple[int, ...] = ()) -> tf.Tensor:
+        value, expected = tf.cast(value, dtype), (self.size, *shape)
+        if not value.shape.is_compatible_with(expected):
+            kind = type(self.env).__name__
+            raise InputError(f"{kind} gave {name} of shape {value.shape}; it must be {expected}.")
+        return tf.ensure_shape(value, expected)
+
+    def _fault(self, fields: Tensors) -> tf.Tensor:
+        """XLA drops assertions, so a failed check travels out as data, `[N]`."""
+        if MASK in fields:
+            parts = tf.split(tf.cast(fields[MASK], tf.float32), self.spec.component_sizes, 1)
+            fields[MASK] = tf.stack([tf.reduce_sum(part, 1) for part in parts], 1)
+        code = tf.zeros([self.size], tf.int32)
+        for number, check in reversed(list(enumerate(checks_for(self.spec), 1))):
+            if check.field in fields:
+                passed = tf.reshape(check.passed(fields[check.field]), [self.size, -1])
+                code = tf.where(tf.reduce_all(passed, 1), code, number)
+        return code

@@ -1,0 +1,1 @@
+"""Gymnasium's environments and vectors, stepped in Python."""

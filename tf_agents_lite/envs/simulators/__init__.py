@@ -1,0 +1,1 @@
+"""Simulators that need preprocessing or a backend of their own."""

@@ -1,0 +1,58 @@
+"""ViZDoom's MyWayHome as curiosity was first tried on it: small grey frames, actions held for 4."""
+
+import importlib.util
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec as GymSpec
+
+from tf_agents_lite.envs.family import EnvFamily
+from tf_agents_lite.envs.simulators.places import CountPlaces
+from tf_agents_lite.errors import missing_extra
+
+ID = "DoomMyWayHome-v0"
+STEPS = 525  # the scenario's 2,100 frames
+CELLS = "cells"
+_BUTTONS = ("TURN_LEFT", "TURN_RIGHT", "MOVE_FORWARD")  # or none of them
+_CELL_SIDE = 32  # in map units: the player's own width
+
+
+class DoomFamily(EnvFamily):
+    """The one ViZDoom scenario that is built in."""
+
+    def register(self) -> None:
+        gym.register(ID, f"{__name__}:make_doom", max_episode_steps=STEPS)
+
+    def includes(self, gym_spec: GymSpec, kwargs: Mapping[str, Any]) -> bool:
+        return gym_spec.id == ID
+
+
+DOOM = DoomFamily("doom", episode_sums=(CELLS,))
+
+
+def make_doom(side: int = 42, render_mode: str | None = None) -> gym.Env:
+    if not all(map(importlib.util.find_spec, ("vizdoom", "cv2"))):
+        raise missing_extra(ID, "vizdoom")
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    import vizdoom
+    from vizdoom.gymnasium_wrapper.gymnasium_env_defns import VizdoomScenarioEnv
+
+    def cell(env: Any) -> tuple[float, ...]:
+        axes = (vizdoom.GameVariable.POSITION_X, vizdoom.GameVariable.POSITION_Y)
+        return tuple(env.game.get_game_variable(axis) // _CELL_SIDE for axis in axes)
+
+    game: Any = VizdoomScenarioEnv(
+        "my_way_home.cfg",
+        frame_skip=4,
+        max_buttons_pressed=1,
+        available_buttons=[getattr(vizdoom.Button, name) for name in _BUTTONS],
+        render_mode=render_mode,
+        screen_resolution=vizdoom.ScreenResolution.RES_160X120,
+        episode_timeout=0,  # its own ends with a blank frame, which cannot be bootstrapped from
+        doom_config_path=os.devnull,
+    )
+    counted, space = CountPlaces(game, CELLS, cell), game.observation_space["screen"]
+    screen = gym.wrappers.TransformObservation(counted, lambda seen: seen["screen"], space)
+    return gym.wrappers.GrayscaleObservation(gym.wrappers.ResizeObservation(screen, (side, side)))
