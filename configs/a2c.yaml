@@ -1,4 +1,4 @@
-# A2C where no preset applies. `python main.py --help` explains each key.
+# A2C where no preset applies. `python main.py --algo=a2c --helpfull` explains each key.
 num_processes: 16
 num_steps: 16
 optimizer: rmsprop

@@ -1,4 +1,4 @@
-# A3C where no preset applies. `python main.py --help` explains each key.
+# A3C where no preset applies. `python main.py --algo=a3c --helpfull` explains each key.
 num_processes: 32
 num_steps: 16
 optimizer: rmsprop

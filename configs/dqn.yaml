@@ -1,4 +1,4 @@
-# DQN where no preset applies. `python main.py --help` explains each key.
+# DQN where no preset applies. `python main.py --algo=dqn --helpfull` explains each key.
 max_timesteps: 300_000
 num_processes: 8
 num_steps: 8

@@ -1,4 +1,4 @@
-# PPO where no preset applies. `python main.py --help` explains each key.
+# PPO where no preset applies. `python main.py --algo=ppo --helpfull` explains each key.
 num_processes: 8
 num_steps: 128
 num_epochs: 4

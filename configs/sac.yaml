@@ -1,4 +1,4 @@
-# SAC where no preset applies. `python main.py --help` explains each key.
+# SAC where no preset applies. `python main.py --algo=sac --helpfull` explains each key.
 max_timesteps: 100_000
 num_processes: 4
 num_steps: 8

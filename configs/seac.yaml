@@ -1,4 +1,4 @@
-# SEAC where no preset applies. `python main.py --help` explains each key.
+# SEAC where no preset applies. `python main.py --algo=seac --helpfull` explains each key.
 num_processes: 16
 num_steps: 16
 learning_rate: 1e-3

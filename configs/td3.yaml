@@ -1,4 +1,4 @@
-# TD3 where no preset applies. `python main.py --help` explains each key.
+# TD3 where no preset applies. `python main.py --algo=td3 --helpfull` explains each key.
 max_timesteps: 100_000
 num_processes: 4
 num_steps: 8

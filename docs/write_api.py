@@ -22,6 +22,8 @@ SECTIONS = {
     "Environments": ["GraphEnv", "Transition", "register_graph_env", "make_atari"],
     "Your own algorithm": [
         "Agent",
+        "PPOAgent",
+        "A2CAgent",
         "Settings",
         "OffPolicyAgent",
         "OffPolicyAlgorithm",
@@ -37,6 +39,8 @@ CONSTRUCTED = {"Trainer", "Bandit"}
 INTERNAL = {
     "Bandit": "state split",
     "Progress": "write",
+    "PPOAgent": "prepare loss learn",
+    "A2CAgent": "prepare loss",
     "Agent": "expect_peers with_peers",
     "OffPolicyAgent": "after_rollout is_warm learn python_step fill_replay close variables "
     "weights_loaded",
@@ -45,9 +49,8 @@ INTERNAL = {
 SETTINGS_CLASSES = {
     "Settings": "Base class of an on-policy algorithm's settings. Make a frozen dataclass of it, "
     "with a `setting` for each field, and name it as your `Agent`'s `settings_class`.",
-    "OffPolicyAlgorithm": "Base class of an off-policy algorithm's declaration. Make a frozen "
-    "dataclass of it, with a `setting` for each field, a `Support` as `support`, and your "
-    "`OffPolicyAgent` as `agent_class`.",
+    "OffPolicyAlgorithm": "Likewise, for your `OffPolicyAgent`'s `settings_class`. Give it a "
+    "`Support` as `support`, if it cannot take every kind of action.",
 }
 
 

@@ -20,7 +20,7 @@ def page() -> str:
     others = [command.settings for command in COMMANDS.values() if command.settings]
     for title, fields in flags.groups([*ALGORITHMS.values(), *others]).items():
         lines += ["", f"## {title}", "", "| Setting | Default | Meaning |", "|---|---|---|"]
-        lines += [f"| `{f.name}` | {flags.shown_default(f)} | {flags.explain(f)} |" for f in fields]
+        lines += [f"| `{f.name}` | {flags.shown(f.default)} | {flags.explain(f)} |" for f in fields]
     return "\n".join(lines) + "\n"
 
 

@@ -1,6 +1,7 @@
 """Small environments and helpers. Loads no TensorFlow, so that workers start quickly."""
 
 import csv
+import dataclasses
 import os
 import shutil
 import subprocess
@@ -97,20 +98,23 @@ def cli(*arguments, **options):
 
 def actor_for(spec, settings):
     """A new actor, for an algorithm's settings or a network's."""
-    from tf_agents_lite.networks.architecture import Architecture, HeadSpec
+    from tf_agents_lite.networks.architecture import ActorCritic, Architecture
     from tf_agents_lite.networks.custom import CustomEncoders
     from tf_agents_lite.policies.factory import make_actor
 
-    heads = getattr(settings, "head_spec", HeadSpec())
+    outputs = getattr(settings, "outputs", ActorCritic()), getattr(settings, "conditioning", {})
     network = getattr(settings, "network_settings", settings)
-    return make_actor(Architecture(spec, network, heads), CustomEncoders())
+    return make_actor(Architecture(spec, network, *outputs), CustomEncoders())
 
 
 def learner_for(spec, settings):
+    from tf_agents_lite.algorithms.factory import make_learner
+    from tf_agents_lite.algorithms.registry import built_in_parent
     from tf_agents_lite.backend.strategy import SINGLE
 
     env_def = SimpleNamespace(spec=spec, family=SimpleNamespace(stacked_frames=1))
-    return settings.make_learner(actor_for(spec, settings), SINGLE, env_def)
+    settings = dataclasses.replace(settings, algo=built_in_parent(type(settings)))
+    return make_learner(actor_for(spec, settings), settings, SINGLE, env_def)
 
 
 def rewrite_checkpoint(path, edit):

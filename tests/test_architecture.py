@@ -54,9 +54,11 @@ def test_every_part_has_a_place():
 
 def test_only_an_algorithm_s_home_asks_whether_it_is_running():
     names = "|".join(ALGORITHMS)
-    asking = re.compile(rf'isinstance\(settings,|[=!]= "({names})"|algorithms\.({names})\b')
+    probing = r'(isinstance|hasattr)\(settings,|getattr\(settings, "'
+    asking = re.compile(rf'{probing}|[=!]= "({names})"|algorithms\.({names})\b')
+    lists = (PACKAGE / "__init__.py", PACKAGE / "algorithms/registry.py")
     for path in PACKAGE.rglob("*.py"):
-        if path.parent.name not in ALGORITHMS and path.name != "registry.py":
+        if path.parent.name not in (*ALGORITHMS, "contextual") and path not in lists:
             assert not asking.search(path.read_text(encoding="utf-8")), path
 
 

@@ -24,12 +24,14 @@ from tf_agents_lite.envs.families import register_builtins
 from tf_agents_lite.envs.registry import register_graph_env
 from tf_agents_lite.envs.simulators.atari import make_atari
 from tf_agents_lite.errors import InputError, RunError
-from tf_agents_lite.experiment.results import Run
+from tf_agents_lite.runs.results import Run
 from tf_agents_lite.training.progress import Progress
 
 if TYPE_CHECKING:
+    from tf_agents_lite.algorithms.a2c.agent import A2CAgent
     from tf_agents_lite.algorithms.off_policy.agent import OffPolicyAgent
     from tf_agents_lite.algorithms.on_policy.agent import Agent
+    from tf_agents_lite.algorithms.ppo.agent import PPOAgent
     from tf_agents_lite.bandits.bandit import Bandit
     from tf_agents_lite.envs.compiled.env import GraphEnv, Transition
     from tf_agents_lite.ops.returns import discount_with_dones
@@ -38,12 +40,14 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "A2CAgent",
     "Agent",
     "Bandit",
     "GraphEnv",
     "InputError",
     "OffPolicyAgent",
     "OffPolicyAlgorithm",
+    "PPOAgent",
     "Policy",
     "Progress",
     "Run",
@@ -67,6 +71,8 @@ __all__ = [
 ]
 
 _NEED_TENSORFLOW = {
+    "A2CAgent": "algorithms.a2c.agent",
+    "PPOAgent": "algorithms.ppo.agent",
     "Agent": "algorithms.on_policy.agent",
     "OffPolicyAgent": "algorithms.off_policy.agent",
     "GraphEnv": "envs.compiled.env",

@@ -236,7 +236,7 @@ def test_a_million_atari_frames_fit_in_8_gb():
     [
         ({"env_name": "Pendulum-v1"}, 'needs Discrete actions.*algo="ppo"'),
         ({"memory": "lstm"}, "memory cannot apply.*frame_stack"),
-        ({"entropy_coef": 0.1}, "not of dqn"),
+        ({"entropy_coef": 0.1}, "cannot apply to dqn"),
         ({"priority_alpha": 0.1}, "needs prioritized_replay"),
         ({"replay_size": 10}, "replay_size must be at least 1,000"),
         ({"replay_size": 10**9, "env_name": "ALE/Pong-v5"}, "Lower replay_size"),

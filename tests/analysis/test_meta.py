@@ -15,7 +15,8 @@ from tf_agents_lite.analysis.scoring import EvaluationSuite
 from tf_agents_lite.bandits.baselines import rules_for
 from tf_agents_lite.bandits.fitting import fitted_problem
 from tf_agents_lite.config.commands import PlaySettings
-from tf_agents_lite.config.settings import EnvSettings, NetworkSettings
+from tf_agents_lite.config.network import NetworkSettings
+from tf_agents_lite.config.settings import EnvSettings
 from tf_agents_lite.envs import inspection
 from tf_agents_lite.envs.builtin.families import ADAPTATION
 from tf_agents_lite.envs.finding import find_env

@@ -6,7 +6,9 @@ import sys
 import pytest
 
 from tests.support import ROOT, SMALL, cli, flags
+from tf_agents_lite.algorithms.registry import ALGORITHMS
 from tf_agents_lite.cli import main
+from tf_agents_lite.config.fields import fields_of
 
 MODULE = """
 import os
@@ -90,11 +92,36 @@ assert "tensorflow" not in sys.modules
     assert all(word in output for word in ("--gae_lambda", "--num_episodes", "TwoStep-v0"))
 
 
-def test_help_begins_with_the_most_used_flags(capfd):
-    def listed_flags(*arguments):
-        assert main.run(arguments) == 0
-        return re.findall(r"^  --(?:\[no\])?(\w+)", capfd.readouterr().out, re.MULTILINE)
+def help_values(capfd, *arguments):
+    """Each listed flag's bracketed value, and the number of lines."""
+    assert main.run(arguments) == 0
+    text = capfd.readouterr().out
+    entries = re.split(r"^  --(?:\[no\])?", text, flags=re.MULTILINE)[1:]
+    entries = [" ".join(entry.split("\n\n")[0].split()) for entry in entries]
+    assert len({entry.split()[0] for entry in entries}) == len(entries)
+    return {x.split()[0]: x.partition(" [")[2].removesuffix("]") for x in entries}, text.count("\n")
 
-    short, full = listed_flags("--helpshort"), listed_flags("--help")
-    assert len(short) == 12 and short[:2] == ["algo", "env_name"]
-    assert full[:12] == short and "gae_lambda" in full
+
+@pytest.mark.parametrize("algo", ALGORITHMS)
+def test_help_fits_two_screens_and_helpfull_has_the_rest(capfd, algo):
+    short, lines = help_values(capfd, "--help", f"--algo={algo}")
+    full, _ = help_values(capfd, "--helpfull", f"--algo={algo}")
+    assert lines <= 70 and short.items() < full.items()
+    assert full.keys() - {"config"} == fields_of(ALGORITHMS[algo]).keys() - {
+        "preprocessing_version"
+    }
+
+
+def test_help_shows_the_values_that_the_command_gets(capfd):
+    assert help_values(capfd, "--help")[0]["learning_rate"] == "0.001"
+    command = ("--algo=a2c", "--env_name=FrozenLake-v1", "--max_timesteps=20000", "--help")
+    values, _ = help_values(capfd, *command)
+    assert values["max_timesteps"] == "20000"
+    assert values["gamma"] == "0.95, from the budget"
+    assert values["entropy_coef"] == "0.01, from configs/a2c.yaml"
+    assert "num_epochs" not in values
+
+
+def test_help_shows_the_user_s_own_settings_and_survives_a_refusal(capfd):
+    assert "critic_rate" in help_values(capfd, "--help", "--algo=tests.algorithms.ddpg:DDPG")[0]
+    assert "demonstrations" in help_values(capfd, "--help", "--algo=bc", "--env_name=Taxi-v4")[0]

@@ -1,3 +1,4 @@
+import dataclasses
 import sys
 
 import gymnasium as gym
@@ -7,8 +8,9 @@ from gymnasium import spaces
 import tf_agents_lite as tal
 from tests.support import Counter, Quiz
 from tf_agents_lite.algorithms.registry import ALGORITHMS
+from tf_agents_lite.backend import runtime
 from tf_agents_lite.config import presets
-from tf_agents_lite.config.fields import Given, parse_all
+from tf_agents_lite.config.fields import Given, fields_of, parse_all
 from tf_agents_lite.experiment import planning
 
 
@@ -22,6 +24,47 @@ def test_later_sources_win(tmp_path):
     found = (settings.optimizer, settings.max_timesteps, settings.gae_lambda, settings.gamma)
     assert found == ("rmsprop", 2_000_000, 0.5, 0.25)
     assert plan(algo="a2c", env_name="Pendulum-v1", preset="none").gamma == 0.99
+
+
+def test_each_value_knows_its_layer(tmp_path):
+    (tmp_path / "c.yaml").write_text("gae_lambda: 0.5")
+    given = {"algo": "a2c", "env_name": "Pendulum-v1", "config": tmp_path / "c.yaml", "seed": 3}
+    sources = planning.make_plan(planning.gather(given | {"intrinsic": "icm"})).sources
+    expected = {
+        "optimizer": "configs/a2c.yaml",
+        "max_timesteps": "preset pendulum",
+        "intrinsic_coef": "other settings",
+        "gae_lambda": "config file",
+        "seed": "given",
+        "env_backend": "the environment",
+    }
+    assert expected.items() <= sources.items() and "max_grad_norm" not in sources
+
+
+def test_auto_leaves_a_choice_to_the_layers_below():
+    assert plan(env_name="TwoStep-v0", shared_network="auto").shared_network is True
+    assert (
+        plan(env_name="FrozenLake-v1", intrinsic="rnd", extrinsic_coef="auto").extrinsic_coef == 2
+    )
+
+
+def test_an_algorithm_has_only_the_groups_that_it_uses():
+    assert not {"gamma", "optimizer", "memory", "init_from"} & fields_of(ALGORITHMS["lints"]).keys()
+    assert not {"network", "box_policy", "shared_network"} & fields_of(ALGORITHMS["dqn"]).keys()
+    dqn = {"algo": "dqn", "env_name": "FrozenLake-v1"}
+    assert plan(**dqn, network="plain") == plan(**dqn)  # which its network is anyway
+    with pytest.raises(tal.InputError, match="network cannot apply to dqn"):
+        plan(**dqn, network="armwise")
+
+
+class Tweaked(tal.PPOAgent):
+    pass
+
+
+def test_a_subclass_keeps_its_parent_s_defaults_and_presets():
+    for task in ({"env_name": "Pendulum-v1"}, {"env_name": "Taxi-v4", "max_timesteps": 20_000}):
+        own, built_in = plan(algo=runtime.reference_to(Tweaked), **task), plan(algo="ppo", **task)
+        assert dataclasses.replace(own, algo="ppo") == built_in
 
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
@@ -68,6 +111,7 @@ gym.register("Speaker-v0", lambda: Counter(action_space=spaces.Text(3)))
         ({"learning_rat": 1}, "Did you mean learning_rate"),
         ({"max_grad_norm": "auto"}, "must be a number"),
         ({"eval_interval": "none"}, "must be a number"),
+        ({"preprocessing_version": 1}, "only recorded in a run's config.yaml"),
         ({"gamma": 1.5}, "at most 1"),
         ({"preset": "paper"}, "only for"),
         ({"algo": "a2c", "num_epochs": 2}, "setting of ppo"),

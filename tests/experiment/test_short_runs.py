@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 import tf_agents_lite as tal
@@ -51,9 +53,12 @@ def test_what_the_user_or_a_named_preset_gives_stays():
 def test_a_resumed_run_keeps_the_settings_that_it_began_with(tmp_path):
     run = {"env": Counter, "algo": "a2c", "save_dir": tmp_path / "run", "xla": False}
     tal.train(**run, max_timesteps=64, eval_interval=0)
+    from_budget = re.compile(r"^num_steps: 4 +# the budget$", re.MULTILINE)
+    assert from_budget.search((tmp_path / "run" / "config.yaml").read_text())
     before = planning.gather({"config": tmp_path / "run" / "config.yaml"})
     with tal.Trainer(**run, resume=True, max_timesteps=1e6) as trainer:
         trainer.learn(1)
         assert trainer.timesteps == 64 + 32  # a new run of that budget takes 256 steps an update
+    assert from_budget.search((tmp_path / "run" / "config.yaml").read_text())
     after = planning.gather({"config": tmp_path / "run" / "config.yaml"})
     assert [name for name in after if after[name].value != before[name].value] == ["max_timesteps"]

@@ -13,7 +13,7 @@ from tests.support import (
     rewrite_checkpoint,
     whole_and_stopped,
 )
-from tf_agents_lite.config.settings import OPTIMIZERS
+from tf_agents_lite.config.learning import OPTIMIZERS
 from tf_agents_lite.runs import checkpoints
 from tf_agents_lite.runs.folder import RunFolder
 
@@ -147,7 +147,7 @@ def test_refusals(train):
         ({"progressive_from": source, "hidden_sizes": [9]}, r"hidden_sizes must stay \(8,\)"),
         ({"progressive_from": source, "env": None, "env_name": "Task0-v0"}, "Only the actions may"),
         ({"progressive_from": source, "init_from": source}, "either"),
-        ({"progressive_from": source, "algo": "dqn"}, "not of dqn"),
+        ({"progressive_from": source, "algo": "dqn"}, "cannot apply to dqn"),
         ({"init_from": source / "nothing"}, "holds no run"),
         ({"init_from": source, "skill": 0}, "needs a DIAYN run"),
         ({"checkpoint": "best"}, "needs init_from or progressive_from"),

@@ -33,7 +33,7 @@ def reward_and_rollout(resets=(0, 1, 0), **values):
         part.scaler.call = lambda reward, done, is_real=None: (reward, tf.ones([]))
     now, then = ({"observation": column(x)[..., None]} for x in ([0, 1, 2], [1, 2, 3]))
     now["skill"] = tf.one_hot(column([0, 0, 1], tf.int32), 2)
-    if not settings.head_spec.skills:
+    if settings.learns_from_reward:
         del now["skill"]
     zeros = column([0, 0, 0])
     done = column(resets, tf.bool)

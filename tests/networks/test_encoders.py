@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 import tf_agents_lite as tal
 from tests.support import Counter, Quiz, rewrite_checkpoint
-from tf_agents_lite.config.settings import NetworkSettings
+from tf_agents_lite.config.network import NetworkSettings
 from tf_agents_lite.networks.preprocessor import Preprocessor
 from tf_agents_lite.spaces import Layout
 

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 from gymnasium import spaces
 
-from tf_agents_lite.config.settings import NetworkSettings
+from tf_agents_lite.config.network import NetworkSettings
 from tf_agents_lite.networks.action_heads import ActionHeads
 from tf_agents_lite.spaces import EnvSpec
 

@@ -9,7 +9,7 @@ from gymnasium import spaces
 import tf_agents_lite as tal
 from tests.support import Counter, actor_for, assert_same_run, stopped
 from tf_agents_lite.backend.strategy import SINGLE
-from tf_agents_lite.config.settings import NetworkSettings
+from tf_agents_lite.config.network import NetworkSettings
 from tf_agents_lite.data import PolicyInput
 from tf_agents_lite.networks import memory
 from tf_agents_lite.networks.bptt import recur, unroll

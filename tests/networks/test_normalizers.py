@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 from gymnasium import spaces
 
-from tf_agents_lite.config.settings import NetworkSettings
+from tf_agents_lite.config.network import NetworkSettings
 from tf_agents_lite.networks.normalizers import RunningMoments
 from tf_agents_lite.networks.preprocessor import Preprocessor
 from tf_agents_lite.ops.random import Stream

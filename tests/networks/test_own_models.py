@@ -14,8 +14,8 @@ from keras import layers
 
 import tf_agents_lite as tal
 from tests.support import Quiz
-from tf_agents_lite.config.settings import NetworkSettings
-from tf_agents_lite.networks.architecture import Architecture, HeadSpec
+from tf_agents_lite.config.network import NetworkSettings
+from tf_agents_lite.networks.architecture import ActorCritic, Architecture
 from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.policies.export_files import write_export
 from tf_agents_lite.policies.factory import load_actor, make_actor
@@ -32,7 +32,7 @@ SHOWN = np.random.default_rng(0).integers(256, size=(2, 32, 32, 3), dtype=np.uin
 def actors(encoder, space=NUMBERS):
     """A new actor whose value is the sum of its encoder's outputs, and the same once loaded."""
     settings = NetworkSettings(hidden_sizes=(), encoder="custom", shared_network=True)
-    architecture = Architecture(EnvSpec(space, spaces.Discrete(2)), settings, HeadSpec())
+    architecture = Architecture(EnvSpec(space, spaces.Discrete(2)), settings, ActorCritic())
     actor = make_actor(architecture, CustomEncoders(encoder, architecture.encoders))
     actor.network.value.kernel.assign(np.ones(actor.network.value.kernel.shape))
     for moments in actor.network.preprocessor.moments.values():  # far from leaving inputs raw

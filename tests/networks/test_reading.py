@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import tf_agents_lite as tal
 from tests.networks.cues import BOARD, PIXELS, PRICES, board, pixels, prices
 from tests.support import Quiz
-from tf_agents_lite.config.settings import NetworkSettings
+from tf_agents_lite.config.network import NetworkSettings
 from tf_agents_lite.networks.preprocessor import Preprocessor
 from tf_agents_lite.networks.reading import check_read_as, describe_reading, encoder_for
 from tf_agents_lite.spaces import EnvSpec

@@ -11,8 +11,8 @@ from gymnasium import spaces
 import tf_agents_lite as tal
 from tests.support import Counter
 from tf_agents_lite.backend import litert
-from tf_agents_lite.config.settings import NetworkSettings
-from tf_agents_lite.networks.architecture import Architecture, HeadSpec
+from tf_agents_lite.config.network import NetworkSettings
+from tf_agents_lite.networks.architecture import ActorCritic, Architecture, QValues, TwinCritics
 from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.policies.export_files import write_export
 from tf_agents_lite.policies.factory import make_actor
@@ -23,7 +23,7 @@ FORMATS = ["saved_model", "litert", "keras", "onnx"]
 NUMBERS = spaces.Box(-np.inf, np.inf, (2,))
 
 
-def new_actor(actions, heads=HeadSpec(), layers=None):
+def new_actor(actions, heads=ActorCritic(), layers=None):
     encoder = layers and (lambda shape: keras.Sequential([keras.Input(shape), *layers()]))
     own = {"encoder": "custom"} if layers else {}
     settings = NetworkSettings(hidden_sizes=(), normalize_observations=False, **own)
@@ -78,8 +78,8 @@ def test_a_policy_that_samples_draws_anew_each_time_it_is_loaded(format, tmp_pat
 @pytest.mark.parametrize(
     ("actions", "heads"),
     [
-        (spaces.Discrete(3), HeadSpec(q_values=True)),
-        (spaces.Box(-1, 1, (1,)), HeadSpec(bounded_policy="squashed")),
+        (spaces.Discrete(3), QValues()),
+        (spaces.Box(-1, 1, (1,)), TwinCritics()),
     ],
 )
 def test_an_output_tells_which_rows_were_not_finite(format, actions, heads, tmp_path):

@@ -24,8 +24,8 @@ from tests.support import (
 )
 from tf_agents_lite.backend.processes.worker import Worker, close_all, pickled
 from tf_agents_lite.config import yaml_files
-from tf_agents_lite.config.settings import NetworkSettings
-from tf_agents_lite.networks.architecture import Architecture, HeadSpec
+from tf_agents_lite.config.network import NetworkSettings
+from tf_agents_lite.networks.architecture import ActorCritic, Architecture
 from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.policies.export import functional_model
 from tf_agents_lite.policies.factory import make_actor
@@ -243,7 +243,7 @@ def test_names_in_other_alphabets_stay_readable():
     spec = MultiAgentSpec(team, team)
     assert spec.return_keys == ("return_Zoë", "return_红", "return_蓝")
     model = functional_model(
-        make_actor(Architecture(spec, NetworkSettings(), HeadSpec()), CustomEncoders())
+        make_actor(Architecture(spec, NetworkSettings(), ActorCritic()), CustomEncoders())
     )
     assert set(model.input) == {"observation_zoe", "observation_hong", "observation_lan"}
     assert {"action_hong", "action_lan_probabilities"} <= set(model.output)

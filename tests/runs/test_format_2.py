@@ -9,6 +9,7 @@ import pytest
 import tf_agents_lite as tal
 from tests.algorithms.worlds import Secrets
 from tests.networks.test_graphs import Follow
+from tf_agents_lite.config.fields import Given
 from tf_agents_lite.experiment.planning import gather, make_plan
 from tf_agents_lite.runs import migrations
 
@@ -48,11 +49,16 @@ def test_a_released_run_passes_on_its_preprocessing(how):
     assert (new.preprocessing_version, new.normalize_rewards) == (3, True)
 
 
+def migrated(config):
+    entries = migrations.migrated_settings({name: Given(x) for name, x in config.items()})
+    return {name: entry.value for name, entry in entries.items()}
+
+
 def test_a_released_run_keeps_whole_importance_weights_and_a_constant_bonus():
     seac = make_plan(gather({"config": SAVED / "agents" / "config.yaml"}), Secrets).settings
     assert seac.max_importance_weight is None
     rnd = {**dict.fromkeys(migrations._IN_EVERY_RUN), "intrinsic": "rnd"}
-    assert migrations.implied_settings(rnd)["intrinsic_schedule"] == "constant"
+    assert migrated(rnd)["intrinsic_schedule"] == "constant"
 
 
 def test_statistics_of_a_bonus_s_sums_are_not_taken_for_its_own():

@@ -10,7 +10,7 @@ import pytest
 import tf_agents_lite as tal
 from tests.support import SMALL, Counter, rewrite_checkpoint, stopped
 from tf_agents_lite.cli import main
-from tf_agents_lite.config import env_arguments
+from tf_agents_lite.config import trust
 from tf_agents_lite.runs import outputs
 
 COMMANDS = []
@@ -33,7 +33,7 @@ def run_once(tmp_path_factory):
 
 @pytest.fixture
 def run(run_once, tmp_path, monkeypatch):
-    monkeypatch.setattr(env_arguments, "_given", set())
+    monkeypatch.setattr(trust, "_given", set())
     COMMANDS.clear()
     return shutil.copytree(run_once, tmp_path / "run")
 
@@ -128,9 +128,9 @@ def test_a_command_is_used_once_the_user_gives_it_too(run, capfd):
 
 def test_paths_and_commands_are_told_from_words_and_numbers():
     for value in ("/tmp/x", "prices.csv", "~", "sh", ["a", "--b"], {"c": "a; b"}, "os:system"):
-        assert env_arguments.holds_path_or_command({"key": value}), value
+        assert trust.holds_path_or_command({"key": value}), value
     for value in ("4x4", "rgb_array", "test", ["SFFF", "#..#"], "2026-01-01 10:30", "-0.5", 3):
-        assert not env_arguments.holds_path_or_command({"key": value}), value
+        assert not trust.holds_path_or_command({"key": value}), value
 
 
 def test_a_file_that_is_written_again_keeps_its_permissions(tmp_path):

@@ -4,9 +4,9 @@ import pytest
 import tensorflow as tf
 
 from tf_agents_lite import InputError, Settings
-from tf_agents_lite.config.settings import OPTIMIZERS
+from tf_agents_lite.api.keywords import as_settings
+from tf_agents_lite.config.learning import OPTIMIZERS
 from tf_agents_lite.data import Batch
-from tf_agents_lite.experiment.python_objects import as_settings
 from tf_agents_lite.ops.minibatches import Minibatches
 from tf_agents_lite.ops.random import Stream
 from tf_agents_lite.training.updater import Updater

@@ -1,24 +1,17 @@
-"""What an algorithm declares about itself."""
-
-from __future__ import annotations
+"""What an algorithm declares about itself. This loads no TensorFlow."""
 
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
-from tf_agents_lite.backend import runtime
+from tf_agents_lite.config.fields import Values
+from tf_agents_lite.config.learning import NeuralSettings
 from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs.definition import EnvDefinition
-from tf_agents_lite.networks.architecture import HeadSpec
+from tf_agents_lite.errors import InputError, refuse_obstacles
+from tf_agents_lite.networks.architecture import ActorCritic, OneHot, Outputs
+from tf_agents_lite.networks.reading import check_read_as, convolves
 from tf_agents_lite.spaces import Arrays, EnvSpec
-
-if TYPE_CHECKING:
-    from tf_agents_lite.backend.strategy import Strategy
-    from tf_agents_lite.policies.actor import Actor
-    from tf_agents_lite.training.learner import Learner
-
-# By the word in a setting's `needs`: whether that holds, and what to tell the user if it does not.
-Conditions = dict[str, tuple[bool, str]]
 
 
 class Support(NamedTuple):
@@ -53,35 +46,30 @@ class Algorithm(BaseSettings):
     """The fields of a subclass are the algorithm's settings, and an instance is one run's."""
 
     support: ClassVar[Support] = Support()
-    # Its losses and update: a class, or a `module:Name` that is imported when training begins.
-    agent_class: ClassVar[type | str]
-    runner_class: ClassVar[str] = "tf_agents_lite.training.runner:Runner"
     # What `tune` tries, written as in a search file: for each setting, a list of values or a
     # mapping with `low`, `high` and optionally `log`. A subclass extends its parent's with `|`.
-    search_space: ClassVar[dict[str, Any]] = {
-        "learning_rate": {"low": 1e-4, "high": 1e-2, "log": True},
-        "gamma": [0.8, 0.9, 0.95, 0.98, 0.99, 0.995],
-    }
+    search_space: ClassVar[Values] = {}
 
     @property
-    def head_spec(self) -> HeadSpec:
-        """The outputs of its network."""
-        return HeadSpec()
+    def outputs(self) -> Outputs:
+        """The kind of its network."""
+        return ActorCritic()
+
+    @property
+    def conditioning(self) -> Mapping[str, OneHot]:
+        """That network's one-hot inputs beside the observation."""
+        return {}
 
     def adapted_env(self, env_def: EnvDefinition) -> EnvDefinition:
         """Return the environment as the algorithm wants to train on it."""
         return env_def
 
-    def short_run_settings(self, spec: EnvSpec) -> dict[str, Any]:
-        """Return the numeric settings that suit a budget of 30,000 steps, if it has such."""
+    def budget_defaults(self, spec: EnvSpec, given: Container[str]) -> Values:
+        """Return the defaults that a small budget changes. `given` names what the user gave."""
         return {}
 
-    def resolve_defaults(self, env_def: EnvDefinition, chosen: Container[str]) -> dict[str, Any]:
-        """Return values for the settings that follow from others. The user gave those `chosen`."""
-        return {}
-
-    def setting_conditions(self) -> Conditions:
-        """Return the conditions that its own settings may declare as `needs`."""
+    def derived_defaults(self, env_def: EnvDefinition, given: Container[str]) -> Values:
+        """Return the defaults that follow from other settings. What is `given` still wins."""
         return {}
 
     def check_settings(self, env_def: EnvDefinition) -> None:
@@ -106,13 +94,43 @@ class Algorithm(BaseSettings):
         """`observation_bytes` is the size of one observation, with its frame stack."""
         return MemoryNeed(self.rollout_size)
 
-    def make_learner(self, actor: Actor, strategy: Strategy, env_def: EnvDefinition) -> Learner:
-        """Return the `Learner` that trains `actor`. TensorFlow is loaded by now."""
-        learner: Learner = self.load_agent_class()(actor, self, strategy, env_def)
-        return learner
 
-    def load_agent_class(self) -> Any:
-        agent = runtime.import_object(self.algo) if ":" in self.algo else type(self)
-        if issubclass(agent, Algorithm):  # else an `Agent` was named, with these as its settings
-            agent = self.agent_class
-        return runtime.import_object(agent) if isinstance(agent, str) else agent
+@dataclass(frozen=True)
+class NeuralAlgorithm(NeuralSettings, Algorithm):
+    """One that trains a network by gradients."""
+
+    search_space: ClassVar[Values] = {
+        "learning_rate": {"low": 1e-4, "high": 1e-2, "log": True},
+        "gamma": [0.8, 0.9, 0.95, 0.98, 0.99, 0.995],
+    }
+
+    def derived_defaults(self, env_def: EnvDefinition, given: Container[str]) -> Values:
+        return {"layer_norm": False} if self.batch_norm or not self.hidden_sizes else {}
+
+    def check_settings(self, env_def: EnvDefinition) -> None:
+        spec, network = env_def.spec, self.network_settings
+        check_read_as(spec, network)
+        has_images = convolves(spec, network)
+        if len(self.hidden_sizes) > 32:
+            raise InputError("hidden_sizes may have at most 32 layers.")
+        if self.layer_norm:
+            refuse_obstacles("layer_norm", {"hidden_sizes": not self.hidden_sizes})
+        if self.batch_norm:
+            has_layers = self.hidden_sizes or (has_images and not self.has_own_encoder)
+            obstacles = {
+                "hidden_sizes or a built-in image encoder": not has_layers,
+                "--nolayer_norm": self.layer_norm,
+            }
+            refuse_obstacles("batch_norm", obstacles)
+        if self.encoder in ("nature", "small", "grid"):
+            refuse_obstacles(f"encoder={self.encoder}", {"image observations": not has_images})
+        if strays := [a for a in self.allowed_actions if not spec.action.space.contains(a)]:
+            raise InputError(f"allowed_actions: {strays[0]} is not in {spec.action.space}.")
+        for leaf in spec.action.leaves if network.box_policy == "angular" else ():
+            low, high = leaf.bounds
+            has_room = leaf.size > 1 and low.max() <= -1 and high.min() >= 1
+            if leaf.is_box and not (has_room and leaf.space.dtype.kind == "f"):
+                raise InputError(
+                    f"box_policy=angular gives unit vectors, so {leaf.label} needs two or more "
+                    "float components, each reaching from -1 to 1."
+                )

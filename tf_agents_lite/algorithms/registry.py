@@ -3,15 +3,14 @@
 import dataclasses
 import inspect
 from collections.abc import Callable
+from typing import NamedTuple
 
 from tf_agents_lite.algorithms.a2c import A2C
 from tf_agents_lite.algorithms.a3c import A3C
 from tf_agents_lite.algorithms.base import Algorithm, Support
 from tf_agents_lite.algorithms.bc import BC
+from tf_agents_lite.algorithms.contextual import LinTS, LinUCB, NeuralLinear
 from tf_agents_lite.algorithms.dqn import DQN
-from tf_agents_lite.algorithms.lints import LinTS
-from tf_agents_lite.algorithms.linucb import LinUCB
-from tf_agents_lite.algorithms.neural_linear import NeuralLinear
 from tf_agents_lite.algorithms.ppo import PPO
 from tf_agents_lite.algorithms.reinforce import Reinforce
 from tf_agents_lite.algorithms.sac import SAC
@@ -20,42 +19,72 @@ from tf_agents_lite.algorithms.td3 import TD3
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.errors import InputError, listed, suggest
 
-ALGORITHMS: dict[str, type[Algorithm]] = {
-    kind.__name__.lower(): kind for kind in (A2C, PPO, Reinforce, A3C, DQN, SAC, TD3, SEAC, BC)
+
+class Entry(NamedTuple):
+    """An algorithm's parts. The last two need TensorFlow, so they are named by `module:Name`."""
+
+    settings_class: type[Algorithm]
+    agent: str | type  # an `Agent`, or what makes a `Learner`
+    runner: str = "tf_agents_lite.training.runner:Runner"
+
+
+_HERE = "tf_agents_lite.algorithms"
+_BANDIT = f"{_HERE}.contextual.learner:BanditLearner", f"{_HERE}.contextual.learner:BanditRunner"
+_BUILT_IN = {
+    "a2c": Entry(A2C, f"{_HERE}.a2c.agent:A2CAgent"),
+    "ppo": Entry(PPO, f"{_HERE}.ppo.agent:PPOAgent"),
+    "reinforce": Entry(Reinforce, f"{_HERE}.reinforce.agent:ReinforceAgent"),
+    "a3c": Entry(A3C, f"{_HERE}.a2c.agent:A2CAgent", f"{_HERE}.a3c.server:ParameterServer"),
+    "dqn": Entry(DQN, f"{_HERE}.dqn.agent:DQNAgent"),
+    "sac": Entry(SAC, f"{_HERE}.sac.skills:sac_agent"),
+    "td3": Entry(TD3, f"{_HERE}.td3.agent:TD3Agent"),
+    "seac": Entry(SEAC, f"{_HERE}.seac.agent:SEACAgent"),
+    "bc": Entry(BC, f"{_HERE}.bc.agent:CloningLearner"),
+    "linucb": Entry(LinUCB, *_BANDIT),
+    "lints": Entry(LinTS, *_BANDIT),
+    "neural_linear": Entry(NeuralLinear, *_BANDIT),
 }
-ALGORITHMS |= {kind.rule: kind for kind in (LinUCB, LinTS, NeuralLinear)}
+ALGORITHMS = {name: entry.settings_class for name, entry in _BUILT_IN.items()}
 
 
 def find_algorithm(name: str) -> type[Algorithm]:
-    """`name` is a built-in one's, or the `module:Name` of an `Algorithm` or an `Agent`."""
-    if ":" not in name:
-        if name not in ALGORITHMS:
-            known = ", ".join([*ALGORITHMS, "module:Name"])
-            raise InputError(f"algo: {name!r} is not one of {known}.{suggest(name, ALGORITHMS)}")
-        return ALGORITHMS[name]
-    runtime.load_tensorflow()
-    from tf_agents_lite.algorithms.on_policy.agent import Agent
+    return entry_of(name).settings_class
 
-    algorithm = agent = runtime.import_object(name)
-    if not (isinstance(agent, type) and issubclass(agent, Agent | Algorithm)):
+
+def entry_of(name: str) -> Entry:
+    """`name` is a built-in one's, or the `module:Name` of the user's agent or its settings."""
+    if ":" in name:
+        return _users_entry(name)
+    if name not in _BUILT_IN:
+        known = ", ".join([*_BUILT_IN, "module:Name"])
+        raise InputError(f"algo: {name!r} is not one of {known}.{suggest(name, _BUILT_IN)}")
+    return _BUILT_IN[name]
+
+
+def built_in_parent(kind: type[Algorithm]) -> str:
+    """Name the built-in algorithm whose defaults and presets `kind` has, or return ""."""
+    return next((name for name, parent in ALGORITHMS.items() if issubclass(kind, parent)), "")
+
+
+def _users_entry(name: str) -> Entry:
+    runtime.load_tensorflow()
+    named = runtime.import_object(name)
+    kind, agent = getattr(named, "settings_class", named), getattr(named, "agent_class", named)
+    if not (isinstance(kind, type) and issubclass(kind, Algorithm)):
         raise InputError(
-            f"algo: {name} must be a subclass of tf_agents_lite.Agent or OffPolicyAlgorithm."
+            f"algo: {name} must be a subclass of tf_agents_lite.Agent or OffPolicyAgent."
         )
-    if issubclass(agent, Agent):
-        algorithm = agent.settings_class
-        try:
-            inspect.signature(agent.learn).bind("self", "batch", "progress", "update")
-        except TypeError:
-            raise InputError(
-                f"algo: {name}'s learn must take batch, progress and update."
-            ) from None
-    elif not (agent := getattr(algorithm, "agent_class", None)):
-        raise InputError(f"algo: {name} must set agent_class.")
+    if agent is kind:
+        raise InputError(f"algo: {name} holds settings. Give its agent, or set agent_class.")
     if missing := sorted(getattr(agent, "__abstractmethods__", ())):
         raise InputError(f"algo: {name} must define {listed(missing)}.")
-    if any(isinstance(x, dataclasses.Field) for x in vars(algorithm).values()):
+    try:
+        inspect.signature(agent.learn).bind("self", "batch", "progress", "update")
+    except TypeError:
+        raise InputError(f"algo: {name}'s learn must take batch, progress and update.") from None
+    if any(isinstance(x, dataclasses.Field) for x in vars(kind).values()):
         raise InputError(f"algo: {name}'s settings need @dataclasses.dataclass(frozen=True).")
-    return algorithm
+    return Entry(kind, agent)
 
 
 def supporting(test: Callable[[Support], object]) -> str:

@@ -8,12 +8,12 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from tf_agents_lite.algorithms.base import Algorithm
 from tf_agents_lite.analysis.comparison_play import ComparisonPlay, Played
 from tf_agents_lite.analysis.diagnosis import Evidence, recent_returns, warnings_for
 from tf_agents_lite.analysis.final_policy import FinalPolicy
 from tf_agents_lite.bandits.baselines import rules_for
 from tf_agents_lite.bandits.fitting import FITTING_STEPS
+from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.errors import say
 from tf_agents_lite.policies.actor import Actor
 from tf_agents_lite.policies.random_policy import RandomPolicy
@@ -74,7 +74,7 @@ def _comparison_play(loop: TrainingLoop, seconds: float) -> ComparisonPlay:
 
 def _return_shows_skill(loop: TrainingLoop, episodes: Arrays) -> bool:
     """Skills ignore the reward, and the sum of rivals' returns says nothing of how they play."""
-    if loop.runner.actor.head_spec.open_skills:
+    if not loop.runner.learner.settings.learns_from_reward:
         return False
     if loop.runner.learner.settings.plays_against_itself:  # it is judged against random play
         return True
@@ -98,7 +98,7 @@ def _evidence(
     return Evidence(
         settings=loop.runner.learner.settings,
         spec=env_def.spec,
-        is_squashed=actor.head_spec.bounded_policy is not None,
+        is_squashed=any(head.is_squashed for head in actor.networks[0].heads.leaves.values()),
         steps=steps,
         stopped_by=stopped_by,
         episodes=episodes,
@@ -121,12 +121,12 @@ def _value_size(actor: Actor, metrics: Mapping[str, float]) -> float:
     return max(scale * error, abs(metrics.get("diagnostics/q_value", 0)))
 
 
-def _thompson(settings: Algorithm, play: ComparisonPlay) -> Played | None:
+def _thompson(settings: BaseSettings, play: ComparisonPlay) -> Played | None:
     env_def = play.env_def
     if not env_def.family.is_meta_task:
         # Where pulls change the means, regret is not what the policy minimises.
-        is_bandit = settings.meta and getattr(settings, "learning_signal", None) == "regret"
+        is_bandit = settings.network_settings.meta and settings.learns_from_regret
         if env_def.is_shared or not is_bandit or not play.reserve(FITTING_STEPS):
             return None
-    rule = rules_for(env_def, settings.episodes_per_trial).get("thompson")
+    rule = rules_for(env_def, settings.network_settings.episodes_per_trial).get("thompson")
     return None if rule is None else play(rule)

@@ -57,7 +57,10 @@ class ComparisonPlay:
     ) -> None:
         """The run trained for `steps` in `seconds`, and its last episodes had `mean_length`."""
         in_graph = settings.env_backend == "graph"
-        limits, per_trial = _IN_GRAPH if in_graph else _ON_HOST, settings.episodes_per_trial
+        limits, per_trial = (
+            _IN_GRAPH if in_graph else _ON_HOST,
+            settings.network_settings.episodes_per_trial,
+        )
         self.env_def = env_def
         # Compiling would take longer than these few steps.
         self._compute = Compute(compute.device, xla=False)
@@ -87,7 +90,7 @@ class ComparisonPlay:
         seed = derive_seed(self._settings.seed, "comparison")
         if self._settings.plays_against_itself:
             spec = self.env_def.spec
-            policy = Match(spec, policy, RandomPolicy(spec, self._settings))
+            policy = Match(spec, policy, RandomPolicy(spec, self._settings.network_settings))
         try:
             evaluator = Evaluator(self.env_def, self._settings, policy, seed, self._compute)
             with contextlib.closing(evaluator):
@@ -104,7 +107,7 @@ class ComparisonPlay:
         return is_possible
 
     def _play(self, evaluator: Evaluator, may_get_stuck: bool) -> Played | None:
-        size, per_trial = evaluator.env.size, self._settings.episodes_per_trial
+        size, per_trial = evaluator.env.size, self._settings.network_settings.episodes_per_trial
         most_chunks = min(max(self._steps, self._least_cost), self._left) // self._chunk_cost
         chunks: list[Trajectory] = []
         ended, deadline = np.zeros(size, int), None

@@ -270,9 +270,16 @@ def _has_one_action(played: Played | None) -> bool:
 def _values_diverging(run: Evidence) -> str | None:
     # What is left of one episode is worth at most twice the largest sum so far. A value may also
     # reach into later episodes: those of a trial, and past a time limit.
-    gamma, length = run.settings.gamma, run.episodes["length"][-len(run.recent) :].mean()
+    gamma, length = (
+        run.settings.discount,
+        run.episodes["length"][-len(run.recent) :].mean(),
+    )
     within_horizon = 1 / (1 - gamma**length) if gamma < 1 else 1
-    possible = 2 * run.largest_return * max(run.settings.episodes_per_trial, within_horizon)
+    possible = (
+        2
+        * run.largest_return
+        * max(run.settings.network_settings.episodes_per_trial, within_horizon)
+    )
     if run.value_size <= 3 * possible:
         return None
     return (

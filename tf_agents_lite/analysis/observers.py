@@ -40,7 +40,9 @@ def everything(actor: Actor, policy_input: PolicyInput, policy_step: PolicyStep)
     policy_info |= {
         f"memory_{name}": part for name, part in actor.memory(policy_step.state).items()
     }
-    return policy_info | ({"value": actor.value(policy_step)} if actor.head_spec.has_critic else {})
+    if actor.architecture.outputs.why_no_values:
+        return policy_info
+    return policy_info | {"value": actor.value(policy_step)}
 
 
 class BanditCurves:

@@ -12,10 +12,12 @@ from tf_agents_lite.analysis.scoring import EvaluationSuite
 from tf_agents_lite.backend.keras_state import seeded
 from tf_agents_lite.backend.strategy import SINGLE
 from tf_agents_lite.config.commands import EvalSettings, PlaySettings
+from tf_agents_lite.config.fields import fields_of
 from tf_agents_lite.data import Tensors, Trajectory
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.intrinsic.diayn import DIAYN
 from tf_agents_lite.intrinsic.settings import IntrinsicSettings
+from tf_agents_lite.networks.architecture import SKILL
 from tf_agents_lite.networks.blocks import named_weights
 from tf_agents_lite.policies.actor import Actor
 from tf_agents_lite.policies.collect_policy import ActorPolicy
@@ -63,7 +65,7 @@ def score_skills(
 
 def returns_by_skill(actor: Actor, env_def: EnvDefinition, seed: int, episodes: int) -> list[float]:
     """Return each skill's mean over `episodes`, with sampled actions."""
-    observer, total = _SkillObserver(actor), episodes * actor.head_spec.skills
+    observer, total = _SkillObserver(actor), episodes * actor.architecture.input_size(SKILL)
     _played(actor, env_def, PlaySettings(seed=seed), total, ActorPolicy(actor), observer)
     return observer.returns()
 
@@ -77,17 +79,20 @@ def _played(
     observer: Any,
 ) -> dict[str, Any]:
     """An environment for each skill, and as many trials for each."""
-    unit = actor.head_spec.skills * actor.settings.episodes_per_trial
+    unit = actor.architecture.input_size(SKILL) * actor.settings.episodes_per_trial
     env_def = dataclasses.replace(env_def, most_copies=None)
     suite = EvaluationSuite(actor, env_def, wanted, -(-episodes // unit) * unit, False)
-    suite.settings = dataclasses.replace(suite.settings, num_processes=actor.head_spec.skills)
+    suite.settings = dataclasses.replace(
+        suite.settings, num_processes=actor.architecture.input_size(SKILL)
+    )
     figures = suite.play("agent", policy, [observer])
     return figures | {"env_backend": suite.settings.env_backend, "baselines": None}
 
 
 def _discriminator(actor: Actor, saved: Checkpoint) -> DIAYN | None:
     """A checkpoint has it, and best.npz does not."""
-    settings = IntrinsicSettings(**vars(actor.settings), num_skills=actor.head_spec.skills)
+    reading = {k: v for k, v in vars(actor.settings).items() if k in fields_of(IntrinsicSettings)}
+    settings = IntrinsicSettings(**reading, num_skills=actor.architecture.input_size(SKILL))
     with seeded(0):
         diayn = DIAYN(actor.networks[0], settings, SINGLE)
     parts = {"preprocessor": diayn.preprocessor, "discriminator": diayn.discriminator}
@@ -100,7 +105,7 @@ def _discriminator(actor: Actor, saved: Checkpoint) -> DIAYN | None:
 
 class _SkillObserver:
     def __init__(self, actor: Actor) -> None:
-        count = actor.head_spec.skills
+        count = actor.architecture.input_size(SKILL)
         self._names = [leaf.name for leaf in actor.spec.observation.leaves]
         self.right, self.steps, self._rewards, self._episodes = np.zeros((4, count))
         self.paths: list[Any] = [[[]] for _ in range(count)]  # by skill, episode and step

@@ -8,14 +8,9 @@ from tf_agents_lite.config.commands import CertifySettings
 from tf_agents_lite.config.fields import parsed
 from tf_agents_lite.envs.definition import GivenEnv
 from tf_agents_lite.errors import InputError
-from tf_agents_lite.experiment.describing import facts_of
-from tf_agents_lite.experiment.loading import (
-    RunPath,
-    chosen_policy,
-    env_for,
-    fitted_spec,
-    following_skill,
-)
+from tf_agents_lite.experiment.loading import RunPath, chosen_policy, env_for, fitted_spec
+from tf_agents_lite.experiment.reporting import facts_of
+from tf_agents_lite.experiment.skills import following_skill
 from tf_agents_lite.networks.architecture import check_can_bound
 from tf_agents_lite.runs.folder import RunFolder
 
@@ -34,7 +29,7 @@ def certify(directory: RunPath, *, env: GivenEnv | None = None, **settings: Any)
         raise InputError("certify needs the size of the change, as in --epsilon=0.01.")
     folder = RunFolder(directory)
     saved = following_skill(chosen_policy(folder, wanted), wanted.skill)
-    if not saved.head_spec.q_values:
+    if not saved.architecture.outputs.has_q_values:
         raise InputError(
             f"certify bounds Q-values, so it needs a run of dqn, not of {saved.settings['algo']}."
         )

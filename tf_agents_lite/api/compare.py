@@ -20,9 +20,9 @@ from tf_agents_lite.config.commands import CompareSettings
 from tf_agents_lite.config.fields import fields_of, parsed
 from tf_agents_lite.envs.registry import bare_id
 from tf_agents_lite.errors import InputError, counted, listed, notice, suggest
-from tf_agents_lite.experiment.planning import with_implied
 from tf_agents_lite.runs.episode_reader import read_episodes
 from tf_agents_lite.runs.folder import RunFolder
+from tf_agents_lite.runs.migrations import migrated_settings
 from tf_agents_lite.runs.outputs import check_new_file, check_plot_name
 from tf_agents_lite.training.stopping import LIMITS
 
@@ -147,7 +147,7 @@ def _mention_repeated_seeds(folders: Sequence[RunFolder]) -> None:
 
 def _learning_settings(folder: RunFolder) -> dict[str, Any]:
     """Nothing is imported, so all of a custom agent's own settings count."""
-    saved = with_implied(yaml_files.read_settings(folder.config, is_saved=True))
+    saved = migrated_settings(yaml_files.read_settings(folder.config, is_saved=True))
     algo = str(saved["algo"].value) if "algo" in saved else ""
     algorithm = ALGORITHMS.get(algo, OnPolicyAlgorithm)
     fields = fields_of(algorithm)

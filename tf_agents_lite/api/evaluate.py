@@ -19,14 +19,16 @@ from tf_agents_lite.bandits.bandit import Bandit
 from tf_agents_lite.config.commands import EvalSettings, PlaySettings, PolicySettings
 from tf_agents_lite.config.fields import fields_of, parsed
 from tf_agents_lite.config.logs import LogSettings
-from tf_agents_lite.config.settings import NetworkSettings
+from tf_agents_lite.config.network import NetworkSettings
 from tf_agents_lite.envs.definition import EnvDefinition, GivenEnv
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.envs.host.recording import check_can_show, recorded
 from tf_agents_lite.errors import InputError, listed, notice, refuse_obstacles
 from tf_agents_lite.experiment import loading
-from tf_agents_lite.experiment.describing import facts_of
 from tf_agents_lite.experiment.loading import CustomObjects, RunPath
+from tf_agents_lite.experiment.reporting import facts_of
+from tf_agents_lite.experiment.skills import following_skill
+from tf_agents_lite.networks.architecture import SKILL
 from tf_agents_lite.runs.checkpoints import Checkpoint
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.runs.outputs import check_new_file, check_plot_name, unused_name
@@ -74,7 +76,7 @@ def load(
     """
     wanted = parsed(PolicySettings, {"checkpoint": checkpoint, "column": column, "skill": skill})
     saved = loading.chosen_policy(RunFolder(directory), wanted)
-    saved = loading.following_skill(saved, wanted.skill)
+    saved = following_skill(saved, wanted.skill)
     spec = saved.spec
     if arms is not None:
         if saved.network.network == "plain" or not 2 <= arms <= 1000:
@@ -200,19 +202,19 @@ def play_policy(
     """
     saved = loading.chosen_policy(folder, wanted, live)
     if wanted.skill is not None or wanted.render or any(getattr(wanted, x) for x in _FILE_NAMES):
-        saved = loading.following_skill(saved, wanted.skill)
+        saved = following_skill(saved, wanted.skill)
     env_def = loading.env_for(saved.settings, wanted, env)
     if like is not None:
         like.extra_steps.add(env_def.extra_steps.total)
         env_def = dataclasses.replace(env_def, requests=like.requests, extra_steps=like.extra_steps)
     spec, horizon = loading.fitted_spec(saved.spec, saved.network, env_def), saved.spec.time_limit
-    if saved.settings["meta"] and horizon and (env_def.spec.time_limit or 0) > horizon:
+    if saved.network.meta and horizon and (env_def.spec.time_limit or 0) > horizon:
         notice(f"The policy was trained on {horizon} steps; after them it acts as on the last.")
     opponent = wanted.opponent or ("random" if saved.settings.get("self_play") else "self")
     rival = _saved_opponent(opponent, wanted, env_def)
     files = _files(folder, wanted, env_def, saved)
     is_watched = wanted.render or "record" in files or "record_observations" in files
-    per_trial = saved.settings["episodes_per_trial"]
+    per_trial = saved.network.episodes_per_trial
     trials = 1 if is_watched else env_def.family.default_episodes
     episodes = wanted.num_episodes or per_trial * trials
     if episodes % per_trial:
@@ -234,7 +236,7 @@ def play_policy(
     if wanted.stochastic is not None:
         actor.stochastic = wanted.stochastic
     facts["action_mode"] = "stochastic" if actor.stochastic else "deterministic"
-    if saved.head_spec.open_skills:
+    if saved.architecture.input_size(SKILL):
         from tf_agents_lite.analysis.skills import score_skills
 
         return facts | score_skills(actor, saved, env_def, wanted, episodes, files)
@@ -274,7 +276,11 @@ def _files(
         if (value := getattr(wanted, name)) is not None:
             numbered = unused_name(folder.path / "eval" / f"{label}_{default}")
             files[name] = numbered if value.lower() == "true" else Path(value).expanduser()
-    network, family, has_skills = saved.network, env_def.family, saved.head_spec.open_skills
+    network, family, has_skills = (
+        saved.network,
+        env_def.family,
+        saved.architecture.input_size(SKILL),
+    )
     adapts = network.meta or network.episodes_per_trial > 1
     has_figure = has_skills or adapts or (family.figure and family.is_meta_task)
     if wanted.plot is not None:

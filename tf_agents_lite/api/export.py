@@ -10,13 +10,8 @@ from tf_agents_lite.backend import runtime
 from tf_agents_lite.config.commands import ExportSettings
 from tf_agents_lite.config.fields import parsed
 from tf_agents_lite.errors import InputError, missing_extra
-from tf_agents_lite.experiment.loading import (
-    CustomObjects,
-    RunPath,
-    chosen_policy,
-    following_skill,
-    named_objects,
-)
+from tf_agents_lite.experiment.loading import CustomObjects, RunPath, chosen_policy, named_objects
+from tf_agents_lite.experiment.skills import following_skill
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.runs.outputs import check_new_file
 

@@ -26,11 +26,11 @@ from tf_agents_lite.bandits.policies import bandit_policy, function_policy
 from tf_agents_lite.config import yaml_files
 from tf_agents_lite.config.commands import EvalSettings
 from tf_agents_lite.config.fields import Given, fields_of, parsed
+from tf_agents_lite.config.layers import peek
 from tf_agents_lite.config.logs import LogSettings
 from tf_agents_lite.errors import InputError, counted, listed, say
 from tf_agents_lite.experiment import loading, planning
 from tf_agents_lite.experiment.loading import CustomObjects, RunPath
-from tf_agents_lite.experiment.results import Run
 from tf_agents_lite.logs.files import read_table
 from tf_agents_lite.logs.items import Items, item_table, items_of
 from tf_agents_lite.logs.labels import Labels
@@ -39,6 +39,7 @@ from tf_agents_lite.logs.table import Table
 from tf_agents_lite.runs import checkpoints
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.runs.outputs import check_new_file, check_plot_name, unused_name
+from tf_agents_lite.runs.results import Run
 
 _TRAINING = ("algo", "exploration", "min_probability", "encoder", "seed", "quiet", "logs_dir")
 _TABLES = ("logged_data", "arm_features")
@@ -48,7 +49,7 @@ _ROW_HASHES = "row_hashes.npz"  # in the run's folder
 def train_from_log(given: Mapping[str, Given], encoder: Any) -> Run:
     """Learn from all of a log's rows at once. `encoder` is the user's, if it came from Python."""
     started, (sources, given) = time.perf_counter(), _with_sources(given)
-    algo = planning.peek(given, "algo")
+    algo = peek(given, "algo")
     if not issubclass(kind := find_algorithm(algo), ContextualBandit):
         able = [name for name, other in ALGORITHMS.items() if issubclass(other, ContextualBandit)]
         raise InputError(
@@ -58,9 +59,9 @@ def train_from_log(given: Mapping[str, Given], encoder: Any) -> Run:
     chosen = planning.typed_values(algo, given)
     _refuse_others(chosen, {*_TRAINING, "save_dir"}, kind)
     settings = kind(**chosen)
-    if ":" in settings.encoder:
-        encoder = runtime.import_object(settings.encoder)
-    elif settings.encoder != "auto" and encoder is None:
+    if ":" in settings.network_settings.encoder:
+        encoder = runtime.import_object(settings.network_settings.encoder)
+    elif settings.network_settings.encoder != "auto" and encoder is None:
         raise InputError("encoder must be a Keras model, or the module:Name of one.")
     folder = None if settings.save_dir is None else RunFolder(settings.save_dir)
     if folder is not None:
@@ -92,7 +93,8 @@ def train_from_log(given: Mapping[str, Given], encoder: Any) -> Run:
     }
     with folder.locked():
         _check_can_train(folder)  # another job may have been quicker
-        folder.begin({x: getattr(settings, x) for x in (*_TRAINING, *fields_of(LogSettings))}, 0)
+        kept = (*_TRAINING, *fields_of(LogSettings))
+        folder.begin(yaml_files.dump({k: v for k, v in vars(settings).items() if k in kept}), 0)
         header = {"names": names._replace(features=()), "reward_unit": log.reward_unit}
         checkpoints.write_arrays(folder.path / _ROW_HASHES, header, log.hashes()._asdict())
         folder.save_summary(summary)

@@ -21,6 +21,7 @@ from tf_agents_lite.envs.host import calls
 from tf_agents_lite.errors import InputError, RunError, refuse_obstacles
 from tf_agents_lite.experiment import loading
 from tf_agents_lite.experiment.loading import CustomObjects, RunPath
+from tf_agents_lite.experiment.skills import following_skill
 from tf_agents_lite.logs import demonstrations
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.runs.outputs import check_new_file, replacing
@@ -100,7 +101,7 @@ def _from_run(
     """Also returns how many episodes its trials have."""
     if wanted.screen_size is not None:
         raise InputError("screen_size cannot apply: a run's policy plays at its own.")
-    saved = loading.following_skill(loading.chosen_policy(folder, wanted), wanted.skill)
+    saved = following_skill(loading.chosen_policy(folder, wanted), wanted.skill)
     env_def = loading.env_for(saved.settings, wanted, env)
     spec = loading.fitted_spec(saved.spec, saved.network, env_def)
     runtime.load_tensorflow()

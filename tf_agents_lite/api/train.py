@@ -13,7 +13,7 @@ from tf_agents_lite.config.fields import Given
 from tf_agents_lite.envs.definition import GivenEnv
 from tf_agents_lite.errors import InputError, refuse_obstacles, say
 from tf_agents_lite.experiment import planning, resources
-from tf_agents_lite.experiment.results import Run
+from tf_agents_lite.runs.results import Run
 from tf_agents_lite.training.signals import Signals
 
 

@@ -12,13 +12,14 @@ from tf_agents_lite.algorithms.registry import find_algorithm
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.backend.processes import main
 from tf_agents_lite.backend.processes.worker import Worker, close_all, pickled
-from tf_agents_lite.config import cluster, yaml_files
+from tf_agents_lite.config import cluster, trust, yaml_files
 from tf_agents_lite.config.fields import Given
+from tf_agents_lite.config.layers import peek
 from tf_agents_lite.envs.definition import GivenEnv
 from tf_agents_lite.envs.host.workers import registrations
 from tf_agents_lite.envs.registry import GRAPH_ENVS, bare_id
 from tf_agents_lite.errors import InputError, RunError, listed, notice
-from tf_agents_lite.experiment import named_modules, origins, planning, resources, resuming
+from tf_agents_lite.experiment import planning, resources, resuming, transfer
 from tf_agents_lite.runs import outputs
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.training.progress import Display, Progress
@@ -29,9 +30,9 @@ MAX_SEEDS = 1000
 
 def is_asked(given: Mapping[str, Given]) -> bool:
     """Whether the settings `given` name several seeds, or a folder of them."""
-    save_dir = planning.peek(given, "save_dir")
+    save_dir = peek(given, "save_dir")
     holds_seeds = save_dir is not None and os.path.isfile(RunFolder(save_dir).seeds)
-    return bool(planning.peek(given, "seeds")) or (holds_seeds and "seed" not in given)
+    return bool(peek(given, "seeds")) or (holds_seeds and "seed" not in given)
 
 
 def train_all(
@@ -39,7 +40,7 @@ def train_all(
 ) -> tuple[Path, dict[str, Any]]:
     """Return the folder, and under `seeds` each run's summary."""
     given, folder = _with_saved(given)
-    algo, quiet = planning.peek(given, "algo"), planning.peek(given, "quiet")
+    algo, quiet = peek(given, "algo"), peek(given, "quiet")
     values = planning.typed_values(algo, given)
     seeds = _checked_seeds(given)
     steps = worker_startup(values)
@@ -48,7 +49,7 @@ def train_all(
     at_once, is_new = _runs_at_once(given, env), folder is None or not folder.path.exists()
     if folder is None:
         label = bare_id(values.get("env_name")) or "env"
-        folder = RunFolder.create(planning.peek(given, "logs_dir"), algo, label)
+        folder = RunFolder.create(peek(given, "logs_dir"), algo, label)
     before = folder.seeds.read_bytes() if folder.seeds.exists() else None
     own = as_one_of_many(given)
 
@@ -62,7 +63,7 @@ def train_all(
     for run in [run for run in folder.seed_runs().values() if run.holds_run][:1]:
         # A new seed must match the others too.
         resuming.continued(run, None, {k: v for k, v in own.items() if k != "seed"}, True)
-    values["seeds"] = sorted({*seeds, *planning.peek(_saved(folder), "seeds")})
+    values["seeds"] = sorted({*seeds, *peek(_saved(folder), "seeds")})
     with folder.locked():
         kept = {k: v for k, v in values.items() if k not in ("save_dir", "resume", "seed")}
         _save(folder, yaml_files.dump(kept).encode())
@@ -90,8 +91,8 @@ def worker_startup(values: Mapping[str, Any]) -> list[bytes]:
 def as_one_of_many(given: Mapping[str, Given]) -> dict[str, Given]:
     """Return the settings of a run that shares the terminal and the cores with others."""
     own = {name: value for name, value in given.items() if name != "seeds"} | {"quiet": Given(True)}
-    is_asynchronous = find_algorithm(planning.peek(given, "algo")).support.asynchronous
-    if not is_asynchronous and planning.peek(given, "num_workers") is None:
+    is_asynchronous = find_algorithm(peek(given, "algo")).support.asynchronous
+    if not is_asynchronous and peek(given, "num_workers") is None:
         own["num_workers"] = Given(1)  # the cores are taken, and their number changes no result
     return own
 
@@ -181,7 +182,7 @@ class _Pool:
 
 def _with_saved(given: Mapping[str, Given]) -> tuple[dict[str, Given], RunFolder | None]:
     """Lay `given` over the command that began the folder."""
-    save_dir, resume = planning.peek(given, "save_dir"), planning.peek(given, "resume")
+    save_dir, resume = peek(given, "save_dir"), peek(given, "resume")
     if save_dir is None:
         if resume:
             raise InputError("--resume needs --save_dir, the folder of the runs to continue.")
@@ -193,7 +194,7 @@ def _with_saved(given: Mapping[str, Given]) -> tuple[dict[str, Given], RunFolder
         folder.check_can_train(resume=False)
         return dict(given), folder
     saved = _saved(folder)
-    named_modules.check_names_its_modules(saved, given)
+    trust.check_names_its_modules(saved, given)
     return saved | dict(given), folder
 
 
@@ -202,7 +203,7 @@ def _saved(folder: RunFolder) -> dict[str, Given]:
 
 
 def _checked_seeds(given: Mapping[str, Given]) -> tuple[int, ...]:
-    seeds: tuple[int, ...] = planning.peek(given, "seeds")
+    seeds: tuple[int, ...] = peek(given, "seeds")
     # A run's own config.yaml has a seed, which the flag may replace.
     if "seed" in given and not (given["seed"].where and not given["seeds"].where):
         raise InputError(f"{given['seeds'].where}Give either --seed or --seeds.")
@@ -219,12 +220,12 @@ def _check_origins(values: Mapping, seeds: tuple[int, ...], folder: RunFolder | 
     if origin := values.get("init_from") or values.get("progressive_from"):
         for seed in seeds:
             if seed not in begun or not begun[seed].has_checkpoint:
-                origins.run_for_seed(origin, seed)
+                transfer.run_for_seed(origin, seed)
 
 
 def _runs_at_once(given: Mapping[str, Given], env: GivenEnv | None) -> int:
     """An in-graph environment counts as small: inspecting it would load TensorFlow here too."""
-    algo, name = (planning.peek(given, key) for key in ("algo", "env_name"))
+    algo, name = (peek(given, key) for key in ("algo", "env_name"))
     if bare_id(name) in GRAPH_ENVS and not find_algorithm(algo).support.asynchronous:
         return resources.runs_at_once(0)
     alone = {key: value for key, value in given.items() if key != "seeds"}
@@ -249,4 +250,4 @@ def _undo(folder: RunFolder, before: bytes | None, is_new: bool) -> None:
 
 
 def _how_to_continue(folder: RunFolder, values: Mapping[str, Any]) -> str:
-    return f"To continue the unfinished ones: {named_modules.resume_flags(folder, values)}"
+    return f"To continue the unfinished ones: {trust.resume_flags(folder.path, values)}"

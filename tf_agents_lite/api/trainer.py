@@ -11,28 +11,27 @@ from typing import TYPE_CHECKING, Any, Self
 
 from tf_agents_lite.api.env_handle import EnvHandle
 from tf_agents_lite.api.evaluate import load, play_policy
-from tf_agents_lite.api.keywords import keyword_errors
+from tf_agents_lite.api.keywords import as_settings, keyword_errors
 from tf_agents_lite.backend import runtime
-from tf_agents_lite.config import cluster
+from tf_agents_lite.config import cluster, trust, yaml_files
 from tf_agents_lite.config.commands import EvalSettings
 from tf_agents_lite.config.fields import Given, fields_of, parsed
+from tf_agents_lite.config.layers import peek
 from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs.definition import GivenEnv
 from tf_agents_lite.envs.host.given import EnvSource
 from tf_agents_lite.errors import InputError, notice
 from tf_agents_lite.experiment import (
-    headers,
     loading,
-    named_modules,
     planning,
-    python_objects,
+    reporting,
     resources,
     resuming,
 )
-from tf_agents_lite.experiment.banner import announce
-from tf_agents_lite.experiment.opening import Opening, open_run
-from tf_agents_lite.experiment.results import Run, run_facts
+from tf_agents_lite.experiment.reporting import announce, run_facts
+from tf_agents_lite.experiment.resuming import Opening, open_run
 from tf_agents_lite.runs.folder import RunFolder
+from tf_agents_lite.runs.results import Run
 from tf_agents_lite.training.progress import Progress
 from tf_agents_lite.training.signals import Signals
 
@@ -70,7 +69,7 @@ class Trainer:
         self, *, env: GivenEnv | None = None, callbacks: Callbacks = (), **settings: Any
     ) -> None:
         given, encoder = read_keywords(settings, callbacks)
-        if planning.peek(given, "seeds") or ((place := cluster.current()) and place.worker):
+        if peek(given, "seeds") or ((place := cluster.current()) and place.worker):
             raise InputError(
                 "A Trainer is one run in one process. For seeds or a cluster, use train."
             )
@@ -187,7 +186,7 @@ class Trainer:
         """The user's own Keras classes, by name."""
         if self._loop is not None:
             return self._loop.runner.actor.custom.objects
-        if self._encoder is None and ":" not in self._plan.settings.encoder:
+        if self._encoder is None and ":" not in self._plan.settings.network_settings.encoder:
             return {}
         runtime.load_tensorflow()
         from tf_agents_lite.experiment import building
@@ -225,7 +224,7 @@ class Trainer:
                     env_name=settings.test_env, env_kwargs=settings.test_env_kwargs
                 )
                 test = loading.env_for(plan.saved_settings(), wanted, None)
-                loading.fitted_spec(plan.env_def.spec, settings, test)
+                loading.fitted_spec(plan.env_def.spec, settings.network_settings, test)
             self._threads = resources.start_tensorflow(settings, plan.env_def)
             from tf_agents_lite.experiment import building
             from tf_agents_lite.training.loop import TrainingLoop
@@ -243,9 +242,10 @@ class Trainer:
         if not opening.is_locked:
             self._lock.enter_context(folder.locked())
             folder.check_can_train(resume=False)  # another job may have been quicker
-        folder.begin(plan.saved_settings(), checkpoint.header.step if checkpoint else 0)
-        announce(plan, folder, checkpoint, runner.actor.networks[0].preprocessor.readings)
-        header = headers.new_header(plan, runner.actor.architecture, checkpoint)
+        config = yaml_files.dump(plan.saved_settings(), plan.sources)
+        folder.begin(config, checkpoint.header.step if checkpoint else 0)
+        announce(plan, folder, checkpoint, runner.actor)
+        header = reporting.new_header(plan, runner.actor.architecture, checkpoint)
         self._loop = TrainingLoop(
             runner, folder, header, checkpoint, self._signals, callbacks, self
         )
@@ -259,7 +259,7 @@ class Trainer:
         try:
             yield
         except BaseException as error:
-            flags = named_modules.resume_flags(self._folder, self._plan.saved_settings())
+            flags = trust.resume_flags(self._folder.path, self._plan.saved_settings())
             where = ", add to every worker's command" if cluster.current() else ""
             error.add_note(f"To continue from its last checkpoint{where}: {flags}")
             raise
@@ -331,4 +331,4 @@ def read_keywords(
     if not isinstance(callbacks, Sequence) or not all(map(callable, callbacks)):
         raise InputError("callbacks must be a list of functions, each taking a Progress.")
     encoder = settings["encoder"] if callable(settings.get("encoder")) else None
-    return planning.gather(python_objects.as_settings(settings)), encoder
+    return planning.gather(as_settings(settings)), encoder

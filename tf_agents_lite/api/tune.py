@@ -16,13 +16,14 @@ from tf_agents_lite.api.keywords import keyword_errors
 from tf_agents_lite.api.remote_trainers import RemoteTrainers
 from tf_agents_lite.api.trainer import read_keywords
 from tf_agents_lite.backend.processes.worker import pickled
-from tf_agents_lite.config import cluster, yaml_files
+from tf_agents_lite.config import cluster, trust, yaml_files
 from tf_agents_lite.config.commands import TuneSettings
 from tf_agents_lite.config.fields import Given, fields_of, parsed
+from tf_agents_lite.config.layers import peek
 from tf_agents_lite.config.settings import MAX_SEED
 from tf_agents_lite.envs.definition import GivenEnv
 from tf_agents_lite.errors import InputError, RunError, missing_extra, refuse_obstacles, say
-from tf_agents_lite.experiment import named_modules, planning, resources
+from tf_agents_lite.experiment import planning, resources
 from tf_agents_lite.runs import outputs
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.tuning import search_space
@@ -59,7 +60,7 @@ def tune(
     if importlib.util.find_spec("optuna") is None:
         raise missing_extra("tune", "tune")
     obstacles = {
-        "no --seeds, as it has --confirmation_seeds": planning.peek(given, "seeds"),
+        "no --seeds, as it has --confirmation_seeds": peek(given, "seeds"),
         "one machine, but TF_CONFIG is set": cluster.current(),
     }
     refuse_obstacles("tune", obstacles)
@@ -88,7 +89,7 @@ def tune(
         try:
             return _Tuner(wanted, plan, given, env, folder, study, trainers).run(kept)
         except KeyboardInterrupt as interrupt:
-            interrupt.add_note(f"To continue: tune {named_modules.resume_flags(folder, values)}")
+            interrupt.add_note(f"To continue: tune {trust.resume_flags(folder.path, values)}")
             raise
 
 
@@ -96,13 +97,13 @@ def _with_saved(
     own: dict[str, Any], given: dict[str, Given]
 ) -> tuple[dict[str, Any], dict[str, Given]]:
     """With `resume`, lay tune's `own` settings and train's over those that the study saved."""
-    save_dir = planning.peek(given, "save_dir")
-    if not (save_dir and planning.peek(given, "resume")):
+    save_dir = peek(given, "save_dir")
+    if not (save_dir and peek(given, "resume")):
         return own, given
     path = RunFolder(save_dir).path / _COMMAND
     saved = yaml_files.read_settings(path, is_saved=True) if path.exists() else {}
     saved_own = {name: saved.pop(name).value for name in fields_of(TuneSettings) if name in saved}
-    named_modules.check_names_its_modules(saved, given)
+    trust.check_names_its_modules(saved, given)
     if "search" not in own and search_space.names_code(saved_own.get("search")):
         raise InputError("The study's search names code from outside. Give --search again.")
     return saved_own | own, saved | given

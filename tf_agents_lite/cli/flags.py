@@ -42,10 +42,18 @@ def groups(classes: Iterable[type]) -> dict[str, list[Field]]:
     found: dict[str, list[Field]] = {}
     for kind in classes:
         fields = fields_of(kind)
-        for owner in filter(dataclasses.is_dataclass, reversed(kind.__mro__)):
-            if own := [fields[name] for name in inspect.get_annotations(owner) if name in fields]:
-                found[str(owner.__doc__)] = own
+        owners = [x for x in reversed(kind.__mro__) if dataclasses.is_dataclass(x)]
+        last = {name: owner for owner in owners for name in inspect.get_annotations(owner)}
+        for owner in owners:
+            if own := [field for name, field in fields.items() if last[name] is owner]:
+                found.setdefault(str(owner.__doc__), own)
     return found
+
+
+def declared_by_user(kind: type) -> list[Field]:
+    outside = (x for x in kind.__mro__ if not x.__module__.startswith("tf_agents_lite."))
+    names = {name for owner in outside for name in inspect.get_annotations(owner)}
+    return [field for name, field in fields_of(kind).items() if name in names]
 
 
 def explain(field: Field) -> str:
@@ -53,23 +61,27 @@ def explain(field: Field) -> str:
     return field.rules.help + choices
 
 
-def shown_default(field: Field) -> str:
-    if isinstance(field.default, tuple):
-        return ",".join(map(str, field.default))
-    if isinstance(field.default, bool):
-        return str(field.default).lower()
-    return "" if field.default in (None, {}) else str(field.default)
+def shown(value: object) -> str:
+    """Write a value as its flag takes it."""
+    if isinstance(value, tuple):
+        return ",".join(map(str, value))
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value in (None, {}) else str(value)
 
 
-def help_text(titled: Mapping[str, Sequence[Field]]) -> str:
-    width, lines = min(shutil.get_terminal_size().columns, 110), []
+def help_text(titled: Mapping[str, Sequence[Field]], values: Mapping[str, str]) -> str:
+    """`values` are shown in place of the declared defaults."""
+    width, lines = max(60, min(shutil.get_terminal_size((100, 24)).columns, 110)), []
     for title, fields in titled.items():
         lines += ["", f"{title}:"]
-        for field in fields:
-            default = f" [{shown_default(field)}]" if shown_default(field) else ""
-            flag = f"  --{'[no]' if field.kind is bool else ''}{field.name}".ljust(30)
-            wrap = {"initial_indent": f"{flag} ", "subsequent_indent": " " * 31}
-            lines += textwrap.wrap(explain(field) + default, max(width, 60), **wrap)  # type: ignore[arg-type]
+        for field in (field for field in fields if not field.rules.recorded):
+            value = values.get(field.name, shown(field.default)).removeprefix(", ")
+            flag = f"  --{'[no]' if field.kind is bool else ''}{field.name}".ljust(24)
+            text = explain(field) + (f" [{value}]" if value else "")
+            lines += textwrap.wrap(
+                text, width, initial_indent=f"{flag} ", subsequent_indent=" " * 25
+            )
     return "\n".join(lines)
 
 

@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 import traceback
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import NoReturn
 
 from tf_agents_lite import __version__
@@ -16,25 +16,15 @@ from tf_agents_lite.backend import runtime
 from tf_agents_lite.cli import flags, reports
 from tf_agents_lite.cli.commands import COMMANDS
 from tf_agents_lite.config.fields import Field, Given, Rules, fields_of
+from tf_agents_lite.config.layers import peek
 from tf_agents_lite.errors import InputError, RunError, keeps_flags, listed, say, suggest
 from tf_agents_lite.experiment import planning
 from tf_agents_lite.training.signals import Signals
 
-CONFIG = Field("config", str, True, None, Rules("A YAML file with the same keys as these flags."))
-MOST_USED = (
-    "algo",
-    "env_name",
-    "env_kwargs",
-    "max_timesteps",
-    "save_dir",
-    "resume",
-    "seed",
-    "config",
-    "learning_rate",
-    "gamma",
-    "hidden_sizes",
-    "memory",
+CONFIG = Field(
+    "config", str, True, None, Rules("A YAML file whose keys are these flags.", main=True)
 )
+_HELP = {"-h", "--help", "--helpfull", "--helpshort"}
 JSON = Field("json", bool, False, False, Rules("Print the result as one JSON object."))
 
 
@@ -78,8 +68,9 @@ def run(arguments: Sequence[str]) -> int:
 def _dispatch(arguments: list[str]) -> str:
     if "--version" in arguments:
         return f"tf_agents_lite {__version__}"
-    is_help = bool({"-h", "--help", "--helpfull", "--helpshort"} & set(arguments))
-    arguments = [argument for argument in arguments if argument not in ("-h", "--help")]
+    is_help = bool(_HELP & set(arguments))
+    is_full = "--helpfull" in arguments
+    arguments = [argument for argument in arguments if argument not in _HELP]
     command = "train"
     if arguments and not arguments[0].startswith("-"):
         command = arguments.pop(0)
@@ -93,11 +84,10 @@ def _dispatch(arguments: list[str]) -> str:
         raise InputError(f"Unknown command {command!r}.{hint}")
     titled = _flag_groups(command, arguments)
     fields = {field.name: field for group in titled.values() for field in group}
+    if is_help and not COMMANDS[command].trains:
+        return _usage(command) + flags.help_text(titled, {})
     if is_help:
-        if COMMANDS[command].trains:
-            first = {"The most used flags": [fields[name] for name in MOST_USED]}
-            titled = first if "--helpshort" in arguments else first | titled
-        return _usage(command) + flags.help_text(titled)
+        return _usage(command) + _training_help(command, flags.parse(arguments, fields)[0], is_full)
     _check_command_of_flags(command, arguments, fields)
     values, rest = flags.parse(arguments, fields)
     chosen = COMMANDS[command]
@@ -109,6 +99,35 @@ def _dispatch(arguments: list[str]) -> str:
     as_json = JSON.parse(Given(values.pop("json", False)))
     result = chosen.action(*rest, **values)
     return json.dumps(result, default=str) if as_json else chosen.report(result)
+
+
+def _training_help(command: str, values: Mapping[str, object], is_full: bool) -> str:
+    """List the chosen algorithm's flags, with the values that this very command would give them."""
+    own = COMMANDS[command].settings
+    others = {"json", *(fields_of(own) if own else ())}
+    given = planning.gather({k: v for k, v in values.items() if k not in others})
+    settings, sources = planning.first_layers(given).settings, dict[str, str]()
+    lines = [
+        f"In brackets are {settings.algo}'s defaults, which a preset or a small budget may change.",
+        "Add --env_name, and any other flags, to see the values that your command gets.",
+    ]
+    if settings.env_name:
+        try:
+            plan = planning.make_plan(given)
+            settings, sources = plan.settings, dict(plan.sources)
+            lines = ["In brackets are the values that this command gets, and where they come from."]
+        except InputError as error:
+            lines[1] = f"This command would be refused: {error}"
+    titled = flags.groups([type(settings)])
+    if not is_full:
+        main = [x for group in titled.values() for x in group if x.rules.main]
+        main += flags.declared_by_user(type(settings))
+        titled = {f"The main flags of {settings.algo}": main}
+        lines += ["--helpfull shows all of its flags, and --algo=NAME --help another algorithm's."]
+    titled = (flags.groups([own]) if own else {}) | titled | {"Files": [CONFIG]}
+    notes = {name: f", from {source}" for name, source in sources.items() if source != "given"}
+    shown = {name: flags.shown(x) + notes.get(name, "") for name, x in vars(settings).items()}
+    return "\n".join(["", *lines, flags.help_text(titled, shown)])
 
 
 def _all_fields() -> dict[str, Field]:
@@ -124,7 +143,7 @@ def _flag_groups(command: str, arguments: Sequence[str]) -> dict[str, list[Field
         return own
     # The user's own algorithm may bring flags of its own.
     early, _ = flags.parse(arguments, _all_fields(), known_only=True)
-    algo = planning.peek(planning.gather(early), "algo")
+    algo = peek(planning.gather(early), "algo")
     classes = [*ALGORITHMS.values(), find_algorithm(algo)]
     return own | {"Files": [CONFIG]} | flags.groups(classes)
 
@@ -145,9 +164,6 @@ def _usage(command: str) -> str:
     lines = [f"Usage: {name} [COMMAND] [RUN] --flag=value ...", ""]
     lines += [f"  {word:<9}{entry.job}" for word, entry in COMMANDS.items()]
     lines += ["", f"Example: {name} {COMMANDS[command].example}"]
-    if COMMANDS[command].trains:
-        lines += ["Defaults [in brackets] give way to the algorithm's, a preset's, then --config."]
-        lines += ["--helpshort shows only the most used flags."]
     return "\n".join(lines) + "\n"
 
 

@@ -10,11 +10,12 @@ from tf_agents_lite.algorithms.base import Algorithm
 from tf_agents_lite.algorithms.registry import ALGORITHMS, support_table
 from tf_agents_lite.api.train import Run
 from tf_agents_lite.api.tune import shown
-from tf_agents_lite.config import presets
+from tf_agents_lite.config import presets, trust
+from tf_agents_lite.config.layers import peek
 from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.families import FAMILIES
 from tf_agents_lite.errors import counted, decimals, listed
-from tf_agents_lite.experiment import named_modules, planning, resuming
+from tf_agents_lite.experiment import resuming
 from tf_agents_lite.runs.folder import RunFolder
 
 _COLUMNS = {
@@ -295,8 +296,8 @@ def _rating(summary: Mapping[str, Any]) -> Any:
 
 def _module_flags(directory: Path) -> str:
     saved = resuming.saved_settings(RunFolder(directory))
-    values = {name: planning.peek(saved, name) for name in ("env_name", "encoder", "env_kwargs")}
-    return named_modules.module_flags(values) + named_modules.argument_flags(values)
+    values = {name: peek(saved, name) for name in ("env_name", "encoder", "env_kwargs")}
+    return trust.module_flags(values) + trust.argument_flags(values)
 
 
 def _play_header(result: Mapping[str, Any], how: str = "") -> list[str]:

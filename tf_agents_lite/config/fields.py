@@ -12,6 +12,7 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from tf_agents_lite.config import yaml_files
+from tf_agents_lite.config.needs import Need, Task
 from tf_agents_lite.config.yaml_files import Given
 from tf_agents_lite.errors import InputError, suggest
 
@@ -19,6 +20,7 @@ MAX_LIST_LENGTH = 10_000
 
 _NUMBER_OR_WORD = ("checkpoint", "skill")
 
+Values = dict[str, object]  # of settings, by their names
 Parsed = typing.TypeVar("Parsed")
 
 
@@ -31,7 +33,9 @@ class Rules:
     choices: tuple[str, ...] = ()
     importable: bool = False  # `module:Name` is accepted beside the choices
     unset: str = "none"  # the word for no value: "auto" where one is then chosen
-    needs: str | None = None  # a condition of `validation.conditions` without which it cannot apply
+    needs: Sequence[Need] = ()
+    main: bool = False  # --help shows it, and not only --helpfull
+    recorded: bool = False  # a run's config.yaml holds it, but it is no flag or keyword
     learning: bool = True  # changes what is learned, so a resumed run must keep it
     movable: bool = False  # a file that may move before a resume; see `Algorithm.check_resume`
 
@@ -62,6 +66,16 @@ class Field(NamedTuple):
             return self._parse(given.value)
         except ValueError as error:
             raise InputError(f"{given.where}{self.name}: {error}") from None
+
+    def unmet_need(self, settings: object, task: Task) -> str | None:
+        """Say what it needs and lacks, if anything."""
+        return next(
+            (need.what for need in self.rules.needs if not need.holds(settings, task)), None
+        )
+
+    def is_left_open(self, value: object) -> bool:
+        """Whether `value` is the "auto" that leaves the choice to the product."""
+        return self.rules.unset == "auto" and value == self.default
 
     def _parse(self, value: Any) -> Any:
         container: Any = typing.get_origin(self.kind)
@@ -109,7 +123,7 @@ class Field(NamedTuple):
         return str(text.strip().lower())
 
 
-def fields_of(settings_class: Any) -> dict[str, Field]:
+def fields_of(settings_class: type) -> dict[str, Field]:
     hints = typing.get_type_hints(settings_class)
     found = {}
     for field in dataclasses.fields(settings_class):

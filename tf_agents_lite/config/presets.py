@@ -53,7 +53,8 @@ class Preset:
 
 
 def defaults(algo: str) -> dict[str, Any]:
-    return _read(CONFIGS / f"{algo}.yaml") if algo in _shipped() else {}
+    """Return those of a built-in algorithm. The user's own, whose `algo` is "", has none."""
+    return _read(CONFIGS / f"{algo}.yaml") if algo else {}
 
 
 def presets(algo: str) -> list[Preset]:
@@ -78,7 +79,7 @@ def choose(algo: str, name: str, env_names: list[str], size: dict[str, int]) -> 
     if not named:
         names = ["auto", "none", *sorted({preset.name for preset in known})]
         hint = f"{suggest(name, names)} It has: {', '.join(names)}."
-        raise InputError(f"{algo} has no preset {name!r}.{hint}")
+        raise InputError(f"{algo or 'Your algorithm'} has no preset {name!r}.{hint}")
     # An automatic preset may be borrowed for any environment; 'paper' means one thing per family.
     usable = [preset for preset in named if preset.suits(env_names, size)]
     usable += [preset for preset in named if preset.automatic and preset.fits(size)]

@@ -32,11 +32,12 @@ _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+")
 
 
 class Given(NamedTuple):
-    """A setting's value as supplied, and where it came from, for messages."""
+    """A setting's value, and where it came from."""
 
     value: Any
-    where: str = ""
-    is_inherited: bool = False  # from the run being resumed, so dropped if it no longer applies
+    where: str = ""  # its file and line, to begin a message with
+    is_inherited: bool = False  # the user did not ask for it, so it is dropped if it cannot apply
+    source: str = "given"  # as config.yaml and --help name it
 
 
 def parse(text: str, source: str = "") -> Any:
@@ -62,14 +63,17 @@ def read_settings(path: Path, is_saved: bool = False) -> dict[str, Given]:
     settings = {}
     for key, node in builder.pairs(root, None):
         is_text = isinstance(node, yaml.ScalarNode) and node.tag.endswith(_SCALAR_TAGS)
-        settings[key] = Given(node.value if is_text else builder.value(node), _place(source, node))
+        value = node.value if is_text else builder.value(node)
+        settings[key] = Given(value, _place(source, node), source="config file")
     return settings
 
 
-def dump(values: Mapping[str, Any]) -> str:
-    """Return YAML that `read_settings` reads back as `values`."""
+def dump(values: Mapping[str, object], comments: Mapping[str, str] | None = None) -> str:
+    """Return YAML that `read_settings` reads back as `values`, with `comments` on some of them."""
     style: dict[str, Any] = {"sort_keys": False, "default_flow_style": None, "width": MAX_BYTES}
     text = yaml.dump(plain_data(values), Dumper=_Dumper, allow_unicode=True, **style)
+    if comments:
+        text = "".join(_commented(line, comments) for line in text.splitlines(keepends=True))
     if len(text.encode()) > MAX_SAVED_BYTES:
         raise InputError("env_kwargs is too large for config.yaml. Pass env=lambda: ... instead.")
     return text
@@ -108,6 +112,14 @@ def unquoted(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(unquoted, value))
     return _typed(value) if isinstance(value, str) and NUMBER.fullmatch(value) else value
+
+
+def _commented(line: str, comments: Mapping[str, str]) -> str:
+    """A quoted value may go on in the next line, so it gets no comment."""
+    name, _, value = line.partition(":")
+    if name not in comments or "'" in value or '"' in value:
+        return line
+    return f"{line.rstrip():<40} # {' '.join(comments[name].split())}\n"
 
 
 def _compose(text: str, source: str) -> yaml.Node | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tf_agents_lite.config.env_arguments import holds_path_or_command
+from tf_agents_lite.config.trust import holds_path_or_command
 from tf_agents_lite.envs.requests import Request, answer
 from tf_agents_lite.errors import notice
 

@@ -56,5 +56,10 @@ def make_vector_env(
 def training_env(env_def: EnvDefinition, settings: BaseSettings, shard: Shard) -> VectorEnv:
     seed = derive_seed(settings.seed, "training")
     return make_vector_env(
-        env_def, settings, seed, settings.log_info, settings.episodes_per_trial, shard
+        env_def,
+        settings,
+        seed,
+        settings.log_info,
+        settings.network_settings.episodes_per_trial,
+        shard,
     )

@@ -10,15 +10,15 @@ from gymnasium import spaces
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.config import yaml_files
 from tf_agents_lite.config.commands import PlaySettings, PolicySettings
-from tf_agents_lite.config.settings import NetworkSettings
+from tf_agents_lite.config.network import NetworkSettings
+from tf_agents_lite.config.trust import (
+    check_needs_no_import,
+    check_runs_nothing_unasked,
+)
 from tf_agents_lite.envs.definition import EnvDefinition, GivenEnv
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.envs.registry import bare_id
 from tf_agents_lite.errors import InputError, counted, listed, notice
-from tf_agents_lite.experiment.named_modules import (
-    check_needs_no_import,
-    check_runs_nothing_unasked,
-)
 from tf_agents_lite.experiment.resuming import shown_env
 from tf_agents_lite.runs.checkpoints import Checkpoint
 from tf_agents_lite.runs.folder import RunFolder
@@ -64,21 +64,6 @@ def _with_shown_env(folder: RunFolder, saved: Checkpoint) -> Checkpoint:
     notice(f"config.yaml and the checkpoint differ in {listed(changed)}. Using config.yaml's.")
     config = yaml_files.dump(trained | changed)
     return saved._replace(header=dataclasses.replace(saved.header, config=config))
-
-
-def following_skill(saved: Checkpoint, skill: int | None) -> Checkpoint:
-    """The policy that keeps to one skill, if it has several."""
-    count = saved.head_spec.open_skills
-    if skill is not None and skill >= count:
-        has = f"has the skills 0 to {count - 1}" if count else "has no skills to choose from"
-        raise InputError(f"skill: this run {has}.")
-    if not count:
-        return saved
-    if skill is None:
-        notice(f"Following skill 0 of {count}. Choose another with --skill.")
-    head_spec = dataclasses.replace(saved.head_spec, skill=skill or 0)
-    architecture = dataclasses.replace(saved.header.architecture, head_spec=head_spec)
-    return saved._replace(header=dataclasses.replace(saved.header, architecture=architecture))
 
 
 def fitted_spec(own: EnvSpec, network: NetworkSettings, env_def: EnvDefinition) -> EnvSpec:

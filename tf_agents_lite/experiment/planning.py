@@ -4,38 +4,50 @@ Everything that can be refused is refused here, before any work starts or any fi
 """
 
 import dataclasses
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from gymnasium import spaces
+
 from tf_agents_lite.algorithms.base import Algorithm
-from tf_agents_lite.algorithms.registry import ALGORITHMS, find_algorithm
-from tf_agents_lite.config import cluster, env_arguments, presets, yaml_files
-from tf_agents_lite.config.fields import Given, fields_of, parse_all
-from tf_agents_lite.config.settings import BaseSettings
+from tf_agents_lite.algorithms.registry import ALGORITHMS, built_in_parent, find_algorithm
+from tf_agents_lite.config import cluster, presets, trust, yaml_files
+from tf_agents_lite.config.fields import Given, Values, fields_of, parse_all
+from tf_agents_lite.config.layers import Layers, peek
+from tf_agents_lite.config.needs import Task
+from tf_agents_lite.config.network import NetworkSettings
 from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.definition import EnvDefinition, GivenEnv
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.envs.host.running_statistics import check_keeps_no_statistics
+from tf_agents_lite.envs.random_play import RandomPlay, play_at_random
 from tf_agents_lite.errors import OTHER_LIBRARIES, InputError, listed, suggest
 from tf_agents_lite.experiment import (
-    env_profile,
-    origins,
     resources,
-    short_runs,
+    transfer,
     validation,
 )
+from tf_agents_lite.networks.architecture import DEFAULT_HORIZON
 from tf_agents_lite.networks.reading import convolves
 from tf_agents_lite.runs.checkpoints import Checkpoint
-from tf_agents_lite.runs.migrations import implied_settings
+from tf_agents_lite.runs.migrations import migrated_settings
 
 NOT_SAVED = ("save_dir", "resume", "seeds")
+_ENVIRONMENT = "the environment"  # as the source of a value
+# Whoever gives one of these means a recurrent network.
+_OF_RECURRENT_NETWORKS = {"memory", "memory_size", "episodes_per_trial", "intrinsic"}
+_FEW_PULLS = 100
+_MANY_COPIES = 16
+_BUDGET_PER_STEP, _LEAST_STEPS = 32, 32  # of the random play that measures an environment
 
 
 class Plan(NamedTuple):
     settings: Algorithm
     env_def: EnvDefinition
-    origin: Checkpoint | None = None  # to build on, unless the run has a checkpoint of its own
+    origin: Checkpoint | None  # to build on, unless the run has a checkpoint of its own
+    sources: Mapping[str, str]  # of the settings that are not at their declared defaults
 
     @property
     def learners(self) -> int:
@@ -49,87 +61,100 @@ class Plan(NamedTuple):
 
 
 def gather(flags: Mapping[str, Any]) -> dict[str, Given]:
-    """Merge the `config` file under the other values."""
+    """Lay the flags or keywords over their `config` file."""
     given = {name: Given(value) for name, value in flags.items() if name != "config"}
+    for name, field in fields_of(NetworkSettings).items():
+        if field.rules.recorded and name in given:
+            raise InputError(
+                f"{name} is only recorded in a run's config.yaml. Give that as --config."
+            )
     if flags.get("config") is None:
         return given
-    from_file = yaml_files.read_settings(Path(flags["config"]).expanduser())
-    return with_implied(from_file) | given
+    return migrated_settings(yaml_files.read_settings(Path(flags["config"]).expanduser())) | given
 
 
-def with_implied(from_file: Mapping[str, Given]) -> dict[str, Given]:
-    """Complete an older run's config.yaml, so that it goes on meaning what it did."""
-    implied = implied_settings({name: x.value for name, x in from_file.items()}).items()
-    return {**from_file, **{name: Given(value, is_inherited=True) for name, value in implied}}
-
-
-def peek(given: Mapping[str, Given], name: str) -> Any:
-    """One of the common settings, before it is known what the others are."""
-    field = fields_of(BaseSettings)[name]
-    return field.parse(given[name]) if name in given else field.default
+def own_entries(algo: str, given: Mapping[str, Given]) -> dict[str, Given]:
+    """Refuse another algorithm's setting, unless it says what this one's network does anyway."""
+    kind = find_algorithm(algo)
+    fields, network = fields_of(kind), vars(kind().network_settings)
+    own = dict(given)
+    for name in (name for name in given if name not in fields):
+        if name in network and fields_of(NetworkSettings)[name].parse(given[name]) == network[name]:
+            del own[name]
+        elif owners := [other for other, x in ALGORITHMS.items() if name in fields_of(x)]:
+            hint = suggest(name, fields) if name in OTHER_LIBRARIES else ""
+            hint += "" if algo in ALGORITHMS else " Or declare it in the agent's settings_class."
+            whose = f" It is a setting of {listed(owners)}." if len(owners) <= 4 else ""
+            where = given[name].where
+            raise InputError(f"{where}{name} cannot apply to {algo}.{whose} Leave it out.{hint}")
+    return own
 
 
 def typed_values(algo: str, given: Mapping[str, Given]) -> dict[str, Any]:
-    settings_class = find_algorithm(algo)
-    for name in given.keys() - fields_of(settings_class).keys():
-        if owners := [other for other, kind in ALGORITHMS.items() if name in fields_of(kind)]:
-            hint = suggest(name, fields_of(settings_class)) if name in OTHER_LIBRARIES else ""
-            hint += "" if algo in ALGORITHMS else " Or declare it in the agent's settings_class."
-            raise InputError(
-                f"{given[name].where}{name} is a setting of {listed(owners)}, not of "
-                f"{algo}. Leave it out.{hint}"
-            )
-    return parse_all(settings_class, given)
+    return parse_all(find_algorithm(algo), own_entries(algo, given))
+
+
+def first_layers(given: Mapping[str, Given]) -> Layers[Algorithm]:
+    """Return the layers that need no environment."""
+    algo = peek(given, "algo")
+    layers = Layers(kind := find_algorithm(algo), own_entries(algo, given))
+    name = built_in_parent(kind)
+    layers.add_defaults(f"configs/{name}.yaml", presets.defaults(name))
+    return layers
 
 
 def make_plan(
     given: Mapping[str, Given], factory: GivenEnv | None = None, has_checkpoint: bool = False
 ) -> Plan:
-    """Later wins: the declared defaults, the algorithm's file, the preset, what a small budget
-    changes, the origin's network, then `given`."""
-    algo = peek(given, "algo")
-    settings_class, chosen = find_algorithm(algo), typed_values(algo, given)
-    if chosen.get("logged_data"):
+    """Lay each layer of defaults over those before it, and under what was `given`."""
+    layers = first_layers(given)
+    settings = layers.settings
+    if layers.given.get("logged_data"):
         raise InputError("logged_data cannot apply: only train learns from a log, all at once.")
-    settings = settings_class(**chosen)
-    for name in env_arguments.SETTINGS:
-        env_arguments.note_given(getattr(settings, name))
+    trust.note_given(vars(settings))
     if registry.bare_id(settings.env_name) in registry.GRAPH_ENVS:
         resources.start_tensorflow(settings, None)  # looking at such a task starts TensorFlow
     env_def = _env_of(settings, factory)
     if env_def.fixed_size:
-        chosen = {"num_processes": env_def.fixed_size} | chosen
+        copies = Given(env_def.fixed_size, is_inherited=True, source=_ENVIRONMENT)
+        layers = first_layers({"num_processes": copies, **given})
     if not has_checkpoint:  # a run that has begun may go on
-        check_keeps_no_statistics(env_def, settings.allowed_actions)
-    origin = None if has_checkpoint else origins.read_origin(settings)
-    kinds, size, implied = env_profile.profile_of(env_def, settings, chosen, origin, has_checkpoint)
-    preset = presets.choose(algo, settings.preset, kinds, size)
-    shipped = {**presets.defaults(algo), **implied, **preset.values(size)}
-    if chosen.get("batch_norm") or chosen.get("hidden_sizes") == ():  # which rule it out
-        shipped.pop("layer_norm", None)
-    if "learning_rate" in chosen:  # a rate that the user gives is meant for the critic too
-        shipped.pop("critic_learning_rate", None)
-    if origin is not None and env_def.family.has_screen_size:
-        shipped["screen_size"] = origin.settings["screen_size"]
+        check_keeps_no_statistics(env_def, settings.network_settings.allowed_actions)
+    origin = None if has_checkpoint else transfer.read_origin(settings)
+    kinds, size, implied = _profile_of(env_def, settings, layers.given, origin, has_checkpoint)
+    preset = presets.choose(built_in_parent(type(settings)), settings.preset, kinds, size)
 
-    def laid_over(lower: Mapping[str, Any]) -> Algorithm:
-        values = parse_all(settings_class, {name: Given(value) for name, value in lower.items()})
-        return settings_class(**{**values, **chosen, "preset": preset.name})
-
+    layers.add_defaults(_ENVIRONMENT, implied)
+    layers.add_defaults(f"preset {preset.name}", preset.values(size))
     if env_def.family.has_screen_size:
-        env_def = _env_of(laid_over(shipped), factory)  # with the screen's size settled
-    settings = laid_over(shipped | origins.inherited(origin, settings, env_def.spec))
+        inherited = {"screen_size": origin.settings["screen_size"]} if origin else {}
+        env_def = _env_of(layers.add_defaults("the run that it builds on", inherited), factory)
+    inherited = transfer.inherited(origin, settings, env_def.spec)
+    settings = layers.add_defaults("the run that it builds on", inherited)
     if preset.is_general:
-        settings = dataclasses.replace(
-            settings, **short_runs.fitted(settings, env_def.spec, chosen)
-        )
+        changed = settings.budget_defaults(env_def.spec, layers.given)
+        settings = layers.add_defaults("the budget", changed)
     env_def = _split(settings.adapted_env(env_def), settings)
-    settings = _resolved(settings, env_def, chosen)
-    settings = _without_inapplicable(settings, env_def, chosen, given)
+    settings = layers.add_defaults(
+        "other settings", settings.derived_defaults(env_def, layers.given)
+    )
+    layers.settle(_ENVIRONMENT, {"preset": preset.name} | _open_choices(settings, env_def))
+    settings = layers.drop_inapplicable(task_of(settings, env_def))
+
     validation.check(settings, env_def)
     if origin is not None:
-        origins.check_origin(origin, settings, env_def.spec)
-    return Plan(settings, env_def, origin)
+        transfer.check_origin(origin, settings, env_def.spec)
+    return Plan(settings, env_def, origin, layers.sources)
+
+
+def task_of(settings: Algorithm, env_def: EnvDefinition) -> Task:
+    return Task(
+        spec=env_def.spec,
+        has_images=convolves(env_def.spec, settings.network_settings),
+        has_arms="arms" in env_def.family.conditions,
+        is_atari="atari" in env_def.family.conditions,
+        stacks_frames=env_def.family.stacked_frames > 1,
+    )
 
 
 def _env_of(settings: Algorithm, factory: GivenEnv | None) -> EnvDefinition:
@@ -145,17 +170,17 @@ def _split(env_def: EnvDefinition, settings: Algorithm) -> EnvDefinition:
     """A posterior network takes a bandit's task in one rollout, however many pulls it has."""
     if settings.env_backend not in ("auto", "graph") or settings.env_workers > 1:
         return env_def
-    return env_def.split(settings.num_steps if settings.network == "posterior" else None)
+    is_posterior = settings.network_settings.network == "posterior"
+    return env_def.split(settings.num_steps if is_posterior else None)
 
 
-def _resolved(settings: Algorithm, env_def: EnvDefinition, chosen: Mapping[str, Any]) -> Algorithm:
-    """Fill in what is left to the environment and to the other settings."""
-    settings = dataclasses.replace(settings, **settings.resolve_defaults(env_def, chosen))
+def _open_choices(settings: Algorithm, env_def: EnvDefinition) -> Values:
+    """Make the choices that every layer has left at "auto"."""
     backend = settings.env_backend
     if backend == "auto" and settings.env_workers > 1:
         backend = "gymnasium"
     backend = env_def.backend(backend)
-    changes: dict[str, Any] = {"env_backend": backend}
+    changes: Values = {"env_backend": backend}
     if size := env_def.spec.graph_size:
         changes |= {"max_nodes": size.nodes, "max_edges": size.edges}
     if settings.num_workers is None:
@@ -163,28 +188,80 @@ def _resolved(settings: Algorithm, env_def: EnvDefinition, chosen: Mapping[str, 
         changes["num_workers"] = resources.workers_for(env_def, settings) if is_host else 1
     elif settings.env_workers > 1 and backend != "gymnasium":
         raise InputError("num_workers cannot apply: it needs --env_backend=gymnasium.")
-    network, has_memory = settings.network, settings.memory != "none" and settings.meta
-    if "network" not in chosen and network == "armwise" and not has_memory:  # a preset's needs it
-        network = changes["network"] = "plain"
-    if settings.shared_network is None and network == "plain" and not settings.head_spec.q_values:
-        changes["shared_network"] = convolves(env_def.spec, settings)
-    return dataclasses.replace(settings, **changes)
+    if settings.network_settings.shared_network is None:
+        changes["shared_network"] = convolves(env_def.spec, settings.network_settings)
+    return changes
 
 
-def _without_inapplicable(
-    settings: Algorithm,
+class _Profile(NamedTuple):
+    """What presets know of an environment."""
+
+    kinds: list[str]  # its family, its id and others, for a preset's `envs`
+    size: dict[str, int]  # for its `up_to`
+    implied: Values  # settings that stand where the preset says nothing
+
+
+def _profile_of(
     env_def: EnvDefinition,
-    chosen: Mapping[str, Any],
-    given: Mapping[str, Given],
-) -> Algorithm:
-    """Refuse the user's settings that cannot apply, and drop a preset's."""
-    known, dropped = validation.conditions(settings, env_def), {}
-    for name, field in fields_of(type(settings)).items():
-        holds, needed = known[field.rules.needs] if field.rules.needs else (True, "")
-        is_asked = name in given and not given[name].is_inherited
-        if not holds and is_asked and chosen[name] != field.default:
-            raise InputError(f"{given[name].where}{name} cannot apply: it needs {needed}.")
-        if not holds:
-            dropped[name] = field.default
-    result = dataclasses.replace(settings, **dropped)  # which may be what others needed
-    return result if result == settings else _without_inapplicable(result, env_def, chosen, given)
+    settings: Algorithm,
+    given: Mapping[str, Any],
+    origin: Checkpoint | None,
+    is_resumed: bool,
+) -> _Profile:
+    """A resumed run has all of its own, and needs no play."""
+    network = settings.network_settings
+    spec, images = env_def.spec, convolves(env_def.spec, network)
+    seen = spec.observation.space
+    may_adapt = settings.support.memory and not spec.agents and settings.preset != "none"
+    may_adapt &= given.get("memory") != "none" and given.get("meta", True) and not is_resumed
+    played, per_trial = RandomPlay(), network.episodes_per_trial
+    if may_adapt and (env_def.reports_means or (network.meta and not spec.time_limit)):
+        budget = max(_LEAST_STEPS, settings.max_timesteps // _BUDGET_PER_STEP)
+        played = play_at_random(env_def, network.allowed_actions, per_trial, budget)
+    length = spec.time_limit or played.longest or 0
+    steps = length * per_trial
+    has_several_pulls = steps > 1 or played.has_long_episode
+    is_bandit = (
+        may_adapt and env_def.reports_means and has_several_pulls and not played.is_contextual
+    )
+    # Where pulls change the means, arms are seldom alike, and the best pull now may cost later.
+    is_judged_by_regret = is_bandit and not played.pulls_change_means
+    is_meta = may_adapt and (network.meta or is_bandit) and not env_def.family.is_meta_task
+    memory = given.get("memory", origin.network.memory if origin else "none")
+    has_many_copies = given.get("num_processes", _MANY_COPIES) >= _MANY_COPIES
+    kinds = {
+        env_def.name: env_def.is_registered,
+        "agents": spec.agents,
+        "games": spec.takes_turns or settings.plays_against_itself,
+        "images": images,
+        "continuous": any(leaf.is_box for leaf in spec.action.leaves),
+        "memory": memory != "none" and has_many_copies and not spec.agents,
+        "known prior": _wants_posterior(env_def, given, origin),
+        "bandit": is_judged_by_regret and seen == spaces.Discrete(1),
+    }
+    kinds["meta"] = is_meta and not (images or kinds["bandit"])
+    implied: Values = {}
+    if is_meta:
+        steps = steps or DEFAULT_HORIZON
+        implied = {"meta": True, "memory": "lstm"}
+        implied |= {} if spec.time_limit else {"meta_horizon": played.longest}
+    if is_judged_by_regret and settings.preset in ("auto", "meta"):
+        implied |= {"learning_signal": "regret"}
+    size = {"steps": steps, "arms": spec.mask_size, "envs": given.get("num_processes", 0)}
+    size["numbers"] = sum(leaf.size for leaf in spec.observation.leaves)
+    size["states"] = int(seen.n) if isinstance(seen, spaces.Discrete) else sys.maxsize
+    names = [env_def.family.name, *(name for name, applies in kinds.items() if applies)]
+    return _Profile(names, size, implied)
+
+
+def _wants_posterior(
+    env_def: EnvDefinition, given: Mapping[str, Any], origin: Checkpoint | None
+) -> bool:
+    if (problem := env_def.problem) is None:
+        return False
+    if network := given.get("network") or (origin and origin.network.network):
+        return bool(network == "posterior")
+    # On the papers' short tasks, a recurrent network that is told no prior does as well.
+    if problem.pulls <= _FEW_PULLS and problem.batch == 1 and env_def.kwargs.get("prior") is None:
+        return False
+    return not given.keys() & _OF_RECURRENT_NETWORKS and given.get("meta", True)

@@ -26,8 +26,9 @@ _SLOW_STEP_SECONDS = 0.002  # of all environments; a round trip to workers costs
 
 def has_large_network(settings: Algorithm, env_def: EnvDefinition | None) -> bool:
     """Whether its layers are large enough to gain from threads or a GPU."""
-    is_wide = max((settings.memory_size, *settings.hidden_sizes)) >= _WIDE_LAYER
-    return is_wide or (env_def is not None and convolves(env_def.spec, settings))
+    network = settings.network_settings
+    is_wide = max((network.memory_size, *network.hidden_sizes)) >= _WIDE_LAYER
+    return is_wide or (env_def is not None and convolves(env_def.spec, network))
 
 
 def start_tensorflow(settings: Algorithm, env_def: EnvDefinition | None) -> int:
@@ -62,7 +63,8 @@ def workers_for(env_def: EnvDefinition, settings: Algorithm) -> int:
     """
     place = cluster.current()
     workers = min(runtime.usable_cores(), settings.num_processes // (place.workers if place else 1))
-    is_restricted = env_def.spec.masked or settings.allowed_actions  # random actions may harm
+    # Where only some actions are allowed, random ones may harm.
+    is_restricted = env_def.spec.masked or settings.network_settings.allowed_actions
     stays_here = env_def.vector_size or env_def.has_graph_rules or not env_def.is_registered
     if workers <= 1 or stays_here or is_restricted:
         return 1
@@ -110,24 +112,24 @@ def _step_seconds(env_def: EnvDefinition, steps: int) -> float:
 
 def memory_needed(settings: Algorithm, env_def: EnvDefinition) -> float:
     """Return roughly the bytes of a rollout, gradients, weights and what the algorithm adds."""
-    spec, steps = env_def.spec, settings.rollout_size
+    spec, steps, network = env_def.spec, settings.rollout_size, settings.network_settings
     stored = inputs = 0
     for leaf in spec.observation.leaves:
         item_bytes = 8 if leaf.is_categorical else np.dtype(leaf.dtype).itemsize  # as in a replay
-        stored += settings.frame_stack * leaf.size * item_bytes
+        stored += network.frame_stack * leaf.size * item_bytes
         width = np.minimum(leaf.counts, 1024).sum() if leaf.is_categorical else leaf.size
-        inputs += 0 if isinstance(leaf, GraphPart) else settings.frame_stack * int(width)
+        inputs += 0 if isinstance(leaf, GraphPart) else network.frame_stack * int(width)
     outputs = spec.mask_size + sum(leaf.size for leaf in spec.action.leaves)
-    memory = 0 if settings.memory == "none" else settings.memory_size
-    is_encoded = convolves(spec, settings) or settings.encoder not in ("auto", "flat")
+    memory = 0 if network.memory == "none" else network.memory_size
+    is_encoded = convolves(spec, network) or network.encoder not in ("auto", "flat")
     first = min(inputs, _ENCODED_WIDTH) if is_encoded else inputs
-    widths = [first, *settings.hidden_sizes, *([memory] * 8 if memory else []), outputs]
+    widths = [first, *network.hidden_sizes, *([memory] * 8 if memory else []), outputs]
     weights = sum(map(math.prod, itertools.pairwise(widths)))
     # An armwise network keeps a carry for each arm; two plain torsos keep their gates as well.
-    memory *= inputs * outputs if settings.network == "armwise" else 4
-    activations = 3 * inputs + 4 * (sum(settings.hidden_sizes) + 2 * memory + outputs)
-    activations *= spec.mask_size if settings.network == "posterior" else 1
-    activations += 6 * sum(spec.graph_size or ()) * settings.graph_width * settings.graph_rounds
+    memory *= inputs * outputs if network.network == "armwise" else 4
+    activations = 3 * inputs + 4 * (sum(network.hidden_sizes) + 2 * memory + outputs)
+    activations *= spec.mask_size if network.network == "posterior" else 1
+    activations += 6 * sum(spec.graph_size or ()) * network.graph_width * network.graph_rounds
     activations *= len(spec.agents) or 1
     need = settings.memory_need(env_def, stored)
     kept = steps * (2 * stored + 12 * outputs + 100) + need.extra_bytes

@@ -1,91 +1,160 @@
-"""Builds a run's actor, and gives it what it takes over from the run that it builds on."""
+"""What a run takes over from the one that it builds on, by `init_from` or `progressive_from`."""
+
+from __future__ import annotations
 
 import dataclasses
 import re
-from typing import Any
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from tf_agents_lite.algorithms.base import Algorithm
-from tf_agents_lite.analysis.skills import returns_by_skill
-from tf_agents_lite.backend.seeds import derive_seed
+from tf_agents_lite.config.fields import Values
+from tf_agents_lite.config.settings import Origin
 from tf_agents_lite.data import Variables
-from tf_agents_lite.envs.definition import EnvDefinition
-from tf_agents_lite.errors import InputError, decimals, listed, notice
-from tf_agents_lite.experiment.origins import paired_agents
-from tf_agents_lite.experiment.planning import Plan
-from tf_agents_lite.networks.architecture import Architecture
-from tf_agents_lite.networks.blocks import finalize
-from tf_agents_lite.networks.custom import CustomEncoders
-from tf_agents_lite.policies.actor import Actor
-from tf_agents_lite.policies.factory import load_actor, make_actor
+from tf_agents_lite.errors import InputError, listed, notice, refuse_obstacles
+from tf_agents_lite.experiment.skills import check_skill
+from tf_agents_lite.networks.architecture import ActorCritic, QValues
+from tf_agents_lite.networks.reading import convolves
 from tf_agents_lite.runs.checkpoints import Checkpoint, assign, is_per_worker
-from tf_agents_lite.spaces import under
+from tf_agents_lite.runs.folder import RunFolder
+from tf_agents_lite.spaces import EnvSpec, MultiAgentSpec
 
-_EPISODES_PER_SKILL = 10
+if TYPE_CHECKING:
+    from tf_agents_lite.policies.actor import Actor
+
+_OF_THE_ACTIONS = ("logit_scale", "allowed_actions", "box_policy", "initial_log_std")
+_OF_EACH_COLUMN = (
+    *_OF_THE_ACTIONS,
+    "normalize_observations",
+    "preprocessing_version",
+    "shared_network",
+    "standardize_pixels",
+)
 _TWIN_VALUES = [f"network/critic/q_functions/{index}/value" for index in (0, 1)]
 _KEPT_COUNT = 10_000
 _AGENT = re.compile(r"/agent\d+")
 
 
-def actor_for(plan: Plan, encoder: Any, checkpoint: Checkpoint | None) -> Actor:
-    """Return a new actor, with the frozen columns of a `progressive_from` in place."""
-    settings, env_def, origin = plan
-    heads, previous = settings.head_spec, None
-    if checkpoint is not None:  # its origin may be gone
-        heads, previous = checkpoint.head_spec, checkpoint.header.architecture.previous
-    elif origin is not None and settings.init_from is None:
-        previous = origin.header.architecture
-    elif origin is not None and not heads.skills and settings.network == "plain":
-        skill = origin.head_spec.skill
-        if settings.skill is not None:
-            skill = _chosen_skill(settings, env_def, origin, encoder)
-        heads = dataclasses.replace(heads, skills=origin.head_spec.skills, skill=skill)
-    heads = dataclasses.replace(heads, state_size=env_def.spec.state_size)
-    spec = dataclasses.replace(env_def.spec, state_size=0)  # acting needs none
-    architecture = Architecture(
-        spec, settings.network_settings, heads, previous=previous, problem=env_def.problem
-    )
-    resumed = checkpoint.header.architecture.encoders if checkpoint else None
-    taken = origin.header.architecture.encoders if origin else None
-    custom = CustomEncoders(encoder, architecture.encoders, resumed=resumed, origin=taken)
-    actor = make_actor(architecture, custom, derive_seed(settings.seed, "weights"))
-    if origin is not None and previous is not None:
-        assign(under("previous", actor.weights), origin.arrays)
-    return actor
+def read_origin(settings: Algorithm) -> Checkpoint | None:
+    if (wanted := settings.origin) is None:
+        return None
+    return run_for_seed(wanted.run, settings.seed).read_policy(wanted.checkpoint)
 
 
-def carry_over(origin: Checkpoint, settings: Algorithm, actor: Actor, variables: Variables) -> None:
-    """Copy what fits, and say what does not."""
-    left = copy_layers(origin, settings, actor, variables)
-    if len(left) == len(_by_layer(variables)):
+def run_for_seed(origin: str, seed: int) -> RunFolder:
+    """Return the run itself or, in a folder of seeds, the run of the same seed."""
+    folder = RunFolder(origin)
+    if folder.seed_runs() and seed not in folder.seed_runs():
         raise InputError(
-            f"init_from: no layer of {settings.init_from} fits this environment and network."
+            f"{folder.path} has no seed{seed} to start from. Use its seeds, or name one."
         )
+    return folder.seed_runs().get(seed, folder)
+
+
+def inherited(origin: Checkpoint | None, settings: Algorithm, spec: EnvSpec) -> Values:
+    """The origin's network, to stand in for the preset's where it suits this environment."""
+    if origin is None:
+        return {}
+    if isinstance(spec, MultiAgentSpec) and len(spec.like_agents) == 1 and not origin.spec.agents:
+        spec = spec.members[0]  # each agent starts from the lone one
+    if not _sees_the_same(origin, spec):  # some of its layers may still fit
+        return {"preprocessing_version": origin.network.preprocessing_version}
+    values = dataclasses.asdict(origin.network)
+    if origin.network.has_own_encoder:  # code, for the user to name again
+        del values["encoder"]
+    if origin.spec.action.outline(bounds=True) != spec.action.outline(bounds=True):
+        values = {name: value for name, value in values.items() if name not in _OF_THE_ACTIONS}
+    if values["shared_network"] is None:  # it had no critic beside a policy
+        del values["shared_network"]
+    if origin.architecture.outputs.has_q_values and settings.outputs.has_q_values:
+        values["normalize_rewards"] = origin.settings.get("normalize_rewards", True)  # their units
+    return values
+
+
+def check_origin(origin: Checkpoint, settings: Algorithm, spec: EnvSpec) -> None:
+    if (wanted := settings.origin) and not wanted.is_progressive:
+        _check_bounds(origin, wanted.run, spec)
+        return check_skill(origin, wanted.skill, settings, _sees_the_same(origin, spec))
+    if not _sees_the_same(origin, spec):
+        raise InputError(
+            f"progressive_from: its columns read {origin.spec.observation.space}, but this "
+            f"environment gives {spec.observation.space}. Only the actions may differ."
+        )
+    before = origin.network
+    obstacles = {
+        "--network=plain": before.network != "plain",
+        "a built-in encoder": before.has_own_encoder,
+        "a run whose critic values states, not actions": not isinstance(
+            origin.architecture.outputs, ActorCritic | QValues
+        ),
+        "a run without skills": origin.architecture.conditioning,
+        "one agent, and no Graph observations": spec.agents or spec.graph_size,
+        "a hidden layer to connect": not (
+            before.hidden_sizes or before.memory != "none" or convolves(spec, before)
+        ),
+    }
+    refuse_obstacles("progressive_from", obstacles)
+    for name, value in dataclasses.asdict(before).items():
+        if name not in _OF_EACH_COLUMN and vars(settings.network_settings)[name] != value:
+            raise InputError(f"{name} must stay {value!r}, as in the frozen columns. Leave it out.")
+
+
+def _paired_agents(origin: Checkpoint, spec: EnvSpec) -> list[tuple[EnvSpec, EnvSpec]]:
+    """Each agent's spec in the origin, and now. Each of several can start from a lone one."""
+    new = spec.members if isinstance(spec, MultiAgentSpec) else [spec]
+    old = origin.spec
+    return list(
+        zip(old.members if isinstance(old, MultiAgentSpec) else [old] * len(new), new, strict=False)
+    )
+
+
+def _check_bounds(origin: Checkpoint, run: str, spec: EnvSpec) -> None:
+    """A policy's outputs are places within a Box's bounds, so others would change its actions."""
+    for old, new in _paired_agents(origin, spec):
+        is_alike = old.observation.outline() == new.observation.outline()
+        is_alike &= old.action.outline() == new.action.outline()
+        if is_alike and old.action.outline(bounds=True) != new.action.outline(bounds=True):
+            raise InputError(
+                f"init_from: {run} acts in {old.action.space}, but this environment "
+                f"in {new.action.space}, so its actions would be rescaled. Give the environment "
+                "the old bounds: with Gymnasium's RescaleAction to stretch the actions, or with "
+                "TransformAction to keep them."
+            )
+
+
+def _sees_the_same(origin: Checkpoint, spec: EnvSpec) -> bool:
+    return origin.spec.observation.outline() == spec.observation.outline()
+
+
+def carry_over(origin: Checkpoint, wanted: Origin, actor: Actor, variables: Variables) -> None:
+    """Copy what fits, and say what does not."""
+    left = copy_layers(origin, wanted, actor, variables)
+    if len(left) == len(_by_layer(variables)):
+        raise InputError(f"init_from: no layer of {wanted.run} fits this environment and network.")
     if origin.network.standardize_pixels != actor.settings.standardize_pixels:
         notice("standardize_pixels differs from the origin's, so its layers see another scale.")
     had_statistics = any(k.startswith("network/preprocessor/moments/") for k in origin.arrays)
-    if had_statistics and not settings.normalize_observations:
-        notice(f"{settings.init_from} normalised its observations, and this run does not.")
+    if had_statistics and not actor.settings.normalize_observations:
+        notice(f"{wanted.run} normalised its observations, and this run does not.")
     if left:
-        notice(f"Not carried over from {settings.init_from}, so starting anew: {listed(left)}.")
+        notice(f"Not carried over from {wanted.run}, so starting anew: {listed(left)}.")
 
 
 def copy_layers(
-    origin: Checkpoint, settings: Algorithm, actor: Actor, variables: Variables
+    origin: Checkpoint, wanted: Origin, actor: Actor, variables: Variables
 ) -> list[str]:
     """Copy each layer and normaliser that the origin has in the same place and shape. Returns the
     places of the others."""
-    trained = origin.settings
-    had_other_rewards = origin.head_spec.open_skills and actor.head_spec.skill is not None
+    had_other_rewards = wanted.skill is not None
     values = {"network/value", *_TWIN_VALUES}
     unfit = {*values, "rewards/normalize/moments"} if had_other_rewards else set()
-    if trained.get("normalize_rewards", False) != vars(settings).get("normalize_rewards", False):
+    if origin.settings.get("normalize_rewards", True) != wanted.normalize_rewards:
         unfit |= values  # their units differ
-    if origin.head_spec.q_values != actor.head_spec.q_values:
+    if origin.architecture.outputs.has_q_values != actor.architecture.outputs.has_q_values:
         unfit |= {"network/policy", "network/value"}
     unfit |= _of_other_actions(origin, actor, variables)
-    if origin.network.initial_log_std != settings.initial_log_std:  # the user asks for another
+    if (
+        origin.network.initial_log_std != actor.settings.initial_log_std
+    ):  # the user asks for another
         unfit |= {name.rpartition("/")[0] for name in variables if name.endswith("/log_std")}
     if origin.network.standardize_pixels != actor.settings.standardize_pixels:
         preprocessor = actor.networks[0].preprocessor
@@ -104,7 +173,7 @@ def copy_layers(
     # Skills that keep to a few states leave narrow statistics, which must not outweigh the task's.
     for moments in actor.networks[0].preprocessor.moments.values() if had_other_rewards else ():
         moments.count.assign(min(float(moments.count), _KEPT_COUNT))
-    finalize(actor.networks)
+    actor.finalize()
     return left
 
 
@@ -114,7 +183,7 @@ def _of_other_actions(origin: Checkpoint, actor: Actor, variables: Variables) ->
         return set()
     networks = [
         f"network/agent{number}" if actor.spec.agents else "network"
-        for number, (old, new) in enumerate(paired_agents(origin, actor.spec))
+        for number, (old, new) in enumerate(_paired_agents(origin, actor.spec))
         if old.action.outline(bounds=True) != new.action.outline(bounds=True)
     ]
     parts = tuple(f"{x}/{part}/" for x in networks for part in ("policy", "heads", "critic"))
@@ -133,23 +202,3 @@ def _by_layer(variables: Variables) -> dict[str, Variables]:
         for index, (name, variable) in enumerate(layers.pop(place).items()):
             layers.setdefault(f"{place}/{index // 2}", {})[name] = variable
     return layers
-
-
-def _chosen_skill(
-    settings: Algorithm, env_def: EnvDefinition, origin: Checkpoint, encoder: Any
-) -> int:
-    if settings.skill != "best":
-        return int(settings.skill or 0)
-    own = origin.spec
-    if own.action.outline(bounds=True) != env_def.spec.action.outline(bounds=True) or encoder:
-        raise InputError(
-            "skill=best needs the skills' own actions and a built-in encoder. Give a number."
-        )
-    spec = own.fitted_to(env_def.spec)
-    seed = derive_seed(settings.seed, "skills")
-    returns = returns_by_skill(load_actor(origin, None, spec), env_def, seed, _EPISODES_PER_SKILL)
-    best = int(np.argmax(returns))
-    tie = " (a tie)" if returns.count(returns[best]) > 1 else ""
-    score = decimals(returns[best])
-    notice(f"Skill {best} is the best{tie}: {score} over {_EPISODES_PER_SKILL} episodes.")
-    return best

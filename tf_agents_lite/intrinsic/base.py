@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+from collections.abc import Callable
 
 import tensorflow as tf
 
@@ -14,6 +15,7 @@ from tf_agents_lite.networks.encoders import Encoder
 from tf_agents_lite.networks.network import Network, NetworkOutput
 from tf_agents_lite.networks.preprocessor import Preprocessor
 from tf_agents_lite.ops.shapes import merge_time, split_time
+from tf_agents_lite.policies.collect_policy import ActorPolicy
 
 FEATURES = 64
 _HIDDEN = 128
@@ -24,6 +26,7 @@ class AuxiliaryLoss(Block, abc.ABC):
     """Its weights train with the policy's: on the same minibatches, by the same optimizer."""
 
     warmup_steps = 0  # to `observe` before the first update
+    policy_class: Callable[..., ActorPolicy] = ActorPolicy  # how the actor must collect for it
 
     def __init__(self, network: Network, settings: IntrinsicSettings) -> None:
         super().__init__()
@@ -46,18 +49,22 @@ class IntrinsicReward(AuxiliaryLoss, abc.ABC):
     """It reads observations through a normaliser and encoders of its own."""
 
     def __init__(self, network: Network, settings: IntrinsicSettings, strategy: Strategy) -> None:
-        encoder = "auto" if settings.has_own_encoder else settings.encoder
-        own = {"encoder": encoder, "normalize_observations": True}
-        own |= {"batch_norm": False, "standardize_pixels": False}
-        super().__init__(network, dataclasses.replace(settings, **own))  # type: ignore[arg-type]
+        super().__init__(network, settings)
+        self._reading = dataclasses.replace(
+            settings.network_settings,
+            encoder="auto" if settings.has_own_encoder else settings.encoder,
+            normalize_observations=True,
+            standardize_pixels=False,
+            batch_norm=False,
+        )
         self._strategy = strategy
-        self.preprocessor = Preprocessor(network.preprocessor.leaves, self._settings)
+        self.preprocessor = Preprocessor(network.preprocessor.leaves, self._reading)
 
     def observe(self, inputs: Tensors) -> None:
         self.preprocessor.update(inputs, self._strategy)
 
     def new_embedding(self, size: int, depth: int) -> "Embedding":
-        encoder = Encoder(self.preprocessor, self._settings, CustomEncoders())
+        encoder = Encoder(self.preprocessor, self._reading, CustomEncoders())
         embedding = Embedding(encoder, Perceptron(size, depth))
         embedding(self.preprocessor(self.preprocessor.example_inputs()))
         return embedding

@@ -6,7 +6,7 @@ import math
 import tensorflow as tf
 
 from tf_agents_lite.backend.strategy import Strategy
-from tf_agents_lite.data import Batch, PolicyInput, PolicyStep, Rollout, Tensors
+from tf_agents_lite.data import Batch, Rollout, Tensors
 from tf_agents_lite.intrinsic.base import IntrinsicReward
 from tf_agents_lite.intrinsic.settings import IntrinsicSettings
 from tf_agents_lite.networks.architecture import SKILL
@@ -14,11 +14,12 @@ from tf_agents_lite.networks.network import Network, NetworkOutput
 from tf_agents_lite.networks.normalizers import RewardNormalizer
 from tf_agents_lite.ops import losses
 from tf_agents_lite.ops.loops import select
-from tf_agents_lite.policies.actor import SingleAgentActor
-from tf_agents_lite.policies.collect_policy import ActorPolicy, Record
+from tf_agents_lite.policies.skills import SkillSampler
 
 
 class DIAYN(IntrinsicReward):
+    policy_class = SkillSampler
+
     def __init__(self, network: Network, settings: IntrinsicSettings, strategy: Strategy) -> None:
         super().__init__(network, settings, strategy)
         self.scaler = RewardNormalizer(
@@ -65,18 +66,3 @@ def balanced(weight: tf.Tensor, skill: tf.Tensor) -> tf.Tensor:
     """
     totals = tf.reduce_sum(weight[..., None] * skill, list(range(weight.shape.rank)))
     return tf.math.divide_no_nan(weight, tf.reduce_sum(skill * totals, -1))
-
-
-class SkillSampler(ActorPolicy):
-    """The collect policy that draws a skill at the start of each trial."""
-
-    actor: SingleAgentActor
-
-    def __init__(self, actor: SingleAgentActor, record: Record) -> None:
-        super().__init__(actor, record=record)
-        self.noise_size += 1
-
-    def step(self, state: Tensors, policy_input: PolicyInput, noise: tf.Tensor) -> PolicyStep:
-        drawn = tf.cast(noise[:, -1] * self.actor.head_spec.skills, tf.int32)
-        skill = tf.where(self.actor.starts_trial(state, policy_input), drawn, state[SKILL])
-        return super().step(state | {SKILL: skill}, policy_input, noise[:, :-1])

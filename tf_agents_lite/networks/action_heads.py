@@ -1,27 +1,18 @@
 """Joins one head for each leaf of the action space into a policy's whole output."""
 
 import itertools
+from collections.abc import Callable
 
 import numpy as np
 import tensorflow as tf
 from keras import ops
 
-from tf_agents_lite.config.settings import NetworkSettings
+from tf_agents_lite.config.network import NetworkSettings
 from tf_agents_lite.data import Tensors
-from tf_agents_lite.networks.architecture import HeadSpec
 from tf_agents_lite.networks.blocks import Block
 from tf_agents_lite.networks.heads import (
-    FORBIDDEN_LOGIT,
-    FORBIDDEN_Q,
-    AngularHead,
-    BernoulliHead,
-    CategoricalHead,
-    CountingHead,
-    DeterministicHead,
-    GaussianHead,
-    GreedyHead,
     Head,
-    SquashedGaussianHead,
+    policy_head,
 )
 from tf_agents_lite.ops.random import standard_normal
 from tf_agents_lite.ops.shapes import concatenate
@@ -32,13 +23,16 @@ class ActionHeads(Block):
     """One independent head for each leaf of the action space. Their parameters are concatenated."""
 
     def __init__(
-        self, spec: EnvSpec, settings: NetworkSettings, head_spec: HeadSpec = HeadSpec()
+        self,
+        spec: EnvSpec,
+        settings: NetworkSettings,
+        head_for: Callable[[Leaf, NetworkSettings], Head] = policy_head,
     ) -> None:
         super().__init__()
-        self._forbidden = FORBIDDEN_Q if head_spec.q_values else FORBIDDEN_LOGIT
         leaves = spec.action.leaves
         self._names = tuple(leaf.name for leaf in leaves)
-        self.leaves = {leaf.name: _head_for(leaf, settings, head_spec) for leaf in leaves}
+        self.leaves = {leaf.name: head_for(leaf, settings) for leaf in leaves}
+        self._forbidden = self.leaves[leaves[0].name].forbidden
         sizes = [self.leaves[name].size for name in self._names]
         self.size = sum(sizes)
         self.noise_size = sum(head.noise_size for head in self.leaves.values())
@@ -120,19 +114,3 @@ class ActionHeads(Block):
         ends = itertools.accumulate(getattr(self.leaves[name], width) for name in self._names)
         parts = [values[..., start:end] for start, end in itertools.pairwise([0, *ends])]
         return dict(zip(self._names, parts, strict=True))
-
-
-def _head_for(leaf: Leaf, settings: NetworkSettings, head_spec: HeadSpec) -> Head:
-    if head_spec.q_values:
-        return GreedyHead(leaf)
-    if leaf.is_categorical:
-        return CountingHead(leaf) if settings.network == "posterior" else CategoricalHead(leaf)
-    if not leaf.is_box:
-        return BernoulliHead(leaf)
-    if head_spec.bounded_policy == "squashed":
-        return SquashedGaussianHead(leaf, settings)
-    if head_spec.bounded_policy == "deterministic":
-        return DeterministicHead(leaf, settings, spreads=1)
-    if settings.box_policy == "angular":
-        return AngularHead(leaf, settings, spreads=1)
-    return GaussianHead(leaf, settings, spreads=leaf.size)

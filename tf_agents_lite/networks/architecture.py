@@ -2,19 +2,19 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 from tf_agents_lite.config.fields import parsed
+from tf_agents_lite.config.network import NetworkSettings
 from tf_agents_lite.config.priors import BanditProblem
-from tf_agents_lite.config.settings import NetworkSettings
 from tf_agents_lite.errors import refuse_obstacles
 from tf_agents_lite.networks.reading import encoder_for
 from tf_agents_lite.spaces import EnvSpec, spec_from_json, spec_to_json
 
 # What a network is given beside the observation's leaves and the action mask:
 STARTS = "starts"  # memory is cleared before this step
-SKILL = "skill"  # one-hot; only for a network with skills
-AGENT = "agent"  # one-hot among like agents; only with `agent_ids`
+# If its `conditioning` has them: which of DIAYN's skills it follows, and which agent it acts for.
+SKILL, AGENT = "skill", "agent"
 # And with `meta`:
 LAST_ACTION = "last_action"  # one-hot where discrete; zeros at the start of a trial
 LAST_REWARD = "last_reward"
@@ -25,33 +25,63 @@ DEFAULT_HORIZON = 1000  # the scale of the time input where episodes have no lim
 
 
 @dataclasses.dataclass(frozen=True)
-class HeadSpec:
-    """Which outputs an algorithm needs of the network."""
+class Outputs:
+    """What an algorithm needs of its network. Each subclass stands for a kind of network."""
+
+    has_q_values: ClassVar[bool] = False  # in place of a policy
+
+    @property
+    def why_no_values(self) -> str | None:
+        """Why the policy gives no values outside training, if it does not."""
+        return None
+
+
+@dataclasses.dataclass(frozen=True)
+class ActorCritic(Outputs):
+    """A policy, and the value of the observation."""
 
     has_critic: bool = True
-    q_values: bool = False  # in place of a policy's logits
-    dueling: bool = False
-    linear_head: bool = False  # the Q-values are a contextual bandit's model of the rewards
-    # For Box actions: "squashed" as in SAC, or "deterministic" as in TD3. Either comes with two
-    # critics of an observation and an action, in place of a critic of the observation.
-    bounded_policy: str | None = None
-    intrinsic_value: bool = False  # a second value head, for an intrinsic reward
+    intrinsic_value: bool = False  # a second value, for an intrinsic reward
     value_gain: float = 1.0  # of the critic's first weights in its last layer
-    agent_ids: bool = False  # with several agents, it is told which of them it acts for
-    like_agents: int = 0  # in each of their networks: how many ids there are
     state_size: int = 0  # of the global state that a central critic sees
-    skills: int = 0  # how many it can be told to follow
-    skill: int | None = None  # the one that it always follows
 
     @property
-    def has_values(self) -> bool:
-        """Whether it can give values outside training, where there is no global state."""
-        return self.has_critic and not self.state_size
+    def why_no_values(self) -> str | None:
+        if not self.has_critic:
+            return "it was trained without a critic"
+        return "its critic needs training's global state" if self.state_size else None
 
-    @property
-    def open_skills(self) -> int:
-        """How many skills the policy has, if none has been chosen."""
-        return self.skills if self.skill is None else 0
+
+@dataclasses.dataclass(frozen=True)
+class TwinCritics(Outputs):
+    """A policy within the actions' bounds, and two values of an observation and an action."""
+
+    is_deterministic: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class QValues(Outputs):
+    """The value of each action."""
+
+    has_q_values = True
+    dueling: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class RewardModel(Outputs):
+    """A contextual bandit's expected reward of each arm."""
+
+    has_q_values = True
+
+
+_OUTPUTS = {kind.__name__: kind for kind in (ActorCritic, TwinCritics, QValues, RewardModel)}
+
+
+class OneHot(NamedTuple):
+    """An input that says which of `size` policies the network is to be."""
+
+    size: int
+    fixed: int | None = None  # the one that it always is, so that it takes no such input
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,18 +90,26 @@ class Architecture:
 
     spec: EnvSpec
     settings: NetworkSettings
-    head_spec: HeadSpec = HeadSpec()
-    encoders: dict[str, Any] = dataclasses.field(
-        default_factory=dict
-    )  # the user's, as Keras configs
+    outputs: Outputs = ActorCritic()
+    conditioning: Mapping[str, OneHot] = dataclasses.field(default_factory=dict)
+    encoders: dict[str, Any] = dataclasses.field(default_factory=dict)  # the user's Keras configs
     previous: "Architecture | None" = None  # the frozen column before, in a progressive network
     problem: BanditProblem | None = None  # the prior and horizon that a posterior network plans by
 
-    def to_json(self) -> dict[str, Any]:
+    def input_size(self, name: str) -> int:
+        """Return the size of a one-hot input that it must be given, or 0 if it takes none."""
+        size, fixed = self.conditioning.get(name, OneHot(0))
+        return size if fixed is None else 0
+
+    def conditioned(self, name: str, one_hot: OneHot) -> "Architecture":
+        return dataclasses.replace(self, conditioning={**self.conditioning, name: one_hot})
+
+    def to_json(self) -> dict[str, object]:
         return {
             "spec": spec_to_json(self.spec),
             "settings": dataclasses.asdict(self.settings),
-            "head_spec": dataclasses.asdict(self.head_spec),
+            "outputs": [type(self.outputs).__name__, dataclasses.asdict(self.outputs)],
+            "conditioning": self.conditioning,
             "encoders": self.encoders,
             "previous": self.previous and self.previous.to_json(),
             "problem": self.problem and self.problem._asdict(),
@@ -79,11 +117,16 @@ class Architecture:
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Architecture":
-        settings, heads = parsed(NetworkSettings, data["settings"]), HeadSpec(**data["head_spec"])
-        previous = data["previous"] and cls.from_json(data["previous"])
-        problem = BanditProblem(**data["problem"]) if data.get("problem") else None
-        spec = spec_from_json(data["spec"])
-        return cls(spec, settings, heads, data["encoders"], previous, problem)
+        kind, options = data["outputs"]
+        return cls(
+            spec=spec_from_json(data["spec"]),
+            settings=parsed(NetworkSettings, data["settings"]),
+            outputs=_OUTPUTS[kind](**options),
+            conditioning={name: OneHot(*x) for name, x in data["conditioning"].items()},
+            encoders=data["encoders"],
+            previous=data["previous"] and cls.from_json(data["previous"]),
+            problem=BanditProblem(**data["problem"]) if data.get("problem") else None,
+        )
 
 
 def check_can_bound(spec: EnvSpec, settings: NetworkSettings, what: str) -> None:

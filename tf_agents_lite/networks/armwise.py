@@ -31,7 +31,7 @@ class ArmwiseNetwork(Network):
 
     def __init__(self, architecture: Architecture, custom: CustomEncoders) -> None:
         super().__init__(architecture, custom)
-        settings, has_critic = architecture.settings, architecture.head_spec.has_critic
+        settings, has_critic = architecture.settings, not architecture.outputs.why_no_values
         (self._observation,) = architecture.spec.observation.leaves
         self._states, self._units = int(self._observation.counts[0]), settings.memory_size
         self.cell = CELLS[settings.memory](self._units)

@@ -8,7 +8,7 @@ import keras
 import tensorflow as tf
 
 from tf_agents_lite.backend import keras_internals
-from tf_agents_lite.config.settings import NetworkSettings
+from tf_agents_lite.config.network import NetworkSettings
 from tf_agents_lite.data import Variables
 from tf_agents_lite.errors import InputError
 

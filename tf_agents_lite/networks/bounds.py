@@ -7,8 +7,7 @@ import tensorflow as tf
 
 from tf_agents_lite.data import Tensors
 from tf_agents_lite.networks.actor_critic import dueling_q
-from tf_agents_lite.networks.architecture import SKILL
-from tf_agents_lite.networks.network import Network
+from tf_agents_lite.networks.network import CONDITIONING, Network
 from tf_agents_lite.ops.shapes import flatten
 
 Box = tuple[tf.Tensor, tf.Tensor]  # the lower and the upper corner
@@ -24,14 +23,14 @@ def q_bounds(network: Network, inputs: Tensors, epsilon: tf.Tensor) -> Box:
 
     def prepared(shift: tf.Tensor) -> Tensors:  # every step of preparing a Box is non-decreasing
         moved = {x.name: tf.cast(inputs[x.name], tf.float32) + shift for x in leaves if x.is_box}
-        return dict(network.preprocessor(inputs | moved))
+        return network.prepare(inputs | moved)
 
     lower, upper = prepared(-epsilon), prepared(epsilon)
     parts = [
         _encoded(torso.encoder.leaves.get(leaf.name), (lower[leaf.name], upper[leaf.name]))
         for leaf in leaves
     ]
-    parts += [(inputs[SKILL],) * 2] if SKILL in inputs else []
+    parts += [(lower[CONDITIONING],) * 2] if CONDITIONING in lower else []
     box = tf.concat([part[0] for part in parts], 1), tf.concat([part[1] for part in parts], 1)
     for layer in torso.mlp.dense:
         box = _activated(torso.mlp.activation, _affine(tf.matmul, layer.kernel, layer.bias, box))

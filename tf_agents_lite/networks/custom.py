@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_agents_lite.backend.keras_state import seeded
-from tf_agents_lite.config.settings import NetworkSettings
+from tf_agents_lite.config.network import NetworkSettings
 from tf_agents_lite.data import Nest, Tensors
 from tf_agents_lite.errors import InputError, listed, notice
 from tf_agents_lite.networks import own_models, serialization

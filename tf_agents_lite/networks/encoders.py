@@ -5,7 +5,7 @@ import math
 import keras
 import tensorflow as tf
 
-from tf_agents_lite.config.settings import NetworkSettings
+from tf_agents_lite.config.network import NetworkSettings
 from tf_agents_lite.data import Tensors
 from tf_agents_lite.networks.blocks import Block, Hook, dense, no_hook
 from tf_agents_lite.networks.custom import CustomEncoders, nested

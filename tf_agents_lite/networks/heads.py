@@ -14,7 +14,7 @@ import tensorflow_probability.python.distributions as tfd
 from keras import ops
 from tensorflow_probability.python.bijectors import Tanh
 
-from tf_agents_lite.config.settings import NetworkSettings
+from tf_agents_lite.config.network import NetworkSettings
 from tf_agents_lite.networks.blocks import Block, is_symbolic, read
 from tf_agents_lite.ops.random import standard_normal
 from tf_agents_lite.ops.shapes import flatten
@@ -28,6 +28,10 @@ _UNBOUNDED, _UNBOUNDED_IN_VERSION_1 = 1e12, 1e6
 
 class Head(Block, abc.ABC):
     """Parameters are `[..., size]`, noise `[..., noise_size]`, samples `[..., components]`."""
+
+    forbidden = FORBIDDEN_LOGIT  # the parameter of a choice that is not allowed
+    has_likelihood = True  # `log_likelihood` is that of the actions which it takes
+    is_squashed = False  # by tanh, which nears the bounds but never gets there
 
     def __init__(self, leaf: Leaf, size: int) -> None:
         super().__init__()
@@ -130,6 +134,8 @@ class CountingHead(CategoricalHead):
 class GreedyHead(CategoricalHead):
     """Its parameters are Q-values. It takes the best, or with chance `epsilon` any allowed one."""
 
+    forbidden, has_likelihood = FORBIDDEN_Q, False
+
     def __init__(self, leaf: Leaf) -> None:
         super().__init__(leaf)
         self.noise_size = self.size + 1
@@ -231,6 +237,7 @@ class AngularHead(GaussianHead):
     mean as it is and lowers its variance.
     """
 
+    has_likelihood = False
     _RADII = 96
 
     def distribution(self, parameters: tf.Tensor) -> tfd.Distribution:
@@ -269,6 +276,8 @@ class AngularHead(GaussianHead):
 class SquashedGaussianHead(GaussianHead):
     """`tanh` of a Gaussian. Its parameters are the means, and then what sets the spreads."""
 
+    has_likelihood, is_squashed = False, True
+
     def __init__(self, leaf: Leaf, settings: NetworkSettings) -> None:
         super().__init__(leaf, settings, spreads=1)
         self.size = 2 * leaf.size
@@ -306,6 +315,8 @@ class SquashedGaussianHead(GaussianHead):
 class DeterministicHead(GaussianHead):
     """`tanh` of its parameters. A sample adds Gaussian noise to that, within the bounds."""
 
+    has_likelihood, is_squashed = False, True
+
     def distribution(self, parameters: tf.Tensor) -> tfd.Distribution:
         return super().distribution(self.mode(parameters))
 
@@ -318,6 +329,17 @@ class DeterministicHead(GaussianHead):
 
     def mode(self, parameters: tf.Tensor) -> tf.Tensor:
         return ops.tanh(parameters)
+
+
+def policy_head(leaf: Leaf, settings: NetworkSettings) -> Head:
+    """Return the head that an actor-critic has for one leaf of the action space."""
+    if leaf.is_categorical:
+        return CountingHead(leaf) if settings.network == "posterior" else CategoricalHead(leaf)
+    if not leaf.is_box:
+        return BernoulliHead(leaf)
+    if settings.box_policy == "angular":
+        return AngularHead(leaf, settings, spreads=1)
+    return GaussianHead(leaf, settings, spreads=leaf.size)
 
 
 def _unit_vector(vector: tf.Tensor) -> tf.Tensor:

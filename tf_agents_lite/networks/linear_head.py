@@ -9,14 +9,14 @@ from tf_agents_lite.data import Tensors
 from tf_agents_lite.networks.architecture import Architecture
 from tf_agents_lite.networks.blocks import finalize, read
 from tf_agents_lite.networks.custom import CustomEncoders
-from tf_agents_lite.networks.network import Network, NetworkOutput
+from tf_agents_lite.networks.network import ActionValueNetwork, NetworkOutput
 from tf_agents_lite.ops.shapes import concatenate, flatten
 from tf_agents_lite.spaces import Arrays
 
 _LARGEST = np.finfo(np.float32).max  # stands for no bound, since weights must be finite
 
 
-class LinearHeadNetwork(Network):
+class LinearHeadNetwork(ActionValueNetwork):
     """Q-values that are linear in the context, and in an encoder's outputs if it has one."""
 
     def __init__(self, architecture: Architecture, custom: CustomEncoders) -> None:
@@ -49,8 +49,7 @@ class LinearHeadNetwork(Network):
     ) -> NetworkOutput:
         context = self.context(inputs)
         features = self._features(ops.clip(context, *ops.unstack(read(self.bounds, context))))
-        output = self._output(inputs, self.head(features - read(self.origin, features)), None, {})
-        return output._replace(value=ops.max(output.parameters["action"], -1))
+        return self._q_output(inputs, self.head(features - read(self.origin, features)), {})
 
     def critic_layers(self) -> list[keras.Layer | None]:
         return []

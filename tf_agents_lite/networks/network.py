@@ -8,28 +8,31 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import keras
+import numpy as np
 import tensorflow as tf
 from keras import ops
 
 from tf_agents_lite.backend import keras_internals
 from tf_agents_lite.backend.strategy import Strategy
+from tf_agents_lite.config.network import NetworkSettings
 from tf_agents_lite.data import PolicyStep, Tensors, Variables
 from tf_agents_lite.networks.action_heads import ActionHeads
 from tf_agents_lite.networks.architecture import (
-    AGENT,
     FEEDBACK,
     LAST_ACTION,
-    SKILL,
     STARTS,
     Architecture,
 )
 from tf_agents_lite.networks.blocks import Block, named_weights, read, sublayers
 from tf_agents_lite.networks.custom import CustomEncoders
+from tf_agents_lite.networks.heads import FORBIDDEN_Q, GreedyHead, Head, policy_head
 from tf_agents_lite.networks.normalizers import RunningMoments
 from tf_agents_lite.networks.preprocessor import Preprocessor
 from tf_agents_lite.networks.reward_units import RewardInput
-from tf_agents_lite.ops.shapes import merge_time, split_time
-from tf_agents_lite.spaces import MASK
+from tf_agents_lite.ops.shapes import concatenate, flatten, merge_time, split_time
+from tf_agents_lite.spaces import MASK, Leaf
+
+CONDITIONING = "conditioning"  # among prepared inputs: the architecture's one-hots, joined
 
 
 class NetworkOutput(NamedTuple):
@@ -51,7 +54,7 @@ class Network(Block, keras.Model, abc.ABC):
         super().__init__()
         self.architecture = architecture
         leaves, settings = architecture.spec.observation.leaves, architecture.settings
-        self.heads = ActionHeads(architecture.spec, settings, architecture.head_spec)
+        self.heads = ActionHeads(architecture.spec, settings, self.new_head)
         self.preprocessor = Preprocessor(leaves, settings, custom.readings, custom.raw)
         self._value_scale = keras.Variable(1.0, trainable=False)
         measures_rewards = settings.preprocessing_version > 2
@@ -59,6 +62,25 @@ class Network(Block, keras.Model, abc.ABC):
         # What the critic's output leaves out of a return, in the environment's reward.
         self.value_offset = keras.Variable(0.0, trainable=False) if measures_rewards else None
         self.previous: Callable[[], Any] = lambda: None  # hidden from Keras, which would train it
+
+    def new_head(self, leaf: Leaf, settings: NetworkSettings) -> Head:
+        """Return the distribution of one leaf of the action."""
+        return policy_head(leaf, settings)
+
+    def prepare(self, inputs: Tensors) -> Tensors:
+        """Return the preprocessed observation `[B, ...]`, with any `CONDITIONING` `[B, F]`."""
+        parts = []
+        for name, (size, fixed) in self.architecture.conditioning.items():
+            if fixed is None:
+                parts.append(inputs[name])
+            else:
+                rows = flatten(inputs[self.preprocessor.leaves[0].name])[:, 0]
+                parts.append(ops.one_hot(ops.zeros_like(rows, "int32") + fixed, size))
+        return self.preprocessor(inputs) | ({CONDITIONING: concatenate(parts)} if parts else {})
+
+    def q_values(self, step: PolicyStep) -> tf.Tensor | None:
+        """Return each action's value `[B, actions]` in the reward's units, if it has such."""
+        return None
 
     @property
     def value_scale(self) -> keras.Variable:
@@ -153,14 +175,12 @@ class Network(Block, keras.Model, abc.ABC):
 
     def example_inputs(self) -> Tensors:
         """Return inputs `[1, ...]` of the right shapes and types."""
-        settings, skills = self.architecture.settings, self.architecture.head_spec.skills
         inputs = self.preprocessor.example_inputs() | {STARTS: tf.ones([1], tf.bool)}
-        if settings.meta:
+        if self.architecture.settings.meta:
             inputs |= dict.fromkeys(FEEDBACK, tf.zeros([1]))
             inputs[LAST_ACTION] = tf.zeros([1, self.heads.size])
-        if like_agents := self.architecture.head_spec.like_agents:
-            inputs[AGENT] = tf.zeros([1, like_agents])
-        return inputs | ({SKILL: tf.zeros([1, skills])} if skills else {})
+        conditioning = self.architecture.conditioning.items()
+        return inputs | {name: tf.zeros([1, x.size]) for name, x in conditioning}
 
     def get_config(self) -> dict[str, Any]:
         return self.architecture.to_json()
@@ -178,6 +198,21 @@ class Network(Block, keras.Model, abc.ABC):
     ) -> NetworkOutput:
         value = ops.zeros_like(logits[:, 0]) if value is None else value
         return NetworkOutput(self.heads.parameters(logits, inputs.get(MASK)), value, carry)
+
+
+class ActionValueNetwork(Network, abc.ABC):
+    """Its parameters are Q-values, and the value of a state is the best allowed one."""
+
+    def new_head(self, leaf: Leaf, settings: NetworkSettings) -> Head:
+        return GreedyHead(leaf)
+
+    def q_values(self, step: PolicyStep) -> tf.Tensor:
+        q = step.parameters["action"]
+        return ops.where(q > FORBIDDEN_Q, self.in_reward_units(q), -np.inf)
+
+    def _q_output(self, inputs: Tensors, q: tf.Tensor, carry: Tensors) -> NetworkOutput:
+        output = self._output(inputs, q, None, carry)
+        return output._replace(value=ops.max(output.parameters["action"], -1))
 
 
 def _inferring(call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

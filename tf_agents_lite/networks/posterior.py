@@ -27,7 +27,7 @@ class PosteriorNetwork(Network):
 
     def __init__(self, architecture: Architecture, custom: CustomEncoders) -> None:
         super().__init__(architecture, custom)
-        settings, has_critic = architecture.settings, architecture.head_spec.has_critic
+        settings, has_critic = architecture.settings, not architecture.outputs.why_no_values
         self.mlp = MLP(settings)
         self.policy = dense(2, gain=0.01)
         self.critic = MLP(settings) if has_critic else None

@@ -9,7 +9,7 @@ from keras import ops
 
 from tf_agents_lite.backend.compute import fused
 from tf_agents_lite.backend.strategy import SINGLE, Strategy
-from tf_agents_lite.config.settings import NetworkSettings
+from tf_agents_lite.config.network import NetworkSettings
 from tf_agents_lite.data import Tensors
 from tf_agents_lite.networks.blocks import Block, read
 from tf_agents_lite.networks.normalizers import IGNORED, RunningMoments, RunningRange

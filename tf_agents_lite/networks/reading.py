@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tf_agents_lite.config.settings import NetworkSettings
+from tf_agents_lite.config.network import NetworkSettings
 from tf_agents_lite.errors import InputError, listed, suggest
 from tf_agents_lite.spaces import EnvSpec, GraphPart, Leaf, MultiAgentSpec
 

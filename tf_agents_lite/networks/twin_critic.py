@@ -4,15 +4,17 @@ import keras
 import tensorflow as tf
 from keras import ops
 
-from tf_agents_lite.config.settings import NetworkSettings
+from tf_agents_lite.config.network import NetworkSettings
 from tf_agents_lite.data import PolicyStep, Tensors
-from tf_agents_lite.networks.actor_critic import Torso
-from tf_agents_lite.networks.architecture import SKILL, Architecture
+from tf_agents_lite.networks.architecture import Architecture, TwinCritics
 from tf_agents_lite.networks.blocks import Block, dense
 from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.networks.encoders import Encoder
-from tf_agents_lite.networks.network import Network, NetworkOutput
+from tf_agents_lite.networks.heads import DeterministicHead, Head, SquashedGaussianHead
+from tf_agents_lite.networks.network import CONDITIONING, Network, NetworkOutput
+from tf_agents_lite.networks.torso import Torso
 from tf_agents_lite.ops.shapes import concatenate
+from tf_agents_lite.spaces import Leaf
 
 
 class QFunction(Block):
@@ -45,9 +47,9 @@ class TwinCritic(Block):
         self.q_functions = [QFunction(settings), QFunction(settings)]
 
     def call(self, prepared: Tensors, action: Tensors, training: bool = False) -> list[tf.Tensor]:
-        """Return both values `[B]` of a sampled `action`, given the `critic_inputs`."""
+        """Return both values `[B]` of a sampled `action`, given the network's `prepare`d inputs."""
         parts = [action[name] for name in sorted(action)]
-        parts += [prepared[SKILL]] if SKILL in prepared else []
+        parts += [prepared[CONDITIONING]] if CONDITIONING in prepared else []
         features = concatenate([self._encoder(prepared, training=training), *parts])
         return [q_function(features) for q_function in self.q_functions]
 
@@ -68,23 +70,24 @@ class TwinCriticNetwork(Network):
         self.critic = TwinCritic(encoder, settings)
         self.carry_spec = {}
         inputs = self.example_inputs()
-        self.critic(self.critic_inputs(inputs), self.heads.choose(self(inputs).parameters, None))
+        self.critic(self.prepare(inputs), self.heads.choose(self(inputs).parameters, None))
 
     def call(
         self, inputs: Tensors, carry: Tensors | None = None, training: bool = False, length: int = 1
     ) -> NetworkOutput:
-        prepared = self.preprocessor(inputs)
+        prepared = self.prepare(inputs)
         hidden, _ = self.torsos["actor"](prepared, inputs, {}, [], length=length, training=training)
         return self._output(inputs, self.policy(hidden["top"]), None, {})
 
-    def critic_inputs(self, inputs: Tensors) -> Tensors:
-        """Return the preprocessed observation, with the skill if there is one."""
-        return self.preprocessor(inputs) | ({SKILL: inputs[SKILL]} if SKILL in inputs else {})
+    def new_head(self, leaf: Leaf, settings: NetworkSettings) -> Head:
+        if self.architecture.outputs == TwinCritics(is_deterministic=True):
+            return DeterministicHead(leaf, settings, spreads=1)
+        return SquashedGaussianHead(leaf, settings)
 
     def state_value(self, step: PolicyStep) -> tf.Tensor:
         """The lower of the two values of the policy's likeliest action."""
         action = self.heads.choose(step.parameters, None)
-        return ops.minimum(*self.critic(self.critic_inputs(step.inputs), action))
+        return ops.minimum(*self.critic(self.prepare(step.inputs), action))
 
     def policy_layers(self) -> list[keras.Layer]:
         """Return the layers that the policy's loss trains."""

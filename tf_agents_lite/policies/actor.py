@@ -5,31 +5,20 @@ Training, evaluation, `Policy.act` and exports all go through `Actor.step`.
 
 import abc
 import hashlib
-from collections.abc import Callable
 
 import tensorflow as tf
 from keras import ops
 
-from tf_agents_lite.backend.keras_state import seeded
 from tf_agents_lite.backend.strategy import Strategy
 from tf_agents_lite.data import PolicyInput, PolicyStep, Tensors, Variables
 from tf_agents_lite.networks import architecture as keys
-from tf_agents_lite.networks.actor_critic import ActorCriticNetwork
 from tf_agents_lite.networks.architecture import Architecture
-from tf_agents_lite.networks.armwise import ArmwiseNetwork
+from tf_agents_lite.networks.blocks import finalize
 from tf_agents_lite.networks.custom import CustomEncoders, UnfitEncoderError
-from tf_agents_lite.networks.linear_head import LinearHeadNetwork
+from tf_agents_lite.networks.factory import make_network
 from tf_agents_lite.networks.network import Network
-from tf_agents_lite.networks.posterior import posterior_network
 from tf_agents_lite.networks.reading import convolves
-from tf_agents_lite.networks.twin_critic import TwinCriticNetwork
 from tf_agents_lite.ops.shapes import flatten
-
-NETWORKS: dict[str, Callable[[Architecture, CustomEncoders], Network]] = {
-    "plain": ActorCriticNetwork,
-    "armwise": ArmwiseNetwork,
-    "posterior": posterior_network,
-}
 
 
 class Actor(abc.ABC):
@@ -45,7 +34,6 @@ class Actor(abc.ABC):
         self.custom = custom
         self.spec = architecture.spec
         self.settings = architecture.settings
-        self.head_spec = architecture.head_spec
         self.convolves = convolves(self.spec, self.settings)
 
     @abc.abstractmethod
@@ -82,6 +70,10 @@ class Actor(abc.ABC):
         observation = {name: tf.zeros((size, *shape), dtype) for name, (shape, dtype) in observed}
         return PolicyInput(observation, tf.zeros([size]), tf.ones([size], tf.bool))
 
+    def finalize(self) -> None:
+        """Call after assigning weights, since some layers compute from cached copies."""
+        finalize(self.networks)
+
     def checksum(self) -> str:
         """Return a hash of the weights, to tell at a glance whether two processes hold the same."""
         digest = hashlib.sha256()
@@ -95,26 +87,24 @@ class SingleAgentActor(Actor):
         super().__init__(architecture, custom)
         leaves = self.spec.observation.leaves
         try:
-            self.network = _new_network(architecture, custom, seed)
+            self.network = make_network(architecture, custom, seed)
         except UnfitEncoderError as error:
             custom.use_own_shapes(leaves, self.settings, error)
-            self.network = _new_network(architecture, custom, seed)
+            self.network = make_network(architecture, custom, seed)
         if custom.raw != self.network.preprocessor.raw:  # known only once its encoder is built
-            self.network = _new_network(architecture, custom, seed)
+            self.network = make_network(architecture, custom, seed)
         self.networks = [self.network]
         self.weights = self.network.saved_weights()
         self.noise_size = self.network.heads.noise_size
         self._stacked = [leaf.name for leaf in leaves if self.settings.frame_stack > 1]
 
     def initial_state(self, size: int) -> Tensors:
-        state = self.network.initial_carry(size)
+        state = self._first_memory(size)
         for name in self._stacked:
             shape, dtype = self.spec.observed[name]
             state[f"frames_{name}"] = tf.zeros((size, self.settings.frame_stack, *shape), dtype)
         if self.settings.meta:
             state[keys.LAST_ACTION] = tf.zeros([size, self.network.heads.size])
-        if self.head_spec.open_skills:
-            state[keys.SKILL] = tf.zeros([size], tf.int32)
         if state:  # `step` counts within the episode, and is 0 only before the first
             state |= dict.fromkeys(("step", "episode"), tf.zeros([size], tf.int32))
         return state
@@ -128,7 +118,6 @@ class SingleAgentActor(Actor):
     ) -> PolicyStep:
         """If `sample` is given, it is the action taken."""
         state, inputs = self._network_inputs(state, policy_input)
-        inputs |= self.skill_input(state, inputs)
         output, heads = self.network(inputs, self.carry(state)), self.network.heads
         sample = sample or heads.choose(output.parameters, noise)
         state = state | output.carry
@@ -151,16 +140,6 @@ class SingleAgentActor(Actor):
         inputs = {name: part[None] for name, part in inputs.items()}
         self.network.preprocessor.initialize(inputs, strategy)
 
-    def skill_input(self, state: Tensors, inputs: Tensors) -> Tensors:
-        """Return the skill in the state, or the one that it always follows, to add to `inputs`."""
-        skills, fixed = self.head_spec.skills, self.head_spec.skill
-        if not skills:
-            return {}
-        if fixed is None:
-            return {keys.SKILL: ops.one_hot(state[keys.SKILL], skills)}
-        rows = flatten(next(iter(inputs.values())))
-        return {keys.SKILL: ops.one_hot(ops.zeros_like(rows[:, 0], "int32") + fixed, skills)}
-
     def starts_trial(self, state: Tensors, policy_input: PolicyInput) -> tf.Tensor:
         """`[N]`: whether memory is cleared before this input."""
         starts = policy_input.episode_start
@@ -171,6 +150,9 @@ class SingleAgentActor(Actor):
     def in_last_episode(self, state: Tensors) -> tf.Tensor:
         """`[N]`: whether the end of this episode is the end of the trial."""
         return state["episode"] >= self.settings.episodes_per_trial - 1
+
+    def _first_memory(self, size: int) -> Tensors:
+        return self.network.initial_carry(size)
 
     def _network_inputs(self, state: Tensors, policy_input: PolicyInput) -> tuple[Tensors, Tensors]:
         """Advance the counters and the frame stack. Returns the state and the network's inputs."""
@@ -196,15 +178,6 @@ class SingleAgentActor(Actor):
             reward = reward if rescale is None else rescale(reward)
             inputs[keys.LAST_REWARD] = ops.where(starts, 0.0, _compressed(reward))
         return state, inputs
-
-
-def _new_network(architecture: Architecture, custom: CustomEncoders, seed: int) -> Network:
-    with seeded(seed):
-        if architecture.head_spec.linear_head:
-            return LinearHeadNetwork(architecture, custom)
-        if architecture.head_spec.bounded_policy:
-            return TwinCriticNetwork(architecture, custom)
-        return NETWORKS[architecture.settings.network](architecture, custom)
 
 
 def _pushed(frames: tf.Tensor, newest: tf.Tensor, restart: tf.Tensor) -> tf.Tensor:

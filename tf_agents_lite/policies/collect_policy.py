@@ -6,7 +6,6 @@ from typing import Any
 import tensorflow as tf
 
 from tf_agents_lite.data import Nest, PolicyInput, PolicyStep, Tensors
-from tf_agents_lite.networks.architecture import SKILL
 from tf_agents_lite.policies.actor import Actor
 
 Record = Callable[[Any, PolicyInput, PolicyStep], Nest]  # from the actor's step to `policy_info`
@@ -22,10 +21,7 @@ class ActorPolicy:
         self._record = record
 
     def initial_state(self, size: int) -> Tensors:
-        state = self.actor.initial_state(size)
-        if SKILL in state:  # each environment keeps to one
-            state[SKILL] = tf.range(size) % self.actor.head_spec.skills
-        return state
+        return self.actor.initial_state(size)
 
     def act(
         self, state: Tensors, policy_input: PolicyInput, noise: tf.Tensor

@@ -12,7 +12,6 @@ from tf_agents_lite.backend.keras_state import keras_defaults
 from tf_agents_lite.data import PolicyInput, Tensors
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.networks.blocks import is_symbolic
-from tf_agents_lite.networks.heads import FORBIDDEN_Q
 from tf_agents_lite.ops.shapes import flatten
 from tf_agents_lite.policies.actor import Actor, SingleAgentActor
 from tf_agents_lite.spaces import TURN
@@ -40,11 +39,9 @@ def serve(actor: Actor, inputs: Tensors, noise: tf.Tensor | None = None) -> Tens
         step = actor.step(state, policy_input, noise)
     outputs |= step.action | {f"next_state_{name}": part for name, part in step.state.items()}
     outputs |= {f"{name}_probabilities": part for name, part in actor.probabilities(step).items()}
-    if actor.head_spec.q_values:
-        q = step.parameters["action"]
-        in_reward_units = actor.networks[0].in_reward_units(q)
-        outputs["q_values"] = ops.where(q > FORBIDDEN_Q, in_reward_units, -np.inf)
-    if actor.head_spec.has_values:
+    if (q_values := actor.networks[0].q_values(step)) is not None:
+        outputs["q_values"] = q_values
+    if not actor.architecture.outputs.why_no_values:
         outputs["value"] = actor.value(step)
     return outputs
 

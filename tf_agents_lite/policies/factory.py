@@ -6,13 +6,14 @@ from collections.abc import Mapping
 import tensorflow as tf
 
 from tf_agents_lite.backend.compute import device_for
-from tf_agents_lite.networks.architecture import Architecture
+from tf_agents_lite.networks.architecture import SKILL, Architecture
 from tf_agents_lite.networks.blocks import finalize
 from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.networks.reading import convolves
 from tf_agents_lite.policies.actor import Actor, SingleAgentActor
 from tf_agents_lite.policies.multi_agent import MultiAgentActor
 from tf_agents_lite.policies.posterior_actor import PosteriorActor
+from tf_agents_lite.policies.skills import SkillActor
 from tf_agents_lite.runs.checkpoints import Checkpoint, assign
 from tf_agents_lite.spaces import EnvSpec
 
@@ -21,6 +22,8 @@ def make_actor(architecture: Architecture, custom: CustomEncoders, seed: int = 0
     """Return an actor with new weights, for one agent or several."""
     if architecture.settings.network == "posterior":
         return PosteriorActor(architecture, custom, seed)
+    if architecture.input_size(SKILL):
+        return SkillActor(architecture, custom, seed)
     kind = MultiAgentActor if architecture.spec.agents else SingleAgentActor
     return kind(architecture, custom, seed)
 

@@ -13,7 +13,7 @@ from keras import ops
 from tf_agents_lite.backend.seeds import derive_seed
 from tf_agents_lite.backend.strategy import Strategy
 from tf_agents_lite.data import PolicyInput, PolicyStep, Tensors, Variables
-from tf_agents_lite.networks.architecture import AGENT, Architecture
+from tf_agents_lite.networks.architecture import AGENT, Architecture, OneHot
 from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.ops import stacks
 from tf_agents_lite.ops.shapes import flatten
@@ -37,9 +37,9 @@ class MultiAgentActor(Actor):
         self.owners = self.spec.kinds if is_shared else list(range(len(self.spec.agents)))
         self.actors: dict[int, SingleAgentActor] = {}
         for number in sorted(set(self.owners)):
-            ids = self.owners.count(number) if self.head_spec.agent_ids else 0
-            heads = dataclasses.replace(self.head_spec, like_agents=ids)
-            own = dataclasses.replace(architecture, spec=self.spec.members[number], head_spec=heads)
+            own = dataclasses.replace(architecture, spec=self.spec.members[number])
+            if self.settings.agent_ids:
+                own = own.conditioned(AGENT, OneHot(self.owners.count(number)))
             encoders = custom.within(f"agent{number}/")
             self.actors[number] = SingleAgentActor(own, encoders, derive_seed(seed, number))
         self.members = [self.actors[number] for number in self.owners]
@@ -100,7 +100,7 @@ class MultiAgentActor(Actor):
             own[MASK] = seen[MASK][:, spec.mask_columns(number)]
         if STATE in seen:
             own[STATE] = seen[STATE]
-        if self.head_spec.agent_ids:
+        if self.settings.agent_ids:
             like = [k for k, owner in enumerate(self.owners) if owner == self.owners[number]]
             rows = ops.zeros_like(flatten(next(iter(own.values())))[:, 0], "int32")
             own[AGENT] = ops.one_hot(rows + like.index(number), len(like))

@@ -124,12 +124,13 @@ class Policy:
             episode_starts: whether each observation begins an episode, if there are several.
             action_masks: the allowed actions at each step. Any other has -inf.
         """
-        heads, settings = self._actor.head_spec, self._actor.settings
+        heads = self._actor.networks[0].heads.leaves.values()
         obstacles = {
             "a policy of one agent": self.agents,
-            "the policy of an on-policy algorithm, or bc": heads.q_values or heads.bounded_policy,
-            "box_policy=gaussian": settings.box_policy == "angular",
-            "rewards, for a meta policy": settings.meta and rewards is None,
+            "the policy of bc or an on-policy algorithm, with box_policy=gaussian": not all(
+                head.has_likelihood for head in heads
+            ),
+            "rewards, for a meta policy": self._actor.settings.meta and rewards is None,
         }
         refuse_obstacles("log_likelihood", obstacles)
         steps = steps_of(
@@ -152,10 +153,8 @@ class Policy:
         self, observation: Any, state: Arrays | None = None, reward: Any = None, **context: Any
     ) -> Any:
         """Return V(s), or the best Q-value, in the reward's units; with `agents`, one each."""
-        if not self._actor.head_spec.has_critic:
-            raise InputError("This policy was trained without a critic, so it has no values.")
-        if not self._actor.head_spec.has_values:
-            raise InputError("This policy has no values: its critic needs training's global state.")
+        if reason := self._actor.architecture.outputs.why_no_values:
+            raise InputError(f"This policy has no values: {reason}.")
         outputs, is_batch = self._run(observation, state, reward, True, **context)
         return outputs["value"] if is_batch else outputs["value"][0]
 
@@ -179,7 +178,7 @@ class Policy:
 
     def q_values(self, observation: Any, state: Arrays | None = None, **context: Any) -> Any:
         """Return a DQN's value of each action; -inf for those that are not allowed."""
-        if not self._actor.head_spec.q_values:
+        if not self._actor.architecture.outputs.has_q_values:
             raise InputError("Only a policy of dqn has Q-values. Use value.")
         outputs, is_batch = self._run(observation, state, None, True, **context)
         return outputs["q_values"] if is_batch else outputs["q_values"][0]

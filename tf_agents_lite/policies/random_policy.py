@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 from gymnasium import spaces
 
-from tf_agents_lite.config.settings import NetworkSettings
+from tf_agents_lite.config.network import NetworkSettings
 from tf_agents_lite.data import PolicyInput, Tensors
 from tf_agents_lite.networks.action_heads import ActionHeads
 from tf_agents_lite.spaces import MASK, EnvSpec, GraphPart

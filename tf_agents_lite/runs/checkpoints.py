@@ -11,14 +11,15 @@ import numpy as np
 
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.config import yaml_files
-from tf_agents_lite.config.settings import NetworkSettings
+from tf_agents_lite.config.fields import Given
+from tf_agents_lite.config.network import NetworkSettings
 from tf_agents_lite.errors import InputError
-from tf_agents_lite.networks.architecture import Architecture, HeadSpec
-from tf_agents_lite.runs.migrations import implied_settings, migrated
+from tf_agents_lite.networks.architecture import Architecture
+from tf_agents_lite.runs.migrations import migrated, migrated_settings
 from tf_agents_lite.runs.outputs import replacing
 from tf_agents_lite.spaces import Arrays, EnvSpec, under
 
-FORMAT = 4
+FORMAT = 5
 
 
 class DamagedError(InputError):
@@ -33,12 +34,11 @@ class Header:
     architecture: Architecture
     wrappers: Sequence[str] = ()
     step: int = 0
-    earlier: Sequence[
-        Mapping[str, Any]
-    ] = ()  # `config`, `wrappers` and `step` of each frozen column
+    earlier: Sequence[Mapping[str, Any]] = ()  # each frozen column's config, wrappers and step
     score: float | None = None  # of the evaluation that made this the best policy
     stochastic: bool = False  # sampled actions were found to play better than the most likely
     # How it was trained:
+    sources: Mapping[str, str] = dataclasses.field(default_factory=dict)  # of its settings
     total_updates: int = 0
     workers: int = 1
     machine: Mapping[str, Any] = dataclasses.field(default_factory=dict)
@@ -66,8 +66,8 @@ class Checkpoint(NamedTuple):
     @property
     def settings(self) -> dict[str, Any]:
         """The run's, when this was written."""
-        saved = dict(yaml_files.parse(self.header.config))
-        return saved | implied_settings(saved)
+        saved = {k: Given(v) for k, v in yaml_files.parse(self.header.config).items()}
+        return {name: entry.value for name, entry in migrated_settings(saved).items()}
 
     @property
     def network(self) -> NetworkSettings:
@@ -78,8 +78,11 @@ class Checkpoint(NamedTuple):
         return self.header.architecture.spec
 
     @property
-    def head_spec(self) -> HeadSpec:
-        return self.header.architecture.head_spec
+    def architecture(self) -> Architecture:
+        return self.header.architecture
+
+    def with_architecture(self, architecture: Architecture) -> "Checkpoint":
+        return self._replace(header=dataclasses.replace(self.header, architecture=architecture))
 
     def columns(self) -> list["Checkpoint"]:
         """Each column of a progressive network, oldest first, as if it were saved by itself."""

@@ -14,7 +14,6 @@ from typing import Any
 import filelock
 
 from tf_agents_lite.backend.import_guard import RUN_MARK
-from tf_agents_lite.config import yaml_files
 from tf_agents_lite.errors import InputError, notice
 from tf_agents_lite.runs import checkpoints, outputs, replay_files
 from tf_agents_lite.runs.checkpoints import Checkpoint, DamagedError, Header
@@ -128,12 +127,12 @@ class RunFolder:
         finally:
             lock.release()
 
-    def begin(self, settings: Mapping[str, Any], step: int) -> None:
-        """Get ready to train on from `step`."""
+    def begin(self, config: str, step: int) -> None:
+        """Write the text `config`, and get ready to train on from `step`."""
         self._checkpoints.mkdir(exist_ok=True)
         self._summary.unlink(missing_ok=True)
         with outputs.replacing(self.config) as file:
-            file.write(RUN_MARK + b"\n" + yaml_files.dump(settings).encode())
+            file.write(RUN_MARK + b"\n" + config.encode())
         for leftover in self._checkpoints.glob(f"*{outputs.PARTIAL}"):
             leftover.unlink()
         for later in (s for s in self._checkpoint_steps() if s > step):  # found damaged

@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 
 from tf_agents_lite.config import yaml_files
+from tf_agents_lite.config.fields import Given, fields_of
+from tf_agents_lite.config.learning import NeuralSettings
+from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.spaces import Arrays, spec_from_json
 from tf_agents_lite.spaces.multi_agent import MultiAgentSpec, return_keys_of
 
@@ -21,12 +24,30 @@ _RENAMED_IN_3 = {
 }
 # Every run's config.yaml has all of these, and hardly any file that a person wrote.
 _IN_EVERY_RUN = {"algo", "preset", "keep_checkpoints", "env_timeout", "normalize_observations"}
+_CONTEXTUAL = {
+    "linucb": (),
+    "lints": (),
+    "neural_linear": ("encoder", "hidden_sizes", "activation"),
+}
 
 
-def implied_settings(saved: Mapping[str, Any]) -> Json:
-    """If `saved` is an older run's config.yaml, return what it left unsaid."""
-    if not _IN_EVERY_RUN.issubset(saved):
-        return {}
+def migrated_settings(entries: Mapping[str, Given]) -> dict[str, Given]:
+    """If these are an older run's config.yaml, return those that mean the same today."""
+    if not _IN_EVERY_RUN.issubset(entries):
+        return dict(entries)
+    saved = {name: entry.value for name, entry in entries.items()}
+    implied = {
+        k: Given(v, is_inherited=True, source="older run") for k, v in _implied(saved).items()
+    }
+    unused: set[str] = set()
+    if saved["algo"] in _CONTEXTUAL:  # they held a network's settings, at values that were fixed
+        unused = fields_of(NeuralSettings).keys() - fields_of(BaseSettings).keys()
+        unused -= set(_CONTEXTUAL[saved["algo"]])
+    return {name: entry for name, entry in {**entries, **implied}.items() if name not in unused}
+
+
+def _implied(saved: Json) -> Json:
+    """What a config.yaml left unsaid."""
     implied: Json = {"standardize_pixels": False, "max_nodes": 0}  # at first, no Graph was read
     if "preprocessing_version" not in saved:  # only DQN lacked normalize_rewards
         implied |= {"preprocessing_version": 1, "normalize_rewards": False}
@@ -56,8 +77,29 @@ def migrated(header: Json, arrays: Arrays) -> tuple[Json, Arrays]:
             arrays = _with_agent_names(arrays, header["architecture"]["spec"])
             for run in (header, *header.get("earlier", ())):
                 _settle_frameskip(run)
+    if header["format"] <= 4 and "architecture" in header:
+        _split_head_spec(header["architecture"])
     arrays = _without_bounds(arrays)
     return header, _with_goal_endings(header, _without_statistics_of_sums(arrays))
+
+
+def _split_head_spec(architecture: Json) -> None:
+    """One record held the kind of network, the options of every kind, and its one-hot inputs."""
+    old = architecture.pop("head_spec")
+    if old.get("linear_head"):
+        outputs = ["RewardModel", {}]
+    elif old.get("q_values"):
+        outputs = ["QValues", {"dueling": old["dueling"]}]
+    elif old.get("bounded_policy"):
+        outputs = ["TwinCritics", {"is_deterministic": old["bounded_policy"] == "deterministic"}]
+    else:
+        names = ("has_critic", "intrinsic_value", "value_gain", "state_size")
+        outputs = ["ActorCritic", {name: old[name] for name in names if name in old}]
+    skills = {"skill": [old["skills"], old["skill"]]} if old.get("skills") else {}
+    architecture |= {"outputs": outputs, "conditioning": skills}
+    architecture["settings"]["agent_ids"] = old.get("agent_ids", False)
+    if architecture["previous"]:
+        _split_head_spec(architecture["previous"])
 
 
 def _without_bounds(arrays: Arrays) -> Arrays:

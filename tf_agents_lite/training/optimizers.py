@@ -6,7 +6,7 @@ from typing import Any
 import keras
 
 from tf_agents_lite.backend import runtime
-from tf_agents_lite.config.settings import BaseSettings
+from tf_agents_lite.config.learning import OptimizerSettings
 from tf_agents_lite.errors import InputError
 
 # Keras adds RMSprop's epsilon under the root, so 1e-10 stands for the usual 1e-5 outside it.
@@ -26,7 +26,7 @@ def check_kind(kind: type) -> None:
         raise InputError(f"optimizer: {kind.__name__} cannot apply. {_WRAPPERS[kind.__name__]}")
 
 
-def make_optimizer(settings: BaseSettings) -> keras.Optimizer:
+def make_optimizer(settings: OptimizerSettings) -> keras.Optimizer:
     """Return a new optimizer with a rate of 1, for the caller to set."""
     config = DEFAULTS.get(settings.optimizer, {}) | settings.optimizer_kwargs
     if settings.weight_decay is not None:
@@ -35,7 +35,7 @@ def make_optimizer(settings: BaseSettings) -> keras.Optimizer:
     return _created("optimizer", settings.optimizer, config, keras.optimizers, keras.Optimizer)
 
 
-def make_schedule(settings: BaseSettings) -> keras.optimizers.schedules.LearningRateSchedule:
+def make_schedule(settings: OptimizerSettings) -> keras.optimizers.schedules.LearningRateSchedule:
     module, name = keras.optimizers.schedules, settings.learning_rate_schedule
     config = settings.schedule_kwargs
     return _created("learning_rate_schedule", name, config, module, module.LearningRateSchedule)

@@ -67,7 +67,10 @@ class PeriodicEvaluator:
         self._evaluator: Evaluator | None = None
         self._sampler: Evaluator | None = None  # in the same copies
         self._has_no_copies = False
-        self._episodes = self._for_every_seat(settings.eval_episodes) * settings.episodes_per_trial
+        self._episodes = (
+            self._for_every_seat(settings.eval_episodes)
+            * settings.network_settings.episodes_per_trial
+        )
         in_graph = settings.env_backend == "graph"
         most = 1024 if in_graph else settings.num_processes
         self._size = self._for_every_seat(min(settings.eval_episodes, most))
@@ -100,7 +103,10 @@ class PeriodicEvaluator:
 
         In-graph environments and our own layers are pure. The user's encoder may not be.
         """
-        is_pure = self._settings.env_backend == "graph" and not self._settings.has_own_encoder
+        is_pure = (
+            self._settings.env_backend == "graph"
+            and not self._settings.network_settings.has_own_encoder
+        )
         is_coming = self.is_due(total, total, self.env_def.spec.time_limit, is_last=True)
         if is_pure and is_coming and self.has_copies():
             self.copies().warm_up()
@@ -189,13 +195,15 @@ class PeriodicEvaluator:
         left = math.inf if settings.eval_interval else _MOST_SHARE * step - self.state.steps_spent
         if left < self._least_cost:
             return None
-        scores = evaluator.play(self._episodes, settings.episodes_per_trial, cap, most_steps=left)
+        scores = evaluator.play(
+            self._episodes, settings.network_settings.episodes_per_trial, cap, most_steps=left
+        )
         self.state.steps_spent += scores.steps
         return scores if scores.is_complete else None
 
     def _may_sample_better(self, greedy: np.ndarray, training: np.ndarray) -> bool:
         """Training samples its actions, so its returns tell when that is worth trying."""
-        if self._settings.plays_against_itself or self._actor.head_spec.open_skills:
+        if self._settings.plays_against_itself or not self._settings.learns_from_reward:
             return False  # what it earns in training is no measure of these
         return self._settings.is_offline or are_clearly_above(training, greedy)
 

@@ -148,7 +148,9 @@ class Runner(BaseRunner):
         self._has_compiled = False
         self._collect_seconds = 0.0
         self._spent = np.zeros(4)  # updates, and their seconds in environments, collecting, all
-        is_pure = not settings.has_own_encoder  # an extra call could change its state
+        is_pure = (
+            not settings.network_settings.has_own_encoder
+        )  # an extra call could change its state
         if compute.xla and not env.in_graph and env.spec.time_limit and is_pure:
             compute.while_compiling.append(lambda: self._collector.warm_up(self._state))
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 from tf_agents_lite.backend import keras_internals
 from tf_agents_lite.backend.compute import fused
 from tf_agents_lite.backend.strategy import SINGLE, Gradient, Strategy
-from tf_agents_lite.config.settings import BaseSettings
+from tf_agents_lite.config.learning import OptimizerSettings
 from tf_agents_lite.data import Tensors
 from tf_agents_lite.errors import InputError, RunError
 from tf_agents_lite.ops.schedules import scheduled
@@ -28,7 +28,7 @@ class Updater:
 
     def __init__(
         self,
-        settings: BaseSettings,
+        settings: OptimizerSettings,
         parts: Iterable[keras.Layer | keras.Variable],
         strategy: Strategy = SINGLE,
         learning_rate: float | None = None,

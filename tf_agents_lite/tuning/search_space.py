@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from tf_agents_lite.config import yaml_files
 from tf_agents_lite.config.fields import Field, Given, Rules, fields_of
 from tf_agents_lite.errors import InputError, suggest
-from tf_agents_lite.experiment import planning, validation
+from tf_agents_lite.experiment import planning
 
 MAX_CHOICES = 100
 
@@ -50,7 +50,7 @@ def declared_space(plan: planning.Plan, given: Mapping[str, Given]) -> SearchSpa
     """Return the algorithm's space, less the settings that are `given` or cannot apply."""
     entries = {k: Given(v, "search_space: ") for k, v in plan.settings.search_space.items()}
     space = _parsed({k: v for k, v in entries.items() if k not in given}, plan)
-    space = {name: values for name, values in space.items() if _can_apply(name, space, plan)}
+    space = {name: values for name, values in space.items() if not _unmet_need(name, space, plan)}
     if not space:
         raise InputError("Nothing is left to search. Leave out some flags, or give --search.")
     return space
@@ -64,10 +64,8 @@ def users_space(
     for name, entry in entries.items():
         if name in given and not given[name].where:
             raise InputError(f"{entry.where}{name} is also given as a flag. Leave one out.")
-        if not _can_apply(name, space, plan):
-            needs = fields_of(type(plan.settings))[name].rules.needs or ""
-            _, needed = validation.conditions(plan.settings, plan.env_def)[needs]
-            raise InputError(f"{entry.where}{name} cannot apply: it needs {needed}.")
+        if need := _unmet_need(name, space, plan):
+            raise InputError(f"{entry.where}{name} cannot apply: it needs {need}.")
     return space
 
 
@@ -115,11 +113,15 @@ def _choices(field: Field, entry: Given) -> list[Any]:
     return values
 
 
-def _can_apply(name: str, space: SearchSpace, plan: planning.Plan) -> bool:
-    """Whether it applies now, or under some value of another setting in `space`."""
-    needs = fields_of(type(plan.settings))[name].rules.needs
+def _unmet_need(name: str, space: SearchSpace, plan: planning.Plan) -> str | None:
+    """Say what it lacks, unless it applies now or under some value of another in `space`."""
+    field, task = (
+        fields_of(type(plan.settings))[name],
+        planning.task_of(plan.settings, plan.env_def),
+    )
     changes: list[dict[str, Any]] = [{}]
     for other, values in space.items():
         changes += [{other: x} for x in (values[:2] if isinstance(values, Range) else values)]
     variants = (dataclasses.replace(plan.settings, **change) for change in changes)
-    return needs is None or any(validation.conditions(x, plan.env_def)[needs][0] for x in variants)
+    needs = [field.unmet_need(settings, task) for settings in variants]
+    return needs[0] if all(needs) else None

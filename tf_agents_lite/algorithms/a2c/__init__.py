@@ -1,9 +1,8 @@
 """Advantage actor-critic: the synchronous form of A3C (Mnih et al. 2016)."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from tf_agents_lite.algorithms.on_policy import ExploringAlgorithm
+from tf_agents_lite.algorithms.on_policy.exploring import ExploringAlgorithm
 from tf_agents_lite.spaces import EnvSpec
 
 
@@ -11,7 +10,5 @@ from tf_agents_lite.spaces import EnvSpec
 class A2C(ExploringAlgorithm):
     """A2C"""
 
-    agent_class = "tf_agents_lite.algorithms.a2c.agent:A2CAgent"
-
-    def short_run_settings(self, spec: EnvSpec) -> dict[str, Any]:
-        return {"num_processes": 8, "num_steps": 8} if self.intrinsic == "none" else {}
+    def short_run_settings(self, spec: EnvSpec) -> dict[str, float]:
+        return {"num_processes": 8, "num_steps": 8}

@@ -11,6 +11,7 @@ import numpy as np
 import optree
 import tensorflow as tf
 
+from tf_agents_lite.algorithms.a2c.agent import A2CAgent
 from tf_agents_lite.algorithms.a3c import A3C
 from tf_agents_lite.algorithms.on_policy.learner import OnPolicyLearner
 from tf_agents_lite.backend import runtime
@@ -197,7 +198,7 @@ class _Contributor(Strategy):
                 architecture, CustomEncoders(None, architecture.encoders, objects), seed
             )
             compute = Compute.choose("cpu", settings.xla, settings.debug, actor.convolves)
-            learner = OnPolicyLearner(actor, settings, self, env_def)
+            learner = OnPolicyLearner(actor, settings, self, env_def, A2CAgent)
             self._gradient = tf.Variable(tf.zeros([learner.updater.size]))
             self._runner = Runner(learner, compute, capacity=1)
         self._variables, self._shared = learner.variables(), _Shared(learner)

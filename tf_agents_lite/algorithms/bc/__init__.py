@@ -3,14 +3,12 @@
 import math
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from tf_agents_lite.algorithms.base import Support
 from tf_agents_lite.algorithms.on_policy import MinibatchAlgorithm
-from tf_agents_lite.backend import runtime
-from tf_agents_lite.config.fields import setting
+from tf_agents_lite.config.fields import Values, setting
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.logs import demonstrations
@@ -25,7 +23,6 @@ class BC(MinibatchAlgorithm):
     """Behaviour cloning"""
 
     support = Support(agents="one")
-    agent_class = "tf_agents_lite.algorithms.bc.agent:CloningAgent"
     is_offline = True
     search_space = {  # noqa: RUF012
         "learning_rate": {"low": 1e-4, "high": 1e-2, "log": True},
@@ -36,18 +33,18 @@ class BC(MinibatchAlgorithm):
     # fmt: off
     demonstrations: str | None = setting(
         None, "The .npz file to learn from, or minari:ID for a local Minari data set. Required.",
-        movable=True)
+        movable=True, main=True)
     validation_share: float = setting(
         0.1, "The share of its episodes held out to measure the losses on.", low=0, high=0.9)
     # fmt: on
 
-    def resolve_defaults(self, env_def: EnvDefinition, chosen: Container[str]) -> dict[str, Any]:
-        values = super().resolve_defaults(env_def, chosen)
+    def derived_defaults(self, env_def: EnvDefinition, given: Container[str]) -> Values:
+        values = super().derived_defaults(env_def, given)
         if self.eval_interval is None and self.demonstrations is not None:
-            values |= self._evaluations(env_def, chosen)
+            values |= self._evaluations(env_def, given)
         return values
 
-    def _evaluations(self, env_def: EnvDefinition, chosen: Container[str]) -> dict[str, int]:
+    def _evaluations(self, env_def: EnvDefinition, given: Container[str]) -> dict[str, int]:
         """They make its learning curve, so there are as many as its share of steps allows."""
         count, episodes = _EVALUATIONS, self.eval_episodes
         if self.max_episodes is None and self.target_return is None:  # which ask for evaluations
@@ -55,7 +52,7 @@ class BC(MinibatchAlgorithm):
             ends = arrays["terminated"] | arrays["truncated"]
             # Each is played twice: with the most likely actions, and with sampled ones.
             fitting = int(_EVALUATION_SHARE * self.max_timesteps * ends.mean() / 2)
-            episodes = episodes if "eval_episodes" in chosen else min(episodes, fitting)
+            episodes = episodes if "eval_episodes" in given else min(episodes, fitting)
             if not episodes:
                 return {"eval_interval": 0}
             count = min(count, max(1, fitting // episodes))
@@ -89,8 +86,3 @@ class BC(MinibatchAlgorithm):
                     f"demonstrations: {self.demonstrations} does not hold what "
                     f"{saved['demonstrations']} did. Name that file, wherever it is now."
                 )
-
-    def make_learner(self, actor: Any, strategy: Any, env_def: EnvDefinition) -> Any:
-        return runtime.import_object(f"{__name__}.agent:CloningLearner")(
-            actor, self, strategy, env_def
-        )

@@ -1,13 +1,14 @@
 """Behaviour cloning's loss, on rollouts that follow the demonstrations."""
 
-from typing import Any
-
 import tensorflow as tf
 
+from tf_agents_lite.algorithms.bc import BC
 from tf_agents_lite.algorithms.bc.env import HELD_OUT, SHOWN, DemonstrationVectorEnv
 from tf_agents_lite.algorithms.on_policy.agent import Agent
 from tf_agents_lite.algorithms.on_policy.learner import OnPolicyLearner, record_step
+from tf_agents_lite.backend.strategy import Strategy
 from tf_agents_lite.data import Batch, PolicyInput, PolicyStep, Rollout, Tensors
+from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.envs.vector_env import VectorEnv
 from tf_agents_lite.ops import losses
 from tf_agents_lite.ops.loops import scan
@@ -27,8 +28,12 @@ class TeacherForcing(ActorPolicy):
 
 
 class CloningLearner(OnPolicyLearner):
-    def __init__(self, *parts: Any) -> None:
-        super().__init__(*parts)
+    settings: BC
+
+    def __init__(
+        self, actor: SingleAgentActor, settings: BC, strategy: Strategy, env_def: EnvDefinition
+    ) -> None:
+        super().__init__(actor, settings, strategy, env_def, CloningAgent)
         self.collect_policy = TeacherForcing(self.actor, record=record_step)
 
     def make_env(self) -> VectorEnv:
@@ -36,6 +41,8 @@ class CloningLearner(OnPolicyLearner):
 
 
 class CloningAgent(Agent):
+    settings: BC
+
     def prepare(self, rollout: Rollout) -> Batch:
         return self.make_batch(rollout, self.advantages(rollout, 1.0), 1 - rollout.info[HELD_OUT])
 

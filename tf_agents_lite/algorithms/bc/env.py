@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tf_agents_lite.algorithms.bc import BC
 from tf_agents_lite.backend.strategy import Shard
 from tf_agents_lite.data import FINAL, Tensors, TimeStep
 from tf_agents_lite.envs.vector_env import VectorEnv
@@ -22,7 +23,7 @@ class DemonstrationVectorEnv(VectorEnv):
 
     in_graph = True
 
-    def __init__(self, spec: EnvSpec, settings: Any) -> None:
+    def __init__(self, spec: EnvSpec, settings: BC) -> None:
         super().__init__(spec, settings.num_processes, Shard())
         arrays = read_demonstrations(settings.demonstrations or "", spec)
         split, steps = held_out_from(arrays, settings.validation_share), len(arrays["reward"])

@@ -2,20 +2,24 @@
 
 from dataclasses import dataclass
 
-from tf_agents_lite.algorithms.base import Conditions, Support
-from tf_agents_lite.algorithms.off_policy import OffPolicyAlgorithm
+from tf_agents_lite.algorithms.base import Support
+from tf_agents_lite.algorithms.off_policy import ReplayAlgorithm
 from tf_agents_lite.config.fields import setting
+from tf_agents_lite.config.needs import flag
 from tf_agents_lite.envs.definition import EnvDefinition
-from tf_agents_lite.networks.architecture import HeadSpec, check_can_bound
+from tf_agents_lite.networks.architecture import (
+    Outputs,
+    QValues,
+    check_can_bound,
+)
 
 
 @dataclass(frozen=True)
-class DQN(OffPolicyAlgorithm):
+class DQN(ReplayAlgorithm):
     """DQN"""
 
     support = Support(actions="discrete", memory=False, agents="one")
-    agent_class = "tf_agents_lite.algorithms.dqn.agent:DQNAgent"
-    search_space = OffPolicyAlgorithm.search_space | {
+    search_space = ReplayAlgorithm.search_space | {
         "replay_ratio": [0.125, 0.25, 0.5],
         "target_interval": [100, 250, 500, 1000, 2500],
         "exploration_fraction": {"low": 0.05, "high": 0.5},
@@ -24,12 +28,12 @@ class DQN(OffPolicyAlgorithm):
 
     # fmt: off
     epsilon_start: float = setting(1.0, "The first chance of a random action.", low=0, high=1)
-    epsilon_end: float = setting(0.05, "The last.", low=0, high=1)
+    epsilon_end: float = setting(0.05, "The last chance of a random action.", low=0, high=1)
     exploration_fraction: float = setting(
         0.2, "The share of the budget over which epsilon falls, after the warm-up.",
-        above=0, high=1)
+        above=0, high=1, main=True)
     target_interval: int = setting(
-        500, "Steps between updates of the target network.", low=1, high=10**15)
+        500, "Steps between updates of the target network.", low=1, high=10**15, main=True)
     tau: float = setting(
         1.0, "How far each of them moves it to the trained one; 1 copies.", above=0, high=1)
     double_q: bool = setting(True, "The trained network chooses the action that a target values.")
@@ -39,18 +43,14 @@ class DQN(OffPolicyAlgorithm):
         None, "Also train for actions that no change of the observation up to this can alter. "
         "In the observation's own units.", above=0, high=1e30)
     robust_weight: float = setting(
-        0.2, "That loss's share of the whole.", above=0, high=1, needs="robustness")
+        0.2, "That loss's share of the whole.", above=0, high=1, needs=[flag("robust_epsilon")])
     # fmt: on
 
     @property
-    def head_spec(self) -> HeadSpec:
-        return HeadSpec(q_values=True, dueling=self.dueling)
-
-    def setting_conditions(self) -> Conditions:
-        robustness = (bool(self.robust_epsilon), "--robust_epsilon")
-        return super().setting_conditions() | {"robustness": robustness}
+    def outputs(self) -> Outputs:
+        return QValues(dueling=self.dueling)
 
     def check_settings(self, env_def: EnvDefinition) -> None:
         super().check_settings(env_def)
         if self.robust_epsilon:
-            check_can_bound(env_def.spec, self, "robust_epsilon")
+            check_can_bound(env_def.spec, self.network_settings, "robust_epsilon")

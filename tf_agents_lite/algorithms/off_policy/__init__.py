@@ -2,35 +2,40 @@
 
 from collections.abc import Container
 from dataclasses import dataclass, replace
-from typing import Any
 
-from tf_agents_lite.algorithms.base import Algorithm, Conditions, MemoryNeed, Support
-from tf_agents_lite.config.fields import setting
+from tf_agents_lite.algorithms.base import MemoryNeed, NeuralAlgorithm, Support
+from tf_agents_lite.config.fields import Values, setting
+from tf_agents_lite.config.needs import flag
+from tf_agents_lite.config.network import ActorSettings, GaussianSettings
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.envs.host.goals import SUCCESS_KEYS, check_goal_env
 from tf_agents_lite.envs.host.infos import WHOLE_INFO
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.logs.demonstrations import read_for_training, replay_rows
-from tf_agents_lite.networks.architecture import HeadSpec
+from tf_agents_lite.networks.architecture import (
+    ActorCritic,
+    Outputs,
+)
 
 _MAX_ROLLOUT = 2**22  # the buffer keeps distances between rows as float32
 
 
 @dataclass(frozen=True)
-class OffPolicyAlgorithm(Algorithm):
+class ReplayAlgorithm(NeuralAlgorithm):
     """Off-policy algorithms"""
 
     support = Support(memory=False, agents="one")
-    search_space = Algorithm.search_space | {
+    search_space = NeuralAlgorithm.search_space | {
         "learning_rate": {"low": 1e-4, "high": 3e-3, "log": True},
         "batch_size": [32, 64, 128, 256],
         "n_step": [1, 3, 5],
     }
 
     # fmt: off
-    batch_size: int = setting(64, "Transitions in each gradient step.", low=1, high=2**16)
+    batch_size: int = setting(
+        64, "Transitions in each gradient step.", low=1, high=2**16, main=True)
     replay_ratio: float = setting(
-        0.25, "Gradient steps for each step of an environment.", above=0, high=100)
+        0.25, "Gradient steps for each step of an environment.", above=0, high=100, main=True)
     replay_size: int = setting(100_000, "Steps that the replay holds.", low=1, high=10**9)
     warmup_steps: int = setting(
         1000, "Steps that the replay must hold before learning begins.", low=0)
@@ -40,26 +45,27 @@ class OffPolicyAlgorithm(Algorithm):
     n_step: int = setting(3, "Rewards in a target before it bootstraps.", low=1, high=32)
     prioritized_replay: bool = setting(False, "Sample transitions by their last TD error.")
     priority_alpha: float = setting(
-        0.6, "The exponent of priorities; 0 samples uniformly.", low=0, high=1, needs="priorities")
+        0.6, "The exponent of priorities; 0 samples uniformly.", low=0, high=1,
+        needs=[flag("prioritized_replay")])
     priority_beta: float = setting(
         0.4, "The first exponent of importance weights. It rises to 1 over the budget.",
-        low=0, high=1, needs="priorities")
+        low=0, high=1, needs=[flag("prioritized_replay")])
     demonstrations: str | None = setting(
         None, "Begin with these steps in the replay: an .npz file, or minari:ID for a local Minari "
-        "data set. They count towards warmup_steps.", movable=True)
+        "data set. They count towards warmup_steps.", movable=True, main=True)
     her: bool = setting(
         False, "Hindsight replay: also learn from goals that were reached later in an episode. "
-        "n_step is then 1 by default.")
+        "n_step is then 1 by default.", main=True)
     her_strategy: str = setting(
         "future", "Take such a goal from any later step, or from the episode's last.",
-        choices=("future", "final"), needs="her")
+        choices=("future", "final"), needs=[flag("her")])
     her_share: float = setting(
-        0.8, "The share of each batch that gets one.", above=0, high=1, needs="her")
+        0.8, "The share of each batch that gets one.", above=0, high=1, needs=[flag("her")])
     # fmt: on
 
     @property
-    def head_spec(self) -> HeadSpec:
-        return HeadSpec(has_critic=False)
+    def outputs(self) -> Outputs:
+        return ActorCritic(has_critic=False)
 
     @property
     def steps_per_call(self) -> int:
@@ -76,16 +82,12 @@ class OffPolicyAlgorithm(Algorithm):
         keys = env_def.family.learner_info + SUCCESS_KEYS + (WHOLE_INFO,)
         return replace(env_def, family=replace(env_def.family, learner_info=keys))
 
-    def resolve_defaults(self, env_def: EnvDefinition, chosen: Container[str]) -> dict[str, Any]:
+    def derived_defaults(self, env_def: EnvDefinition, given: Container[str]) -> Values:
         # The later actions of an n-step return were chosen for another goal.
-        own = {"n_step": 1} if self.her and "n_step" not in chosen else {}
-        return super().resolve_defaults(env_def, chosen) | own
-
-    def setting_conditions(self) -> Conditions:
-        priorities = (self.prioritized_replay, "--prioritized_replay")
-        return {"priorities": priorities, "her": (self.her, "--her")}
+        return super().derived_defaults(env_def, given) | ({"n_step": 1} if self.her else {})
 
     def check_settings(self, env_def: EnvDefinition) -> None:
+        super().check_settings(env_def)
         if self.rollout_size > _MAX_ROLLOUT:
             raise InputError(f"num_steps x num_processes may be at most {_MAX_ROLLOUT:,}.")
         depth = max(self.frame_stack, env_def.family.stacked_frames)
@@ -128,3 +130,8 @@ class OffPolicyAlgorithm(Algorithm):
         row += 4 * sum(leaf.size for leaf in spec.action.leaves) + 12 * self.prioritized_replay
         sizes = (3 * self.batch_size, row * sum(self.replay_rows))
         return MemoryNeed(*sizes, "replay", "replay_size, batch_size")
+
+
+@dataclass(frozen=True)
+class OffPolicyAlgorithm(GaussianSettings, ActorSettings, ReplayAlgorithm):
+    """The settings of the user's own off-policy algorithm, whose network is a policy."""

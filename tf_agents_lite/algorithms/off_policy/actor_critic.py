@@ -59,7 +59,7 @@ class TwinCriticAgent(OffPolicyAgent):
         return metrics | {name: x.read_value() for name, x in self.last_policy_metrics.items()}
 
     def critic_loss(self, batch: Transitions, target: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
-        prepared = self.network.critic_inputs(batch.inputs)
+        prepared = self.network.prepare(batch.inputs)
         first, second = self.network.critic(prepared, batch.action, training=True)
         squared = tf.square(first - target) + tf.square(second - target)
         loss = weighted_mean(batch.importance * squared / 2, batch.weight)
@@ -71,8 +71,8 @@ class TwinCriticAgent(OffPolicyAgent):
 
     def q_values(self, inputs: Tensors, action: Tensors) -> list[tf.Tensor]:
         """Return both critics' values, each `[B]`."""
-        return self.network.critic(self.network.critic_inputs(inputs), action)
+        return self.network.critic(self.network.prepare(inputs), action)
 
     def target_q(self, inputs: Tensors, action: Tensors) -> tf.Tensor:
         """Return the lower of the target critics' values, `[B]`."""
-        return tf.minimum(*self.target_critic(self.network.critic_inputs(inputs), action))
+        return tf.minimum(*self.target_critic(self.network.prepare(inputs), action))

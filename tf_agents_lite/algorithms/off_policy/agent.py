@@ -2,12 +2,13 @@
 
 import abc
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from tf_agents_lite.algorithms.off_policy import OffPolicyAlgorithm, ReplayAlgorithm
 from tf_agents_lite.algorithms.off_policy.hindsight import Hindsight, Relabelling
 from tf_agents_lite.algorithms.off_policy.target import TargetNetwork
 from tf_agents_lite.backend.compute import Function
@@ -24,7 +25,6 @@ from tf_agents_lite.data import (
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.envs.vector_env import VectorEnv
 from tf_agents_lite.logs.demonstrations import read_demonstrations, replay_rows
-from tf_agents_lite.networks.architecture import SKILL
 from tf_agents_lite.networks.blocks import named_weights
 from tf_agents_lite.networks.normalizers import RewardScale
 from tf_agents_lite.networks.reward_units import RewardOffset
@@ -48,8 +48,13 @@ class OffPolicyAgent(Learner):
     It stores each rollout, then takes `replay_ratio` gradient steps for each of its steps. A
     subclass defines `build` and `update`. The layers, variables, updaters and target networks that
     it keeps as public attributes are saved in checkpoints.
+
+    Attributes:
+        settings_class: a subclass of `OffPolicyAlgorithm` that declares its own settings.
     """
 
+    settings_class: ClassVar[type[ReplayAlgorithm]] = OffPolicyAlgorithm
+    other_choices: ClassVar[dict[str, tf.TensorSpec]] = {}  # that are stored beside the action
     actor: SingleAgentActor
     replay: UniformReplay
     needs_final_observations = True
@@ -69,7 +74,7 @@ class OffPolicyAgent(Learner):
         else:
             self.replay = UniformReplay(buffer)
         self._reward_scale = self._reward_offset = None
-        if settings.normalize_rewards and not actor.head_spec.open_skills:
+        if settings.normalize_rewards and settings.learns_from_reward:
             self._reward_scale = RewardScale()
             # A relabelled goal may end an episode early where no real one does.
             if settings.removes_reward_offset and not settings.her:
@@ -243,10 +248,7 @@ class OffPolicyAgent(Learner):
             rows, batch = self._sample(step, progress)
         if self._reward_scale is not None:  # only now, so that old and new rows share one scale
             batch = batch._replace(reward=batch.reward / self.network.value_scale)
-        followed = {SKILL: batch.action.pop(SKILL)[:, 0]} if SKILL in batch.action else {}
-        skill = self.actor.skill_input(followed, batch.inputs)
-        inputs = {"inputs": batch.inputs | skill, "next_inputs": batch.next_inputs | skill}
-        metrics = self.update(batch._replace(**inputs), progress, step)
+        metrics = self.update(batch, progress, step)
         if TD_ERRORS in metrics:
             self.replay.update_priorities(rows, metrics.pop(TD_ERRORS), batch.weight > 0)
         return metrics
@@ -263,8 +265,7 @@ class OffPolicyAgent(Learner):
             leaf.name: tf.TensorSpec([leaf.size], tf.int32 if leaf.is_categorical else tf.float32)
             for leaf in actor.spec.action.leaves
         }
-        if actor.head_spec.open_skills:  # like an action, it is a choice of the actor's
-            action[SKILL] = tf.TensorSpec([1], tf.int32)
+        action |= self.other_choices
         stacking = Stacking(max(env_frames, actor.settings.frame_stack), by_env)
         capacity, slack = self.settings.replay_rows
         return ReplayBuffer(frames, action, stacking, capacity, slack, self.settings.her)
@@ -280,5 +281,4 @@ def _lengths_so_far(done: np.ndarray) -> np.ndarray:
 def record_step(actor: SingleAgentActor, policy_input: PolicyInput, step: PolicyStep) -> Nest:
     """Return what the replay buffer needs of an actor's step."""
     inputs = {name: step.inputs[name] for name in actor.spec.observed}
-    action = step.sample | ({SKILL: step.state[SKILL][:, None]} if SKILL in step.state else {})
-    return {"inputs": inputs, "action": action, "episode_start": policy_input.episode_start}
+    return {"inputs": inputs, "action": step.sample, "episode_start": policy_input.episode_start}

@@ -2,13 +2,14 @@
 
 from collections.abc import Container
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from tf_agents_lite.algorithms.base import Conditions, Support
-from tf_agents_lite.algorithms.off_policy import OffPolicyAlgorithm
-from tf_agents_lite.config.fields import setting
+from tf_agents_lite.algorithms.base import Support
+from tf_agents_lite.algorithms.off_policy import ReplayAlgorithm
+from tf_agents_lite.config.fields import Values, setting
+from tf_agents_lite.config.learning import OWN_RATE
+from tf_agents_lite.config.network import ActorSettings
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import InputError
 
@@ -18,11 +19,11 @@ _DEFAULT_REPLAY_BYTES = 2**30
 
 
 @dataclass(frozen=True)
-class TwinCriticAlgorithm(OffPolicyAlgorithm):
+class TwinCriticAlgorithm(ActorSettings, ReplayAlgorithm):
     """SAC and TD3"""
 
     support = Support(actions="box", memory=False, agents="one")
-    search_space = OffPolicyAlgorithm.search_space | {
+    search_space = ReplayAlgorithm.search_space | {
         "replay_ratio": [0.5, 1.0, 2.0],
         "tau": {"low": 0.005, "high": 0.1, "log": True},
     }
@@ -34,25 +35,18 @@ class TwinCriticAlgorithm(OffPolicyAlgorithm):
     policy_delay: int = setting(
         2, "The critics' gradient steps for each of the policy's.", low=1, high=1000)
     critic_learning_rate: float | None = setting(
-        None, "The critics' rate. Default: learning_rate.", low=0, high=1000, needs="critic_rate")
+        None, "The critics' rate. Default: learning_rate.", low=0, high=1000, needs=[OWN_RATE])
     # fmt: on
 
-    def resolve_defaults(self, env_def: EnvDefinition, chosen: Container[str]) -> dict[str, Any]:
+    def derived_defaults(self, env_def: EnvDefinition, given: Container[str]) -> Values:
         """The warm-up is a twentieth of the budget, and the replay holds it all, within limits."""
         arrays = env_def.spec.observed.values()
         row_bytes = sum(np.prod(shape) * np.dtype(kind).itemsize for shape, kind in arrays)
         rows = min(max(self.max_timesteps, 100_000), 10**6, _DEFAULT_REPLAY_BYTES // row_bytes)
-        replay_size = self.replay_size if "replay_size" in chosen else int(rows)
-        values = {
-            "replay_size": replay_size,
-            "warmup_steps": min(self.max_timesteps // 20, 5000, replay_size),
+        return super().derived_defaults(env_def, given) | {
+            "replay_size": int(rows),
+            "warmup_steps": min(self.max_timesteps // 20, 5000, int(rows), self.replay_size),
         }
-        own = {name: value for name, value in values.items() if name not in chosen}
-        return super().resolve_defaults(env_def, chosen) | own
-
-    def setting_conditions(self) -> Conditions:
-        gaussian = (False, f"an algorithm other than {self.algo}, which has a policy of its own")
-        return super().setting_conditions() | {"box_actions": gaussian}
 
     def check_settings(self, env_def: EnvDefinition) -> None:
         for leaf in env_def.spec.action.leaves:

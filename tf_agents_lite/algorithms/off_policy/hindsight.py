@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tf_agents_lite.algorithms.off_policy import OffPolicyAlgorithm
+from tf_agents_lite.algorithms.off_policy import ReplayAlgorithm
 from tf_agents_lite.data import Tensors, Trajectory, Transitions
 from tf_agents_lite.envs.host.goals import SUCCESS_KEYS, GoalRules, goal_leaves
 from tf_agents_lite.envs.host.infos import WHOLE_INFO
@@ -75,7 +75,7 @@ class GoalEndings:
 
 
 class Hindsight:
-    def __init__(self, settings: OffPolicyAlgorithm, replay: UniformReplay, spec: EnvSpec) -> None:
+    def __init__(self, settings: ReplayAlgorithm, replay: UniformReplay, spec: EnvSpec) -> None:
         self.endings = GoalEndings()
         self._settings = settings
         self._replay = replay

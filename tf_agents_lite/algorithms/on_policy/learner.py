@@ -1,7 +1,5 @@
 """Turns each trajectory into a rollout, and has an `Agent` learn from it."""
 
-from typing import Any
-
 import keras
 import numpy as np
 import tensorflow as tf
@@ -13,6 +11,7 @@ from tf_agents_lite.data import (
     ACTIVE,
     ACTIVE_INFO,
     Batch,
+    Nest,
     PolicyInput,
     PolicyStep,
     Rollout,
@@ -23,8 +22,9 @@ from tf_agents_lite.data import (
 )
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import RunError, listed, notice
+from tf_agents_lite.intrinsic.bonus import ExplorationBonus
 from tf_agents_lite.intrinsic.costs import CostWeight
-from tf_agents_lite.intrinsic.diayn import SkillSampler
+from tf_agents_lite.intrinsic.registry import auxiliary_losses
 from tf_agents_lite.networks.blocks import named_weights
 from tf_agents_lite.networks.normalizers import RewardNormalizer
 from tf_agents_lite.networks.reward_units import RewardOffset
@@ -45,27 +45,31 @@ class OnPolicyLearner(Learner):
         settings: OnPolicyAlgorithm,
         strategy: Strategy,
         env_def: EnvDefinition,
+        agent_class: type[Agent],
     ) -> None:
         super().__init__(actor, settings, strategy, env_def)
         network = self.network = actor.network
-        kind = SkillSampler if actor.head_spec.open_skills else ActorPolicy
+        intrinsic = settings.intrinsic_settings
+        self._auxiliary = auxiliary_losses(network, intrinsic, strategy) if intrinsic else {}
+        kind = next((part.policy_class for part in self._auxiliary.values()), ActorPolicy)
         self.collect_policy = kind(actor, record=record_step)
         self.normalizer = self.offset = None
-        if settings.normalize_rewards and not settings.head_spec.skills:
+        if settings.normalize_rewards and settings.learns_from_reward:
             self.normalizer = RewardNormalizer(
                 settings.gamma, settings.num_processes, strategy, settings.preprocessing_version
             )
             if settings.removes_reward_offset and settings.learning_signal == "reward":
                 self.offset = RewardOffset(strategy)
         self._cost_weight = None
-        if self.offset is not None and settings.has_bonus:
+        if self.offset is not None and any(
+            isinstance(x, ExplorationBonus) for x in self._auxiliary.values()
+        ):
             self._cost_weight = CostWeight(self.offset, strategy)
-        self._auxiliary = settings.auxiliary_losses(network, strategy)
         self.observation_steps = max((x.warmup_steps for x in self._auxiliary.values()), default=0)
         trained = [part for part in self._auxiliary.values() if part.trainable_weights]
         self.updater = Updater(settings, [network, *trained], strategy)
         self.updater.set_critic(network.critic_weights(), settings.critic_learning_rate)
-        self.agent: Agent = settings.load_agent_class()(network, self.updater, settings)
+        self.agent = agent_class(network, self.updater, settings)
         self.agent.auxiliary_losses = tuple(part.loss for part in self._auxiliary.values())
         self._mention_untrained()
 
@@ -170,7 +174,7 @@ class OnPolicyLearner(Learner):
         if self.agent.uses_probability_ratio:
             steps = metrics.get(GRADIENT_STEPS, 1.0)
             self.network.update_layer_state(rollout.inputs, rollout.carry, steps, self.strategy)
-        if self.actor.head_spec.has_critic:
+        if self.settings.outputs.has_critic:
             fit = explained_variance(batch.value, batch.target, batch.weight)
             metrics["diagnostics/explained_variance"] = fit
         for name, part in named_parts(batch, "batch").items() if self.settings.debug else ():
@@ -195,7 +199,7 @@ class OnPolicyLearner(Learner):
             )
 
 
-def record_step(actor: SingleAgentActor, _: PolicyInput, step: PolicyStep) -> dict[str, Any]:
+def record_step(actor: SingleAgentActor, _: PolicyInput, step: PolicyStep) -> dict[str, Nest]:
     """Return the `policy_info` that on-policy learning needs of one step."""
     info = {"inputs": step.inputs, "action": step.sample, "parameters": step.parameters}
     # A separate critic without memory need not run at each step: once a rollout is cheaper.

@@ -1,18 +1,19 @@
 """Several agents. Each network has an `OnPolicyLearner` that sees only its own agents' steps."""
 
 import dataclasses
-from typing import Any
 
 import keras
 import tensorflow as tf
 
 from tf_agents_lite.algorithms.on_policy import OnPolicyAlgorithm
+from tf_agents_lite.algorithms.on_policy.agent import Agent
 from tf_agents_lite.algorithms.on_policy.learner import OnPolicyLearner, record_step
 from tf_agents_lite.algorithms.on_policy.turns import CUT_SHORT, own_moves
 from tf_agents_lite.backend.strategy import Strategy
 from tf_agents_lite.data import (
     ACTIVE_INFO,
     Batch,
+    Nest,
     PolicyInput,
     PolicyStep,
     Rollout,
@@ -43,6 +44,7 @@ class MultiAgentLearner(Learner):
         settings: OnPolicyAlgorithm,
         strategy: Strategy,
         env_def: EnvDefinition,
+        agent_class: type[Agent],
     ) -> None:
         super().__init__(actor, settings, strategy, env_def)
         self.collect_policy = self.own_policy = ActorPolicy(actor, record=_record_steps)
@@ -52,7 +54,7 @@ class MultiAgentLearner(Learner):
             # Agents that share a network count as further environments of it.
             rows = settings.num_processes * actor.owners.count(owner)
             own = dataclasses.replace(settings, num_processes=rows)
-            self._learners[owner] = OnPolicyLearner(member, own, strategy, env_def)
+            self._learners[owner] = OnPolicyLearner(member, own, strategy, env_def, agent_class)
         for owners in self._kinds:
             for owner in owners:
                 self._learners[owner].agent.expect_peers(len(owners) - 1)
@@ -166,7 +168,9 @@ def _rollout_of(learner: OnPolicyLearner, steps: Trajectory, takes_turns: bool) 
     return rollout._replace(final_value=final_value)
 
 
-def _record_steps(actor: MultiAgentActor, policy_input: PolicyInput, step: PolicyStep) -> list[Any]:
+def _record_steps(
+    actor: MultiAgentActor, policy_input: PolicyInput, step: PolicyStep
+) -> list[Nest]:
     pairs = zip(actor.members, step.agents, strict=True)
     infos = [record_step(member, policy_input, own) for member, own in pairs]
     if (turn := policy_input.observation.get(TURN)) is None:

@@ -1,40 +1,36 @@
 """The settings for several agents that algorithms with a critic share."""
 
 from collections.abc import Container
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
-from tf_agents_lite.algorithms.base import Algorithm, Conditions
-from tf_agents_lite.config.fields import setting
+from tf_agents_lite.algorithms.on_policy import GAEAlgorithm
+from tf_agents_lite.config.fields import Values, setting
+from tf_agents_lite.config.needs import Need, flag
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.envs.multi_agent.global_state import with_global_state
 from tf_agents_lite.errors import InputError, refuse_obstacles
-from tf_agents_lite.networks.architecture import HeadSpec
 from tf_agents_lite.spaces import MultiAgentSpec
+
+_AGENTS = Need("an environment with several agents", lambda _, task: task.spec.agents)
 
 
 @dataclass(frozen=True)
-class MultiAgentSettings(Algorithm):
+class MultiAgentAlgorithm(GAEAlgorithm):
     """Several agents, for A2C, PPO and SEAC"""
 
     # fmt: off
     central_critic: bool = setting(
         False, "Each critic also sees the environment's state(), or else all agents' "
-        "observations, as in MAPPO.", needs="agents")
-    agent_ids: bool = setting(
-        False, "Tell a network that agents share which of them it acts for.", needs="shared")
+        "observations, as in MAPPO.", needs=[_AGENTS])
     self_play: bool = setting(
         False, "One network plays every seat of a game, against itself and its past selves.",
-        needs="agents")
+        needs=[_AGENTS])
     pool_size: int = setting(
-        16, "How many past selves are kept.", low=1, high=256, needs="self_play")
+        16, "How many past selves are kept.", low=1, high=256, needs=[flag("self_play")])
     pool_share: float = setting(
-        0.5, "The share of games that are played against one.", above=0, high=1, needs="self_play")
+        0.5, "The share of games that are played against one.", above=0, high=1,
+        needs=[flag("self_play")])
     # fmt: on
-
-    @property
-    def head_spec(self) -> HeadSpec:
-        return replace(super().head_spec, agent_ids=self.agent_ids)
 
     @property
     def plays_against_itself(self) -> bool:
@@ -46,19 +42,13 @@ class MultiAgentSettings(Algorithm):
             with_global_state(env_def) if self.central_critic and env_def.spec.agents else env_def
         )
 
-    def resolve_defaults(self, env_def: EnvDefinition, chosen: Container[str]) -> dict[str, Any]:
-        values = super().resolve_defaults(env_def, chosen)
-        if self.self_play and "share_parameters" not in chosen:
+    def derived_defaults(self, env_def: EnvDefinition, given: Container[str]) -> Values:
+        values = super().derived_defaults(env_def, given)
+        if self.self_play:
             values["share_parameters"] = True
-        if self.central_critic and "shared_network" not in chosen:
+        if self.central_critic:
             values["shared_network"] = False
         return values
-
-    def setting_conditions(self) -> Conditions:
-        return super().setting_conditions() | {
-            "shared": (self.share_parameters, "--share_parameters or --self_play"),
-            "self_play": (self.self_play, "--self_play"),
-        }
 
     def check_settings(self, env_def: EnvDefinition) -> None:
         super().check_settings(env_def)

@@ -1,12 +1,13 @@
 """Self-play: one network plays every seat, against itself and against a pool of its past selves."""
 
 import math
-from typing import Any
 
 import keras
 import tensorflow as tf
 
+from tf_agents_lite.algorithms.on_policy.agent import Agent
 from tf_agents_lite.algorithms.on_policy.multi_agent import IS_LEARNER, MultiAgentLearner
+from tf_agents_lite.algorithms.on_policy.multi_agent_settings import MultiAgentAlgorithm
 from tf_agents_lite.backend.strategy import Strategy
 from tf_agents_lite.data import Nest, PolicyInput, PolicyStep, Tensors, Trajectory, Variables
 from tf_agents_lite.envs.definition import EnvDefinition
@@ -114,10 +115,17 @@ class Pool(Block):
 
 
 class SelfPlayLearner(MultiAgentLearner):
+    settings: MultiAgentAlgorithm
+
     def __init__(
-        self, actor: MultiAgentActor, settings: Any, strategy: Strategy, env_def: EnvDefinition
+        self,
+        actor: MultiAgentActor,
+        settings: MultiAgentAlgorithm,
+        strategy: Strategy,
+        env_def: EnvDefinition,
+        agent_class: type[Agent],
     ) -> None:
-        super().__init__(actor, settings, strategy, env_def)
+        super().__init__(actor, settings, strategy, env_def, agent_class)
         self._opponent = PastSelf(actor)
         self._pool = Pool(self._opponent, settings.pool_size, settings.seed)
         self._pool.begin()

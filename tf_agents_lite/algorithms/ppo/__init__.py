@@ -1,12 +1,12 @@
 """Proximal policy optimisation with a clipped ratio (Schulman et al. 2017)."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from tf_agents_lite.algorithms.base import MemoryNeed
-from tf_agents_lite.algorithms.on_policy import ExploringAlgorithm, MinibatchAlgorithm
+from tf_agents_lite.algorithms.on_policy import MinibatchAlgorithm
+from tf_agents_lite.algorithms.on_policy.exploring import ExploringAlgorithm
 from tf_agents_lite.config.fields import setting
-from tf_agents_lite.config.settings import SCHEDULES
+from tf_agents_lite.config.learning import SCHEDULES
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.networks.reading import convolves
 from tf_agents_lite.spaces import EnvSpec
@@ -16,15 +16,15 @@ from tf_agents_lite.spaces import EnvSpec
 class PPO(MinibatchAlgorithm, ExploringAlgorithm):
     """PPO"""
 
-    agent_class = "tf_agents_lite.algorithms.ppo.agent:PPOAgent"
     search_space = ExploringAlgorithm.search_space | {
         "num_steps": [16, 32, 64, 128, 256],
         "num_epochs": [4, 8, 16],
     }
 
     # fmt: off
-    num_epochs: int = setting(4, "Passes over each rollout.", low=1, high=1000)
-    clip_range: float = setting(0.2, "How far the probability ratio may leave 1.", above=0)
+    num_epochs: int = setting(4, "Passes over each rollout.", low=1, high=1000, main=True)
+    clip_range: float = setting(
+        0.2, "How far the probability ratio may leave 1.", above=0, main=True)
     clip_schedule: str = setting(
         "constant", "How clip_range falls to 0 over the budget.", choices=SCHEDULES)
     value_clip_range: float | None = setting(
@@ -33,12 +33,10 @@ class PPO(MinibatchAlgorithm, ExploringAlgorithm):
         None, "End an update after the first minibatch whose KL divergence passes this.", above=0)
     # fmt: on
 
-    def short_run_settings(self, spec: EnvSpec) -> dict[str, Any]:
-        if self.intrinsic != "none":
-            return {}
+    def short_run_settings(self, spec: EnvSpec) -> dict[str, float]:
         rates = {"learning_rate": 1e-3, "critic_learning_rate": 3e-3}
         values = {"num_steps": 32, "num_epochs": 10, "num_minibatches": 4, **rates}
-        if convolves(spec, self):  # each pass costs much more
+        if convolves(spec, self.network_settings):  # each pass costs much more
             return values | {"num_epochs": 4, "learning_rate": 2e-3}
         if any(leaf.is_box for leaf in spec.action.leaves):
             # Copies that end at a time limit are all in the same phase of their episodes. Where a

@@ -5,6 +5,7 @@ import math
 import tensorflow as tf
 
 from tf_agents_lite.algorithms.on_policy.agent import Agent
+from tf_agents_lite.algorithms.ppo import PPO
 from tf_agents_lite.data import Batch, Nest, Rollout, Tensors
 from tf_agents_lite.ops import losses
 from tf_agents_lite.ops.loops import scan
@@ -13,6 +14,9 @@ from tf_agents_lite.training.learner import GRADIENT_STEPS
 
 
 class PPOAgent(Agent):
+    """PPO's update. A subclass keeps its settings, defaults and presets."""
+
+    settings_class = PPO
     uses_probability_ratio = True
 
     def prepare(self, rollout: Rollout) -> Batch:

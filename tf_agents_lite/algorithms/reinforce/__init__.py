@@ -2,39 +2,36 @@
 
 from collections.abc import Container
 from dataclasses import dataclass
-from typing import Any
 
-from tf_agents_lite.algorithms.base import Conditions
 from tf_agents_lite.algorithms.on_policy import OnPolicyAlgorithm
-from tf_agents_lite.config.fields import setting
+from tf_agents_lite.config.fields import Values, setting
 from tf_agents_lite.envs.definition import EnvDefinition
-from tf_agents_lite.networks.architecture import HeadSpec
+from tf_agents_lite.networks.architecture import (
+    ActorCritic,
+)
 
 
 @dataclass(frozen=True)
 class Reinforce(OnPolicyAlgorithm):
     """REINFORCE"""
 
-    agent_class = "tf_agents_lite.algorithms.reinforce.agent:ReinforceAgent"
     whole_episodes = True
     search_space = OnPolicyAlgorithm.search_space | {
         "entropy_coef": {"low": 1e-4, "high": 0.05, "log": True},
         "num_processes": [4, 8, 16, 32],
     }
 
-    baseline: bool = setting(True, "Subtract a learned value from the returns.")
+    baseline: bool = setting(True, "Subtract a learned value from the returns.", main=True)
 
     @property
-    def head_spec(self) -> HeadSpec:
-        return HeadSpec(has_critic=self.baseline)
+    def outputs(self) -> ActorCritic:
+        return ActorCritic(has_critic=self.baseline)
 
-    def resolve_defaults(self, env_def: EnvDefinition, chosen: Container[str]) -> dict[str, Any]:
-        limit = env_def.episode_steps
-        is_open = limit and "num_steps" not in chosen
-        return {"num_steps": (limit or 0) * self.episodes_per_trial} if is_open else {}
-
-    def setting_conditions(self) -> Conditions:
-        return {"critic": (self.baseline, "a critic, which --nobaseline removes")}
+    def derived_defaults(self, env_def: EnvDefinition, given: Container[str]) -> Values:
+        values = super().derived_defaults(env_def, given)
+        if env_def.episode_steps and "num_steps" not in given:
+            values["num_steps"] = env_def.episode_steps * self.episodes_per_trial
+        return values
 
     def startup_notices(self, env_def: EnvDefinition) -> list[str]:
         if env_def.episode_steps and env_def.episode_steps <= self.num_steps:

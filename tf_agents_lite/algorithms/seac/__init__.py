@@ -2,33 +2,30 @@
 
 from dataclasses import dataclass
 
-from tf_agents_lite.algorithms.base import Conditions, Support
-from tf_agents_lite.algorithms.on_policy import GAEAlgorithm
-from tf_agents_lite.algorithms.on_policy.multi_agent_settings import MultiAgentSettings
+from tf_agents_lite.algorithms.base import Support
+from tf_agents_lite.algorithms.on_policy.multi_agent_settings import MultiAgentAlgorithm
 from tf_agents_lite.config.fields import setting
+from tf_agents_lite.config.needs import Need
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import InputError
 
+_PEERS = Need("a network for each agent", lambda settings, _: not settings.share_parameters)
+
 
 @dataclass(frozen=True)
-class SEAC(MultiAgentSettings, GAEAlgorithm):
+class SEAC(MultiAgentAlgorithm):
     """SEAC"""
 
     support = Support(agents="several")
-    agent_class = "tf_agents_lite.algorithms.seac.agent:SEACAgent"
 
     # fmt: off
     sharing_weight: float = setting(
         1.0, "Weight of the losses on each other agent's experience; 0 is independent A2C.",
-        low=0, high=1000, needs="peers")
+        low=0, high=1000, needs=[_PEERS], main=True)
     max_importance_weight: float | None = setting(
         1.0, "Truncate the weight of another agent's step at this; 'none' leaves it whole, as the "
-        "paper does.", above=0, needs="peers")
+        "paper does.", above=0, needs=[_PEERS])
     # fmt: on
-
-    def setting_conditions(self) -> Conditions:
-        peers = (not self.share_parameters, "a network for each agent")
-        return super().setting_conditions() | {"peers": peers}
 
     def check_settings(self, env_def: EnvDefinition) -> None:
         super().check_settings(env_def)

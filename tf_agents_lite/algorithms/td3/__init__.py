@@ -4,14 +4,16 @@ from dataclasses import dataclass
 
 from tf_agents_lite.algorithms.off_policy.continuous import TwinCriticAlgorithm
 from tf_agents_lite.config.fields import setting
-from tf_agents_lite.networks.architecture import HeadSpec
+from tf_agents_lite.networks.architecture import (
+    Outputs,
+    TwinCritics,
+)
 
 
 @dataclass(frozen=True)
 class TD3(TwinCriticAlgorithm):
     """TD3"""
 
-    agent_class = "tf_agents_lite.algorithms.td3.agent:TD3Agent"
     search_space = TwinCriticAlgorithm.search_space | {
         "action_noise": {"low": 0.05, "high": 0.5, "log": True},
         "noise_correlation": [0.0, 0.5, 0.85],
@@ -20,7 +22,7 @@ class TD3(TwinCriticAlgorithm):
     # fmt: off
     action_noise: float = setting(
         0.2, "The standard deviation of the noise that it explores with; 1 is half an action's "
-        "range, and is used in the warm-up.", above=0, high=10)
+        "range, and is used in the warm-up.", above=0, high=10, main=True)
     initial_action_noise: float = setting(
         0.6, "If this is higher, the noise falls from it to action_noise over half of the budget.",
         above=0, high=10)
@@ -33,5 +35,5 @@ class TD3(TwinCriticAlgorithm):
     # fmt: on
 
     @property
-    def head_spec(self) -> HeadSpec:
-        return HeadSpec(bounded_policy="deterministic")
+    def outputs(self) -> Outputs:
+        return TwinCritics(is_deterministic=True)

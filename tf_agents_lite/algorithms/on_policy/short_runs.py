@@ -1,10 +1,10 @@
 """Fits the defaults, which suit a million steps, to a smaller budget."""
 
 import math
-from collections.abc import Container
-from typing import Any
+from collections.abc import Container, Mapping
 
-from tf_agents_lite.algorithms.base import Algorithm
+from tf_agents_lite.config.fields import Values
+from tf_agents_lite.config.learning import GAESettings
 from tf_agents_lite.spaces import EnvSpec
 
 _SHORT, _LONG = 30_000, 1_000_000  # budgets, in steps
@@ -13,30 +13,31 @@ _SHORTEST_HORIZON = 20
 _USUAL_TIME_LIMIT = 1000  # where none is declared
 
 
-def fitted(settings: Algorithm, spec: EnvSpec, chosen: Container[str]) -> dict[str, Any]:
-    """Return the settings that a small budget changes. The user gave those `chosen`.
+def fitted(
+    settings: GAESettings, short: Mapping[str, float], spec: EnvSpec, given: Container[str]
+) -> Values:
+    """Return the settings that a small budget changes. `given` names what the user gave.
 
-    Each moves from its default to the algorithm's `short_run_settings` as the budget falls from
+    Each moves from its default to its value in `short` as the budget falls from
     `_LONG` to `_SHORT`. They were tuned together, for one agent that starts from nothing and has
     no memory, so they apply only there, and only if the length of a rollout is left open.
     """
-    short = settings.short_run_settings(spec)
     is_other_case = settings.origin or spec.agents or settings.memory != "none"
-    if not short or is_other_case or "num_steps" in chosen or settings.max_timesteps >= _LONG:
+    if is_other_case or "num_steps" in given or settings.max_timesteps >= _LONG:
         return {}
     share = min(1.0, math.log(_LONG / settings.max_timesteps) / math.log(_LONG / _SHORT))
     values = {
         name: _between(default, value, share)
         for name, value in short.items()
-        if name not in chosen and (default := getattr(settings, name)) is not None
+        if name not in given and (default := vars(settings)[name]) is not None
     }
     envs = values.get("num_processes", settings.num_processes)
     most_steps = max(settings.max_timesteps // (_FEWEST_UPDATES * envs), _FEWEST_STEPS)
     values["num_steps"] = min(values.get("num_steps", settings.num_steps), most_steps)
-    return values | {k: v for k, v in _discounts(settings, spec).items() if k not in chosen}
+    return {**values, **_discounts(settings, spec)}
 
 
-def _between(default: Any, short: Any, share: float) -> Any:
+def _between(default: float, short: float, share: float) -> float:
     """Go `share` of the way to `short`: by a factor where both are positive, else by a sum."""
     if default == short:
         return default
@@ -45,16 +46,18 @@ def _between(default: Any, short: Any, share: float) -> Any:
     value = default * (short / default) ** share
     if isinstance(default, float):
         return float(f"{value:.2g}")
-    if default & (default - 1) == 0 and short & (short - 1) == 0:  # powers of two divide evenly
-        return 2 ** round(math.log2(value))
+    if math.log2(default).is_integer() and math.log2(short).is_integer():  # these divide evenly
+        return 1 << round(math.log2(value))
     return round(value)
 
 
-def _discounts(settings: Algorithm, spec: EnvSpec) -> dict[str, float]:
+def _discounts(settings: GAESettings, spec: EnvSpec) -> dict[str, float]:
     """A critic with few samples learns a short horizon much sooner than a long one."""
     limit = spec.time_limit or _USUAL_TIME_LIMIT
     horizon = max(math.sqrt(settings.max_timesteps * limit) / 120, _SHORTEST_HORIZON)
     if limit <= 2 * horizon:  # the episode's end already cuts it short
         return {}
-    found = {"gamma": 1 - 1 / horizon, "gae_lambda": 1 - 4 / horizon}
-    return {k: min(round(v, 3), vars(settings)[k]) for k, v in found.items() if k in vars(settings)}
+    return {
+        "gamma": min(round(1 - 1 / horizon, 3), settings.gamma),
+        "gae_lambda": min(round(1 - 4 / horizon, 3), settings.gae_lambda),
+    }

@@ -1,0 +1,76 @@
+"""The base of A2C and PPO, which take intrinsic rewards, several agents and small budgets."""
+
+from collections.abc import Container
+from dataclasses import dataclass
+
+from tf_agents_lite.algorithms.base import Support
+from tf_agents_lite.algorithms.on_policy import short_runs
+from tf_agents_lite.algorithms.on_policy.multi_agent_settings import MultiAgentAlgorithm
+from tf_agents_lite.config.fields import Values
+from tf_agents_lite.envs.definition import EnvDefinition
+from tf_agents_lite.errors import refuse_obstacles
+from tf_agents_lite.intrinsic.settings import IntrinsicSettings
+from tf_agents_lite.networks.architecture import ActorCritic
+from tf_agents_lite.spaces import EnvSpec
+
+_WARMUP_SHARE = 0.01  # the most that RND's warm-up may add to the budget, unasked
+
+
+@dataclass(frozen=True)
+class ExploringAlgorithm(IntrinsicSettings, MultiAgentAlgorithm):
+    """One that takes the intrinsic rewards."""
+
+    support = Support(distribute=True)
+
+    @property
+    def outputs(self) -> ActorCritic:
+        # Until a reward is found, the untrained critic's noise would drown a bonus.
+        value_gain = 0.01 if self.has_bonus else 1.0
+        return ActorCritic(intrinsic_value=self.intrinsic == "rnd", value_gain=value_gain)
+
+    @property
+    def intrinsic_settings(self) -> IntrinsicSettings:
+        return self
+
+    def adapted_env(self, env_def: EnvDefinition) -> EnvDefinition:
+        env_def = super().adapted_env(env_def)
+        counts_places = self.intrinsic == "rnd" and self.env_backend != "atari"
+        return env_def.family.with_exploration_counts(env_def) if counts_places else env_def
+
+    def short_run_settings(self, spec: EnvSpec) -> dict[str, float]:
+        """Return the settings that suit a budget of 30,000 steps."""
+        return {}
+
+    def budget_defaults(self, spec: EnvSpec, given: Container[str]) -> Values:
+        if self.intrinsic != "none":
+            return {}
+        return short_runs.fitted(self, self.short_run_settings(spec), spec, given)
+
+    def derived_defaults(self, env_def: EnvDefinition, given: Container[str]) -> Values:
+        values = super().derived_defaults(env_def, given)
+        if self.intrinsic != "none":
+            values["network"] = "plain"
+        if self.has_bonus:
+            values["intrinsic_coef"] = 0.1
+            values["extrinsic_coef"] = 2.0 if self.intrinsic == "rnd" else 1.0
+        if self.has_bonus and env_def.spec.choices:
+            # A bonus teaches it to avoid actions that change nothing, and until the right moment
+            # the action that ends the task may be one of those.
+            values["entropy_coef"] = max(self.entropy_coef, 0.04)
+        if self.intrinsic in ("rnd", "icm"):
+            values["episodic_novelty"] = True  # or a loop of two novel steps pays for ever
+        warmup_rollouts = -(-self.rnd_warmup_steps // self.rollout_size)
+        if self.intrinsic == "rnd" and warmup_rollouts > _WARMUP_SHARE * self.total_updates:
+            values["rnd_warmup_steps"] = 0
+        if self.intrinsic == "diayn":
+            values["entropy_coef"] = 0.1  # with less, two skills can settle on the same states
+        return values
+
+    def check_settings(self, env_def: EnvDefinition) -> None:
+        super().check_settings(env_def)
+        if self.intrinsic != "none":
+            obstacles = {
+                "an environment with one agent": env_def.spec.agents,
+                "--network=plain": self.network != "plain",
+            }
+            refuse_obstacles("intrinsic", obstacles)

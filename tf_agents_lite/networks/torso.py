@@ -1,0 +1,89 @@
+"""What a network computes below its heads."""
+
+import keras
+import numpy as np
+import optree
+import tensorflow as tf
+from keras import ops
+
+from tf_agents_lite.config.network import NetworkSettings
+from tf_agents_lite.data import Tensors, named_parts
+from tf_agents_lite.networks.architecture import (
+    FEEDBACK,
+    STARTS,
+    TIME,
+)
+from tf_agents_lite.networks.blocks import MLP, Block
+from tf_agents_lite.networks.encoders import Encoder
+from tf_agents_lite.networks.memory import MEMORIES
+from tf_agents_lite.networks.network import CONDITIONING
+from tf_agents_lite.networks.products import FeedbackProducts
+from tf_agents_lite.networks.progressive import Laterals
+from tf_agents_lite.ops.shapes import concatenate, flatten
+from tf_agents_lite.spaces import STATE
+
+
+class Torso(Block):
+    """Encoder, dense layers, then memory."""
+
+    def __init__(
+        self,
+        role: str,
+        encoder: Encoder,
+        settings: NetworkSettings,
+        products: FeedbackProducts | None = None,
+    ) -> None:
+        super().__init__()
+        self._role = role
+        self._products = products
+        self._frequencies = np.pi * np.arange(1, settings.meta_clock + 1, dtype=np.float32)[None]
+        self.encoder = encoder
+        self.mlp = MLP(settings)
+        self.laterals = Laterals(settings.activation)
+        has_memory = settings.memory != "none"
+        self.cell = MEMORIES[settings.memory](settings.memory_size) if has_memory else None
+        self.norm = keras.layers.LayerNormalization(epsilon=1e-5) if settings.memory_norm else None
+
+    @property
+    def carry_spec(self) -> dict[str, tf.TensorSpec]:
+        return self._cell_spec() | (self._products.carry_spec if self._products else {})
+
+    def call(
+        self,
+        prepared: Tensors,
+        inputs: Tensors,
+        carry: Tensors,
+        earlier: list[Tensors],
+        length: int,
+        training: bool = False,
+    ) -> tuple[Tensors, Tensors]:
+        """Return its hidden outputs by name, and its part of the carry.
+
+        `features` is the output before the memory, and `top` is what the heads read. `earlier` are
+        the hidden outputs of a progressive network's frozen torsos.
+        """
+        hidden: Tensors = {}
+        hook = self.laterals.hook(earlier, hidden)
+        parts = [self.encoder(prepared, hook=hook, training=training)]
+        parts += [flatten(inputs[name]) for name in FEEDBACK if name in inputs]
+        parts += [prepared[CONDITIONING]] if CONDITIONING in prepared else []
+        if self._role == "critic" and STATE in prepared:
+            parts.append(prepared[STATE])
+        if self._frequencies.size:
+            parts.append(ops.cos(inputs[TIME][:, None] * self._frequencies))
+        products, last = (
+            self._products(prepared, inputs, carry, length) if self._products else ([], {})
+        )
+        hidden["top"] = hidden["features"] = self.mlp(
+            concatenate(parts + products), hook=hook, training=training
+        )
+        if self.cell is None:
+            return hidden, {}
+        structure = optree.tree_structure(self.cell.state_spec())
+        state = structure.unflatten([carry[name] for name in self._cell_spec()])
+        outputs, state = self.cell(hidden["features"], state, inputs[STARTS], length=length)
+        hidden["top"] = hook("memory", self.norm(outputs) if self.norm else outputs)
+        return hidden, named_parts(state, self._role, "_") | last
+
+    def _cell_spec(self) -> dict[str, tf.TensorSpec]:
+        return named_parts(self.cell.state_spec(), self._role, "_") if self.cell else {}
