@@ -20,7 +20,7 @@ class BanditProblem(NamedTuple):
     noise: float | None = None  # the spread of Gaussian rewards; None where they are 0 or 1
 
     @classmethod
-    def of(cls, prior: Any, pulls: int, batch: int = 1, noise: Any = None) -> "BanditProblem":
+    def of(cls, prior: object, pulls: int, batch: int = 1, noise: object = None) -> "BanditProblem":
         kind, numbers = read_prior(prior)
         if kind != "gaussian":
             if noise is not None:
@@ -93,7 +93,7 @@ def read_prior(description: Any) -> tuple[str, np.ndarray]:
     return ("beta", np.array(matching_beta(kind, numbers))) if kind == "fit" else (kind, numbers)
 
 
-def _fitted_beta(fit: Any, pulls: Any) -> tuple[float, float]:
+def _fitted_beta(fit: object, pulls: object) -> tuple[float, float]:
     """Rates that were measured on so many `pulls` vary by that noise too, which is taken out."""
     read_prior({"fit": fit})
     rates = np.array(fit, float)

@@ -1,33 +1,34 @@
 """Bandit tasks for meta-learning. An episode is one task: the arms are redrawn at each reset."""
 
 import abc
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
+from scipy.special import betaincinv
 
-from tf_agents_lite.config.priors import BanditProblem
+from tf_agents_lite.config.priors import BanditProblem, read_prior
 from tf_agents_lite.data import Tensors
-from tf_agents_lite.envs.builtin.priors import Prior
 from tf_agents_lite.envs.compiled.env import GraphEnv, Transition
 from tf_agents_lite.ops.counts import binomial
 
 MAX_ARMS = 1000
 MAX_STEPS = 100_000
 MAX_PULLS = 10_000_000  # which float32 still counts exactly
+# Of a Beta prior. The outermost stop short of 0 and 1, or the last cell would stretch a thin tail.
+_KNOTS = np.linspace(0, 1, 4097).clip(0.1 / 4096, 1 - 0.1 / 4096)
 
 TaskStep = tuple[Tensors, tf.Tensor, Tensors]
 
 
-def whole_number(name: str, value: Any, low: int, high: int) -> int:
-    is_number = isinstance(value, int | float | np.number) and not isinstance(value, bool)
-    if not is_number or not low <= value <= high or value != int(value):
-        raise ValueError(f"{name} must be a whole number from {low} to {high:,}, not {value!r}")
-    return int(value)
+def whole_number(name: str, value: object, low: int, high: int) -> int:
+    if isinstance(value, int | float | np.number) and not isinstance(value, bool):
+        if low <= value <= high and value == int(value):
+            return int(value)
+    raise ValueError(f"{name} must be a whole number from {low} to {high:,}, not {value!r}")
 
 
-def _chance(name: str, value: Any, low: float) -> float:
+def _chance(name: str, value: object, low: float) -> float:
     if not isinstance(value, int | float | np.number) or not low <= value <= 1:
         raise ValueError(f"{name} must be a chance from {low} to 1, not {value!r}")
     return float(value)
@@ -36,6 +37,30 @@ def _chance(name: str, value: Any, low: float) -> float:
 def pick(table: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
     """Return `table[n, index[n]]`, for `table` `[N, K, ...]` and `index` `[N]`."""
     return tf.gather(table, index, batch_dims=1)
+
+
+class Prior:
+    """A Gaussian, or a distribution on [0, 1] that is kept as evenly spaced quantiles."""
+
+    def __init__(self, description: object = None) -> None:
+        kind, numbers = read_prior(description)
+        self.gaussian = numbers.tolist() if kind == "gaussian" else None
+        self.is_smooth = kind != "values"
+        self.is_beta = kind == "beta" or (kind == "uniform" and list(numbers) == [0, 1])
+        self.quantiles = betaincinv(*numbers, _KNOTS) if kind == "beta" else np.sort(numbers)
+
+    def sample(self, noise: tf.Tensor) -> tf.Tensor:
+        """Turn uniform `noise` of any shape into draws."""
+        if self.gaussian:
+            return self.gaussian[0] + self.gaussian[1] * tf.math.ndtri(noise)
+        table = tf.constant(self.quantiles, tf.float32)
+        cells = len(self.quantiles) - 1 if self.is_smooth else len(self.quantiles)
+        cell = tf.minimum(tf.cast(noise * cells, tf.int32), cells - 1)
+        low = tf.gather(table, cell)
+        if not self.is_smooth:
+            return low
+        fraction = noise * cells - tf.cast(cell, tf.float32)
+        return low + (tf.gather(table, cell + 1) - low) * fraction
 
 
 class MetaTask(GraphEnv):

@@ -1,11 +1,10 @@
 """Independent arms, played a decision at a time. A decision splits many pulls among the arms."""
 
 import abc
-from typing import Any
 
 import tensorflow as tf
 
-from tf_agents_lite.data import ARM_PULLS, ARM_REWARDS, NEXT_PULLS, SHARES, Tensors
+from tf_agents_lite.data import ARM_PULLS, ARM_REWARDS, NEXT_PULLS, SHARES, Nest, Tensors
 from tf_agents_lite.envs.builtin.bandits import IndependentBandit, MetaTask, TaskStep
 from tf_agents_lite.envs.compiled.env import GraphEnv, GraphVectorEnv
 from tf_agents_lite.ops.counts import apportion
@@ -70,5 +69,5 @@ class SplitVectorEnv(GraphVectorEnv):
         whole = tf.one_hot(action["action"], self.env.num_actions)
         return action.get(SHARES, whole)
 
-    def _observe(self, state: Any) -> Tensors:
+    def _observe(self, state: Nest) -> Tensors:
         return super()._observe(state) | self.env.shown(state["task"])
