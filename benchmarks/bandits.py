@@ -55,9 +55,9 @@ def five_arms() -> None:
     for algo in ("a2c", "ppo"):
         for signal, seed in ((None, 0), (None, 1), (None, 2), ("reward", 0)):
             if run := independent(algo, 5, 100, seed, signal):
-                figures = [score(run["eval"], 5, 100), f"{run['wall_seconds']:.0f}"]
+                figures = [score(run["eval"], 5, 100), f"{run['cpu_seconds']:.0f}"]
                 rows.append([algo, run["learning_signal"], seed, *figures])
-    print_table(["Algorithm", "Learning signal", "Seed", "Score", "Wall time, s"], rows)
+    print_table(["Algorithm", "Learning signal", "Seed", "Score", "CPU seconds"], rows)
 
 
 def rl2() -> None:
@@ -68,8 +68,8 @@ def rl2() -> None:
                 played = run["eval"]
                 players = [played, played["baselines"]["gittins"], played["baselines"]["thompson"]]
                 scores = [score(player, arms, pulls) for player in players]
-                wall = f"{run['wall_seconds']:.0f}"
-                rows.append([pulls, arms, *scores, published, played["action_mode"], wall])
+                seconds = f"{run['cpu_seconds']:.0f}"
+                rows.append([pulls, arms, *scores, published, played["action_mode"], seconds])
     header = [
         "Pulls",
         "Arms",
@@ -78,7 +78,7 @@ def rl2() -> None:
         "Thompson",
         "RL² paper",
         "Actions",
-        "Wall time, s",
+        "CPU seconds",
     ]
     print_table(header, rows)
 
@@ -87,10 +87,8 @@ def ppo_sizes() -> None:
     rows = []
     for pulls, arms in ((10, 10), (100, 10), (100, 50)):
         if run := independent("ppo", arms, pulls):
-            rows.append(
-                [pulls, arms, score(run["eval"], arms, pulls), f"{run['wall_seconds']:.0f}"]
-            )
-    print_table(["Pulls", "Arms", "PPO", "Wall time, s"], rows)
+            rows.append([pulls, arms, score(run["eval"], arms, pulls), f"{run['cpu_seconds']:.0f}"])
+    print_table(["Pulls", "Arms", "PPO", "CPU seconds"], rows)
 
 
 def grid() -> None:
@@ -119,10 +117,10 @@ def others() -> None:
         if run := preset(f"{name}-v0"):
             players = (run["eval"], run["eval"]["baselines"]["random"])
             returns = [f"{p['mean_return']:.2f} ± {p['return_ci95']:.2f}" for p in players]
-            rows.append([name, *returns, f"{run['wall_seconds']:.0f}"])
+            rows.append([name, *returns, f"{run['cpu_seconds']:.0f}"])
             if name == "TwoStep":
                 shutil.copy(run["eval"]["files"]["plot"], RESULTS / "two_step.png")
-    print_table(["Task", "Agent's reward", "Random", "Wall time, s"], rows)
+    print_table(["Task", "Agent's reward", "Random", "CPU seconds"], rows)
 
 
 def _crossed(trained: str, tested: str) -> float:
@@ -138,11 +136,11 @@ def _print_regrets(runs: dict[str, Result | None]) -> None:
     rows = [
         [name, regret(run["eval"])]
         + [regret(run["eval"]["baselines"][rule]) for rule in ("thompson", "ucb1")]
-        + [f"{run['wall_seconds']:.0f}"]
+        + [f"{run['cpu_seconds']:.0f}"]
         for name, run in runs.items()
         if run
     ]
-    print_table(["Task", "Agent's regret", "Thompson", "UCB1", "Wall time, s"], rows)
+    print_table(["Task", "Agent's regret", "Thompson", "UCB1", "CPU seconds"], rows)
 
 
 if __name__ == "__main__":

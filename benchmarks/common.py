@@ -23,7 +23,7 @@ from tf_agents_lite.backend import runtime
 ROOT = Path(__file__).parent.parent
 RESULTS = Path(os.getenv("BENCHMARK_DIR", ROOT / "logs" / "benchmarks")).absolute()
 
-RELEASE = "e035353"
+RELEASE = "d87183e"
 
 Result = dict[str, Any]
 
@@ -41,8 +41,8 @@ def train(folder: Path, **settings: Any) -> Result:
 
 
 def measured(command: Sequence[Any]) -> tuple[str, Result]:
-    """A command's output, its wall time, and the peak resident memory of it and its children."""
-    started, peak = time.perf_counter(), 0
+    """A command's output, its wall and processor time, and the peak resident memory of it and its children."""
+    started, spent, peak = time.perf_counter(), _seconds_of_children(), 0
     process = psutil.Popen(command, stdout=subprocess.PIPE, text=True)
     while process.poll() is None:
         with contextlib.suppress(psutil.Error):
@@ -53,7 +53,11 @@ def measured(command: Sequence[Any]) -> tuple[str, Result]:
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
     costs = {"wall_seconds": time.perf_counter() - started, "megabytes": peak / 2**20}
-    return process.communicate()[0], costs
+    return process.communicate()[0], costs | {"cpu_seconds": _seconds_of_children() - spent}
+
+
+def _seconds_of_children() -> float:
+    return os.times().children_user + os.times().children_system
 
 
 def peer_python(name: str, without_dependencies: Sequence[str] = ()) -> Path:

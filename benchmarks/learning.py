@@ -12,7 +12,7 @@ HEADER = [
     "Return, by seed",
     "Bar",
     "Reached",
-    "Wall time, s",
+    "CPU seconds",
 ]
 
 
@@ -35,7 +35,7 @@ def row(
         for seed in range(first_seed, first_seed + seeds)
     ]
     scores = [run["eval"]["mean_return"] for run in runs if run]
-    walls = [run["wall_seconds"] for run in runs if run]
+    times = [run["cpu_seconds"] for run in runs if run]
     return [
         f"`{algo}{label}`",
         env,
@@ -43,17 +43,13 @@ def row(
         ", ".join(f"{score:.4g}" for score in scores),
         "" if bar is None else bar,
         "" if bar is None else f"{sum(score >= bar for score in scores)} of {len(scores)}",
-        ", ".join(f"{wall:.0f}" for wall in walls),
+        ", ".join(f"{seconds:.0f}" for seconds in times),
     ]
 
 
-def cartpole() -> None:
-    print_table(HEADER, [row(algo, "CartPole-v1", 475, 5) for algo in ("a2c", "ppo")])
-
-
 def control() -> None:
-    rows = [row(algo, env, bar, 5) for algo in ("a2c", "ppo") for env, bar in BARS.items()]
-    print_table(HEADER, [*rows, row("reinforce", "CartPole-v1", 475, 5)])
+    rows = [row(algo, env, bar, 3) for algo in ("a2c", "ppo") for env, bar in BARS.items()]
+    print_table(HEADER, [*rows, row("reinforce", "CartPole-v1", 475, 3)])
 
 
 def memory() -> None:
@@ -97,7 +93,6 @@ def hopper() -> None:
 
 if __name__ == "__main__":
     run_parts(
-        cartpole,
         control,
         memory,
         simulators,

@@ -6,13 +6,26 @@ from pathlib import Path
 from tf_agents_lite.algorithms.registry import ALGORITHMS, support_table
 from tf_agents_lite.cli import flags
 from tf_agents_lite.cli.commands import COMMANDS
+from tf_agents_lite.config import presets
+from tf_agents_lite.config.fields import Field, Given, parse_all
 
 README = Path(__file__).parent.parent / "README.md"
 INTRODUCTION = """# Settings
 
-Written by `docs/write_settings.py`. These defaults give way to the algorithm's and a preset's; see
-[Training](training.md#settings). Turn a switch off as in `--noxla`, and write a list as in
+Written by `docs/write_settings.py`. A default in brackets is that algorithm's own. A preset or a small
+budget may [change it](training.md#settings), and `--help` shows what your command gets. Turn a switch off as in `--noxla`, and write a list as in
 `--hidden_sizes=64,64`. From "Tuning" on, they are for the other commands."""
+
+
+def defaults(field: Field, group: str) -> str:
+    """The declared default, and those of the algorithms whose files give another."""
+    others: dict[str, list[str]] = {}
+    for algo, kind in ALGORITHMS.items():
+        own = parse_all(kind, {k: Given(v) for k, v in presets.defaults(algo).items()})
+        if own.get(field.name, field.default) != field.default and group in flags.groups([kind]):
+            others.setdefault(flags.shown(own[field.name]) or "none", []).append(algo)
+    listing = "; ".join(f"{', '.join(algos)}: {value}" for value, algos in others.items())
+    return flags.shown(field.default) + (f" ({listing})" if others else "")
 
 
 def page() -> str:
@@ -20,7 +33,8 @@ def page() -> str:
     others = [command.settings for command in COMMANDS.values() if command.settings]
     for title, fields in flags.groups([*ALGORITHMS.values(), *others]).items():
         lines += ["", f"## {title}", "", "| Setting | Default | Meaning |", "|---|---|---|"]
-        lines += [f"| `{f.name}` | {flags.shown(f.default)} | {flags.explain(f)} |" for f in fields]
+        listed = (field for field in fields if not field.rules.recorded)
+        lines += [f"| `{x.name}` | {defaults(x, title)} | {flags.explain(x)} |" for x in listed]
     return "\n".join(lines) + "\n"
 
 
