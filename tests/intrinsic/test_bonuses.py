@@ -10,6 +10,7 @@ from tf_agents_lite.algorithms.a2c import A2C
 from tf_agents_lite.backend.strategy import SINGLE
 from tf_agents_lite.data import Rollout
 from tf_agents_lite.intrinsic.bonus import BonusScaler
+from tf_agents_lite.intrinsic.registry import auxiliary_losses
 from tf_agents_lite.spaces import EnvSpec
 
 RANDOM = np.random.default_rng(0)
@@ -25,7 +26,7 @@ def bonus_for(kind="symbols", **values):
     settings = A2C(num_processes=1, hidden_sizes=(4,), extrinsic_coef=1, **values)
     space, points = SPACES[kind]
     network = actor_for(EnvSpec(space, spaces.Discrete(2)), settings).network
-    (part,) = settings.auxiliary_losses(network, SINGLE).values()
+    (part,) = auxiliary_losses(network, settings, SINGLE).values()
     part.observe({"observation": tf.constant(points[:, None])})
     return part, network
 

@@ -12,6 +12,7 @@ from tf_agents_lite.algorithms.a2c import A2C
 from tf_agents_lite.algorithms.a2c.agent import A2CAgent
 from tf_agents_lite.backend.strategy import SINGLE
 from tf_agents_lite.data import Batch, Rollout
+from tf_agents_lite.intrinsic.registry import auxiliary_losses
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.spaces import EnvSpec
 
@@ -26,7 +27,7 @@ def reward_and_rollout(resets=(0, 1, 0), **values):
     """Three steps from 0, 1 and 2 to 1, 2 and 3, each paying 1; normalising is left out."""
     settings = A2C(num_processes=1, hidden_sizes=(4,), gae_lambda=1, **values)
     actor = actor_for(LINE, settings)
-    (part,) = settings.auxiliary_losses(actor.network, SINGLE).values()
+    (part,) = auxiliary_losses(actor.network, settings, SINGLE).values()
     if settings.has_bonus:
         part.scaler.call = lambda bonus, is_real: bonus
     elif hasattr(part, "scaler"):
