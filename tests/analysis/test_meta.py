@@ -18,7 +18,7 @@ from tf_agents_lite.config.commands import PlaySettings
 from tf_agents_lite.config.network import NetworkSettings
 from tf_agents_lite.config.settings import EnvSettings
 from tf_agents_lite.envs import inspection
-from tf_agents_lite.envs.builtin.families import ADAPTATION
+from tf_agents_lite.envs.families import ADAPTATION
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.experiment import planning
 from tf_agents_lite.networks.preprocessor import Preprocessor

@@ -7,6 +7,7 @@ import pytest
 import tf_agents_lite as tal
 from tests.support import episodes
 from tf_agents_lite.config.settings import EnvSettings
+from tf_agents_lite.envs.backends import backend_for
 from tf_agents_lite.envs.factory import make_vector_env
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.envs.simulators import atari
@@ -107,7 +108,7 @@ def test_a_registered_id_keeps_its_arguments_and_time_limit(monkeypatch):
     pong = gym.spec("ALE/Pong-v5")
     mine = dataclasses.replace(pong, id="Mine-v0", kwargs={**pong.kwargs, "mode": 1})
     monkeypatch.setitem(gym.registry, "Mine-v0", mine)
-    assert find_env("Mine-v0", {}).backend("auto") == "gymnasium"
+    assert backend_for(find_env("Mine-v0", {}), "auto") == "gymnasium"
     monkeypatch.setitem(
         gym.registry, "Mine-v0", dataclasses.replace(pong, id="Mine-v0", max_episode_steps=10)
     )

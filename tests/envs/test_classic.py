@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 
 from tf_agents_lite.envs import registry
+from tf_agents_lite.envs.backends import backend_for
 from tf_agents_lite.envs.finding import find_env
 
 # Wide enough to reach every ending, wall and speed limit.
@@ -60,5 +61,7 @@ def test_resets_have_the_same_distribution(id):
 
 def test_a_twin_has_the_original_s_time_limit_and_gives_way_to_arguments_it_lacks():
     assert find_env("MountainCar-v0", {}).spec.time_limit == 200
-    assert find_env("CartPole-v1", {}).backend("auto") == "graph"
-    assert find_env("CartPole-v1", {"sutton_barto_reward": True}).backend("auto") == "gymnasium"
+    assert backend_for(find_env("CartPole-v1", {}), "auto") == "graph"
+    assert (
+        backend_for(find_env("CartPole-v1", {"sutton_barto_reward": True}), "auto") == "gymnasium"
+    )

@@ -15,8 +15,8 @@ import tf_agents_lite as tal
 from tests.support import Counter, episodes
 from tf_agents_lite.api.env_handle import EnvHandle
 from tf_agents_lite.data import ACTIVE_INFO
+from tf_agents_lite.envs.backends import open_group
 from tf_agents_lite.envs.finding import find_env
-from tf_agents_lite.envs.host.local import local_group
 
 
 def vector(mode):
@@ -79,7 +79,7 @@ class Batched(gym.vector.VectorEnv):
 
 
 def steps_of(vector, count, keys=(), **attributes):
-    with contextlib.closing(local_group(find_env(None, {}, vector), 2, keys)) as group:
+    with contextlib.closing(open_group(find_env(None, {}, vector), 2, keys)) as group:
         for name, value in attributes.items():
             EnvHandle(2, group.request).set_attr(name, value)
         group.reset([0, 1])
@@ -152,7 +152,7 @@ def test_a_vector_gives_what_single_copies_give(kind, form, mode):
     make = functools.partial(Particular, form, isinstance(kind, type | types.FunctionType))
     env_def = find_env(None, {}, lambda: kind([make] * 2, autoreset_mode=mode))
     keys = ("count",) if form is dict else ("count", "regret")
-    with contextlib.closing(local_group(env_def, 2, keys)) as group:
+    with contextlib.closing(open_group(env_def, 2, keys)) as group:
         group.reset([0, 1])
         action = {env_def.spec.action.leaves[0].name: np.zeros(2, np.int32)}
         steps = [group.step(action) for _ in range(5)]

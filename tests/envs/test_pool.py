@@ -8,6 +8,7 @@ import pytest
 
 import tf_agents_lite as tal
 from tests.support import Counter, episodes, learner_state, stopped
+from tf_agents_lite.envs.backends import backend_for
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.envs.simulators.pool import PoolGroup
 
@@ -49,7 +50,7 @@ def test_runs_repeat_and_a_resume_restarts_the_episodes(train, tmp_path, capfd):
 
 def test_a_tuple_of_numbers_is_read_from_the_pool_s_one_array():
     env_def = find_env("Blackjack-v1", {})
-    assert env_def.backend("envpool") == "envpool"
+    assert backend_for(env_def, "envpool") == "envpool"
     with contextlib.closing(PoolGroup(env_def, [])) as group:
         own, dealer, has_ace = group.reset(range(50)).values()
     assert own.shape == (50,) and 4 <= own.min() < 12 < own.max() <= 21

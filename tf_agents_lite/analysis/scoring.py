@@ -19,6 +19,7 @@ from tf_agents_lite.bandits.baselines import rules_for
 from tf_agents_lite.config.commands import EvalSettings, PlaySettings
 from tf_agents_lite.config.settings import EnvSettings
 from tf_agents_lite.data import CollectPolicy
+from tf_agents_lite.envs.backends import backend_for
 from tf_agents_lite.envs.definition import EPISODE_CAP, EnvDefinition
 from tf_agents_lite.errors import counted, notice
 from tf_agents_lite.policies.actor import Actor
@@ -113,7 +114,9 @@ class EvaluationSuite:
             backend, size = "gymnasium", 1
         else:
             is_python = self.actor is None or env_def.requests
-            backend = "gymnasium" if is_python else env_def.backend(env_def.family.eval_backend)
+            backend = (
+                "gymnasium" if is_python else backend_for(env_def, env_def.family.eval_backend)
+            )
             size = min(trials, _HOST_ENVS)
         if not is_watched:
             size += -size % self.multiple

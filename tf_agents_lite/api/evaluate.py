@@ -149,7 +149,7 @@ def _evaluate_rule(
     env_def = find_env(
         wanted.env_name, wanted.env_kwargs, env, wanted.max_episode_steps, graph_limits=limits
     )
-    refuse_obstacles("A rule", {"single environments, not a VectorEnv": env_def.vector_size})
+    refuse_obstacles("A rule", {"single environments, not a VectorEnv": env_def.vector.size})
     teacher = teacher_from(rule)
     runtime.load_tensorflow()
     from tf_agents_lite.analysis.rules import score_rule

@@ -64,7 +64,7 @@ def record(
     else:
         env_def, act, per_trial = _from_run(RunFolder(teacher), wanted, env, custom_objects)
     refuse_obstacles("record", {"an environment with one agent": env_def.spec.agents})
-    if wanted.screen_size is not None and not env_def.family.has_screen_size:
+    if wanted.screen_size is not None and not env_def.family.is_atari:
         raise InputError("screen_size cannot apply: it needs an Atari game.")
     if wanted.device != "auto":
         raise InputError("device cannot apply: a teacher acts on one observation at a time.")

@@ -1,26 +1,27 @@
-"""What is known about an environment."""
+"""What is known about an environment: the contract that every adapter is built on."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, SupportsFloat, TypeVar
 
 import gymnasium as gym
+import numpy as np
 
 from tf_agents_lite.config.priors import BanditProblem
-from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.requests import Request
-from tf_agents_lite.envs.simulators import pool
-from tf_agents_lite.errors import InputError
 from tf_agents_lite.spaces import EnvSpec, GraphSize, MultiAgentSpec
 
-if TYPE_CHECKING:
-    from tf_agents_lite.envs.family import EnvFamily
-    from tf_agents_lite.envs.host.given import EnvSource
-
+Info = dict[str, Any]
+Reset = tuple[object, Info]  # the observation and info
+Step = tuple[object, SupportsFloat, bool, bool, Info]  # with the reward and the two endings
 Factory = Callable[..., gym.Env]
-GivenEnv = gym.Env | gym.vector.VectorEnv | Callable[..., Any]  # what `env=` takes
+GivenEnv = gym.Env | gym.vector.VectorEnv | Callable[..., object]  # what `env=` takes
+_Mean = TypeVar("_Mean", float, np.ndarray)
 
 EPISODE_CAP = 100_000  # steps, for playing environments with no time limit
+MEANS = "means"  # in a bandit's info: each arm's expected reward
+REGRET_SUMS = ("regret", "suboptimal")
 
 
 class EnvOptions(NamedTuple):
@@ -42,35 +43,104 @@ class StepCount:
 
 
 @dataclass(frozen=True)
+class EnvFamily:
+    """What is known about a kind of environment, such as Atari games or bandits.
+
+    The defaults describe one about which nothing special is known. Code reads these members, and
+    never compares `name`.
+    """
+
+    name: str = ""  # by which presets refer to it
+    package: str | None = None  # a part of the module path of its ids' entry points
+    extra: str | None = None  # of ours, which installs that package
+    id_prefixes: tuple[str, ...] = ()  # in lower case, of the ids that the package registers
+    rules: Mapping[str, str] = field(default_factory=dict)  # built-in ids, and their `GraphEnv`s
+    has_arms: bool = False  # it is a bandit, whose info holds each arm's mean
+    is_atari: bool = False  # it has a screen size and lives, and steps on several threads
+    is_meta_task: bool = False  # each episode is a new task, drawn from a distribution
+    stacked_frames: int = 1  # that an observation holds along its first axis
+    default_episodes: int = 100  # that `eval` plays
+    best_backend: str = "gymnasium"  # to train on, where there is no compiled or native one
+    eval_backend: str = "gymnasium"
+    figure: str | None = None  # what `eval` draws: "regret" or "stays"
+    episode_sums: tuple[str, ...] = ()  # keys of info that are totalled over each episode
+    learner_info: tuple[str, ...] = ()  # other keys of info that training needs
+
+    # TRANSITION
+    @property
+    def conditions(self) -> set[str]:
+        return {name for name, x in {"arms": self.has_arms, "atari": self.is_atari}.items() if x}
+
+    has_screen_size = uses_threads = property(lambda self: self.is_atari)
+
+    def with_exploration_counts(self, env_def: "EnvDefinition") -> "EnvDefinition":
+        from tf_agents_lite.envs.simulators.atari import counting_rooms
+
+        return counting_rooms(env_def)
+
+    # END
+
+
+class Traits(NamedTuple):
+    """What inspection found out for the adapters."""
+
+    render_modes: tuple[str, ...] = ()
+    offers_own_state: bool = False  # it has `save_state` and `load_state`
+    may_keep_statistics: bool = False  # it has a wrapper that may keep running ones
+
+
+class GivenVector(NamedTuple):
+    """The user's own `VectorEnv`. The defaults stand for none."""
+
+    size: int | None = None
+    is_batched: bool = False  # it steps its copies itself, unlike a plain SyncVectorEnv
+    resets_in_a_step: bool = False  # it spends a step on each reset
+
+
+class Source(Protocol):
+    """What was passed from Python as `env=`."""
+
+    is_shared: bool
+
+
+@dataclass(frozen=True)
 class EnvDefinition:
     """How to make one environment, and what was learned by inspecting it."""
 
     name: str  # the Gymnasium id, or a factory's class
     make: Factory  # one Gymnasium environment; by id, it also takes `render_mode`
     spec: EnvSpec
-    family: "EnvFamily"
+    family: EnvFamily
     is_registered: bool = False
+    has_graph_rules: bool = False  # a `GraphEnv` is registered for it
     kwargs: Mapping[str, Any] = field(default_factory=dict)
-    screen_size: int = 84
     wrappers: tuple[str, ...] = ()  # that change what the policy sees or does, outermost first
-    may_keep_statistics: bool = False  # it has a wrapper that may keep running ones
-    offers_own_state: bool = False
-    render_modes: tuple[str, ...] = ()
     masks_by_method: bool = False  # its action mask comes from `action_masks()`
     cautions: tuple[str, ...] = ()  # to tell the user before training
-    allows_native: bool = True  # on Atari, nothing needs Gymnasium's wrappers
-    source: "EnvSource | None" = None  # if it was passed from Python
-    vector_size: int | None = None  # if the copies are those of the user's own VectorEnv
-    is_batched: bool = False  # that VectorEnv steps them itself, unlike a plain SyncVectorEnv
-    most_copies: int | None = None  # that are known to fit in memory, if that is a concern
-    resets_in_a_step: bool = False  # that VectorEnv spends a step on each reset
-    requests: tuple[Sequence[Request], ...] = ()  # for new copies to answer first, one each
+    traits: Traits = Traits()
+    vector: GivenVector = GivenVector()
+    source: Source | None = None
     problem: BanditProblem | None = None  # if it is a bandit of independent arms with a known prior
-    reports_means: bool = False  # it is a user's bandit, whose info holds each arm's mean
     round_steps: int | None = None  # after which a built-in task puts the agent back at its start
-    decisions: int | None = None  # that such a bandit's episode takes, if each step splits pulls
+
+    # How this run uses it.
+    decisions: int | None = None  # that a bandit's episode takes, if each step splits pulls
+    allows_native: bool = True  # on Atari, nothing needs Gymnasium's wrappers
+    most_copies: int | None = None  # that are known to fit in memory, if that is a concern
+    requests: tuple[Sequence[Request], ...] = ()  # for new copies to answer first, one each
     # Those that any copy made outside training's rollouts. Changed definitions share the count.
     extra_steps: StepCount = field(default_factory=StepCount, compare=False)
+
+    # TRANSITION
+    vector_size = property(lambda self: self.vector.size)
+    resets_in_a_step = property(lambda self: self.vector.resets_in_a_step)
+
+    def backend(self, wanted: str) -> str:
+        from tf_agents_lite.envs.backends import backend_for
+
+        return backend_for(self, wanted)
+
+    # END
 
     @property
     def is_shared(self) -> bool:
@@ -80,12 +150,17 @@ class EnvDefinition:
     @property
     def fixed_size(self) -> int | None:
         """How many copies there are, if that is not ours to choose."""
-        return self.vector_size or (1 if self.is_shared else None)
+        return self.vector.size or (1 if self.is_shared else None)
 
     @property
     def episode_steps(self) -> int | None:
         """The most steps that an episode takes, if that is known."""
         return self.decisions or self.spec.time_limit
+
+    @property
+    def reports_means(self) -> bool:
+        """Whether it is a user's bandit."""
+        return self.family.has_arms and not self.family.is_meta_task
 
     def with_requests(self, requests: Sequence[Request]) -> "EnvDefinition":
         """Return this with one more batch for new copies. A `set_attr` takes the place of an
@@ -108,11 +183,6 @@ class EnvDefinition:
         return replace(self, decisions=steps if steps < self.problem.pulls else None)
 
     @property
-    def has_graph_rules(self) -> bool:
-        """Whether a `GraphEnv` is registered for it."""
-        return self.is_registered and registry.has_rules(self.name)
-
-    @property
     def episode_sums(self) -> tuple[str, ...]:
         """Keys of info that are totalled over each episode."""
         if isinstance(self.spec, MultiAgentSpec):
@@ -126,23 +196,23 @@ class EnvDefinition:
         return self.family.learner_info + statuses + self.episode_sums
 
     @property
-    def rule_kwargs(self) -> dict[str, Any]:
+    def rule_kwargs(self) -> dict[str, object]:
         """The arguments of its `GraphEnv`."""
         return {name: value for name, value in self.kwargs.items() if name != "max_episode_steps"}
 
-    def backend(self, wanted: str) -> str:
-        """Resolve the setting `env_backend`, or refuse a backend that cannot run this."""
-        automatic = ("graph", "atari", self.family.best_backend, "gymnasium")
-        for name in automatic if wanted == "auto" else (wanted,):
-            if (obstacle := self._obstacle(name)) is None:
-                return name
-        raise InputError(f"env_backend={wanted} cannot run {self.name}: {obstacle} Use auto.")
 
-    def _obstacle(self, backend: str) -> str | None:
-        if backend == "graph":
-            if not self.has_graph_rules:
-                return "it has no in-graph twin."
-            return registry.unknown_arguments(registry.GRAPH_ENVS[self.name], self.rule_kwargs)
-        if backend == "envpool":
-            return pool.obstacle(self)
-        return self.family.native_obstacle(self) if backend == "atari" else None
+def wrapping(make: Factory, wrapper: Factory, *args: object) -> Factory:
+    """Return a factory of `wrapper(make(), *args)`, which can be sent to a worker."""
+    return functools.partial(_wrapped, make, wrapper, *args)
+
+
+def _wrapped(make: Factory, wrapper: Factory, /, *args: object, **kwargs: object) -> gym.Env:
+    return wrapper(make(**kwargs), *args)
+
+
+def regret_info(means: object, best: _Mean, pulled: _Mean) -> Info:
+    """A bandit's info, given all arms' `means`, the `best` allowed one, and the `pulled` arm's.
+
+    They may be numbers, or arrays or tensors with a row for each copy.
+    """
+    return {MEANS: means, "best_mean": best, "regret": best - pulled, "suboptimal": best > pulled}

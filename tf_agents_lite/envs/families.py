@@ -1,25 +1,111 @@
-"""Every known family of environments."""
+"""Every known family of environments. Unlike their rules, this loads no TensorFlow."""
 
-from tf_agents_lite.envs.builtin.families import BUILT_IN
-from tf_agents_lite.envs.family import EnvFamily
-from tf_agents_lite.envs.multi_agent.grid_worlds import FORAGING, WAREHOUSE
-from tf_agents_lite.envs.simulators.atari import ATARI
-from tf_agents_lite.envs.simulators.doom import DOOM
-from tf_agents_lite.envs.simulators.football import FOOTBALL
+import importlib.util
+from collections.abc import Mapping
+from dataclasses import replace
 
-# Packages that need only an extra, and a name for presets.
-_PACKAGES = (
-    EnvFamily("box2d", package="box2d", extra="box2d"),
-    EnvFamily("mujoco", package="mujoco", extra="mujoco"),
-    EnvFamily("minigrid", package="minigrid", extra="minigrid", id_prefixes=("minigrid", "babyai")),
-    EnvFamily("mpe2", package="mpe2", extra="multiagent"),
-    EnvFamily("pettingzoo", package="pettingzoo", extra="multiagent"),
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec as GymSpec
+
+from tf_agents_lite.envs import registry
+from tf_agents_lite.envs.definition import REGRET_SUMS, EnvFamily
+from tf_agents_lite.envs.simulators import atari, doom, football
+from tf_agents_lite.errors import missing_extra
+
+CLASSIC_CONTROL = EnvFamily(
+    rules={
+        "CartPole-v1": "classic:CartPole",
+        "Acrobot-v1": "classic:Acrobot",
+        "MountainCar-v0": "classic:MountainCar",
+        "MountainCarContinuous-v0": "classic:MountainCarContinuous",
+        "Pendulum-v1": "classic:Pendulum",
+        "CartPoleNoVelocity-v0": "classic:CartPoleNoVelocity",
+    }
 )
-FAMILIES = (*BUILT_IN, ATARI, DOOM, FOOTBALL, FORAGING, WAREHOUSE, *_PACKAGES)
+# These have no presets of their own: they get what `meta` gives any environment.
+ADAPTATION = EnvFamily(
+    "meta",
+    is_meta_task=True,
+    default_episodes=2000,
+    rules={"Harlow-v0": "mdps:Harlow", "DarkRoom-v0": "mdps:DarkRoom"},
+)
+BANDITS = replace(
+    ADAPTATION,
+    name="bandit",
+    has_arms=True,
+    figure="regret",
+    episode_sums=REGRET_SUMS,
+    rules={
+        "IndependentBandit-v0": "bandits:IndependentBandit",
+        "CampaignBandit-v0": "campaigns:CampaignBandit",
+        "UniformBandit-v0": "bandits:UniformBandit",
+        "EasyBandit-v0": "bandits:EasyBandit",
+        "MediumBandit-v0": "bandits:MediumBandit",
+        "HardBandit-v0": "bandits:HardBandit",
+        "InformativeBandit-v0": "bandits:InformativeBandit",
+        "RestlessBandit-v0": "bandits:RestlessBandit",
+        "BanditTenArmedRandomRandom-v0": "bandits:RandomPayoutBandit",
+        "BanditTenArmedGaussian-v0": "bandits:GaussianBandit",
+    },
+)
+FORAGING = EnvFamily("lbforaging", "lbforaging", "multiagent", id_prefixes=("foraging",))
+WAREHOUSE = EnvFamily("rware", "rware", "multiagent", id_prefixes=("rware",))
+FAMILIES = (
+    CLASSIC_CONTROL,
+    BANDITS,
+    replace(ADAPTATION, name="meta_mdp", figure="stays", rules={"TwoStep-v0": "mdps:TwoStep"}),
+    replace(ADAPTATION, name="meta_mdp", rules={"RandomMDP-v0": "mdps:RandomMDP"}),
+    ADAPTATION,
+    replace(BANDITS, name="meta", rules={"ReversalBandit-v0": "bandits:ReversalBandit"}),
+    atari.ATARI,
+    EnvFamily("doom", doom.__name__, episode_sums=(doom.CELLS,)),
+    EnvFamily("football", football.__name__, best_backend="envpool"),
+    FORAGING,
+    WAREHOUSE,
+    EnvFamily("box2d", "box2d", "box2d"),
+    EnvFamily("mujoco", "mujoco", "mujoco"),
+    EnvFamily("minigrid", "minigrid", "minigrid", id_prefixes=("minigrid", "babyai")),
+    EnvFamily("mpe2", "mpe2", "multiagent"),
+    EnvFamily("pettingzoo", "pettingzoo", "multiagent"),
+)
 BUILT_IN_IDS = frozenset(id for family in FAMILIES for id in family.rules)
 
 
 def register_builtins() -> None:
-    """Register the built-in ids with Gymnasium, without loading TensorFlow."""
+    """Register the built-in ids with Gymnasium. A task's id that is the user's stays theirs."""
+    gym.register("CartPoleNoVelocity-v0", _cartpole_no_velocity, max_episode_steps=500)
+    gym.register(doom.ID, f"{doom.__name__}:make_doom", max_episode_steps=doom.STEPS)
     for family in FAMILIES:
-        family.register()
+        for id, rules in family.rules.items():
+            if not (family.is_meta_task and id in gym.registry):
+                registry.register_graph_env(id, f"tf_agents_lite.envs.builtin.{rules}")
+
+
+def family_of(gym_spec: GymSpec, kwargs: Mapping[str, object]) -> EnvFamily:
+    """Return the family of the id of `gym_spec`, made with `kwargs`."""
+    module = str(gym_spec.entry_point).split(":")[0]
+    is_ram = {**gym_spec.kwargs, **kwargs}.get("obs_type") == "ram"
+    for family in FAMILIES:
+        is_built_in = gym_spec.id in family.rules and registry.has_rules(gym_spec.id)
+        is_in_package = family.package and f".{family.package}." in f".{module}."
+        if is_built_in or (is_in_package and not (family.is_atari and is_ram)):
+            return family
+    return EnvFamily()
+
+
+def load_package(family: EnvFamily, needed_by: str) -> None:
+    """Import the family's package, which registers its ids."""
+    if family.package and family.extra:
+        if importlib.util.find_spec(family.package) is None:
+            raise missing_extra(needed_by, family.extra)
+        importlib.import_module(family.package)
+
+
+def _cartpole_no_velocity(**kwargs: object) -> gym.Env:
+    from gymnasium.envs.classic_control import CartPoleEnv
+
+    env = CartPoleEnv(**kwargs)  # type: ignore[arg-type]
+    full = env.observation_space
+    assert isinstance(full, gym.spaces.Box)
+    positions = gym.spaces.Box(full.low[::2], full.high[::2])
+    return gym.wrappers.TransformObservation(env, lambda state: state[::2].copy(), positions)

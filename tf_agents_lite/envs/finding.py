@@ -3,27 +3,26 @@
 import dataclasses
 import functools
 from collections.abc import Mapping
-from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec as GymSpec
 
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.config import yaml_files
-from tf_agents_lite.envs.definition import EnvDefinition, EnvOptions, Factory, GivenEnv
-from tf_agents_lite.envs.families import BUILT_IN_IDS, FAMILIES
-from tf_agents_lite.envs.family import GENERIC
-from tf_agents_lite.envs.host.given import EnvSource
-from tf_agents_lite.envs.inspection import inspect_env, make_with_limit
+from tf_agents_lite.envs import families
+from tf_agents_lite.envs.definition import EnvDefinition, EnvFamily, EnvOptions, Factory, GivenEnv
+from tf_agents_lite.envs.host.given import EnvSource, make_with_limit
+from tf_agents_lite.envs.inspection import inspect_env
 from tf_agents_lite.envs.multi_agent import petting_zoo
-from tf_agents_lite.envs.simulators import atari
+from tf_agents_lite.envs.multi_agent.grid_worlds import GridWorld
+from tf_agents_lite.envs.simulators import atari, football
 from tf_agents_lite.errors import InputError, suggest
 from tf_agents_lite.spaces import GraphSize
 
 
 def find_env(
     env_name: str | None,
-    kwargs: Mapping[str, Any],
+    kwargs: Mapping[str, object],
     factory: GivenEnv | None = None,
     max_episode_steps: int | None = None,
     screen_size: int = 84,
@@ -49,20 +48,32 @@ def find_env(
     if not env_name:
         raise InputError("No environment is named. Add, for example, --env_name=CartPole-v1.")
     module, _, name = env_name.strip().rpartition(":")
-    if function := _import_function(module, name):
+    if function := _import_function(module, name) or petting_zoo.registered_factory(name):
         return _from_factory(function, env_name.strip(), options)
-    if name not in gym.registry and (function := petting_zoo.registered_factory(name)):
-        return _from_factory(function, env_name.strip(), options)
-    gym_spec = _find_gym_spec(module, name)
-    if gym_spec.id in BUILT_IN_IDS:  # none of them takes digits as text
-        options = options._replace(kwargs=yaml_files.unquoted(kwargs))
-    family = next((family for family in FAMILIES if family.includes(gym_spec, kwargs)), GENERIC)
-    return family.define(gym_spec, options)
+    return _from_id(_find_gym_spec(module, name), options)
+
+
+def _from_id(gym_spec: GymSpec, options: EnvOptions) -> EnvDefinition:
+    id, family = gym_spec.id, families.family_of(gym_spec, options.kwargs)
+    if id in families.BUILT_IN_IDS:  # none of them takes digits as text
+        options = options._replace(kwargs=yaml_files.unquoted(options.kwargs))
+    # Our own checks name the step and the environment; Gymnasium's look at one step only.
+    make = functools.partial(gym.make, id, **{"disable_env_checker": True, **options.kwargs})
+    if family.is_atari:  # only the raw game is inspected, so that ale-py's vector needs no OpenCV
+        atari.load_ale()
+        return atari.preprocessed(inspect_env(make, id, family, options), options)
+    if options.max_episode_steps:
+        make = functools.partial(make, max_episode_steps=options.max_episode_steps)
+    if family.is_meta_task and "max_episode_steps" in make.keywords:
+        raise InputError(f"{id} sets its own length: use --env_kwargs, not max_episode_steps.")
+    if family in (families.FORAGING, families.WAREHOUSE):
+        make = functools.partial(GridWorld, make, family is families.FORAGING)
+    return inspect_env(make, id, family, options)
 
 
 def _from_factory(factory: Factory, name: str | None, options: EnvOptions) -> EnvDefinition:
     make = functools.partial(make_with_limit, factory, options.max_episode_steps, **options.kwargs)
-    env_def = inspect_env(make, name, GENERIC, options)
+    env_def = inspect_env(make, name, EnvFamily(), options)
     if options.max_episode_steps not in (None, limit := env_def.spec.time_limit):
         cause = f"the environment has its own limit of {limit} steps"
         raise InputError(f"max_episode_steps cannot apply: {cause}. Raise that one.")
@@ -70,9 +81,11 @@ def _from_factory(factory: Factory, name: str | None, options: EnvOptions) -> En
 
 
 def _find_gym_spec(module: str, id: str) -> GymSpec:
-    for family in FAMILIES:
+    for family in families.FAMILIES:
         if id not in gym.registry and id.lower().startswith(family.id_prefixes):
-            family.load(id)
+            families.load_package(family, id)
+    if id not in gym.registry:
+        football.register_ids(id)
     if id not in gym.registry:
         atari.load_ale()
     if id not in gym.registry:
@@ -86,8 +99,8 @@ def _import_function(module: str, name: str) -> Factory | None:
     """Import `module`, if there is one, and return its function `name`, unless that is an id."""
     if not module:
         return None
-    for family in FAMILIES:
+    for family in families.FAMILIES:
         if family.package == module.partition(".")[0]:
-            family.load(f"{module}:{name}")
+            families.load_package(family, f"{module}:{name}")
     found = getattr(runtime.import_module(module), name, None)
     return found if callable(found) and name not in gym.registry else None

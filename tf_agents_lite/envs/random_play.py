@@ -9,10 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tf_agents_lite.data import TimeStep
-from tf_agents_lite.envs.definition import EnvDefinition
-from tf_agents_lite.envs.host.group import EnvGroup
-from tf_agents_lite.envs.host.local import local_group, repeat_requests
-from tf_agents_lite.envs.host.regret import MEANS
+from tf_agents_lite.envs.backends import open_group
+from tf_agents_lite.envs.definition import MEANS, EnvDefinition
 from tf_agents_lite.spaces import MASK, Arrays
 
 _TRIALS, _STEPS = 5, 2000  # whichever comes first
@@ -33,8 +31,8 @@ class RandomPlayer:
     ) -> None:
         self._env_def, self._allowed_actions = env_def, allowed_actions
         self._space = copy.deepcopy(env_def.spec.action_space)
-        self.size = (env_def.is_batched and env_def.vector_size) or 1
-        self.group: EnvGroup = local_group(env_def, self.size, info_keys)
+        self.size = (env_def.vector.is_batched and env_def.vector.size) or 1
+        self.group = open_group(env_def, self.size, info_keys)
         self.steps = 0
         self.observation: Arrays = {}
 
@@ -77,7 +75,6 @@ def random_player(
     with contextlib.chdir("."):  # which the environment may leave
         player = RandomPlayer(env_def, info_keys, allowed_actions)
         with contextlib.closing(player.group):
-            repeat_requests(env_def, player.group, player.size)
             yield player
 
 

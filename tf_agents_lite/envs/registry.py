@@ -3,17 +3,22 @@
 import functools
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec as GymSpec
 
 from tf_agents_lite.backend import runtime
+from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import InputError, suggest
 
-Rules = Callable[..., Any] | str  # a GraphEnv class, or its `module:Name`
+if TYPE_CHECKING:
+    from tf_agents_lite.envs.compiled.env import GraphEnv
+
+Rules = Callable[..., "GraphEnv"] | str  # a GraphEnv class, or its `module:Name`
 
 GRAPH_ENVS: dict[str, Rules] = {}
-_SPECS: dict[str, Any] = {}  # what Gymnasium meant by each id when its rules were registered
+_SPECS: dict[str, GymSpec] = {}  # what Gymnasium meant by each id when its rules were registered
 
 
 def register_graph_env(id: str, rules: Rules, max_episode_steps: int | None = None) -> None:
@@ -46,7 +51,14 @@ def has_rules(id: str) -> bool:
     return id in GRAPH_ENVS and gym.registry.get(id) is _SPECS[id]
 
 
-def unknown_arguments(rules: Rules, kwargs: Mapping[str, Any]) -> str | None:
+def obstacle(env_def: EnvDefinition) -> str | None:
+    """Say why `env_def` cannot run in-graph, if it cannot."""
+    if not env_def.has_graph_rules:
+        return "it has no in-graph twin."
+    return _unknown_arguments(GRAPH_ENVS[env_def.name], env_def.rule_kwargs)
+
+
+def _unknown_arguments(rules: Rules, kwargs: Mapping[str, object]) -> str | None:
     """Say which of `kwargs` the rules do not take, if any."""
     taken = inspect.signature(_class_of(rules)).parameters
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in taken.values()):
@@ -58,18 +70,18 @@ def unknown_arguments(rules: Rules, kwargs: Mapping[str, Any]) -> str | None:
     return None
 
 
-def build_rules(rules: Rules, kwargs: Mapping[str, Any]) -> Any:
-    if problem := unknown_arguments(rules, kwargs):
+def build_rules(rules: Rules, kwargs: Mapping[str, object]) -> Any:
+    if problem := _unknown_arguments(rules, kwargs):
         raise ValueError(problem)
     return _class_of(rules)(**kwargs)
 
 
-def _class_of(rules: Rules) -> Any:
+def _class_of(rules: Rules) -> Callable[..., "GraphEnv"]:
     runtime.load_tensorflow()
     return runtime.import_object(rules) if isinstance(rules, str) else rules
 
 
-def _as_gymnasium(rules: Rules, render_mode: str | None = None, **kwargs: Any) -> Any:
+def _as_gymnasium(rules: Rules, render_mode: str | None = None, **kwargs: object) -> gym.Env:
     built = build_rules(rules, kwargs)
     from tf_agents_lite.envs.compiled.as_gymnasium import GraphAsGymnasium
 

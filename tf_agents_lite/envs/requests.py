@@ -1,13 +1,14 @@
 """What a user asks of each copy of an environment, as through `trainer.envs`."""
 
 import inspect
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from tf_agents_lite.errors import InputError, suggest
 
 # Where a wrapper or an adapter keeps what it wraps: Gymnasium's and PettingZoo's, then ours.
 INNER = ("env", "aec_env", "game")
 _ABSENT = object()
+T = TypeVar("T")  # what a function of a copy returns
 
 
 class Request(NamedTuple):

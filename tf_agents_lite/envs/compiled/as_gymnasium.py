@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_agents_lite.envs.compiled.env import GraphEnv
-from tf_agents_lite.envs.host.regret import MEANS
+from tf_agents_lite.envs.definition import MEANS
 from tf_agents_lite.ops.random import open_uniform
 from tf_agents_lite.spaces import MASK, Layout
 

@@ -13,7 +13,7 @@ import tensorflow as tf
 from tf_agents_lite.backend.strategy import Shard
 from tf_agents_lite.data import Tensors, TimeStep
 from tf_agents_lite.envs.checks import checks_for
-from tf_agents_lite.envs.host.regret import MEANS, regret_info
+from tf_agents_lite.envs.definition import MEANS, regret_info
 from tf_agents_lite.envs.vector_env import VectorEnv
 from tf_agents_lite.errors import InputError, suggest
 from tf_agents_lite.ops.loops import select

@@ -16,7 +16,7 @@ from tf_agents_lite.envs import assignments
 from tf_agents_lite.envs.checks import Check, checks_for
 from tf_agents_lite.envs.definition import StepCount
 from tf_agents_lite.envs.host.action_log import ActionLog
-from tf_agents_lite.envs.host.group import EnvGroup, OpaqueGroup
+from tf_agents_lite.envs.host.group import EnvGroup
 from tf_agents_lite.envs.host.trials import to_json_array
 from tf_agents_lite.envs.requests import Request
 from tf_agents_lite.envs.vector_env import VectorEnv
@@ -99,7 +99,7 @@ class HostVectorEnv(VectorEnv):
 
     def restore(self, arrays: Arrays) -> str | None:
         differing = self._assign_again(json.loads(str(arrays.get("assigned", "{}"))))
-        if isinstance(self.group, OpaqueGroup):
+        if self.group.owner:
             self._mention(differing)
             return self.group.rebuild([], {})
         leaves = self.spec.action.leaves
@@ -119,7 +119,7 @@ class HostVectorEnv(VectorEnv):
 
     def _values_of(self, name: str) -> list[assignments.Literal] | None:
         """Each copy's, as last set. Before that, the first copy's stands for all."""
-        if name in self.assigned or isinstance(self.group, OpaqueGroup):
+        if name in self.assigned or self.group.owner:
             return self.assigned.get(name)
         return self.group.on_first_copy(assignments.held, name) * self.size
 

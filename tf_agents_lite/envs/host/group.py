@@ -1,19 +1,20 @@
 """Steps a list of Gymnasium environments in this process. Loads no TensorFlow."""
 
+import abc
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from tf_agents_lite.data import TimeStep
 from tf_agents_lite.envs.host import calls
+from tf_agents_lite.envs.host.given import make_copies
 from tf_agents_lite.envs.host.infos import WHOLE_INFO, info_to_text
 from tf_agents_lite.envs.host.precision import PrecisionCheck
 from tf_agents_lite.envs.host.trials import CopyState, ReplayError, Trial, TrialTracker
-from tf_agents_lite.envs.host.vector import make_copies
-from tf_agents_lite.envs.requests import Request, answer, unreachable
+from tf_agents_lite.envs.requests import Request, T, answer, unreachable
 from tf_agents_lite.errors import RunError
 from tf_agents_lite.spaces import MASK, Arrays, EnvSpec
 
@@ -21,49 +22,40 @@ _WATCHED_STEPS = 200
 _REWARD = "reward"
 
 
-class EnvGroup(Protocol):
+class EnvGroup(abc.ABC):
     """Environments that step together on NumPy arrays."""
 
+    owner = ""  # the library in which they live, if that keeps us from saving them
+
+    @abc.abstractmethod
     def reset(self, seeds: Sequence[int]) -> Arrays: ...
 
+    @abc.abstractmethod
     def step(self, actions: Arrays) -> TimeStep:
         """The step's info is NaN where an environment gave no such number."""
 
-    def request(self, requests: Sequence[Request]) -> list[Any]:
-        """Have each environment answer its own request."""
+    @abc.abstractmethod
+    def close(self) -> None: ...
 
-    def on_first_copy(self, function: Callable[..., Any], *args: Any) -> Any:
+    def request(self, requests: Sequence[Request]) -> list[object]:
+        """Have each environment answer its own request."""
+        raise unreachable(self.owner)
+
+    def on_first_copy(self, function: Callable[..., T], *args: object) -> T:
         """Return `function(env, *args)`, which must leave the environment as it is."""
+        raise unreachable(self.owner)
 
     def states(self) -> list[CopyState]:
         """Return where each environment stands, or nothing if they are out of reach."""
-
-    def rebuild(self, trials: Sequence[Trial], expected: Arrays) -> str | None:
-        """Return to the trials, whose observations are `expected`, or say why not."""
-
-    def close(self) -> None: ...
-
-
-class OpaqueGroup:
-    """Base class of groups whose environments live in another library, out of our reach."""
-
-    owner: str  # for messages
-
-    def request(self, requests: Sequence[Request]) -> list[Any]:
-        raise unreachable(self.owner)
-
-    def on_first_copy(self, function: Callable[..., Any], *args: Any) -> Any:
-        raise unreachable(self.owner)
-
-    def states(self) -> list[CopyState]:
         return []
 
     def rebuild(self, trials: Sequence[Trial], expected: Arrays) -> str | None:
+        """Return to the trials, whose observations are `expected`, or say why not."""
         return f"the environments in {self.owner} cannot be saved"
 
 
 @dataclass
-class GymnasiumGroup:
+class GymnasiumGroup(EnvGroup):
     """An `EnvGroup` that checks every observation, reward and flag against `spec`."""
 
     make: Callable[..., gym.Env]
@@ -136,13 +128,13 @@ class GymnasiumGroup:
                 calls.warn_of_global_random_state(type(self.envs[0].unwrapped).__name__)
         return TimeStep(observations, final, rewards, terminated, truncated, infos)
 
-    def request(self, requests: Sequence[Request]) -> list[Any]:
+    def request(self, requests: Sequence[Request]) -> list[object]:
         answers = [answer(env, request) for env, request in zip(self.envs, requests, strict=True)]
         for tracker in self._trackers if requests[0].verb != "get_attr" else ():
             tracker.after_request(self._clock)
         return answers
 
-    def on_first_copy(self, function: Callable[..., Any], *args: Any) -> Any:
+    def on_first_copy(self, function: Callable[..., T], *args: object) -> T:
         return function(self.envs[0], *args)
 
     def states(self) -> list[CopyState]:

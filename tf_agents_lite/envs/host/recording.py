@@ -11,7 +11,7 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 import numpy as np
 
-from tf_agents_lite.envs.definition import EnvDefinition
+from tf_agents_lite.envs.definition import EnvDefinition, GivenVector
 from tf_agents_lite.errors import InputError, missing_extra, notice
 from tf_agents_lite.spaces import Leaf
 
@@ -31,7 +31,7 @@ def check_can_show(
     if frames and not any(leaf.image_axes for leaf in env_def.spec.observation.leaves):
         raise InputError(f"{env_def.name} has no image observations. Use record instead.")
     mode = "human" if window else "rgb_array"
-    if (video or window) and mode not in env_def.render_modes:
+    if (video or window) and mode not in env_def.traits.render_modes:
         raise InputError(f"{env_def.name} cannot be drawn: it has no render mode {mode!r}.")
     if window and os.name == "posix" and not _has_screen():
         raise InputError("There is no screen for a window. Use --record=FILE.mp4 instead.")
@@ -65,27 +65,24 @@ def recorded(
     """
     mode = "human" if window else "rgb_array" if video else None
     image = next((leaf for leaf in env_def.spec.observation.leaves if leaf.image_axes), None)
-    fps = env_def.family.video_fps
 
     def make() -> gym.Env:
         env = _make(env_def, mode)
         if video:
-            env = VideoRecorder(env, video, episodes, fps, None)
-        return VideoRecorder(env, frames, episodes, fps, image) if frames else env
+            env = VideoRecorder(env, video, episodes, None)
+        return VideoRecorder(env, frames, episodes, image) if frames else env
 
-    return dataclasses.replace(env_def, make=make, vector_size=None, is_batched=False)
+    return dataclasses.replace(env_def, make=make, vector=GivenVector())
 
 
 class VideoRecorder(gym.Wrapper):
     """Writes what the environment draws or, given `image`, that part of its observations."""
 
-    def __init__(
-        self, env: gym.Env, path: Path, episodes: int, fps: int | None, image: Leaf | None
-    ) -> None:
+    def __init__(self, env: gym.Env, path: Path, episodes: int, image: Leaf | None) -> None:
         super().__init__(env)
         path.parent.mkdir(parents=True, exist_ok=True)
         writer = _Gif if path.suffix.lower() == ".gif" else _Mp4
-        self._writer = writer(path.absolute(), fps or env.metadata.get("render_fps") or 30)
+        self._writer = writer(path.absolute(), env.metadata.get("render_fps") or 30)
         self._episodes_left = episodes + 1
         self._image = image
 

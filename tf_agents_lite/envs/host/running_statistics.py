@@ -20,8 +20,8 @@ from gymnasium.utils.env_checker import data_equivalence
 
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.envs.host import calls
-from tf_agents_lite.envs.host import vector as vectors
 from tf_agents_lite.envs.host.attributes import checksum, is_number
+from tf_agents_lite.envs.host.given import copies_have, wrappers_of
 from tf_agents_lite.envs.host.vector_group import VectorGroup
 from tf_agents_lite.envs.random_play import RandomPlayer, random_player
 from tf_agents_lite.envs.requests import INNER
@@ -60,7 +60,7 @@ def _may_keep_statistics(wrapper: object) -> bool:
 
 
 def check_keeps_no_statistics(env_def: EnvDefinition, allowed_actions: Sequence[int]) -> None:
-    if not env_def.may_keep_statistics:
+    if not env_def.traits.may_keep_statistics:
         return
     try:
         with random_player(env_def, (), allowed_actions) as player:
@@ -78,18 +78,18 @@ def check_keeps_no_statistics(env_def: EnvDefinition, allowed_actions: Sequence[
 def _in_workers(vector: Any) -> bool:
     """Whether Gymnasium's normalise in workers, where no wrapper can be seen."""
     core = getattr(vector, "unwrapped", None)
-    if not (isinstance(core, gym.vector.AsyncVectorEnv) and vectors.copies_have(core, _SWITCH)):
+    if not (isinstance(core, gym.vector.AsyncVectorEnv) and copies_have(core, _SWITCH)):
         return False
     return any(core.get_attr(_SWITCH))
 
 
 def _wrapper_with_statistics(player: RandomPlayer) -> str | None:
     if not isinstance(group := player.group, VectorGroup):
-        wrappers = group.on_first_copy(calls.layers_of)[:-1]
+        wrappers = group.on_first_copy(wrappers_of)
     elif _in_workers(group.vector):
         return "A normalising wrapper"
     else:
-        wrappers = vectors.wrappers_of(group.vector)
+        wrappers = wrappers_of(group.vector)
     global_state, first = calls.global_random_state(), _plays(player, wrappers)
     for seed in _OTHER_SEEDS:
         _play(player, seed, _OTHER_STEPS)

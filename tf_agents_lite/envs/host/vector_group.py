@@ -10,18 +10,17 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 from tf_agents_lite.data import ACTIVE_INFO, TimeStep
-from tf_agents_lite.envs.definition import EnvDefinition
-from tf_agents_lite.envs.host import vector as vectors
+from tf_agents_lite.envs.definition import MEANS, EnvDefinition, regret_info
+from tf_agents_lite.envs.host import given
 from tf_agents_lite.envs.host.attributes import is_number
-from tf_agents_lite.envs.host.group import OpaqueGroup
+from tf_agents_lite.envs.host.group import EnvGroup
 from tf_agents_lite.envs.host.infos import WHOLE_INFO, info_to_text
-from tf_agents_lite.envs.host.regret import MEANS, regret_info
 from tf_agents_lite.envs.requests import Request, all_layers, answer, holder
 from tf_agents_lite.errors import InputError, RunError
 from tf_agents_lite.spaces import MASK, Arrays
 
 
-class VectorGroup(OpaqueGroup):
+class VectorGroup(EnvGroup):
     """An `EnvGroup` on a vector of the user's.
 
     Where a reset takes a step of its own, that step becomes an episode of length 1 whose
@@ -32,10 +31,10 @@ class VectorGroup(OpaqueGroup):
 
     def __init__(self, env_def: EnvDefinition, info_keys: Sequence[str]) -> None:
         self._first_copy = env_def.make()
-        self.vector = vectors.vector_of(self._first_copy)
+        self.vector = given.vector_of(self._first_copy)
         self._env_def, self._spec, self._info_keys = env_def, env_def.spec, info_keys
         self._size = self.vector.num_envs
-        self._is_same_step = vectors.autoreset_mode(self.vector) is AutoresetMode.SAME_STEP
+        self._is_same_step = given.autoreset_mode(self.vector) is AutoresetMode.SAME_STEP
         self._was_done = np.zeros(self._size, bool)
         self._means = np.zeros((self._size, self._spec.mask_size))  # of a bandit's next pull
         self._allowed: Any = True  # at that pull
@@ -44,7 +43,7 @@ class VectorGroup(OpaqueGroup):
 
     def reset(self, seeds: Sequence[int]) -> Arrays:
         self._was_done = np.zeros(self._size, bool)
-        seen, info = vectors.reset_all(self.vector, seeds[0])
+        seen, info = given.reset_all(self.vector, seeds[0])
         self._note_means(info)
         return self._to_act_on(self._flat(seen, info))
 
@@ -56,10 +55,10 @@ class VectorGroup(OpaqueGroup):
         done = terminated | truncated
         final = observation = self._flat(seen, info)
         ended = np.flatnonzero(done).tolist() if self._is_same_step else []
-        finals = {row: vectors.info_of_copy(info, row) for row in ended}
+        finals = {row: given.info_of_copy(info, row) for row in ended}
         numbers = self._numbers(info, finals, exact)
         self._note_means(info)
-        if self._env_def.resets_in_a_step:
+        if self._env_def.vector.resets_in_a_step:
             numbers[ACTIVE_INFO] = (~self._was_done).astype(np.float32)
             terminated, self._was_done = terminated | self._was_done, done
         elif finals:
@@ -79,7 +78,7 @@ class VectorGroup(OpaqueGroup):
     def request(self, requests: Sequence[Request]) -> list[Any]:
         verb, name, args, kwargs = requests[0]
         copies, self._is_stand_in_current = self.vector.unwrapped, False
-        if isinstance(copies, vectors.OF_COPIES) and vectors.copies_have(copies, name):
+        if isinstance(copies, given.OF_COPIES) and given.copies_have(copies, name):
             if verb != "set_attr":
                 return list(copies.call(name, *args, **kwargs))
             copies.set_attr(name, [request.args[0] for request in requests])
@@ -147,7 +146,7 @@ class VectorGroup(OpaqueGroup):
             return observation
         mask = observation[MASK]
         if self._env_def.masks_by_method:
-            masks = vectors.method_masks(self.vector)
+            masks = given.method_masks(self.vector)
             is_batch = isinstance(masks, np.ndarray)
             flat = self._spec.flat_mask
             mask = flat(masks, (self._size,)) if is_batch else np.array([flat(x) for x in masks])
@@ -181,9 +180,7 @@ class VectorGroup(OpaqueGroup):
             if key in known:
                 numbers[key] = known[key].astype(np.float32)
             elif key == WHOLE_INFO:
-                infos = (
-                    last_infos.get(x, vectors.info_of_copy(info, x)) for x in range(self._size)
-                )
+                infos = (last_infos.get(x, given.info_of_copy(info, x)) for x in range(self._size))
                 numbers[key] = np.array([info_to_text(own) for own in infos], object)
             else:
                 numbers[key] = _overlaid(np.full(self._size, np.nan, np.float32), info, key)
@@ -204,7 +201,7 @@ def _overlaid(
         rows[is_given] = info[key].reshape(rows.shape)[is_given]
         return rows
     for row in range(len(rows)):  # lists, tuples and dicts are gathered as objects
-        if (value := vectors.info_of_copy(info, row).get(key)) is not None:
+        if (value := given.info_of_copy(info, row).get(key)) is not None:
             rows[row] = read(value)
     return rows
 

@@ -18,7 +18,7 @@ from tf_agents_lite.backend.processes.worker import Worker, close_all, pickled
 from tf_agents_lite.data import TimeStep
 from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.families import BUILT_IN_IDS
-from tf_agents_lite.envs.host.group import GymnasiumGroup
+from tf_agents_lite.envs.host.group import EnvGroup, GymnasiumGroup
 from tf_agents_lite.envs.host.trials import CopyState, Trial
 from tf_agents_lite.envs.requests import Request
 from tf_agents_lite.errors import InputError
@@ -27,7 +27,7 @@ from tf_agents_lite.spaces import Arrays
 START_SECONDS = 60  # on top of the timeout, for a worker's imports
 
 
-class WorkerGroup:
+class WorkerGroup(EnvGroup):
     """An `EnvGroup` of `size` environments, split evenly among `workers` processes."""
 
     def __init__(

@@ -1,6 +1,5 @@
 """Level-Based Foraging and RWARE, made fit to resume and to record without a screen."""
 
-import functools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -8,25 +7,13 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from tf_agents_lite.envs.definition import EnvOptions, Factory
-from tf_agents_lite.envs.family import EnvFamily
+from tf_agents_lite.envs.definition import Factory
 from tf_agents_lite.envs.host.trials import time_limits
 
 _CELL = 32
 _GREY, _RED, _GREEN, _BLUE = "#c8c8c8", "#d55e00", "#009e73", "#0072b2"
 
 Mark = tuple[int, int, str, str, str]  # column, row, shape, colour, text
-
-
-class GridWorldFamily(EnvFamily):
-    """The ids of one of the two packages, each wrapped in `GridWorld`."""
-
-    def factory(self, id: str, options: EnvOptions) -> Factory:
-        return functools.partial(GridWorld, super().factory(id, options), self == FORAGING)
-
-
-FORAGING = GridWorldFamily("lbforaging", "lbforaging", "multiagent", id_prefixes=("foraging",))
-WAREHOUSE = GridWorldFamily("rware", "rware", "multiagent", id_prefixes=("rware",))
 
 
 class GridWorld(gym.Wrapper):

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
@@ -134,6 +135,8 @@ def from_pettingzoo(env: Any) -> Any:
 
 def registered_factory(id: str) -> Callable[..., Any] | None:
     """Return a function that makes PettingZoo's `id`, in parallel form if it has one."""
+    if id in gym.registry:
+        return None
     if id.startswith(_NAMESPACES):
         if importlib.util.find_spec("pettingzoo") is None:
             raise missing_extra(id, "multiagent")

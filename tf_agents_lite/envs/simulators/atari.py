@@ -11,18 +11,24 @@ import functools
 import importlib.util
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, SupportsFloat
+from types import ModuleType
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.envs.registration import EnvSpec as GymSpec
 
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.data import TimeStep
-from tf_agents_lite.envs.definition import EnvDefinition, EnvOptions
-from tf_agents_lite.envs.family import GENERIC, EnvFamily
-from tf_agents_lite.envs.host.group import OpaqueGroup
-from tf_agents_lite.envs.inspection import make_with_limit
+from tf_agents_lite.envs.definition import (
+    EnvDefinition,
+    EnvFamily,
+    EnvOptions,
+    Factory,
+    Reset,
+    Step,
+    wrapping,
+)
+from tf_agents_lite.envs.host.group import EnvGroup
 from tf_agents_lite.envs.simulators.places import CountPlaces
 from tf_agents_lite.errors import InputError, missing_extra
 from tf_agents_lite.spaces import Arrays, EnvSpec
@@ -35,94 +41,78 @@ SCREEN = (210, 160, 3)  # before preprocessing
 NATIVE_ARGUMENTS = {"game", "frameskip", "repeat_action_probability", "full_action_space"}
 NATIVE_ARGUMENTS |= {"max_num_frames_per_episode"}
 
-
-class AtariFamily(EnvFamily):
-    """Atari games with image observations."""
-
-    def includes(self, gym_spec: GymSpec, kwargs: Mapping[str, Any]) -> bool:
-        is_ram = {**gym_spec.kwargs, **kwargs}.get("obs_type") == "ram"
-        return super().includes(gym_spec, kwargs) and not is_ram
-
-    def define(self, gym_spec: GymSpec, options: EnvOptions) -> EnvDefinition:
-        """Inspects only the raw game, so that the native backend works without OpenCV."""
-        load_ale()
-        game = GENERIC.define(gym_spec, EnvOptions(options.kwargs))
-        kwargs, side = {**gym_spec.kwargs, **options.kwargs}, options.screen_size
-        frames = gym.spaces.Box(0, 255, (FRAMES, side, side), np.uint8)
-        skip = frame_skip(gym_spec.id, options.kwargs)
-        limits = [_time_limit(gym_spec.id, options.kwargs), options.max_episode_steps]
-        max_frames = kwargs.get("max_num_frames_per_episode") or _MAX_FRAMES
-        limit = min([max_frames // skip, *filter(None, limits)])
-        make = functools.partial(make_atari, gym_spec.id, side, **options.kwargs)
-        return dataclasses.replace(
-            game,
-            make=functools.partial(make_with_limit, make, options.max_episode_steps),
-            spec=EnvSpec(frames, game.spec.action.space, time_limit=limit),
-            family=self,
-            screen_size=side,
-            wrappers=("FrameStackObservation", "PressFire", "AtariPreprocessing"),
-            allows_native=not any(limits) and kwargs.keys() <= NATIVE_ARGUMENTS,
-        )
-
-    def native_obstacle(self, env_def: EnvDefinition) -> str | None:
-        known = ", ".join(sorted(NATIVE_ARGUMENTS))
-        return None if env_def.allows_native else f"it takes only {known}."
-
-    def with_exploration_counts(self, env_def: EnvDefinition) -> EnvDefinition:
-        """Counts the rooms of Montezuma's Revenge, which only the Gymnasium backend can see."""
-        if "Montezuma" not in env_def.name:
-            return env_def
-        if importlib.util.find_spec("cv2") is None:
-            raise missing_extra("Counting rooms, which --env_backend=atari skips,", "atari")
-
-        def make(**kwargs: Any) -> gym.Env:
-            return CountPlaces(env_def.make(**kwargs), "rooms", lambda x: int(x.ale.getRAM()[3]))
-
-        family = dataclasses.replace(self, episode_sums=("rooms",))
-        return dataclasses.replace(env_def, make=make, allows_native=False, family=family)
-
-
-ATARI = AtariFamily(
+ATARI = EnvFamily(
     "atari",
     package="ale_py",
-    conditions=frozenset({"atari"}),
+    is_atari=True,
     stacked_frames=FRAMES,
-    has_screen_size=True,
-    uses_threads=True,
     default_episodes=10,
     eval_backend="auto",
-    video_fps=15,  # a step is four frames at 60 Hz
     learner_info=(LIFE_LOST,),
 )
 
 
-def load_ale() -> Any:
+class _Timing(NamedTuple):
+    skip: int  # frames per step
+    limit: int | None  # Gymnasium's time limit for the game, in our steps
+    serve_steps: int  # more for which FIRE is held, since sticky actions may drop a single press
+
+
+def _timing(id: str, kwargs: Mapping[str, Any]) -> _Timing:
+    """Frames are skipped as `kwargs` or the id say, except that `NoFrameskip` ids skip 4."""
+    game = {"frameskip": 4, "repeat_action_probability": 0.25, **gym.spec(id).kwargs, **kwargs}
+    skip = kwargs.get("frameskip", 4) if "NoFrameskip" in id else game["frameskip"]
+    if not isinstance(skip, int):
+        raise InputError("This id skips a random number of frames. Use its ALE/...-v5 id instead.")
+    steps = kwargs.get("max_episode_steps") or gym.spec(id).max_episode_steps or 0
+    limit = math.ceil(steps * game["frameskip"] / skip) if steps > 0 else None
+    is_sticky = game["repeat_action_probability"] > 0
+    return _Timing(skip, limit, math.ceil(_SERVE_FRAMES / skip) if is_sticky else 0)
+
+
+def preprocessed(game: EnvDefinition, options: EnvOptions) -> EnvDefinition:
+    """Given the definition of the raw game, return that of what the policy sees."""
+    kwargs, side = {**gym.spec(game.name).kwargs, **game.kwargs}, options.screen_size
+    frames = gym.spaces.Box(0, 255, (FRAMES, side, side), np.uint8)
+    timing = _timing(game.name, game.kwargs)
+    limits = [limit for limit in (timing.limit, options.max_episode_steps) if limit]
+    longest = (kwargs.get("max_num_frames_per_episode") or _MAX_FRAMES) // timing.skip
+    make: Factory = functools.partial(make_atari, game.name, side, **game.kwargs)
+    if options.max_episode_steps:
+        make = wrapping(make, gym.wrappers.TimeLimit, options.max_episode_steps)
+    return dataclasses.replace(
+        game,
+        make=make,
+        spec=EnvSpec(frames, game.spec.action.space, time_limit=min([longest, *limits])),
+        wrappers=("FrameStackObservation", "PressFire", "AtariPreprocessing"),
+        allows_native=not limits and kwargs.keys() <= NATIVE_ARGUMENTS,
+    )
+
+
+def obstacle(env_def: EnvDefinition) -> str | None:
+    """Say why ale-py's vector environment cannot run `env_def`, if it cannot."""
+    if not env_def.family.is_atari:
+        return "it is not an Atari game with image observations."
+    known = ", ".join(sorted(NATIVE_ARGUMENTS))
+    return None if env_def.allows_native else f"it takes only {known}."
+
+
+def counting_rooms(env_def: EnvDefinition) -> EnvDefinition:
+    """Counts the rooms of Montezuma's Revenge, which only the Gymnasium backend can see."""
+    if not env_def.family.is_atari or "Montezuma" not in env_def.name:
+        return env_def
+    if importlib.util.find_spec("cv2") is None:
+        raise missing_extra("Counting rooms, which --env_backend=atari skips,", "atari")
+    make = wrapping(env_def.make, CountPlaces, "rooms", lambda x: int(x.ale.getRAM()[3]))
+    family = dataclasses.replace(env_def.family, episode_sums=("rooms",))
+    return dataclasses.replace(env_def, make=make, allows_native=False, family=family)
+
+
+def load_ale() -> ModuleType:
     import ale_py
 
     ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
     return ale_py
-
-
-def frame_skip(id: str, kwargs: Mapping[str, Any]) -> int:
-    """Frames per step: what `kwargs` or the id say, except that `NoFrameskip` ids skip 4."""
-    declared = 4 if "NoFrameskip" in id else gym.spec(id).kwargs.get("frameskip", 4)
-    skip = kwargs.get("frameskip", declared)
-    if not isinstance(skip, int):
-        raise InputError("This id skips a random number of frames. Use its ALE/...-v5 id instead.")
-    return skip
-
-
-def _time_limit(id: str, kwargs: Mapping[str, Any]) -> int | None:
-    """Gymnasium's time limit for the game, converted to our steps."""
-    steps = kwargs.get("max_episode_steps") or gym.spec(id).max_episode_steps or 0
-    own_skip = {**gym.spec(id).kwargs, **kwargs}.get("frameskip", 4)
-    return math.ceil(steps * own_skip / frame_skip(id, kwargs)) if steps > 0 else None
-
-
-def _serve_steps(id: str, kwargs: Mapping[str, Any]) -> int:
-    """For how many more steps FIRE is held, since sticky actions may drop a single press."""
-    is_sticky = {**gym.spec(id).kwargs, **kwargs}.get("repeat_action_probability", 0.25) > 0
-    return math.ceil(_SERVE_FRAMES / frame_skip(id, kwargs)) if is_sticky else 0
 
 
 def make_atari(id: str, screen_size: int = 84, **kwargs: Any) -> gym.Env:
@@ -136,10 +126,11 @@ def make_atari(id: str, screen_size: int = 84, **kwargs: Any) -> gym.Env:
     if importlib.util.find_spec("cv2") is None:
         raise missing_extra("Atari through Gymnasium", "atari")
     load_ale()
-    skip, limit = frame_skip(id, kwargs), _time_limit(id, kwargs)
+    skip, limit, serve_steps = _timing(id, kwargs)
     env = gym.make(id, **{**kwargs, "frameskip": 1, "max_episode_steps": -1})
     env = gym.wrappers.AtariPreprocessing(env, frame_skip=skip, screen_size=screen_size)
-    env = PressFire(env, _serve_steps(id, kwargs))
+    env = PressFire(env, serve_steps)
+    env.metadata = env.metadata | {"render_fps": 15}  # a step is four frames at 60 Hz
     env = gym.wrappers.FrameStackObservation(env, FRAMES, padding_type="zero")
     return gym.wrappers.TimeLimit(env, limit) if limit else env
 
@@ -154,14 +145,14 @@ class PressFire(gym.Wrapper):
         self._serve_steps = serve_steps
         self._lives = self._presses_left = 0
 
-    def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
+    def reset(self, **kwargs: Any) -> Reset:
         observation, info = self.env.reset(**kwargs)
         if self._fire is not None:
             observation, *_, info = self.env.step(self._fire)
         self._lives, self._presses_left = info["lives"], self._serve_steps
         return observation, info
 
-    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+    def step(self, action: object) -> Step:
         must_fire = self._presses_left > 0 and self._fire is not None
         observation, reward, *ends, info = self.env.step(self._fire if must_fire else action)
         has_died, self._lives = info["lives"] < self._lives, info["lives"]
@@ -170,18 +161,18 @@ class PressFire(gym.Wrapper):
         return observation, reward, ends[0], ends[1], info
 
 
-class NativeAtari(OpaqueGroup):
+class NativeAtari(EnvGroup):
     """An `EnvGroup` on ale-py's threaded vector environment."""
 
     owner = "ale-py's own vector"
 
     def __init__(self, env_def: EnvDefinition, size: int, info_keys: Sequence[str]) -> None:
-        ale_py, id, screen_size = load_ale(), env_def.name, env_def.screen_size
+        ale_py, id = load_ale(), env_def.name
+        screen_size = env_def.spec.observation.leaves[0].shape[-1]
         # Sticky actions are the default of a single game, but not of the vector environment.
         kwargs = {"repeat_action_probability": 0.25, **gym.spec(id).kwargs, **env_def.kwargs}
-        kwargs["frameskip"] = frame_skip(id, env_def.kwargs)
-        self._serve_steps = _serve_steps(id, env_def.kwargs)
-        self.env: Any = ale_py.AtariVectorEnv(
+        kwargs["frameskip"], _, self._serve_steps = _timing(id, env_def.kwargs)
+        self.env = ale_py.AtariVectorEnv(
             **{name: value for name, value in kwargs.items() if value is not None},
             num_envs=size,
             **runtime.simulator_threads(size),

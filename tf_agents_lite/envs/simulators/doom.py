@@ -2,13 +2,9 @@
 
 import importlib.util
 import os
-from collections.abc import Mapping
-from typing import Any
 
 import gymnasium as gym
-from gymnasium.envs.registration import EnvSpec as GymSpec
 
-from tf_agents_lite.envs.family import EnvFamily
 from tf_agents_lite.envs.simulators.places import CountPlaces
 from tf_agents_lite.errors import missing_extra
 
@@ -19,19 +15,6 @@ _BUTTONS = ("TURN_LEFT", "TURN_RIGHT", "MOVE_FORWARD")  # or none of them
 _CELL_SIDE = 32  # in map units: the player's own width
 
 
-class DoomFamily(EnvFamily):
-    """The one ViZDoom scenario that is built in."""
-
-    def register(self) -> None:
-        gym.register(ID, f"{__name__}:make_doom", max_episode_steps=STEPS)
-
-    def includes(self, gym_spec: GymSpec, kwargs: Mapping[str, Any]) -> bool:
-        return gym_spec.id == ID
-
-
-DOOM = DoomFamily("doom", episode_sums=(CELLS,))
-
-
 def make_doom(side: int = 42, render_mode: str | None = None) -> gym.Env:
     if not all(map(importlib.util.find_spec, ("vizdoom", "cv2"))):
         raise missing_extra(ID, "vizdoom")
@@ -39,11 +22,7 @@ def make_doom(side: int = 42, render_mode: str | None = None) -> gym.Env:
     import vizdoom
     from vizdoom.gymnasium_wrapper.gymnasium_env_defns import VizdoomScenarioEnv
 
-    def cell(env: Any) -> tuple[float, ...]:
-        axes = (vizdoom.GameVariable.POSITION_X, vizdoom.GameVariable.POSITION_Y)
-        return tuple(env.game.get_game_variable(axis) // _CELL_SIDE for axis in axes)
-
-    game: Any = VizdoomScenarioEnv(
+    game = VizdoomScenarioEnv(
         "my_way_home.cfg",
         frame_skip=4,
         max_buttons_pressed=1,
@@ -53,6 +32,11 @@ def make_doom(side: int = 42, render_mode: str | None = None) -> gym.Env:
         episode_timeout=0,  # its own ends with a blank frame, which cannot be bootstrapped from
         doom_config_path=os.devnull,
     )
+
+    def cell(_: gym.Env) -> tuple[float, ...]:
+        axes = (vizdoom.GameVariable.POSITION_X, vizdoom.GameVariable.POSITION_Y)
+        return tuple(game.game.get_game_variable(axis) // _CELL_SIDE for axis in axes)
+
     counted, space = CountPlaces(game, CELLS, cell), game.observation_space["screen"]
     screen = gym.wrappers.TransformObservation(counted, lambda seen: seen["screen"], space)
     return gym.wrappers.GrayscaleObservation(gym.wrappers.ResizeObservation(screen, (side, side)))

@@ -3,20 +3,20 @@
 import importlib.util
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from types import ModuleType
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.data import TimeStep
-from tf_agents_lite.envs.host.group import OpaqueGroup
+from tf_agents_lite.envs.definition import EnvDefinition
+from tf_agents_lite.envs.host.group import EnvGroup
 from tf_agents_lite.envs.host.infos import WHOLE_INFO
+from tf_agents_lite.envs.requests import T
 from tf_agents_lite.errors import missing_extra
 from tf_agents_lite.spaces import Arrays, Layout
-
-if TYPE_CHECKING:
-    from tf_agents_lite.envs.definition import EnvDefinition
 
 # Of a pool's arguments, those that describe the pool and not the task.
 _OF_THE_POOL = {
@@ -30,13 +30,13 @@ _OF_THE_POOL = {
 }
 
 
-def load_envpool(needed_by: str = "env_backend=envpool") -> Any:
+def load_envpool(needed_by: str = "env_backend=envpool") -> ModuleType:
     if importlib.util.find_spec("envpool") is None:
         raise missing_extra(needed_by, "envpool")
     return importlib.import_module("envpool")
 
 
-def make_pool(id: str, seeds: Sequence[int], kwargs: Mapping[str, Any]) -> Any:
+def make_pool(id: str, seeds: Sequence[int], kwargs: Mapping[str, object]) -> Any:
     """A pool can be seeded only as it is made, with an int32 for each environment."""
     own = {"num_envs": len(seeds), "seed": [x % 2**31 for x in seeds]}
     own |= runtime.simulator_threads(len(seeds))
@@ -44,7 +44,7 @@ def make_pool(id: str, seeds: Sequence[int], kwargs: Mapping[str, Any]) -> Any:
         return load_envpool().make_gymnasium(id, **own, **kwargs)
 
 
-def obstacle(env_def: "EnvDefinition") -> str | None:
+def obstacle(env_def: EnvDefinition) -> str | None:
     """Say why EnvPool cannot stand in for `env_def`, if it cannot."""
     envpool, spec = load_envpool(), env_def.spec
     if not env_def.is_registered or env_def.name not in envpool.list_all_envs():
@@ -73,12 +73,12 @@ def _fits(space: gym.Space, layout: Layout) -> bool:
         return False
 
 
-class PoolGroup(OpaqueGroup):
+class PoolGroup(EnvGroup):
     """An `EnvGroup` on EnvPool."""
 
     owner = "EnvPool"
 
-    def __init__(self, env_def: "EnvDefinition", info_keys: Sequence[str]) -> None:
+    def __init__(self, env_def: EnvDefinition, info_keys: Sequence[str]) -> None:
         self._id, self._spec, self._info_keys = env_def.name, env_def.spec, info_keys
         self._kwargs = dict(env_def.kwargs)
         self._limit = env_def.spec.time_limit or np.inf
@@ -116,7 +116,7 @@ class PoolGroup(OpaqueGroup):
         reward = reward.astype(np.float32)
         return TimeStep(observation, final, reward, terminated, truncated, numbers)
 
-    def on_first_copy(self, function: Callable[..., Any], *args: Any) -> Any:
+    def on_first_copy(self, function: Callable[..., T], *args: object) -> T:
         """A pool's copies have no methods, so Gymnasium's version stands in."""
         self._original = self._original or self._make()
         return function(self._original, *args)
@@ -127,7 +127,7 @@ class PoolGroup(OpaqueGroup):
                 env.close()
         self._pool = self._original = None
 
-    def _flat(self, seen: Any) -> Arrays:
+    def _flat(self, seen: object) -> Arrays:
         if isinstance(self._spec.observation_space, gym.spaces.Tuple):
             seen = seen.T if isinstance(seen, np.ndarray) else seen
         leaves = self._spec.observation.leaves
