@@ -55,6 +55,7 @@ class EnvFamily:
     extra: str | None = None  # of ours, which installs that package
     id_prefixes: tuple[str, ...] = ()  # in lower case, of the ids that the package registers
     rules: Mapping[str, str] = field(default_factory=dict)  # built-in ids, and their `GraphEnv`s
+    adapter: Factory | None = None  # makes an environment, given Gymnasium's factory of it
     has_arms: bool = False  # it is a bandit, whose info holds each arm's mean
     is_atari: bool = False  # it has a screen size and lives, and steps on several threads
     is_meta_task: bool = False  # each episode is a new task, drawn from a distribution

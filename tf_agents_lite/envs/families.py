@@ -9,6 +9,7 @@ from gymnasium.envs.registration import EnvSpec as GymSpec
 
 from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.definition import REGRET_SUMS, EnvFamily
+from tf_agents_lite.envs.multi_agent.grid_worlds import GridWorld
 from tf_agents_lite.envs.simulators import atari, doom, football
 from tf_agents_lite.errors import missing_extra
 
@@ -48,8 +49,6 @@ BANDITS = replace(
         "BanditTenArmedGaussian-v0": "bandits:GaussianBandit",
     },
 )
-FORAGING = EnvFamily("lbforaging", "lbforaging", "multiagent", id_prefixes=("foraging",))
-WAREHOUSE = EnvFamily("rware", "rware", "multiagent", id_prefixes=("rware",))
 FAMILIES = (
     CLASSIC_CONTROL,
     BANDITS,
@@ -60,8 +59,8 @@ FAMILIES = (
     atari.ATARI,
     EnvFamily("doom", doom.__name__, episode_sums=(doom.CELLS,)),
     EnvFamily("football", football.__name__, best_backend="envpool"),
-    FORAGING,
-    WAREHOUSE,
+    EnvFamily("lbforaging", "lbforaging", "multiagent", ("foraging",), adapter=GridWorld),
+    EnvFamily("rware", "rware", "multiagent", ("rware",), adapter=GridWorld),
     EnvFamily("box2d", "box2d", "box2d"),
     EnvFamily("mujoco", "mujoco", "mujoco"),
     EnvFamily("minigrid", "minigrid", "minigrid", id_prefixes=("minigrid", "babyai")),

@@ -14,7 +14,6 @@ from tf_agents_lite.envs.definition import EnvDefinition, EnvFamily, EnvOptions,
 from tf_agents_lite.envs.host.given import EnvSource, make_with_limit
 from tf_agents_lite.envs.inspection import inspect_env
 from tf_agents_lite.envs.multi_agent import petting_zoo
-from tf_agents_lite.envs.multi_agent.grid_worlds import GridWorld
 from tf_agents_lite.envs.simulators import atari, football
 from tf_agents_lite.errors import InputError, suggest
 from tf_agents_lite.spaces import GraphSize
@@ -66,8 +65,8 @@ def _from_id(gym_spec: GymSpec, options: EnvOptions) -> EnvDefinition:
         make = functools.partial(make, max_episode_steps=options.max_episode_steps)
     if family.is_meta_task and "max_episode_steps" in make.keywords:
         raise InputError(f"{id} sets its own length: use --env_kwargs, not max_episode_steps.")
-    if family in (families.FORAGING, families.WAREHOUSE):
-        make = functools.partial(GridWorld, make, family is families.FORAGING)
+    if family.adapter:
+        make = functools.partial(family.adapter, make)
     return inspect_env(make, id, family, options)
 
 

@@ -19,10 +19,10 @@ Mark = tuple[int, int, str, str, str]  # column, row, shape, colour, text
 class GridWorld(gym.Wrapper):
     """Draws either world with Pillow, and makes Foraging's episodes independent of each other."""
 
-    def __init__(self, make: Factory, is_foraging: bool, /, render_mode: str | None = None) -> None:
+    def __init__(self, make: Factory, /, render_mode: str | None = None) -> None:
         self._draws = render_mode == "rgb_array"
         env: Any = make(render_mode=render_mode) if render_mode == "human" else make()
-        self._is_foraging = is_foraging
+        self._is_foraging = hasattr(env.unwrapped, "players")
         if self._is_foraging:  # its own time limit would end an episode as a termination
             limit, env.unwrapped._max_episode_steps = env.unwrapped._max_episode_steps, math.inf
             env = env if time_limits(env) else gym.wrappers.TimeLimit(env, limit)

@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+from typing import Any
 
 import gymnasium as gym
 
@@ -22,7 +23,7 @@ def make_doom(side: int = 42, render_mode: str | None = None) -> gym.Env:
     import vizdoom
     from vizdoom.gymnasium_wrapper.gymnasium_env_defns import VizdoomScenarioEnv
 
-    game = VizdoomScenarioEnv(
+    game: Any = VizdoomScenarioEnv(
         "my_way_home.cfg",
         frame_skip=4,
         max_buttons_pressed=1,
