@@ -10,7 +10,7 @@ import pytest
 
 import tf_agents_lite as tal
 from examples import offers
-from tests.api.stand_ins import LocalWorker
+from tests.api.stand_ins import train_in_this_process
 from tests.support import ROOT, cli, episodes, flags
 from tf_agents_lite.backend.compute import Compute
 from tf_agents_lite.cli import main
@@ -47,7 +47,7 @@ def run_command(tmp_path, monkeypatch, capfd):
     """Runs a command of the docs on a tiny budget, in a new folder that holds the examples."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(Compute, "choose", lambda *_: Compute(xla=False, eager=True))  # quicker
-    monkeypatch.setattr("tf_agents_lite.api.remote_trainers.Worker", LocalWorker)  # likewise
+    train_in_this_process(monkeypatch)  # likewise
     for folder in ("examples", "configs"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
 

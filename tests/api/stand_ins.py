@@ -1,4 +1,4 @@
-"""Stand-ins for the costly parts of `tune`: starting TensorFlow in a worker, and training."""
+"""Stand-ins for the costly parts of `tune` and `--seeds`: workers, and training."""
 
 import functools
 import math
@@ -10,14 +10,21 @@ from pathlib import Path
 from tf_agents_lite.errors import RunError
 
 
+def train_in_this_process(monkeypatch):
+    monkeypatch.setattr("tf_agents_lite.experiment.run_pool.Worker", LocalWorker)
+    monkeypatch.setattr("tf_agents_lite.api.trainer.report_progress", lambda _: None)
+
+
 class LocalWorker:
     """A `Worker` whose object lives in this process."""
 
+    served = progress = None
+
     def __init__(self, name):
-        self.served, self.request = None, lambda: None
+        pass
 
     def start(self, steps):
-        self.served = pickle.loads(steps[-1])()
+        self.request = lambda: setattr(self, "served", pickle.loads(steps[-1])())
 
     def send(self, method, *arguments):
         self.request = functools.partial(getattr(self.served, method), *arguments)
@@ -26,40 +33,42 @@ class LocalWorker:
         return self.request()
 
     def dismiss(self):
-        self.served.close()
+        if self.served:
+            self.served.close()
 
     interrupt = reap = dismiss
 
 
 class Formula:
-    """A `TrainerService` that scores best at a learning rate of 0.003, and by the seed."""
+    """A `PooledTrainer` that scores best at a learning rate of 0.003, and by the seed."""
 
-    def __init__(self, objects):
-        self.values = {}
-
-    def open(self, given):
+    def __init__(self, objects, given):
         self.values = {"learning_rate": 1e-4} | {k: x.value for k, x in given.items()}
-        Path(self.values["save_dir"]).mkdir(parents=True)
+        self.folder = Path(self.values["save_dir"])
+        self.folder.mkdir(parents=True)
 
-    def learn_until(self, steps, evaluation=None):
+    def learn_until(self, steps):
+        return False, self.score()
+
+    def finish(self):
+        return {"score": self.score()}
+
+    def score(self, seed=None, episodes=None):
         if self.values.get("activation") == "elu":
             raise RunError("The loss became NaN.")
         return self.values["seed"] - abs(math.log10(self.values["learning_rate"] / 0.003))
-
-    def finish(self, evaluation):
-        return self.learn_until(0)
 
     def close(self):
         pass
 
 
 class Crashing(Formula):
-    """Trial 0 waits until trial 1 has begun beside it, and then its process dies."""
+    """Run 0 waits until run 1 has begun beside it, and then its process dies."""
 
-    def learn_until(self, steps, evaluation=None):
-        folder, deadline = Path(self.values["save_dir"]), time.monotonic() + 60
-        while folder.name == "0" and time.monotonic() < deadline:
-            if folder.with_name("1").exists():
+    def score(self, *_):
+        name, deadline = self.folder.name, time.monotonic() + 60
+        while name in ("0", "seed0") and time.monotonic() < deadline:
+            if self.folder.with_name(name.replace("0", "1")).exists():
                 os._exit(7)
             time.sleep(0.01)
-        return super().learn_until(steps)
+        return super().score()

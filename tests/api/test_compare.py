@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 import tf_agents_lite as tal
-from tests.support import Counter, cli
+from tests.support import Counter
 from tf_agents_lite.analysis.curves import Curve, band
 from tf_agents_lite.analysis.statistics import bootstrapped, interquartile_mean
+from tf_agents_lite.cli import main
+from tf_agents_lite.config import yaml_files
 from tf_agents_lite.runs.folder import RunFolder
 
 
@@ -16,7 +18,7 @@ def write_run(path, scores, finished=True, **settings):
     """An episode ends every 10 steps, and takes 2 seconds."""
     path.mkdir(parents=True)
     folder = RunFolder(path)
-    folder.begin({"algo": "ppo", "env_name": "CartPole-v1", **settings}, 0)
+    folder.begin(yaml_files.dump({"algo": "ppo", "env_name": "CartPole-v1", **settings}), 0)
     rows = [f"{10 * i},{score},10,{2 * i},1\n" for i, score in enumerate(scores, 1)]
     folder.episodes.write_text("".join(["step,return,length,seconds,episodes\n", *rows, "99,1"]))
     if finished:
@@ -72,10 +74,11 @@ def test_groups_labels_and_figures(runs):
 
 
 @pytest.mark.parametrize(("suffix", "magic"), [("png", b"PNG"), ("pdf", b"PDF"), ("svg", b"xml")])
-def test_the_command_draws_and_gives_its_numbers(runs, suffix, magic):
+def test_the_command_draws_and_gives_its_numbers(runs, suffix, magic, capfd):
     output = runs / f"plot.{suffix}"
-    result = cli("compare", runs, f"--output={output}")
-    assert f"Unfinished: {runs / 'a/late'}" in result.stdout and magic in output.read_bytes()[:5]
+    assert main.run(["compare", str(runs), f"--output={output}"]) == 0
+    assert f"Unfinished: {runs / 'a/late'}" in capfd.readouterr().out
+    assert magic in output.read_bytes()[:5]
     with (runs / "plot.csv").open() as file:
         rows = [row for row in csv.DictReader(file) if "(4 runs)" in row["group"]]
     assert [rows[-1][name] for name in ("steps", "iqm", "runs")] == ["1000", "490", "3"]

@@ -1,41 +1,40 @@
-import json
 import signal
+import threading
 
 import numpy as np
 import pytest
 
 import tf_agents_lite as tal
-from tests.support import (
-    SMALL,
-    Counter,
-    Faulty,
-    assert_same_run,
-    cli,
-    flags,
-    newest_step,
-    start_cli,
-    wait_until,
-)
-from tf_agents_lite.backend.seeds import derive_seed
+from tests.api.stand_ins import Crashing, train_in_this_process
+from tests.support import SMALL, Counter, assert_same_run, flags, newest_step, wait_until
 from tf_agents_lite.cli import main
+
+
+@pytest.fixture
+def cores(monkeypatch):
+    return lambda count: monkeypatch.setattr(
+        "tf_agents_lite.backend.runtime.usable_cores", lambda: count
+    )
 
 
 @pytest.mark.usefixtures("rounds_like_a_command")
 def test_each_seed_equals_its_own_run_across_an_interrupt_and_eval_takes_them_all(
-    train, tmp_path, capfd
+    train, tmp_path, capfd, cores, monkeypatch
 ):
+    def interrupt():
+        wait_until(lambda: newest_step(folder / "seed3"))
+        signal.raise_signal(signal.SIGINT)
+
+    cores(1)  # so that one seed is under way, and the other is waiting
     folder = tmp_path / "all"
     settings = {**SMALL, "env_name": "EasyBandit-v0", "max_timesteps": 8 * 100, "save_interval": 5}
-    process = start_cli(*flags(**settings, seeds="3,4", save_dir=folder))
-    try:
-        wait_until(lambda: newest_step(folder / "seed3"), process)
-        process.send_signal(signal.SIGINT)
-        said = process.communicate(timeout=60)[1]
-    finally:
-        process.kill()
-    assert process.returncode == 130 and f"--resume --save_dir={folder}" in said
-    assert not (folder / "seed3" / "summary.json").exists()
-    assert main.run(["--resume", f"--save_dir={folder}"]) == 0
+    threading.Thread(target=interrupt, daemon=True).start()
+    assert main.run(flags(**settings, seeds="3,4", save_dir=folder)) == 130
+    assert f"--resume --save_dir={folder}" in capfd.readouterr().err
+    assert not (folder / "seed3" / "summary.json").exists() and not (folder / "seed4").exists()
+
+    train_in_this_process(monkeypatch)
+    assert main.run(["--resume", f"--save_dir={folder}", "--noquiet"]) == 0
     assert f"compare {folder}" in capfd.readouterr().out
     assert_same_run(folder / "seed3", train(**settings, seed=3).directory)
     with pytest.raises(tal.InputError, match="cannot become"):
@@ -49,31 +48,20 @@ def test_each_seed_equals_its_own_run_across_an_interrupt_and_eval_takes_them_al
     returns = [row["mean_return"] for row in whole["seeds"].values()]
     assert whole["mean_return"] == pytest.approx(np.mean(returns))
     assert whole["return_ci95"] == pytest.approx(12.706 * np.std(returns, ddof=1) / 2**0.5, 1e-3)
-    assert len(json.loads(cli("compare", folder, "--json").stdout)["groups"][0]["runs"]) == 2
+    assert len(tal.compare(folder)["groups"][0]["runs"]) == 2
 
 
-def test_a_failing_seed_leaves_the_others_running(train, tmp_path, monkeypatch):
-    doomed = derive_seed(derive_seed(0, "training"), 0, 0)
-
-    class Unlucky(Faulty):
-        def reset(self, *, seed=None, options=None):
-            self.left = 1 if seed == doomed else 10**9
-            return super().reset(seed=seed)
-
-    # One at a time, so that the second seed also shows that a waiting one is started.
-    monkeypatch.setattr("tf_agents_lite.backend.runtime.usable_cores", lambda: 1)
-    with pytest.raises(tal.RunError, match="these failed: 0"):
-        train(
-            env=lambda: Unlucky(lambda *_: 1 / 0),
-            seeds=[0, 1],
-            save_dir=tmp_path / "all",
-            debug=True,
-        )
-    assert (tmp_path / "all/seed1/summary.json").exists()
+def test_a_failing_seed_leaves_the_others_running(train, tmp_path, monkeypatch, cores, capfd):
+    cores(2)  # so that the third seed shows that a waiting one is started
+    monkeypatch.setattr("tf_agents_lite.api.train_seeds.PooledTrainer", Crashing)
+    with pytest.raises(tal.RunError, match=r"Of 3 seeds, these failed: 0\.") as error:
+        train(env=Counter, seeds=[0, 1, 2], save_dir=tmp_path / "all")
+    assert "Seed 0 exited with status 7" in capfd.readouterr().err
+    assert "resume=True" in error.value.__notes__[0] and (tmp_path / "all/seed2").exists()
     with pytest.raises(tal.InputError, match="runs of several seeds"):
         train(env=Counter, seed=0, save_dir=tmp_path / "all")
     with pytest.raises(tal.InputError, match="has no seed7"):
-        train(env=Counter, seeds=[1, 7], init_from=tmp_path / "all", save_dir=tmp_path / "next")
+        train(env=Counter, seeds=[7], init_from=tmp_path / "all", save_dir=tmp_path / "next")
     assert not (tmp_path / "next").exists()
 
 

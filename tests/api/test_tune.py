@@ -7,10 +7,9 @@ import pytest
 from gymnasium import spaces
 
 import tf_agents_lite as tal
-from tests.api.stand_ins import Crashing, Formula, LocalWorker
+from tests.api.stand_ins import Crashing, Formula, train_in_this_process
 from tests.support import SMALL, Counter, Quiz, flags, start_cli, wait_until
 from tf_agents_lite.algorithms.registry import ALGORITHMS
-from tf_agents_lite.api import remote_trainers
 from tf_agents_lite.cli import main
 from tf_agents_lite.cli.reports import tuning_report
 from tf_agents_lite.config import yaml_files
@@ -23,13 +22,13 @@ RATES = {"learning_rate": {"low": 1e-5, "high": 1, "log": True}}
 
 @pytest.fixture
 def local(monkeypatch):
-    monkeypatch.setattr(remote_trainers, "Worker", LocalWorker)
+    train_in_this_process(monkeypatch)
 
 
 @pytest.fixture
 def tune(tmp_path, monkeypatch):
     """`tal.tune` on a formula."""
-    monkeypatch.setattr(remote_trainers, "TrainerService", Formula)
+    monkeypatch.setattr("tf_agents_lite.api.tune.PooledTrainer", Formula)
     fixed = {"env": Counter, "save_dir": tmp_path / "study", "parallel_trials": 1, "quiet": True}
     return lambda **settings: tal.tune(**fixed | settings)
 
@@ -65,7 +64,7 @@ def test_settings_that_lose_to_the_defaults_are_not_called_a_gain(local, tune):
 
 
 def test_trials_run_side_by_side_and_failed_ones_are_passed_over(tune, monkeypatch):
-    monkeypatch.setattr(remote_trainers, "TrainerService", Crashing)
+    monkeypatch.setattr("tf_agents_lite.api.tune.PooledTrainer", Crashing)
     result = tune(search={"activation": ["tanh", "relu"]}, trials=3, parallel_trials=2)
     first, *others = result["trials"]
     assert first["state"] == "failed" and "exited with status 7" in first["error"]
@@ -73,13 +72,13 @@ def test_trials_run_side_by_side_and_failed_ones_are_passed_over(tune, monkeypat
 
 
 def test_trials_that_met_a_full_disk_run_once_there_is_room(local, tune, monkeypatch):
-    def fill_disk(service, given):
+    def fill_disk(trainer, objects, given):
         rates.append(given["learning_rate"].value)
         raise tal.RunError("OSError: No space left on device")
 
     rates = []
     with monkeypatch.context() as patch, pytest.raises(tal.RunError, match="No space"):
-        patch.setattr(Formula, "open", fill_disk)
+        patch.setattr(Formula, "__init__", fill_disk)
         tune(search=RATES, trials=3)
     trials = tune(search=RATES, trials=3)["trials"]
     assert [(x["state"], x["settings"]["learning_rate"]) for x in trials] == [
@@ -89,8 +88,8 @@ def test_trials_that_met_a_full_disk_run_once_there_is_room(local, tune, monkeyp
 
 def test_a_trial_that_falls_behind_is_pruned_however_well_it_began(local, tune, monkeypatch):
     returns = iter([100, 100] * 3 + [250, 10])
-    monkeypatch.setattr(Formula, "learn_until", lambda *_: next(returns))
-    monkeypatch.setattr(Formula, "finish", lambda *_: 100)
+    monkeypatch.setattr(Formula, "learn_until", lambda *_: (False, next(returns)))
+    monkeypatch.setattr(Formula, "score", lambda *_: 100)
     trials = tune(search=RATES, trials=4)["trials"]
     assert [trial["state"] for trial in trials] == ["complete"] * 3 + ["pruned"]
 
@@ -168,7 +167,7 @@ def test_it_takes_an_environment_and_an_encoder_as_objects(local, tmp_path, algo
 def test_every_declared_space_holds_valid_values_of_the_algorithm_s_settings(algo):
     kind = ALGORITHMS[algo]
     env_def = planning.make_plan({"env_name": Given("FrozenLake-v1")}).env_def
-    space = search_space.declared_space(planning.Plan(kind(algo=algo), env_def), {})
+    space = search_space.declared_space(planning.Plan(kind(algo=algo), env_def, None, {}), {})
     assert space.keys() == kind.search_space.keys()
 
 

@@ -1,13 +1,13 @@
 """`train`: one run from start to end, or one for each of several seeds."""
 
-import functools
+import contextlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from tf_agents_lite.api import train_seeds
 from tf_agents_lite.api.keywords import keyword_errors
-from tf_agents_lite.api.trainer import Callbacks, read_keywords, train_to_end
+from tf_agents_lite.api.trainer import Callbacks, OneShotTrainer, read_keywords
 from tf_agents_lite.config import cluster
 from tf_agents_lite.config.fields import Given
 from tf_agents_lite.envs.definition import GivenEnv
@@ -18,7 +18,7 @@ from tf_agents_lite.training.signals import Signals
 
 
 @keyword_errors()
-def train(*, env: GivenEnv | None = None, callbacks: Callbacks = (), **settings: Any) -> Run:
+def train(*, env: GivenEnv | None = None, callbacks: Callbacks = (), **settings: object) -> Run:
     """Train one run. On SIGINT or SIGTERM, it saves and raises `KeyboardInterrupt`.
 
     Args:
@@ -36,17 +36,20 @@ def train(*, env: GivenEnv | None = None, callbacks: Callbacks = (), **settings:
 
         refuse_obstacles("logged_data", {"no env and no callbacks": env or callbacks})
         return train_from_log(given, encoder)
-    train_one = functools.partial(train_to_end, env=env, encoder=encoder)
     if train_seeds.is_asked(given):
         if callbacks:
             raise InputError("callbacks cannot apply: each of the seeds has a process of its own.")
-        return Run(*train_seeds.train_all(given, train_one, env))
+        return train_seeds.train_all(given, env, encoder)
     if (place := cluster.current()) and place.worker:
         return _follow(given, env, encoder, place.worker)
-    return train_one(given, callbacks)
+    # An environment may leave the working directory.
+    with contextlib.chdir("."), OneShotTrainer(given, callbacks, env, encoder) as trainer:
+        trainer.learn()
+    assert trainer.run is not None
+    return trainer.run
 
 
-def _follow(given: Mapping[str, Given], env: GivenEnv | None, encoder: Any, worker: int) -> Run:
+def _follow(given: Mapping[str, Given], env: GivenEnv | None, encoder: object, worker: int) -> Run:
     """Train as a cluster's worker other than the chief. It touches no file."""
     with Signals() as signals:
         with signals.allowed():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib
+import pickle
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -13,23 +14,16 @@ from tf_agents_lite.api.env_handle import EnvHandle
 from tf_agents_lite.api.evaluate import load, play_policy
 from tf_agents_lite.api.keywords import as_settings, keyword_errors
 from tf_agents_lite.backend import runtime
+from tf_agents_lite.backend.processes.main import report_progress
 from tf_agents_lite.config import cluster, trust, yaml_files
 from tf_agents_lite.config.commands import EvalSettings
-from tf_agents_lite.config.fields import Given, fields_of, parsed
+from tf_agents_lite.config.fields import Given, Values, fields_of, parsed
 from tf_agents_lite.config.layers import peek
 from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs.definition import GivenEnv
 from tf_agents_lite.envs.host.given import EnvSource
 from tf_agents_lite.errors import InputError, notice
-from tf_agents_lite.experiment import (
-    loading,
-    planning,
-    reporting,
-    resources,
-    resuming,
-)
-from tf_agents_lite.experiment.reporting import announce, run_facts
-from tf_agents_lite.experiment.resuming import Opening, open_run
+from tf_agents_lite.experiment import loading, planning, reporting, resources, resuming
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.runs.results import Run
 from tf_agents_lite.training.progress import Progress
@@ -206,7 +200,7 @@ class Trainer:
             on_failure.push(self)
             with self._signals:
                 with self._signals.allowed():
-                    opening = open_run(given, self._env, self._lock)
+                    opening = resuming.open_run(given, self._env, self._lock)
                 self._plan, self.run = opening.plan, opening.finished
                 if self.run is None:
                     self._start(opening, callbacks)
@@ -214,7 +208,7 @@ class Trainer:
                     self._folder = RunFolder(self.run.directory)
             on_failure.pop_all()
 
-    def _start(self, opening: Opening, callbacks: Callbacks) -> None:
+    def _start(self, opening: resuming.Opening, callbacks: Callbacks) -> None:
         """No file is written until the runner stands, so a refusal leaves nothing behind."""
         plan, folder, checkpoint = opening.plan, opening.folder, opening.checkpoint
         settings, directory = plan.settings, Path.cwd()
@@ -244,7 +238,7 @@ class Trainer:
             folder.check_can_train(resume=False)  # another job may have been quicker
         config = yaml_files.dump(plan.saved_settings(), plan.sources)
         folder.begin(config, checkpoint.header.step if checkpoint else 0)
-        announce(plan, folder, checkpoint, runner.actor)
+        reporting.announce(plan, folder, checkpoint, runner.actor)
         header = reporting.new_header(plan, runner.actor.architecture, checkpoint)
         self._loop = TrainingLoop(
             runner, folder, header, checkpoint, self._signals, callbacks, self
@@ -272,7 +266,7 @@ class Trainer:
 
         settings, folder, runner = self._plan.settings, self._folder, self._live.runner
         header = self._live.header
-        summary = run_facts(self._plan, runner, self._threads) | figures
+        summary = reporting.run_facts(self._plan, runner, self._threads) | figures
         summary |= {"versions": header.versions, "weights": runner.actor.checksum()}
         if self._frees_envs:
             self._working.close()
@@ -314,14 +308,34 @@ class OneShotTrainer(Trainer):
         self._open(given, callbacks, env, encoder)
 
 
-def train_to_end(
-    given: Mapping[str, Given], callbacks: Callbacks, env: GivenEnv | None, encoder: Any
-) -> Run:
-    # An environment may leave the working directory.
-    with contextlib.chdir("."), OneShotTrainer(given, callbacks, env, encoder) as trainer:
-        trainer.learn()
-    assert trainer.run is not None
-    return trainer.run
+class PooledTrainer(OneShotTrainer):
+    """Lives in a worker of a `RunPool`. `objects` makes fresh copies of the env and the encoder."""
+
+    _mean_return: float | None = None
+
+    def __init__(self, objects: bytes, given: Mapping[str, Given]) -> None:
+        self._make_objects = pickle.loads(objects)
+        super().__init__(given, [self._report], *self._make_objects())
+
+    def learn_until(self, steps: int) -> tuple[bool, float | None]:
+        """Return whether the run has ended, and the mean of its last training episodes."""
+        if self.run is None and steps > self.timesteps:
+            self.learn(steps - self.timesteps)
+        return self.run is not None, self._mean_return
+
+    def finish(self) -> Values | None:
+        self.learn()
+        return self.run.summary if self.run else None
+
+    def score(self, seed: int, episodes: int | None) -> float:
+        env, _ = self._make_objects()
+        with self._signals, self._signals.allowed():
+            result = self.evaluate(env=env, seed=seed, num_episodes=episodes, baselines=False)
+        return float(result["mean_return"])
+
+    def _report(self, progress: Progress) -> None:
+        self._mean_return = progress.mean_return
+        report_progress((progress.timesteps, progress.budget, self._mean_return, progress.rating))
 
 
 def read_keywords(

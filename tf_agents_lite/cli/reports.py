@@ -9,7 +9,6 @@ from typing import Any
 from tf_agents_lite.algorithms.base import Algorithm
 from tf_agents_lite.algorithms.registry import ALGORITHMS, support_table
 from tf_agents_lite.api.train import Run
-from tf_agents_lite.api.tune import shown
 from tf_agents_lite.config import presets, trust
 from tf_agents_lite.config.layers import peek
 from tf_agents_lite.envs import registry
@@ -17,6 +16,7 @@ from tf_agents_lite.envs.families import FAMILIES
 from tf_agents_lite.errors import counted, decimals, listed
 from tf_agents_lite.experiment import resuming
 from tf_agents_lite.runs.folder import RunFolder
+from tf_agents_lite.tuning.search_space import shown
 
 _COLUMNS = {
     "return": "reward",

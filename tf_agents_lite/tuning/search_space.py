@@ -3,10 +3,10 @@
 import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tf_agents_lite.config import yaml_files
-from tf_agents_lite.config.fields import Field, Given, Rules, fields_of
+from tf_agents_lite.config.fields import Field, Given, Rules, Values, fields_of
 from tf_agents_lite.errors import InputError, suggest
 from tf_agents_lite.experiment import planning
 
@@ -24,10 +24,10 @@ class Range(NamedTuple):
     log: bool
 
 
-SearchSpace = dict[str, Range | list[Any]]
+SearchSpace = dict[str, Range | list[object]]
 
 
-def read_search(search: Mapping[str, Any] | str) -> dict[str, Given]:
+def read_search(search: Mapping[str, object] | str) -> dict[str, Given]:
     """Return the entries of the user's mapping, or of the file that `search` names."""
     if isinstance(search, Mapping):
         entries = {name: Given(value, "search: ") for name, value in search.items()}
@@ -38,7 +38,7 @@ def read_search(search: Mapping[str, Any] | str) -> dict[str, Given]:
     return entries
 
 
-def names_code(search: Any) -> bool:
+def names_code(search: object) -> bool:
     """Whether a saved search may lead to an import: it has a `module:Name`, or is another file."""
     if not isinstance(search, Mapping):
         return search is not None
@@ -67,6 +67,14 @@ def users_space(
         if need := _unmet_need(name, space, plan):
             raise InputError(f"{entry.where}{name} cannot apply: it needs {need}.")
     return space
+
+
+def shown(settings: Values) -> str:
+    """Return the settings on one line, with their numbers rounded."""
+    return ", ".join(
+        f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
+        for name, value in settings.items()
+    )
 
 
 def _parsed(entries: Mapping[str, Given], plan: planning.Plan) -> SearchSpace:
@@ -103,7 +111,7 @@ def _range(field: Field, entry: Given) -> Range:
     return Range(low, high, log)
 
 
-def _choices(field: Field, entry: Given) -> list[Any]:
+def _choices(field: Field, entry: Given) -> list[object]:
     place = f"{entry.where}{field.name}"
     if len(entry.value) > MAX_CHOICES:
         raise InputError(f"{place} may have at most {MAX_CHOICES} values. Use a range.")
@@ -115,11 +123,9 @@ def _choices(field: Field, entry: Given) -> list[Any]:
 
 def _unmet_need(name: str, space: SearchSpace, plan: planning.Plan) -> str | None:
     """Say what it lacks, unless it applies now or under some value of another in `space`."""
-    field, task = (
-        fields_of(type(plan.settings))[name],
-        planning.task_of(plan.settings, plan.env_def),
-    )
-    changes: list[dict[str, Any]] = [{}]
+    field = fields_of(type(plan.settings))[name]
+    task = planning.task_of(plan.settings, plan.env_def)
+    changes: list[dict] = [{}]
     for other, values in space.items():
         changes += [{other: x} for x in (values[:2] if isinstance(values, Range) else values)]
     variants = (dataclasses.replace(plan.settings, **change) for change in changes)

@@ -1,13 +1,10 @@
 """The record of a search, kept by Optuna in a journal file. Only this module imports Optuna."""
 
-import contextlib
 import json
 import os
 import statistics
-import threading
-from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import filelock
 import optuna
@@ -16,6 +13,7 @@ from optuna.storages.journal import JournalFileBackend
 from optuna.trial import FrozenTrial, Trial, TrialState
 
 from tf_agents_lite.backend.seeds import derive_seed
+from tf_agents_lite.config.fields import Values
 from tf_agents_lite.errors import InputError, listed
 from tf_agents_lite.tuning.search_space import Range, SearchSpace
 
@@ -24,15 +22,22 @@ _UNPRUNED_TRIALS = 3  # that must finish before any is pruned
 _STATES = {TrialState.COMPLETE: "complete", TrialState.PRUNED: "pruned", TrialState.FAIL: "failed"}
 
 
+class EndedTrial(TypedDict):
+    number: int
+    state: str
+    score: float | None
+    settings: dict[str, Any]
+    error: str | None
+
+
 class Study:
     """Used by the threads of one process. Trials that an earlier one left unfinished run again,
     and so do those that failed, since the cause may have been a full disk or a lack of memory."""
 
-    def __init__(self, path: Path, space: SearchSpace, seed: int, command: Mapping) -> None:
+    def __init__(self, path: Path, space: SearchSpace, seed: int, command: Values) -> None:
         """`command` holds the settings that a continued study must be given again."""
         self._space = space
         self._distributions = {name: _distribution(values) for name, values in space.items()}
-        self._lock = threading.Lock()
         self._study = study = _opened(path)
         _check_same(study, {**command, "search": space}, path.parent)
         # Another seed at each start, or a continued study would draw its first trials again.
@@ -49,28 +54,25 @@ class Study:
 
     def ask(self) -> tuple[Trial, dict[str, Any]]:
         """Begin a trial, and return it with its settings."""
-        with self._lock:
-            trial = self._study.ask(self._distributions)
+        trial = self._study.ask(self._distributions)
         return trial, self._settings(trial.params)
 
     def is_hopeless(self, trial: Trial, stage: int, mean_return: float) -> bool:
         """Whether it is behind the median of the complete trials at this stage."""
-        with self._lock:
-            trial.report(mean_return, stage)
-            complete = self._study.get_trials(states=[TrialState.COMPLETE])
+        trial.report(mean_return, stage)
+        complete = self._study.get_trials(states=[TrialState.COMPLETE])
         # Optuna's MedianPruner judges a trial by its best stage, and so keeps one that collapsed.
         others = [x.intermediate_values[stage] for x in complete if stage in x.intermediate_values]
         return len(others) >= _UNPRUNED_TRIALS and mean_return < statistics.median(others)
 
     def tell(self, trial: Trial, score: float | None = None, error: str | None = None) -> None:
         """End a trial. With neither a score nor an error, it was pruned."""
-        with self._lock:
-            if error is not None:
-                trial.set_user_attr("error", error)
-            state = TrialState.PRUNED if error is None else TrialState.FAIL
-            self._study.tell(trial, score, state if score is None else TrialState.COMPLETE)
+        if error is not None:
+            trial.set_user_attr("error", error)
+        state = TrialState.PRUNED if error is None else TrialState.FAIL
+        self._study.tell(trial, score, state if score is None else TrialState.COMPLETE)
 
-    def ended_trials(self) -> list[dict[str, Any]]:
+    def ended_trials(self) -> list[EndedTrial]:
         """Return a row for each, less those that were interrupted or run again."""
         return [
             {
@@ -96,7 +98,7 @@ class Study:
         repeated = {trial.user_attrs.get("repeats") for trial in trials}
         return [trial for trial in trials if trial.number not in repeated]
 
-    def _settings(self, params: Mapping[str, Any]) -> dict[str, Any]:
+    def _settings(self, params: Values) -> dict[str, Any]:
         settings = {}
         for name, values in self._space.items():
             if isinstance(values, Range):
@@ -104,17 +106,6 @@ class Study:
             else:
                 settings[name] = values[list(map(_label, values)).index(params[name])]
         return settings
-
-
-@contextlib.contextmanager
-def quietly() -> Iterator[None]:
-    """Keep Optuna from announcing each study and trial."""
-    before = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    try:
-        yield
-    finally:
-        optuna.logging.set_verbosity(before)
 
 
 def _has_failed(trial: FrozenTrial) -> bool:
@@ -127,7 +118,9 @@ def _opened(path: Path) -> optuna.Study:
         os.truncate(path, path.read_bytes().rfind(b"\n") + 1)
     # Optuna's own lock outlives a killed process, and needs symbolic links.
     lock: Any = filelock.FileLock(path.with_suffix(".lock"))
+    verbosity = optuna.logging.get_verbosity()
     try:
+        optuna.logging.set_verbosity(optuna.logging.WARNING)  # or it announces the study
         return optuna.create_study(
             storage=optuna.storages.JournalStorage(JournalFileBackend(str(path), lock)),
             study_name="tune",
@@ -136,9 +129,11 @@ def _opened(path: Path) -> optuna.Study:
         )
     except (ValueError, LookupError, TypeError) as error:
         raise InputError(f"{path} is damaged ({error}). Choose another --save_dir.") from error
+    finally:
+        optuna.logging.set_verbosity(verbosity)
 
 
-def _check_same(study: optuna.Study, command: Mapping[str, Any], folder: Path) -> None:
+def _check_same(study: optuna.Study, command: Values, folder: Path) -> None:
     now = json.loads(json.dumps(command))
     if "command" not in study.user_attrs:
         study.set_user_attr("command", now)
@@ -151,7 +146,7 @@ def _check_same(study: optuna.Study, command: Mapping[str, Any], folder: Path) -
         )
 
 
-def _distribution(values: Range | list[Any]) -> optuna.distributions.BaseDistribution:
+def _distribution(values: Range | list[object]) -> optuna.distributions.BaseDistribution:
     if not isinstance(values, Range):
         return CategoricalDistribution(list(map(_label, values)))
     if isinstance(values.low, int):
@@ -159,6 +154,6 @@ def _distribution(values: Range | list[Any]) -> optuna.distributions.BaseDistrib
     return FloatDistribution(values.low, values.high, log=values.log)
 
 
-def _label(value: Any) -> Any:
+def _label(value: object) -> Any:
     """Optuna keeps only scalars."""
     return json.dumps(value) if isinstance(value, tuple | dict) else value
