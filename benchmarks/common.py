@@ -41,7 +41,7 @@ def train(folder: Path, **settings: Any) -> Result:
 
 
 def measured(command: Sequence[Any]) -> tuple[str, Result]:
-    """A command's output, its wall and processor time, and the peak resident memory of it and its children."""
+    """A command's output, and the time and peak resident memory of it and its children."""
     started, spent, peak = time.perf_counter(), _seconds_of_children(), 0
     process = psutil.Popen(command, stdout=subprocess.PIPE, text=True)
     while process.poll() is None:

@@ -12,8 +12,9 @@ from tf_agents_lite.config.fields import Field, Given, parse_all
 README = Path(__file__).parent.parent / "README.md"
 INTRODUCTION = """# Settings
 
-Written by `docs/write_settings.py`. A default in brackets is that algorithm's own. A preset or a small
-budget may [change it](training.md#settings), and `--help` shows what your command gets. Turn a switch off as in `--noxla`, and write a list as in
+Written by `docs/write_settings.py`. A default in brackets is that algorithm's own. A preset or a
+small budget may [change it](training.md#settings), and `--help` shows what your command gets.
+Turn a switch off as in `--noxla`, and write a list as in
 `--hidden_sizes=64,64`. From "Tuning" on, they are for the other commands."""
 
 

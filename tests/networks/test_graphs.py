@@ -137,7 +137,7 @@ def test_refusals(train):
     for values, message in [
         ({"env": Follow, "max_nodes": 2}, "raise max_nodes from 2"),
         ({"env": Follow, "frame_stack": 2}, "no Graph"),
-        ({"env": Follow, "algo": "dqn", "pick_node": True}, "no Q-values"),
+        ({"env": Follow, "algo": "dqn", "pick_node": True}, "pick_node cannot apply to dqn"),
         ({"env": Counter, "max_nodes": 9}, "needs Graph observations"),
     ]:
         with pytest.raises(tal.InputError, match=message):
