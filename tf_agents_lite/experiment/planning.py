@@ -19,6 +19,7 @@ from tf_agents_lite.config.layers import Layers, peek
 from tf_agents_lite.config.needs import Task
 from tf_agents_lite.config.network import NetworkSettings
 from tf_agents_lite.envs import registry
+from tf_agents_lite.envs.backends import backend_for
 from tf_agents_lite.envs.definition import EnvDefinition, GivenEnv
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.envs.host.running_statistics import check_keeps_no_statistics
@@ -126,7 +127,7 @@ def make_plan(
 
     layers.add_defaults(_ENVIRONMENT, implied)
     layers.add_defaults(f"preset {preset.name}", preset.values(size))
-    if env_def.family.has_screen_size:
+    if env_def.family.is_atari:
         inherited = {"screen_size": origin.settings["screen_size"]} if origin else {}
         env_def = _env_of(layers.add_defaults("the run that it builds on", inherited), factory)
     inherited = transfer.inherited(origin, settings, env_def.spec)
@@ -151,8 +152,8 @@ def task_of(settings: Algorithm, env_def: EnvDefinition) -> Task:
     return Task(
         spec=env_def.spec,
         has_images=convolves(env_def.spec, settings.network_settings),
-        has_arms="arms" in env_def.family.conditions,
-        is_atari="atari" in env_def.family.conditions,
+        has_arms=env_def.family.has_arms,
+        is_atari=env_def.family.is_atari,
         stacks_frames=env_def.family.stacked_frames > 1,
     )
 
@@ -179,7 +180,7 @@ def _open_choices(settings: Algorithm, env_def: EnvDefinition) -> Values:
     backend = settings.env_backend
     if backend == "auto" and settings.env_workers > 1:
         backend = "gymnasium"
-    backend = env_def.backend(backend)
+    backend = backend_for(env_def, backend)
     changes: Values = {"env_backend": backend}
     if size := env_def.spec.graph_size:
         changes |= {"max_nodes": size.nodes, "max_edges": size.edges}

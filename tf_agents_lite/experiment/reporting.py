@@ -193,5 +193,5 @@ def _describe_network(
     text = f"{kind} ({parts})" if parts else kind
     if settings.get("learning_signal") == "regret":
         return f"{text}; the simulator's arm means shaped learning (expected regret)"
-    has_arms = "arms" in env_def.family.conditions
+    has_arms = env_def.family.has_arms
     return f"{text}; learning used sampled rewards alone" if has_arms else text

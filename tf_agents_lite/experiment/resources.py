@@ -34,9 +34,7 @@ def has_large_network(settings: Algorithm, env_def: EnvDefinition | None) -> boo
 def start_tensorflow(settings: Algorithm, env_def: EnvDefinition | None) -> int:
     """Settle what TensorFlow fixes at its first operation: the threads that suit the network, where
     we may choose them, and the devices and cluster. Returns how many threads it has."""
-    steps_on_threads = settings.env_backend == "envpool" or (
-        env_def and env_def.family.uses_threads
-    )
+    steps_on_threads = settings.env_backend == "envpool" or (env_def and env_def.family.is_atari)
     gains_from_threads = steps_on_threads or has_large_network(settings, env_def)
     wanted = settings.threads or (runtime.usable_cores() if gains_from_threads else 1)
     threads = runtime.use_threads(wanted, is_required=settings.threads is not None)
@@ -65,7 +63,7 @@ def workers_for(env_def: EnvDefinition, settings: Algorithm) -> int:
     workers = min(runtime.usable_cores(), settings.num_processes // (place.workers if place else 1))
     # Where only some actions are allowed, random ones may harm.
     is_restricted = env_def.spec.masked or settings.network_settings.allowed_actions
-    stays_here = env_def.vector_size or env_def.has_graph_rules or not env_def.is_registered
+    stays_here = env_def.vector.size or env_def.has_graph_rules or not env_def.is_registered
     if workers <= 1 or stays_here or is_restricted:
         return 1
     timed = min(25, 3 + settings.max_timesteps // 1000)

@@ -71,7 +71,7 @@ def _check_given_copies(settings: Algorithm, env_def: EnvDefinition) -> None:
     """An instance or a VectorEnv has its own number of copies, in this process."""
     if env_def.fixed_size is None:
         return
-    what = "this VectorEnv" if env_def.vector_size else "one environment"
+    what = "this VectorEnv" if env_def.vector.size else "one environment"
     fix = "pass a function that makes a new environment each time"
     if settings.num_processes != env_def.fixed_size:
         raise InputError(
@@ -79,7 +79,7 @@ def _check_given_copies(settings: Algorithm, env_def: EnvDefinition) -> None:
         )
     if (settings.num_workers or 1) > 1 or settings.support.asynchronous or cluster.current():
         raise InputError(f"env is {what}, which workers cannot share. Instead, {fix}.")
-    if env_def.resets_in_a_step and settings.network_settings.episodes_per_trial > 1:
+    if env_def.vector.resets_in_a_step and settings.network_settings.episodes_per_trial > 1:
         raise InputError(
             f"episodes_per_trial cannot apply: this VectorEnv's resets take a step. Instead, {fix}."
         )

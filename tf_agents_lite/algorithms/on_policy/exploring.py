@@ -8,6 +8,7 @@ from tf_agents_lite.algorithms.on_policy import short_runs
 from tf_agents_lite.algorithms.on_policy.multi_agent_settings import MultiAgentAlgorithm
 from tf_agents_lite.config.fields import Values
 from tf_agents_lite.envs.definition import EnvDefinition
+from tf_agents_lite.envs.simulators.atari import counting_rooms
 from tf_agents_lite.errors import refuse_obstacles
 from tf_agents_lite.intrinsic.settings import IntrinsicSettings
 from tf_agents_lite.networks.architecture import ActorCritic
@@ -35,7 +36,7 @@ class ExploringAlgorithm(IntrinsicSettings, MultiAgentAlgorithm):
     def adapted_env(self, env_def: EnvDefinition) -> EnvDefinition:
         env_def = super().adapted_env(env_def)
         counts_places = self.intrinsic == "rnd" and self.env_backend != "atari"
-        return env_def.family.with_exploration_counts(env_def) if counts_places else env_def
+        return counting_rooms(env_def) if counts_places else env_def
 
     def short_run_settings(self, spec: EnvSpec) -> dict[str, float]:
         """Return the settings that suit a budget of 30,000 steps."""
