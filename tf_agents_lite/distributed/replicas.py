@@ -7,9 +7,8 @@ import io
 import json
 import signal
 import socket
-import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,18 +16,19 @@ import tensorflow as tf
 
 from tf_agents_lite.backend import private_api
 from tf_agents_lite.backend.compute import Compute
-from tf_agents_lite.backend.strategy import Shard, Strategy
+from tf_agents_lite.backend.strategy import Gradient, Shard, Strategy
 from tf_agents_lite.config import cluster
-from tf_agents_lite.data import Batch, Tensors
+from tf_agents_lite.data import Batch
 from tf_agents_lite.errors import InputError, RunError
 from tf_agents_lite.ops.minibatches import take
 from tf_agents_lite.spaces import Arrays
+from tf_agents_lite.training.signals import handled_by
 
 Message = tuple[dict[str, Any], Arrays]
 
 
 class ReplicaStrategy(Strategy):
-    def __init__(self, strategy: Any, shard: Shard) -> None:
+    def __init__(self, strategy: tf.distribute.Strategy, shard: Shard) -> None:
         self.shard = shard
         self.size = shard.workers
         self._strategy = strategy
@@ -37,7 +37,7 @@ class ReplicaStrategy(Strategy):
             self._gathered, [tf.TensorSpec([None], tf.int64)], autograph=False
         )
 
-    def scope(self) -> Any:
+    def scope(self) -> contextlib.AbstractContextManager[None]:
         return self._strategy.scope()
 
     def compute(self, alone: Compute) -> Compute:
@@ -57,7 +57,7 @@ class ReplicaStrategy(Strategy):
         chosen = tf.range(0, units, self._devices) + device
         return take(batch, tf.where(chosen < units, chosen, -1))
 
-    def gradient(self, compute: Callable[[], tuple[tf.Tensor, Tensors]]) -> Any:
+    def gradient(self, compute: Callable[[], Gradient]) -> Gradient:
         names: list[str] = []
 
         def joined() -> tf.Tensor:  # one reduction, in which all agree on the KL divergence too
@@ -68,7 +68,7 @@ class ReplicaStrategy(Strategy):
         mean = self._strategy.reduce("MEAN", self._strategy.run(joined), None)
         return mean[len(names) :], dict(zip(names, tf.unstack(mean[: len(names)]), strict=True))
 
-    def exchange(self, facts: dict[str, Any], arrays: Arrays | None = None) -> list[Message]:
+    def exchange(self, facts: Mapping[str, object], arrays: Arrays | None = None) -> list[Message]:
         """Give every worker these, as an NPZ file, and return what each one gave."""
         file = io.BytesIO()
         np.savez(file, allow_pickle=False, facts=json.dumps(facts), **arrays or {})
@@ -124,29 +124,23 @@ def _devices(count: int) -> list[str]:
     return [f"/{'GPU' if gpus else 'CPU'}:{index}" for index in range(count)]
 
 
-def _joined(place: cluster.Cluster, timeout: float) -> Any:
+def _joined(place: cluster.Cluster, timeout: float) -> tf.distribute.Strategy:
     """While it waits, TensorFlow keeps Python from handling signals, and it takes SIGTERM for
     itself. So a signal just ends the process until then, and our handlers are put back."""
     if place.worker == 0:
         _wait_for(place.addresses[1:], timeout)
     jobs = tf.distribute.cluster_resolver.TFConfigClusterResolver().cluster_spec().jobs
     private_api.limit_cluster_wait(f"/job:{min(jobs)}/replica:0/task:0", timeout)
-    is_main = threading.current_thread() is threading.main_thread()
-    handlers = {
-        n: signal.signal(n, signal.SIG_DFL) for n in (signal.SIGINT, signal.SIGTERM) if is_main
-    }
+    options = tf.distribute.experimental.CommunicationOptions(timeout_seconds=timeout)
     try:
-        options = tf.distribute.experimental.CommunicationOptions(timeout_seconds=timeout)
-        return tf.distribute.MultiWorkerMirroredStrategy(communication_options=options)
+        with handled_by(signal.SIG_DFL):
+            return tf.distribute.MultiWorkerMirroredStrategy(communication_options=options)
     except tf.errors.OpError as error:
         raise RunError(
             f"Could not join all of TF_CONFIG's workers within {timeout:g} seconds "
             f"({error.message.splitlines()[0][:150]}). Start the same command on each, with its "
             "port free, or raise --sync_timeout."
         ) from error
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
 
 
 def _wait_for(addresses: list[str], timeout: float) -> None:

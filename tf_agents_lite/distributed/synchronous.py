@@ -3,7 +3,7 @@ the others do each thing that its runner does."""
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from tf_agents_lite.backend.compute import Compute
 from tf_agents_lite.config.fields import fields_of
+from tf_agents_lite.data import Trajectory
 from tf_agents_lite.distributed.replicas import Message, ReplicaStrategy
 from tf_agents_lite.errors import InputError, RunError, listed
 from tf_agents_lite.runs.checkpoints import is_per_worker
@@ -38,6 +39,7 @@ class SyncRunner(Runner):
         self._signals = signals
         self._others: Arrays = {}  # the state of their own that the other workers last reported
         self._is_lost = False
+        self._to_compare = self._shared_settings()  # with the first order
         self._mean = self._driver.part(strategy.mean)
 
     def start(self) -> None:
@@ -66,8 +68,7 @@ class SyncRunner(Runner):
     def follow(self) -> int:
         """Do as the chief does until it stops, and return the steps of the run."""
         while True:
-            with self._watching():
-                order, arrays = self._strategy.exchange({})[0]
+            order, arrays = self._chief_s_order({})
             if order["call"] == "stop":
                 break
             self._carry_out(order, arrays)
@@ -76,7 +77,7 @@ class SyncRunner(Runner):
             raise Interrupted(order["signal"])
         if order["problem"]:
             raise RunError(f"The chief stopped the run: {order['problem']}")
-        return self.updates * self.rollout_size
+        return self.steps
 
     def close(self, error: BaseException | None = None) -> None:
         super().close()
@@ -84,16 +85,11 @@ class SyncRunner(Runner):
             dismiss(self._strategy, error)
 
     def _together(self, call: str, *arguments: int, arrays: Arrays | None = None) -> list[Message]:
-        order = {"call": call, "arguments": arguments, "settings": None}
-        if call != "advance":
-            order["settings"] = self._shared_settings()  # type: ignore[assignment]
-        with self._watching():
-            order, arrays = self._strategy.exchange(order, arrays)[0]
-        reports = self._carry_out(order, arrays)
-        if problems := [
-            (i, facts["problem"]) for i, (facts, _) in enumerate(reports) if facts["problem"]
-        ]:
-            raise RunError("Worker {}: {}".format(*problems[0]))
+        order = {"call": call, "arguments": arguments}
+        reports = self._carry_out(*self._chief_s_order(order, arrays))
+        for index, (facts, _) in enumerate(reports):
+            if facts["problem"]:
+                raise RunError(f"Worker {index}: {facts['problem']}")
         self._others = {
             f"workers/{index}/{name}": array
             for index, (_, arrays) in enumerate(reports)
@@ -103,13 +99,27 @@ class SyncRunner(Runner):
             self._signals.hold(facts["signal"])
         return reports
 
+    def _chief_s_order(self, own: Mapping[str, object], arrays: Arrays | None = None) -> Message:
+        """With the first, all compare their settings, and all refuse if any differ."""
+        settings, self._to_compare = self._to_compare, {}
+        with self._watching():
+            messages = self._strategy.exchange({**own, "settings": settings}, arrays)
+        wanted = messages[0][0].get("settings", {})
+        for index, (facts, _) in enumerate(messages):
+            if differing := [k for k in wanted if facts["settings"].get(k) != wanted[k]]:
+                self._is_lost = True
+                self._strategy.leave()
+                raise InputError(
+                    f"Worker {index} and the chief differ in {listed(differing[:5])}. "
+                    "Run the same command on each."
+                )
+        return messages[0]
+
     def _carry_out(self, order: dict[str, Any], arrays: Arrays) -> list[Message]:
         """Make the call, and return every worker's report of it."""
-        facts: dict[str, Any] = {"problem": None}
+        facts: dict[str, object] = {"problem": None}
         found: Arrays = {}
         with self._watching():
-            if order["settings"]:
-                self._compare(order["settings"])
             try:
                 if order["call"] == "advance":
                     found = _flat(super().advance(*order["arguments"]))
@@ -130,7 +140,9 @@ class SyncRunner(Runner):
                 facts["problem"] = f"{kind}{error}"
             return self._strategy.exchange(facts | {"signal": self._signals.received}, found)
 
-    def _collect(self, before: CollectorState, update: Any) -> Any:
+    def _collect(
+        self, before: CollectorState, update: tf.Tensor
+    ) -> tuple[CollectorState, Trajectory]:
         if self.env.in_graph:  # its faults are data, and are reduced with the metrics
             return super()._collect(before, update)
         try:
@@ -143,21 +155,9 @@ class SyncRunner(Runner):
         return collected
 
     def _shared_settings(self) -> dict[str, str]:
-        fields, values = fields_of(type(self._settings)), dataclasses.asdict(self._settings)
+        fields, values = fields_of(type(self.settings)), dataclasses.asdict(self.settings)
         names = (k for k, field in fields.items() if field.rules.learning or k in _ALSO_SHARED)
         return {name: str(values[name]) for name in names}
-
-    def _compare(self, chief_s: dict[str, str]) -> None:
-        own = self._shared_settings()
-        differing = [name for name in chief_s if own.get(name) != chief_s[name]]
-        for index, (facts, _) in enumerate(self._strategy.exchange({"differing": differing})):
-            if facts["differing"]:
-                self._is_lost = True
-                self._strategy.leave()
-                raise InputError(
-                    f"Worker {index} and the chief differ in {listed(facts['differing'][:5])}. "
-                    "Run the same command on each."
-                )
 
     @contextlib.contextmanager
     def _watching(self) -> Iterator[None]:
@@ -168,16 +168,15 @@ class SyncRunner(Runner):
                 raise
             self._is_lost = True
             raise RunError(
-                f"Another worker has died, or gave no answer for {self._settings.sync_timeout:g} "
+                f"Another worker has died, or gave no answer for {self.settings.sync_timeout:g} "
                 "seconds (--sync_timeout). To continue, add --resume to every worker's command."
             ) from error
 
 
 def dismiss(strategy: ReplicaStrategy, error: BaseException | None) -> None:
     """As the chief, tell the others that the run is over, and why."""
-    signal = (
-        getattr(error, "exit_status", 130) - 128 if isinstance(error, KeyboardInterrupt) else None
-    )
+    is_signal = isinstance(error, KeyboardInterrupt)
+    signal = getattr(error, "exit_status", 130) - 128 if is_signal else None
     order = {"call": "stop", "signal": signal, "problem": error and str(error)}
     with contextlib.suppress(tf.errors.OpError):  # they are gone already
         strategy.exchange(order)

@@ -1,7 +1,6 @@
 """Decides whether a request starts a run, continues one, or finds it finished."""
 
 import contextlib
-import dataclasses
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -16,9 +15,9 @@ from tf_agents_lite.envs.host.given import EnvSource
 from tf_agents_lite.envs.registry import bare_id
 from tf_agents_lite.errors import InputError, counted, notice
 from tf_agents_lite.experiment import planning, resources
+from tf_agents_lite.runs import migrations
 from tf_agents_lite.runs.checkpoints import Checkpoint
 from tf_agents_lite.runs.folder import RunFolder
-from tf_agents_lite.runs.migrations import keeps_frameskip, migrated_settings
 from tf_agents_lite.runs.results import Run
 from tf_agents_lite.spaces import spec_to_json
 from tf_agents_lite.training.stopping import LIMITS, stop_reason
@@ -64,18 +63,18 @@ def open_run(
 
 
 def saved_settings(folder: RunFolder) -> dict[str, Given]:
-    entries = migrated_settings(yaml_files.read_settings(folder.config, is_saved=True)).items()
-    return {name: entry._replace(is_inherited=True) for name, entry in entries}
+    entries = migrations.migrated_settings(yaml_files.read_settings(folder.config, is_saved=True))
+    return {name: entry._replace(is_inherited=True) for name, entry in entries.items()}
 
 
 def shown_env(folder: RunFolder, checkpoint: Checkpoint) -> dict[str, Any]:
     """Return the environment's settings as config.yaml has them, since users can read that."""
-    saved = saved_settings(folder)
-    shown = {name: peek(saved, name) for name in _ENV_SETTINGS}
-    trained = checkpoint.settings["env_kwargs"]
-    if keeps_frameskip(trained, shown["env_kwargs"]):
-        shown["env_kwargs"] = trained
-    return shown
+    saved = migrations.as_trained(saved_settings(folder), _trained_settings(checkpoint))
+    return {name: peek(saved, name) for name in _ENV_SETTINGS}
+
+
+def _trained_settings(checkpoint: Checkpoint) -> dict[str, Given]:
+    return {name: Given(value, is_inherited=True) for name, value in checkpoint.settings.items()}
 
 
 def continued(
@@ -86,7 +85,7 @@ def continued(
         k: v for k, v in saved_settings(folder).items() if k not in planning.NOT_SAVED
     }
     if checkpoint is not None:  # config.yaml may have been edited since
-        trained = {k: Given(v, is_inherited=True) for k, v in checkpoint.settings.items()}
+        trained = _trained_settings(checkpoint)
     asked = {k: v for k, v in given.items() if not _leaves_a_choice_made(k, given)}
     # What config.yaml leaves out of these is unset, and not taken unseen from the checkpoint.
     unset = {name: Given(None, f"{folder.config}: ", is_inherited=True) for name in _ENV_SETTINGS}
@@ -94,9 +93,7 @@ def continued(
     own = trained | unset | saved
     merged = {k: v._replace(source=sources.get(k, DEFAULT)) for k, v in own.items()} | asked
     check_names_its_modules(merged, given)
-    if keeps_frameskip(*(peek(x, "env_kwargs") for x in (trained, merged))):
-        notice("This run was trained with a frameskip of 4, and keeps it.")
-        merged["env_kwargs"] = trained["env_kwargs"]
+    merged = migrations.as_trained(merged, trained)
     if peek(trained, "env_name") is None and not has_factory:
         raise InputError("This run was given its environment from Python. Pass env= again.")
     algo = peek(merged, "algo")
@@ -124,18 +121,8 @@ def _is_finished(
 
 def fitted_plan(plan: planning.Plan, checkpoint: Checkpoint) -> planning.Plan:
     """Return `plan` as it continues `checkpoint`, or refuse it."""
-    if plan.env_def.masks_by_method and not checkpoint.spec.masked:
-        notice("This run was begun without action_masks(), and goes on without it.")
-        spec = dataclasses.replace(plan.env_def.spec, masked=False)
-        plan = plan._replace(env_def=dataclasses.replace(plan.env_def, spec=spec))
-    if plan.env_def.vector_size and checkpoint.spec.time_limit is None:
-        # The run did not see its copies' limit, and has shaped its network without one.
-        spec = dataclasses.replace(plan.env_def.spec, time_limit=None)
-        plan = plan._replace(env_def=dataclasses.replace(plan.env_def, spec=spec))
-    has_regret = any(name.endswith("totals/regret") for name in checkpoint.arrays)
-    if plan.env_def.reports_means and not has_regret:  # its log has no such column
-        family = dataclasses.replace(plan.env_def.family, episode_sums=())
-        plan = plan._replace(env_def=dataclasses.replace(plan.env_def, family=family))
+    env_def = migrations.env_as_trained(plan.env_def, checkpoint.spec, checkpoint.arrays)
+    plan = plan._replace(env_def=env_def)
     plan.settings.check_resume(checkpoint.settings, checkpoint.arrays, plan.env_def)
     if spec_to_json(checkpoint.spec) != spec_to_json(plan.env_def.spec):
         raise InputError("The environment's spaces or time limit are not those of the saved run.")

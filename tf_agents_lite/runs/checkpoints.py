@@ -13,6 +13,7 @@ from tf_agents_lite.backend import runtime
 from tf_agents_lite.config import yaml_files
 from tf_agents_lite.config.fields import Given
 from tf_agents_lite.config.network import NetworkSettings
+from tf_agents_lite.data import Variables
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.networks.architecture import Architecture
 from tf_agents_lite.runs.migrations import migrated, migrated_settings
@@ -41,7 +42,7 @@ class Header:
     sources: Mapping[str, str] = dataclasses.field(default_factory=dict)  # of its settings
     total_updates: int = 0
     workers: int = 1
-    machine: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    machine: Mapping[str, object] = dataclasses.field(default_factory=dict)
     versions: Mapping[str, str] = dataclasses.field(default_factory=dict)
     # Where the training loop stood:
     updates: int = 0
@@ -109,11 +110,10 @@ def read(path: Path) -> Checkpoint:
         raise DamagedError(f"{path} is damaged (its header: {error}).") from error
 
 
-def write_arrays(path: Path, header: Mapping[str, Any], arrays: Arrays) -> None:
+def write_arrays(path: Path, header: Mapping[str, object], arrays: Arrays) -> None:
     text = json.dumps({**header, "format": FORMAT}).encode()
-    contents: dict[str, Any] = {"header": np.frombuffer(text, np.uint8), **arrays}
     with replacing(path) as file:
-        np.savez(file, allow_pickle=False, **contents)
+        np.savez(file, allow_pickle=False, header=np.frombuffer(text, np.uint8), **arrays)
 
 
 def read_arrays(path: Path) -> tuple[dict[str, Any], Arrays]:
@@ -156,7 +156,7 @@ def is_per_worker(name: str) -> bool:
     return name.startswith(("collector/", "env/")) or name.endswith(of_learner)
 
 
-def assign(variables: Mapping[str, Any], arrays: Arrays) -> None:
+def assign(variables: Variables, arrays: Arrays) -> None:
     for name, variable in variables.items():
         if name not in arrays or arrays[name].shape != tuple(variable.shape):
             found = arrays[name].shape if name in arrays else "nothing"

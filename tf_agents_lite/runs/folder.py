@@ -155,7 +155,7 @@ class RunFolder:
     def save_best(self, header: Header, weights: Arrays) -> None:
         checkpoints.write(self._best, header, weights)
 
-    def save_summary(self, summary: Mapping[str, Any]) -> None:
+    def save_summary(self, summary: Mapping[str, object]) -> None:
         with outputs.replacing(self._summary) as file:
             file.write(json.dumps(summary, indent=2).encode() + b"\n")
 

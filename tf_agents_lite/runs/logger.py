@@ -58,11 +58,6 @@ class Logger:
             self._info_seen[key] = self._info_seen.get(key, False) or bool(given.size)
         self.add_metrics(named)
 
-    def add_played(self, totals: Arrays, step: int, seconds: float) -> None:
-        """Log an evaluation's episodes as the run's own, for algorithms that play none."""
-        ones = np.ones(len(totals["return"]))
-        self.episodes.add(step * ones, seconds * ones, totals)
-
     def add_metrics(self, named: Arrays) -> None:
         for name, values in named.items():
             if values.size:
@@ -82,7 +77,6 @@ class Logger:
         if self._sums:
             self.write(step, steps_per_second)
         self.episodes.end_row()
-        self.sync()
         for key in (key for key, is_seen in self._info_seen.items() if not is_seen):
             notice(f"log_info: the environment's info never had {key!r}.")
 
@@ -95,9 +89,6 @@ class Logger:
             "largest_return": self.largest_return,
             "entropies": list(self.entropies),
         }
-
-    def sync(self) -> None:
-        self.episodes.sync()
 
     def close(self) -> None:
         self.board.close()

@@ -1,16 +1,22 @@
 """Brings files of earlier formats up to the present one, as they are read."""
 
+import dataclasses
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tf_agents_lite.config import yaml_files
 from tf_agents_lite.config.fields import Given, fields_of
+from tf_agents_lite.config.layers import peek
 from tf_agents_lite.config.learning import NeuralSettings
 from tf_agents_lite.config.settings import BaseSettings
-from tf_agents_lite.spaces import Arrays, spec_from_json
+from tf_agents_lite.data import Variables
+from tf_agents_lite.envs.definition import EnvDefinition
+from tf_agents_lite.errors import notice
+from tf_agents_lite.spaces import Arrays, EnvSpec, spec_from_json
 from tf_agents_lite.spaces.multi_agent import MultiAgentSpec, return_keys_of
 
 Json = dict[str, Any]
@@ -58,9 +64,44 @@ def _implied(saved: Json) -> Json:
     return {name: value for name, value in implied.items() if name not in saved}
 
 
-def keeps_frameskip(trained: Mapping[str, Any], shown: Mapping[str, Any]) -> bool:
-    """Whether config.yaml's `env_kwargs` still say 1 for the frameskip of 4 that a run used."""
-    return trained.get("frameskip") == 4 and shown == {**trained, "frameskip": 1}
+def as_trained(entries: Mapping[str, Given], trained: Mapping[str, Given]) -> dict[str, Given]:
+    """Return a run's settings, with those that meant something else when it was `trained`.
+
+    Its config.yaml and its command still say 1 where an Atari run of format 2 skipped 4 frames.
+    """
+    used, shown = (peek(each, "env_kwargs") for each in (trained, entries))
+    if used.get("frameskip") == 4 and shown == {**used, "frameskip": 1}:
+        notice("This run was trained with a frameskip of 4, and keeps it.")
+        return {**entries, "env_kwargs": trained["env_kwargs"]}
+    return dict(entries)
+
+
+def env_as_trained(env_def: EnvDefinition, trained: EnvSpec, arrays: Arrays) -> EnvDefinition:
+    """Return `env_def` without what an older run, which saved these, did not see of it."""
+    spec = env_def.spec
+    if env_def.masks_by_method and not trained.masked:
+        notice("This run was begun without action_masks(), and goes on without it.")
+        spec = dataclasses.replace(spec, masked=False)
+    if env_def.vector_size and trained.time_limit is None:  # its network is shaped without one
+        spec = dataclasses.replace(spec, time_limit=None)
+    has_regret = any(name.endswith("totals/regret") for name in arrays)
+    if env_def.reports_means and not has_regret:  # its log has no such column
+        family = dataclasses.replace(env_def.family, episode_sums=())
+        env_def = dataclasses.replace(env_def, family=family)
+    return dataclasses.replace(env_def, spec=spec)
+
+
+def completed(arrays: Arrays, variables: Variables) -> Arrays:
+    """Older checkpoints have no state of random layers, so those keep the one that they have."""
+    return {k: v.numpy() for k, v in variables.items() if k.startswith("seeds/")} | arrays
+
+
+def is_unmarked_continuation(events: Path, board: Mapping[str, object]) -> bool:
+    """Whether a run wrote this event file after a resume, when its files had no suffix yet."""
+    if "suffix" in board:
+        return False
+    contents = events.read_bytes()  # our points, but not a run's start
+    return b"speed/steps_per_second" in contents and b"settings" not in contents
 
 
 def migrated(header: Json, arrays: Arrays) -> tuple[Json, Arrays]:

@@ -5,9 +5,12 @@ import re
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from tf_agents_lite.runs import checkpoints, outputs
+
+if TYPE_CHECKING:  # it loads TensorFlow
+    from tf_agents_lite.replay.buffer import ReplayBuffer
 
 _FILE_BYTES = 2**24  # also all the memory that saving and loading take
 
@@ -23,7 +26,7 @@ def files_for(folder: Path, wanted: range) -> dict[range, Path] | None:
     return needed if held == len(wanted) else None
 
 
-def load(folder: Path, wanted: range, buffer: Any) -> bool:
+def load(folder: Path, wanted: range, buffer: "ReplayBuffer") -> bool:
     """Write the `wanted` rows into a `ReplayBuffer`, if all of them can be read."""
     files = files_for(folder, wanted)
     try:
@@ -39,7 +42,9 @@ def load(folder: Path, wanted: range, buffer: Any) -> bool:
 class ReplayWriter:
     """Saves a `ReplayBuffer` on a thread of its own, while training goes on."""
 
-    def __init__(self, folder: Path, buffer: Any, held: range, keep: int, step: int = 0) -> None:
+    def __init__(
+        self, folder: Path, buffer: "ReplayBuffer", held: range, keep: int, step: int = 0
+    ) -> None:
         """The buffer begins at `step` with the rows `held`; `keep` checkpoints need their files."""
         self.whole_step = step  # of the latest checkpoint whose rows are all on disk
         self._folder = folder

@@ -15,6 +15,7 @@ from tensorboard.compat.proto.tensor_pb2 import TensorProto
 from tensorboard.compat.proto.types_pb2 import DT_FLOAT
 from tensorboard.plugins.scalar.metadata import create_summary_metadata
 
+from tf_agents_lite.runs.migrations import is_unmarked_continuation
 from tf_agents_lite.runs.outputs import make_folder, replacing
 
 _EVENT_FILES = "events.out.tfevents.*"
@@ -36,7 +37,7 @@ class SummaryWriter:
         self._flushed_at = time.monotonic()
         make_folder(folder)
         if state:
-            self._drop_later_events(has_suffix="suffix" in state)
+            self._drop_later_events(state)
         with tf.device("/CPU:0"):
             self._writer = tf.summary.create_file_writer(
                 str(folder.absolute()), max_queue=10**6, filename_suffix=self._suffix
@@ -78,21 +79,15 @@ class SummaryWriter:
         self._sizes = self._sizes | {path.name: path.stat().st_size for path in files}
         self._unflushed, self._flushed_at = [], time.monotonic()
 
-    def _drop_later_events(self, has_suffix: bool) -> None:
+    def _drop_later_events(self, state: Mapping[str, object]) -> None:
         """Take back what this run wrote after the checkpoint."""
         for path in list(self._folder.glob(_EVENT_FILES)):
             if path.name in self._sizes:
                 if path.stat().st_size > self._sizes[path.name]:
                     with replacing(path) as file, path.open("rb") as events:
                         file.write(events.read(self._sizes[path.name]))
-            elif path.name.endswith(self._suffix) or (not has_suffix and _continues_a_run(path)):
+            elif path.name.endswith(self._suffix) or is_unmarked_continuation(path, state):
                 path.unlink()
-
-
-def _continues_a_run(path: Path) -> bool:
-    """In a run from before the suffix: whether the file has our points, but not a run's start."""
-    events = path.read_bytes()
-    return b"speed/steps_per_second" in events and b"settings" not in events
 
 
 def read_scalars(folder: Path) -> dict[str, list[tuple[int, float]]]:

@@ -7,11 +7,8 @@ from collections.abc import Iterator, Mapping
 
 class Clock:
     def __init__(self, saved: Mapping[str, float] | None = None) -> None:
-        self._parts = dict.fromkeys(
-            ("compile", "learner", "evaluation", "checkpoint", "untimed_steps"), 0.0
-        )
-        self._parts |= saved or {}
-        self._parts.setdefault("seconds", 0.0)
+        names = ("seconds", "compile", "learner", "evaluation", "checkpoint", "untimed_steps")
+        self._parts = dict.fromkeys(names, 0.0) | dict(saved or {})
         self._started: float | None = None
 
     @property
@@ -51,10 +48,9 @@ class Clock:
     def state(self) -> dict[str, float]:
         return {**self._parts, "seconds": self.seconds}
 
-
-def breakdown(state: Mapping[str, float], learner_parts: Mapping[str, float]) -> dict[str, float]:
-    """Seconds by activity, given a clock's state and the proportions of the runner's parts."""
-    whole = sum(learner_parts.values()) or 1.0
-    seconds = {name: state["learner"] * part / whole for name, part in learner_parts.items()}
-    seconds |= {name: state[name] for name in ("checkpoint", "evaluation", "compile")}
-    return seconds | {"logging": state["seconds"] - sum(seconds.values())}
+    def breakdown(self, learner_parts: Mapping[str, float]) -> dict[str, float]:
+        """Seconds by activity, given the proportions of the runner's parts."""
+        scale = self._parts["learner"] / (sum(learner_parts.values()) or 1.0)
+        seconds = {name: scale * part for name, part in learner_parts.items()}
+        seconds |= {name: self._parts[name] for name in ("checkpoint", "evaluation", "compile")}
+        return seconds | {"logging": self.seconds - sum(seconds.values())}

@@ -1,11 +1,12 @@
 """The one loop in which a policy meets environments, in training and in evaluation."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import tensorflow as tf
 
-from tf_agents_lite.data import CollectPolicy, PolicyInput, Tensors, TimeStep, Trajectory
+from tf_agents_lite.data import CollectPolicy, Nest, PolicyInput, Tensors, TimeStep, Trajectory
 from tf_agents_lite.envs.vector_env import VectorEnv
 from tf_agents_lite.ops.random import Stream
 from tf_agents_lite.training.drivers import Driver, as_arrays
@@ -14,8 +15,8 @@ from tf_agents_lite.training.drivers import Driver, as_arrays
 class CollectorState(NamedTuple):
     """Where collection stands between two steps."""
 
-    env: Any
-    policy: Any
+    env: Nest
+    policy: Nest
     policy_input: PolicyInput
     totals: Tensors
 
@@ -31,7 +32,7 @@ class Collector:
         seed: int,
         driver: Driver,
         episode_sums: Sequence[str] = (),
-        bootstrap: Callable[[Any, PolicyInput], Any] | None = None,
+        bootstrap: Callable[[Nest, PolicyInput], tf.Tensor] | None = None,
         needs_final_observations: bool = False,
     ) -> None:
         """`bootstrap` values a truncated episode's last observation: `[N]` or `[N, agents]`."""
@@ -41,7 +42,7 @@ class Collector:
         self._keeps_final = needs_final_observations
         self._noise_size = policy.noise_size
         self._act = driver.per_step(policy.act, policy.weights)
-        self._bootstrap: Any = bootstrap and driver.brief_part(bootstrap)
+        self._bootstrap = None if bootstrap is None else driver.brief_part(bootstrap)
         self._action_noise = Stream(seed, "actions")
         self._env_noise = Stream(seed, "steps")
         self._zeros = np.zeros(env.size, np.float32)
@@ -51,7 +52,7 @@ class Collector:
         self._first_state = as_arrays(policy.initial_state(env.size))
         self._sums = ("return", "length", *episode_sums)
 
-    def reset(self, index: Any) -> CollectorState:
+    def reset(self, index: tf.Tensor) -> CollectorState:
         env_state, observation = self._env.reset(index)
         policy_input = PolicyInput(observation, self._zeros, np.ones(self._env.size, bool))
         totals = dict.fromkeys(self._sums, np.zeros(self._env.size))  # float32 would drift
@@ -59,7 +60,7 @@ class Collector:
             CollectorState(env_state, self._first_state, policy_input, totals)
         )
 
-    def collect(self, start: CollectorState, index: Any) -> tuple[CollectorState, Trajectory]:
+    def collect(self, start: CollectorState, index: tf.Tensor) -> tuple[CollectorState, Trajectory]:
         """Take `num_steps` steps. `index` (int64) numbers the rollout and decides its noise."""
         driver, env = self._driver, self._env
         shape, rows = [self._num_steps, env.size * env.shard.workers], env.shard.rows(env.size)
@@ -72,7 +73,7 @@ class Collector:
         )
         ones, no_bootstrap = driver.native((self._ones, self._no_bootstrap))
 
-        def step(now: CollectorState, t: Any) -> tuple[CollectorState, Trajectory]:
+        def step(now: CollectorState, t: tf.Tensor) -> tuple[CollectorState, Trajectory]:
             state, action, policy_info = self._act(
                 now.policy, now.policy_input, driver.at(action_noise, t)
             )
@@ -82,9 +83,9 @@ class Collector:
             gains = {**result.info, "return": result.reward, "length": ones}
             totals = {name: driver.add(total, gains[name]) for name, total in now.totals.items()}
             bootstrap_value = no_bootstrap
-            if self._bootstrap is not None:
+            if (value := self._bootstrap) is not None:
                 bootstrap_value = driver.if_any(
-                    result.truncated, lambda: self._final_value(state, result), no_bootstrap
+                    result.truncated, lambda: value(state, _going_on(result)), no_bootstrap
                 )
             policy_input = PolicyInput(result.observation, result.reward, done)
             carried = driver.cleared(done, totals)
@@ -102,7 +103,7 @@ class Collector:
         if self._bootstrap is not None:
             self._bootstrap(state.policy, state.policy_input)
 
-    def _final_value(self, state: Any, result: TimeStep) -> Any:
-        """As if the episode went on, with the memory that it had."""
-        goes_on = PolicyInput(result.final_observation, result.reward, result.truncated & False)
-        return self._bootstrap(state, goes_on)
+
+def _going_on(result: TimeStep) -> PolicyInput:
+    """What a policy would be told next if a truncated episode went on, so that its memory stays."""
+    return PolicyInput(result.final_observation, result.reward, result.truncated & False)

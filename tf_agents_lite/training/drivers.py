@@ -2,8 +2,9 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TypeVar
 
+import keras
 import numpy as np
 import optree
 import tensorflow as tf
@@ -11,8 +12,11 @@ import tensorflow as tf
 from tf_agents_lite.backend import litert
 from tf_agents_lite.backend.compute import Compute, Function
 from tf_agents_lite.backend.packing import ArrayPacker
+from tf_agents_lite.data import Nest, Tensors
 from tf_agents_lite.ops import loops
 from tf_agents_lite.ops.random import Stream
+
+State = TypeVar("State")
 
 
 class GraphDriver:
@@ -42,41 +46,41 @@ class GraphDriver:
         """Prepare such a part that changes the weights."""
         return function
 
-    def per_step(self, function: Function, weights: Sequence[Any]) -> Function:
+    def per_step(self, function: Function, weights: Sequence[keras.Variable]) -> Function:
         """Prepare a tensor function of `weights` that it calls at every step."""
         return function
 
     def refresh(self) -> None:
         """Take notice of weights that anything else has changed."""
 
-    def uniform(self, stream: Stream, index: Any, shape: Sequence[int]) -> Any:
+    def uniform(self, stream: Stream, index: tf.Tensor, shape: Sequence[int]) -> tf.Tensor:
         return stream.uniform(index, shape)
 
-    def if_any(self, flags: Any, compute: Callable[[], Any], otherwise: Any) -> Any:
+    def if_any(self, flags: tf.Tensor, compute: Callable[[], State], otherwise: State) -> State:
         return tf.cond(tf.reduce_any(flags), compute, lambda: otherwise)
 
-    def int64(self, number: Any) -> Any:
+    def int64(self, number: tf.Tensor) -> tf.Tensor:
         return tf.cast(number, tf.int64)
 
-    def add(self, total: Any, values: Any) -> Any:
+    def add(self, total: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
         """`total` is float64, and `values` are any numbers."""
         return total + tf.cast(values, tf.float64)
 
-    def cleared(self, flags: Any, totals: dict[str, Any]) -> dict[str, Any]:
+    def cleared(self, flags: tf.Tensor, totals: Tensors) -> Tensors:
         """Return `totals` `[N]`, with 0 where `flags` `[N]` are set."""
         return {name: tf.where(flags, tf.zeros_like(x), x) for name, x in totals.items()}
 
-    def native(self, nest: Any) -> Any:
+    def native(self, nest: State) -> State:
         return tf.nest.map_structure(tf.convert_to_tensor, nest)
 
 
 class HostDriver:
     """For all others: the whole runs in the caller's thread, and each part is compiled."""
 
-    vector: Any = staticmethod(np.array)
-    add: Any = staticmethod(operator.add)
-    at: Any = staticmethod(operator.getitem)
-    int64: Any = int
+    vector: Function = staticmethod(np.array)
+    add: Function = staticmethod(operator.add)
+    at: Function = staticmethod(operator.getitem)
+    int64: Function = int
 
     def __init__(self, compute: Compute) -> None:
         self._compute = compute
@@ -104,7 +108,7 @@ class HostDriver:
             )
         )
 
-        def run(*args: Any) -> Any:
+        def run(*args: Nest) -> Nest:
             result, weights = part(packer.pack(args))
             for lite, vector in zip(self._lite, weights, strict=True):
                 lite.refresh(vector)
@@ -112,10 +116,10 @@ class HostDriver:
 
         return run
 
-    def per_step(self, function: Function, weights: Sequence[Any]) -> Function:
+    def per_step(self, function: Function, weights: Sequence[keras.Variable]) -> Function:
         prepared: list[Function] = []
 
-        def run(*args: Any) -> Any:
+        def run(*args: Nest) -> Nest:
             if not prepared:
                 prepared.append(self._fastest(function, args, weights))
             return prepared[0](*args)
@@ -127,8 +131,13 @@ class HostDriver:
             function.refresh()
 
     @staticmethod
-    def scan(step: Any, state: Any, length: int, proceed: Any = None) -> tuple[Any, Any]:
-        rows: list[Any] = []
+    def scan(
+        step: Callable[[State, int], tuple[State, Nest]],
+        state: State,
+        length: int,
+        proceed: Callable[[State, int], bool] | None = None,
+    ) -> tuple[State, Nest]:
+        rows: list[Nest] = []
         while len(rows) < length and (proceed is None or proceed(state, len(rows))):
             state, output = step(state, len(rows))
             rows.append(output)
@@ -136,21 +145,23 @@ class HostDriver:
         columns = zip(*map(structure.flatten_up_to, rows), strict=True)
         return state, structure.unflatten(map(np.array, columns))
 
-    def uniform(self, stream: Stream, index: Any, shape: Sequence[int]) -> Any:
+    def uniform(self, stream: Stream, index: int, shape: Sequence[int]) -> np.ndarray:
         return stream.uniform_array(int(index), shape)
 
-    def if_any(self, flags: Any, compute: Callable[[], Any], otherwise: Any) -> Any:
+    def if_any(self, flags: np.ndarray, compute: Callable[[], State], otherwise: State) -> State:
         return compute() if np.count_nonzero(flags) else otherwise
 
-    def cleared(self, flags: Any, totals: dict[str, Any]) -> dict[str, Any]:
+    def cleared(self, flags: np.ndarray, totals: Tensors) -> Tensors:
         if not np.count_nonzero(flags):
             return totals
         return {name: np.where(flags, 0.0, total) for name, total in totals.items()}
 
-    def native(self, nest: Any) -> Any:
+    def native(self, nest: State) -> State:
         return nest
 
-    def _fastest(self, function: Function, example: Any, weights: Sequence[Any]) -> Function:
+    def _fastest(
+        self, function: Function, example: Nest, weights: Sequence[keras.Variable]
+    ) -> Function:
         if self._compute.litert and litert.suits(weights):
             try:
                 self._lite.append(litert.LiteFunction(function, example, weights))
@@ -167,7 +178,7 @@ def driver_for(in_graph: bool, compute: Compute) -> Driver:
     return GraphDriver(compute) if in_graph else HostDriver(compute)
 
 
-def as_arrays(nest: Any) -> Any:
+def as_arrays(nest: Nest) -> Nest:
     return optree.tree_map(lambda part: part.numpy() if isinstance(part, tf.Tensor) else part, nest)
 
 

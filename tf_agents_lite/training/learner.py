@@ -55,7 +55,7 @@ class Learner(abc.ABC):
 
     def python_step(
         self, compiled: Callable[[Function], Function]
-    ) -> Callable[[Trajectory, Any, Any], Trajectory]:
+    ) -> Callable[[Trajectory, tf.Tensor, tf.Tensor], Trajectory]:
         """Return a function with the arguments of `learn`, whose result `learn` is given instead.
 
         Where Python steps the environments it runs on arrays, and so can call the user's code.

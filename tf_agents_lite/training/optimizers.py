@@ -1,7 +1,7 @@
 """Keras's optimizers and learning-rate schedules, from the settings that name them."""
 
+from collections.abc import Mapping
 from types import ModuleType
-from typing import Any
 
 import keras
 
@@ -42,8 +42,8 @@ def make_schedule(settings: OptimizerSettings) -> keras.optimizers.schedules.Lea
 
 
 def _created(
-    setting: str, name: str, config: dict[str, Any], module: ModuleType, base: type
-) -> Any:
+    setting: str, name: str, config: Mapping[str, object], module: ModuleType, base: type
+) -> keras.Optimizer | keras.optimizers.schedules.LearningRateSchedule:
     stock = {key.lower(): value for key, value in vars(module).items()}
     kind = runtime.import_object(name) if ":" in name else stock.get(name)
     if isinstance(kind, base):  # passed from Python, and without a config

@@ -1,15 +1,13 @@
 """Evaluation during training, which keeps the best policy."""
 
+import contextlib
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from tf_agents_lite.backend.compute import Compute
 from tf_agents_lite.backend.seeds import derive_seed
-from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.data import CollectPolicy
 from tf_agents_lite.envs import assignments
 from tf_agents_lite.envs.definition import EPISODE_CAP, EnvDefinition
@@ -17,7 +15,6 @@ from tf_agents_lite.envs.host.recording import recorded
 from tf_agents_lite.envs.requests import Request
 from tf_agents_lite.errors import InputError, notice
 from tf_agents_lite.ops.means import are_clearly_above
-from tf_agents_lite.policies.actor import Actor
 from tf_agents_lite.policies.collect_policy import ActorPolicy
 from tf_agents_lite.policies.match import Match, for_every_seat, returns_by_side
 from tf_agents_lite.policies.random_policy import RandomPolicy
@@ -25,6 +22,7 @@ from tf_agents_lite.runs.checkpoints import Header
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.spaces import Arrays
 from tf_agents_lite.training.evaluation import Evaluator, Scores, chunk_steps
+from tf_agents_lite.training.runner import BaseRunner
 
 # Shares of the training steps. Counting steps, not seconds, keeps `best` repeatable.
 SHARE = 0.04  # what evaluations are planned to take
@@ -44,33 +42,23 @@ class EvaluationState:
 
 
 class PeriodicEvaluator:
-    def __init__(
-        self,
-        env_def: EnvDefinition,
-        settings: BaseSettings,
-        actor: Actor,
-        compute: Compute,
-        folder: RunFolder,
-        state: EvaluationState,
-    ) -> None:
+    def __init__(self, runner: BaseRunner, folder: RunFolder, state: EvaluationState) -> None:
+        settings, env_def = runner.settings, runner.env_def
         self.state = state
         self.best = None if state.is_best_outdated else folder.best_score()
         requests = assignments.as_requests(state.assigned)
         assignments.mention_lost(state.assigned.keys() - {batch[0].name for batch in requests})
         # With the requests so far, for any further copies.
         self.env_def = dataclasses.replace(env_def, requests=requests)
-        self._settings = settings
-        self._actor = actor
+        self._runner, self._settings, self._actor = runner, settings, runner.actor
         # XLA would take longer to compile these few steps than it could save.
-        self._compute = dataclasses.replace(compute, xla=False)
+        self._compute = dataclasses.replace(runner.compute, xla=False)
         self._folder = folder
         self._evaluator: Evaluator | None = None
         self._sampler: Evaluator | None = None  # in the same copies
         self._has_no_copies = False
-        self._episodes = (
-            self._for_every_seat(settings.eval_episodes)
-            * settings.network_settings.episodes_per_trial
-        )
+        self._per_trial = settings.network_settings.episodes_per_trial
+        self._episodes = self._for_every_seat(settings.eval_episodes) * self._per_trial
         in_graph = settings.env_backend == "graph"
         most = 1024 if in_graph else settings.num_processes
         self._size = self._for_every_seat(min(settings.eval_episodes, most))
@@ -84,34 +72,33 @@ class PeriodicEvaluator:
         may_warm_up = self._settings.env_backend == "graph" and self.state.steps_spent
         return self.state.steps_spent + (self._least_cost if may_warm_up else 0)
 
-    def is_due(self, update: int, total: int, mean_length: float | None, is_last: bool) -> bool:
+    def is_due(self, update: int, mean_length: float | None, is_last: bool) -> bool:
         """Asked at each logging point and each multiple of `eval_interval`."""
         interval, since = self._settings.eval_interval, update - self.state.last_update
         if interval == 0 or since == 0 or self._has_no_copies:
             return False
         if interval is not None:
             return is_last or update % interval == 0
-        if mean_length is None or (since < min(total / 10, update / 2) and not is_last):
+        is_soon = since < min(self._settings.total_updates / 10, update / 2)
+        if mean_length is None or (is_soon and not is_last):
             return False
         cost = max(self._episodes * mean_length, self.state.last_cost, self._least_cost)
         allowance = SHARE * update * self._settings.rollout_size
         needed = cost if is_last else 2 * cost  # reserve the final evaluation
         return self.state.steps_spent + needed <= allowance
 
-    def warm_up(self, total: int) -> None:
-        """Trace now, if a run of `total` updates will evaluate and extra play changes nothing.
+    def warm_up(self) -> None:
+        """Trace now, if the run will evaluate and extra play changes nothing.
 
         In-graph environments and our own layers are pure. The user's encoder may not be.
         """
-        is_pure = (
-            self._settings.env_backend == "graph"
-            and not self._settings.network_settings.has_own_encoder
-        )
-        is_coming = self.is_due(total, total, self.env_def.spec.time_limit, is_last=True)
-        if is_pure and is_coming and self.has_copies():
+        settings = self._settings
+        is_pure = settings.env_backend == "graph" and not settings.network_settings.has_own_encoder
+        is_coming = self.is_due(settings.total_updates, self.env_def.spec.time_limit, is_last=True)
+        if is_pure and is_coming and self._has_copies():
             self.copies().warm_up()
 
-    def has_copies(self) -> bool:
+    def _has_copies(self) -> bool:
         """Make the environments to play in. If there can be none, say so once."""
         try:
             self.copies()
@@ -128,76 +115,72 @@ class PeriodicEvaluator:
             if self.env_def.is_shared:
                 raise InputError("Training uses the only copy of the environment.")
             try:
-                self._evaluator = self._make(self.env_def, num_processes=self._size)
+                self._evaluator = self._make(self.env_def, self._size, self._settings.env_backend)
             except Exception as error:  # a simulator may allow only so many at once
                 cause = str(error).partition("\n")[0].rstrip(".")
                 raise InputError(f"No further environment could be made ({cause}).") from error
         return self._evaluator
 
-    def request(self, requests: Sequence[Request], step: int) -> list[Any]:
+    def request(self, requests: Sequence[Request]) -> list[object]:
         """Have each copy answer its own request. Copies made later get those that change it."""
         env = self.copies().env
         changes, answers = env.changes, env.request(requests)
         if env.changes > changes:
             self.env_def = self.env_def.with_requests(requests)
             self.state.assigned = self.state.assigned | env.assigned
-            self.best, self.state.is_best_outdated, self.state.task_step = None, True, step
+            self.best, self.state.is_best_outdated = None, True
+            self.state.task_step = self._runner.steps
         return answers
 
-    def run(
-        self, update: int, step: int, mean_length: float | None, training: np.ndarray
-    ) -> Arrays | None:
+    def run(self, mean_length: float | None, training: np.ndarray) -> Arrays | None:
         """Play the same episodes as always, and return their totals, or None if abandoned.
 
         They are of the most likely actions, unless sampled ones are clearly better. `training`
         holds the returns of the latest training episodes.
         """
+        if not self._has_copies():
+            return None
         settings, state = self._settings, self.state
         limit, spent_before = self.env_def.spec.time_limit or EPISODE_CAP, state.steps_spent
         # A greedy policy can get stuck where the sampling one never does.
         cap = min(limit, max(1000, math.ceil(10 * (mean_length or 0))))
-        scores = self._play(self.copies(), step, cap)
+        scores = self._play(self.copies(), cap)
         if scores is not None:
             greedy, state.stochastic = scores.totals["return"], False
             if self._may_sample_better(greedy, training):
                 self._sampler = self._sampler or self.copies().for_policy(ActorPolicy(self._actor))
-                sampled = self._play(self._sampler, step, cap)
+                sampled = self._play(self._sampler, cap)
                 if sampled is not None and are_clearly_above(sampled.totals["return"], greedy):
                     scores, state.stochastic = sampled, True
-        state.last_update, state.last_cost = update, state.steps_spent - spent_before
+        state.last_update, state.last_cost = self._runner.updates, state.steps_spent - spent_before
         if scores is None:
             return None
         if settings.plays_against_itself:
             envs = scores.trials % self.copies().env.size
             _, scores.totals["return"], _ = returns_by_side(self.env_def.spec, scores.totals, envs)
         if settings.eval_clips != "none":
-            self._record(step, cap)
+            self._record(cap)
         return scores.totals
 
-    def keep_if_best(self, score: float, step: int, header: Header) -> None:
+    def keep_if_best(self, score: float, header: Header) -> None:
         if self.best is None or score >= self.best:  # on a tie, the longer-trained one
+            state, step = self.state, self._runner.steps
             weights = {name: weight.numpy() for name, weight in self._actor.weights.items()}
-            found: dict[str, Any] = {
-                "step": step,
-                "score": score,
-                "stochastic": self.state.stochastic,
-            }
-            self._folder.save_best(dataclasses.replace(header, **found), weights)
-            self.best, self.state.is_best_outdated, self.state.best_step = score, False, step
+            best = dataclasses.replace(header, step=step, score=score, stochastic=state.stochastic)
+            self._folder.save_best(best, weights)
+            self.best, state.is_best_outdated, state.best_step = score, False, step
 
     def close(self) -> None:
         if self._evaluator is not None:
             self._evaluator.close()
 
-    def _play(self, evaluator: Evaluator, step: int, cap: int) -> Scores | None:
+    def _play(self, evaluator: Evaluator, cap: int) -> Scores | None:
         """Return None if the episodes did not end within the steps that evaluation may take."""
-        settings = self._settings
-        left = math.inf if settings.eval_interval else _MOST_SHARE * step - self.state.steps_spent
+        most = math.inf if self._settings.eval_interval else _MOST_SHARE * self._runner.steps
+        left = most - self.state.steps_spent
         if left < self._least_cost:
             return None
-        scores = evaluator.play(
-            self._episodes, settings.network_settings.episodes_per_trial, cap, most_steps=left
-        )
+        scores = evaluator.play(self._episodes, self._per_trial, cap, most_steps=left)
         self.state.steps_spent += scores.steps
         return scores if scores.is_complete else None
 
@@ -211,21 +194,18 @@ class PeriodicEvaluator:
         is_match = self._settings.plays_against_itself
         return for_every_seat(count, self.env_def.spec) if is_match else count
 
-    def _make(self, env_def: EnvDefinition, stochastic: bool = False, **changes: Any) -> Evaluator:
-        settings = dataclasses.replace(self._settings, **changes)
+    def _make(
+        self, env_def: EnvDefinition, copies: int, backend: str, stochastic: bool = False
+    ) -> Evaluator:
+        settings = dataclasses.replace(self._settings, num_processes=copies, env_backend=backend)
         seed = derive_seed(settings.seed, "validation")
         policy: CollectPolicy = ActorPolicy(self._actor, stochastic)
         if settings.plays_against_itself:  # which says nothing of its strength
             policy = Match(env_def.spec, policy, RandomPolicy(env_def.spec, self._actor.settings))
         return Evaluator(env_def, settings, policy, seed, self._compute)
 
-    def _record(self, step: int, cap: int) -> None:
-        path = self._folder.path / "clips" / f"step_{step}.{self._settings.eval_clips}"
-        env_def = recorded(self.env_def, episodes=1, video=path)
-        evaluator = self._make(
-            env_def, self.state.stochastic, num_processes=1, env_backend="gymnasium"
-        )
-        try:
-            evaluator.play(1, cap=cap)
-        finally:
-            evaluator.close()
+    def _record(self, cap: int) -> None:
+        name = f"step_{self._runner.steps}.{self._settings.eval_clips}"
+        env_def = recorded(self.env_def, episodes=1, video=self._folder.path / "clips" / name)
+        with contextlib.closing(self._make(env_def, 1, "gymnasium", self.state.stochastic)) as one:
+            one.play(1, cap=cap)

@@ -2,15 +2,14 @@
 collector is timed apart, with the policy and without it."""
 
 import time
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tf_agents_lite.data import CollectPolicy
+from tf_agents_lite.data import CollectPolicy, Trajectory
 from tf_agents_lite.envs.vector_env import VectorEnv
 from tf_agents_lite.ops.loops import scan
-from tf_agents_lite.training.collector import Collector
+from tf_agents_lite.training.collector import Collector, CollectorState
 from tf_agents_lite.training.drivers import Driver
 
 _STEPS_PER_CALL = 2048  # of each environment, so that the cost of a call does not count
@@ -22,7 +21,7 @@ def rollout_seconds(env: VectorEnv, policy: CollectPolicy, num_steps: int, drive
     collector = Collector(env, policy, num_steps, 0, driver)
     rollouts = max(1, min(_STEPS_PER_CALL, 2**17 // env.size) // num_steps)
 
-    def collect(state: Any, index: tf.Tensor) -> Any:
+    def collect(state: CollectorState, index: tf.Tensor) -> tuple[CollectorState, Trajectory]:
         return collector.collect(state, tf.cast(index, tf.int64))
 
     run = driver.whole(lambda state: scan(collect, state, rollouts))

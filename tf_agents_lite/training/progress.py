@@ -65,7 +65,7 @@ class Display:
         self._total = total
         self._quiet = quiet
         self._last_line = time.monotonic()
-        self._bar: Any = tqdm(
+        self._bar = tqdm(
             total=total,
             initial=done,
             file=sys.stderr,

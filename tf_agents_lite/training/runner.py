@@ -3,21 +3,26 @@
 import abc
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 import optree
 import tensorflow as tf
 
 from tf_agents_lite.backend.compute import Compute
-from tf_agents_lite.data import Tensors, Trajectory, named_parts
+from tf_agents_lite.config.settings import BaseSettings
+from tf_agents_lite.data import Nest, Tensors, Trajectory, Variables, named_parts
 from tf_agents_lite.envs.assignments import as_requests
 from tf_agents_lite.envs.compiled.env import FAULT
+from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.envs.requests import Request
 from tf_agents_lite.errors import InputError, RunError
 from tf_agents_lite.networks.blocks import finalize, seed_states
 from tf_agents_lite.networks.reward_units import NEW_TASK
+from tf_agents_lite.policies.actor import Actor
 from tf_agents_lite.policies.random_policy import RandomPolicy
+from tf_agents_lite.replay.sampling import UniformReplay
+from tf_agents_lite.runs import migrations
 from tf_agents_lite.runs.checkpoints import assign
 from tf_agents_lite.spaces import Arrays, under
 from tf_agents_lite.training.collector import Collector, CollectorState
@@ -25,6 +30,7 @@ from tf_agents_lite.training.drivers import as_arrays, driver_for
 from tf_agents_lite.training.learner import GRADIENT_STEPS, Learner
 from tf_agents_lite.training.profile import rollout_seconds
 
+NO_LIMIT = 2**62  # for a count of steps or episodes
 _UPDATES_PER_CALL = 256
 _WARMUP_INDEX = 2**40  # numbers its noise apart from that of any update
 _ALWAYS_MEANINGFUL = (GRADIENT_STEPS, "exploration/")
@@ -33,33 +39,46 @@ _ALWAYS_MEANINGFUL = (GRADIENT_STEPS, "exploration/")
 class Results(NamedTuple):
     """What U updates did."""
 
-    metrics: Any  # scalars by name, each [U], less the updates that took no gradient step
-    done: Any  # [U, T, N]
-    totals: Any  # by name, each [U, T, N]
-    info: Any  # likewise
+    metrics: Arrays  # scalars by name, each [U], less the updates that took no gradient step
+    done: np.ndarray  # [U, T, N]
+    totals: Arrays  # by name, each [U, T, N]
+    info: Arrays  # likewise
+
+
+class _Call(NamedTuple):
+    """How far one call has come. The counts are int64."""
+
+    collector: CollectorState
+    updates: tf.Tensor
+    episodes: tf.Tensor
+    faults: tf.Tensor
 
 
 class BaseRunner(abc.ABC):
     """What the training loop drives."""
 
+    learner: Learner
     is_interruptible = True  # a call of `advance` may be abandoned
+    capacity = _UPDATES_PER_CALL  # the most updates in one call
     uses_litert = False
+    replay: UniformReplay | None = None
+    saves_replay = True
     changes = 0  # how many requests have changed the environments
     restored_requests: tuple[list[Request], ...] = ()  # that a checkpoint said had been made
 
     def __init__(
-        self, learner: Learner, compute: Compute, capacity: int = _UPDATES_PER_CALL
+        self,
+        actor: Actor,
+        settings: BaseSettings,
+        env_def: EnvDefinition,
+        compute: Compute,
+        variables: Variables,
     ) -> None:
-        self.compute = compute
-        self.actor = learner.actor
-        self.replay = learner.replay
+        """`variables` are what a checkpoint holds of the actor and of what trains it."""
+        self.actor, self.settings, self.env_def, self.compute = actor, settings, env_def, compute
         self.updates = 0
-        self.rollout_size: int = learner.settings.rollout_size
-        # The most updates in one call.
-        self.capacity = max(1, min(capacity, learner.steps_per_call // self.rollout_size))
-        self.learner = learner
-        self._settings = learner.settings
-        self._variables = learner.variables() | seed_states(self.actor.networks)
+        self.rollout_size = settings.rollout_size
+        self._variables = variables | seed_states(actor.networks)
         self._values: Tensors = {}  # of the variables, as the last call left them
 
     @abc.abstractmethod
@@ -86,9 +105,9 @@ class BaseRunner(abc.ABC):
     def close(self, error: BaseException | None = None) -> None:
         """`error` is what ended the run, if anything did."""
 
-    def request(self, requests: Sequence[Request]) -> list[Any]:
+    def request(self, requests: Sequence[Request]) -> list[object]:
         """Have each training environment answer its own request."""
-        raise InputError(f"envs cannot reach {self._settings.algo}'s environments. Use a2c.")
+        raise InputError(f"envs cannot reach {self.settings.algo}'s environments. Use a2c.")
 
     def __enter__(self) -> Self:
         return self
@@ -97,22 +116,20 @@ class BaseRunner(abc.ABC):
         self.close(error)
 
     @property
+    def steps(self) -> int:
+        return self.updates * self.rollout_size
+
+    @property
     def replay_rows(self) -> range:
         """Those that the replay held after the last call."""
         return range(*(int(self._values.get(f"replay/{end}", 0)) for end in ("oldest", "head")))
 
     def forget_replay(self) -> None:
-        if self.replay is not None:
-            self.replay.clear()
-            self.learner.fill_replay()
-        self._values = self._read_variables()
+        """Go on with an empty replay, if there is one."""
+        return None
 
     def _assign(self, arrays: Arrays, updates: int) -> None:
-        # Older checkpoints have no state of random layers.
-        assign(
-            self._variables,
-            {k: v.numpy() for k, v in seed_states(self.actor.networks).items()} | arrays,
-        )
+        assign(self._variables, migrations.completed(arrays, self._variables))
         finalize(self.actor.networks)
         self.updates = updates
 
@@ -124,10 +141,14 @@ class Runner(BaseRunner):
     def __init__(
         self, learner: Learner, compute: Compute, capacity: int = _UPDATES_PER_CALL
     ) -> None:
+        settings = learner.settings
+        super().__init__(learner.actor, settings, learner.env_def, compute, learner.variables())
+        self.learner, self.replay = learner, learner.replay
+        self.saves_replay = vars(settings).get("save_replay", False)
+        fitting = max(1, learner.steps_per_call // self.rollout_size)
         # Run eagerly, an update that takes no gradient step has fewer metrics than others.
-        super().__init__(learner, compute, 1 if compute.eager else capacity)
+        self.capacity = 1 if compute.eager else min(capacity, fitting)
         self.env = env = learner.make_env()
-        settings = self._settings
         self._driver = driver = driver_for(env.in_graph, compute)
         self._collector = Collector(
             env,
@@ -144,13 +165,12 @@ class Runner(BaseRunner):
         self._learn = driver.update(self._learn_packed)
         self._read = driver.part(self._read_variables)
         self._run = driver.whole(self._run_updates)
-        self._state: Any = None
+        self._state: CollectorState
         self._has_compiled = False
         self._collect_seconds = 0.0
         self._spent = np.zeros(4)  # updates, and their seconds in environments, collecting, all
-        is_pure = (
-            not settings.network_settings.has_own_encoder
-        )  # an extra call could change its state
+        # An extra call could change the state of the user's encoder.
+        is_pure = not settings.network_settings.has_own_encoder
         if compute.xla and not env.in_graph and env.spec.time_limit and is_pure:
             compute.while_compiling.append(lambda: self._collector.warm_up(self._state))
 
@@ -175,21 +195,18 @@ class Runner(BaseRunner):
         self._has_compiled, self.uses_litert = True, self._driver.uses_litert
         results = tf.nest.map_structure(lambda rows: rows[:made], as_arrays(results))
         metrics = dict(zip(self._metric_names, results.metrics.T, strict=True))
-        steps_before = self.updates * self.rollout_size
-        self.env.report_faults(results.info, steps_before)
-        check_finite(metrics, steps_before, self.rollout_size)
+        self.env.report_faults(results.info, self.steps)
+        check_finite(metrics, self.steps, self.rollout_size)
         self.updates += made
         return Results(_meaningful(metrics), *results[1:])
 
     def profile(self) -> dict[str, float]:
         environment, collecting, whole = self._spent[1:] / max(self._spent[0], 1)
         if self.env.in_graph:
+            policies = RandomPolicy(self.env.spec, self.actor.settings), self.learner.collect_policy
+            steps = self.settings.num_steps
             environment, collecting = (
-                rollout_seconds(self.env, policy, self._settings.num_steps, self._driver)
-                for policy in (
-                    RandomPolicy(self.env.spec, self.actor.settings),
-                    self.learner.collect_policy,
-                )
+                rollout_seconds(self.env, policy, steps, self._driver) for policy in policies
             )
         parts = np.diff(np.minimum([0, environment, max(environment, collecting), whole], whole))
         return dict(zip(("environment", "acting", "update"), parts.tolist(), strict=True))
@@ -197,7 +214,7 @@ class Runner(BaseRunner):
     def snapshot(self) -> Callable[[], Arrays]:
         values, current, env_arrays = self._values, self._state, self.env.snapshot()
         return lambda: (
-            as_arrays(values | _named(current))
+            as_arrays(values | named_parts(current, "collector"))
             | {f"env/{name}": array for name, array in env_arrays().items()}
         )
 
@@ -209,13 +226,14 @@ class Runner(BaseRunner):
         if problem is not None:
             self._begin_episodes()
             return problem
-        parts = [arrays[name] for name in _named(self._state)]
-        self._state = optree.tree_structure(self._state).unflatten(parts)
+        parts = [arrays[name] for name in named_parts(self._state, "collector")]
+        layout: Nest = self._state
+        self._state = cast(CollectorState, optree.tree_structure(layout).unflatten(parts))
         return None
 
-    def request(self, requests: Sequence[Request]) -> list[Any]:
-        if self._settings.is_offline:
-            raise InputError(f"{self._settings.algo} trains on no environment. Use eval_envs.")
+    def request(self, requests: Sequence[Request]) -> list[object]:
+        if self.settings.is_offline:
+            raise InputError(f"{self.settings.algo} trains on no environment. Use eval_envs.")
         answers = self.env.request(requests)
         if self.env.changes > self.changes:
             self.changes = self.env.changes
@@ -227,6 +245,12 @@ class Runner(BaseRunner):
     def close(self, error: BaseException | None = None) -> None:
         self.env.close()
 
+    def forget_replay(self) -> None:
+        if self.replay is not None:
+            self.replay.clear()
+            self.learner.fill_replay()
+        self._values = self._read_variables()
+
     def _begin_episodes(self) -> None:
         self._state = current = self._collector.reset(self.updates)
         if self.updates == 0:
@@ -237,7 +261,7 @@ class Runner(BaseRunner):
     def _warm_up(self) -> None:
         observe = self._driver.part(self.learner.observe)
 
-        def look(current: CollectorState, index: Any) -> CollectorState:
+        def look(current: CollectorState, index: tf.Tensor) -> CollectorState:
             current, steps = self._collect(current, index)
             observe(steps)
             return current
@@ -245,43 +269,47 @@ class Runner(BaseRunner):
         run, current = self._driver.whole(look), self._collector.reset(_WARMUP_INDEX)
         for number in range(-(-self.learner.observation_steps // self.rollout_size)):
             current = run(current, np.int64(_WARMUP_INDEX + number))
-            self.learner.env_def.extra_steps.add(self.rollout_size)
+            self.env_def.extra_steps.add(self.rollout_size)
 
-    def _run_updates(self, current: CollectorState, limits: Any) -> Any:
-        driver, (first, count, total, episodes_left) = self._driver, (limits[i] for i in range(4))
+    def _run_updates(
+        self, current: CollectorState, limits: tf.Tensor
+    ) -> tuple[CollectorState, Tensors, Results, tf.Tensor]:
+        """Return where collection stands, the variables, and the updates' results and number."""
+        first, count, total, episodes_left = (limits[i] for i in range(4))
 
-        def one(state: Any, index: Any) -> Any:
-            current, made, episodes, _ = state
-            current, results, (faults, ended) = self._update(current, first + made, total)
-            return (current, made + 1, episodes + ended, faults), results
+        def one(call: _Call, _: tf.Tensor) -> tuple[_Call, Results]:
+            after, results, faults, ended = self._update(
+                call.collector, first + call.updates, total
+            )
+            return _Call(after, call.updates + 1, call.episodes + ended, faults), results
 
-        def proceed(state: Any, _: Any) -> Any:
-            return (state[1] < count) & (state[2] < episodes_left) & (state[3] < 1)
+        def proceed(call: _Call, _: tf.Tensor) -> tf.Tensor:
+            return (call.updates < count) & (call.episodes < episodes_left) & (call.faults < 1)
 
         zero = 0 * first
-        state, results = driver.scan(one, (current, zero, zero, zero), self.capacity, proceed)
-        return state[0], self._read(), results, state[1]
+        call = _Call(current, zero, zero, zero)
+        call, results = self._driver.scan(one, call, self.capacity, proceed)
+        return call.collector, self._read(), results, call.updates
 
     def _update(
-        self, before: CollectorState, update: Any, total: Any
-    ) -> tuple[CollectorState, Results, Any]:
-        if self._settings.whole_episodes:
+        self, before: CollectorState, update: tf.Tensor, total: tf.Tensor
+    ) -> tuple[CollectorState, Results, tf.Tensor, tf.Tensor]:
+        if self.settings.whole_episodes:
             before = self._collector.reset(update)
         started = time.perf_counter()
         after, steps = self._collect(before, update)
         self._collect_seconds += time.perf_counter() - started
-        steps = self._python_step(steps, update, total)
-        ends = {
-            "first_state": before.policy,
-            "last_state": after.policy,
-            "next_input": after.policy_input,
-        }
-        vector = self._learn(steps._replace(**ends), self._driver.vector([update, total]))
-        info = {k: v for k, v in steps.info.items() if k == FAULT or k in self._settings.log_info}
-        counts = tuple(self._driver.int64(vector[index]) for index in (0, 1))
-        return after, Results(vector[2:], steps.ends_episode, steps.totals, info), counts
+        steps = self._python_step(steps, update, total)._replace(
+            first_state=before.policy, last_state=after.policy, next_input=after.policy_input
+        )
+        vector = self._learn(steps, self._driver.vector([update, total]))
+        info = {k: v for k, v in steps.info.items() if k == FAULT or k in self.settings.log_info}
+        faults, ended = (self._driver.int64(vector[index]) for index in (0, 1))
+        return after, Results(vector[2:], steps.ends_episode, steps.totals, info), faults, ended
 
-    def _collect(self, before: CollectorState, update: Any) -> Any:
+    def _collect(
+        self, before: CollectorState, update: tf.Tensor
+    ) -> tuple[CollectorState, Trajectory]:
         return self._collector.collect(before, update)
 
     def _learn_packed(self, trajectory: Trajectory, clock: tf.Tensor) -> tf.Tensor:
@@ -289,18 +317,14 @@ class Runner(BaseRunner):
 
         They are one vector, as is the `clock`, since each tensor that crosses a call costs time.
         """
-        metrics, strategy = (
-            self.learner.learn(trajectory, clock[0], clock[1]),
-            self.learner.strategy,
-        )
+        metrics = self.learner.learn(trajectory, clock[0], clock[1])
         self._metric_names = list(metrics)
         values = tf.stack([tf.cast(value, tf.float32) for value in metrics.values()])
         faults = self.env.count_fatal(trajectory.info)
         faults += tf.math.count_nonzero(~tf.math.is_finite(values))
-        counts = tf.cast(
-            tf.stack([faults, tf.math.count_nonzero(trajectory.ends_episode)]), tf.float32
-        )
-        means = strategy.mean(tf.concat([strategy.size * counts, values], 0))
+        counts = tf.stack([faults, tf.math.count_nonzero(trajectory.ends_episode)])
+        strategy = self.learner.strategy
+        means = strategy.mean(tf.concat([strategy.size * tf.cast(counts, tf.float32), values], 0))
         return tf.concat([tf.round(means[:2]), means[2:]], 0)
 
 
@@ -311,10 +335,6 @@ def check_finite(metrics: Arrays, steps_before: int, rollout_size: int) -> None:
                 f"At step {steps_before + len(values) * rollout_size:,}, {name} became NaN or "
                 "infinite. Try a lower --learning_rate, or --debug to find where it arises."
             )
-
-
-def _named(current: CollectorState) -> Tensors:
-    return named_parts(current, "collector")
 
 
 def _meaningful(metrics: Arrays) -> Arrays:

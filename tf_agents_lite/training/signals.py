@@ -3,8 +3,7 @@
 import contextlib
 import signal
 import threading
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
 
 
 class Interrupted(KeyboardInterrupt):
@@ -13,33 +12,42 @@ class Interrupted(KeyboardInterrupt):
         self.exit_status = 128 + number
 
 
+@contextlib.contextmanager
+def handled_by(handler: Callable[[int, object], None] | signal.Handlers) -> Iterator[None]:
+    """Only the main thread can set a handler. On another, this does nothing."""
+    is_main = threading.current_thread() is threading.main_thread()
+    before = {n: signal.signal(n, handler) for n in (signal.SIGINT, signal.SIGTERM) if is_main}
+    try:
+        yield
+    finally:
+        for number, previous in before.items():
+            signal.signal(number, signal.SIG_DFL if previous is None else previous)
+
+
 class Signals:
     """Inside it, a signal raises `Interrupted` only within `allowed`, or on leaving."""
 
     def __init__(self) -> None:
-        self._received: int | None = None
+        self.received: int | None = None
         self._is_allowed = False
-        self._previous: dict[int, Any] = {}
+        self._restoring = contextlib.ExitStack()
 
     def __enter__(self) -> "Signals":
-        self._received, self._previous = None, {}
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                self._previous[number] = signal.signal(number, self._handle)
+        self.received = None
+        self._restoring.enter_context(handled_by(self._handle))
         return self
 
-    def __exit__(self, kind: Any, *_: Any) -> None:
-        for number, handler in self._previous.items():
-            signal.signal(number, signal.SIG_DFL if handler is None else handler)
-        if self._received is not None and not (kind and issubclass(kind, Interrupted)):
-            raise Interrupted(self._received)
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._restoring.close()
+        if self.received is not None and not (kind and issubclass(kind, Interrupted)):
+            raise Interrupted(self.received)
 
     @contextlib.contextmanager
     def allowed(self) -> Iterator[None]:
         try:
             self._is_allowed = True
-            if self._received is not None:
-                raise Interrupted(self._received)
+            if self.received is not None:
+                raise Interrupted(self.received)
             yield
         finally:
             self._is_allowed = False
@@ -53,20 +61,16 @@ class Signals:
             self.check()
             self._is_allowed = True
 
-    @property
-    def received(self) -> int | None:
-        return self._received
-
     def hold(self, number: int | None) -> None:
         """Take up a signal that another process received."""
-        self._received = self._received or number
+        self.received = self.received or number
 
     def check(self) -> None:
         with self.allowed():
             pass
 
-    def _handle(self, number: int, _: Any) -> None:
-        self._received = self._received or number
+    def _handle(self, number: int, _: object) -> None:
+        self.received = self.received or number
         if self._is_allowed:
             self._is_allowed = False  # a second signal must not break the saving
             raise Interrupted(number)

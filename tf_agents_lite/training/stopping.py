@@ -9,13 +9,7 @@ def stop_reason(
     settings: BaseSettings, steps: int, episodes: int, seconds: float, mean_return: float | None
 ) -> str | None:
     """Return the name of the first limit that has been reached."""
-    reached = {
-        "max_timesteps": steps,
-        "max_episodes": episodes,
-        "max_seconds": seconds,
-        "target_return": mean_return,
-    }
-    for name, value in reached.items():
+    for name, value in zip(LIMITS, (steps, episodes, seconds, mean_return), strict=True):
         limit = getattr(settings, name)
         if limit is not None and value is not None and value >= limit:
             return name

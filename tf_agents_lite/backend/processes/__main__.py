@@ -1,3 +1,0 @@
-from tf_agents_lite.backend.processes.main import serve
-
-serve()
