@@ -16,6 +16,7 @@ import tensorflow as tf
 
 from tf_agents_lite.backend import private_api, runtime
 from tf_agents_lite.backend.keras_state import keras_defaults
+from tf_agents_lite.data import Nest
 from tf_agents_lite.errors import InputError
 
 Function = Callable[..., Any]
@@ -80,7 +81,7 @@ class Compute:
         """
         graphs: list[Function] = []
 
-        def run(*args: Any) -> Any:
+        def run(*args: Nest) -> Nest:
             if graphs:
                 return graphs[0](args)
             token = _is_fusing.set(self.fuses)
@@ -106,7 +107,7 @@ class Compute:
             return run
         seconds = math.inf
 
-        def run_on_thread(*args: Any) -> Any:
+        def run_on_thread(*args: Nest) -> Nest:
             future = self._thread.submit(run, *args)
             future.add_done_callback(lambda _: is_traced.set())  # tracing may fail
             is_traced.wait()
@@ -114,7 +115,7 @@ class Compute:
                 self.while_compiling.pop()()
             return future.result()
 
-        def call(*args: Any) -> Any:
+        def call(*args: Nest) -> Nest:
             nonlocal seconds
             started = time.perf_counter()
             result = run(*args) if seconds < _BRIEF_SECONDS else run_on_thread(*args)
@@ -140,10 +141,10 @@ class Compute:
         return ThreadPoolExecutor(1, "tf_agents_lite")
 
 
-def traced(function: Function, example: Any, device: str, xla: bool) -> Function:
+def traced(function: Function, example: Nest, device: str, xla: bool) -> Function:
     """Trace `function` for arguments like `example`. The result takes them as one tuple."""
     leaves, inputs = optree.tree_flatten(example)
-    outputs: list[Any] = []
+    outputs: list[optree.PyTreeSpec] = []
 
     def flat(*parts: tf.Tensor) -> list[tf.Tensor]:
         results, structure = optree.tree_flatten(function(*inputs.unflatten(parts)))
@@ -154,7 +155,7 @@ def traced(function: Function, example: Any, device: str, xla: bool) -> Function
     concrete = wrapped.get_concrete_function(*(tf.TensorSpec(x.shape, x.dtype) for x in leaves))
     direct = private_api.direct_call(concrete, device)
 
-    def plain(arrays: list[Any]) -> Any:
+    def plain(arrays: list[tf.Tensor]) -> list[tf.Tensor]:
         with tf.device(device):
             return concrete(*map(tf.convert_to_tensor, arrays))
 

@@ -1,9 +1,10 @@
 """Every use of a private part of Keras. It has no public way to do these things."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import keras
+
+from tf_agents_lite.data import Nest
 
 
 def layers_within(layer: keras.Layer) -> list[keras.Layer]:
@@ -29,7 +30,7 @@ def has_graph(layer: object) -> bool:
     return isinstance(layer, keras.Model) and isinstance(layer, keras.Function | keras.Sequential)
 
 
-def run_graph(model: keras.Model, inputs: Any, call: Callable[..., Any]) -> Any:
+def run_graph(model: keras.Model, inputs: Nest, call: Callable[..., Nest]) -> Nest:
     """Compute a model that `has_graph`, with `call(layer, *args, **kwargs)` for each call."""
     if not isinstance(model, keras.Sequential):
         return model._run_through_graph(inputs, operation_fn=lambda each: each, call_fn=call)
@@ -52,6 +53,8 @@ def clear_losses(layer: keras.Layer) -> None:
     layer._clear_losses()
 
 
-def rate_or_schedule(optimizer: keras.Optimizer) -> Any:
+def rate_or_schedule(
+    optimizer: keras.Optimizer,
+) -> keras.Variable | keras.optimizers.schedules.LearningRateSchedule:
     """`optimizer.learning_rate` would give a schedule's present value instead."""
     return optimizer._learning_rate

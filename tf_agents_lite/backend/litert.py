@@ -16,22 +16,26 @@ import optree
 import tensorflow as tf
 
 from tf_agents_lite.backend import private_api, runtime
-from tf_agents_lite.backend.compute import Compute
+from tf_agents_lite.backend.compute import Compute, Function
 from tf_agents_lite.backend.keras_state import keras_defaults
+from tf_agents_lite.data import Nest
 
 _MAX_WEIGHTS = 200_000  # beyond this, TensorFlow's faster kernels make up for its overhead
 
 
 class NotConvertibleError(Exception):
-    """The function uses an operation that LiteRT lacks."""
+    """The function uses an operation that the other runtime lacks."""
+
+    def __init__(self, cause: object) -> None:
+        super().__init__(str(cause).strip().partition("\n")[0][:200])
 
 
-def suits(weights: Iterable[Any]) -> bool:
+def suits(weights: Iterable[keras.Variable]) -> bool:
     """Whether a network of these weights is small enough to be quicker in LiteRT."""
     return sum(math.prod(weight.shape) for weight in weights) <= _MAX_WEIGHTS
 
 
-def without_overflow(function: Callable[..., Any]) -> Callable[..., Any]:
+def without_overflow(function: Function) -> Function:
     """Return `function`, to be traced for LiteRT, whose own softplus never exceeds 88.7."""
 
     def softplus(operation: tf.Operation) -> tf.Tensor:
@@ -47,7 +51,7 @@ def interpreter(model: bytes) -> Any:
     return found
 
 
-def convert(make_converter: Callable[[], Any]) -> bytes:
+def convert(make_converter: Callable[[], tf.lite.TFLiteConverter]) -> bytes:
     """Run a `TFLiteConverter`, without its chatter."""
     with (
         keras_defaults(),
@@ -60,14 +64,15 @@ def convert(make_converter: Callable[[], Any]) -> bytes:
             return bytes(make_converter().convert())
         except Exception as error:
             lacking = ", ".join(sorted(set(re.findall(r"'tf\.(\w+)' op", str(error)))))
-            cause = f"it lacks {lacking}" if lacking else str(error).strip().split("\n")[0][:200]
-            raise NotConvertibleError(cause) from error
+            raise NotConvertibleError(f"it lacks {lacking}" if lacking else error) from error
 
 
 class LiteFunction:
     """Takes nests of arrays shaped like `example`. Call `refresh` when the weights change."""
 
-    def __init__(self, function: Callable[..., Any], example: Any, weights: Sequence[Any]) -> None:
+    def __init__(
+        self, function: Function, example: Nest, weights: Sequence[keras.Variable]
+    ) -> None:
         weights = [weight for weight in weights if weight.dtype == "float32"]
         arrays, inputs = optree.tree_flatten(example)
 
@@ -88,7 +93,7 @@ class LiteFunction:
         self._model = interpreter(model)
         self._model.allocate_tensors()
         slots = _slots(self._model.get_input_details(), traced.inputs[: len(specs)])
-        self._leaves_of: Any = inputs.flatten_up_to
+        self._leaves_of: Function = inputs.flatten_up_to
         # Handing an array over takes as long as a layer, so those that nothing reads are left out.
         self._input_slots = [
             (index, slots[index])
@@ -111,7 +116,7 @@ class LiteFunction:
         for slot, place, shape in self._weight_slots:
             self._model.set_tensor(slot, vector[place].reshape(shape))
 
-    def __call__(self, *args: Any) -> Any:
+    def __call__(self, *args: Nest) -> Nest:
         model, arrays = self._model, self._leaves_of(args)
         for index, slot in self._input_slots:
             model.set_tensor(slot, np.ascontiguousarray(arrays[index]))
@@ -119,12 +124,12 @@ class LiteFunction:
         return self._structure.unflatten(map(model.get_tensor, self._output_slots))
 
 
-def _flipped(weight: Any) -> tf.Tensor:
+def _flipped(weight: keras.Variable) -> tf.Tensor:
     """LiteRT wants its matrices transposed, and would otherwise do that at every call."""
     return tf.transpose(weight) if len(weight.shape) == 2 else tf.convert_to_tensor(weight)
 
 
-def _slots(details: Sequence[Any], tensors: Sequence[tf.Tensor]) -> list[int]:
+def _slots(details: Sequence[dict], tensors: Sequence[tf.Tensor]) -> list[int]:
     """The converter keeps the function's order; a mismatch must not pass silently."""
     if [list(d["shape"]) for d in details] != [tensor.shape.as_list() for tensor in tensors]:
         raise NotConvertibleError("its signature changed in conversion")

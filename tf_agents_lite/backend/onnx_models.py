@@ -3,7 +3,6 @@
 import logging
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 import onnx
@@ -12,16 +11,14 @@ import tensorflow as tf
 import tf2onnx
 
 from tf_agents_lite.backend import private_api, runtime
+from tf_agents_lite.backend.litert import NotConvertibleError
+from tf_agents_lite.data import Tensors
 
 OPSET = 17
 _ERRORS_ONLY = 3  # of ONNX Runtime's levels of logging
 
 
-class NotConvertibleError(Exception):
-    """The function uses an operation that ONNX or its runtime lacks."""
-
-
-def convert(function: Callable[..., Any], specs: Mapping[str, tf.TensorSpec]) -> bytes:
+def convert(function: Callable[..., Tensors], specs: Mapping[str, tf.TensorSpec]) -> bytes:
     """`function` takes the tensors of `specs` by name, and returns a dict. All are `[N, ...]`."""
     expressible = private_api.with_substitutes(function, _SUBSTITUTES)
     traced = tf.function(lambda inputs: expressible(**inputs), autograph=False)
@@ -34,7 +31,7 @@ def convert(function: Callable[..., Any], specs: Mapping[str, tf.TensorSpec]) ->
                 traced, [dict(specs)], OPSET, custom_op_handlers={"SelectV2": (_where, [])}
             )
     except Exception as error:
-        raise NotConvertibleError(_first_line(error)) from error
+        raise NotConvertibleError(error) from error
     finally:
         logger.setLevel(level)
     if lacking := {node.op_type for node in model.graph.node if not onnx.defs.has(node.op_type)}:
@@ -57,13 +54,9 @@ def load(model: bytes) -> Callable[[Mapping[str, np.ndarray]], dict[str, np.ndar
     try:
         session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
     except Exception as error:  # its errors share no other base
-        raise NotConvertibleError(_first_line(error)) from error
+        raise NotConvertibleError(error) from error
     names = [output.name for output in session.get_outputs()]
     return lambda inputs: dict(zip(names, session.run(names, dict(inputs)), strict=True))
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().split("\n")[0][:200]
 
 
 def _remove_seeds(graph: onnx.GraphProto) -> None:
@@ -73,7 +66,7 @@ def _remove_seeds(graph: onnx.GraphProto) -> None:
             node.attribute.remove(attribute)
 
 
-def _where(graph: Any, node: Any, name: str, arguments: Any) -> Any:
+def _where(graph: object, node: tf2onnx.graph.Node, *_: object) -> tf2onnx.graph.Node:
     """tf2onnx would multiply by 0 and 1, and so let through a NaN or infinity not chosen."""
     node.type = "Where"
     return node

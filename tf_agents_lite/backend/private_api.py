@@ -7,12 +7,17 @@ do nothing, and the caller takes the public way.
 import contextlib
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import tensorflow as tf
 
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
-def direct_call(concrete: Any, device: str) -> Callable[[Sequence[Any]], Any] | None:
+
+def direct_call(
+    concrete: tf.types.experimental.ConcreteFunction, device: str
+) -> Callable[[Sequence[tf.Tensor]], Sequence[tf.Tensor]] | None:
     """Return a function that runs a concrete function's graph on a flat list of arrays.
 
     It skips matching the arguments to a trace, which takes longer than a small network's update.
@@ -24,7 +29,7 @@ def direct_call(concrete: Any, device: str) -> Callable[[Sequence[Any]], Any] | 
         return None
     captured, outputs = concrete.captured_inputs, len(concrete.outputs)
 
-    def run(arrays: Sequence[Any]) -> Any:
+    def run(arrays: Sequence[tf.Tensor]) -> Sequence[tf.Tensor]:
         # With no device named, an array stays on the host, and no operation runs to place it.
         tensors = [x if isinstance(x, tensor) else tensor(x, None, None) for x in arrays]
         with on_device(device):
@@ -44,19 +49,27 @@ def litert_interpreter(model: bytes) -> Any:
 
 
 def with_substitutes(
-    function: Callable[..., Any], substitutes: Mapping[str, Callable[[tf.Operation], tf.Tensor]]
-) -> Callable[..., Any]:
+    function: Callable[Arguments, Result],
+    substitutes: Mapping[str, Callable[[tf.Operation], tf.Tensor]],
+) -> Callable[Arguments, Result]:
     """Return `function`, to be traced with other operations in place of some.
 
     `substitutes` maps an operation's type to a function that computes its output in another way.
     """
     from tensorflow.python.eager.context import context
 
-    def substitute(kind: str, _: Any, __: Any, outputs: Any, op_name: str, graph: Any) -> Any:
+    def substitute(
+        kind: str,
+        _: object,
+        __: object,
+        outputs: list[tf.Tensor],
+        op_name: str,
+        graph: tf.Graph | None,
+    ) -> list[tf.Tensor] | None:
         is_replaced = graph is not None and kind in substitutes
         return [substitutes[kind](outputs[0].op)] if is_replaced else None
 
-    def traced(*args: Any, **kwargs: Any) -> Any:
+    def traced(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         context().add_op_callback(substitute)  # for this thread alone
         try:
             return function(*args, **kwargs)

@@ -8,13 +8,13 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import Any
 
 import psutil
 
 from tf_agents_lite.backend import cgroups, import_guard
-from tf_agents_lite.backend.quick_imports import QuickImports
 from tf_agents_lite.errors import InputError, notice, suggest
 
 PROCESS_BYTES = 2**30  # of one that runs TensorFlow
@@ -26,6 +26,12 @@ _XLA_FLAGS = (
     "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=100000 "
     "--xla_cpu_parallel_codegen_split_count=2"  # it would compile 32 parts, each with an overhead
 )
+
+# Optional packages that these would spend a second on importing, for features that we never use.
+_UNUSED = {
+    "tensorflow": ("scipy.signal", "sklearn", "matplotlib", "cv2"),
+    "tf_keras": ("pandas", "scipy.ndimage"),
+}
 
 _owns_process = False
 _was_first_to_load = False
@@ -53,8 +59,34 @@ def claim_process() -> None:
     _owns_process = True
     _configure_tensorflow()  # a user's module may import it before we do
     import_guard.guard_working_directory()
-    sys.meta_path.insert(0, QuickImports(_discarding_stderr))
+    sys.meta_path.insert(0, _QuickImport)
     gc.set_threshold(200_000)  # importing and tracing make millions of objects that all stay
+
+
+class _QuickImport(SourceFileLoader):
+    """A hook for a process of our own, so that it applies whoever imports TensorFlow first."""
+
+    @classmethod
+    def find_spec(cls, name: str, *_: object) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name) if name in _UNUSED else None
+        if spec and spec.origin:
+            spec.loader = cls(name, spec.origin)
+        return spec
+
+    def exec_module(self, module: ModuleType) -> None:
+        # Imported before TensorFlow, TFP loads only the parts that are asked for.
+        importlib.import_module("tensorflow_probability")
+        hidden = [name for name in _UNUSED[self.name] if name not in sys.modules]
+        sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]  # None: it is missing
+        gc.disable()  # an import makes a million objects that all stay
+        try:
+            with _discarding_stderr():
+                super().exec_module(module)
+        finally:
+            gc.freeze()
+            gc.enable()
+            for name in hidden:
+                del sys.modules[name]
 
 
 def use_threads(count: int, is_required: bool) -> int:
@@ -110,7 +142,7 @@ def threads_in_use() -> int:
     return int(tf.config.threading.get_intra_op_parallelism_threads()) or usable_cores()
 
 
-def simulator_threads(num_envs: int) -> dict[str, Any]:
+def simulator_threads(num_envs: int) -> dict[str, int]:
     """Return the arguments for the threads of EnvPool or of ale-py's vector environment.
 
     With a thread for each of the machine's cores, each is pinned to its own. Otherwise the system

@@ -10,11 +10,12 @@ import threading
 import time
 import traceback
 from queue import SimpleQueue
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from tf_agents_lite.backend import import_guard
 from tf_agents_lite.errors import InputError, RunError, keeps_flags
 
+_Calls = SimpleQueue[tuple[str, tuple] | None]  # a method and its arguments; None: no more
 _outgoing: BinaryIO
 
 
@@ -26,9 +27,9 @@ def serve() -> None:
     incoming, _outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # an environment that prints must not write into the pipe
-    requests: SimpleQueue[Any] = SimpleQueue()
+    requests: _Calls = SimpleQueue()
     threading.Thread(target=_listen, args=(incoming, requests), daemon=True).start()
-    served: Any = None
+    served: object = None
     while (request := requests.get()) is not None:
         method, arguments = request
         try:
@@ -51,20 +52,20 @@ def report_progress(content: object) -> None:
     _send("progress", content)
 
 
-def _send(kind: str, content: Any) -> None:
+def _send(kind: str, content: object) -> None:
     message = pickle.dumps((kind, content))
     with contextlib.suppress(OSError):
         _outgoing.write(message)
         _outgoing.flush()
 
 
-def _start(search_path: list[str], steps: list[bytes]) -> Any:
+def _start(search_path: list[str], steps: list[bytes]) -> object:
     sys.path[:] = search_path
     import_guard.guard_working_directory()
     return [pickle.loads(step)() for step in steps][-1]
 
 
-def _listen(incoming: BinaryIO, requests: SimpleQueue[Any]) -> None:
+def _listen(incoming: BinaryIO, requests: _Calls) -> None:
     with contextlib.suppress(EOFError, OSError, pickle.UnpicklingError):
         while True:
             if (request := pickle.load(incoming))[0] == "interrupt":

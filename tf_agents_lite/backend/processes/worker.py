@@ -20,6 +20,9 @@ import cloudpickle
 
 from tf_agents_lite.errors import InputError, RunError
 
+_PROGRAM = "from tf_agents_lite.backend.processes.main import serve; serve()"
+_Reply = tuple[str, object]  # its kind and its content
+
 
 class Worker:
     def __init__(self, name: str, ready: SimpleQueue["Worker"] | None = None) -> None:
@@ -29,13 +32,13 @@ class Worker:
         package_home = str(Path(__file__).parents[3])
         search_path = os.pathsep.join(filter(None, [package_home, os.getenv("PYTHONPATH")]))
         self._process: Any = subprocess.Popen(
-            [sys.executable, "-P", "-m", "tf_agents_lite.backend.processes"],
+            [sys.executable, "-P", "-c", _PROGRAM],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={"OMP_NUM_THREADS": "1", **os.environ, "PYTHONPATH": search_path},
             start_new_session=True,  # Ctrl-C reaches only the parent, which saves first
         )
-        self._replies: SimpleQueue[Any] = SimpleQueue()
+        self._replies: SimpleQueue[_Reply | None] = SimpleQueue()
         self._ready = ready
         self._unanswered = 0
         threading.Thread(target=self._listen, daemon=True).start()
@@ -48,7 +51,7 @@ class Worker:
     def has_reply(self) -> bool:
         return not self._replies.empty()
 
-    def send(self, method: str, *arguments: Any) -> None:
+    def send(self, method: str, *arguments: object) -> None:
         message = pickle.dumps((method, arguments))
         self._unanswered += 1
         self._write(message)
@@ -93,7 +96,7 @@ class Worker:
             self._process.stdin.write(message)
             self._process.stdin.flush()
 
-    def _next_reply(self, timeout: float | None) -> Any:
+    def _next_reply(self, timeout: float | None) -> _Reply:
         try:
             reply = self._replies.get(timeout=timeout)
         except Empty:
@@ -119,7 +122,7 @@ class Worker:
                     self._queue((kind, content))
         self._queue(None)
 
-    def _queue(self, reply: Any) -> None:
+    def _queue(self, reply: _Reply | None) -> None:
         self._replies.put(reply)
         if self._ready is not None:
             self._ready.put(self)
@@ -132,7 +135,7 @@ def close_all(workers: Sequence[Worker]) -> None:
         worker.reap()
 
 
-def pickled(function: Callable[[], Any]) -> bytes:
+def pickled(function: Callable[[], object]) -> bytes:
     try:
         return bytes(cloudpickle.dumps(function))
     except Exception as error:
