@@ -82,7 +82,7 @@ def env_as_trained(env_def: EnvDefinition, trained: EnvSpec, arrays: Arrays) -> 
     if env_def.masks_by_method and not trained.masked:
         notice("This run was begun without action_masks(), and goes on without it.")
         spec = dataclasses.replace(spec, masked=False)
-    if env_def.vector_size and trained.time_limit is None:  # its network is shaped without one
+    if env_def.vector.size and trained.time_limit is None:  # its network is shaped without one
         spec = dataclasses.replace(spec, time_limit=None)
     has_regret = any(name.endswith("totals/regret") for name in arrays)
     if env_def.reports_means and not has_regret:  # its log has no such column
