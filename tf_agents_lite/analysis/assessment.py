@@ -30,7 +30,7 @@ _EXTRA_SHARE = 0.1  # the most that evaluation and checks together add to the tr
 def assess(loop: TrainingLoop, folder: RunFolder, summary: Mapping[str, Any]) -> dict[str, Any]:
     """Settle how the final policy acts, print any warnings, and return entries of the summary."""
     found: dict[str, Any] = {"random_return": None, "warnings": []}
-    settings, stochastic = loop.runner.learner.settings, loop.evaluator.state.stochastic
+    settings, stochastic = loop.settings, loop.evaluator.state.stochastic
     if loop.steps >= LEAST_STEPS:
         episodes, steps = _episodes_of_last_task(loop, folder)
         play = _comparison_play(loop, summary["train_seconds"])
@@ -56,13 +56,13 @@ def _episodes_of_last_task(loop: TrainingLoop, folder: RunFolder) -> tuple[Array
     episodes, start = read_episodes(folder.episodes), loop.evaluator.state.task_step
     episodes["step"] -= start
     if start:
-        began = episodes["step"] - episodes["length"] * loop.runner.learner.settings.num_processes
+        began = episodes["step"] - episodes["length"] * loop.settings.num_processes
         episodes = {name: column[began >= 0] for name, column in episodes.items()}
     return episodes, loop.steps - start
 
 
 def _comparison_play(loop: TrainingLoop, seconds: float) -> ComparisonPlay:
-    settings = loop.runner.learner.settings
+    settings = loop.settings
     allowance = (1 + _EXTRA_SHARE) * min(loop.steps, settings.max_timesteps) - loop.steps
     allowance -= loop.setup_steps + loop.evaluator.unasked_steps
     env_def = loop.evaluator.env_def if settings.is_offline else loop.env_def
@@ -74,9 +74,9 @@ def _comparison_play(loop: TrainingLoop, seconds: float) -> ComparisonPlay:
 
 def _return_shows_skill(loop: TrainingLoop, episodes: Arrays) -> bool:
     """Skills ignore the reward, and the sum of rivals' returns says nothing of how they play."""
-    if not loop.runner.learner.settings.learns_from_reward:
+    if not loop.settings.learns_from_reward:
         return False
-    if loop.runner.learner.settings.plays_against_itself:  # it is judged against random play
+    if loop.settings.plays_against_itself:  # it is judged against random play
         return True
     is_paid = any(episodes[key].any() for key in return_keys_of(loop.env_def.spec.agents))
     return not is_paid or bool(episodes["return"].any())
@@ -96,7 +96,7 @@ def _evidence(
     # The user's only copy may be a real system, which random actions could harm.
     plays_at_random = logger.episodes.count and not env_def.is_shared
     return Evidence(
-        settings=loop.runner.learner.settings,
+        settings=loop.settings,
         spec=env_def.spec,
         is_squashed=any(head.is_squashed for head in actor.networks[0].heads.leaves.values()),
         steps=steps,
@@ -110,7 +110,7 @@ def _evidence(
         solved_at=getattr(declared, "reward_threshold", None),
         random=play(RandomPolicy(env_def.spec, actor.settings)) if plays_at_random else None,
         final=final,
-        thompson=functools.cache(lambda: _thompson(loop.runner.learner.settings, play)),
+        thompson=functools.cache(lambda: _thompson(loop.settings, play)),
     )
 
 
