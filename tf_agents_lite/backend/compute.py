@@ -6,7 +6,7 @@ import re
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -123,6 +123,10 @@ class Compute:
             return result
 
         return call
+
+    def in_background(self, function: Function, *args: Nest) -> Future[Nest]:
+        """Start a `compiled` function on the thread that `wait` waits for."""
+        return self._thread.submit(function, *args)
 
     def wait(self) -> None:
         """Return once any call that an interrupt abandoned has ended."""

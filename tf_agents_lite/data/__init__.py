@@ -64,6 +64,7 @@ class PolicyStep(NamedTuple):
     value: tf.Tensor
     inputs: Tensors  # of the network
     intrinsic_value: tf.Tensor | None = None
+    features: tf.Tensor | None = None  # as in the network's output
     agents: tuple[Any, ...] = ()  # with several agents, each one's own `PolicyStep`
 
 
@@ -141,6 +142,16 @@ class Batch(NamedTuple):
     extras: Tensors = {}  # noqa: RUF012
 
 
+class History(NamedTuple):
+    """The S sequences that a batch of transitions lies in, for a network with memory."""
+
+    inputs: Tensors  # [T * S, ...], time-major
+    carry: Tensors  # [S, ...]: the memory before their first step
+    length: int  # T
+    places: tf.Tensor  # [B]: of the transitions' `inputs` among these
+    next_places: tf.Tensor  # [B]: and of their `next_inputs`
+
+
 class Transitions(NamedTuple):
     """What an off-policy loss needs. Each part is `[B, ...]`.
 
@@ -152,8 +163,9 @@ class Transitions(NamedTuple):
     reward: tf.Tensor
     discount: tf.Tensor
     next_inputs: Tensors
-    weight: tf.Tensor  # 0 where a step that it needs has expired or is yet to come, else 1
+    weight: tf.Tensor  # 0 where a step that it needs has expired or is yet to come; else usually 1
     importance: tf.Tensor = 1.0  # the correction for prioritized sampling
+    history: History | None = None
 
 
 def named_parts(nest: Nest, root: str, separator: str = "/") -> Tensors:

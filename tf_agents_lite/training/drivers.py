@@ -46,6 +46,13 @@ class GraphDriver:
         """Prepare such a part that changes the weights."""
         return function
 
+    def beside(self, function: Function) -> Function:
+        """Prepare such a part that may run while environments step, if the policy cannot notice.
+
+        Call the result before they step, and what that returns afterwards, for the part's result.
+        """
+        return lambda *args: lambda: function(*args)
+
     def per_step(self, function: Function, weights: Sequence[keras.Variable]) -> Function:
         """Prepare a tensor function of `weights` that it calls at every step."""
         return function
@@ -115,6 +122,16 @@ class HostDriver:
             return result
 
         return run
+
+    def beside(self, function: Function) -> Function:
+        part = self.brief_part(function)
+
+        def begin(*args: Nest) -> Function:
+            if self.uses_litert:  # which acts with its own copy of the weights
+                return self._compute.in_background(part, *args).result
+            return lambda: self._compute.in_background(part, *args).result()
+
+        return begin
 
     def per_step(self, function: Function, weights: Sequence[keras.Variable]) -> Function:
         prepared: list[Function] = []

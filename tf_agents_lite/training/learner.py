@@ -28,6 +28,7 @@ class Learner(abc.ABC):
     needs_final_observations = False
     replay: UniformReplay | None = None
     observation_steps = 0  # to `observe` before the first update, beside the budget
+    learns_while_collecting = False  # `learn_while_collecting` precedes each call of `learn`
     steps_per_call = 2**15  # the most that one compiled call may take
 
     def __init__(
@@ -48,6 +49,13 @@ class Learner(abc.ABC):
     @abc.abstractmethod
     def variables(self) -> Variables:
         """Return what a checkpoint holds, by name."""
+
+    def learn_while_collecting(self, update: tf.Tensor, total: tf.Tensor) -> Tensors:
+        """Do the part of an update that does not need its trajectory, and return scalars to log.
+
+        The policy that collects that trajectory has the weights from before this call.
+        """
+        return {}
 
     def make_env(self) -> VectorEnv:
         """Return the environments that the collector steps."""

@@ -163,6 +163,7 @@ class Runner(BaseRunner):
         self._metric_names: list[str] = []
         self._python_step = learner.python_step(driver.part)
         self._learn = driver.update(self._learn_packed)
+        self._begin_learning = driver.beside(lambda x: learner.learn_while_collecting(x[0], x[1]))
         self._read = driver.part(self._read_variables)
         self._run = driver.whole(self._run_updates)
         self._state: CollectorState
@@ -296,13 +297,16 @@ class Runner(BaseRunner):
     ) -> tuple[CollectorState, Results, tf.Tensor, tf.Tensor]:
         if self.settings.whole_episodes:
             before = self._collector.reset(update)
+        clock = self._driver.vector([update, total])
+        end_learning = self._begin_learning(clock) if self.learner.learns_while_collecting else dict
         started = time.perf_counter()
         after, steps = self._collect(before, update)
         self._collect_seconds += time.perf_counter() - started
+        learned = end_learning()
         steps = self._python_step(steps, update, total)._replace(
             first_state=before.policy, last_state=after.policy, next_input=after.policy_input
         )
-        vector = self._learn(steps, self._driver.vector([update, total]))
+        vector = self._learn(steps, clock, learned)
         info = {k: v for k, v in steps.info.items() if k == FAULT or k in self.settings.log_info}
         faults, ended = (self._driver.int64(vector[index]) for index in (0, 1))
         return after, Results(vector[2:], steps.ends_episode, steps.totals, info), faults, ended
@@ -312,12 +316,14 @@ class Runner(BaseRunner):
     ) -> tuple[CollectorState, Trajectory]:
         return self._collector.collect(before, update)
 
-    def _learn_packed(self, trajectory: Trajectory, clock: tf.Tensor) -> tf.Tensor:
+    def _learn_packed(
+        self, trajectory: Trajectory, clock: tf.Tensor, learned: Tensors
+    ) -> tf.Tensor:
         """Return all workers' number of faults and of finished episodes, then the metrics.
 
         They are one vector, as is the `clock`, since each tensor that crosses a call costs time.
         """
-        metrics = self.learner.learn(trajectory, clock[0], clock[1])
+        metrics = learned | self.learner.learn(trajectory, clock[0], clock[1])
         self._metric_names = list(metrics)
         values = tf.stack([tf.cast(value, tf.float32) for value in metrics.values()])
         faults = self.env.count_fatal(trajectory.info)
