@@ -28,18 +28,23 @@ class AuxiliaryLoss(Block, abc.ABC):
     warmup_steps = 0  # to `observe` before the first update
     policy_class: Callable[..., ActorPolicy] = ActorPolicy  # how the actor must collect for it
 
-    def __init__(self, network: Network, settings: IntrinsicSettings) -> None:
+    def __init__(self, network: Network, settings: IntrinsicSettings, strategy: Strategy) -> None:
         super().__init__()
-        self._settings = settings
+        self._settings, self._strategy = settings, strategy
         self._network = lambda: network  # hidden from Keras: its weights are the policy's
+        self.create()
+
+    @abc.abstractmethod
+    def create(self) -> None:
+        """Create its layers and statistics, as public attributes."""
 
     @abc.abstractmethod
     def transform(self, rollout: Rollout, update: tf.Tensor) -> tuple[Rollout, Tensors]:
         """Return the rollout with its rewards and the `extras` for `loss`, and scalars to log."""
 
-    @abc.abstractmethod
     def loss(self, batch: Batch, outputs: NetworkOutput) -> tuple[tf.Tensor, Tensors]:
         """Return the term to add to the agent's loss, and scalars to log."""
+        return tf.zeros([]), {}
 
     def observe(self, inputs: Tensors) -> None:
         """Add `[T, N, ...]` to its statistics, before the rollout is transformed."""
@@ -48,8 +53,8 @@ class AuxiliaryLoss(Block, abc.ABC):
 class IntrinsicReward(AuxiliaryLoss, abc.ABC):
     """It reads observations through a normaliser and encoders of its own."""
 
-    def __init__(self, network: Network, settings: IntrinsicSettings, strategy: Strategy) -> None:
-        super().__init__(network, settings)
+    def create(self) -> None:
+        settings = self._settings
         self._reading = dataclasses.replace(
             settings.network_settings,
             encoder="auto" if settings.has_own_encoder else settings.encoder,
@@ -57,8 +62,7 @@ class IntrinsicReward(AuxiliaryLoss, abc.ABC):
             standardize_pixels=False,
             batch_norm=False,
         )
-        self._strategy = strategy
-        self.preprocessor = Preprocessor(network.preprocessor.leaves, self._reading)
+        self.preprocessor = Preprocessor(self._network().preprocessor.leaves, self._reading)
 
     def observe(self, inputs: Tensors) -> None:
         self.preprocessor.update(inputs, self._strategy)

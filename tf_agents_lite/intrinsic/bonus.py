@@ -1,4 +1,4 @@
-"""The base class of exploration bonuses, and their scaling."""
+"""Exploration bonuses: what they share, and the one that only counts visits."""
 
 import abc
 
@@ -7,10 +7,8 @@ import tensorflow as tf
 from tf_agents_lite.backend.strategy import Strategy
 from tf_agents_lite.data import Rollout, Tensors
 from tf_agents_lite.intrinsic.base import IntrinsicReward
-from tf_agents_lite.intrinsic.settings import IntrinsicSettings
-from tf_agents_lite.intrinsic.visits import FIRST_VISIT, EpisodicMemory
+from tf_agents_lite.intrinsic.visits import FIRST_VISIT, EpisodicMemory, count_rarity, new_counts
 from tf_agents_lite.networks.blocks import Block
-from tf_agents_lite.networks.network import Network
 from tf_agents_lite.networks.normalizers import RunningMoments
 from tf_agents_lite.ops.schedules import scheduled
 
@@ -43,13 +41,14 @@ class BonusScaler(Block):
 class ExplorationBonus(IntrinsicReward, abc.ABC):
     """Pays for novel steps, beside the task's reward. A subclass defines `novelty`."""
 
-    def __init__(self, network: Network, settings: IntrinsicSettings, strategy: Strategy) -> None:
-        super().__init__(network, settings, strategy)
+    def create(self) -> None:
+        super().create()
+        settings, strategy = self._settings, self._strategy
         self.scaler = BonusScaler(strategy)
         self.memory = None
         if settings.episodic_novelty or settings.intrinsic == "episodic":
             num_envs = settings.num_processes // strategy.shard.workers
-            time_limit = network.architecture.spec.time_limit
+            time_limit = self._network().architecture.spec.time_limit
             self.memory = EpisodicMemory(self.preprocessor, num_envs, time_limit)
 
     @abc.abstractmethod
@@ -79,3 +78,14 @@ class ExplorationBonus(IntrinsicReward, abc.ABC):
         settings = self._settings
         extrinsic = (settings.extrinsic_coef or 0.0) * rollout.reward
         return rollout._replace(reward=extrinsic + settings.intrinsic_coef * bonus)
+
+
+class EpisodicBonus(ExplorationBonus):
+    """An episode's first sight of an observation pays `1 / sqrt(n)`, where n episodes saw it."""
+
+    def create(self) -> None:
+        super().create()
+        self.counts = new_counts()
+
+    def novelty(self, rollout: Rollout, update: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
+        return count_rarity(self.counts, rollout, self._strategy), {}

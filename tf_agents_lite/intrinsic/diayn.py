@@ -5,12 +5,10 @@ import math
 
 import tensorflow as tf
 
-from tf_agents_lite.backend.strategy import Strategy
 from tf_agents_lite.data import Batch, Rollout, Tensors
 from tf_agents_lite.intrinsic.base import IntrinsicReward
-from tf_agents_lite.intrinsic.settings import IntrinsicSettings
 from tf_agents_lite.networks.architecture import SKILL
-from tf_agents_lite.networks.network import Network, NetworkOutput
+from tf_agents_lite.networks.network import NetworkOutput
 from tf_agents_lite.networks.normalizers import RewardNormalizer
 from tf_agents_lite.ops import losses
 from tf_agents_lite.ops.loops import select
@@ -20,10 +18,11 @@ from tf_agents_lite.policies.skills import SkillSampler
 class DIAYN(IntrinsicReward):
     policy_class = SkillSampler
 
-    def __init__(self, network: Network, settings: IntrinsicSettings, strategy: Strategy) -> None:
-        super().__init__(network, settings, strategy)
+    def create(self) -> None:
+        super().create()
+        settings = self._settings
         self.scaler = RewardNormalizer(
-            settings.gamma, settings.num_processes, strategy, settings.preprocessing_version
+            settings.gamma, settings.num_processes, self._strategy, settings.preprocessing_version
         )
         self.discriminator = self.new_embedding(settings.num_skills, depth=2)
 

@@ -4,15 +4,14 @@ import tensorflow as tf
 
 from tf_agents_lite.data import Batch, Rollout, Tensors
 from tf_agents_lite.intrinsic.base import AuxiliaryLoss, Perceptron
-from tf_agents_lite.intrinsic.settings import IntrinsicSettings
-from tf_agents_lite.networks.network import Network, NetworkOutput
+from tf_agents_lite.networks.network import NetworkOutput
 from tf_agents_lite.ops import losses
 from tf_agents_lite.ops.shapes import merge_time, split_time
 
 
 class ForwardPrediction(AuxiliaryLoss):
-    def __init__(self, network: Network, settings: IntrinsicSettings) -> None:
-        super().__init__(network, settings)
+    def create(self) -> None:
+        network = self._network()
         features = network(network.example_inputs(), network.initial_carry(1)).features
         self.forward = Perceptron(features.shape[-1])
         self.forward([features, tf.zeros([1, network.heads.size])])

@@ -3,25 +3,24 @@ are trained to reveal the action, and so leave out what the agent cannot affect.
 
 import tensorflow as tf
 
-from tf_agents_lite.backend.strategy import Strategy
 from tf_agents_lite.data import Batch, Rollout, Tensors
 from tf_agents_lite.intrinsic.base import FEATURES, Perceptron
 from tf_agents_lite.intrinsic.bonus import ExplorationBonus
-from tf_agents_lite.intrinsic.settings import IntrinsicSettings
 from tf_agents_lite.intrinsic.visits import count_rarity, new_counts
-from tf_agents_lite.networks.network import Network, NetworkOutput
+from tf_agents_lite.networks.network import NetworkOutput
 from tf_agents_lite.ops import losses
 from tf_agents_lite.ops.shapes import merge_time, split_time
 
 
 class ICM(ExplorationBonus):
-    def __init__(self, network: Network, settings: IntrinsicSettings, strategy: Strategy) -> None:
-        super().__init__(network, settings, strategy)
+    def create(self) -> None:
+        super().create()
+        settings, actions = self._settings, self._network().heads.size
         self.embedding = self.new_embedding(FEATURES, depth=1)
-        self.inverse = Perceptron(network.heads.size)
+        self.inverse = Perceptron(actions)
         self.inverse([tf.zeros([1, 2 * FEATURES])])
         self.forward = Perceptron(FEATURES)
-        self.forward([tf.zeros([1, FEATURES + network.heads.size])])
+        self.forward([tf.zeros([1, FEATURES + actions])])
         is_counted = settings.episodic_novelty and settings.preprocessing_version > 2
         self.counts = new_counts() if is_counted else None
 

@@ -4,8 +4,8 @@ from tf_agents_lite.backend.keras_state import seeded
 from tf_agents_lite.backend.seeds import derive_seed
 from tf_agents_lite.backend.strategy import Strategy
 from tf_agents_lite.intrinsic.base import AuxiliaryLoss
+from tf_agents_lite.intrinsic.bonus import EpisodicBonus
 from tf_agents_lite.intrinsic.diayn import DIAYN
-from tf_agents_lite.intrinsic.episodic import EpisodicBonus
 from tf_agents_lite.intrinsic.forward import ForwardPrediction
 from tf_agents_lite.intrinsic.icm import ICM
 from tf_agents_lite.intrinsic.rnd import RND
@@ -24,5 +24,5 @@ def auxiliary_losses(
         if kind := INTRINSIC_REWARDS.get(settings.intrinsic):
             parts[settings.intrinsic] = kind(network, settings, strategy)
         if settings.forward_loss_coef:
-            parts["forward"] = ForwardPrediction(network, settings)
+            parts["forward"] = ForwardPrediction(network, settings, strategy)
     return parts

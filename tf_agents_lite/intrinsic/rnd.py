@@ -3,22 +3,20 @@ network is bad at predicting what a fixed random one makes of it."""
 
 import tensorflow as tf
 
-from tf_agents_lite.backend.strategy import Strategy
 from tf_agents_lite.data import EXTRINSIC_WEIGHT, INTRINSIC_ADVANTAGE, Batch, Rollout, Tensors
 from tf_agents_lite.intrinsic.base import FEATURES
 from tf_agents_lite.intrinsic.bonus import ExplorationBonus
-from tf_agents_lite.intrinsic.settings import IntrinsicSettings
-from tf_agents_lite.networks.network import Network, NetworkOutput
+from tf_agents_lite.networks.network import NetworkOutput
 from tf_agents_lite.ops import losses
 from tf_agents_lite.ops.random import Stream
 from tf_agents_lite.ops.returns import generalized_advantages
 
 
 class RND(ExplorationBonus):
-    def __init__(self, network: Network, settings: IntrinsicSettings, strategy: Strategy) -> None:
-        super().__init__(network, settings, strategy)
-        self.warmup_steps = settings.rnd_warmup_steps
-        self._random = Stream(settings.seed, "rnd")
+    def create(self) -> None:
+        super().create()
+        self.warmup_steps = self._settings.rnd_warmup_steps
+        self._random = Stream(self._settings.seed, "rnd")
         self.target = self.new_embedding(FEATURES, depth=1)
         self.target.trainable = False
         self.predictor = self.new_embedding(FEATURES, depth=2)

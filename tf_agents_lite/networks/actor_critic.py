@@ -22,8 +22,7 @@ from tf_agents_lite.networks.message_passing import NodeScorer
 from tf_agents_lite.networks.network import ActionValueNetwork, Network, NetworkOutput
 from tf_agents_lite.networks.normalizers import IGNORED, RunningMoments
 from tf_agents_lite.networks.preprocessor import CLIP
-from tf_agents_lite.networks.products import FeedbackProducts
-from tf_agents_lite.networks.torso import Torso
+from tf_agents_lite.networks.torso import FeedbackProducts, Torso
 from tf_agents_lite.ops.shapes import flatten
 from tf_agents_lite.spaces import STATE
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tf_agents_lite.algorithms.on_policy.exploring import ExploringAlgorithm
+from tf_agents_lite.algorithms.on_policy.actor_critics import ExploringAlgorithm
 from tf_agents_lite.spaces import EnvSpec
 
 

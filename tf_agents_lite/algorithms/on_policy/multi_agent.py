@@ -8,7 +8,6 @@ import tensorflow as tf
 from tf_agents_lite.algorithms.on_policy import OnPolicyAlgorithm
 from tf_agents_lite.algorithms.on_policy.agent import Agent
 from tf_agents_lite.algorithms.on_policy.learner import OnPolicyLearner, record_step
-from tf_agents_lite.algorithms.on_policy.turns import CUT_SHORT, own_moves
 from tf_agents_lite.backend.strategy import Strategy
 from tf_agents_lite.data import (
     ACTIVE_INFO,
@@ -26,6 +25,7 @@ from tf_agents_lite.envs.multi_agent.env import Status
 from tf_agents_lite.networks.blocks import seed_states
 from tf_agents_lite.ops import stacks
 from tf_agents_lite.ops.minibatches import joined
+from tf_agents_lite.ops.shapes import merge_time
 from tf_agents_lite.policies.collect_policy import ActorPolicy
 from tf_agents_lite.policies.multi_agent import MultiAgentActor, by_agent, own_state
 from tf_agents_lite.spaces import TURN
@@ -33,6 +33,8 @@ from tf_agents_lite.training.learner import Learner
 
 IS_LEARNER = "is_learner"  # in an agent's `policy_info`, if another policy may have its seat
 _MAX_RESCALING = 10.0
+# In `info`: the step is done, and bootstraps from the value of the step after it.
+CUT_SHORT = "cut_short"
 
 
 class MultiAgentLearner(Learner):
@@ -176,3 +178,37 @@ def _record_steps(
     if (turn := policy_input.observation.get(TURN)) is None:
         return infos
     return [info | {TURN: turn[:, number]} for number, info in enumerate(infos)]
+
+
+def own_moves(steps: Trajectory, moved: tf.Tensor) -> Trajectory:
+    """Keep the `steps` `[T, N, ...]` at which the agent `moved` `[T, N]`, and pad them to T again.
+
+    A move gets the rewards and the ending of all steps until the agent's next. What follows its
+    last move is not known yet, so that one does not count: it only gives a value to bootstrap from.
+    """
+
+    def fold(later: tuple[tf.Tensor, ...], now: tuple[tf.Tensor, ...]) -> tuple[tf.Tensor, ...]:
+        reward, done, terminated, moves_next = now
+        goes_on = ~done & ~moves_next
+        reward += tf.where(goes_on, later[0], 0.0)
+        return reward, done | (goes_on & later[1]), terminated | (goes_on & later[2])
+
+    moves_next = tf.concat([moved[1:], tf.ones_like(moved[:1])], 0)
+    parts = (steps.reward, steps.done, steps.terminated)
+    first = tuple(tf.zeros_like(part[0]) for part in parts)
+    reward, done, terminated = tf.scan(fold, (*parts, moves_next), first, reverse=True)
+
+    length, size = moved.shape
+    times = tf.transpose(tf.argsort(tf.transpose(tf.cast(~moved, tf.int32)), stable=True))
+    steps = tf.nest.map_structure(
+        lambda part: tf.gather(merge_time(part), times * size + tf.range(size)),
+        steps._replace(reward=reward, done=done, terminated=terminated),
+    )
+    known = tf.reduce_sum(tf.cast(moved, tf.int32), 0) - 1
+    index = tf.range(length)[:, None]
+    info = {
+        ACTIVE_INFO: tf.where(index < known, steps.info[ACTIVE_INFO], 0.0),
+        CUT_SHORT: (index == known - 1) & ~steps.done,
+    }
+    reward = tf.where(index < known, steps.reward, 0.0)
+    return steps._replace(reward=reward, done=steps.done | (index >= known - 1), info=info)

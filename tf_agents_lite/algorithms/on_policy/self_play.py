@@ -5,9 +5,9 @@ import math
 import keras
 import tensorflow as tf
 
+from tf_agents_lite.algorithms.on_policy.actor_critics import MultiAgentAlgorithm
 from tf_agents_lite.algorithms.on_policy.agent import Agent
 from tf_agents_lite.algorithms.on_policy.multi_agent import IS_LEARNER, MultiAgentLearner
-from tf_agents_lite.algorithms.on_policy.multi_agent_settings import MultiAgentAlgorithm
 from tf_agents_lite.backend.strategy import Strategy
 from tf_agents_lite.data import Nest, PolicyInput, PolicyStep, Tensors, Trajectory, Variables
 from tf_agents_lite.envs.definition import EnvDefinition

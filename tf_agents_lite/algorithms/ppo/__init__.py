@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tf_agents_lite.algorithms.base import MemoryNeed
 from tf_agents_lite.algorithms.on_policy import MinibatchAlgorithm
-from tf_agents_lite.algorithms.on_policy.exploring import ExploringAlgorithm
+from tf_agents_lite.algorithms.on_policy.actor_critics import ExploringAlgorithm
 from tf_agents_lite.config.fields import setting
 from tf_agents_lite.config.learning import SCHEDULES
 from tf_agents_lite.envs.definition import EnvDefinition

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tf_agents_lite.algorithms.base import Support
-from tf_agents_lite.algorithms.on_policy.multi_agent_settings import MultiAgentAlgorithm
+from tf_agents_lite.algorithms.on_policy.actor_critics import MultiAgentAlgorithm
 from tf_agents_lite.config.fields import setting
 from tf_agents_lite.config.needs import Need
 from tf_agents_lite.envs.definition import EnvDefinition
