@@ -22,7 +22,7 @@ from tf_agents_lite.envs.families import ADAPTATION
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.experiment import planning
 from tf_agents_lite.networks.preprocessor import Preprocessor
-from tf_agents_lite.networks.products import FeedbackProducts
+from tf_agents_lite.networks.torso import FeedbackProducts
 from tf_agents_lite.spaces import EnvSpec
 
 META = {"memory": "lstm", "memory_size": 4, "meta": True}
