@@ -107,6 +107,8 @@ class HostDriver:
         return _giving_arrays(self._compute.compiled(function))
 
     def update(self, function: Function) -> Function:
+        if self._compute.eager:  # its arguments may then differ in structure from call to call
+            return self.part(function)
         packer = ArrayPacker()
         part = self.part(
             lambda packed: (
