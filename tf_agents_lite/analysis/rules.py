@@ -4,14 +4,13 @@ import dataclasses
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 import tensorflow as tf
 
 from tf_agents_lite.analysis.scoring import EvaluationSuite
 from tf_agents_lite.analysis.teachers import Teacher
 from tf_agents_lite.config.commands import PlaySettings
 from tf_agents_lite.data import PolicyInput, Tensors
-from tf_agents_lite.envs.definition import EnvDefinition
+from tf_agents_lite.envs.definition import EnvDefinition, Reset, Step
 from tf_agents_lite.envs.host import calls
 from tf_agents_lite.spaces import EnvSpec
 
@@ -35,11 +34,11 @@ class _FollowRule(gym.Wrapper):
         self._rule = rule
         self._env_spec = spec
 
-    def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
+    def reset(self, **kwargs: Any) -> Reset:
         self._seen, self._info = self.env.reset(**kwargs)
         return self._seen, self._info
 
-    def step(self, _: Any) -> Any:
+    def step(self, _: object) -> Step:
         spec = self._env_spec
         mask = None
         if spec.masked:
@@ -55,14 +54,13 @@ class _NoPolicy:
     noise_size = 0
 
     def __init__(self, spec: EnvSpec) -> None:
-        self.weights: list[Any] = []
-        self._leaves = spec.action.leaves
+        self.weights: list[tf.Variable] = []
+        self._action = spec.action
 
     def initial_state(self, size: int) -> Tensors:
-        return {
-            x.name: tf.constant(np.tile(x.blank, (size, *[1] * len(x.shape))), x.dtype)
-            for x in self._leaves
-        }
+        return {name: tf.constant(x) for name, x in self._action.blank(size).items()}
 
-    def act(self, state: Tensors, _: PolicyInput, noise: tf.Tensor) -> tuple[Tensors, Tensors, Any]:
+    def act(
+        self, state: Tensors, _: PolicyInput, noise: tf.Tensor
+    ) -> tuple[Tensors, Tensors, Tensors]:
         return state, state, {}

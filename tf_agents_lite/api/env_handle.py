@@ -14,26 +14,26 @@ class EnvHandle:
         num_envs: how many copies there are.
     """
 
-    def __init__(self, num_envs: int, send: Callable[[Sequence[Request]], list[Any]]) -> None:
+    def __init__(self, num_envs: int, send: Callable[[Sequence[Request]], list[object]]) -> None:
         self.num_envs = num_envs
         self._send = send
 
     @keyword_errors()
-    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+    def call(self, name: str, *args: object, **kwargs: object) -> tuple[Any, ...]:
         """Call each copy's method `name` with `args` and `kwargs`, and return the results."""
         return tuple(self._send([Request("call", name, args, kwargs)] * self.num_envs))
 
     @keyword_errors()
     def get_attr(self, name: str) -> tuple[Any, ...]:
         """Return each copy's attribute `name`."""
-        return tuple(self._send([Request("get_attr", name, (), {})] * self.num_envs))
+        return tuple(self._send([Request("get_attr", name)] * self.num_envs))
 
     @keyword_errors()
-    def set_attr(self, name: str, value: Any) -> None:
+    def set_attr(self, name: str, value: object) -> None:
         """Set each copy's attribute `name` to `value`.
 
         As in Gymnasium, a list or tuple with an item for each copy gives each its own.
         """
-        is_one_each = isinstance(value, list | tuple) and len(value) == self.num_envs
-        values = value if is_one_each else [value] * self.num_envs
-        self._send([Request("set_attr", name, (each,), {}) for each in values])
+        if not (isinstance(value, list | tuple) and len(value) == self.num_envs):
+            value = [value] * self.num_envs
+        self._send([Request("set_attr", name, (each,)) for each in value])

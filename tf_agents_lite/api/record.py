@@ -4,8 +4,9 @@ import contextlib
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, SupportsFloat
 
+import gymnasium as gym
 import numpy as np
 
 from tf_agents_lite.analysis.teachers import Teacher, teacher_from
@@ -15,7 +16,7 @@ from tf_agents_lite.backend.seeds import derive_seed
 from tf_agents_lite.config.commands import PolicySettings, RecordSettings
 from tf_agents_lite.config.fields import fields_of, parsed
 from tf_agents_lite.data import FINAL
-from tf_agents_lite.envs.definition import EPISODE_CAP, EnvDefinition, GivenEnv
+from tf_agents_lite.envs.definition import EPISODE_CAP, EnvDefinition, GivenEnv, Info
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.envs.host import calls
 from tf_agents_lite.errors import InputError, RunError, refuse_obstacles
@@ -30,11 +31,11 @@ from tf_agents_lite.spaces import MASK, Arrays, EnvSpec
 
 @keyword_errors()
 def record(
-    teacher: RunPath | Callable[..., Any],
+    teacher: RunPath | Callable[..., object],
     *,
     env: GivenEnv | None = None,
     custom_objects: CustomObjects = None,
-    **settings: Any,
+    **settings: object,
 ) -> dict[str, Any]:
     """Write demonstrations to learn from, and return what `record --json` prints.
 
@@ -122,7 +123,9 @@ def _from_run(
     return env_def, act, saved.network.episodes_per_trial
 
 
-def _episode(env: Any, spec: EnvSpec, act: Teacher, seed: int | None, reward: float) -> Arrays:
+def _episode(
+    env: gym.Env, spec: EnvSpec, act: Teacher, seed: int | None, reward: SupportsFloat
+) -> Arrays:
     """Play one episode without the collector, as a teacher needs the raw observations."""
     (seen, info), cap = calls.reset(env, seed), spec.time_limit or EPISODE_CAP
     rows: list[Arrays] = []
@@ -150,9 +153,5 @@ def _episode(env: Any, spec: EnvSpec, act: Teacher, seed: int | None, reward: fl
     return {name: np.stack([row[name] for row in rows]) for name in rows[0]} | finals
 
 
-def _observed(spec: EnvSpec, seen: Any, info: dict[str, Any]) -> Arrays:
-    arrays = {x.name: np.array(x.pick(seen), x.dtype) for x in spec.observation.leaves}
-    if not spec.masked:
-        return arrays
-    mask = spec.mask_of(seen, info)  # an episode's last step need give none
-    return arrays | {MASK: np.ones(spec.mask_size, bool) if mask is None else spec.flat_mask(mask)}
+def _observed(spec: EnvSpec, seen: object, info: Info) -> Arrays:
+    return spec.observation.flat(seen) | ({MASK: spec.allowed(seen, info)} if spec.masked else {})

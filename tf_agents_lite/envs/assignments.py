@@ -4,7 +4,6 @@ import ast
 import contextlib
 import zlib
 from collections.abc import Collection, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -17,11 +16,11 @@ Assigned = dict[str, list[Literal]]  # each copy's value, by attribute
 _MOST_ELEMENTS = 10_000
 
 
-def written(values: Sequence[Any]) -> list[Literal]:
+def written(values: Sequence[object]) -> list[Literal]:
     return [_literal(value) for value in values]
 
 
-def _literal(value: Any) -> Literal:
+def _literal(value: object) -> Literal:
     if not isinstance(value, np.ndarray | np.generic):
         return repr(value), ""
     if value.size > _MOST_ELEMENTS:  # this tells it from another, and cannot be read back
@@ -29,9 +28,9 @@ def _literal(value: Any) -> Literal:
     return repr(value.tolist()), value.dtype.str
 
 
-def held(env: Any, name: str) -> list[Literal]:
+def held(env: object, name: str) -> list[Literal]:
     """Return the present value of one environment's attribute."""
-    return written([answer(env, Request("get_attr", name, (), {}))])
+    return written([answer(env, Request("get_attr", name))])
 
 
 def as_requests(assigned: Assigned) -> tuple[list[Request], ...]:
@@ -40,7 +39,7 @@ def as_requests(assigned: Assigned) -> tuple[list[Request], ...]:
     batches = []
     for name, literals in assigned.items():
         with contextlib.suppress(SyntaxError, TypeError, ValueError):
-            batches.append([Request("set_attr", name, (_value(*x),), {}) for x in literals])
+            batches.append([Request("set_attr", name, (_value(*x),)) for x in literals])
     return tuple(batch for batch in batches if batch and not batch[0].name.startswith("__"))
 
 
@@ -53,7 +52,7 @@ def mention_lost(names: Collection[str]) -> None:
         )
 
 
-def _value(text: str, dtype: str) -> Any:
+def _value(text: str, dtype: str) -> object:
     tree = ast.parse(text, mode="eval")
     constants = [node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)]
     if any(isinstance(x, bytes) for x in constants) or holds_path_or_command({"": constants}):

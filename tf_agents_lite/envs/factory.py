@@ -10,8 +10,8 @@ from tf_agents_lite.envs.backends import backend_for, open_group
 from tf_agents_lite.envs.builtin.splits import SplitVectorEnv, in_splits
 from tf_agents_lite.envs.compiled.env import GraphVectorEnv
 from tf_agents_lite.envs.definition import EnvDefinition
-from tf_agents_lite.envs.host.action_log import ActionLog
 from tf_agents_lite.envs.host.env import HostVectorEnv
+from tf_agents_lite.envs.host.trials import ActionLog
 from tf_agents_lite.envs.vector_env import VectorEnv
 
 

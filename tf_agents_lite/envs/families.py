@@ -10,7 +10,7 @@ from gymnasium.envs.registration import EnvSpec as GymSpec
 from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.definition import REGRET_SUMS, EnvFamily
 from tf_agents_lite.envs.multi_agent.grid_worlds import GridWorld
-from tf_agents_lite.envs.simulators import atari, doom, football
+from tf_agents_lite.envs.simulators import atari, places, pool
 from tf_agents_lite.errors import missing_extra
 
 CLASSIC_CONTROL = EnvFamily(
@@ -57,8 +57,8 @@ FAMILIES = (
     ADAPTATION,
     replace(BANDITS, name="meta", rules={"ReversalBandit-v0": "bandits:ReversalBandit"}),
     atari.ATARI,
-    EnvFamily("doom", doom.__name__, episode_sums=(doom.CELLS,)),
-    EnvFamily("football", football.__name__, best_backend="envpool"),
+    EnvFamily("doom", places.__name__, episode_sums=(places.CELLS,)),
+    EnvFamily("football", pool.__name__, best_backend="envpool"),
     EnvFamily("lbforaging", "lbforaging", "multiagent", ("foraging",), adapter=GridWorld),
     EnvFamily("rware", "rware", "multiagent", ("rware",), adapter=GridWorld),
     EnvFamily("box2d", "box2d", "box2d"),
@@ -73,7 +73,9 @@ BUILT_IN_IDS = frozenset(id for family in FAMILIES for id in family.rules)
 def register_builtins() -> None:
     """Register the built-in ids with Gymnasium. A task's id that is the user's stays theirs."""
     gym.register("CartPoleNoVelocity-v0", _cartpole_no_velocity, max_episode_steps=500)
-    gym.register(doom.ID, f"{doom.__name__}:make_doom", max_episode_steps=doom.STEPS)
+    gym.register(
+        places.DOOM_ID, f"{places.__name__}:make_doom", max_episode_steps=places.DOOM_STEPS
+    )
     for family in FAMILIES:
         for id, rules in family.rules.items():
             if not (family.is_meta_task and id in gym.registry):

@@ -21,7 +21,7 @@ from tf_agents_lite.envs.definition import (
 from tf_agents_lite.envs.host import calls, given
 from tf_agents_lite.envs.host.regret import with_regret
 from tf_agents_lite.envs.host.running_statistics import may_keep_statistics
-from tf_agents_lite.envs.host.trials import offers_own_state, time_limits
+from tf_agents_lite.envs.host.trials import offers_own_state
 from tf_agents_lite.envs.multi_agent import env as multi_agent
 from tf_agents_lite.envs.multi_agent.petting_zoo import TurnTakingAgents
 from tf_agents_lite.errors import InputError, missing_extra
@@ -87,7 +87,7 @@ def _described(
         make, env = wrapping(make, multi_agent.TupleAgents), multi_agent.TupleAgents(env)
         first, info = calls.reset(env, seed=0)
     task = env.get_wrapper_attr("rules") if family.is_meta_task else None
-    limit = min((wrapper._max_episode_steps for wrapper in time_limits(env)), default=None)
+    limit = min((wrapper._max_episode_steps for wrapper in calls.time_limits(env)), default=None)
     has_agents = any(isinstance(x, multi_agent.MultiAgentEnv) for x in calls.layers_of(env))
     takes_turns = isinstance(env.unwrapped, TurnTakingAgents)
     spec = (MultiAgentSpec if has_agents else EnvSpec)(

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -11,30 +12,25 @@ import numpy as np
 from tf_agents_lite.data import TimeStep
 from tf_agents_lite.envs.backends import open_group
 from tf_agents_lite.envs.definition import MEANS, EnvDefinition
+from tf_agents_lite.envs.host.group import EnvGroup
 from tf_agents_lite.spaces import MASK, Arrays
 
 _TRIALS, _STEPS = 5, 2000  # whichever comes first
 
 
+@dataclass
 class RandomPlayer:
     """Plays one copy, or all of a vector that steps its own. It draws only allowed actions, since
-    any other may harm the environment.
+    any other may harm the environment."""
 
-    Attributes:
-        size: how many copies it steps.
-        steps: how many steps they have made in all.
-        observation: the one to act on next, `[size, ...]`.
-    """
+    env_def: EnvDefinition
+    group: EnvGroup
+    size: int  # of the group
+    allowed_actions: Sequence[int]
+    steps: int = 0  # that its copies have made in all
 
-    def __init__(
-        self, env_def: EnvDefinition, info_keys: Sequence[str], allowed_actions: Sequence[int]
-    ) -> None:
-        self._env_def, self._allowed_actions = env_def, allowed_actions
-        self._space = copy.deepcopy(env_def.spec.action_space)
-        self.size = (env_def.vector.is_batched and env_def.vector.size) or 1
-        self.group = open_group(env_def, self.size, info_keys)
-        self.steps = 0
-        self.observation: Arrays = {}
+    def __post_init__(self) -> None:
+        self._space = copy.deepcopy(self.env_def.spec.action_space)
 
     def reset(self, seed: int) -> None:
         """Begin new episodes. The same `seed` also gives the same actions."""
@@ -45,37 +41,33 @@ class RandomPlayer:
         """Take a random action, or choice number `arm` of a Discrete space where it is allowed."""
         actions = [self._action(row, arm) for row in range(self.size)]
         self.steps += self.size
-        self._env_def.extra_steps.add(self.size)
+        self.env_def.extra_steps.add(self.size)
         step = self.group.step({k: np.array([x[k] for x in actions]) for k in actions[0]})
         self.observation = step.observation
         return step
 
     def _action(self, row: int, arm: int | None) -> Arrays:
-        spec, drawn = self._env_def.spec, self._space.sample()
+        spec, drawn = self.env_def.spec, self._space.sample()
         action = {leaf.name: np.asarray(leaf.pick(drawn)) for leaf in spec.action.leaves}
-        if not (spec.masked or self._allowed_actions or arm is not None):
+        if not (spec.masked or self.allowed_actions or arm is not None):
             return action
         allowed = self.observation[MASK][row] if spec.masked else np.ones(spec.mask_size, bool)
-        if self._allowed_actions:
+        if self.allowed_actions:
             choices = spec.choices[0].bounds[0] + np.arange(spec.mask_size)
-            allowed = allowed & np.isin(choices, self._allowed_actions)
+            allowed = allowed & np.isin(choices, self.allowed_actions)
         if arm is not None and allowed[arm]:
             allowed = np.arange(spec.mask_size) == arm
-        parts = iter(np.split(allowed, spec.component_starts[1:]))
-        for leaf in spec.choices:
-            chosen = [self._space.np_random.choice(next(parts).nonzero()[0]) for _ in leaf.counts]
-            action[leaf.name] = np.reshape(chosen, leaf.shape) + leaf.bounds[0]
-        return action
+        return action | spec.chosen(allowed, self._space.np_random.choice)
 
 
 @contextlib.contextmanager
 def random_player(
     env_def: EnvDefinition, info_keys: Sequence[str] = (), allowed_actions: Sequence[int] = ()
 ) -> Iterator[RandomPlayer]:
-    with contextlib.chdir("."):  # which the environment may leave
-        player = RandomPlayer(env_def, info_keys, allowed_actions)
-        with contextlib.closing(player.group):
-            yield player
+    size = (env_def.vector.is_batched and env_def.vector.size) or 1
+    # The environment may leave the directory.
+    with contextlib.chdir("."), contextlib.closing(open_group(env_def, size, info_keys)) as group:
+        yield RandomPlayer(env_def, group, size, allowed_actions)
 
 
 class RandomPlay(NamedTuple):

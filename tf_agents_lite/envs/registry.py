@@ -83,6 +83,6 @@ def _class_of(rules: Rules) -> Callable[..., "GraphEnv"]:
 
 def _as_gymnasium(rules: Rules, render_mode: str | None = None, **kwargs: object) -> gym.Env:
     built = build_rules(rules, kwargs)
-    from tf_agents_lite.envs.compiled.as_gymnasium import GraphAsGymnasium
+    from tf_agents_lite.envs.compiled.env import GraphAsGymnasium
 
     return GraphAsGymnasium(built)

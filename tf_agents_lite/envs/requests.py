@@ -14,8 +14,8 @@ T = TypeVar("T")  # what a function of a copy returns
 class Request(NamedTuple):
     verb: Literal["call", "get_attr", "set_attr"]
     name: str
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
+    args: tuple[Any, ...] = ()
+    kwargs: dict[str, object] = {}  # noqa: RUF012
 
 
 def unreachable(where: str) -> InputError:
@@ -24,7 +24,7 @@ def unreachable(where: str) -> InputError:
     )
 
 
-def all_layers(env: Any) -> list[Any]:
+def all_layers(env: object) -> list[object]:
     """`env` and all that it wraps, outermost first, through wrappers of any library."""
     layers = [env]
     for layer in layers:  # which grows
@@ -34,7 +34,7 @@ def all_layers(env: Any) -> list[Any]:
     return layers
 
 
-def holder(env: Any, name: str) -> Any:
+def holder(env: object, name: str) -> object:
     """The outermost layer that has the attribute, or None.
 
     PettingZoo's wrappers forward reads but not writes, so a layer's own attribute comes first.
@@ -46,13 +46,14 @@ def holder(env: Any, name: str) -> Any:
     return next((layer for layer in reversed(layers) if hasattr(layer, name)), None)
 
 
-def answer(env: Any, request: Request) -> Any:
+def answer(env: object, request: Request) -> object:
     """Carry out `request` on the layer of `env` that has the attribute."""
     verb, name, args, kwargs = request
     if (layer := holder(env, name)) is None:
         core = all_layers(env)[-1]
         raise InputError(f"{type(core).__name__} has no {name!r}.{suggest(name, dir(core))}")
     if verb == "set_attr":
-        return setattr(layer, name, *args)
+        setattr(layer, name, *args)
+        return None
     found = getattr(layer, name)
     return found(*args, **kwargs) if verb == "call" and callable(found) else found

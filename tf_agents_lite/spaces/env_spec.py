@@ -1,12 +1,13 @@
 """All that a policy knows about an environment."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.spaces.graphs import GraphSize
@@ -69,7 +70,7 @@ class EnvSpec:
         """Return this spec with the actions, mask and graph size of `other`."""
         return replace(other, observation_space=self.observation_space, time_limit=self.time_limit)
 
-    def completed(self, observation: Any) -> Any:
+    def completed(self, observation: object) -> object:
         """Fill in the parts of `observation` that a user may leave out."""
         return observation
 
@@ -77,11 +78,11 @@ class EnvSpec:
         """The mask that an observation holds, if any."""
         return observation.get(MASK) if self.mask_in_observation else None
 
-    def mask_of(self, observation: Any, info: Mapping[str, Any]) -> Any:
+    def mask_of(self, observation: Any, info: Mapping[str, object]) -> Any:
         """The mask that an environment gave, if any."""
         return (observation if self.mask_in_observation else info).get(MASK)
 
-    def flat_mask(self, mask: Any, batch: tuple[int, ...] = ()) -> np.ndarray:
+    def flat_mask(self, mask: object, batch: tuple[int, ...] = ()) -> np.ndarray:
         """Return `[*batch, mask_size]` flags, given a mask that is flat or nested like actions."""
         if self.choices[0].path and isinstance(mask, Mapping | tuple):
             mask = tuple(_part_of(leaf, mask, batch) for leaf in self.choices)
@@ -90,7 +91,25 @@ class EnvSpec:
             raise ValueError(f"{MASK} has {flat.shape[-1]} flags for {self.mask_size} choices")
         return flat != 0
 
-    def exact_actions(self, actions: Mapping[str, Any]) -> Arrays:
+    def allowed(
+        self, observation: object, info: Mapping[str, object], batch: tuple[int, ...] = ()
+    ) -> np.ndarray:
+        """The flat mask that an environment gave. None, as at an episode's end, allows all."""
+        mask = self.mask_of(observation, info) if self.masked else None
+        return (
+            np.ones((*batch, self.mask_size), bool) if mask is None else self.flat_mask(mask, batch)
+        )
+
+    def chosen(self, mask: np.ndarray, choose: Callable[[np.ndarray], ArrayLike]) -> Arrays:
+        """One action's categorical leaves. `choose` is given each component's allowed choices."""
+        parts = (np.flatnonzero(flags) for flags in np.split(mask, self.component_starts[1:]))
+        return {
+            leaf.name: leaf.bounds[0]
+            + np.reshape([choose(next(parts)) for _ in leaf.counts], leaf.shape)
+            for leaf in self.choices
+        }
+
+    def exact_actions(self, actions: Mapping[str, ArrayLike]) -> Arrays:
         """Give batched actions the space's own types, so that it contains them."""
         exact = {}
         for leaf in self.action.leaves:
@@ -99,24 +118,24 @@ class EnvSpec:
                 exact[leaf.name] = np.clip(exact[leaf.name], leaf.space.low, leaf.space.high)
         return exact
 
-    def each_action(self, exact: Arrays) -> Any:
+    def each_action(self, exact: Arrays) -> np.ndarray | list[object]:
         """Return the `single_action` of every row, as a sequence."""
         leaf = self.action.leaves[0]
         if not leaf.path and (leaf.shape or not leaf.is_box):
             return exact[leaf.name]
         return [self.single_action(exact, row) for row in range(len(exact[leaf.name]))]
 
-    def single_action(self, exact: Arrays, row: int) -> Any:
+    def single_action(self, exact: Arrays, row: int) -> object:
         """Return row `row` of `exact_actions`, nested as the environment takes it."""
         leaves = self.action.leaves  # a Box takes an array even for one number, hence the `...`
         flat = {x.name: exact[x.name][row, ...] if x.is_box else exact[x.name][row] for x in leaves}
         return self.action.nest(flat)
 
-    def _agent_keys(self) -> tuple[Any, ...]:
+    def _agent_keys(self) -> Path:
         return ()  # there is only one agent
 
 
-def _part_of(leaf: Leaf, mask: Any, batch: tuple[int, ...]) -> Any:
+def _part_of(leaf: Leaf, mask: Any, batch: tuple[int, ...]) -> object:
     """The mask of one leaf. If there is none, or it is None, all its choices are allowed."""
     for key in leaf.path:
         mask = mask.get(key) if isinstance(mask, Mapping) else mask[key]

@@ -35,18 +35,18 @@ class GraphPart(Leaf):
     def is_features(self) -> bool:
         return self.part in ("nodes", "edges")
 
-    def outline(self, bounds: bool) -> Any:
+    def outline(self, bounds: bool) -> tuple[object, ...]:
         """Leaves out the padded size, on which no weight depends."""
         kinds = [x[0] for x in self.bounds] if self.is_features and self.is_categorical else None
         return self.path, self.part, self.shape[1:], kinds
 
-    def pick(self, nested: Any) -> Any:
+    def pick(self, nested: object) -> np.ndarray | int:
         graph = super().pick(nested)
         if isinstance(graph, list):
             return np.stack([self._padded(each) for each in graph])
         return self._padded(graph)
 
-    def _padded(self, graph: Any) -> Any:
+    def _padded(self, graph: Any) -> np.ndarray | int:
         nodes, edges, links = graph
         if self.part == "node_count":
             return len(nodes)

@@ -10,7 +10,7 @@ from gymnasium import Space, spaces
 
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.spaces.graphs import GraphPart, GraphSize, is_encodable_graph, padded_spaces
-from tf_agents_lite.spaces.leaf import ENCODABLE, Leaf, Path, walk
+from tf_agents_lite.spaces.leaf import ENCODABLE, Arrays, Leaf, Path, walk
 
 MAX_CHOICES = 1_000_000
 MAX_GRAPH_CHOICES = 1024  # of a node or an edge, which are one-hot
@@ -43,17 +43,17 @@ class Layout:
             else:
                 self.unsupported.append(f"{label} ({type(part).__name__})")
 
-    def outline(self, bounds: bool = False) -> list[Any]:
+    def outline(self, bounds: bool = False) -> list[tuple[object, ...]]:
         """What must match for a network to fit both spaces. A Box's bounds count if `bounds`."""
         return [leaf.outline(bounds) for leaf in self.leaves]
 
-    def nest(self, values: Mapping[str, Any]) -> Any:
+    def nest(self, values: Mapping[str, object]) -> Any:
         """Arrange one value per leaf in the shape of the space."""
         if not self.leaves[0].path:
             return values[self.leaves[0].name]
         by_path = {leaf.path: values[leaf.name] for leaf in self.leaves}
 
-        def build(space: Space, path: Path) -> Any:
+        def build(space: Space, path: Path) -> object:
             if isinstance(space, spaces.Dict):
                 return {key: build(part, (*path, key)) for key, part in space.items()}
             if isinstance(space, spaces.Tuple):
@@ -61,6 +61,14 @@ class Layout:
             return by_path[path]
 
         return build(self.space, ())
+
+    def flat(self, nested: object) -> Arrays:
+        """The inverse of `nest`: a copy of each leaf's part, in the type of our buffers."""
+        return {leaf.name: np.array(leaf.pick(nested), leaf.dtype) for leaf in self.leaves}
+
+    def blank(self, size: int) -> Arrays:
+        """`[size, ...]` of each leaf's value that is nearest to zero."""
+        return {x.name: np.full((size, *x.shape), x.blank, x.dtype) for x in self.leaves}
 
     def export_names(self) -> dict[str, str]:
         """Each leaf's name in exports: the same, but with other alphabets spelled in ASCII."""

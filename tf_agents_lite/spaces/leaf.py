@@ -83,7 +83,7 @@ class Leaf:
         """Its value that is nearest to zero."""
         return np.clip(np.zeros(self.shape), *self.bounds)
 
-    def outline(self, bounds: bool) -> Any:
+    def outline(self, bounds: bool) -> tuple[object, ...]:
         limits = [x.tolist() for x in self.bounds] if bounds or not self.is_box else None
         # A saved space comes back as Gymnasium's own class, even if it was of a subclass.
         kind = next(x for x in type(self.space).__mro__ if x.__module__.startswith("gymnasium."))

@@ -10,6 +10,7 @@ from gymnasium import spaces
 
 from tf_agents_lite.errors import InputError, listed
 from tf_agents_lite.spaces.env_spec import EnvSpec
+from tf_agents_lite.spaces.leaf import Path
 
 
 class MultiAgentSpec(EnvSpec):
@@ -59,14 +60,14 @@ class MultiAgentSpec(EnvSpec):
         start = sum(member.mask_size for member in self.members[:number])
         return slice(start, start + self.members[number].mask_size)
 
-    def completed(self, observation: Any) -> Any:
+    def completed(self, observation: object) -> object:
         """Agents that are not in play get an observation of zeros, as in training."""
         if not isinstance(observation, Mapping):
             return observation
         self._check_names(observation)
         return self._blank | dict(observation)
 
-    def mask_within(self, observation: Any) -> Any:
+    def mask_within(self, observation: Any) -> object:
         members = dict(zip(self.agents, self.members, strict=True))
         given = observation if isinstance(observation, Mapping) else self.agents
         masks = {agent: members[agent].mask_within(observation[agent]) for agent in given}
@@ -87,15 +88,15 @@ class MultiAgentSpec(EnvSpec):
                 raise ValueError(f"for the agent {self.agents[number]!r}, {error}") from None
         return flat
 
-    def _check_names(self, by_agent: Mapping[Any, Any]) -> None:
+    def _check_names(self, by_agent: Mapping) -> None:
         if unknown := [key for key in by_agent if key not in self.agents]:
             raise InputError(f"there is no agent {unknown[0]!r}, only {listed(self.agents)}")
 
     @cached_property
-    def _blank(self) -> dict[Any, Any]:
+    def _blank(self) -> dict[str | int, object]:
         return {agent: _blank_of(self.observation_space[agent]) for agent in self.agents}
 
-    def _agent_keys(self) -> tuple[Any, ...]:
+    def _agent_keys(self) -> Path:
         if isinstance(self.action_space, spaces.Tuple):
             return tuple(range(len(self.action_space)))
         return tuple(sorted(self.action_space, key=str))
@@ -108,7 +109,7 @@ def return_keys_of(agents: Sequence[object]) -> tuple[str, ...]:
     return tuple(f"return_{name}" for name in (names if is_distinct else range(len(names))))
 
 
-def _blank_of(space: spaces.Space) -> Any:
+def _blank_of(space: spaces.Space) -> object:
     """The value of a nested space that is nearest to zero."""
     if isinstance(space, spaces.Dict):
         return {key: _blank_of(part) for key, part in space.items()}

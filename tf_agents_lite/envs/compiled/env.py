@@ -4,21 +4,21 @@ import abc
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import gymnasium as gym
 import numpy as np
 import tensorflow as tf
+from gymnasium.spaces import Discrete
 
 from tf_agents_lite.backend.strategy import Shard
-from tf_agents_lite.data import Tensors, TimeStep
-from tf_agents_lite.envs.checks import checks_for
-from tf_agents_lite.envs.definition import MEANS, regret_info
-from tf_agents_lite.envs.vector_env import VectorEnv
+from tf_agents_lite.data import Nest, Tensors, TimeStep
+from tf_agents_lite.envs.definition import MEANS, Info, Reset, Step, regret_info
+from tf_agents_lite.envs.vector_env import VectorEnv, checks_for
 from tf_agents_lite.errors import InputError, suggest
 from tf_agents_lite.ops.loops import select
-from tf_agents_lite.ops.random import Stream
-from tf_agents_lite.spaces import MASK, Arrays, EnvSpec
+from tf_agents_lite.ops.random import Stream, open_uniform
+from tf_agents_lite.spaces import MASK, Arrays, EnvSpec, Layout
 
 FAULT = "fault"  # in info: 0, or 1 + the position in `checks_for` of the first check that failed
 
@@ -34,7 +34,7 @@ class Transition(NamedTuple):
             `means`, `[N, arms]`: each arm's expected reward at the pull just made.
     """
 
-    state: Any
+    state: Nest
     reward: tf.Tensor
     terminated: tf.Tensor
     info: Mapping[str, tf.Tensor] = MappingProxyType({})
@@ -58,7 +58,7 @@ class GraphEnv(abc.ABC):
     step_noise: int = 0
 
     @abc.abstractmethod
-    def reset(self, noise: tf.Tensor) -> Any:
+    def reset(self, noise: tf.Tensor) -> Nest:
         """Return first states.
 
         Args:
@@ -66,7 +66,7 @@ class GraphEnv(abc.ABC):
         """
 
     @abc.abstractmethod
-    def step(self, state: Any, action: Any, noise: tf.Tensor) -> Transition:
+    def step(self, state: Nest, action: Nest, noise: tf.Tensor) -> Transition:
         """Take one step in each environment.
 
         Args:
@@ -75,11 +75,11 @@ class GraphEnv(abc.ABC):
             noise: `[N, step_noise]`.
         """
 
-    def observe(self, state: Any) -> Any:
+    def observe(self, state: Nest) -> Nest:
         """Return `state`'s observations `[N, ...]`, nested like the space. By default, itself."""
         return state
 
-    def action_mask(self, state: Any) -> tf.Tensor | None:
+    def action_mask(self, state: Nest) -> tf.Tensor | None:
         """Return `[N, choices]` flags of the actions that `state` allows, or None for all."""
         return None
 
@@ -105,13 +105,13 @@ class GraphVectorEnv(VectorEnv):
         self._fatal_codes = sum(check.fatal for check in self._checks.values())
         self._try_one_step()
 
-    def reset(self, index: tf.Tensor) -> tuple[Any, Tensors]:
+    def reset(self, index: tf.Tensor) -> tuple[Nest, Tensors]:
         state = self._first_state(self._first_episodes, index)
         return state, self._observe(state)
 
     def step(
-        self, state: Any, action: Tensors, noise: tf.Tensor, clock: tf.Tensor
-    ) -> tuple[Any, TimeStep]:
+        self, state: Nest, action: Tensors, noise: tf.Tensor, clock: tf.Tensor
+    ) -> tuple[Nest, TimeStep]:
         # "task" holds the rules' own state; checkpoints store it under that name.
         result = self.env.step(state["task"], self._action(action), noise)
         reward = self._typed(result.reward, "reward", tf.float32)
@@ -145,8 +145,8 @@ class GraphVectorEnv(VectorEnv):
                 check.report(f"At step {steps_before + (t + 1) * self.size:,}", row)
 
     def _with_regret(
-        self, info: Mapping[str, Any], state: Any, action: Tensors
-    ) -> Mapping[str, Any]:
+        self, info: Mapping[str, tf.Tensor], state: Nest, action: Tensors
+    ) -> Mapping[str, tf.Tensor]:
         """Complete the info of a user's bandit, whose `action` was taken in `state`."""
         if MEANS not in info or "best_mean" in info or "regret" not in self.info_keys:
             return info
@@ -164,15 +164,15 @@ class GraphVectorEnv(VectorEnv):
             action[leaf.name] = tf.constant(batch, tf.int32 if leaf.is_categorical else tf.float32)
         self.step(self.reset(0)[0], action, tf.fill([self.size, self.noise_size], 0.5), 0)
 
-    def _first_state(self, stream: Stream, index: tf.Tensor) -> Any:
+    def _first_state(self, stream: Stream, index: tf.Tensor) -> Nest:
         noise = stream.uniform(index, [self.size * self.shard.workers, self.env.reset_noise])
         state = self.env.reset(noise[self.shard.rows(self.size)])
         return {"task": state, "steps": tf.zeros([self.size], tf.int32)}
 
-    def _action(self, action: Tensors) -> Any:
+    def _action(self, action: Tensors) -> Nest:
         return self.spec.action.nest(action)
 
-    def _observe(self, state: Any) -> Tensors:
+    def _observe(self, state: Nest) -> Tensors:
         nested = self.env.observe(state["task"])
         flat = {leaf.name: leaf.pick(nested) for leaf in self.spec.observation.leaves}
         if self.spec.masked:
@@ -181,7 +181,9 @@ class GraphVectorEnv(VectorEnv):
         observed = self.spec.observed.items()
         return {key: self._typed(flat[key], key, dtype, shape) for key, (shape, dtype) in observed}
 
-    def _typed(self, value: Any, name: str, dtype: Any, shape: tuple[int, ...] = ()) -> tf.Tensor:
+    def _typed(
+        self, value: tf.Tensor, name: str, dtype: tf.DType, shape: tuple[int, ...] = ()
+    ) -> tf.Tensor:
         value, expected = tf.cast(value, dtype), (self.size, *shape)
         if not value.shape.is_compatible_with(expected):
             kind = type(self.env).__name__
@@ -199,3 +201,72 @@ class GraphVectorEnv(VectorEnv):
                 passed = tf.reshape(check.passed(fields[check.field]), [self.size, -1])
                 code = tf.where(tf.reduce_all(passed, 1), code, number)
         return code
+
+
+class GraphAsGymnasium(gym.Env):
+    """A `GraphEnv` as an ordinary Gymnasium environment, so that its rules are written once."""
+
+    def __init__(self, rules: GraphEnv) -> None:
+        self.rules = rules
+        self.observation_space = rules.observation_space
+        self.action_space = rules.action_space
+        self._observation = Layout(self.observation_space, "observation")
+        if self._observation.has_graph:
+            raise TypeError("a Graph space needs a Gymnasium environment, not an in-graph one")
+        self._action = Layout(self.action_space, "action")
+        self._state: Nest = None
+        self._traced_step: tf.types.experimental.ConcreteFunction = None
+        # Built-in bandits report their regret themselves.
+        is_built_in = type(rules).__module__.startswith("tf_agents_lite.")
+        self._may_report_means = not is_built_in and isinstance(self.action_space, Discrete)
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> Reset:
+        super().reset(seed=seed)
+        self._state = self.rules.reset(self._noise(self.rules.reset_noise))
+        return self._unbatch(*self._observe(self._state, {}))
+
+    def step(self, action: object) -> Step:
+        actions = {}
+        for leaf in self._action.leaves:
+            value = np.asarray(leaf.pick(action))
+            if leaf.is_categorical and ((value < leaf.bounds[0]) | (value > leaf.bounds[1])).any():
+                raise ValueError(f"{leaf.label} is {value}, which is not in {leaf.space}.")
+            actions[leaf.name] = value.astype(leaf.dtype).reshape(1, *leaf.shape)
+        noise = self._noise(self.rules.step_noise)
+        self._state, reward, terminated, seen = self._run(actions, noise)
+        observation, info = self._unbatch(*seen)
+        return observation, float(reward.numpy()[0]), bool(terminated.numpy()[0]), False, info
+
+    def _run(self, actions: Arrays, noise: tf.Tensor) -> Nest:
+        given = tf.nest.map_structure(tf.convert_to_tensor, (self._state, actions, noise))
+        if self._traced_step is None:  # by hand, or many copies would warn of retracing
+            step = tf.function(self._step, autograph=False)
+            self._traced_step = step.get_concrete_function(*given)
+        return self._traced_step(*given)
+
+    def _next_means(self) -> Info:
+        """A Gymnasium bandit reports the means of its next pull. The rules report those of a pull
+        just made, but they are pure, so one can be tried."""
+        if not self._may_report_means:
+            return {}
+        *_, (_, info) = self._run(self._action.blank(1), tf.fill([1, self.rules.step_noise], 0.5))
+        self._may_report_means = MEANS in info
+        return {MEANS: np.array(info[MEANS])[0]} if MEANS in info else {}
+
+    def _step(self, state: Nest, actions: Tensors, noise: tf.Tensor) -> Nest:
+        result = self.rules.step(state, self._action.nest(actions), noise)
+        return *result[:3], self._observe(result.state, result.info)
+
+    def _observe(self, state: Nest, info: Mapping[str, tf.Tensor]) -> tuple[Nest, Tensors]:
+        mask = self.rules.action_mask(state)
+        masks = {} if mask is None else {MASK: tf.cast(mask, tf.int8)}
+        return self.rules.observe(state), {**info, **masks}
+
+    def _unbatch(self, observation: Nest, info: Tensors) -> Reset:
+        leaves = self._observation.leaves
+        flat = {leaf.name: np.array(leaf.pick(observation), leaf.space.dtype)[0] for leaf in leaves}
+        own = {key: np.array(value)[0] for key, value in info.items()}
+        return self._observation.nest(flat), own | self._next_means()
+
+    def _noise(self, size: int) -> tf.Tensor:
+        return tf.constant(open_uniform(self.np_random, (1, size)))

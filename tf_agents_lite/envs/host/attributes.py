@@ -112,7 +112,7 @@ def _label(layer: object, name: str) -> str:
     return f"{type(layer).__name__}.{name}"
 
 
-def _parts(value: Any, depth: int = _DEPTH) -> Iterator[bytes]:
+def _parts(value: object, depth: int = _DEPTH) -> Iterator[bytes]:
     """The data in `value` that is the same in every process."""
     if value is None or isinstance(value, int | float | str | np.generic):
         yield repr(value).encode()

@@ -9,25 +9,26 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from tf_agents_lite.envs.definition import Info, Reset, Step
 from tf_agents_lite.errors import RunError, notice
-from tf_agents_lite.spaces import MASK, EnvSpec
+from tf_agents_lite.spaces import MASK
 
 MASK_METHOD = "action_masks"  # sb3-contrib's way to give a mask
 
 
-def reset(env: gym.Env, seed: int | None = None) -> tuple[Any, dict[str, Any]]:
+def reset(env: gym.Env, seed: int | None = None) -> Reset:
     """Return the observation and info. `np_random` is seeded even if `env.reset` ignores `seed`."""
     core = env.unwrapped
     has_own_generator = core._np_random is not None and core._np_random_seed in (None, -1)
     if seed is not None and not has_own_generator:
         gym.Env.reset(core, seed=seed)
-    result: Any = env.reset() if seed is None else env.reset(seed=seed)
+    result: object = env.reset() if seed is None else env.reset(seed=seed)
     if not isinstance(result, tuple | list) or len(result) != 2:
         raise RunError("reset() must return two values, the observation and an info dict.")
     return result[0], _checked_info(result[1], "reset")
 
 
-def step(env: gym.Env, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+def step(env: gym.Env, action: object) -> Step:
     """Return the observation, reward, `terminated`, `truncated` and info."""
     try:
         observation, reward, terminated, truncated, info = env.step(action)
@@ -45,22 +46,20 @@ def step(env: gym.Env, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any
     return observation, reward, *ends, _checked_info(info, "step")
 
 
-def layers_of(env: gym.Env) -> list[Any]:
+def layers_of(env: gym.Env) -> list[gym.Env]:
     """Its wrappers, outermost first, and then the environment itself."""
     return [env, *layers_of(env.env)] if isinstance(env, gym.Wrapper) else [env]
 
 
-def with_method_mask(env: gym.Env, info: dict[str, Any]) -> dict[str, Any]:
+def time_limits(env: gym.Env) -> list[Any]:
+    return [layer for layer in layers_of(env) if isinstance(layer, gym.wrappers.TimeLimit)]
+
+
+def with_method_mask(env: gym.Env, info: Info) -> Info:
     """Return `info`, with the mask from `env.action_masks()` if it has no mask of its own."""
     if MASK in info or not has_mask_method(env):
         return info
     return {**info, MASK: env.get_wrapper_attr(MASK_METHOD)()}
-
-
-def allowed_choices(env: gym.Env, spec: EnvSpec, seen: Any, info: dict[str, Any]) -> np.ndarray:
-    """Return `[mask_size]` flags, given what `reset` or `step` gave. With no mask, all are set."""
-    mask = spec.mask_of(seen, with_method_mask(env, info)) if spec.masked else None
-    return np.ones(spec.mask_size, bool) if mask is None else spec.flat_mask(mask)
 
 
 def has_mask_method(env: gym.Env) -> bool:
@@ -81,7 +80,7 @@ def warn_of_global_random_state(name: str) -> None:
     )
 
 
-def _checked_flag(value: Any, name: str) -> bool:
+def _checked_flag(value: object, name: str) -> bool:
     if value is False or value is True:
         return value
     try:
@@ -90,7 +89,7 @@ def _checked_flag(value: Any, name: str) -> bool:
         raise RunError(f"step() gave {value!r} for {name}, which must be one bool.") from None
 
 
-def _checked_info(info: Any, method: str) -> dict[str, Any]:
+def _checked_info(info: object, method: str) -> Info:
     if isinstance(info, dict):
         return info
     if isinstance(info, Mapping) or (isinstance(info, list | tuple) and not info):

@@ -5,7 +5,7 @@ import json
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import SupportsInt
 
 import numpy as np
 
@@ -13,13 +13,12 @@ from tf_agents_lite.backend.seeds import derive_seed
 from tf_agents_lite.backend.strategy import Shard
 from tf_agents_lite.data import TimeStep
 from tf_agents_lite.envs import assignments
-from tf_agents_lite.envs.checks import Check, checks_for
 from tf_agents_lite.envs.definition import StepCount
-from tf_agents_lite.envs.host.action_log import ActionLog
+from tf_agents_lite.envs.host.attributes import Numbers
 from tf_agents_lite.envs.host.group import EnvGroup
-from tf_agents_lite.envs.host.trials import to_json_array
-from tf_agents_lite.envs.requests import Request
-from tf_agents_lite.envs.vector_env import VectorEnv
+from tf_agents_lite.envs.host.trials import ActionLog, to_json_array
+from tf_agents_lite.envs.requests import Request, T
+from tf_agents_lite.envs.vector_env import Check, VectorEnv, checks_for
 from tf_agents_lite.errors import InputError, RunError
 from tf_agents_lite.spaces import MASK, Arrays, EnvSpec, under
 
@@ -45,14 +44,16 @@ class HostVectorEnv(VectorEnv):
         self._last_calls: dict[str, str] = {}  # the arguments, by method
         self._mentioned: set[str] = set()  # attributes that could not be restored
 
-    def reset(self, index: Any) -> tuple[Any, Arrays]:
+    def reset(self, index: SupportsInt) -> tuple[object, Arrays]:
         rows = range(self.size * self.shard.workers)[self.shard.rows(self.size)]
         seeds = [derive_seed(self.seed, int(index), row) for row in rows]
         self._observation = self.group.reset(seeds)
         self._check(self._observation, None)
         return (), self._observation
 
-    def step(self, state: Any, action: Arrays, noise: Any, clock: Any) -> tuple[Any, TimeStep]:
+    def step(
+        self, state: object, action: Arrays, noise: object, clock: SupportsInt
+    ) -> tuple[object, TimeStep]:
         when, started = (int(clock) + 1) * self.size, time.perf_counter()
         try:
             step = self.group.step(action)
@@ -66,21 +67,19 @@ class HostVectorEnv(VectorEnv):
         self._observation = step.observation
         return state, step
 
-    def request(self, requests: Sequence[Request]) -> list[Any]:
+    def request(self, requests: Sequence[Request]) -> list[object]:
         verb, name, args, kwargs = requests[0]
         if verb == "get_attr":
             return self.group.request(requests)
         if verb == "set_attr":
-            values = assignments.written([request.args[0] for request in requests])
-            self.changes += values != self._values_of(name)
-            answers = self.group.request(requests)
-            self._note_assigned(name, values)
-            return answers
+            before_setting = self._values_of(name)
+            self.changes += self._assign(requests) != before_setting
+            return [None] * self.size
         before, answers = self._attributes(), self.group.request(requests)
         after = self._attributes()
         pairs = zip(before, after, strict=True)
         for label in {x for (a, _), (b, _) in pairs for x in a | b if a.get(x) != b.get(x)}:
-            read = Request("get_attr", label.partition(".")[2], (), {})
+            read = Request("get_attr", label.partition(".")[2])
             self._note_assigned(read.name, assignments.written(self.request([read] * self.size)))
         # A change may be out of sight, so a new call that looks like a command counts too.
         is_command = all(x is None for x in answers) or (not before and bool(args or kwargs))
@@ -89,7 +88,7 @@ class HostVectorEnv(VectorEnv):
         self.changes += before != after or (is_command and (is_new or not before))
         return answers
 
-    def on_first_copy(self, function: Callable[..., Any], *args: Any) -> Any:
+    def on_first_copy(self, function: Callable[..., T], *args: object) -> T:
         return self.group.on_first_copy(function, *args)
 
     def snapshot(self) -> Callable[[], Arrays]:
@@ -102,9 +101,7 @@ class HostVectorEnv(VectorEnv):
         if self.group.owner:
             self._mention(differing)
             return self.group.rebuild([], {})
-        leaves = self.spec.action.leaves
-        blank = {leaf.name: np.zeros((0, self.size, *leaf.shape)) for leaf in leaves}
-        trials = self.action_log.restore(arrays, blank)
+        trials = self.action_log.restore(arrays)
         self.extra_steps.add(sum(len(x.rewards) for x in trials if x.rewards is not None))
         self._observation = under("observation", arrays)
         problem = self.group.rebuild(trials, self._observation)
@@ -123,8 +120,14 @@ class HostVectorEnv(VectorEnv):
             return self.assigned.get(name)
         return self.group.on_first_copy(assignments.held, name) * self.size
 
-    def _attributes(self) -> list[Any]:
+    def _attributes(self) -> list[tuple[Numbers, dict[str, int]]]:
         return [(state.numbers, state.checksums) for state in self.group.states()]
+
+    def _assign(self, requests: Sequence[Request]) -> list[assignments.Literal]:
+        self.group.request(requests)
+        values = assignments.written([request.args[0] for request in requests])
+        self._note_assigned(requests[0].name, values)
+        return values
 
     def _note_assigned(self, name: str, values: list[assignments.Literal]) -> None:
         """The latest goes last, since one attribute may be a property that sets another."""
@@ -135,9 +138,7 @@ class HostVectorEnv(VectorEnv):
         new = {name: values for name, values in assigned.items() if name not in self.assigned}
         for requests in assignments.as_requests(new):
             with contextlib.suppress(InputError):  # the attribute is gone
-                self.group.request(requests)
-                values = assignments.written([request.args[0] for request in requests])
-                self._note_assigned(requests[0].name, values)
+                self._assign(requests)
         return [name for name in new if name not in self.assigned]
 
     def _mention(self, differing: list[str]) -> None:

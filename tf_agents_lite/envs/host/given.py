@@ -7,7 +7,7 @@ other vector steps its copies itself, and is driven by a `VectorGroup`.
 import contextlib
 import copy
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, cast
 
 import gymnasium as gym
@@ -180,7 +180,7 @@ def copies_have(vector: VectorEnv, name: str) -> bool:
     return hasattr(core, name)
 
 
-def method_masks(vector: VectorEnv) -> Any:
+def method_masks(vector: VectorEnv) -> Sequence[object]:
     """What `action_masks()` gives for each copy."""
     core = vector.unwrapped
     if isinstance(core, OF_COPIES):
@@ -188,11 +188,11 @@ def method_masks(vector: VectorEnv) -> Any:
     return getattr(core, calls.MASK_METHOD)()
 
 
-def reset_all(vector: VectorEnv, seed: int | None) -> tuple[Any, Any]:
+def reset_all(vector: VectorEnv, seed: int | None) -> Reset:
     return vector.reset(seed=None if _is_pool(vector) else seed)  # a pool is seeded as it is made
 
 
-def info_of_copy(info: Any, row: int) -> dict[str, Any]:
+def info_of_copy(info: Mapping | Sequence[Info], row: int) -> Info:
     """One copy's part of a vector's info. The flags `_key` say which copies gave `key`."""
     if not isinstance(info, Mapping):
         return dict(info[row])

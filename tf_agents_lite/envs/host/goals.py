@@ -123,18 +123,18 @@ def _check_rules(
         )
 
 
-def _has_method(env: Any, name: str) -> bool:
+def _has_method(env: object, name: str) -> bool:
     return holder(env, name) is not None
 
 
 def _compute(
-    env: Any, name: str, achieved: np.ndarray, desired: np.ndarray, infos: np.ndarray
+    env: object, name: str, achieved: np.ndarray, desired: np.ndarray, infos: np.ndarray
 ) -> np.ndarray:
     return _results_and_keys(env, name, achieved, desired, infos)[0]
 
 
 def _parts_read(
-    env: Any, achieved: np.ndarray, desired: np.ndarray, infos: np.ndarray
+    env: object, achieved: np.ndarray, desired: np.ndarray, infos: np.ndarray
 ) -> np.ndarray:
     """The goals hold several rows for each of `infos`."""
     steps, keys = (achieved, desired, np.resize(infos, len(achieved))), set()
@@ -144,15 +144,15 @@ def _parts_read(
 
 
 def _results_and_keys(
-    env: Any, name: str, achieved: np.ndarray, desired: np.ndarray, infos: np.ndarray
-) -> tuple[np.ndarray, set[Any]]:
+    env: object, name: str, achieved: np.ndarray, desired: np.ndarray, infos: np.ndarray
+) -> tuple[np.ndarray, set[object]]:
     """Return what the method gives, and the keys of info that it read. Most never look at info, so
     that is tried first, and then none is parsed."""
     function = getattr(holder(env, name), name)
     with contextlib.suppress(NotKept):
         return _without_infos(function, achieved, desired), set()
     results = np.full(len(infos), np.nan)
-    keys: set[Any] = {None}  # it may ask only which keys there are
+    keys: set[object] = {None}  # it may ask only which keys there are
     for row, text in enumerate(infos):
         try:
             info = info_from_text(text)
@@ -168,7 +168,7 @@ def _results_and_keys(
 
 
 def _without_infos(
-    function: Callable[..., Any], achieved: np.ndarray, desired: np.ndarray
+    function: Callable[..., object], achieved: np.ndarray, desired: np.ndarray
 ) -> np.ndarray:
     """The convention does not say whether `function` takes batches. Some that do not still return
     something for one, so a batch's result counts only if its first rows are right."""

@@ -1,7 +1,8 @@
 """Steps a list of Gymnasium environments in this process. Loads no TensorFlow."""
 
 import abc
-from collections.abc import Callable, Container, Sequence
+import weakref
+from collections.abc import Callable, Container, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,17 +10,20 @@ import gymnasium as gym
 import numpy as np
 
 from tf_agents_lite.data import TimeStep
+from tf_agents_lite.envs.definition import Info
 from tf_agents_lite.envs.host import calls
 from tf_agents_lite.envs.host.given import make_copies
 from tf_agents_lite.envs.host.infos import WHOLE_INFO, info_to_text
-from tf_agents_lite.envs.host.precision import PrecisionCheck
 from tf_agents_lite.envs.host.trials import CopyState, ReplayError, Trial, TrialTracker
 from tf_agents_lite.envs.requests import Request, T, answer, unreachable
-from tf_agents_lite.errors import RunError
+from tf_agents_lite.errors import RunError, notice
 from tf_agents_lite.spaces import MASK, Arrays, EnvSpec
 
-_WATCHED_STEPS = 200
+_WATCHED = 200  # first steps or values that get closer checks; going on would slow every step
 _REWARD = "reward"
+_FEWEST_LEVELS = 8
+_ROUNDING = 1e-13  # a smaller relative change is only float64's own error
+_mentioned: weakref.WeakSet[Hashable] = weakref.WeakSet()
 
 
 class EnvGroup(abc.ABC):
@@ -70,8 +74,8 @@ class GymnasiumGroup(EnvGroup):
         checks = {x.name: PrecisionCheck(x.label, x.shape, x) for x in boxes}
         checks[_REWARD] = PrecisionCheck("The reward", (), self.spec.action.leaves[0])
         self._precision = checks if 0 in self.numbers else {}
-        # Steps in which to look for draws from the global generators. That is too slow to go on.
-        self._watched_steps = _WATCHED_STEPS if 0 in self.numbers else 0
+        # Steps in which to look for draws from the global generators.
+        self._watched_steps = _WATCHED if 0 in self.numbers else 0
         self.envs = make_copies(self.make, len(self.numbers))
         if len({id(env.unwrapped) for env in self.envs}) < len(self.envs):
             raise RunError(
@@ -106,10 +110,8 @@ class GymnasiumGroup(EnvGroup):
                 ended.append(row)
             self._write(final, row, seen, info, is_over or is_cut)
             self._write_number(rewards, row, reward, "a reward")
-            if _REWARD in self._precision and not self._precision[_REWARD].add(
-                np.reshape(reward, ())
-            ):
-                del self._precision[_REWARD]
+            if _REWARD in self._precision:
+                self._watch(_REWARD, np.asarray(reward).reshape(()))
             for key, column in infos.items():
                 if key in self.per_arm_keys:
                     column[row] = info[key]
@@ -165,6 +167,10 @@ class GymnasiumGroup(EnvGroup):
             return "their actions were not kept (at most resume_replay_steps are)"
         return None
 
+    def _watch(self, name: str, value: np.ndarray) -> None:
+        if not self._precision[name].add(value):
+            del self._precision[name]
+
     def _empty_batch(self) -> Arrays:
         observed = self.spec.observed.items()
         return {name: np.empty((len(self.envs), *shape), kind) for name, (shape, kind) in observed}
@@ -176,7 +182,7 @@ class GymnasiumGroup(EnvGroup):
         return np.full((len(self.envs), *width), np.nan, np.float32)
 
     def _write(
-        self, arrays: Arrays, row: int, seen: Any, info: dict[str, Any], is_final: bool = False
+        self, arrays: Arrays, row: int, seen: object, info: Info, is_final: bool = False
     ) -> None:
         """Copy at once: an environment may reuse its array for the next observation."""
         spec, label = self.spec, MASK
@@ -187,8 +193,8 @@ class GymnasiumGroup(EnvGroup):
                 if value.shape != leaf.shape:
                     raise ValueError(f"its shape is {value.shape}, not {leaf.shape}")
                 arrays[leaf.name][row] = value
-                if leaf.name in self._precision and not self._precision[leaf.name].add(value):
-                    del self._precision[leaf.name]
+                if leaf.name in self._precision:
+                    self._watch(leaf.name, value)
                 is_narrowed = leaf.dtype is not np.float32 and value.dtype != leaf.dtype
                 if is_narrowed and (arrays[leaf.name][row] != value).any():
                     raise ValueError(f"its values do not fit {leaf.space.dtype}")
@@ -214,3 +220,36 @@ class GymnasiumGroup(EnvGroup):
         except (TypeError, ValueError):
             problem = f"{label} that is not one number: {value!r}"
             raise RunError(f"Environment {self.numbers[row]} gave {problem}.") from None
+
+
+class PrecisionCheck:
+    """Tells the user if float32 cannot hold the variation of one array's first values."""
+
+    def __init__(self, label: str, shape: tuple[int, ...], owner: Hashable) -> None:
+        """It is mentioned once for each `owner`, which evaluation's copies share."""
+        self._label, self._owner = label, owner
+        self._low, self._high = np.full(shape, np.inf), np.full(shape, -np.inf)
+        self._left = _WATCHED
+
+    def add(self, value: np.ndarray) -> bool:
+        """Return whether it wants another."""
+        value = value.astype(np.float64)
+        self._low, self._high = np.fmin(self._low, value), np.fmax(self._high, value)
+        self._left -= 1
+        if not self._left and self._owner not in _mentioned:
+            self._mention_loss()
+        return self._left > 0
+
+    def _mention_loss(self) -> None:
+        variation, size = self._high - self._low, np.abs(self._high)
+        resolution = size * np.finfo(np.float32).eps
+        is_lost = (variation > _ROUNDING * size) & (variation < _FEWEST_LEVELS * resolution)
+        if not is_lost.any():
+            return
+        _mentioned.add(self._owner)
+        index = tuple(map(int, np.unravel_index(is_lost.argmax(), is_lost.shape)))
+        notice(
+            f"{self._label}{list(index) or ''} varies by {variation[index]:.2g} around "
+            f"{self._high[index]:.3g}, and networks compute in float32, which loses most of that. "
+            "Subtract a typical value in the environment, before any cast to float32."
+        )

@@ -7,7 +7,7 @@ comes back as it was, or not at all.
 import base64
 import enum
 import json
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Hashable, Iterable, Iterator, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
@@ -34,7 +34,7 @@ class NotKept(BaseException):
 class NoInfo(dict):
     """An info of which nothing was kept."""
 
-    def _refuse(self, *args: Any) -> NoReturn:
+    def _refuse(self, *args: object) -> NoReturn:
         raise NotKept
 
     __getitem__ = __contains__ = __iter__ = __len__ = get = keys = values = items = _refuse
@@ -44,47 +44,47 @@ class NoInfo(dict):
 class Info(dict):
     """An info that notes which of its keys are read."""
 
-    def __init__(self, items: Any) -> None:
+    def __init__(self, items: Iterable[tuple[Hashable, object]]) -> None:
         super().__init__(items)
-        self.keys_read: set[Any] = set()
+        self.keys_read: set[Hashable] = set()
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: Hashable) -> object:
         self.keys_read.add(key)
         if isinstance(value := super().__getitem__(key), NotKept):
             raise NotKept(value.cause and f"{key!r} holds {value.cause}")
         return value
 
-    def __iter__(self) -> Iterator[Any]:  # else `dict(info)` would bypass `__getitem__`
+    def __iter__(self) -> Iterator[Hashable]:  # else `dict(info)` would bypass `__getitem__`
         return super().__iter__()
 
     get, items, values = Mapping.get, Mapping.items, Mapping.values  # type: ignore[assignment]
 
-    def pop(self, key: Any, *default: Any) -> Any:
+    def pop(self, key: Hashable, *default: object) -> object:
         self.get(key)
         return super().pop(key, *default)
 
-    def copy(self) -> dict[Any, Any]:
+    def copy(self) -> dict:
         return dict(self)
 
 
-def info_to_text(info: Mapping[Any, Any]) -> str:
+def info_to_text(info: Mapping) -> str:
     try:
         return _dumps(_tagged(dict(info)))
     except (NotKept, RecursionError):  # it has a key that cannot be kept, or holds itself
         return _dumps(["absent", "the info is no plain dict"])
 
 
-def info_from_text(text: str) -> dict[Any, Any]:
+def info_from_text(text: str) -> dict:
     return _untagged(json.loads(text)) if text else NoInfo()
 
 
-def with_only(text: str, keys: Container[Any]) -> str:
+def with_only(text: str, keys: Container[Hashable]) -> str:
     """Return an info's text without the values of other keys than `keys`."""
     tag, items = json.loads(text)
     return _dumps([tag, [[k, v if _untagged(k) in keys else ["absent", ""]] for k, v in items]])
 
 
-def _tagged(value: Any) -> Any:
+def _tagged(value: Any) -> object:
     kind = type(value)
     if value is None or kind in (bool, int, float, str):
         return value
@@ -104,7 +104,7 @@ def _tagged(value: Any) -> Any:
     raise NotKept(f"an object of type {kind.__name__}")
 
 
-def _tagged_or_absent(value: Any) -> Any:
+def _tagged_or_absent(value: object) -> object:
     try:
         return _tagged(value)
     except NotKept as error:
@@ -129,7 +129,7 @@ def _untagged(value: Any) -> Any:
     return value
 
 
-def _untagged_or_absent(value: Any) -> Any:
+def _untagged_or_absent(value: object) -> object:
     try:
         return _untagged(value)
     except NotKept as error:

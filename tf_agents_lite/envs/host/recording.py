@@ -4,14 +4,14 @@ import contextlib
 import dataclasses
 import importlib.util
 import os
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
-from typing import Any, SupportsFloat
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from tf_agents_lite.envs.definition import EnvDefinition, GivenVector
+from tf_agents_lite.envs.definition import EnvDefinition, GivenVector, Reset, Step
 from tf_agents_lite.errors import InputError, missing_extra, notice
 from tf_agents_lite.spaces import Leaf
 
@@ -81,74 +81,66 @@ class VideoRecorder(gym.Wrapper):
     def __init__(self, env: gym.Env, path: Path, episodes: int, image: Leaf | None) -> None:
         super().__init__(env)
         path.parent.mkdir(parents=True, exist_ok=True)
-        writer = _Gif if path.suffix.lower() == ".gif" else _Mp4
-        self._writer = writer(path.absolute(), env.metadata.get("render_fps") or 30)
+        self._path = path.absolute()  # which ffmpeg cannot take for an option or URL
+        self._writer: Generator[None, np.ndarray, None] | None = None
         self._episodes_left = episodes + 1
         self._image = image
 
-    def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
+    def reset(self, **kwargs: Any) -> Reset:
         observation, info = self.env.reset(**kwargs)
         self._episodes_left -= 1
         self._capture(observation)
         return observation, info
 
-    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+    def step(self, action: object) -> Step:
         result = self.env.step(action)
         self._capture(result[0])
         return result
 
     def close(self) -> None:
-        self._writer.close()
+        if self._writer is not None:
+            with _removed_on_failure(self._path):
+                self._writer.close()
         super().close()
 
-    def _capture(self, observation: Any) -> None:
-        if self._episodes_left > 0:
-            frame = _side_by_side(self._image, observation) if self._image else self.env.render()
-            self._writer.add(np.array(frame, np.uint8))
-
-
-class _Gif:
-    def __init__(self, path: Path, fps: float) -> None:
-        self._path, self._fps = path, fps
-        self._frames: list[Any] = []
-        self._seen = 0
-
-    def add(self, frame: np.ndarray) -> None:
-        from PIL import Image
-
-        self._seen += 1
-        if self._seen <= MAX_GIF_FRAMES:
-            self._frames.append(Image.fromarray(frame).quantize(method=Image.Quantize.FASTOCTREE))
-
-    def close(self) -> None:
-        if self._seen > MAX_GIF_FRAMES:
-            notice(f"{self._path} holds the first {MAX_GIF_FRAMES:,} frames; an MP4 takes all.")
-        if self._frames:
-            first, *rest = self._frames
-            duration = max(20, 1000 / self._fps)
-            with _removed_on_failure(self._path):
-                first.save(self._path, save_all=True, append_images=rest, duration=duration, loop=0)
-
-
-class _Mp4:
-    def __init__(self, path: Path, fps: float) -> None:
-        self._path, self._fps = path, fps
-        self._pipe: Any = None
-
-    def add(self, frame: np.ndarray) -> None:
-        import imageio_ffmpeg
-
-        frame = np.pad(frame, [(0, frame.shape[0] % 2), (0, frame.shape[1] % 2), (0, 0)], "edge")
-        if self._pipe is None:  # an absolute path, which ffmpeg cannot take for an option or URL
-            name, size = str(self._path), frame.shape[1::-1]
-            self._pipe = imageio_ffmpeg.write_frames(name, size, fps=self._fps, macro_block_size=2)
-            self._pipe.send(None)
+    def _capture(self, observation: object) -> None:
+        if self._episodes_left <= 0:
+            return
+        shown = _side_by_side(self._image, observation) if self._image else self.env.render()
+        frame, is_gif = np.array(shown, np.uint8), self._path.suffix.lower() == ".gif"
+        if not is_gif:  # an MP4's sides must be even
+            frame = np.pad(
+                frame, [(0, frame.shape[0] % 2), (0, frame.shape[1] % 2), (0, 0)], "edge"
+            )
+        if self._writer is None:
+            fps = self.metadata.get("render_fps") or 30
+            self._writer = _gif(self._path, fps) if is_gif else _mp4(self._path, fps, frame)
+            next(self._writer)
         with _removed_on_failure(self._path):
-            self._pipe.send(frame)
+            self._writer.send(frame)
 
-    def close(self) -> None:
-        if self._pipe is not None:
-            self._pipe.close()
+
+def _gif(path: Path, fps: float) -> Generator[None, np.ndarray, None]:
+    """Is sent frames, and writes them when it is closed."""
+    from PIL import Image
+
+    frames: list[Image.Image] = []
+    try:
+        while len(frames) < MAX_GIF_FRAMES:
+            frames.append(Image.fromarray((yield)).quantize(method=Image.Quantize.FASTOCTREE))
+        yield
+        notice(f"{path} holds the first {MAX_GIF_FRAMES:,} frames; an MP4 takes all.")
+        while True:
+            yield
+    except GeneratorExit:
+        duration = max(20, 1000 / fps)
+        frames[0].save(path, save_all=True, append_images=frames[1:], duration=duration, loop=0)
+
+
+def _mp4(path: Path, fps: float, first: np.ndarray) -> Generator[None, np.ndarray, None]:
+    import imageio_ffmpeg
+
+    return imageio_ffmpeg.write_frames(str(path), first.shape[1::-1], fps=fps, macro_block_size=2)
 
 
 @contextlib.contextmanager
@@ -169,7 +161,7 @@ def _has_screen() -> bool:
     return os.uname().sysname == "Darwin" or any(os.getenv(name) for name in names)
 
 
-def _side_by_side(leaf: Leaf, observation: Any) -> np.ndarray:
+def _side_by_side(leaf: Leaf, observation: object) -> np.ndarray:
     """`[height, width, 3]`: a colour image as it is, else its channels next to each other."""
     image = np.moveaxis(np.asarray(leaf.pick(observation), float), leaf.image_axes or (), (0, 1))
     image = image.reshape(*image.shape[:2], -1)

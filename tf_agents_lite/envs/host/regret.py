@@ -49,7 +49,7 @@ class RegretInfo(gym.Wrapper):
             raise RunError(f"{_problem(reported, spec.mask_size)}.")
         self._means = allowed = means
         if spec.masked:
-            flags = calls.allowed_choices(self.env, spec, seen, info)
+            flags = spec.allowed(seen, calls.with_method_mask(self.env, info))
             allowed = [mean for mean, flag in zip(means, flags, strict=True) if flag]
         self._best = max(allowed, default=0.0)
 

@@ -9,14 +9,16 @@ The same short play is made twice, with other episodes between.
 import collections
 import contextlib
 import copy
+import functools
 import random
 import re
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
+from gymnasium.vector import VectorEnv, VectorWrapper
 
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.envs.host import calls
@@ -29,6 +31,7 @@ from tf_agents_lite.errors import InputError
 
 _STEPS, _OTHER_SEEDS, _OTHER_STEPS = 4, (1, 2, 3), 12
 _SWITCH = "update_running_mean"  # of Gymnasium's normalising wrappers
+_are_same = functools.partial(data_equivalence, exact=True)
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 _CONTAINERS_AND_REALS = (float, np.floating, np.ndarray, list, dict, collections.deque)
 _STATISTIC = re.compile(
@@ -40,12 +43,12 @@ _STATISTIC = re.compile(
 class _Play(NamedTuple):
     """What one wrapper did over a few steps."""
 
-    given: list[Any]  # each step's observation and reward
-    gave: list[Any]
+    given: list[tuple[object, object]]  # each step's observation and reward
+    gave: list[tuple[object, object]]
     state: dict[str, int]  # afterwards, a checksum of each attribute
 
 
-def may_keep_statistics(wrappers: Sequence[Any], vector: Any) -> bool:
+def may_keep_statistics(wrappers: Sequence[object], vector: VectorEnv | None) -> bool:
     """Whether the wrappers, once reset, are worth the steps of the check."""
     return any(map(_may_keep_statistics, wrappers)) or _in_workers(vector)
 
@@ -75,7 +78,7 @@ def check_keeps_no_statistics(env_def: EnvDefinition, allowed_actions: Sequence[
         )
 
 
-def _in_workers(vector: Any) -> bool:
+def _in_workers(vector: VectorEnv | None) -> bool:
     """Whether Gymnasium's normalise in workers, where no wrapper can be seen."""
     core = getattr(vector, "unwrapped", None)
     if not (isinstance(core, gym.vector.AsyncVectorEnv) and copies_have(core, _SWITCH)):
@@ -116,11 +119,16 @@ def _remembers(wrapper: object, a: _Play, b: _Play, changed: list[str]) -> bool:
     return _are_same(*given) and not _are_same(*gave)
 
 
-def _plays(player: RandomPlayer, wrappers: Sequence[Any]) -> list[_Play]:
+def _plays(player: RandomPlayer, wrappers: Sequence[gym.Wrapper | VectorWrapper]) -> list[_Play]:
+    from unittest import mock  # which is slow to import, and seldom needed
+
     _play(player, 0, _STEPS)  # so that the episode just before, which it may carry over, is alike
     layers = {id(x): x for wrapper in wrappers for x in (wrapper, wrapper.env)}
+    steps: dict[int, list[tuple]] = {key: [] for key in layers}
     with contextlib.ExitStack() as stack:
-        steps = {key: stack.enter_context(_recording(layer)) for key, layer in layers.items()}
+        for key, layer in layers.items():
+            step = functools.partial(_recorded, layer.step, steps[key])
+            stack.enter_context(mock.patch.object(layer, "step", step))
         _play(player, 0, _STEPS)
     return [
         _Play(steps[id(x.env)], steps[id(x)], {k: checksum(v) for k, v in _state(x).items()})
@@ -134,25 +142,13 @@ def _play(player: RandomPlayer, seed: int, steps: int) -> None:
         player.step()
 
 
-@contextlib.contextmanager
-def _recording(layer: Any) -> Iterator[list[Any]]:
-    """Gives a list, to which the layer's steps add their observation and reward."""
-    step, has_own, steps = layer.step, "step" in vars(layer), []
-
-    def recorded(action: Any) -> Any:
-        result = step(action)
-        steps.append(copy.deepcopy(result[:2]))
-        return result
-
-    vars(layer)["step"] = recorded
-    try:
-        yield steps
-    finally:
-        del vars(layer)["step"]
-        vars(layer).update({"step": step} if has_own else {})
+def _recorded(step: Callable[[object], tuple], steps: list[tuple], action: object) -> tuple:
+    result = step(action)
+    steps.append(copy.deepcopy(result[:2]))
+    return result
 
 
-def _state(wrapper: object) -> dict[str, Any]:
+def _state(wrapper: object) -> dict[str, object]:
     """Its attributes, and the numbers and generators of the objects that it holds."""
     own = {name: value for name, value in vars(wrapper).items() if name not in INNER}
     return own | {
@@ -161,7 +157,3 @@ def _state(wrapper: object) -> dict[str, Any]:
         for key, x in getattr(value, "__dict__", {}).items()
         if is_number(x) or isinstance(x, (np.ndarray, *_GENERATORS))
     }
-
-
-def _are_same(a: Any, b: Any) -> bool:
-    return data_equivalence(a, b, exact=True)

@@ -10,12 +10,12 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 from tf_agents_lite.data import ACTIVE_INFO, TimeStep
-from tf_agents_lite.envs.definition import MEANS, EnvDefinition, regret_info
+from tf_agents_lite.envs.definition import MEANS, EnvDefinition, Info, Reset, Step, regret_info
 from tf_agents_lite.envs.host import given
 from tf_agents_lite.envs.host.attributes import is_number
 from tf_agents_lite.envs.host.group import EnvGroup
 from tf_agents_lite.envs.host.infos import WHOLE_INFO, info_to_text
-from tf_agents_lite.envs.requests import Request, all_layers, answer, holder
+from tf_agents_lite.envs.requests import Request, T, all_layers, answer, holder
 from tf_agents_lite.errors import InputError, RunError
 from tf_agents_lite.spaces import MASK, Arrays
 
@@ -37,7 +37,7 @@ class VectorGroup(EnvGroup):
         self._is_same_step = given.autoreset_mode(self.vector) is AutoresetMode.SAME_STEP
         self._was_done = np.zeros(self._size, bool)
         self._means = np.zeros((self._size, self._spec.mask_size))  # of a bandit's next pull
-        self._allowed: Any = True  # at that pull
+        self._allowed = np.array(True)  # at that pull
         self._stand_in: gym.Env | None = None
         self._is_stand_in_current = False
 
@@ -75,7 +75,7 @@ class VectorGroup(EnvGroup):
             observation = self._to_act_on(observation)
         return TimeStep(observation, final, rewards, terminated, truncated, numbers)
 
-    def request(self, requests: Sequence[Request]) -> list[Any]:
+    def request(self, requests: Sequence[Request]) -> list[object]:
         verb, name, args, kwargs = requests[0]
         copies, self._is_stand_in_current = self.vector.unwrapped, False
         if isinstance(copies, given.OF_COPIES) and given.copies_have(copies, name):
@@ -89,7 +89,7 @@ class VectorGroup(EnvGroup):
             args = (np.array([request.args[0] for request in requests]),)
         return [answer(self.vector, Request(verb, name, args, kwargs))] * self._size
 
-    def on_first_copy(self, function: Callable[..., Any], *args: Any) -> Any:
+    def on_first_copy(self, function: Callable[..., T], *args: object) -> T:
         core = self.vector.unwrapped
         if isinstance(core, AsyncVectorEnv):
             return function(self._current_stand_in(core), *args)
@@ -124,7 +124,7 @@ class VectorGroup(EnvGroup):
         finally:
             core.envs = envs
 
-    def _flat(self, seen: Any, info: Any) -> Arrays:
+    def _flat(self, seen: Any, info: Info) -> Arrays:
         spec, size = self._spec, self._size
         try:
             arrays = {
@@ -153,21 +153,20 @@ class VectorGroup(EnvGroup):
         self._allowed = mask | self._was_done[:, None]  # a final one may allow nothing
         return observation | {MASK: self._allowed}
 
-    def _with_finals(self, observation: Arrays, finals: Mapping[int, Any]) -> Arrays:
+    def _with_finals(self, observation: Arrays, finals: Mapping[int, Info]) -> Arrays:
         spec, final = self._spec, {name: part.copy() for name, part in observation.items()}
         for row, info in finals.items():
             for leaf in spec.observation.leaves:
                 final[leaf.name][row] = leaf.pick(info["final_obs"])
             if spec.masked:
-                mask = spec.mask_of(info["final_obs"], info.get("final_info", {}))
-                final[MASK][row] = True if mask is None else spec.flat_mask(mask)
+                final[MASK][row] = spec.allowed(info["final_obs"], info.get("final_info", {}))
         return final
 
-    def _note_means(self, info: Any) -> None:
+    def _note_means(self, info: Info) -> None:
         if self._env_def.reports_means:
             self._means = _overlaid(self._means.copy(), info, MEANS)
 
-    def _numbers(self, info: Any, finals: Mapping[int, Any], actions: Arrays) -> Arrays:
+    def _numbers(self, info: Info, finals: Mapping[int, Info], actions: Arrays) -> Arrays:
         """The wanted keys of each copy's info, and NaN where it gave none."""
         last_infos = {row: own.get("final_info", own) for row, own in finals.items()}
         known: Arrays = {}
@@ -190,7 +189,7 @@ class VectorGroup(EnvGroup):
 
 
 def _overlaid(
-    rows: np.ndarray, info: Any, key: str, read: Callable[[Any], Any] = np.asarray
+    rows: np.ndarray, info: Info, key: str, read: Callable[[object], np.ndarray] = np.asarray
 ) -> np.ndarray:
     """Write into `rows` `[N, ...]` what each copy gave as `key`, and leave the others' rows."""
     is_dict = isinstance(info, Mapping)
@@ -209,16 +208,16 @@ def _overlaid(
 class _ResetMask(dict):
     """Options from which a vector takes `reset_mask`. Its workers are sent the rest: None."""
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return (_ResetMask, (dict(self),)) if self else (type(None), ())
 
 
 class _Guard(gym.Wrapper):
     """Keeps a final observation from being overwritten by the reset, and empty options from it."""
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> Reset:
         return self.env.reset(seed=seed, options=options or None)
 
-    def step(self, action: Any) -> Any:
+    def step(self, action: object) -> Step:
         result = self.env.step(action)
         return copy.deepcopy(result) if result[2] or result[3] else result

@@ -20,7 +20,7 @@ from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.families import BUILT_IN_IDS
 from tf_agents_lite.envs.host.group import EnvGroup, GymnasiumGroup
 from tf_agents_lite.envs.host.trials import CopyState, Trial
-from tf_agents_lite.envs.requests import Request
+from tf_agents_lite.envs.requests import Request, T
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.spaces import Arrays
 
@@ -59,10 +59,10 @@ class WorkerGroup(EnvGroup):
     def step(self, actions: Arrays) -> TimeStep:
         return TimeStep(*map(_join, zip(*self._ask("step", actions), strict=True)))
 
-    def request(self, requests: Sequence[Request]) -> list[Any]:
+    def request(self, requests: Sequence[Request]) -> list[object]:
         return _join(self._ask("request", requests))
 
-    def on_first_copy(self, function: Callable[..., Any], *args: Any) -> Any:
+    def on_first_copy(self, function: Callable[..., T], *args: object) -> T:
         worker = self._workers[0]
         worker.discard_replies(self._timeout)
         worker.send("on_first_copy", function, *args)
@@ -79,7 +79,7 @@ class WorkerGroup(EnvGroup):
     def close(self) -> None:
         close_all(self._workers)
 
-    def _ask(self, method: str, *batches: Any, grace: float = 0) -> list[Any]:
+    def _ask(self, method: str, *batches: Arrays | Sequence[object], grace: float = 0) -> list[Any]:
         """Call `method` in every worker, with that worker's rows of each of `batches`."""
         for worker, rows in zip(self._workers, self._rows, strict=True):
             worker.discard_replies(self._timeout)
@@ -128,17 +128,17 @@ def pickled_spec(spec: GymSpec) -> bytes:
     return cloudpickle.dumps(replace(spec, entry_point=entry))
 
 
-def _refuse(cause: str, /, **kwargs: Any) -> NoReturn:
+def _refuse(cause: str, /, **kwargs: object) -> NoReturn:
     raise InputError(f"{cause}. Name its module, as in module:Id, or keep to one process.")
 
 
-def _call_pickled(function: bytes, /, **kwargs: Any) -> Any:
+def _call_pickled(function: bytes, /, **kwargs: object) -> gym.Env:
     return pickle.loads(function)(**kwargs)
 
 
-def _slice(values: Any, rows: range) -> Any:
+def _slice(values: Arrays | Sequence[object], rows: range) -> object:
     if isinstance(values, dict):
-        return {name: _slice(array, rows) for name, array in values.items()}
+        return {name: array[rows.start : rows.stop] for name, array in values.items()}
     return values[rows.start : rows.stop]
 
 

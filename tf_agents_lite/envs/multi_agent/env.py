@@ -4,16 +4,17 @@ agent's reward and status, and its episode lasts until every agent has finished.
 import enum
 import itertools
 from collections.abc import Callable, Mapping
-from typing import Any, SupportsFloat
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from tf_agents_lite.envs.definition import Info, Reset, Step
 from tf_agents_lite.errors import RunError
 from tf_agents_lite.spaces import MASK, GraphSize, MultiAgentSpec
 
-Step = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
+Agent = str | int
 _PLAYING = "agents in play"  # beside an environment's own saved state
 
 
@@ -29,7 +30,7 @@ class Status(enum.IntEnum):
 class MultiAgentEnv(gym.Env):
     """What the adapters share."""
 
-    _playing: list[Any]
+    _playing: list[Agent]
 
     def _set_up(self, own_attribute: Callable[[str], Any]) -> None:
         """`own_attribute` gives one of the adapted environment's, or None."""
@@ -39,16 +40,14 @@ class MultiAgentEnv(gym.Env):
         self._spec = _spec_of(self)
         self._has_masks = any(member.mask_in_observation for member in self._spec.members)
 
-    def _save_state(self) -> dict[str, Any]:
+    def _save_state(self) -> Info:
         return {**self._save(), _PLAYING: [agent in self._playing for agent in self._spec.agents]}
 
-    def _load_state(self, state: dict[str, Any]) -> None:
+    def _load_state(self, state: Info) -> None:
         self._playing = list(itertools.compress(self._spec.agents, state.pop(_PLAYING)))
         self._load(state)
 
-    def _with_masks(
-        self, info: dict[str, Any], seen: Any, given: Mapping, to_act: list[Any]
-    ) -> dict[str, Any]:
+    def _with_masks(self, info: Info, seen: Any, given: Mapping, to_act: list[Agent]) -> Info:
         """Add the masks to `info`, except the empty ones of agents that are not `to_act`."""
         self._has_masks |= any(mask is not None for mask in given.values())
         if not self._has_masks:
@@ -61,8 +60,8 @@ class MultiAgentEnv(gym.Env):
         return info | {MASK: masks}
 
     def _joined(
-        self, acted: list[Any], rewards: Mapping, terminated: Mapping, truncated: Mapping
-    ) -> tuple[float, bool, bool, dict[str, Any]]:
+        self, acted: list[Agent], rewards: Mapping, terminated: Mapping, truncated: Mapping
+    ) -> tuple[float, bool, bool, Info]:
         """Return the team's reward, endings and info. The last three arguments are by agent."""
         spec, statuses = self._spec, dict.fromkeys(self._spec.agents, Status.ABSENT)
         for agent in acted:
@@ -87,27 +86,22 @@ class TupleAgents(gym.Wrapper, MultiAgentEnv):
         super().__init__(env)
         self._set_up(lambda x: env.get_wrapper_attr(x) if env.has_wrapper_attr(x) else None)
 
-    def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
+    def reset(self, **kwargs: Any) -> Reset:
         seen, info = self.env.reset(**kwargs)
         self._playing = list(self._spec.agents)
         masks = dict(enumerate(info.get(MASK, ())))
         return seen, self._with_masks(info, seen, masks, self._playing)
 
-    def step(self, action: Any) -> Step:
+    def step(self, action: object) -> Step:
         seen, rewards, terminated, truncated, info = self.env.step(action)
         paid, over, cut = map(self._by_agent, (rewards, terminated, truncated))
         acted, self._playing = self._playing, [k for k in self._playing if not (over[k] or cut[k])]
         reward, is_over, is_cut, own = self._joined(acted, paid, over, cut)
         masks = dict(enumerate(info.get(MASK, ())))
-        return (
-            seen,
-            reward,
-            is_over,
-            is_cut,
-            self._with_masks(info | own, seen, masks, self._playing),
-        )
+        info = self._with_masks(info | own, seen, masks, self._playing)
+        return seen, reward, is_over, is_cut, info
 
-    def _by_agent(self, values: Any) -> dict[int, Any]:
+    def _by_agent(self, values: Any) -> dict[Agent, object]:
         if isinstance(values, bool | np.bool_):
             return dict.fromkeys(self._spec.agents, values)
         if not hasattr(values, "__len__") or len(values) != len(self._spec.agents):
@@ -122,12 +116,14 @@ def has_tuples(env: gym.Env) -> bool:
     return are_tuples and len(seen) == len(actions) > 1  # type: ignore[arg-type]
 
 
-def pays_each_agent(env: gym.Env, seen: Any, info: dict[str, Any]) -> bool:
+def pays_each_agent(env: gym.Env, seen: object, info: Info) -> bool:
     """Whether such an environment, just reset, is one for `TupleAgents`. It takes a step."""
     try:
         spec = _spec_of(env)
         given = spec.mask_within(seen) or info.get(MASK, {})
-        action = _first_allowed(spec, spec.flat_mask(given))
+        firsts = spec.chosen(spec.flat_mask(given), lambda allowed: min(allowed, default=0))
+        batch = spec.action.blank(1) | {name: x[None] for name, x in firsts.items()}
+        action = spec.single_action(spec.exact_actions(batch), 0)
         return np.asarray(env.step(action)[1]).shape == (len(spec.agents),)
     except Exception:  # training will meet the same fault, and name its step
         return False
@@ -137,14 +133,5 @@ def _spec_of(env: gym.Env) -> MultiAgentSpec:
     return MultiAgentSpec(env.observation_space, env.action_space, graph_size=GraphSize(1, 1))
 
 
-def _first_allowed(spec: MultiAgentSpec, mask: np.ndarray) -> Any:
-    action = {leaf.name: leaf.blank[None] for leaf in spec.action.leaves}
-    flags = iter(np.split(mask, spec.component_starts[1:]))
-    for leaf in spec.choices:
-        firsts = [next(flags).argmax() for _ in leaf.counts]
-        action[leaf.name] = leaf.bounds[0] + np.reshape(firsts, (1, *leaf.shape))
-    return spec.single_action(spec.exact_actions(action), 0)
-
-
-def _allows_any(mask: Any) -> bool:
+def _allows_any(mask: np.ndarray | tuple) -> bool:
     return any(map(_allows_any, mask)) if isinstance(mask, tuple) else bool(np.any(mask))

@@ -2,14 +2,12 @@
 
 import contextlib
 import dataclasses
-import functools
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from tf_agents_lite.envs.definition import EnvDefinition, Factory
-from tf_agents_lite.envs.multi_agent.env import Step
+from tf_agents_lite.envs.definition import EnvDefinition, Reset, Step, wrapping
 from tf_agents_lite.envs.multi_agent.petting_zoo import TurnTakingAgents
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.spaces import STATE
@@ -20,20 +18,20 @@ _MOST_NUMBERS = 100_000
 class GlobalState(gym.Wrapper):
     """Puts it in `info[STATE]`, as one vector."""
 
-    def __init__(self, make: Factory, /, **kwargs: Any) -> None:
-        super().__init__(make(**kwargs))
+    def __init__(self, env: gym.Env) -> None:
+        super().__init__(env)
         method = self.get_wrapper_attr("state") if self.has_wrapper_attr("state") else None
         self._own_state = method if callable(method) else None
 
-    def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
+    def reset(self, **kwargs: Any) -> Reset:
         seen, info = self.env.reset(**kwargs)
         return seen, info | {STATE: self._state(seen)}
 
-    def step(self, action: Any) -> Step:
+    def step(self, action: object) -> Step:
         seen, reward, terminated, truncated, info = self.env.step(action)
         return seen, reward, terminated, truncated, info | {STATE: self._state(seen)}
 
-    def _state(self, seen: Any) -> np.ndarray:
+    def _state(self, seen: object) -> np.ndarray:
         if self._own_state is not None:
             try:
                 return np.ravel(np.array(self._own_state(), np.float32))
@@ -45,7 +43,7 @@ class GlobalState(gym.Wrapper):
 
 
 def with_global_state(env_def: EnvDefinition) -> EnvDefinition:
-    make = functools.partial(GlobalState, env_def.make)
+    make = wrapping(env_def.make, GlobalState)
     try:
         with contextlib.chdir("."), contextlib.closing(make()) as env:
             size = env.reset(seed=0)[1][STATE].size

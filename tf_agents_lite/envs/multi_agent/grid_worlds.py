@@ -7,8 +7,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from tf_agents_lite.envs.definition import Factory
-from tf_agents_lite.envs.host.trials import time_limits
+from tf_agents_lite.envs.definition import Factory, Reset
+from tf_agents_lite.envs.host.calls import time_limits
 
 _CELL = 32
 _GREY, _RED, _GREEN, _BLUE = "#c8c8c8", "#d55e00", "#009e73", "#0072b2"
@@ -33,7 +33,7 @@ class GridWorld(gym.Wrapper):
     def render_mode(self) -> str | None:  # type: ignore[override]
         return "rgb_array" if self._draws else self.env.render_mode
 
-    def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
+    def reset(self, **kwargs: Any) -> Reset:
         world: Any = self.unwrapped
         # Players would avoid the cells where the last episode ended, which a resume cannot know.
         for player in world.players if self._is_foraging else ():

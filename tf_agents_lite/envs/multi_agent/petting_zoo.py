@@ -3,14 +3,15 @@
 import functools
 import importlib.util
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from tf_agents_lite.envs.multi_agent.env import MultiAgentEnv, Step
+from tf_agents_lite.envs.definition import Factory, Info, Reset, Step
+from tf_agents_lite.envs.multi_agent.env import Agent, MultiAgentEnv
 from tf_agents_lite.errors import RunError, missing_extra
 from tf_agents_lite.spaces import MASK, TURN
 
@@ -31,25 +32,25 @@ class PettingZooEnv(MultiAgentEnv):
         self.render_mode = getattr(env, "render_mode", None)
         self._set_up(lambda name: getattr(env, name, None))
 
-    def state(self) -> Any:
+    def state(self) -> object:
         return self.game.state()
 
-    def render(self) -> Any:
+    def render(self) -> np.ndarray | None:
         return self.game.render()
 
     def close(self) -> None:
         self.game.close()
 
-    def _reset_game(self, seed: int | None, options: Any) -> Any:
+    def _reset_game(self, seed: int | None, options: Info | None) -> Any:
         super().reset(seed=seed)
         # Each episode is seeded from our generator, which a resume can put back.
         return self.game.reset(seed=int(self.np_random.integers(2**31)), options=options)
 
-    def _observed(self, seen: Any, own: dict[str, Any], infos: Mapping, to_act: list[Any]) -> Any:
+    def _observed(self, seen: Mapping, own: Info, infos: Mapping, to_act: list[Agent]) -> Reset:
         """Returns the whole observation, and the first agent's info with `own` and the masks."""
         known = {agent: seen[agent] for agent in self._spec.agents if agent in seen}
-        self._seen = self._spec.completed(known)
-        first: Any = next((infos[agent] for agent in self._spec.agents if agent in infos), {})
+        self._seen: Any = self._spec.completed(known)
+        first: Info = next((infos[agent] for agent in self._spec.agents if agent in infos), {})
         masks = {agent: infos.get(agent, {}).get(MASK) for agent in to_act}
         info = {key: value for key, value in first.items() if key != MASK} | own
         return self._seen, self._with_masks(info, self._seen, masks, to_act)
@@ -58,12 +59,12 @@ class PettingZooEnv(MultiAgentEnv):
 class ParallelAgents(PettingZooEnv):
     """The parallel API: all agents in play act at each step."""
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> Reset:
         seen, infos = self._reset_game(seed, options)
         self._playing = list(self.game.agents)
         return self._observed(seen, {}, infos, self._playing)
 
-    def step(self, action: Any) -> Step:
+    def step(self, action: Mapping[Agent, object]) -> Step:
         acted = self._playing
         seen, rewards, terminated, truncated, infos = self.game.step({k: action[k] for k in acted})
         self._playing = list(self.game.agents)
@@ -83,12 +84,12 @@ class TurnTakingAgents(PettingZooEnv):
 
     _uses_rewards = False  # in this episode, the game has paid through `rewards`
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> Reset:
         self._reset_game(seed, options)
         self._playing, self._uses_rewards = list(self.game.agents), False
         return self._next_turn({}, self.game.infos)
 
-    def step(self, action: Any) -> Step:
+    def step(self, action: Mapping[Agent, object]) -> Step:
         game, before = self.game, self._playing
         game.step(action[game.agent_selection])
         rewards, infos = dict(getattr(game, "rewards", {})), dict(game.infos)
@@ -96,7 +97,8 @@ class TurnTakingAgents(PettingZooEnv):
         terminated, truncated = dict(game.terminations), dict(game.truncations)
         while game.agents:
             if not self._uses_rewards:  # it may pay only through `last()`, as an agent is selected
-                rewards[game.agent_selection] = _last_reward(game)
+                owed = getattr(game, "_cumulative_rewards", {})  # what `last()` reads, if it can
+                rewards[game.agent_selection] = owed.get(game.agent_selection, 0.0)
             if not self._has_finished(game.agent_selection):
                 break
             game.step(None)  # an agent that has finished is selected once more, and must pass
@@ -106,26 +108,21 @@ class TurnTakingAgents(PettingZooEnv):
         whole, info = self._next_turn(own, infos | game.infos)
         return whole, reward, is_over, is_cut, info
 
-    def all_observations(self) -> Any:
+    def all_observations(self) -> object:
         """Return what each agent would see now, whoever's turn it is."""
         return self._spec.completed({agent: self.game.observe(agent) for agent in self._playing})
 
-    def _has_finished(self, agent: Any) -> bool:
+    def _has_finished(self, agent: Agent) -> bool:
         return bool(self.game.terminations[agent] or self.game.truncations[agent])
 
-    def _next_turn(self, own: dict[str, Any], infos: Mapping) -> Any:
+    def _next_turn(self, own: Info, infos: Mapping) -> Reset:
         to_act = [self.game.agent_selection] if self._playing else []
         seen = {agent: self.game.observe(agent) for agent in to_act}
         turn = np.array([agent in to_act for agent in self._spec.agents])
         return self._observed(seen, own | {TURN: turn}, infos, to_act)
 
 
-def _last_reward(game: Any) -> Any:
-    """What `last()` gives the selected agent. A game that pays through `rewards` may lack it."""
-    return getattr(game, "_cumulative_rewards", {}).get(game.agent_selection, 0.0)
-
-
-def from_pettingzoo(env: Any) -> Any:
+def from_pettingzoo(env: object) -> object:
     """Adapt an environment of PettingZoo, and leave any other as it is."""
     pettingzoo = sys.modules.get("pettingzoo")
     if pettingzoo and isinstance(env, pettingzoo.AECEnv):
@@ -133,7 +130,7 @@ def from_pettingzoo(env: Any) -> Any:
     return ParallelAgents(env) if pettingzoo and isinstance(env, pettingzoo.ParallelEnv) else env
 
 
-def registered_factory(id: str) -> Callable[..., Any] | None:
+def registered_factory(id: str) -> Factory | None:
     """Return a function that makes PettingZoo's `id`, in parallel form if it has one."""
     if id in gym.registry:
         return None
