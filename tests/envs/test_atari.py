@@ -1,15 +1,16 @@
 import dataclasses
+import functools
 
 import gymnasium as gym
 import numpy as np
 import pytest
 
 import tf_agents_lite as tal
+from tests.envs.playing import play_defined
 from tests.support import episodes
-from tf_agents_lite.config.settings import EnvSettings
 from tf_agents_lite.envs.backends import backend_for
-from tf_agents_lite.envs.factory import make_vector_env
 from tf_agents_lite.envs.finding import find_env
+from tf_agents_lite.envs.host.recording import recorded
 from tf_agents_lite.envs.simulators import atari
 
 
@@ -42,18 +43,19 @@ def test_logs_hold_the_score_while_the_learner_sees_clipped_rewards_and_lives(sp
     assert rollout.inputs["observation"].dtype == np.uint8
 
 
-def play(id, backend, actions, **kwargs):
-    settings = EnvSettings(env_backend=backend, num_processes=1)
-    env = make_vector_env(find_env(id, kwargs), settings, seed=0)
-    first = env.reset(0)[1]["observation"][0]
-    steps = [env.step((), {"action": np.array([a])}, None, t)[1] for t, a in enumerate(actions)]
-    env.close()
-    return first, steps
+@functools.cache  # loading a game takes longer than most of these tests play it
+def game(id, **kwargs):
+    return find_env(id, kwargs)
+
+
+def play(env_def, backend, actions, info_keys=()):
+    first, steps = play_defined(env_def, actions, info_keys, env_backend=backend, num_processes=1)
+    return first["observation"][0], steps
 
 
 @pytest.mark.parametrize("backend", ["atari", "gymnasium"])
 def test_play_goes_on_after_a_lost_life_without_the_policy_pressing_fire(backend):
-    first, steps = play("BreakoutNoFrameskip-v4", backend, [0] * 250)
+    first, steps = play(game("BreakoutNoFrameskip-v4"), backend, [0] * 250)
     assert first.shape == (4, 84, 84)
     assert not first[:2].any() and first[-1].any()
     end = next(t for t, step in enumerate(steps) if step.terminated[0])
@@ -63,7 +65,9 @@ def test_play_goes_on_after_a_lost_life_without_the_policy_pressing_fire(backend
 
 
 def test_both_backends_show_the_same_picture_and_unclipped_rewards():
-    played = [play("SpaceInvadersNoFrameskip-v4", b, [1] * 150) for b in ("atari", "gymnasium")]
+    played = [
+        play(game("SpaceInvadersNoFrameskip-v4"), b, [1] * 150) for b in ("atari", "gymnasium")
+    ]
     assert np.abs(played[0][0][-1].astype(int) - played[1][0][-1]).mean() < 2
     assert all(max(step.reward[0] for step in steps) >= 5 for _, steps in played)
 
@@ -73,34 +77,45 @@ def test_each_style_of_id_keeps_its_sticky_actions(id, sticky, monkeypatch):
     ale_py, seen = atari.load_ale(), {}
     native = ale_py.AtariVectorEnv
     monkeypatch.setattr(ale_py, "AtariVectorEnv", lambda **k: seen.update(k) or native(**k))
-    play(id, "atari", [])
+    play(game(id), "atari", [])
     assert (seen["repeat_action_probability"], seen["frameskip"]) == (sticky, 4)
     assert tal.make_atari(id).unwrapped.ale.getFloat("repeat_action_probability") == sticky
 
 
-def test_a_recurrent_atari_run_resumes_with_new_episodes_and_is_recorded(train, tmp_path, capfd):
-    game = {"env_name": "ALE/Breakout-v5", "env_kwargs": {"max_num_frames_per_episode": 200}}
-    run = train(**game, memory="lstm", memory_size=4, screen_size=36)
-    longer = tal.train(save_dir=run.directory, resume=True, max_timesteps=24)
-    assert longer.summary["timesteps"] == 24
+def test_a_recurrent_atari_run_resumes_with_new_episodes(train, capfd):
+    run = train(
+        env_name="ALE/Breakout-v5",
+        memory="lstm",
+        memory_size=4,
+        screen_size=36,
+        num_processes=1,
+        max_timesteps=4,
+        debug=True,
+    )
+    longer = tal.train(save_dir=run.directory, resume=True, max_timesteps=8)
+    assert longer.summary["timesteps"] == 8 and longer.summary["env_backend"] == "atari"
     assert "episodes restart" in capfd.readouterr().err
-    video, frames = tmp_path / "game.mp4", tmp_path / "seen.gif"
-    result = tal.evaluate(run.directory, record=video, record_observations=frames)
+
+
+def test_a_game_and_what_the_policy_sees_of_it_are_recorded(tmp_path):
     from imageio_ffmpeg import count_frames_and_secs
     from PIL import Image
 
-    assert count_frames_and_secs(str(video))[0] == result["mean_length"] + 1
+    video, frames = tmp_path / "game.mp4", tmp_path / "seen.gif"
+    env_def = find_env("ALE/Breakout-v5", {}, max_episode_steps=14, screen_size=36)
+    play(recorded(env_def, 1, video, frames), "gymnasium", [2] * 20)
+    assert count_frames_and_secs(str(video)) == (15, pytest.approx(1, abs=0.1))
     assert Image.open(frames).size == (4 * 36, 36)
 
 
 @pytest.mark.parametrize(("backend", "games"), [("atari", 32), ("gymnasium", 6)])
 def test_every_game_is_served_despite_sticky_actions(backend, games):
-    settings = EnvSettings(env_backend=backend, num_processes=games)
-    env = make_vector_env(find_env("ALE/Breakout-v5", {}), settings, seed=0)
-    env.reset(0)
-    steps = [env.step((), {"action": np.zeros(games, int)}, None, t)[1] for t in range(40)]
-    env.close()
-    assert np.any([step.info[atari.LIFE_LOST] for step in steps], 0).all()
+    """A ball that is served is lost within 40 steps, and a game is cut short soon after."""
+    env_def = game("ALE/Breakout-v5", max_num_frames_per_episode=200)
+    _, steps = play(env_def, backend, [0] * 50 * games)
+    lost = np.cumsum([step.info[atari.LIFE_LOST][0] for step in steps])
+    at_ends = lost[[step.truncated[0] for step in steps]]
+    assert len(at_ends) >= games and np.diff(at_ends, prepend=0).all()
 
 
 def test_a_registered_id_keeps_its_arguments_and_time_limit(monkeypatch):
@@ -112,15 +127,11 @@ def test_a_registered_id_keeps_its_arguments_and_time_limit(monkeypatch):
     monkeypatch.setitem(
         gym.registry, "Mine-v0", dataclasses.replace(pong, id="Mine-v0", max_episode_steps=10)
     )
-    _, steps = play("Mine-v0", "auto", [0] * 10)
+    _, steps = play(find_env("Mine-v0", {}), "auto", [0] * 10)
     assert [bool(step.truncated[0]) for step in steps] == [False] * 9 + [True]
 
 
 @pytest.mark.parametrize("backend", ["atari", "gymnasium"])
 def test_a_frameskip_of_one_is_kept(backend):
-    settings = EnvSettings(env_backend=backend, num_processes=1)
-    env = make_vector_env(find_env("ALE/Pong-v5", {"frameskip": 1}), settings, 0, ["frame_number"])
-    env.reset(0)
-    infos = [env.step((), {"action": np.zeros(1, int)}, None, t)[1].info for t in range(2)]
-    env.close()
-    assert infos[1]["frame_number"] - infos[0]["frame_number"] == 1
+    _, steps = play(game("ALE/Pong-v5", frameskip=1), backend, [0, 0], ["frame_number"])
+    assert steps[1].info["frame_number"] - steps[0].info["frame_number"] == 1

@@ -3,11 +3,16 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+import tensorflow as tf
 from gymnasium import spaces
 
 import tests.envs.graph_envs  # noqa: F401
 import tf_agents_lite as tal
+from tests.envs.playing import play
 from tests.support import Counter, Faulty, Quiz
+from tf_agents_lite.config.settings import EnvSettings
+from tf_agents_lite.envs.factory import make_vector_env
+from tf_agents_lite.envs.finding import find_env
 
 
 def second_is_faulty(spoil):
@@ -25,35 +30,42 @@ def second_is_faulty(spoil):
         (lambda seen, _, *rest: (seen, [1, 2], *rest), "a reward that is not one number"),
     ],
 )
-def test_a_gymnasium_fault_names_the_step_environment_and_field(train, spoil, message):
+def test_a_gymnasium_fault_names_the_step_environment_and_field(spoil, message):
     with pytest.raises(tal.RunError, match=f"At step 6.*nvironment 1 .*{message}"):
-        train(env=second_is_faulty(spoil), debug=True)
+        play(second_is_faulty(spoil))
 
 
-@pytest.mark.parametrize(
-    ("poison", "message", "xla"),
-    [
-        ("observation", "NaN or infinity in observation", True),
-        ("reward", "a reward that is NaN", False),
-        ("mask", "allows nothing", False),
-    ],
-)
-def test_an_in_graph_fault_is_named_and_never_saved(train, tmp_path, poison, message, xla):
-    env = {"env_name": "GraphCounter-v0", "env_kwargs": {"length": 9, "poison": poison}}
-    with pytest.raises(tal.RunError, match=f"At step 6, environment 0 .*{message}"):
-        train(**env, num_steps=2, xla=xla, save_dir=tmp_path / "run")
+def test_a_fault_under_xla_stops_the_run_and_is_never_saved(train, tmp_path):
+    env = {"env_name": "GraphCounter-v0", "env_kwargs": {"length": 9, "poison": "observation"}}
+    with pytest.raises(tal.RunError, match=r"At step 6, environment 0 .*NaN or infinity in obs"):
+        train(**env, num_steps=2, xla=True, save_dir=tmp_path / "run")
     assert [path.name for path in (tmp_path / "run/checkpoints").iterdir()] == ["step_4.npz"]
     assert all(np.isfinite(w).all() for w in tal.load(tmp_path / "run").get_weights())
 
 
-def test_the_old_gym_step_is_recognised(train):
+@pytest.mark.parametrize(
+    ("poison", "length", "message"),
+    [
+        ("reward", 9, "a reward that is NaN"),
+        ("mask", 9, "allows nothing"),
+        ("observation", 3, "NaN or infinity in observation"),  # only in the final one
+    ],
+)
+def test_an_in_graph_fault_is_counted_and_named(poison, length, message):
+    env_def = find_env("GraphCounter-v0", {"length": length, "poison": poison})
+    env = make_vector_env(env_def, EnvSettings(num_processes=2), seed=0)
+    state, fatal = env.reset(0)[0], []
+    for clock in range(3):
+        state, step = env.step(state, {"action": tf.zeros(2, tf.int32)}, tf.zeros([2, 0]), clock)
+        fatal.append(int(env.count_fatal(step.info)))
+    assert fatal == [0, 0, 2]
+    with pytest.raises(tal.RunError, match=f"At step 6, environment 0 .*{message}"):
+        env.report_faults({key: x.numpy() for key, x in step.info.items()}, steps_before=4)
+
+
+def test_the_old_gym_step_is_recognised():
     with pytest.raises(tal.RunError, match="four values"):
-        train(env=lambda: Faulty(lambda *result: result[:4]), max_episode_steps=9, debug=True)
-
-
-def test_an_in_graph_final_observation_is_checked_too(train):
-    with pytest.raises(tal.RunError, match=r"At step 6, .*NaN or infinity in observation"):
-        train(env_name="GraphCounter-v0", env_kwargs={"poison": "observation"}, debug=True)
+        play(lambda: gym.wrappers.TimeLimit(Faulty(lambda *result: result[:4]), 9))
 
 
 def test_a_loss_that_overflows_is_named_and_never_saved(train, tmp_path):
@@ -71,11 +83,11 @@ def test_rewards_near_a_billion_train(train, normalize):
     assert run.summary["mean_return"] == pytest.approx(3e9)
 
 
-def test_leaving_a_box_is_mentioned_once_and_leaving_a_discrete_is_fatal(train, capfd):
-    train(env=lambda: Quiz(spaces.Box(0, 1, (1,)), lambda _: [2.0]), debug=True)
+def test_leaving_a_box_is_mentioned_once_and_leaving_a_discrete_is_fatal(capfd):
+    play(lambda: Quiz(spaces.Box(0, 1, (1,)), lambda _: [2.0]))
     assert capfd.readouterr().err.count("observation outside its declared space") == 1
     with pytest.raises(tal.RunError, match="observation outside its declared space"):
-        train(env=lambda: Quiz(spaces.Discrete(2), lambda _: 2), debug=True)
+        play(lambda: Quiz(spaces.Discrete(2), lambda _: 2))
 
 
 class Masked(gym.Wrapper):
@@ -94,4 +106,4 @@ def test_an_empty_mask_is_allowed_only_at_the_end(train):
     run = train(env=lambda: Masked(Counter(3, "truncated")), debug=True)
     assert run.summary["mean_return"] == 3
     with pytest.raises(tal.RunError, match=r"At step 6.*allows nothing"):
-        train(env=lambda: Masked(Counter(9)), debug=True)
+        play(lambda: Masked(Counter(9)), action=1)

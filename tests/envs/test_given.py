@@ -54,7 +54,7 @@ def test_values_are_right_where_a_reset_takes_a_step(algo, train):
 
 def test_a_native_vector_trains_and_is_evaluated(train):
     make = functools.partial(gym.make_vec, "CartPole-v1", 2, "vector_entry_point")
-    run = train(env=make, max_timesteps=200, eval_interval=100, eval_episodes=2)
+    run = train(env=make, max_timesteps=120, num_steps=30, eval_interval=2, eval_episodes=2)
     assert all(row["return"] == row["length"] > 5 for row in episodes(run)) and episodes(run)
     assert tal.evaluate(run, env=make, num_episodes=4)["mean_return"] > 5
 
@@ -193,9 +193,9 @@ class Exclusive(Counter):
 def test_the_only_copy_is_not_stepped_by_evaluation(kind, train, capfd):
     one = Counter(10)
     env = {"instance": one, "same each time": lambda: one, "exclusive": Exclusive}[kind]
-    periodic = {} if kind == "instance" else {"eval_interval": 8}
-    run = train(env=env, num_processes=1, max_timesteps=32, debug=True, **periodic)
-    assert [row["length"] for row in episodes(run)] == [10, 10, 10]
+    periodic = {} if kind == "instance" else {"eval_interval": 1}
+    run = train(env=env, num_processes=1, num_steps=8, max_timesteps=24, debug=True, **periodic)
+    assert [row["length"] for row in episodes(run)] == [10, 10]
     assert ("not evaluated while it trains" in capfd.readouterr().err) == bool(periodic)
 
 

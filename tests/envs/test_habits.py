@@ -12,18 +12,11 @@ import pytest
 import tensorflow as tf
 
 import tf_agents_lite as tal
+from tests.envs.playing import play
 from tests.support import Counter, Faulty, episodes
-from tf_agents_lite.config.settings import EnvSettings
-from tf_agents_lite.envs.factory import make_vector_env
 from tf_agents_lite.envs.finding import find_env
+from tf_agents_lite.experiment import planning
 from tf_agents_lite.experiment.planning import make_plan
-
-
-def play(factory, steps=5):
-    env = make_vector_env(find_env(None, {}, factory), EnvSettings(num_processes=2), seed=0)
-    env.reset(0)
-    actions = {"action": np.zeros(2, int)}
-    return [env.step((), actions, None, t)[1].reward.tolist() for t in range(steps)]
 
 
 class OneAllowed(Counter):
@@ -61,14 +54,14 @@ class IgnoresSeed(Counter):
 
 
 def test_it_repeats_without_super_reset():
-    assert play(IgnoresSeed) == play(IgnoresSeed)
+    np.testing.assert_equal(play(IgnoresSeed), play(IgnoresSeed))
 
 
 @pytest.mark.parametrize("draw", [np.random.random, random.random, lambda: 1.0])
 def test_drawing_from_a_global_generator_gets_one_notice(draw, capfd):
     kind = type(f"Env{id(draw)}", (Counter,), {})
-    rewards = play(lambda: Faulty(lambda seen, _, *rest: (seen, draw(), *rest), env=kind()))
-    assert capfd.readouterr().err.count("draws from np.random") == int(rewards[-1] != [1, 1])
+    steps = play(lambda: Faulty(lambda seen, _, *rest: (seen, draw(), *rest), env=kind()))
+    assert capfd.readouterr().err.count("draws from np.random") == (steps[-1].reward != 1).any()
 
 
 def test_an_unseeded_generator_gets_a_notice():
@@ -200,8 +193,8 @@ def test_a_run_stays_where_it_began_if_the_environment_changes_directory(
             os.chdir(elsewhere)
             return super().reset(**kwargs)
 
-    train(env=Wanders, save_dir="mine", debug=True)
-    train(env=Wanders, save_dir=None, logs_dir="all", debug=True)
+    train(env=Wanders, save_dir="mine", max_timesteps=8, debug=True)
+    train(env=Wanders, save_dir=None, logs_dir="all", max_timesteps=8, debug=True)
     tal.evaluate("mine", env=Wanders, num_episodes=1, trace="trace.npz")
     assert list(elsewhere.iterdir()) == [] and os.getcwd() == str(tmp_path)
     assert len(list(tmp_path.glob("**/summary.json"))) == 2 and (tmp_path / "trace.npz").exists()
@@ -219,7 +212,7 @@ def test_a_slow_class_that_cannot_be_pickled_runs_in_one_process(train, monkeypa
         gym.registry, "Locked-v0", gym.envs.registration.EnvSpec("Locked-v0", Locked)
     )
     monkeypatch.setattr("tf_agents_lite.backend.runtime.usable_cores", lambda: 2)
-    assert train(env_name="Locked-v0", debug=True).summary["num_workers"] == 1
+    assert make_plan(planning.gather({"env_name": "Locked-v0"})).settings.num_workers == 1
     with pytest.raises(tal.InputError, match="Locked-v0 cannot be sent to workers"):
         train(env_name="Locked-v0", num_workers=2)
 

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 import tf_agents_lite as tal
-from tests.support import Counter, episodes, learner_state, stopped
+from tests.envs.playing import play, play_defined
+from tests.support import Counter, episodes, whole_and_stopped
+from tf_agents_lite.data import ACTIVE_INFO
 from tf_agents_lite.envs.backends import backend_for
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.envs.simulators.pool import PoolGroup
@@ -39,11 +41,17 @@ def test_a_termination_at_the_limit_stays_one():
     assert falls_at > 5 and last.terminated[0] and last.truncated[0]
 
 
-def test_runs_repeat_and_a_resume_restarts_the_episodes(train, tmp_path, capfd):
+def test_the_same_seed_gives_the_same_episodes():
+    env_def = find_env("CartPole-v1", {}, max_episode_steps=3)
+    one, other = (play_defined(env_def, [1] * 8, env_backend="envpool") for _ in range(2))
+    np.testing.assert_equal(one, other)
+
+
+def test_a_resume_restarts_the_episodes_and_eval_plays_gymnasium_s(train, tmp_path, capfd):
     values = {**POOL, "max_timesteps": 32, "max_episode_steps": 5, "debug": True}
-    one, other = (train(**values).directory for _ in range(2))
-    assert learner_state(one) == learner_state(other) and len(episodes(one)) == 6
-    tal.train(save_dir=stopped(train, tmp_path / "run", **values), resume=True)
+    one, part = whole_and_stopped(train, tmp_path / "run", log_interval=1, **values)
+    assert len(episodes(one)) == 6
+    tal.train(save_dir=part, resume=True)
     assert "episodes restart" in capfd.readouterr().err
     assert tal.evaluate(one, num_episodes=1)["env_backend"] == "gymnasium"
 
@@ -58,14 +66,17 @@ def test_a_tuple_of_numbers_is_read_from_the_pool_s_one_array():
 
 
 @pytest.mark.filterwarnings("ignore:.*precision lowered")
-def test_a_pool_may_be_passed_as_a_vector(train):
+def test_a_pool_may_be_passed_as_a_vector():
     import envpool
 
     make = functools.partial(envpool.make_gymnasium, "CartPole-v1", num_envs=2)
-    run = train(env=make, max_timesteps=200, debug=True)
-    assert episodes(run) and all(row["return"] == row["length"] > 5 for row in episodes(run))
+    steps = play(make, 15, action=1)  # the pole falls once, and then a step only resets
+    falls_at = next(t for t, step in enumerate(steps) if step.terminated[0])
+    is_active = [t != falls_at + 1 for t in range(15)]
+    assert falls_at > 5 and [step.info[ACTIVE_INFO][0] for step in steps] == is_active
+    assert [step.reward[0] for step in steps] == is_active
     with pytest.raises(tal.InputError, match="Leave out its batch_size"):
-        train(env=functools.partial(make, batch_size=1))
+        find_env(None, {}, functools.partial(make, batch_size=1))
 
 
 @pytest.mark.parametrize(

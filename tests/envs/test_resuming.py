@@ -3,8 +3,10 @@
 import contextlib
 import functools
 import itertools
+import sys
 import types
 
+import cloudpickle
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -15,6 +17,9 @@ from tf_agents_lite.config.settings import EnvSettings
 from tf_agents_lite.envs.factory import make_vector_env
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.envs.requests import Request
+
+# So that a worker need not import this module, and TensorFlow with it.
+cloudpickle.register_pickle_by_value(sys.modules[__name__])
 
 
 class Schooled(Counter):

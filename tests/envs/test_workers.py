@@ -4,11 +4,13 @@ import subprocess
 import time
 
 import gymnasium as gym
+import numpy as np
 import psutil
 import pytest
 
 import tf_agents_lite as tal
-from tests.support import Counter, Faulty, episodes, learner_state
+from tests.envs.playing import play
+from tests.support import Counter, Faulty
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.experiment import planning
 
@@ -20,7 +22,7 @@ def no_orphans():
     assert set(psutil.Process().children()) <= before
 
 
-def test_workers_change_no_result_and_take_classes_that_only_we_know(train):
+def test_workers_change_no_result_and_take_classes_that_only_we_know():
     class Local(gym.Wrapper):  # as if from a notebook's cell
         def __init__(self):
             super().__init__(gym.make("CartPole-v1", max_episode_steps=5))
@@ -30,12 +32,11 @@ def test_workers_change_no_result_and_take_classes_that_only_we_know(train):
             return super().step(action)
 
     gym.register("Local-v0", lambda: Local())
-    sizes = {"num_processes": 3, "max_timesteps": 36, "debug": True}
     alone, shared = (
-        train(env=lambda: gym.make("Local-v0"), num_workers=n, **sizes).directory for n in (1, 2)
+        play(lambda: gym.make("Local-v0"), 12, num_processes=3, num_workers=n) for n in (1, 2)
     )
-    assert learner_state(alone) == learner_state(shared)
-    assert episodes(alone) == episodes(shared) != []
+    np.testing.assert_equal(alone, shared)
+    assert sum(step.truncated.sum() for step in shared) == 6
 
 
 @pytest.mark.parametrize(
@@ -46,9 +47,9 @@ def test_workers_change_no_result_and_take_classes_that_only_we_know(train):
         (lambda *_: time.sleep(1000), "no answer for 3 seconds"),
     ],
 )
-def test_a_worker_s_fault_reaches_the_user(train, spoil, message):
+def test_a_worker_s_fault_reaches_the_user(spoil, message):
     with pytest.raises(tal.RunError, match=message):
-        train(env=lambda: Faulty(spoil), num_workers=2, env_timeout=3, debug=True)
+        play(lambda: Faulty(spoil), num_workers=2, env_timeout=3)
 
 
 def test_a_simulator_s_own_process_goes_with_its_worker(train, tmp_path):

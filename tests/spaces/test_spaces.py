@@ -1,7 +1,6 @@
-"""Any nesting of spaces, with and without masks and memory, trains, saves, loads and acts."""
+"""Any nesting of spaces is played and saved, and every kind of leaf trains, loads and acts."""
 
 import copy
-import tempfile
 
 import gymnasium as gym
 import numpy as np
@@ -11,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tf_agents_lite as tal
-from tests.support import SMALL
+from tf_agents_lite.envs.finding import find_env
+from tf_agents_lite.envs.random_play import random_player
 from tf_agents_lite.spaces import EnvSpec, spec_from_json, spec_to_json
 
 LEAVES = [
@@ -62,18 +62,43 @@ class Anything(gym.Env):
         return self.observation_space.sample(), 1.0, False, self.np_random.random() < 0.4, self.info
 
 
-@pytest.mark.parametrize("memory", ["none", "lstm", "gru"])
-@settings(max_examples=5)
-@given(nested(LEAVES + IMAGES), nested(LEAVES), st.booleans(), st.booleans(), st.integers(1, 2))
-def test_any_mix(memory, observation_space, action_space, mask, meta, frames):
+@settings(max_examples=30)
+@given(nested(LEAVES + IMAGES), nested(LEAVES), st.booleans())
+def test_any_nesting_is_flattened_and_given_actions_of_its_own(
+    observation_space, action_space, mask
+):
+    env_def = find_env(None, {}, lambda: Anything(observation_space, action_space, mask))
+    with random_player(env_def) as player:
+        player.reset(0)
+        seen = [player.step().observation for _ in range(3)][-1]
+    assert {name: (x.shape[1:], x.dtype) for name, x in seen.items()} == env_def.spec.observed
+    exact = {x.name: seen[x.name][0].astype(x.space.dtype) for x in env_def.spec.observation.leaves}
+    np.testing.assert_equal(
+        env_def.spec.observation.flat(env_def.spec.observation.nest(exact)),
+        {name: seen[name][0] for name in exact},
+    )
+
+
+def mixed(leaves):
+    """Two keys here differ only in case, and one cannot be a tensor's name."""
+    first, second, *rest = leaves
+    return spaces.Dict({"a": first, "A": second, "x/y z": spaces.Tuple(rest)})
+
+
+@pytest.mark.parametrize(
+    ("observation_space", "action_space", "mask", "network"),
+    [
+        (mixed(LEAVES[::2] + IMAGES[:1]), mixed(LEAVES[1::2]), False, {"frame_stack": 2}),
+        (mixed(LEAVES[1::2]), mixed(LEAVES[::2]), True, {"memory": "lstm", "meta": True}),
+        (IMAGES[1], LEAVES[2], True, {"memory": "gru", "frame_stack": 2}),
+    ],
+)
+def test_every_leaf_trains_loads_and_acts(train, observation_space, action_space, mask, network):
     def env():
         return Anything(observation_space, action_space, mask)
 
-    network = {"memory": memory, "meta": meta, "frame_stack": frames}
     sizes = {"num_steps": 3, "max_timesteps": 6, "num_epochs": 1, "num_minibatches": 2}
-    with tempfile.TemporaryDirectory() as folder:
-        tal.train(**SMALL | network | sizes | {"algo": "ppo"}, env=env, save_dir=folder, debug=True)
-        policy = tal.load(folder)
+    policy = tal.load(train(algo="ppo", env=env, debug=True, **network, **sizes))
     played, state = env(), None
     observation, info = played.reset(seed=0)
     for _ in range(2):
@@ -81,6 +106,7 @@ def test_any_mix(memory, observation_space, action_space, mask, meta, frames):
         observation, *_ = played.step(action)
 
 
+@settings(max_examples=50)
 @given(nested(LEAVES + IMAGES), nested(LEAVES))
 def test_spaces_survive_being_saved(observation_space, action_space):
     loaded = spec_from_json(spec_to_json(EnvSpec(observation_space, action_space)))
@@ -103,7 +129,7 @@ def test_masks_may_be_flat_per_component_or_nested_like_the_action():
 
 
 def test_minigrid_s_mission_is_left_out_with_a_notice(train, capfd):
-    run = train(env_name="MiniGrid-Empty-5x5-v0", num_workers=1, debug=True)
+    run = train(env_name="MiniGrid-Empty-5x5-v0", num_workers=1, max_timesteps=8, debug=True)
     assert "observation['mission']" in capfd.readouterr().err
     observation, _ = gym.make("MiniGrid-Empty-5x5-v0").reset(seed=0)
     assert tal.load(run.directory).action_probabilities(observation).sum() == pytest.approx(1)

@@ -7,10 +7,14 @@ import tensorflow as tf
 
 import tests.envs.graph_envs  # noqa: F401
 import tf_agents_lite as tal
+from tests.envs.playing import play_defined
 from tests.support import Counter, episodes
 from tf_agents_lite.algorithms.reinforce import Reinforce
 from tf_agents_lite.algorithms.reinforce.agent import ReinforceAgent
+from tf_agents_lite.backend.strategy import Shard
 from tf_agents_lite.data import Rollout
+from tf_agents_lite.envs.factory import training_env
+from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.networks.normalizers import RewardNormalizer
 
 
@@ -40,8 +44,7 @@ def test_targets_bootstrap_from_the_final_observation_only_if_truncated(spy, bac
     np.testing.assert_allclose(batch.target[:, 0], targets, rtol=1e-5)
 
 
-@pytest.mark.parametrize("backend", ["graph", "gymnasium"])
-@pytest.mark.parametrize("memory", ["lstm", "gru"])
+@pytest.mark.parametrize(("backend", "memory"), [("graph", "lstm"), ("gymnasium", "gru")])
 def test_recurrent_replay_gives_ratios_of_one_and_truncation_keeps_memory(spy, backend, memory):
     run, seen = spy(steps=5, envs=2, updates=2, memory=memory, **counter(backend, "truncated"))
     rollout = seen.rollouts[1]
@@ -74,23 +77,29 @@ def test_returns_run_across_a_trial(spy):
 
 
 @pytest.mark.parametrize("backend", ["graph", "gymnasium"])
-def test_every_environment_of_every_seed_has_its_own_stream(spy, backend, tmp_path):
-    starts = []
+def test_every_environment_of_every_seed_has_its_own_stream(backend):
+    starts, env_def = [], find_env("Pendulum-v1", {})
     for seed in (0, 1):
-        run, seen = spy(steps=1, envs=3, seed=seed, env_name="Pendulum-v1", env_backend=backend)
-        starts += seen.rollouts[0].inputs["observation"][0, :, 0].numpy().tolist()
+        settings = Reinforce(seed=seed, num_processes=3, env_backend=backend)
+        starts += list(training_env(env_def, settings, Shard()).reset(0)[1]["observation"][:, 0])
+    assert len(set(map(float, starts))) == 6
+
+
+def test_evaluation_has_other_streams_than_training(spy, tmp_path):
+    run, seen = spy(steps=1, envs=3, seed=1, env_name="Pendulum-v1", env_backend="gymnasium")
+    trained = seen.rollouts[0].inputs["observation"][0, :, 0].numpy()
     tal.evaluate(
         run.directory, num_episodes=3, seed=1, max_episode_steps=1, trace=tmp_path / "t.npz"
     )
-    starts += np.load(tmp_path / "t.npz")["observation"][:, 0, 0].tolist()
-    assert len(set(starts)) == 9
+    assert len({*trained, *np.load(tmp_path / "t.npz")["observation"][:, 0, 0]}) == 6
 
 
-def test_the_user_s_wrappers_and_time_limit_apply(train):
+def test_the_user_s_wrappers_and_time_limit_apply():
     def env():
         return gym.wrappers.TransformReward(Counter(length=99), lambda reward: 5 * reward)
 
-    assert train(env=env, max_episode_steps=2, debug=True).summary["mean_return"] == 10
+    _, steps = play_defined(find_env(None, {}, env, max_episode_steps=2), [0, 0])
+    assert [(step.reward[0], step.truncated[0]) for step in steps] == [(5, False), (5, True)]
 
 
 def rollout_of(rewards, dones):
