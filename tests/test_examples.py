@@ -2,10 +2,11 @@
 
 import ast
 import runpy
-import subprocess
 import sys
+from unittest import mock
 
 import gymnasium as gym
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -25,7 +26,9 @@ def test_they_use_only_the_public_api():
         assert used <= set(snake.tal.__all__) and "tf_agents_lite." not in path.read_text()
 
 
-def test_the_trader_trains_in_stages_and_is_served_without_this_package(tmp_path, monkeypatch):
+def test_the_trader_trains_in_stages_and_is_served_without_this_package(
+    tmp_path, monkeypatch, capsys
+):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(ROOT / "examples")
     quick = {
@@ -36,13 +39,16 @@ def test_the_trader_trains_in_stages_and_is_served_without_this_package(tmp_path
         "num_minibatches": 1,
     }
     runpy.run_path(str(ROOT / "examples/train_trader.py"))["main"](8, 1, **quick)
-    serve = (
-        "import runpy, sys; sys.modules['tf_agents_lite'] = None; sys.path.append(sys.argv[1]); "
-        "runpy.run_module('serve_trader')"
-    )
-    command = [sys.executable, "-c", serve, ROOT / "examples"]
-    served = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert served.stdout.startswith("Profit: "), served.stderr
+    capsys.readouterr()
+    ours = [name for name in sys.modules if name.startswith("tf_agents_lite")]
+    with (
+        monkeypatch.context() as patch,
+        mock.patch.dict(keras.saving.get_custom_objects(), clear=True),
+    ):
+        for name in ours:  # which can then not be imported
+            patch.setitem(sys.modules, name, None)
+        runpy.run_module("serve_trader")
+    assert capsys.readouterr().out.startswith("Profit: ")
 
 
 def test_a_snake_grows_may_follow_its_tail_and_dies_on_its_body():

@@ -18,7 +18,7 @@ from tf_agents_lite.config.commands import PlaySettings
 from tf_agents_lite.config.network import NetworkSettings
 from tf_agents_lite.config.settings import EnvSettings
 from tf_agents_lite.envs import inspection
-from tf_agents_lite.envs.families import ADAPTATION
+from tf_agents_lite.envs.families import ADAPTATION, register_rules
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.experiment import planning
 from tf_agents_lite.networks.preprocessor import Preprocessor
@@ -376,7 +376,7 @@ def test_an_id_that_the_user_registered_first_stays_theirs(monkeypatch):
     monkeypatch.setitem(
         gym.registry, "DarkRoom-v0", gym.envs.registration.EnvSpec("DarkRoom-v0", Counter)
     )
-    ADAPTATION.register()
+    register_rules(ADAPTATION)
     assert plan(env_name="DarkRoom-v0").env_backend == "gymnasium"
 
 

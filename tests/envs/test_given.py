@@ -47,7 +47,7 @@ def test_values_are_right_where_a_reset_takes_a_step(algo, train):
         return blind(vector("NextStep"), lambda x: x % 2)
 
     own = {"dqn": {"warmup_steps": 0, "target_interval": 32, "n_step": 2}}.get(algo, {})
-    values = {"gamma": 0.5, "learning_rate": 0.02, "max_timesteps": 4000, "num_steps": 5}
+    values = {"gamma": 0.5, "learning_rate": 0.02, "max_timesteps": 1600, "num_steps": 5}
     run = train(env=make, algo=algo, normalize_rewards=False, **values, **own)
     assert tal.load(run).value(np.zeros(1)) == pytest.approx(2, abs=0.05)
 

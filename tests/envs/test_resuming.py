@@ -82,8 +82,8 @@ def test_counters_and_a_curriculum_come_back_exactly(opened, capfd, factory, set
     handle.set_attr("level", [3, 5])  # within an episode
     rewards(env, 1)
     handle.call("promote")
-    for _ in range(2):  # a resumed run can be resumed too
-        saved, (resumed, _) = env.snapshot()(), opened(factory, **settings)
+    for again in (settings, {}):  # a resumed run can be resumed too, with workers or without
+        saved, (resumed, _) = env.snapshot()(), opened(factory, **again)
         assert resumed.restore(saved) is None
         following = rewards(env, 1)
         assert rewards(resumed, 1) == following

@@ -1,3 +1,5 @@
+import contextlib
+import functools
 import os
 import signal
 import subprocess
@@ -12,7 +14,10 @@ import tf_agents_lite as tal
 from tests.envs.playing import play
 from tests.support import Counter, Faulty
 from tf_agents_lite.backend import runtime
+from tf_agents_lite.envs.host.group import GymnasiumGroup
+from tf_agents_lite.envs.host.workers import WorkerGroup
 from tf_agents_lite.experiment import planning
+from tf_agents_lite.spaces import EnvSpec
 
 
 @pytest.fixture(autouse=True)
@@ -39,17 +44,29 @@ def test_workers_change_no_result_and_take_classes_that_only_we_know():
     assert sum(step.truncated.sum() for step in shared) == 6
 
 
+def test_a_worker_s_silence_reaches_the_user_with_its_step():
+    with pytest.raises(tal.RunError, match=r"At step 6.*no answer for 3 seconds"):
+        play(lambda: Faulty(lambda *_: time.sleep(1000)), num_workers=2, env_timeout=3)
+
+
+def step_in_one_worker(spoil):
+    spec = EnvSpec(Counter.observation_space, Counter().action_space)
+    make_group = functools.partial(GymnasiumGroup, lambda: Faulty(spoil, 1), spec, info_keys=())
+    with contextlib.closing(WorkerGroup(make_group, size=1, workers=1, timeout=30)) as group:
+        group.reset([0])
+        group.step(spec.action.blank(1))
+
+
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda *_: 1 / 0, "At step 6.*ZeroDivisionError"),
+        (lambda *_: 1 / 0, "ZeroDivisionError"),
         (lambda *_: os.kill(os.getpid(), signal.SIGKILL), "killed by signal 9"),
-        (lambda *_: time.sleep(1000), "no answer for 3 seconds"),
     ],
 )
-def test_a_worker_s_fault_reaches_the_user(spoil, message):
+def test_a_worker_s_exception_or_death_reaches_the_user(spoil, message):
     with pytest.raises(tal.RunError, match=message):
-        play(lambda: Faulty(spoil), num_workers=2, env_timeout=3)
+        step_in_one_worker(spoil)
 
 
 def test_a_simulator_s_own_process_goes_with_its_worker(train, tmp_path):

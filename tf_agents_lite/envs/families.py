@@ -71,15 +71,20 @@ BUILT_IN_IDS = frozenset(id for family in FAMILIES for id in family.rules)
 
 
 def register_builtins() -> None:
-    """Register the built-in ids with Gymnasium. A task's id that is the user's stays theirs."""
+    """Register the built-in ids with Gymnasium."""
     gym.register("CartPoleNoVelocity-v0", _cartpole_no_velocity, max_episode_steps=500)
     gym.register(
         places.DOOM_ID, f"{places.__name__}:make_doom", max_episode_steps=places.DOOM_STEPS
     )
     for family in FAMILIES:
-        for id, rules in family.rules.items():
-            if not (family.is_meta_task and id in gym.registry):
-                registry.register_graph_env(id, f"tf_agents_lite.envs.builtin.{rules}")
+        register_rules(family)
+
+
+def register_rules(family: EnvFamily) -> None:
+    """A task's id that is already the user's stays theirs."""
+    for id, rules in family.rules.items():
+        if not (family.is_meta_task and id in gym.registry):
+            registry.register_graph_env(id, f"tf_agents_lite.envs.builtin.{rules}")
 
 
 def family_of(gym_spec: GymSpec, kwargs: Mapping[str, object]) -> EnvFamily:
