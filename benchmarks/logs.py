@@ -24,9 +24,8 @@ from scipy.special import expit, softmax
 import tf_agents_lite as tal
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.bandits import estimators
-from tf_agents_lite.bandits.evaluation import ESTIMATORS, estimate_value
+from tf_agents_lite.bandits.evaluation import ESTIMATORS, bandit_policy, estimate_value
 from tf_agents_lite.bandits.logs import Names, read_log
-from tf_agents_lite.bandits.policies import bandit_policy
 
 DATA = RESULTS / "classification.npz"
 TUNING_SEEDS, SEEDS = [100, 101], [0, 1, 2, 3, 4]
@@ -88,7 +87,10 @@ def obp() -> None:
         shutil.rmtree(folder, ignore_errors=True)
         tal.train(algo="lints", logged_data=learned, save_dir=folder, **columns, **options)
         ours, bandit = tal.evaluate(folder, logged_data=judged), tal.Bandit(folder)
-        frame, log = pd.read_csv(judged), read_log(judged, names, bandit.arms, bandit.columns)
+        frame, log = (
+            pd.read_csv(judged),
+            read_log(judged, names, bandit.arms, bandit.campaign.contexts.columns),
+        )
         np.savez(
             folder / "given.npz",
             action=frame["item_id"],
@@ -137,7 +139,7 @@ def coverage() -> None:
         hits = []
         for seed in range(200):
             log = read_log(simulated(rows, seed, 4, rate)[0].drop(columns=dropped), Names())
-            found = estimate_value(log, bandit_policy(bandit))
+            found = estimate_value(log, bandit_policy(bandit.campaign))
             hits.append([found[name]["low"] <= truth <= found[name]["high"] for name in ESTIMATORS])
         return {"truth": truth, "covered": np.mean(hits, 0).tolist()}
 

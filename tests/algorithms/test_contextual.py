@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import tf_agents_lite as tal
-from tests.support import Contextual, episodes, learner_state, scalars
+from tests.support import Contextual, episodes, learner_state, scalars, whole_and_stopped
 
 QUICK = {
     "greedy_baseline": True,
@@ -54,23 +54,28 @@ def test_regret_falls_and_is_logged_beside_greedy_s(algo, tmp_path):
 
 
 def test_neural_linear_takes_the_user_s_encoder_and_resumes_exactly(tmp_path):
-    def train(folder, steps):
+    def train(**given):
         encoder = keras.Sequential([keras.layers.Dense(5, "tanh")])
-        given = {"save_dir": tmp_path / folder, "max_timesteps": steps, "resume": True}
+        given = {"save_dir": tmp_path / "whole", "max_timesteps": 300, "log_interval": 1, **given}
         return tal.train(algo="neural_linear", encoder=encoder, **given, **QUICK)
 
-    whole, _, resumed = train("whole", 300), train("parts", 200), train("parts", 300)
+    whole, part = whole_and_stopped(train, tmp_path / "part", at=4)
+    train(save_dir=part, resume=True)
     names = {"bandit/header": b""}  # Keras numbers its layers within a process
-    assert learner_state(whole.directory) | names == learner_state(resumed.directory) | names
-    assert (
-        whole.summary["last_metrics"]["greedy/total_regret"]
-        == (resumed.summary["last_metrics"]["greedy/total_regret"])
-    )
+    assert learner_state(whole) | names == learner_state(part) | names
+    assert scalars(whole) == scalars(part) and episodes(whole) == episodes(part)
     policy, bandit = check_policy_and_bandit_agree(whole)
-    assert bandit.rule.encoder.weights[0].shape == (3, 5)
-    features = bandit.rule._features(CONTEXTS) - bandit.rule.head.origin[:-1]
-    best = bandit.rule.head.posterior.mean(features).max(1) + bandit.rule.head.origin[-1]
+    assert bandit.campaign.rule.model.weights[0].shape == (3, 5)
+    features = bandit.campaign.rule._features(CONTEXTS) - bandit.campaign.rule.origin[:-1]
+    best = bandit.campaign.rule.posterior.mean(features).max(1) + bandit.campaign.rule.origin[-1]
     assert values_of(policy) == pytest.approx(best, abs=1e-4)
+
+
+def test_the_defaults_stop_at_an_episode_limit_and_keep_a_best_policy(tmp_path):
+    given = {"max_episodes": 305, "eval_interval": 30, "profile": True, "quiet": True}
+    run = tal.train(algo="lints", env=Contextual, save_dir=tmp_path, **given)
+    assert run.summary["timesteps"] == 310 and run.summary["best_return"] > 0.4
+    assert min(run.summary["profile"].values()) >= 0
 
 
 def test_no_baseline_steps_the_environment_unasked(tmp_path):
@@ -89,9 +94,10 @@ def test_a_change_to_the_environments_reaches_the_baseline_s_too(tmp_path):
             seen, reward, *rest = super().step(action)
             return seen, reward + self.bonus, *rest
 
-    with tal.Trainer(algo="linucb", save_dir=tmp_path, **QUICK | {"env": Generous}) as trainer:
+    given = {"env": Generous, "log_interval": 1}
+    with tal.Trainer(algo="linucb", save_dir=tmp_path, **QUICK | given) as trainer:
         trainer.envs.set_attr("bonus", 10)
-        trainer.learn(1000)
+        trainer.learn(50)
     assert scalars(tmp_path)["greedy/reward"][0][1] >= 10
 
 

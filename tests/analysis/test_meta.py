@@ -12,8 +12,7 @@ from scipy import stats
 import tf_agents_lite as tal
 from tests.support import Contextual, Counter, episodes, stopped
 from tf_agents_lite.analysis.scoring import EvaluationSuite
-from tf_agents_lite.bandits.baselines import rules_for
-from tf_agents_lite.bandits.fitting import fitted_problem
+from tf_agents_lite.bandits.baselines import fitted_problem, rules_for
 from tf_agents_lite.config.commands import PlaySettings
 from tf_agents_lite.config.network import NetworkSettings
 from tf_agents_lite.config.settings import EnvSettings

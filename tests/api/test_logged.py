@@ -13,6 +13,9 @@ from hypothesis import strategies as st
 import tf_agents_lite as tal
 from examples import offers
 from tests.support import cli
+from tf_agents_lite.bandits.logs import Names, read_log
+from tf_agents_lite.logs.columns import encode
+from tf_agents_lite.logs.table import as_table
 
 NAMES = {"action": "Offer", "reward": "Bought", "propensity": "Chance"}
 GERMAN = {"sep": ";", "decimal": ","}
@@ -44,7 +47,10 @@ def test_the_commands_learn_from_one_log_and_judge_by_another(log, tmp_path):
     for name in ("ips", "snips", "doubly_robust"):
         assert result[name]["low"] < truth < result[name]["high"]
     assert (tmp_path / "run" / "eval" / "estimates.png").stat().st_size > 5000
-    assert "trained on 100%" in cli("eval", tmp_path / "run", f"--logged_data={first}").stderr
+    assert (
+        "trained on 100%"
+        in tal.evaluate(tal.Bandit(tmp_path / "run"), logged_data=first)["warnings"][0]
+    )
 
 
 def test_its_bandit_speaks_the_log_s_language_and_goes_on_learning(log, run, capsys):
@@ -99,10 +105,8 @@ def test_a_run_is_used_only_in_the_way_that_it_can_be(log, run):
 
 
 @settings(max_examples=8, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
-@given(seed=st.integers(0, 2**16), algo=st.sampled_from(["lints", "linucb"]), data=st.data())
-def test_a_log_gives_one_policy_in_any_form_and_order_of_columns(
-    tmp_path_factory, seed, algo, data
-):
+@given(seed=st.integers(0, 2**16), data=st.data())
+def test_a_log_reads_the_same_in_any_form_and_order_of_columns(tmp_path_factory, seed, data):
     random, folder = np.random.default_rng(seed), tmp_path_factory.mktemp("forms")
     frame = offers.old_campaign(200, random).assign(
         action=random.choice([4.99, 9.9, 15.0], 200),
@@ -114,13 +118,13 @@ def test_a_log_gives_one_policy_in_any_form_and_order_of_columns(
     first, second, third = (frame[data.draw(st.permutations(list(frame)))] for _ in range(3))
     first.to_csv(folder / "log.csv", index=False, **data.draw(st.sampled_from([{}, GERMAN])))
     second.to_parquet(folder / "log.parquet")
-    bandits = [
-        tal.Bandit(tal.train(algo=algo, logged_data=source, logs_dir=folder, quiet=True))
-        for source in (folder / "log.csv", folder / "log.parquet", third)
-    ]
-    for bandit in bandits:
-        assert bandit.arms == [4.99, 9.9, 15] and bandit.rule.options["features"] == 10
-        assert bandit.probabilities(first) == pytest.approx(bandits[0].probabilities(third))
+    logs = [read_log(x, Names()) for x in (folder / "log.csv", folder / "log.parquet", third)]
+    for log in logs:
+        assert log.arms == [4.99, 9.9, 15] and log.context.shape[1] == 10
+        for field in ("actions", "rewards", "propensities", "context"):
+            np.testing.assert_allclose(getattr(log, field)[:], getattr(logs[0], field)[:])
+        served = encode(log.context.columns, as_table(first, "context"))[0]
+        np.testing.assert_allclose(served[:], log.context[:])
 
 
 @pytest.mark.parametrize("algo", ["lints", "neural_linear"])

@@ -115,6 +115,8 @@ def test_arms_keep_their_ids_and_a_removed_one_takes_late_rewards(rule):
         ("thompson", [0, 1], [1], None, "2 arms for 1 rewards"),
         ("thompson", [0, 1], [1, 7], None, "7 is outside"),
         ("thompson", [0], [1], [[1, 2]], "takes no context"),
+        ("thompson", {"a": 1}, [1], None, "must be a flat list"),
+        ("thompson", [[0], [1, 2]], [1, 1], None, "must be a flat list"),
         ("gittins", [0, 1], [1, 0.5], None, "0 or 1"),
         ("lints", [0], [1], None, "needs a context"),
         ("lints", [0], [1], [[1, np.inf]], "finite"),
@@ -291,7 +293,10 @@ def test_totals_and_credits_tell_what_single_pulls_do(rule):
     totals.update([0, 1, 2, 1], [*np.bincount(ARMS, REWARDS), 0], counts=[20, 20, 20, 0])
     late.update(ARMS, 0 * REWARDS)
     late.credit(ARMS[REWARDS > 0], REWARDS[REWARDS > 0])
-    for bandit in (totals, late):
+    late_totals = tal.Bandit(rule, arms=3)
+    late_totals.update(ARMS, 0 * REWARDS)
+    late_totals.credit([0, 1, 2], np.bincount(ARMS, REWARDS), counts=np.bincount(ARMS, REWARDS))
+    for bandit in (totals, late, late_totals):
         assert bandit.probabilities(count=30) == pytest.approx(single.probabilities(count=30))
 
 
@@ -303,8 +308,9 @@ def test_totals_and_credits_tell_what_single_pulls_do(rule):
         (lambda x: x.update([0], [1], counts=[-2]), "whole numbers"),
         (lambda x: x.update([0], [1], counts=[0]), "use credit"),
         (lambda x: x.update([0], [1], counts=[1, 1]), "1 rewards for 2 counts"),
-        (lambda x: x.credit([1], [1]), "its arm has none"),
-        (lambda x: x.credit([0, 0], [1, 1]), "2 is outside"),
+        (lambda x: x.credit([1], [1]), "Arm 1 has had 0 pulls"),
+        (lambda x: x.credit([0, 0], [1, 1]), "had 1 pull, and this would credit 2"),
+        (lambda x: x.credit([0], [2]), "2 is outside"),
     ],
 )
 def test_bad_totals_and_credits_change_nothing(call, message):
@@ -313,6 +319,62 @@ def test_bad_totals_and_credits_change_nothing(call, message):
     with pytest.raises(tal.InputError, match=message):
         call(bandit)
     assert bandit.probabilities() == pytest.approx([1 / 3, 2 / 3], abs=0.005)
+
+
+@pytest.mark.parametrize("rule", ["learned", "lints"])
+def test_a_pull_is_credited_only_once_also_after_a_save(rule, tmp_path):
+    bandit, asked = taught(rule)
+    first = {name: rows[:1] for name, rows in asked.items()}
+    bandit.credit(0, 47.5, counts=19, **first)
+    bandit.save(tmp_path / "bandit")
+    (bandit := tal.Bandit.load(tmp_path / "bandit")).credit([0], [2.5], **first)
+    with pytest.raises(tal.InputError, match="had 20 pulls, and this would credit 21"):
+        bandit.credit([0], [2.5], **first)
+
+
+@pytest.mark.parametrize("names", [["a", "b", "c"], [0, 1, 2]])
+def test_totals_that_are_indexed_by_the_arms_go_by_their_names(names):
+    log = pd.DataFrame({"arm": np.repeat(names, [2, 3, 5]), "paid": [1, 1, 1, 0, 0, 0, 0, 0, 0, 0]})
+    totals, counts = log.groupby("arm")["paid"].sum(), log["arm"].value_counts()
+    order = names[1:] + names[:1]
+    for arms in (order, pd.Index(order)):
+        bandit = tal.Bandit("greedy", names)
+        bandit.update(arms, totals[::-1], counts=counts)
+        assert bandit.report().pulls.tolist() == [2, 3, 5]
+        assert bandit.report().mean == pytest.approx([1, 1 / 3, 0])
+
+
+def test_an_index_that_may_name_rows_or_arms_is_followed_only_where_that_is_clear():
+    rows = pd.DataFrame({"arm": [0, 1], "paid": [1, 0]}, index=[1, 0])
+    bandit = tal.Bandit("greedy", 2)
+    bandit.update(rows["arm"], rows["paid"])
+    bandit.update([1, 0], pd.Series([0, 1]))
+    assert bandit.report().mean.tolist() == [1, 0]
+    with pytest.raises(tal.InputError, match="index of rewards names other arms"):
+        bandit.update([0, 1], rows["paid"])
+    with pytest.raises(tal.InputError, match="index of rewards names other arms"):
+        tal.Bandit("greedy", list("abc")).update(["a", "b"], pd.Series({"a": 1, "c": 0}))
+
+
+def test_two_flags_are_not_taken_for_two_arms_or_the_reverse():
+    bandit = tal.Bandit("random", 2)
+    with pytest.raises(tal.InputError, match="could be a mask or a list"):
+        bandit.choose(available=[1, 0])
+    assert bandit.probabilities(available=[True, False]).tolist() == [1, 0]
+    assert bandit.probabilities(available={1, 0}).tolist() == [0.5, 0.5]
+    assert tal.Bandit("random", ["a", "b"]).probabilities(available=[1, 0]).tolist() == [1, 0]
+
+
+def test_a_new_horizon_counts_and_other_options_cannot_be_assigned(tmp_path):
+    bandit, longer = (taught("learned", horizon=horizon)[0] for horizon in (70, 10**6))
+    assert bandit.probabilities() != pytest.approx(longer.probabilities(), abs=0.01)
+    bandit.horizon = 10**6
+    assert bandit.probabilities() == pytest.approx(longer.probabilities())
+    bandit.save(tmp_path / "bandit")
+    assert tal.Bandit.load(tmp_path / "bandit").horizon == 10**6
+    for name in ("horizon", "prior"):
+        with pytest.raises(tal.InputError, match=f"{name} cannot be changed"):
+            setattr(tal.Bandit("gittins", 2), name, 50)
 
 
 @pytest.mark.parametrize(
@@ -326,9 +388,9 @@ def test_bad_totals_and_credits_change_nothing(call, message):
     ],
 )
 def test_no_prior_that_the_data_contradict_starves_a_new_arm(rule, prior):
-    options = {"horizon": 500} if rule == "gittins" else {}
+    options = {"horizon": 130} if rule == "gittins" else {}
     bandit = tal.Bandit(rule, arms=3, prior=prior, **options)
-    rate, pulls = (0.3, 120) if rule == "gittins" else (0.09, 3000)
+    rate, pulls = (0.3, 40) if rule == "gittins" else (0.09, 3000)
     bandit.update(np.arange(3).repeat(pulls), np.tile(np.arange(pulls) < rate * pulls, 3))
     bandit.update([bandit.add_arm()] * 4, [1, 1, 0, 0])
     assert bandit.probabilities()[3] > 0.3

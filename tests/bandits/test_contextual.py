@@ -70,7 +70,7 @@ def test_neural_linear_learns_what_a_line_cannot_with_the_user_s_encoder(tmp_pat
     copy = tal.Bandit.load(tmp_path / "bandit")
     assert played(copy, xor, 3) == played(bandit, xor, 3)  # through another training
     assert (copy.probabilities(np.eye(2)) == bandit.probabilities(np.eye(2))).all()
-    assert copy.rule.encoder.weights[2].shape == (24, 7)
+    assert copy.campaign.rule.model.weights[2].shape == (24, 7)
 
 
 def test_a_number_beyond_those_learned_from_counts_as_the_nearest_of_them():

@@ -35,10 +35,8 @@ def judged(frame, trained_on=None):
 
 def test_the_estimators_by_hand():
     weights, rewards, ones = np.array([2, 0, 4, 2.0]), np.array([1, 1, 0, 0.5]), np.ones(4)
-    assert estimators.ips(weights, rewards, ones).value == 0.75
-    assert estimators.snips(weights, rewards, ones).value == pytest.approx(3 / 8)
-    found = estimators.doubly_robust(weights, rewards, ones, 0.5 * ones, 0.7 * ones)
-    assert found.value == pytest.approx(0.45)
+    found = estimators.estimates(weights, rewards, ones, np.outer([0.5, 0.7], ones))
+    assert [found[name].value for name in ESTIMATORS] == pytest.approx([0.75, 3 / 8, 0.45])
     assert estimators.effective_sample_size(weights, ones) == pytest.approx(64 / 24)
 
 

@@ -127,8 +127,8 @@ def test_an_arm_is_not_judged_by_conversions_that_are_still_to_come(tmp_path):
 
 def test_a_million_pulls_leave_a_short_history():
     bandit = tal.Bandit("random", arms=2)
-    for _ in range(2000):
-        bandit.update([0, 1], [5, 6], counts=[250, 250])
+    for _ in range(400):
+        bandit.update([0, 1], [25, 31], counts=[1250, 1250])
     assert len(bandit.report().pulls_by_period) < 200
 
 
@@ -167,11 +167,13 @@ def test_the_training_tasks_cover_their_pulls_and_use_only_arms_that_are_there()
 
 
 def test_the_config_trains_a_policy_that_serves_as_it_played(tmp_path):
-    tiny = {"num_processes": 4, "max_timesteps": 128, "xla": False, "quiet": True}
+    tiny = {"num_processes": 4, "max_timesteps": 128, "debug": True, "quiet": True}
     given = {"env_kwargs": {"arms": 3}, "save_dir": tmp_path / "run", "learning_rate": 0.05}
     run = tal.train(config=ROOT / "configs" / "bandit.yaml", **tiny, **given)
     bandit, policy, state, reward = tal.Bandit(run), tal.load(run), None, None
-    assert [x.shape for x in bandit.rule.layers] == [x.shape for x in allocation.shipped_layers()]
+    assert [x.shape for x in bandit.campaign.rule.layers] == [
+        x.shape for x in allocation.shipped_layers()
+    ]
     mask = np.ones(3, bool)
     for paid in (2.0, 0.5, 0.0, 3.0, 1.0, 0.0):
         found = policy.action_probabilities(0, state, reward, action_mask=mask)

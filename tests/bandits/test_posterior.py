@@ -70,7 +70,7 @@ def test_the_preset_beats_thompson_sampling_under_the_same_batches(run, tmp_path
 @pytest.mark.assesses
 def test_a_policy_that_splits_at_random_is_said_to_be_behind_thompson_sampling(train):
     blunt = {"logit_scale": 1e-6, "learning_rate": 0, "num_processes": 128, "max_timesteps": 1024}
-    warnings = train(**POSTERIOR, env_kwargs=CAMPAIGN, **blunt).summary["warnings"]
+    warnings = train(**POSTERIOR, env_kwargs=CAMPAIGN, **blunt, debug=True).summary["warnings"]
     assert any("does not beat Thompson sampling" in text for text in warnings)
 
 
@@ -121,8 +121,8 @@ def test_a_policy_that_trained_on_few_decisions_acts_one_pull_at_a_time(train, t
 
 def test_training_on_a_problem_starts_from_the_shipped_policy(train):
     still = {"learning_rate": 0, "hidden_sizes": [32, 32], "activation": "tanh", "debug": True}
-    layers = tal.Bandit(train(**POSTERIOR, env_kwargs=CAMPAIGN, **still)).rule.layers
-    np.testing.assert_equal(layers, tal.Bandit(arms=2).rule.layers)
+    layers = tal.Bandit(train(**POSTERIOR, env_kwargs=CAMPAIGN, **still)).campaign.rule.layers
+    np.testing.assert_equal(layers, tal.Bandit(arms=2).campaign.rule.layers)
 
 
 def test_a_run_of_an_earlier_preprocessing_keeps_its_network():
@@ -130,7 +130,7 @@ def test_a_run_of_an_earlier_preprocessing_keeps_its_network():
     bandit, policy = tal.Bandit(run), tal.load(run)
     arm, state = policy.act(0)
     bandit.update(arm, 1, counts=10)  # a step is a batch
-    assert len(bandit.rule.layers[0]) == 7 + 1  # its features and the bias
+    assert len(bandit.campaign.rule.layers[0]) == 7 + 1  # its features and the bias
     assert bandit.probabilities() == pytest.approx(
         policy.action_probabilities(0, state, 1), abs=1e-4
     )

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import tf_agents_lite as tal
-from tf_agents_lite.bandits import hybrid
+from tf_agents_lite.bandits import regression
 from tf_agents_lite.bandits.regression import add_moments
 
 ITEMS = pd.DataFrame(
@@ -14,17 +14,17 @@ ITEMS = pd.DataFrame(
 
 
 def test_the_hybrid_posterior_is_that_of_a_gaussian_process(monkeypatch):
-    monkeypatch.setattr(hybrid, "_STEPS", 1)  # so that its priors are the first ones
+    monkeypatch.setattr(regression, "_STEPS", 1)  # so that its priors are the first ones
     random = np.random.default_rng(0)
     x, y, arms = random.normal(size=(40, 2)), random.normal(size=40), random.integers(4, size=40)
     z = random.normal(size=(4, 3))
     z = np.vstack([(z - z.mean(0)) / z.std(0), np.full(3, 0.1)])  # the last was never pulled
     add_moments(moments := np.zeros((5, 4, 4)), np.column_stack([x, y]), arms, np.ones(40))
-    weights, roots, residuals = hybrid.hybrid_posterior(moments, z, 40, 1)
+    weights, roots, residuals = regression.hybrid_posterior(moments, z, 40, 1)
 
     def kernel(x, a, other_x, other_a):
         similar = z[a] @ z[other_a].T + (a[:, None] == other_a)
-        return (1 + x @ other_x.T) * (1 + hybrid._FIRST_VARIANCE * similar)
+        return (1 + x @ other_x.T) * (1 + regression._FIRST_VARIANCE * similar)
 
     new, every = np.tile([0.5, -1], (5, 1)), np.arange(5)
     inverse, cross = (
@@ -54,7 +54,7 @@ def test_a_new_item_starts_from_what_is_known_of_others(rule, tmp_path):
 
 def test_an_arm_s_own_pulls_overrule_its_features():
     bandit, rates = tal.Bandit("lints", arm_features=ITEMS), np.array([1, 7, 3, 4, 5, 6]) / 20
-    bandit.rule.update(np.zeros((6, 0)), np.arange(6), rates * 20_000, np.full(6, 20_000.0))
+    bandit.update(bandit.arms, rates * 20_000, counts=[20_000] * 6)
     assert bandit.probabilities()[1] > 0.99
 
 
@@ -71,8 +71,11 @@ def test_an_arm_s_own_pulls_overrule_its_features():
 )
 def test_the_arms_names_are_found_in_their_table(items, arms, names):
     bandit = tal.Bandit("lints", arms, arm_features=items)
-    assert bandit.arms == names and [x.name for x in bandit.arm_columns] == ["kind", "price"]
-    assert bandit.rule.state()["arm_features"][0, -1] == (6 if names[0] == "f" else 1)
+    assert bandit.arms == names and [x.name for x in bandit.campaign.arm_columns] == [
+        "kind",
+        "price",
+    ]
+    assert bandit.campaign.rule.state()["arm_features"][0, -1] == (6 if names[0] == "f" else 1)
 
 
 def test_features_that_are_missing_or_cannot_apply_are_refused():
@@ -87,8 +90,11 @@ def test_features_that_are_missing_or_cannot_apply_are_refused():
 
 
 def beliefs(bandit):
-    posterior, x = bandit.rule.posterior, np.eye(2)[:, :1] - bandit.rule.origin[:-1]
-    return np.vstack([posterior.mean(x) + bandit.rule.origin[-1], posterior.std(x)])
+    posterior, x = (
+        bandit.campaign.rule.posterior,
+        np.eye(2)[:, :1] - bandit.campaign.rule.origin[:-1],
+    )
+    return np.vstack([posterior.mean(x) + bandit.campaign.rule.origin[-1], posterior.std(x)])
 
 
 def test_totals_and_late_conversions_teach_what_single_pulls_do():
@@ -98,9 +104,10 @@ def test_totals_and_late_conversions_teach_what_single_pulls_do():
     rewards = np.concatenate([np.arange(n) < k for n, k in zip(counts, clicks, strict=True)])
     single, totals, late = (tal.Bandit("lints", 2, features=1) for _ in range(3))
     single.update(arms[rows], rewards, context=x[rows])
-    totals.rule.update(x, arms, clicks, counts)
+    totals.update(arms, clicks, counts=counts, context=x)
     late.update(arms[rows], 0 * rewards, context=x[rows])
-    late.rule.credit(x[rows][rewards], arms[rows][rewards], np.ones(32))
+    late.credit(arms[:3], clicks[:3], counts=counts[:3], context=x[:3])
+    late.credit([1] * 20, [1] * 20, context=x[[3] * 20])
     assert beliefs(totals) == pytest.approx(beliefs(single))
     assert beliefs(late) == pytest.approx(beliefs(single))
 
@@ -108,8 +115,8 @@ def test_totals_and_late_conversions_teach_what_single_pulls_do():
 def test_totals_of_revenue_are_as_uncertain_as_their_pulls():
     random, bandit = np.random.default_rng(0), tal.Bandit("lints", 2, features=0)
     totals = random.normal(5, 3, (200, 100)).sum(1)
-    bandit.rule.update(np.zeros((200, 0)), np.arange(200) % 2, totals, np.full(200, 100.0))
-    assert bandit.rule.posterior.std(np.zeros((1, 0))) == pytest.approx(3 / 100, rel=0.15)
+    bandit.update(np.arange(200) % 2, totals, counts=[100] * 200)
+    assert bandit.campaign.rule.posterior.std(np.zeros((1, 0))) == pytest.approx(3 / 100, rel=0.15)
 
 
 @pytest.mark.parametrize("rule", ["lints", "linucb"])
@@ -118,6 +125,6 @@ def test_a_mask_for_each_row_gives_what_removing_those_arms_does(rule):
     x, masks = random.normal(size=(50, 2)), np.array([[1, 0, 1, 1], [0, 1, 0, 0]], bool)
     bandit = tal.Bandit(rule, 4, features=2)
     bandit.update(random.integers(4, size=50), random.random(50), context=x)
-    chances = bandit.split(x[:2], masks)
+    chances = bandit.probabilities(x[:2], available=masks)
     bandit.remove_arm(1)
     assert chances == pytest.approx(np.array([bandit.probabilities(x[0]), masks[1]]))

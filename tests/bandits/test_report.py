@@ -24,6 +24,7 @@ def test_a_report_of_known_totals(tmp_path):
     loss = error * (stats.norm.pdf(ahead) - ahead * stats.norm.sf(ahead))
     assert report.expected_loss[:2] == pytest.approx([loss + 0.01, loss], rel=0.15)
     assert str(report).splitlines()[1].split()[:3] == ["old", "10,000", "0.300"]
+    assert report.in_play.tolist() == [True, True, False] and "untried (removed)" in str(report)
     bandit.update(["old", "新 $1"], [2900, 3300], counts=[10_000, 10_000])
     assert str(bandit.report()).endswith("The winner is 新 $1.")
     bandit.report().plot(tmp_path / "report.svg")

@@ -12,7 +12,7 @@ import pytest
 
 import tf_agents_lite as tal
 from tests.support import ROOT
-from tf_agents_lite.bandits import journal
+from tf_agents_lite.bandits import saving
 
 FIXTURES = ROOT / "tests" / "bandits" / "format_1"
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs fork, links and modes")
@@ -31,7 +31,7 @@ def test_threads_lose_no_update():
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(serve, range(4)))
-    assert bandit.rule.arrays["moments"][:, 0, 0].tolist() == [100] * 4
+    assert bandit.campaign.rule.arrays["moments"][:, 0, 0].tolist() == [100] * 4
 
 
 @pytest.mark.parametrize("name", ["thompson", "lints", "armwise_lstm", "posterior"])
@@ -49,7 +49,7 @@ def test_two_writers_end_up_as_one_that_made_all_changes(name, tmp_path):
         writer.save(path)
     for bandit in (first, second, tal.Bandit.load(path)):
         assert bandit.arms == alone.arms
-        np.testing.assert_equal(bandit.rule.state(), alone.rule.state())
+        np.testing.assert_equal(bandit.campaign.rule.state(), alone.campaign.rule.state())
 
 
 def test_writers_may_name_the_columns_in_different_orders(tmp_path):
@@ -59,7 +59,9 @@ def test_writers_may_name_the_columns_in_different_orders(tmp_path):
         for bandit in (writer, alone):
             bandit.update([0, 1, 1], [1, 0, order], context=frame.iloc[:, ::order])
         writer.save(path)
-    np.testing.assert_equal(tal.Bandit.load(path).rule.state(), alone.rule.state())
+    np.testing.assert_equal(
+        tal.Bandit.load(path).campaign.rule.state(), alone.campaign.rule.state()
+    )
 
 
 @posix_only
@@ -143,7 +145,7 @@ def test_arms_that_two_writers_numbered_alike_are_not_pooled(tmp_path):
 
 
 def test_a_save_that_cannot_keep_everyone_s_pulls_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(journal, "MAX_BYTES", 5000)
+    monkeypatch.setattr(saving, "MAX_BYTES", 5000)
     (stale := tal.Bandit("random", arms=2)).save(path := tmp_path / "bandit")
     stale.update([0] * 1000, [1] * 1000)
     with tal.Bandit.open(path) as other:
@@ -179,3 +181,5 @@ def test_another_kind_of_file_is_not_replaced(tmp_path):
         with pytest.raises(tal.InputError, match="is not a bandit's"):
             tal.Bandit("random", arms=2).save(path)
         assert path.read_bytes() == before
+    with pytest.raises(tal.InputError, match=r"log\.csv is a file"):
+        tal.Bandit("random", arms=2).save(tmp_path / "log.csv" / "new" / "bandit")

@@ -330,8 +330,8 @@ def test_categories_are_not_all_one_hot_at_once():
     rows = np.arange(30_000)
     frame = pd.DataFrame({"x": pd.Categorical(rows % 300), "action": rows % 7 % 2, "reward": 0})
     tracemalloc.start()
-    log, rule = read_log(frame, Names()), tal.Bandit("lints", 2, features=300).rule
-    rule.update(log.context, log.actions, log.rewards)
+    log, rule = read_log(frame, Names()), tal.Bandit("lints", 2, features=300).campaign.rule
+    rule.learn(log.evidence())
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert rule.arrays["moments"][:, 0, 0].sum() == 30_000 and peak < 30_000 * 300 * 8

@@ -11,8 +11,7 @@ import numpy as np
 from tf_agents_lite.analysis.comparison_play import ComparisonPlay, Played
 from tf_agents_lite.analysis.diagnosis import Evidence, recent_returns, warnings_for
 from tf_agents_lite.analysis.final_policy import FinalPolicy
-from tf_agents_lite.bandits.baselines import rules_for
-from tf_agents_lite.bandits.fitting import FITTING_STEPS
+from tf_agents_lite.bandits.baselines import FITTING_STEPS, rules_for
 from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.errors import say
 from tf_agents_lite.policies.actor import Actor

@@ -10,19 +10,9 @@ from typing import Any
 from tf_agents_lite.algorithms.contextual import ContextualBandit
 from tf_agents_lite.algorithms.registry import ALGORITHMS, find_algorithm
 from tf_agents_lite.backend import runtime
+from tf_agents_lite.bandits import evaluation
 from tf_agents_lite.bandits.bandit import Bandit
-from tf_agents_lite.bandits.contextual import ContextualRule
-from tf_agents_lite.bandits.estimators import estimated_propensities, periods_of_drift
-from tf_agents_lite.bandits.evaluation import (
-    ESTIMATORS,
-    Policy,
-    cross_fitted,
-    estimate_value,
-    has_totals,
-    held_out,
-)
 from tf_agents_lite.bandits.logs import Log, Names, read_log
-from tf_agents_lite.bandits.policies import bandit_policy, function_policy
 from tf_agents_lite.config import yaml_files
 from tf_agents_lite.config.commands import EvalSettings
 from tf_agents_lite.config.fields import Given, fields_of, parsed
@@ -33,7 +23,6 @@ from tf_agents_lite.experiment import loading, planning
 from tf_agents_lite.experiment.loading import CustomObjects, RunPath
 from tf_agents_lite.logs.files import read_table
 from tf_agents_lite.logs.items import Items, item_table, items_of
-from tf_agents_lite.logs.labels import Labels
 from tf_agents_lite.logs.overlap import Hashes
 from tf_agents_lite.logs.table import Table
 from tf_agents_lite.runs import checkpoints
@@ -46,7 +35,7 @@ _TABLES = ("logged_data", "arm_features")
 _ROW_HASHES = "row_hashes.npz"  # in the run's folder
 
 
-def train_from_log(given: Mapping[str, Given], encoder: Any) -> Run:
+def train_from_log(given: Mapping[str, Given], encoder: object) -> Run:
     """Learn from all of a log's rows at once. `encoder` is the user's, if it came from Python."""
     started, (sources, given) = time.perf_counter(), _with_sources(given)
     algo = peek(given, "algo")
@@ -75,9 +64,10 @@ def train_from_log(given: Mapping[str, Given], encoder: Any) -> Run:
     options |= {"features": log.context.shape[1], "encoder": encoder, "arm_features": items}
     bandit = Bandit(kind.rule, log.arms, **options)
     _announce(settings, log)
-    _teach(bandit, log)
-    bandit.seen.add(log.sketches())
-    bandit.contexts.available_column = log.available_column
+    evaluation.teach(campaign := bandit.campaign, log)
+    campaign.seen.add(log.sketches())
+    campaign.contexts.columns = list(log.context.columns)
+    campaign.contexts.available_column = log.available_column
 
     log_name = Path(settings.logged_data or "").stem
     folder = folder or RunFolder.create(settings.logs_dir, algo, log_name)
@@ -103,8 +93,8 @@ def train_from_log(given: Mapping[str, Given], encoder: Any) -> Run:
 
 
 def evaluate_on_log(
-    judged: RunPath | Bandit | Callable[..., Any],
-    keywords: Mapping[str, Any],
+    judged: RunPath | Bandit | Callable[..., object],
+    keywords: Mapping[str, object],
     objects: CustomObjects,
 ) -> dict[str, Any]:
     """Estimate what a run's bandit, a live one or a function would have earned on a log's rows."""
@@ -119,11 +109,11 @@ def evaluate_on_log(
     if callable(judged):
         names = _names(wanted)
         table = read_table(sources["logged_data"], [names.action, names.reward])
-        log, policy = function_policy(judged, read_log(table, names), table)
+        log, policy = evaluation.function_policy(judged, read_log(table, names), table)
     else:
         bandit = judged if isinstance(judged, Bandit) else Bandit(judged, custom_objects=objects)
-        log, policy = _log_and_policy(bandit, sources, wanted, objects)
-    result = estimate_value(log, policy)
+        log, policy = _log_and_policy(bandit, sources, wanted)
+    result = evaluation.estimate_value(log, policy)
     for text in result["warnings"]:
         say(f"Warning: {text}")
 
@@ -132,13 +122,13 @@ def evaluate_on_log(
         from tf_agents_lite.analysis.plots import draw_estimates
 
         title = f"{Path(name).name} on {Path(wanted.logged_data or '').name}"
-        estimates = {estimator: result[estimator] for estimator in ESTIMATORS}
+        estimates = {estimator: result[estimator] for estimator in evaluation.ESTIMATORS}
         numbers = draw_estimates(estimates, result["logged_mean"], plot, title)
         files = {"plot": str(plot), "numbers": str(numbers)}
     return {"run": name, "logged_data": wanted.logged_data, **result, "files": files}
 
 
-def _read_with_items(sources: Mapping[str, Any], names: Names) -> tuple[Log, Items | None]:
+def _read_with_items(sources: Mapping[str, object], names: Names) -> tuple[Log, Items | None]:
     """The log to learn from, with every arm of the table of arm features, if there is one."""
     if "arm_features" not in sources:
         return read_log(sources["logged_data"], names), None
@@ -155,24 +145,24 @@ def _read_with_items(sources: Mapping[str, Any], names: Names) -> tuple[Log, Ite
 
 
 def _log_and_policy(
-    bandit: Bandit, sources: Mapping[str, Any], wanted: EvalSettings, objects: CustomObjects
-) -> tuple[Log, Policy]:
+    bandit: Bandit, sources: Mapping[str, object], wanted: EvalSettings
+) -> tuple[Log, evaluation.Policy]:
     """The log as the bandit reads it, and a policy that was trained on none of its rows."""
-    usual, trained, unit = Names(), None, ""
-    if bandit.folder and (path := bandit.folder.path / _ROW_HASHES).exists():
+    campaign, usual, trained, unit = bandit.campaign, Names(), None, ""
+    columns, features = campaign.contexts.columns, campaign.contexts.features
+    if campaign.folder and (path := campaign.folder.path / _ROW_HASHES).exists():
         header, arrays = checkpoints.read_arrays(path)
         usual, trained = Names(*header["names"]), Hashes(arrays["rows"], arrays.get("pulls"))
         unit = header.get("reward_unit", "")
     names = _names(wanted, usual)
-    if wanted.feature_columns and bandit.columns is not None:
+    if wanted.feature_columns and columns is not None:
         raise InputError("feature_columns cannot apply: it reads those that it learned from.")
     if "arm_features" in sources:
         _add_new_arms(bandit, item_table(sources["arm_features"]), names.action)
-    features = bandit.rule.options.get("features")
-    log = read_log(sources["logged_data"], names, bandit.arms, bandit.columns, usual)
+    log = read_log(sources["logged_data"], names, bandit.arms, columns, usual)
     if unit and log.reward_unit not in ("", unit):
         log.warnings.append(f"The rewards are in {log.reward_unit}, and in training in {unit}.")
-    if features and bandit.columns is None:  # it takes them by position
+    if features and columns is None:  # it takes them by position
         log = log._replace(context=log.context.select(names.features or log.known_before))
     if features and features != log.context.shape[1]:
         raise InputError(
@@ -180,42 +170,16 @@ def _log_and_policy(
             "Name its context's numbers in order, as feature_columns."
         )
 
-    def learn(part: Log) -> Policy:
-        options: dict[str, Any] = bandit.rule.options | {"min_probability": bandit.min_probability}
-        if bandit.arm_columns:
-            described = bandit.rule.state()["arm_features"]
-            options["arm_features"] = Items(bandit.arms, bandit.arm_columns, described, [])
-        fresh = Bandit(bandit.state()[0]["rule"], bandit.arms, custom_objects=objects, **options)
-        part = part if features else part._replace(context=part.context.select([]))
-        _teach(fresh, part.take(part.actions < len(bandit.arms)))
-        return bandit_policy(fresh)
-
-    # The bandit may have kept only a sample of its rows, of which its run has every hash.
-    policy, seen = bandit_policy(bandit), bandit.seen
-    records = [seen] * (seen.rows > 0) + ([] if trained is None else [trained])
-    for record in records if len(seen.sketches) >= seen.rows else records[::-1]:
-        log, judged = held_out(log, policy, record, learn)
-        if judged is not policy:
-            return log, judged
-    if isinstance(bandit.rule, ContextualRule) and has_totals(log, bandit.rule.totals()):
-        return cross_fitted(log, learn, "The policy was trained on this log's rows")
-    return log, policy
+    return evaluation.unflattered(campaign, log, trained)
 
 
 def _add_new_arms(bandit: Bandit, table: Table, action_column: str) -> None:
-    if not bandit.arm_columns:
+    if not (columns := bandit.campaign.arm_columns):
         raise InputError("arm_features cannot apply: the run was trained without them.")
-    items, known = items_of(table, (), action_column, {}, bandit.arm_columns), Labels(bandit.arms)
-    for name in (name for name in items.names if known.find(name) is None):
-        bandit.add_arm(name, features=items.of_arms([name]))
-
-
-def _teach(bandit: Bandit, log: Log) -> None:
-    assert isinstance(bandit.rule, ContextualRule)
-    if log.propensities is None and periods_of_drift(log) is not None:
-        log = log._replace(propensities=estimated_propensities(log))
-    bandit.rule.learn(log.evidence())
-    bandit.contexts.columns = list(log.context.columns)
+    items = items_of(table, (), action_column, {}, columns)
+    for name, features in zip(items.names, items.features, strict=True):
+        if bandit.campaign.arms.find(name) is None:
+            bandit.campaign.add_arm(name, features)
 
 
 def _check_can_train(folder: RunFolder) -> None:
@@ -225,14 +189,14 @@ def _check_can_train(folder: RunFolder) -> None:
     folder.check_can_train(resume=bool(was_from_log and was_from_log.get("logged_data")))
 
 
-def _with_sources(given: Mapping[str, Given]) -> tuple[dict[str, Any], dict[str, Given]]:
+def _with_sources(given: Mapping[str, Given]) -> tuple[dict[str, object], dict[str, Given]]:
     """By setting the files or DataFrames, and the settings with a name in place of a DataFrame."""
     sources = {x: given[x].value for x in _TABLES if x in given and given[x].value is not None}
     frames = (x for x, source in sources.items() if not isinstance(source, str | os.PathLike))
     return sources, {**given, **dict.fromkeys(frames, Given("DataFrame"))}
 
 
-def _refuse_others(values: Mapping[str, Any], taken: Container[str], kind: type) -> None:
+def _refuse_others(values: Mapping[str, object], taken: Container[str], kind: type) -> None:
     for name, field in fields_of(kind).items():
         is_taken = name in taken or name in fields_of(LogSettings)
         if not is_taken and values.get(name, field.default) != field.default:

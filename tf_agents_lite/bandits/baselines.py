@@ -1,4 +1,4 @@
-"""Classical bandit rules, as policies for the collector."""
+"""The classical rules as policies that `eval` plays, each with the prior of its task."""
 
 import functools
 from collections.abc import Callable
@@ -8,7 +8,6 @@ import tensorflow as tf
 
 from tf_agents_lite.bandits import classical, gittins
 from tf_agents_lite.bandits.classical import Tally
-from tf_agents_lite.bandits.fitting import fitted_problem
 from tf_agents_lite.config.priors import BanditProblem
 from tf_agents_lite.data import (
     ARM_PULLS,
@@ -18,12 +17,15 @@ from tf_agents_lite.data import (
     CollectPolicy,
     PolicyInput,
     Tensors,
+    TimeStep,
 )
 from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.builtin import bandits
 from tf_agents_lite.envs.definition import EnvDefinition
+from tf_agents_lite.envs.random_play import random_player
 from tf_agents_lite.spaces import MASK, EnvSpec
 
+FITTING_STEPS = 400  # one in each of so many tasks
 RESTLESS_DISCOUNT = 0.9  # the best of seven values from 0.5 to 0.95
 
 Chances = Callable[[Tally, int], np.ndarray]  # as `classical.Random.chances`
@@ -51,7 +53,7 @@ def rules_for(env_def: EnvDefinition, episodes_per_trial: int = 1) -> dict[str, 
     if isinstance(task, bandits.IndependentBandit):
         rules["thompson"] = _thompson_for(task.problem, arms)
         if task.prior.is_beta and task.problem.pulls <= gittins.MAX_PULLS:
-            rule = classical.Gittins(arms, task.problem.prior, task.problem.pulls)
+            rule = classical.Gittins(arms, task.problem.prior, horizon=task.problem.pulls)
             rules["gittins"] = rule.chances
     elif isinstance(task, bandits.Bandit):
         rules["thompson"] = functools.partial(_dependent_thompson, task)
@@ -67,9 +69,28 @@ def rules_for(env_def: EnvDefinition, episodes_per_trial: int = 1) -> dict[str, 
     return policies
 
 
+def fitted_problem(env_def: EnvDefinition) -> BanditProblem:
+    """Pull one arm in each of many tasks. The prior is one for all arms: a Beta if every reward
+    was 0 or 1, else a Gaussian. Nothing is known of the horizon."""
+    steps: list[TimeStep] = []
+    with random_player(env_def, ("means", "best_mean", "regret")) as player:
+        while player.steps < FITTING_STEPS:
+            player.reset(seed=len(steps))
+            steps.append(player.step())
+    means = np.ravel([step.info["means"] for step in steps]).tolist()
+    rewards = np.ravel([step.reward for step in steps])
+    pulled = np.ravel([step.info["best_mean"] - step.info["regret"] for step in steps])
+    if set(rewards) <= {0, 1} and 0 <= min(means) < max(means) <= 1:
+        return BanditProblem.of({"fit": means}, pulls=1)
+    spread = float(np.std(means)) or 1.0
+    noise = np.sqrt(np.mean(np.square(rewards - pulled)))
+    noise = float(np.clip(noise, 1e-3 * spread, 1e3 * spread))
+    return BanditProblem.of({"gaussian": [np.mean(means), spread]}, pulls=1, noise=noise)
+
+
 def _thompson_for(problem: BanditProblem, arms: int) -> Chances:
     rule = classical.Thompson(arms, problem.prior)
-    rule.noise = problem.noise
+    rule.known_noise = problem.noise
     return rule.chances
 
 

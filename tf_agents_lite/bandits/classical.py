@@ -1,19 +1,23 @@
 """Rules without a context. `Bandit` serves them for one campaign, and `eval` plays them on many."""
 
 import abc
+import dataclasses
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from tf_agents_lite.bandits import gittins
-from tf_agents_lite.bandits.history import History, Sums, are_clicks
+from tf_agents_lite.bandits.history import History, Sums
 from tf_agents_lite.bandits.rule import (
     TAIL,
+    Evidence,
+    Pulls,
     Rule,
+    are_clicks,
     best_of,
     chance_of_best,
     chance_of_best_gaussian,
@@ -22,7 +26,6 @@ from tf_agents_lite.bandits.rule import (
 from tf_agents_lite.bandits.tracking import Tracker
 from tf_agents_lite.config.priors import matching_beta, read_prior
 from tf_agents_lite.errors import InputError, notice
-from tf_agents_lite.logs.columns import Rows
 from tf_agents_lite.spaces import Arrays
 
 # Many campaigns split a batch by draws, each for at most this share of all pulls so far.
@@ -40,6 +43,7 @@ class Tally(NamedTuple):
     spent: np.ndarray  # `[N, 1]`: all pulls so far
     mask: np.ndarray | bool = True  # the arms that are available
     random: np.random.Generator | None = None  # if given, draws stand in for integrals
+    arms: np.ndarray | slice = slice(None)  # which of the rule's arms these are
 
     def best_of(self, scores: np.ndarray) -> np.ndarray:
         return best_of(np.where(self.mask, scores, -np.inf))
@@ -51,30 +55,35 @@ class Tally(NamedTuple):
         return np.asarray(sum(self.best_of(draw(self.random)) for _ in range(draws)) / draws)
 
 
+@dataclasses.dataclass(eq=False)
 class Random(Rule):
     """Splits the pulls equally. The other rules build on its history."""
 
-    def __init__(self, arms: int) -> None:
-        self.options = {}
-        self.history = History(arms)
+    def __post_init__(self) -> None:
+        self.history = History(self.arms)
         self.tracker = Tracker(self.history)
 
     def chances(self, tally: Tally, count: int) -> np.ndarray:
         """How each campaign splits its next `count` pulls, `[N, arms]`."""
         return tally.best_of(np.zeros(tally.pulls.shape))
 
-    def probabilities(self, context: np.ndarray, arms: np.ndarray) -> np.ndarray:
-        return self.batch_probabilities(context, arms, 1)
+    def probabilities(
+        self, context: np.ndarray, allowed: np.ndarray, count: int | None
+    ) -> np.ndarray:
+        masks, rows = allowed[:1], np.zeros(len(allowed), int)
+        if (allowed != masks).any():
+            masks, rows = np.unique(allowed, axis=0, return_inverse=True)
+        pulls, rewards = self.history.pulls[None], self.history.rewards[None]
+        chances, spent = np.zeros(masks.shape), pulls.sum(1, keepdims=True)
+        for own, arms in zip(chances, map(np.flatnonzero, masks), strict=True):
+            tally = Tally(pulls[:, arms], rewards[:, arms], spent, arms=arms)
+            own[arms] = self.chances(tally, count or 1)[0]
+        return chances[rows]
 
-    def batch_probabilities(self, context: np.ndarray, arms: np.ndarray, count: int) -> np.ndarray:
-        return self.chances(self._tally(arms), count)
-
-    def update(
-        self, context: Rows, arms: np.ndarray, rewards: np.ndarray, counts: np.ndarray | None = None
-    ) -> None:
-        self._check(rewards, 1.0 if counts is None else counts)
+    def update(self, pulls: Pulls) -> None:
+        self._check(pulls.rewards, 1.0 if pulls.counts is None else pulls.counts)
         history, before = self.history, self.history.pulls.sum()
-        history.add(arms, rewards, counts)
+        history.add(pulls.arms, pulls.rewards, pulls.counts)
         if before < _ALL_PAID <= history.pulls.sum() == history.rewards.sum() and history.is_binary:
             notice(
                 "Every pull so far has paid 1. If conversions come before you know which pulls "
@@ -82,17 +91,17 @@ class Random(Rule):
                 "conversion when it comes."
             )
 
-    def credit(self, context: Rows, arms: np.ndarray, rewards: np.ndarray) -> None:
-        pulls = self.history.pulls
-        if not pulls[arms].all():
-            raise InputError(
-                "A credit is for a pull that update was told of, but its arm has none."
-            )
-        self._check(rewards, 1.0)
-        self._check(self.history.rewards + np.bincount(arms, rewards, len(pulls)), pulls)
-        self.history.credit(arms, rewards)
+    def credit(self, late: Evidence) -> None:
+        gains = np.bincount(late.arms, late.weights * late.rewards, self.arms)
+        self._check(late.rewards, 1.0)
+        self._check(self.history.rewards + gains, self.history.pulls)
+        self.history.credit(late.arms, late.rewards, late.weights)
+
+    def pulls(self) -> np.ndarray:
+        return self.history.pulls
 
     def add_arm(self) -> None:
+        self.arms += 1
         self.history.add_arm()
 
     def state(self) -> Arrays:
@@ -101,30 +110,28 @@ class Random(Rule):
     def restore(self, state: Arrays) -> None:
         self.history.restore(state)
 
-    def _tally(self, arms: np.ndarray) -> Tally:
-        pulls, rewards = self.history.pulls[None], self.history.rewards[None]
-        return Tally(pulls[:, arms], rewards[:, arms], pulls.sum(1, keepdims=True))
-
     def _check(self, totals: np.ndarray, counts: np.ndarray | float) -> None:
         """Raise `InputError` unless the rule takes such sums of so many rewards."""
 
 
+@dataclasses.dataclass(eq=False)
 class PriorRule(Random):
     """A rule that may have a prior. It drops one that the data contradict, unless it `keeps_prior`,
     since a new arm would never be tried where the prior says that none can be as good."""
 
-    noise: float | None = None  # the standard deviation of a Gaussian arm's rewards, if it is known
+    prior: object = None
+    keeps_prior: bool = False
 
-    def __init__(self, arms: int, prior: Any = None, keeps_prior: bool = False) -> None:
-        super().__init__(arms)
-        self.options |= {"prior": prior, "keeps_prior": keeps_prior}
-        kind, numbers = read_prior(prior)
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        kind, numbers = read_prior(self.prior)
         self.gaussian = numbers.tolist() if kind == "gaussian" else None
-        self.beta = matching_beta(*read_prior(None if self.gaussian else prior))
+        self.beta = matching_beta(*read_prior(None if self.gaussian else self.prior))
+        self.known_noise: float | None = None  # the standard deviation of Gaussian rewards
 
     def contradicts_prior(self, tally: Tally) -> np.ndarray:
         """`[N, 1]`: whether, for some k, k arms are better than the prior's k best would be."""
-        if self.options.get("keeps_prior") or self.options["prior"] is None:
+        if self.keeps_prior or self.prior is None:
             return np.zeros(tally.spent.shape, bool)
         pulls, rewards = tally.pulls, tally.rewards
         if self.gaussian:
@@ -139,8 +146,8 @@ class PriorRule(Random):
 
     def _noise_variance(self) -> float:
         """Of a Gaussian arm's rewards: as stated, or pooled, with the prior's variance mixed in."""
-        if self.noise:
-            return self.noise**2
+        if self.known_noise:
+            return self.known_noise**2
         sums = functools.reduce(Sums.plus, self.history.periods)
         scatter, entries = sums.scatter, sums.entries
         if self.history.has_credits:
@@ -155,9 +162,9 @@ class Greedy(PriorRule):
     """Pulls each arm once, and then the one with the best average, or the best posterior mean if
     there is a `prior`."""
 
-    def __init__(self, arms: int, prior: Any = None, keeps_prior: bool = False) -> None:
-        super().__init__(arms, prior, keeps_prior)
-        self.beta = (0.0, 0.0) if prior is None else matching_beta(*read_prior(prior))
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.beta = (0.0, 0.0) if self.prior is None else matching_beta(*read_prior(self.prior))
 
     def chances(self, tally: Tally, count: int) -> np.ndarray:
         return tally.best_of(np.where(tally.pulls == 0, np.inf, self._means(tally)))
@@ -167,19 +174,15 @@ class Greedy(PriorRule):
         return np.asarray((a + tally.rewards) / (a + b + np.maximum(tally.pulls, 1)))
 
 
+@dataclasses.dataclass(eq=False)
 class EpsilonGreedy(Greedy):
     """Spreads a share `epsilon` of the pulls over all arms, and is greedy with the rest."""
 
-    def __init__(
-        self, arms: int, prior: Any = None, epsilon: float = 0.1, keeps_prior: bool = False
-    ) -> None:
-        super().__init__(arms, prior, keeps_prior)
-        self.options["epsilon"] = epsilon
+    epsilon: float = 0.1
 
     def chances(self, tally: Tally, count: int) -> np.ndarray:
-        epsilon: float = self.options["epsilon"]
         even = Random.chances(self, tally, count)
-        return epsilon * even + (1 - epsilon) * super().chances(tally, count)
+        return self.epsilon * even + (1 - self.epsilon) * super().chances(tally, count)
 
 
 class UCB1(Greedy):
@@ -241,57 +244,46 @@ class Thompson(PriorRule):
             )
 
 
+@dataclasses.dataclass(eq=False)
 class FiniteHorizon(Thompson):
     """A rule that plans for `horizon` pulls under a prior. After them, or where the data contradict
     the prior, it goes by Thompson sampling."""
 
-    batch: int | None = 1  # the pulls that it expects to choose at once; None for any number
+    horizon: int = 100
+    batch = 1  # the pulls that it expects to choose at once
+    _has_said_so = False
 
-    def __init__(self, arms: int, prior: Any, horizon: int, keeps_prior: bool) -> None:
-        super().__init__(arms, prior, keeps_prior)
-        self.horizon = self.options["horizon"] = horizon
-        self._has_said_so = False
-
-    def batch_probabilities(self, context: np.ndarray, arms: np.ndarray, count: int) -> np.ndarray:
-        tally = self._tally(arms)
-        if tally.spent < self.horizon:
-            return self._in_batch(self._planned(tally, arms), tally, count)
+    def chances(self, tally: Tally, count: int) -> np.ndarray:
+        sampled = functools.partial(super().chances, tally, count)
+        if tally.spent.max() < self.horizon:
+            planned = within_batch(self._planned(tally), tally.pulls, count, sampled, self.batch)
+            is_dropped = self.contradicts_prior(tally)
+            return np.where(is_dropped, sampled(), planned) if is_dropped.any() else planned
         if not self._has_said_so:
             notice(
                 f"The horizon of {self.horizon:,} pulls is over. From here on, the bandit goes by "
                 "Thompson sampling."
             )
             self._has_said_so = True
-        return super().chances(tally, count)
-
-    def _in_batch(self, planned: np.ndarray, tally: Tally, count: int) -> np.ndarray:
-        sampled = functools.partial(Thompson.chances, self, tally, count)
-        planned = within_batch(planned, tally.pulls, count, sampled, self.batch or count)
-        is_dropped = self.contradicts_prior(tally)
-        return np.where(is_dropped, sampled(), planned) if is_dropped.any() else planned
+        return sampled()
 
     @abc.abstractmethod
-    def _planned(self, tally: Tally, arms: np.ndarray) -> np.ndarray:
-        """The chances `[N, A]` within the horizon, where `tally` is of the arms `arms`."""
+    def _planned(self, tally: Tally) -> np.ndarray:
+        """The chances `[N, arms]` within the horizon."""
 
 
 class Gittins(FiniteHorizon):
     """Pulls the arm with the highest Gittins index for what is left of the horizon."""
 
-    def __init__(
-        self, arms: int, prior: Any = None, horizon: int = 100, keeps_prior: bool = False
-    ) -> None:
-        super().__init__(arms, prior, horizon, keeps_prior)
-        if self.gaussian or horizon > gittins.MAX_PULLS:
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.gaussian or self.horizon > gittins.MAX_PULLS:
             raise InputError(
                 f"gittins needs a prior over rates, and a horizon of at most {gittins.MAX_PULLS} "
                 "pulls. Use thompson instead."
             )
 
-    def chances(self, tally: Tally, count: int) -> np.ndarray:
-        return self._in_batch(self._planned(tally, np.arange(tally.pulls.shape[1])), tally, count)
-
-    def _planned(self, tally: Tally, arms: np.ndarray) -> np.ndarray:
+    def _planned(self, tally: Tally) -> np.ndarray:
         table = gittins.gittins_indices(self.beta, self.horizon)[-1 - int(tally.spent.max())]
         wins = tally.rewards.astype(int)
         return tally.best_of(table[wins, tally.pulls.astype(int) - wins])

@@ -1,16 +1,15 @@
 """How what a caller gives as a context becomes a rule's features."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tf_agents_lite.bandits.arguments import finite_numbers
-from tf_agents_lite.bandits.arms import Arms, lists_arms
+from tf_agents_lite.bandits.arguments import Arms, finite_numbers
 from tf_agents_lite.errors import InputError, notice
 from tf_agents_lite.logs.columns import Column, Rows, encode
-from tf_agents_lite.logs.indexes import index_of, paired
-from tf_agents_lite.logs.labels import column_key
+from tf_agents_lite.logs.labels import column_key, index_of, paired
 from tf_agents_lite.spaces import EnvSpec, Leaf
 
 
@@ -20,7 +19,7 @@ class Request(NamedTuple):
     rows: Rows  # `[N, features]`
     is_single: bool  # it is one row, given by itself
     columns: list[Column] | None = None  # by which it was read
-    mask: np.ndarray | None = None  # `[N, arms]`, if it is an observation that holds one
+    mask: np.ndarray | None = None  # `[N, arms]`, if only some arms are available
 
     def check_rows(self, pulls: int) -> None:
         if pulls != len(self.rows):
@@ -37,7 +36,7 @@ class Contexts:
         self.available_column: str | None = None  # a log's, which a request may have too
         self._noticed: set[str] = set()
 
-    def read(self, context: Any) -> Request:
+    def read(self, context: object) -> Request:
         if context is None and not self.features:
             return Request(np.zeros((1, 0)), True)
         if self.features is None:
@@ -61,31 +60,47 @@ class Contexts:
             )
         return Request(np.atleast_2d(rows).copy(), rows.ndim == 1)
 
-    def masks(self, arms: Arms, context: Any, request: Request, available: Any) -> list[np.ndarray]:
-        """Each `[arms]` or `[rows, arms]`: the one in the context, and the one given beside it."""
+    def request(self, context: Any, available: Any, arms: Arms) -> Request:
+        """`read`, with a mask of the arms that both the context and `available` allow."""
+        request = self.read(context)
         masks = [] if request.mask is None else [arms.mask(request.mask)]
         names = _column_names(context) if self.available_column else []
         for name in filter(self._lists_arms, names):
             cells = [context[name]] if request.is_single else context[name]
-            masks.append(arms.listed(paired(index_of(context), {name: cells})[0], is_strict=False))
-        if available is None:
-            return masks
-        is_column = self._lists_arms(getattr(available, "name", "")) or lists_arms(available, arms)
-        if is_column or index_of(available) is not None:
-            (available,) = paired(index_of(context), {"available": available})
-        return [*masks, arms.listed(available) if is_column else arms.mask(available)]
+            (cells,) = paired(index_of(context), {str(name): cells})
+            masks.append(arms.listed(cells, is_strict=False))
+        if available is not None:
+            is_column = self._lists_arms(getattr(available, "name", "")) or arms.are_listed_in(
+                available
+            )
+            if is_column or index_of(available) is not None:
+                (available,) = paired(index_of(context), {"available": available})
+            masks.append((arms.listed if is_column else arms.mask)(available))
+        if not masks and self.spec and self.spec.masked:
+            raise InputError(
+                "This bandit learned under an action_mask. Give the mask as available=, or the "
+                "whole observation with its action_mask as context=."
+            )
+        if not masks:
+            return request
+        if context is None and masks[0].ndim == 2:
+            request = Request(np.zeros((len(masks[0]), 0)), is_single=False)
+        rows = len(request.rows)
+        if masks[-1].ndim == 2 and len(masks[-1]) != rows:
+            raise InputError(f"available has {len(masks[-1]):,} rows, and context {rows:,}.")
+        allowed = np.broadcast_to(functools.reduce(np.logical_and, masks), (rows, len(arms)))
+        return request._replace(mask=allowed)
 
-    def aligned(self, request: Request) -> Rows:
-        """The request's rows. Another writer may have named the columns first, in another order."""
-        if self.columns is None or request.columns in (None, self.columns):
-            return request.rows
-        cells = dict(zip((x.name for x in request.columns or []), request.rows[:].T, strict=True))
-        return self.read(cells).rows
+    def aligned(self, rows: Rows, columns: list[Column] | None) -> Rows:
+        """Rows that were read by `columns`. Another writer may have named them in another order."""
+        if self.columns is None or columns is None or columns == self.columns:
+            return rows
+        return self.read(dict(zip((x.name for x in columns), rows[:].T, strict=True))).rows
 
     def _lists_arms(self, name: object) -> bool:
         return bool(self.available_column) and column_key(name) == column_key(self.available_column)
 
-    def _by_name(self, context: Any, names: list[Any], columns: list[Column]) -> Request:
+    def _by_name(self, context: Any, names: list[object], columns: list[Column]) -> Request:
         from tf_agents_lite.logs.table import as_table  # which needs pandas
 
         cells = context
@@ -99,7 +114,7 @@ class Contexts:
         return Request(rows, table.is_single, columns)
 
 
-def _column_names(context: Any) -> list[Any]:
+def _column_names(context: object) -> list[object]:
     """Of a dict, a pandas or Polars frame, a pandas row, an Arrow table or a structured array."""
     if hasattr(context, "keys"):
         return list(context.keys())
@@ -113,12 +128,15 @@ def _are_positional(columns: list[Column]) -> bool:
     return all(column.categories is None and column.mean is None for column in columns)
 
 
-def _observations(spec: EnvSpec, seen: Mapping[str, Any]) -> Request:
-    """One Dict observation, or a batch, laid out as in `LinearHeadNetwork.context`."""
+def _observations(spec: EnvSpec, seen: Mapping[str, object]) -> Request:
+    """One Dict observation, or a batch."""
     leaves = spec.observation.leaves
     try:
         values = [finite_numbers(leaf.label, leaf.pick(seen)) for leaf in leaves]
-        rows = np.hstack(list(map(_features, leaves, values)))
+        for leaf, own in zip(leaves, values, strict=True):
+            if leaf.is_categorical and not np.array_equal(own, own.round().clip(*leaf.bounds)):
+                raise ValueError(f"{leaf.label} is outside its space")
+        rows = flattened(leaves, values)
         mask = spec.mask_of(seen, seen)
         if mask is not None:
             mask = spec.flat_mask(np.asarray(mask), (len(rows),))
@@ -130,15 +148,14 @@ def _observations(spec: EnvSpec, seen: Mapping[str, Any]) -> Request:
     return Request(rows, values[0].ndim == len(leaves[0].shape), mask=mask)
 
 
-def _features(leaf: Leaf, values: np.ndarray) -> np.ndarray:
-    """`[N, D]`: numbers as they are, and categories one-hot."""
-    values = values.reshape(-1, leaf.size)
-    if not leaf.is_categorical:
-        return values
-    choices = (values - leaf.bounds[0].ravel()).T
-    flags = np.hstack(
-        [x[:, None] == np.arange(n) for x, n in zip(choices, leaf.counts, strict=True)]
-    )
-    if flags.sum() < values.size:
-        raise ValueError(f"{leaf.label} is outside its space")
-    return flags.astype(float)
+def flattened(leaves: Sequence[Leaf], values: Sequence[np.ndarray]) -> np.ndarray:
+    """`[N, D]`: numbers as they are and categories one-hot, as in `LinearHeadNetwork.context`."""
+    parts = []
+    for leaf, own in zip(leaves, values, strict=True):
+        own = own.reshape(-1, leaf.size)
+        if leaf.is_categorical:
+            choices = (own - leaf.bounds[0].ravel()).T
+            parts += [x[:, None] == np.arange(n) for x, n in zip(choices, leaf.counts, strict=True)]
+        else:
+            parts.append(own)
+    return np.hstack(parts, dtype=float)

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special
 
+from tf_agents_lite.bandits.linear import LinUCB
 from tf_agents_lite.bandits.logs import Log
-from tf_agents_lite.bandits.regression import add_moments, regression_of
 from tf_agents_lite.logs.columns import Column, Features, chunks
 
 FOLDS = 5
@@ -41,32 +41,21 @@ def mean_of(terms: np.ndarray, counts: np.ndarray) -> Estimate:
     return Estimate(value, *(value - quantiles * std / np.sqrt(count)).tolist())
 
 
-def ips(weights: np.ndarray, rewards: np.ndarray, counts: np.ndarray) -> Estimate:
-    """Inverse propensity scoring: `mean(w r)`. Each argument is `[N]`."""
-    return mean_of(weights * rewards, counts)
+def estimates(
+    weights: np.ndarray, rewards: np.ndarray, counts: np.ndarray, model: np.ndarray
+) -> dict[str, Estimate]:
+    """Inverse propensity scoring, its self-normalised form, and doubly robust (Dudík et al. 2011).
 
-
-def snips(weights: np.ndarray, rewards: np.ndarray, counts: np.ndarray) -> Estimate:
-    """Self-normalised IPS: `sum(w r) / sum(w)`. Its interval is by the delta method."""
-    if not weights.any():
-        return Estimate(None, None, None)
-    value = np.average(rewards, weights=counts * weights)
-    mean_weight = np.average(weights, weights=counts)
-    return mean_of(value + weights * (rewards - value) / mean_weight, counts)
-
-
-def doubly_robust(
-    weights: np.ndarray,
-    rewards: np.ndarray,
-    counts: np.ndarray,
-    predicted: np.ndarray,
-    expected: np.ndarray,
-) -> Estimate:
-    """`mean(expected + w (r - predicted))` (Dudík et al. 2011). Each argument is `[N]`.
-
-    A model gives the reward `predicted` for the logged action, and `expected` under the policy.
+    The `model` `[2, N]` holds the rewards that are predicted for the logged actions, and those
+    that are expected under the policy. The other arguments are `[N]`.
     """
-    return mean_of(expected + weights * (rewards - predicted), counts)
+    (predicted, expected), snips = model, Estimate(None, None, None)
+    if weights.any():  # its interval is by the delta method
+        value = np.average(rewards, weights=counts * weights)
+        mean_weight = np.average(weights, weights=counts)
+        snips = mean_of(value + weights * (rewards - value) / mean_weight, counts)
+    robust = mean_of(expected + weights * (rewards - predicted), counts)
+    return {"ips": mean_of(weights * rewards, counts), "snips": snips, "doubly_robust": robust}
 
 
 def effective_sample_size(weights: np.ndarray, counts: np.ndarray) -> float:
@@ -88,24 +77,19 @@ def in_folds(log: Log) -> tuple[Log, np.ndarray]:
 def cross_fitted_rewards(log: Log, folds: np.ndarray) -> Callable[[slice], np.ndarray]:
     """Gives every arm's predicted reward `[n, arms]` in some rows, by regressions that never saw
     the row."""
-    context, arms = log.context, len(log.arms)
-    origin = np.append(context[:1], log.rewards[0])
-    models = []
+    rows, models = log._replace(propensities=None).evidence(), []
     for fold in range(FOLDS):
-        moments = np.zeros((arms, len(origin) + 1, len(origin) + 1))
-        fitted = np.flatnonzero(folds != fold)
-        for rows in (fitted[part] for part in chunks(len(fitted), len(origin))):
-            numbers = np.column_stack([context[rows], log.rewards[rows]]) - origin
-            add_moments(moments, numbers, log.actions[rows], log.counts[rows])
-        averaged = log.are_means * (log.counts[fitted] - 1).sum()
-        models.append(regression_of(moments, averaged=averaged).weights)
+        rule = LinUCB(len(log.arms), log.context.shape[1])
+        rule.learn(rows.take(np.flatnonzero(folds != fold)))
+        models.append(rule.reward_model())
 
-    def predicted(rows: slice) -> np.ndarray:
-        features = np.insert(context[rows] - origin[:-1], 0, 1.0, axis=1)
-        found = np.zeros((len(features), arms))
-        for fold, weights in enumerate(models):
-            found[folds[rows] == fold] = features[folds[rows] == fold] @ weights
-        return np.asarray(origin[-1] + found)
+    def predicted(part: slice) -> np.ndarray:
+        context = log.context[part]
+        found = np.zeros((len(context), len(log.arms)))
+        for fold, model in enumerate(models):
+            own = folds[part] == fold
+            found[own] = (context[own] - model["origin"]) @ model["kernel"] + model["bias"]
+        return found
 
     return predicted
 

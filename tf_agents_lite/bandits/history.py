@@ -1,15 +1,23 @@
-"""The pulls of a campaign without contexts, summed over periods of time."""
+"""The pulls of a campaign without contexts: summed over periods, and whose rewards are due."""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from tf_agents_lite.bandits.rule import are_clicks
 from tf_agents_lite.spaces import Arrays
 
 # A period ends once it holds so many pulls, and this share of those before it. So the file grows
 # only with the logarithm of the pulls.
 _LEAST_PULLS, _LEAST_SHARE = 50, 1 / 32
 _UNLIKELY = 300  # to one
+# Delays are Weibull. Their scales are shares of the campaign so far; the first is no delay at all.
+_SCALES = [1e-9, *np.geomspace(1 / 100, 1, 8)]
+_FACTORS = [0.7, 0.8, 0.9, 1.0, 1.12, 1.25, 1.4]  # by which the best of those is refined
+_SHAPES = [1.0, 2.5, 8.0, 30.0]  # from exponential to all but fixed
+_WAITS = [10.0, 2.0, 1.0, 0.5, 0.25, 0.0]  # since the last pull, in scales
+_STRAYS = 0.02  # the share of credits that may come at any time
+_EVIDENCE = 3.0  # the gain in log-likelihood for which a wait counts as over or not begun
 
 
 class Sums(NamedTuple):
@@ -70,9 +78,10 @@ class History:
             self._has_price = _are_multiples_of_a_price(self.table())
         self.batch = max(float(pulls.sum()), 0.8 * self.batch)
 
-    def credit(self, arms: np.ndarray, rewards: np.ndarray) -> None:
+    def credit(self, arms: np.ndarray, rewards: np.ndarray, counts: np.ndarray) -> None:
+        """So many pulls have each paid such a reward."""
         size, last = len(self.pulls), self.periods[-1]
-        gains = [np.bincount(arms, x, size) for x in (rewards != 0, rewards, rewards**2)]
+        gains = [np.bincount(arms, counts * x, size) for x in (rewards != 0, rewards, rewards**2)]
         self.periods[-1] = Sums(*last[:4], *np.add(last[4:], gains))
         self.rewards = self.rewards + gains[1]
         self._could_be_clicks &= are_clicks(rewards, 1.0) and are_clicks(self.rewards, self.pulls)
@@ -107,6 +116,55 @@ def _are_multiples_of_a_price(table: Sums) -> bool:
     return bool(len(totals) * np.log(divisor) > np.log(_UNLIKELY))
 
 
-def are_clicks(totals: np.ndarray, counts: np.ndarray | float) -> bool:
-    """Whether each total could be the sum of so many rewards of 0 or 1."""
-    return bool((totals == np.minimum(np.abs(np.rint(totals)), counts)).all())
+class Delay(NamedTuple):
+    """Of credits.
+
+    A credit does not say which pull it is for. But when an arm's traffic rises or falls, its
+    credits follow, and that lag tells the delay. Each period then counts, in place of its own
+    pulls, those whose credits were due in it.
+    """
+
+    scale: float  # in pulls
+    shape: float
+
+    def due(self, table: Sums, wait: float = 0.0, since: int = 0) -> np.ndarray:
+        """`[periods, arms]`, from the period `since`: the pulls whose credits fall in each, if the
+        last one has lasted another `wait` scales."""
+        sizes = table.pulls.sum(1)
+        edges = np.append(0, sizes.cumsum())
+        starts, edges[-1] = edges[1:] - sizes / 2, edges[-1] + wait * self.scale
+        ages = (edges[since:, None] - starts).clip(0) / self.scale
+        return np.asarray(-np.diff(np.exp(-(ages**self.shape)), axis=0) @ table.pulls)
+
+
+def likeliest_delay(table: Sums) -> Delay:
+    """Of equally likely delays, the shortest."""
+
+    def fit(delay: Delay) -> float:
+        return round(_fit(table, delay.due(table)), 6)
+
+    total = max(table.pulls.sum(), 1)
+    rough = max(
+        (Delay(total * scale, shape) for scale in _SCALES for shape in _SHAPES[:2]), key=fit
+    )
+    near = (Delay(rough.scale * factor, shape) for factor in _FACTORS for shape in _SHAPES)
+    return max(near, key=fit)
+
+
+def due_pulls(table: Sums, delay: Delay) -> np.ndarray:
+    """`[periods, arms]`. Credits go on when traffic stops, which no count of pulls can show, so
+    the last period's length is fitted too. Rewards that came with their pulls need no wait."""
+    due = delay.due(table)
+    options = [np.vstack([due[:-1], delay.due(table, wait, len(due) - 1)]) for wait in _WAITS]
+    fits = np.array([_fit(table, option) for option in options])
+    if fits.max() > fits[-1] + _EVIDENCE:
+        due = options[fits.argmax()]
+    at_once, late = abs(table.rewards).sum(), abs(table.credited).sum()
+    late *= table.pulls.sum() / max(due.sum(), 1)  # with those that are still to come
+    return np.asarray((at_once * table.pulls + late * due) / (at_once + late))
+
+
+def _fit(table: Sums, due: np.ndarray) -> float:
+    """The Poisson log-likelihood of the credits, where each arm has its own likeliest rate."""
+    shares = (1 - _STRAYS) * due / (due.sum(0) + 1e-12) + _STRAYS / len(due)
+    return float((table.credits * np.log(shares)).sum())

@@ -1,40 +1,52 @@
 """Contextual rules that take each arm's expected reward to be linear in the context."""
 
-from collections.abc import Callable, Sequence
+import dataclasses
+from collections.abc import Sequence
 
 import numpy as np
 
-from tf_agents_lite.bandits.contextual import ContextualRule, Evidence
 from tf_agents_lite.bandits.regression import Regression, add_moments, check_size, regression_of
-from tf_agents_lite.bandits.rule import best_of, chance_of_best_gaussian, within_batch
+from tf_agents_lite.bandits.rule import (
+    Evidence,
+    Pulls,
+    Rule,
+    best_of,
+    chance_of_best_gaussian,
+    within_batch,
+)
 from tf_agents_lite.logs.columns import chunks
 from tf_agents_lite.spaces import Arrays
 
 _UNAVAILABLE = -1e200  # as the mean of an arm
 
 
-class LinUCB(ContextualRule):
+@dataclasses.dataclass(eq=False)
+class LinUCB(Rule):
     """Pulls the arm with the highest upper confidence bound (Li et al. 2010).
 
     The bound lies `exploration` standard deviations above the posterior mean, so 0 is greedy.
+    The other contextual rules build on its regression.
     """
 
-    def __init__(
-        self, arms: int, features: int, exploration: float = 1.0, arm_features: int | None = None
-    ) -> None:
-        check_size(arms, features, arm_features or 0)
-        self.options = {"features": features, "exploration": exploration}
-        self.arrays = {
-            "moments": np.zeros((arms, features + 2, features + 2)),
-            "averaged": np.zeros(arms),  # as in `Evidence`
-        }
-        if arm_features is not None:
-            self.options["arm_features"] = arm_features
-            self.arrays["arm_features"] = np.zeros((arms, arm_features))
+    features: int
+    exploration: float = 1.0
+    arm_features: int | None = None  # how many
+
+    def __post_init__(self) -> None:
+        self.arrays: Arrays = {}  # each `[arms, ...]`, and zero for a new arm
+        self._start_regression(self.features)
+        if self.arm_features is not None:
+            self.arrays["arm_features"] = np.zeros((self.arms, self.arm_features))
+
+    def _start_regression(self, width: int) -> None:
+        """On so many features, with no rows."""
+        check_size(self.arms, width, self.arm_features or 0)
+        self.arrays["moments"] = np.zeros((self.arms, width + 2, width + 2))
+        self.arrays["averaged"] = np.zeros(self.arms)  # as in `Evidence`
         # The first row seen. Measuring from it keeps a large offset from swamping the moments.
-        self.origin = np.zeros(features + 1)
+        self.origin = np.zeros(width + 1)
         # Each feature's least and greatest value so far. Nothing is known of the rewards beyond.
-        self.bounds = np.zeros((2, features))
+        self.bounds = np.zeros((2, width))
         self._posterior: Regression | None = None
 
     @property
@@ -45,24 +57,32 @@ class LinUCB(ContextualRule):
             self._posterior = regression_of(moments, self.arrays.get("arm_features"), averaged)
         return self._posterior
 
-    def probabilities_among(
-        self, context: np.ndarray, allowed: np.ndarray, count: int | None = None
+    def probabilities(
+        self, context: np.ndarray, allowed: np.ndarray, count: int | None
     ) -> np.ndarray:
         features = context.clip(*self.bounds) - self.origin[:-1]
         mean = np.where(allowed, self.posterior.mean(features), _UNAVAILABLE)
-        if not self.options["exploration"]:
+        if not self.exploration:
             return best_of(mean)
-        spread = self.options["exploration"] * self.posterior.std(features)
+        spread = self.exploration * self.posterior.std(features)
         return np.asarray(allowed * self._explore(mean, spread, count))
 
-    def learn(
-        self, evidence: Evidence, features_of: Callable[[np.ndarray], np.ndarray] = np.asarray
-    ) -> None:
-        """`features_of` turns rows of the context into features."""
+    def update(self, pulls: Pulls) -> None:
+        self.learn(pulls.evidence())
+
+    def credit(self, late: Evidence) -> None:
+        """Take back each pull as it was reported, with a reward of 0, and add it with its own."""
+        context, arms, rewards, weights, averaged = late.take(np.arange(len(late.arms)).repeat(2))
+        is_new = np.arange(len(arms)) % 2
+        self.learn(
+            Evidence(context, arms, is_new * rewards, (2 * is_new - 1) * weights, is_new * averaged)
+        )
+
+    def learn(self, evidence: Evidence) -> None:
         context, arms, rewards, weights, averaged = evidence
         moments, origin, (low, high) = self.arrays["moments"].copy(), self.origin, self.bounds
         for part in chunks(len(arms), len(origin)):
-            rows = np.column_stack([features_of(context[part]), rewards[part]])
+            rows = np.column_stack([self._features(context[part]), rewards[part]])
             if not moments[:, 0, 0].any():
                 origin = rows[0].copy()
                 low = high = origin[:-1]
@@ -72,27 +92,31 @@ class LinUCB(ContextualRule):
         self.arrays |= {"moments": moments, "averaged": averaged}
         self.origin, self.bounds, self._posterior = origin, np.array([low, high]), None
 
+    def pulls(self) -> np.ndarray:
+        return self.arrays["moments"][:, 0, 0]
+
+    def rewards(self) -> np.ndarray:
+        """`[arms]`: the sum of each arm's, by weight."""
+        pulls, rewards = self.arrays["moments"][:, 0, [0, -1]].T
+        return rewards + pulls * self.origin[-1]
+
     def add_arm(self) -> None:
-        check_size(len(self.arrays["moments"]) + 1, len(self.origin) - 1)
-        super().add_arm()
-        self._posterior = None
+        check_size(self.arms + 1, len(self.origin) - 1)
+        self.arrays = {k: np.concatenate([x, np.zeros_like(x[:1])]) for k, x in self.arrays.items()}
+        self.arms, self._posterior = self.arms + 1, None
 
     def describe_arms(self, arms: Sequence[int] | np.ndarray, features: np.ndarray) -> None:
+        """Set the `features` `[A, arm_features]` of some arms."""
         described = self.arrays["arm_features"].copy()  # a state that was taken keeps its own
         described[arms] = features
         self.arrays["arm_features"], self._posterior = described, None
 
-    def totals(self) -> np.ndarray:
-        pulls, rewards = self.arrays["moments"][:, 0, [0, -1]].T
-        return np.column_stack([pulls, rewards + pulls * self.origin[-1]])
-
     def state(self) -> Arrays:
-        return super().state() | {"origin": self.origin, "bounds": self.bounds}
+        return self.arrays | {"origin": self.origin, "bounds": self.bounds}
 
     def restore(self, state: Arrays) -> None:
-        super().restore({"averaged": np.zeros_like(self.arrays["averaged"])} | state)
-        self.origin, self._posterior = state["origin"], None
-        self.bounds = state.get("bounds", np.full_like(self.bounds, np.inf) * [[-1], [1]])
+        self.arrays = {name: state[name].reshape(old.shape) for name, old in self.arrays.items()}
+        self.origin, self.bounds, self._posterior = state["origin"], state["bounds"], None
 
     def reward_model(self) -> Arrays:
         """The posterior mean, which is `(features.clip(*bounds) - origin) @ kernel + bias`."""
@@ -100,21 +124,24 @@ class LinUCB(ContextualRule):
         line = {"kernel": weights[1:], "bias": weights[0] + origin[-1]}
         return line | {"origin": origin[:-1], "bounds": self.bounds}
 
+    def _features(self, context: np.ndarray) -> np.ndarray:
+        return context
+
     def _explore(self, mean: np.ndarray, spread: np.ndarray, count: int | None) -> np.ndarray:
-        chances, pulls = best_of(mean + spread), self.arrays["moments"][:, 0, 0]
+        chances = best_of(mean + spread)
         if not count:
             return chances
-        return within_batch(chances, pulls, count, lambda: chance_of_best_gaussian(mean, spread))
+        return within_batch(
+            chances, self.pulls(), count, lambda: chance_of_best_gaussian(mean, spread)
+        )
 
 
+@dataclasses.dataclass(eq=False)
 class LinTS(LinUCB):
     """Linear Thompson sampling (Agrawal and Goyal 2013): pulls each arm with the chance that it is
     the best, under a posterior whose standard deviations are multiplied by `exploration`."""
 
-    def __init__(
-        self, arms: int, features: int, exploration: float = 0.5, arm_features: int | None = None
-    ) -> None:
-        super().__init__(arms, features, exploration, arm_features)
+    exploration: float = 0.5
 
     def _explore(self, mean: np.ndarray, spread: np.ndarray, count: int | None) -> np.ndarray:
         return chance_of_best_gaussian(mean, spread)

@@ -25,11 +25,8 @@ def refuse_episodes(table: Table, explained: Sequence[str]) -> None:
         keys = {column_key(name): name for name in table.names}
         return [x for key, x in keys.items() if re.fullmatch(pattern, key) and key not in explained]
 
-    found = [
-        x
-        for x in matching("(is )?(terminated|truncated|terminal|done)")
-        if 0 in table.numerals(x)[0]
-    ]
+    endings = matching("(is )?(terminated|truncated|terminal|done)")
+    found = [name for name in endings if 0 in table.numerals(name).by_point]
     for name in matching("(episode|trajectory|traj|rollout|ep) ?(id|index|idx|number)?"):
         codes, episodes = table.categories(name)
         is_in_order = np.count_nonzero(np.diff(codes)) < len(episodes)
@@ -83,9 +80,8 @@ def drop_totals(table: Table, action: str, reward: str) -> list[str]:
     codes, values = table.categories(action)
     rewards, is_lone = table.numbers(reward), np.bincount(codes)[codes] == 1
     if np.sum(~is_lone) < 20:  # in so short a log, a sum may be chance
-        is_lone &= np.array([bool(re.search(r"(?i)\b(total|sum)\b", str(x))) for x in values])[
-            codes
-        ]
+        is_named = [bool(re.search(r"(?i)\b(total|sum)\b", str(x))) for x in values]
+        is_lone &= np.array(is_named)[codes]
     if is_lone.all() or not is_lone.any():
         return []
     pulls, sums = rewards[~is_lone], np.cumsum(np.where(is_lone, 0, rewards))[is_lone]

@@ -8,16 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from tf_agents_lite.bandits import log_checks
-from tf_agents_lite.bandits.contextual import Evidence, could_be_clicks, groups_of
 from tf_agents_lite.bandits.regression import MAX_FEATURES, check_size
-from tf_agents_lite.bandits.rule import MAX_ARMS, MAX_MAGNITUDE
+from tf_agents_lite.bandits.rule import MAX_ARMS, Evidence, are_clicks, groups_of
 from tf_agents_lite.bandits.seen import sketches_of
 from tf_agents_lite.errors import InputError, counted
-from tf_agents_lite.logs.columns import Column, Features, change_of, chunks, encode
+from tf_agents_lite.logs.columns import MAX_MAGNITUDE, Column, Features, change_of, chunks, encode
 from tf_agents_lite.logs.files import read_table
-from tf_agents_lite.logs.guessing import columns_of, declared_types, in_order
-from tf_agents_lite.logs.labels import Labels, Name, column_key
-from tf_agents_lite.logs.lists import listed_names
+from tf_agents_lite.logs.guessing import columns_of, declared_types
+from tf_agents_lite.logs.labels import Labels, Name, column_key, joined
 from tf_agents_lite.logs.numerals import pyarrow
 from tf_agents_lite.logs.overlap import Hashes, hashes_of
 from tf_agents_lite.logs.table import Table
@@ -71,7 +69,7 @@ class Log(NamedTuple):
 
     def with_arms(self, names: Sequence[Name]) -> "Log":
         """With those of the names that are new, as arms that it never pulled."""
-        arms, available = _joined(self.arms, names), self.available
+        arms, available = joined(self.arms, names), self.available
         if available is not None:
             available = np.pad(available, [(0, 0), (0, len(arms) - len(self.arms))])
         return self._replace(arms=arms, available=available)
@@ -154,7 +152,7 @@ def read_log(
         counts = _counts(table, names, rewards)
         readings[names.counts] = f"the count: rewards are totals of {counts.sum():,.0f} pulls"
     if names.available:
-        available, arms = _available(table, names.available, arms)
+        available, arms = table.lists(names.available, arms)
         need = "It must list the arms that could be chosen, that row's action too, as in a|b|c."
         table.refuse(names.available, ~available[np.arange(len(actions)), actions], need)
         readings[names.available] = f"the available arms: {available.sum(1).mean():.3g} a row"
@@ -238,13 +236,8 @@ def _actions(table: Table, name: str, known: Sequence[Name]) -> tuple[np.ndarray
         )
     is_empty = np.array([value == "" for value in values])
     table.refuse(name, is_empty[codes], "Each row needs the arm that was pulled.")
-    arms = _joined(known, values)
+    arms = joined(known, values)
     return np.array(list(map(Labels(arms).find, values)))[codes], arms
-
-
-def _joined(known: Sequence[Name], names: Sequence[Name]) -> list[Name]:
-    labels = Labels(known)
-    return [*known, *in_order([name for name in names if labels.find(name) is None])]
 
 
 def _count_column(table: Table, free: Sequence[str], rewards: np.ndarray) -> str | None:
@@ -252,10 +245,10 @@ def _count_column(table: Table, free: Sequence[str], rewards: np.ndarray) -> str
     for name in free if len(np.unique(rewards[rewards != 0])) > 1 else ():
         is_named = re.fullmatch(_COUNTS, column_key(name))
         if is_named or re.fullmatch(_PERHAPS_COUNTS, column_key(name)):
-            are_clicks = could_be_clicks(rewards, counts := table.numbers(name))
-            if is_named and are_clicks and _grow_with(rewards, counts):
+            has_clicks = are_clicks(rewards, counts := table.numbers(name))
+            if is_named and has_clicks and _grow_with(rewards, counts):
                 return name
-            if is_named or are_clicks:
+            if is_named or has_clicks:
                 raise InputError(
                     f"If each reward in {table.name} is a total over {name} pulls, give "
                     f'count_column="{name}". If not, give column_types="{{{name}: number}}".'
@@ -292,24 +285,12 @@ def _available_column(
     """The column that lists each row's action among other arms."""
     for name in (x for x in free if table[x].dtype.kind == "O"):
         first = Table([(name, table[name][:_SAMPLE_ROWS])], table.name)
-        with contextlib.suppress(
-            TypeError, InputError
-        ):  # lists of lists, which are refused as features
-            flags = _available(first, name, arms)[0][:, : len(arms)]
+        with contextlib.suppress(TypeError, InputError):  # lists of lists are refused later
+            flags = first.lists(name, arms)[0][:, : len(arms)]
             has_action = flags[np.arange(len(flags)), actions[:_SAMPLE_ROWS]]
             if has_action.all() and (flags.sum(1) > 1).mean() > 0.2:
                 return name
     return None
-
-
-def _available(table: Table, name: str, known: list[Name]) -> tuple[np.ndarray, list[Name]]:
-    """`[N, arms]`, and the arms, which may be more than those that were pulled."""
-    flags, names = listed_names(table, name, known)
-    arms = _joined(known, names)
-    available = np.zeros((len(flags), len(arms)), bool)
-    for own, index in zip(flags.T, map(Labels(arms).find, names), strict=True):
-        available[:, index] |= own
-    return available, arms
 
 
 def _context(

@@ -1,29 +1,17 @@
 """The rules that a `Bandit` can follow, by name."""
 
 import inspect
-from typing import Any
+from collections.abc import Callable, Mapping
 
 from tf_agents_lite.backend import runtime
-from tf_agents_lite.bandits import classical, linear
+from tf_agents_lite.bandits import classical, learned, linear
 from tf_agents_lite.bandits.arguments import Limits, checked_number
-from tf_agents_lite.bandits.armwise import Armwise
-from tf_agents_lite.bandits.learned import Learned
-from tf_agents_lite.bandits.posterior import PosteriorRule
 from tf_agents_lite.bandits.rule import Rule
 from tf_agents_lite.config.yaml_files import plain_data
 from tf_agents_lite.errors import InputError, suggest
-from tf_agents_lite.runs.checkpoints import Checkpoint
 
-
-def _neural_linear() -> type[Rule]:
-    runtime.load_tensorflow()
-    from tf_agents_lite.bandits.neural import NeuralLinear
-
-    return NeuralLinear
-
-
-RULES: dict[str, Any] = {
-    "learned": Learned,
+RULES: dict[str, type[Rule] | str] = {
+    "learned": learned.Learned,
     "thompson": classical.Thompson,
     "gittins": classical.Gittins,
     "ucb1": classical.UCB1,
@@ -32,28 +20,16 @@ RULES: dict[str, Any] = {
     "random": classical.Random,
     "linucb": linear.LinUCB,
     "lints": linear.LinTS,
-    "neural_linear": _neural_linear,  # imported only when it is needed
+    "neural_linear": "tf_agents_lite.bandits.neural:NeuralLinear",  # which needs TensorFlow
 }
-# Those that only a run can make.
-TRAINED_RULES: dict[str, Any] = {"armwise": Armwise, "posterior": PosteriorRule}
+_OF_RUNS = {"armwise": learned.Armwise, "posterior": learned.Posterior}  # only a run makes these
 
 
-def trained_rule(saved: Checkpoint, arms: int) -> tuple[str, Rule]:
-    """The rule that serves a meta-trained policy, and its name."""
-    name = saved.network.network
-    if name not in TRAINED_RULES:
-        raise InputError(
-            f"Bandit cannot serve {saved.path.parent.parent}: it needs a contextual bandit, or a "
-            "policy with network=armwise or posterior. Step this one yourself, through tal.load."
-        )
-    if name == "posterior" and saved.network.preprocessing_version > 2:
-        return "learned", Learned.from_checkpoint(saved, arms)
-    return name, TRAINED_RULES[name].from_checkpoint(saved, arms)
-
-
-def make_rule(name: str, arms: int, given: dict[str, Any]) -> Rule:
-    entry = (RULES | TRAINED_RULES)[name]
-    kind = entry if isinstance(entry, type) else entry()
+def make_rule(name: str, arms: int, given: Mapping[str, object]) -> Rule:
+    entry = (RULES | _OF_RUNS)[name]
+    if isinstance(entry, str):
+        runtime.load_tensorflow()
+    kind: Callable[..., Rule] = runtime.import_object(entry) if isinstance(entry, str) else entry
     parameters, options = inspect.signature(kind).parameters, {}
     for option, value in given.items():
         if value is None or (option not in parameters and option in ("seed", "custom_objects")):

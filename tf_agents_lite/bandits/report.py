@@ -1,4 +1,10 @@
-"""Where a campaign stands: what each arm pays, and whether one has won."""
+"""Where a campaign stands: what each arm pays, and whether one has won.
+
+The intervals and the test hold however often one looks, and however the pulls were split. Each
+mixes likelihood ratios into a martingale, which by Ville's inequality ever passes `1 / error` with
+a chance of at most `error` (Robbins 1970). That is exact for the intervals of rates. The rest take
+sums of rewards to be about Gaussian.
+"""
 
 import dataclasses
 import os
@@ -8,12 +14,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import special
 
-from tf_agents_lite.bandits import sequences
-from tf_agents_lite.bandits.arms import Arms
+from tf_agents_lite.bandits.arguments import Arms
 from tf_agents_lite.bandits.classical import Random
 from tf_agents_lite.bandits.rule import chance_of_best_gaussian
-from tf_agents_lite.bandits.tracking import Period
+from tf_agents_lite.bandits.tracking import Period, in_common
 from tf_agents_lite.logs.labels import Name
+from tf_agents_lite.ops.allocation import Noise
 from tf_agents_lite.runs.outputs import check_plot_name, replacing
 
 if TYPE_CHECKING:
@@ -22,6 +28,7 @@ if TYPE_CHECKING:
 ERROR = 0.05  # the chance that any interval ever misses, and that a wrong winner is ever named
 _COLUMNS = ("pulls", "mean", "low", "high", "probability_best", "expected_loss")
 _PLOTTED_ARMS = 10
+_EFFECTS = 2.0 ** np.arange(1, -10, -1)[:, None, None]  # differences, in standard deviations
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -30,6 +37,7 @@ class Report:
 
     Attributes:
         arms: their names, as in `Bandit.arms`.
+        in_play: False for an arm that was removed.
         pulls: how many were reported.
         mean: the reward of one pull. If rewards have moved over time, it is the present one.
         low, high: 95% bounds on the means, for all arms and all looks at once.
@@ -42,6 +50,7 @@ class Report:
     """
 
     arms: list[Name]
+    in_play: np.ndarray
     pulls: np.ndarray
     mean: np.ndarray
     low: np.ndarray
@@ -55,12 +64,10 @@ class Report:
     def __repr__(self) -> str:
         rows, digits = [["arm", *_COLUMNS]], _decimals((self.high - self.low).min())
         for arm, pulls, mean, low, high, chance, loss in zip(
-            self.arms, *(getattr(self, name) for name in _COLUMNS), strict=True
+            self._labels, *(getattr(self, name) for name in _COLUMNS), strict=True
         ):
             numbers = [f"{value:,.{digits}f}" for value in (mean, low, high)]
-            rows.append(
-                [str(arm), f"{pulls:,}", *numbers, f"{chance:.3f}", f"{loss:,.{digits + 1}f}"]
-            )
+            rows.append([arm, f"{pulls:,}", *numbers, f"{chance:.3f}", f"{loss:,.{digits + 1}f}"])
         first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
         lines = ["  ".join([x[0].ljust(first), *map(str.rjust, x[1:], widths)]) for x in rows]
         if self.has_changed:
@@ -69,6 +76,11 @@ class Report:
         if self.winner is None and latest.max() > 0.95 * latest.sum():
             lines.append("One arm gets nearly all pulls. To prove a winner, set min_probability.")
         return "\n".join([*lines, self._verdict])
+
+    @property
+    def _labels(self) -> list[str]:
+        arms = zip(self.arms, self.in_play, strict=True)
+        return [str(arm) if is_in_play else f"{arm} (removed)" for arm, is_in_play in arms]
 
     @property
     def _verdict(self) -> str:
@@ -95,7 +107,7 @@ class Report:
         left.set_yticks([])  # the text of ticks could not be made legible
         for place, index in enumerate(shown):
             at = {"transform": left.get_yaxis_transform(), "ha": "right", "va": "center"}
-            left.text(-0.02, place, str(self.arms[index]), at, parse_math=False)
+            left.text(-0.02, place, self._labels[index], at, parse_math=False)
         left.set(xlabel="mean reward, with its 95% interval", ylim=(len(shown) - 0.5, -0.5))
         left.locator_params("x", nbins=6)
         left.grid(axis="x", alpha=0.3)
@@ -124,9 +136,9 @@ def report_of(rule: Random, arms: Arms) -> Report:
     is_unbounded = (history.rewards == 0) & (not history.is_binary)
     if history.is_binary:
         means = means.clip(0, 1)
-        low, high = sequences.rate_bounds(worth, means, error)
+        low, high = _rate_bounds(worth, means, error)
     else:
-        low, high = sequences.mean_bounds(worth, means, track.noise, freedom, error)
+        low, high = _mean_bounds(worth, means, track.noise, freedom, error)
         low, high = np.where(is_unbounded, -np.inf, low), np.where(is_unbounded, np.inf, high)
 
     # An untried arm counts as one pull at the average. Before any click, the noise is that of one.
@@ -140,10 +152,11 @@ def report_of(rule: Random, arms: Arms) -> Report:
 
     leader = int(chances.argmax())
     recent = Period(*(part[track.last_jump :] for part in rule.tracker.periods()))
-    is_beaten = sequences.log_evidence(recent, leader, track.noise, freedom) >= -np.log(error)
+    is_beaten = _log_evidence(recent, leader, track.noise, freedom) >= -np.log(error)
     has_won = (arms.in_play & (~is_beaten | is_unbounded)).sum() == 1
     return Report(
         arms=list(arms.names),
+        in_play=arms.in_play,
         pulls=history.pulls.astype(int),
         mean=np.where(history.pulls > 0, means, np.nan),
         low=low,
@@ -154,6 +167,56 @@ def report_of(rule: Random, arms: Arms) -> Report:
         has_changed=bool(track.has_changed),
         pulls_by_period=history.table().pulls,
     )
+
+
+def _rate_bounds(pulls: np.ndarray, rates: np.ndarray, error: float) -> np.ndarray:
+    """`[2, arms]`: the rates that are not `1 / error` times less likely than a uniform mixture."""
+    wins, losses = pulls * rates, pulls * (1 - rates)
+    least = special.betaln(wins + 1, losses + 1) + np.log(error)
+    inside, outside = np.stack([rates, rates]), np.array([[0.0], [1.0]])
+    for _ in range(50):
+        rate = (inside + outside) / 2
+        is_in = special.xlogy(wins, rate) + special.xlog1py(losses, -rate) >= least
+        inside, outside = np.where(is_in, rate, inside), np.where(is_in, outside, rate)
+    return np.asarray(outside)
+
+
+def _mean_bounds(
+    pulls: np.ndarray, means: np.ndarray, noise: Noise, freedom: float, error: float
+) -> np.ndarray:
+    """`[2, arms]`: by a Gaussian mixture, widened as Student's t for the noise's `freedom`."""
+    with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
+        square = freedom * np.expm1(np.log((pulls + 1) / error**2) / freedom)
+        radius = np.sqrt(_variances(noise) * (pulls + 1) / pulls**2 * square)
+    radius = np.where(np.isnan(radius), np.inf, radius)
+    return np.stack([means - radius, means + radius])
+
+
+def _log_evidence(periods: Period, arm: int, noise: Noise, freedom: float) -> np.ndarray:
+    """`[arms]`: the most evidence that there has been that `arm` pays more than each other one.
+
+    Two arms are compared only within a period, so whatever moves all arms alike cancels.
+    """
+    pulls, means, scatter, _ = periods
+    own_pulls, own_scatter, variances = pulls[:, [arm]], scatter[:, [arm]], _variances(noise)
+    weights, differences = in_common(own_pulls, pulls), means[:, [arm]] - means
+    share = own_pulls / (own_pulls + pulls + 1e-300)
+    lead = (weights * differences).cumsum(0)
+    # The lead's variance, as expected and as it turned out: one rare reward must prove nothing.
+    expected = weights * ((1 - share) * variances[arm] + share * variances)
+    found = (1 - share) ** 2 * own_scatter + share**2 * scatter
+    found += (
+        weights * differences**2 * ((1 - share) ** 3 + share**3) * (periods.freedom >= pulls - 1)
+    )
+    variance = np.maximum(expected.cumsum(0), found.cumsum(0)) + lead**2 / max(freedom, 1)
+    bets = _EFFECTS / np.sqrt(noise.pooled)
+    evidence = special.logsumexp(bets * lead - bets**2 * variance / 2, 0) - np.log(len(bets))
+    return np.asarray(evidence.max(0, initial=0))
+
+
+def _variances(noise: Noise) -> np.ndarray:
+    """Each arm's own, but at least the pooled one: an arm may have missed its rare rewards."""
+    return np.asarray(noise.pooled * np.maximum(2 * noise.ratios - 1, 1))
 
 
 def _expected_losses(mean: np.ndarray, std: np.ndarray) -> np.ndarray:

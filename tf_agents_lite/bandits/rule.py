@@ -1,81 +1,115 @@
 """What a `Bandit` asks of the rule that it follows, and ways to turn beliefs into choices."""
 
 import abc
-import collections
+import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from tf_agents_lite.logs.columns import Rows
+from tf_agents_lite.logs.columns import Rows, rows_of
 from tf_agents_lite.spaces import Arrays
 
 MAX_ARMS = 1000
-MAX_MAGNITUDE = 1e30  # of a feature or a reward
 TAIL = 1e-6  # the probability beyond each end of a posterior that `chance_of_best` leaves out
 _GRID = np.linspace(0, 1, 33)
 
 
+class Evidence(NamedTuple):
+    """Rows to learn from. Each field but the first is `[N]`."""
+
+    context: Rows  # [N, D]
+    arms: np.ndarray
+    rewards: np.ndarray  # of one pull
+    weights: np.ndarray  # how many pulls a row is worth
+    # The part of its weight that tells nothing of the noise, where the reward is a mean of several.
+    averaged: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Evidence":
+        return Evidence(rows_of(self.context, rows), *(field[rows] for field in self[1:]))
+
+
+class Pulls(NamedTuple):
+    """N checked pulls. With `counts`, each reward is the total of so many."""
+
+    context: Rows  # [N, D]
+    arms: np.ndarray
+    rewards: np.ndarray
+    counts: np.ndarray | None = None
+
+    def evidence(self) -> Evidence:
+        rows = Evidence(*self[:3], np.ones(len(self.arms)), np.zeros(len(self.arms)))
+        if self.counts is None:
+            return rows
+        indices, rewards, counts, are_means = groups_of(self.rewards, self.counts)
+        averaged = are_means * (counts - 1)
+        return rows.take(indices)._replace(rewards=rewards, weights=counts, averaged=averaged)
+
+
+@dataclasses.dataclass(eq=False)
 class Rule(abc.ABC):
     """Learns from pulls and splits the next ones among the arms. Its inputs are already checked.
 
-    `type(rule)(arms, **rule.options)`, and then `restore(rule.state())`, make a copy. A rule is
-    contextual if its options have `features`; any other is asked about one row of no features.
+    A subclass's fields are its options, which a saved bandit holds as JSON beside its `state`.
     """
 
-    options: dict[str, Any]  # as JSON
-    arrays: Arrays  # what it has learned, each `[arms, ...]` and zero for an arm never pulled
+    arms: int
+
+    @property
+    def options(self) -> dict[str, object]:
+        values = {x.name: getattr(self, x.name) for x in dataclasses.fields(self)[1:]}
+        return {name: value for name, value in values.items() if value is not None}
 
     @abc.abstractmethod
-    def probabilities(self, context: np.ndarray, arms: np.ndarray) -> np.ndarray:
-        """Return `[N, A]`, for `context` `[N, features]` and the indices `[A]` of arms in play."""
-
-    def batch_probabilities(self, context: np.ndarray, arms: np.ndarray, count: int) -> np.ndarray:
-        """`probabilities`, where `count` pulls are chosen before any of their rewards is known."""
-        return self.probabilities(context, arms)
-
-    def probabilities_among(
-        self, context: np.ndarray, allowed: np.ndarray, count: int | None = None
+    def probabilities(
+        self, context: np.ndarray, allowed: np.ndarray, count: int | None
     ) -> np.ndarray:
-        """`[N, arms]`, where each row has its own arms `allowed` `[N, arms]`. With a `count`, the
-        rows are part of a batch of that size."""
-        chances, rows_of = np.zeros(allowed.shape), collections.defaultdict(list)
-        if (allowed == allowed[0]).all():
-            rows_of[b""] = list(range(len(allowed)))
-        else:
-            for row, mask in enumerate(allowed):
-                rows_of[mask.tobytes()].append(row)
-        for rows in rows_of.values():
-            arms = allowed[rows[0]].nonzero()[0]
-            own = context[rows if context.shape[1] else rows[:1]]
-            chances[np.array(rows)[:, None], arms] = (
-                self.batch_probabilities(own, arms, count)
-                if count
-                else self.probabilities(own, arms)
-            )
-        return chances
+        """`[N, arms]`, for `context` `[N, D]` and the arms `allowed` `[N, arms]`. With a `count`,
+        so many pulls are chosen before any of their rewards is known."""
 
     @abc.abstractmethod
-    def update(
-        self, context: Rows, arms: np.ndarray, rewards: np.ndarray, counts: np.ndarray | None = None
-    ) -> None:
-        """Learn from N pulls, or N totals of `counts` pulls. Or raise `InputError` and change
-        nothing."""
+    def update(self, pulls: Pulls) -> None:
+        """Learn from them, or raise `InputError` and change nothing."""
 
     @abc.abstractmethod
-    def credit(self, context: Rows, arms: np.ndarray, rewards: np.ndarray) -> None:
-        """Give rewards to N pulls that `update` was told had none."""
+    def credit(self, late: Evidence) -> None:
+        """Give rewards to pulls that `update` was told had none."""
 
-    def add_arm(self) -> None:
-        for name, array in self.arrays.items():
-            self.arrays[name] = np.concatenate([array, np.zeros_like(array[:1])])
+    @abc.abstractmethod
+    def pulls(self) -> np.ndarray:
+        """`[arms]`: how many it has learned from."""
 
+    @abc.abstractmethod
+    def add_arm(self) -> None: ...
+
+    @abc.abstractmethod
     def state(self) -> Arrays:
-        return dict(self.arrays)
+        """What it has learned. Later changes must leave these arrays as they are."""
 
-    def restore(self, state: Arrays) -> None:
-        self.arrays = {name: state[name].reshape(old.shape) for name, old in self.arrays.items()}
+    @abc.abstractmethod
+    def restore(self, state: Arrays) -> None: ...
+
+
+def are_clicks(totals: np.ndarray, counts: np.ndarray | float) -> bool:
+    """Whether each total could be the sum of so many rewards of 0 or 1."""
+    return bool((totals == np.minimum(np.abs(np.rint(totals)), counts)).all())
+
+
+def groups_of(
+    totals: np.ndarray, counts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
+    """Totals `[N]` as M groups of pulls. Those of clicks are split into the clicks and the rest.
+
+    Returns each group's row, the reward of one of its pulls and their number, each `[M]`, and
+    whether those rewards are only means.
+    """
+    if not are_clicks(totals, counts):
+        (rows,) = counts.nonzero()
+        return rows, totals[rows] / counts[rows], counts[rows], True
+    split = np.column_stack([counts - totals, totals])
+    rows, rewards = split.nonzero()
+    return rows, rewards.astype(float), split[rows, rewards], False
 
 
 def best_of(scores: np.ndarray) -> np.ndarray:

@@ -1,26 +1,31 @@
-"""Where a `Bandit`'s state is kept: in a file of its own, or among a checkpoint's arrays."""
+"""A `Bandit`'s file, which several writers may share. A run keeps the same in its checkpoints."""
 
+import collections
 import contextlib
 import hashlib
 import json
 import os
+import time
+import uuid
 from collections.abc import Iterator, Mapping
+from operator import methodcaller
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import filelock
 import numpy as np
 
 from tf_agents_lite.backend.import_guard import is_within_run
+from tf_agents_lite.bandits.migrations import FORMAT, State, upgraded
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.runs import checkpoints, outputs
 from tf_agents_lite.runs.checkpoints import Checkpoint, DamagedError
 from tf_agents_lite.spaces import Arrays, under
 
-FORMAT = 2  # raise it when a rule's options or arrays change, and migrate in `state_in`
 PREFIX = "bandit"
-
-State = tuple[dict[str, Any], Arrays]
+MAX_BYTES = 200_000_000  # of the changes kept, so that a bandit that is never saved cannot grow
+_BYTES_OF_A_CHANGE = 1000  # beside its arrays
+_RECENT_WRITERS = 64
 
 
 class Version(NamedTuple):
@@ -40,7 +45,13 @@ class File(NamedTuple):
     is_checkpoint: bool
 
 
-def in_checkpoint(header: Mapping[str, Any], arrays: Arrays) -> Arrays:
+class Change(NamedTuple):
+    call: methodcaller  # of one of `Campaign`'s methods
+    writer: str
+    number: int
+
+
+def in_checkpoint(header: Mapping[str, object], arrays: Arrays) -> Arrays:
     text = json.dumps({**header, "format": FORMAT}).encode()
     arrays = arrays | {"header": np.frombuffer(text, np.uint8)}
     return {f"{PREFIX}/{name}": array for name, array in arrays.items()}
@@ -52,7 +63,10 @@ def target_of(path: str | os.PathLike[str]) -> Path:
     if is_within_run(path.parent):
         outputs.refuse_links([path])
         outputs.make_folder(path.parent)
-    return path.resolve()
+    path = path.resolve()
+    if not (parent := next(filter(Path.exists, path.parents))).is_dir():
+        raise InputError(f"Cannot write {path}, since {parent} is a file. Choose another folder.")
+    return path
 
 
 @contextlib.contextmanager
@@ -110,17 +124,81 @@ def state_in(path: Path, arrays: Arrays) -> State:
             f"{path} has a bandit of format {header['format']}, but this release reads up to "
             f"{FORMAT}. Upgrade tf_agents_lite."
         )
-    if header["format"] < 2:
-        header["spec"] = None
-        if "squares" in arrays:
-            header["options"] |= {"keeps_prior": True} if "prior" in header["options"] else {}
-            arrays |= _as_history(*(arrays.pop(name) for name in ("pulls", "rewards", "squares")))
-    return header, arrays
+    return upgraded((header, arrays))
 
 
-def _as_history(pulls: np.ndarray, rewards: np.ndarray, squares: np.ndarray) -> Arrays:
-    """Format 1 kept only each arm's totals. They become the first period."""
-    scatter = (squares - rewards**2 / np.maximum(pulls, 1)).clip(0)
-    period = [pulls, rewards, scatter, pulls, *np.zeros((3, len(pulls)))]
-    is_binary = np.array_equal(rewards, squares)
-    return {"periods": np.array([period]), "is_binary": np.array(is_binary), "batch": np.array(1.0)}
+class Journal:
+    """The changes that a bandit has not saved yet, kept to add them to what others have saved.
+
+    A bandit shares one file, its home: the one that it was loaded from, or first saved to. Any
+    other file gets a copy.
+    """
+
+    def __init__(self) -> None:
+        self._token = uuid.uuid4().hex[:16]
+        self._version = Version(self._token, "", {}, has_pulls=False)  # of the home, when last seen
+        self._home: Path | None = None
+        self._changes: collections.deque[Change] = collections.deque()  # that the home lacks
+        self._count = self._size = 0
+        self._is_whole, self._was_loaded, self._has_pulls = True, False, False
+        self._made = time.time()
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state, _token=uuid.uuid4().hex[:16])  # a copy is another writer
+
+    def record(self, call: methodcaller, size: int) -> None:
+        """`size` is that of the pulls that the call brings, in bytes."""
+        self._has_pulls |= size > 0
+        if self._home is None or not self._is_whole:
+            return
+        self._count += 1
+        self._size += size + _BYTES_OF_A_CHANGE
+        # A forked child inherits the parent's changes, and both may save them.
+        self._changes.append(Change(call, f"{self._token}-{os.getpid()}", self._count))
+        if self._size > MAX_BYTES:
+            self._is_whole = False
+            self._changes.clear()
+
+    def is_behind(self, path: Path, found: Version) -> bool:
+        """Whether another writer has saved to the home. Refuses a save that would lose pulls."""
+        is_other, problem = found.campaign != self._version.campaign, None
+        if path != self._home:
+            is_running = found.is_live or (is_other and found.time > self._made)
+            if found.has_pulls and (is_running or not (self._has_pulls or self._version.has_pulls)):
+                raise InputError(
+                    f"{path} holds a running campaign, whose pulls this would erase. Add to it "
+                    "through Bandit.open, save under another name, or remove it."
+                )
+            return False
+        if found.revision == self._version.revision:
+            return False
+        if is_other:
+            problem = "now holds another campaign"
+        elif not self._is_whole:
+            problem = f"was changed by another writer, and over {MAX_BYTES:,} bytes are unsaved"
+        if problem:
+            raise InputError(f"{path} {problem}. Save this bandit under another name.")
+        return True
+
+    def missing_from(self, found: Version) -> list[Change]:
+        return [x for x in self._changes if x.number > found.writers.get(x.writer, 0)]
+
+    def next_version(self, path: Path, merged_with: Version | None) -> Version:
+        base = merged_with or self._version
+        writers = dict(base.writers)
+        for change in self._changes:
+            writers[change.writer] = max(change.number, writers.pop(change.writer, 0))
+        return base._replace(
+            revision=uuid.uuid4().hex,
+            writers=dict(list(writers.items())[-_RECENT_WRITERS:]),
+            has_pulls=base.has_pulls or self._has_pulls,
+            is_live=path == self._home and (self._was_loaded or base.is_live),
+            time=time.time(),
+        )
+
+    def agree(self, path: Path, version: Version, was_loaded: bool = False) -> None:
+        """Note that the bandit and the file now hold the same."""
+        if self._home in (None, path):
+            self._home, self._version, self._size, self._is_whole = path, version, 0, True
+            self._was_loaded |= was_loaded
+            self._changes.clear()

@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from tf_agents_lite.bandits.contextual import groups_of
+from tf_agents_lite.bandits.rule import Pulls
 from tf_agents_lite.errors import notice
 from tf_agents_lite.logs.columns import Column, Rows, change_of, chunks, sizes_of
 from tf_agents_lite.spaces import Arrays
@@ -29,8 +29,7 @@ def sketches_of(
 class Seen:
     """Sketches of the rows. Beyond `KEPT_ROWS`, a sample of them that favours the latest."""
 
-    def __init__(self, is_kept: bool) -> None:
-        self.is_kept = is_kept  # without a context, or in an environment, they are of no use
+    def __init__(self) -> None:
         self.rows = 0  # with those that are not in the sample
         self._parts, self._unjoined = [np.zeros((0, 3 + _DIRECTIONS), np.float32)], 0
 
@@ -47,15 +46,13 @@ class Seen:
         if self._unjoined > KEPT_ROWS // 4:
             self._join()
 
-    def add_pulls(
-        self, context: Rows, arms: np.ndarray, rewards: np.ndarray, counts: np.ndarray | None
-    ) -> None:
+    def add_pulls(self, pulls: Pulls) -> None:
         """Totals are split as those of a log are."""
-        if counts is None:
-            self._check_scale(rewards)
-            return self.add(sketches_of(context, arms, rewards, np.ones(len(arms))))
-        rows, rewards, counts, _ = groups_of(rewards, counts)
-        self.add(sketches_of(context[rows], arms[rows], rewards, counts))
+        if pulls.counts is None and self.rows and sizes_of(pulls.rewards):
+            earlier = (self._parts[0] if len(self._parts[0]) else self.sketches)[-2000:, 0]
+            if change := change_of(Column("The reward", sizes=sizes_of(earlier)), pulls.rewards):
+                notice(change)
+        self.add(sketches_of(*pulls.evidence()[:4]))
 
     def state(self) -> Arrays:
         return {"seen": self.sketches, "seen_rows": np.array(self.rows)} if self.rows else {}
@@ -63,12 +60,6 @@ class Seen:
     def restore(self, state: Arrays) -> None:
         if "seen" in state:
             self._parts, self.rows = [state["seen"]], int(state["seen_rows"])
-
-    def _check_scale(self, rewards: np.ndarray) -> None:
-        if self.rows and sizes_of(rewards):
-            earlier = (self._parts[0] if len(self._parts[0]) else self.sketches)[-2000:, 0]
-            if change := change_of(Column("The reward", sizes=sizes_of(earlier)), rewards):
-                notice(change)
 
     def _join(self) -> None:
         joined = np.concatenate(self._parts)

@@ -11,13 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from tf_agents_lite.bandits import delays
-from tf_agents_lite.bandits.history import History, Sums
-from tf_agents_lite.ops.allocation import (
-    NUMPY,
-    Noise,
-    noise_of,
-)
+from tf_agents_lite.bandits.history import Delay, History, Sums, due_pulls, likeliest_delay
+from tf_agents_lite.ops.allocation import NUMPY, Noise, noise_of
 
 # fmt: off
 # For each filter: the variance of a period's common step and of each arm's own, over that of the
@@ -87,7 +82,7 @@ class Tracker:
         self._basis: object = None  # what `_closed` was worked out under
         self._closed = self._now = Track.start(0)  # without and with the open period
         self._open: Sums | None = None
-        self._delay = delays.Delay(1, 1)
+        self._delay = Delay(1, 1)
 
     def now(self) -> Track:
         history = self._history
@@ -100,7 +95,7 @@ class Tracker:
             self._basis, self._closed = basis, Track.start(len(history.pulls))
             if history.has_credits:
                 known = Sums(*np.stack(closed or [last], 1))
-                self._delay = delays.likeliest_delay(known)
+                self._delay = likeliest_delay(known)
         done = self._closed.periods
         if history.has_credits:
             periods = [Period(*parts) for parts in zip(*self.periods(), strict=True)][done:]
@@ -121,7 +116,7 @@ class Tracker:
         table = self._history.table()
         if not self._history.has_credits:
             return self._period_of(table)
-        totals, pulls = table.rewards + table.credited, delays.due_pulls(table, self._delay)
+        totals, pulls = table.rewards + table.credited, due_pulls(table, self._delay)
         pulls = np.maximum(pulls, table.credits)  # a stray credit shows that its pull was due
         squares = table.scatter + table.rewards**2 / np.maximum(table.pulls, 1)
         means = totals / np.maximum(pulls, _TINY)

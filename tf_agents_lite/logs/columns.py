@@ -84,6 +84,10 @@ class Features:
 Rows = np.ndarray | Features
 
 
+def rows_of(context: Rows, rows: np.ndarray) -> Rows:
+    return context.take(rows) if isinstance(context, Features) else context[rows]
+
+
 def chunks(rows: int, width: int) -> Iterator[slice]:
     """Slices of as many rows as may be dense at once."""
     step = max(1, _CHUNK_CELLS // max(width, 1))

@@ -1,13 +1,13 @@
 """Decides each column's type: by the user's word, or else the source's, or else by its cells."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from tf_agents_lite.errors import InputError, listed, suggest
 from tf_agents_lite.logs.columns import Column, checked_numbers, sizes_of, words_of
-from tf_agents_lite.logs.labels import Name, column_key, label
+from tf_agents_lite.logs.labels import column_key, in_order, label
 from tf_agents_lite.logs.numerals import EMPTY, pd
 from tf_agents_lite.logs.table import Table
 
@@ -79,12 +79,6 @@ def columns_of(
                 "as the nearest of those."
             )
     return columns, warnings
-
-
-def in_order(values: Sequence[Name]) -> list[Name]:
-    """Sorted, with one spelling of each."""
-    ordered = sorted(values, key=lambda value: (isinstance(value, str), value))
-    return list({label(value): value for value in ordered}.values())
 
 
 def _categories(table: Table, name: str) -> Column:

@@ -11,7 +11,7 @@ from tf_agents_lite.errors import InputError, listed, notice
 from tf_agents_lite.logs.columns import Column, encode
 from tf_agents_lite.logs.files import read_table
 from tf_agents_lite.logs.guessing import columns_of, declared_types
-from tf_agents_lite.logs.labels import Labels, Name, column_key
+from tf_agents_lite.logs.labels import Labels, Name, column_key, is_default
 from tf_agents_lite.logs.numerals import pd
 from tf_agents_lite.logs.table import Table, as_table
 
@@ -30,7 +30,7 @@ class Items(NamedTuple):
         return self._replace(names=list(arms), features=self.features[rows])
 
 
-def read_items(source: Any, arms: int | Sequence[Name] | None = None) -> Items:
+def read_items(source: object, arms: int | Sequence[Name] | None = None) -> Items:
     """For a live bandit. `arms` picks rows by name, or else names them all in order."""
     if isinstance(source, Items):
         return source
@@ -46,15 +46,15 @@ def read_items(source: Any, arms: int | Sequence[Name] | None = None) -> Items:
     return items_of(table, arms).of_arms(arms)
 
 
-def item_table(source: Any) -> Table:
+def item_table(source: object) -> Table:
     """Of a file, a DataFrame, a dict of columns or an array `[arms, K]`."""
     if not isinstance(source, str | os.PathLike):
         try:
-            source = pd.DataFrame(source)
+            frame = pd.DataFrame(source)
         except ValueError as error:
             raise InputError(f"arm_features must have a row for each arm ({error}).") from error
-        if source.index.name or not source.index.equals(pd.RangeIndex(len(source))):
-            source = source.rename_axis(_INDEX).reset_index()
+        has_labels = frame.index.name or not is_default(frame.index)
+        source = frame.rename_axis(_INDEX).reset_index() if has_labels else frame
     return read_table(source, [], "arm_features")
 
 
@@ -78,11 +78,9 @@ def items_of(
     names: list[Name] = list(range(len(table.rows)))
     if found:
         codes, values = table.categories(found[0])
-        is_wrong = pd.Series(codes).duplicated().to_numpy() | (
-            np.array(values, object)[codes] == ""
-        )
-        table.refuse(found[0], is_wrong, "Each arm needs one row, with its name.")
         names = [values[code] for code in codes]
+        is_wrong = pd.Series(codes).duplicated().to_numpy() | [name == "" for name in names]
+        table.refuse(found[0], is_wrong, "Each arm needs one row, with its name.")
     if missing := _missing(arms, names):
         raise InputError(
             f"{table.name} has no row for the arms {listed(map(repr, missing[:5]))}. Add them, "
@@ -102,8 +100,6 @@ def items_of(
 
 def item_features(columns: Sequence[Column], features: Any) -> np.ndarray:
     """`[K]`, of one arm's: a dict, a row of a DataFrame, or a list for columns without names."""
-    if isinstance(features, Items):
-        return np.asarray(features.features[0])
     names = {column.name for column in columns}
     if not hasattr(features, "keys") and names == set(map(str, range(np.size(features)))):
         features = dict(enumerate(np.ravel(features)))

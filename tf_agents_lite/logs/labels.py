@@ -1,11 +1,14 @@
-"""When two spellings name the same arm, category or column."""
+"""When two labels name the same arm, category, column or row. It does not import pandas."""
 
 import contextlib
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
+
+from tf_agents_lite.errors import InputError
 
 Name = str | int | float  # of an arm or a category
 
@@ -51,9 +54,57 @@ class Labels:
         return equal[0]
 
 
+def in_order(values: Sequence[Name]) -> list[Name]:
+    """Sorted, with one spelling of each."""
+    ordered = sorted(values, key=lambda value: (isinstance(value, str), value))
+    return list({label(value): value for value in ordered}.values())
+
+
+def joined(known: Sequence[Name], names: Sequence[Name]) -> list[Name]:
+    """The `known` names, and then those of `names` that are new, sorted."""
+    labels = Labels(known)
+    return [*known, *in_order([name for name in names if labels.find(name) is None])]
+
+
 def _number(value: object) -> float | None:
     text = re.sub(r",(\d\d?)$", r".\1", str(value))
     with contextlib.suppress(ValueError):
         if "_" not in text and abs(number := float(text)) < 2**53:  # larger ids would collide
             return as_written(number)
     return None
+
+
+def index_of(table: Any) -> Any:
+    """The labels of the rows of a DataFrame or of a dict of Series, and otherwise None."""
+    if isinstance(table, Mapping):
+        return next((x.index for x in table.values() if hasattr(x, "iloc")), None)
+    return table.index if hasattr(table, "iloc") and table.ndim == 2 else None
+
+
+def paired(index: Any, columns: Mapping[str, object]) -> list[Any]:
+    """The values of `columns`, with each pandas object in the order of `index`, or of the first."""
+    index = index_of(columns) if index is None else index
+    return [
+        _in_order_of(index, name, x) if hasattr(x, "iloc") else x for name, x in columns.items()
+    ]
+
+
+def is_default(index: np.ndarray | Sequence[int]) -> bool:
+    return np.array_equal(index, np.arange(len(index)))
+
+
+def _in_order_of(index: Any, name: object, values: Any) -> Any:
+    own = values.index
+    if len(own) != len(index) or len(own) < 2 or own.equals(index):
+        return values
+    are_same = own.is_unique and index.is_unique and own.isin(index).all()
+    # pandas numbers the rows afresh in a merge or a new Series, so such labels may mean nothing.
+    is_numbered = is_default(own) or is_default(index)
+    if are_same and not is_numbered:
+        return values.reindex(index)
+    if is_numbered and not are_same:
+        return values
+    raise InputError(
+        f"The index of {name} differs from that of the other columns. To pair the rows by label, "
+        "give all one order with .loc or .sort_index(). To pair them by position, use .to_numpy()."
+    )

@@ -6,16 +6,17 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from numbers import Real
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from tf_agents_lite.errors import InputError, listed, suggest
-from tf_agents_lite.logs.indexes import paired
-from tf_agents_lite.logs.labels import Name, as_written, column_key, label
+from tf_agents_lite.logs.labels import Labels, Name, as_written, column_key, joined, label, paired
 from tf_agents_lite.logs.numerals import Numerals, parse, pd
 
 _SAMPLE_ROWS = 2000  # from which a table's decimal mark is told
+
+Cells: TypeAlias = np.ndarray | pd.api.extensions.ExtensionArray  # `[N]`
 
 
 class Table:
@@ -23,7 +24,7 @@ class Table:
 
     def __init__(
         self,
-        columns: Iterable[tuple[object, Any]],
+        columns: Iterable[tuple[object, object]],
         name: str,
         rows: np.ndarray | None = None,
         delimiter: str | None = None,
@@ -49,7 +50,7 @@ class Table:
     def __contains__(self, name: str) -> bool:
         return column_key(name) in self._columns
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: str) -> Cells:
         if name not in self:
             hint = suggest(name, self.names) or f" It has {listed(self.names[:30])}."
             raise InputError(f"{self.name} has no column {name!r}.{hint}")
@@ -102,6 +103,30 @@ class Table:
             if len(set(numbers.values())) == len(numbers):  # unlike the versions 1.1 and 1.10
                 values = [numbers.get(label(value), "") for value in values]
         return codes, values
+
+    def lists(self, name: str, known: Sequence[Name]) -> tuple[np.ndarray, list[Name]]:
+        """Flags `[N, M]` of the names that each cell lists, and those M names, the `known` first.
+
+        A cell is a list, or text such as `a|b`, `a, b`, `3 7` or `["a", "b"]`. The known names show
+        whether a space or a comma is part of a name.
+        """
+        hashable = [tuple(x) if pd.api.types.is_list_like(x) else x for x in self[name]]
+        codes, distinct = pd.factorize(pd.Series(hashable, dtype=object), use_na_sentinel=False)
+        text = "\0".join(cell for cell in distinct if isinstance(cell, str))
+        within_names = "".join(map(str, known))
+        separators = [mark for mark in "|;, " if mark in text and mark not in within_names]
+        lists = [
+            _split(cell, re.escape(separators[0]) if separators else "\0") for cell in distinct
+        ]
+
+        listed_cells = Table([(name, [x for own in lists for x in own])], self.name, delimiter=",")
+        members, values = listed_cells.categories(name)
+        names = joined(known, [value for value in values if value != ""])
+        labels, rows = Labels(names), np.repeat(np.arange(len(lists)), list(map(len, lists)))
+        places = np.array([-1 if x == "" else labels.find(x) for x in values], int)
+        flags = np.zeros((len(lists), len(names) + 1), bool)  # the last is for empty names
+        flags[rows, places[members]] = True
+        return flags[codes, :-1], names
 
     def numerals(self, name: str) -> Numerals:
         if (key := column_key(name)) not in self._numerals:
@@ -166,8 +191,7 @@ def as_table(data: object, name: str) -> Table:
     return Table([*data.items(), *((x, data.index.get_level_values(x)) for x in levels)], name)
 
 
-def _as_array(cells: Any) -> Any:
-    """A NumPy or pandas array `[N]`."""
+def _as_array(cells: Any) -> Cells:
     if isinstance(cells, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         return (
             np.asarray(cells) if isinstance(cells.dtype, np.dtype) else pd.array(cells, copy=False)
@@ -205,3 +229,13 @@ def _numerals(cells: Any) -> Numerals:
     found = parse(text.fillna("").map(str).astype("str"))
     point, comma = (np.where(is_number, numbers, reading) for reading in found[:2])
     return found._replace(by_point=point, by_comma=comma)
+
+
+def _split(cell: object, separator: str) -> list[object]:
+    if isinstance(cell, tuple):
+        return list(cell)
+    if not isinstance(cell, str):
+        return [cell]
+    if re.match(r"""\s*[\[({]\s*["']""", cell):
+        return [name for _, name in re.findall(r"""(["'])(.*?)\1""", cell)]
+    return list(re.split(separator, re.sub(r"^\s*[\[({](.*)[])}]\s*$", r"\1", cell, flags=re.S)))

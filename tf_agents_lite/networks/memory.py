@@ -11,6 +11,7 @@ from tf_agents_lite.data import Nest
 from tf_agents_lite.networks import bptt
 from tf_agents_lite.networks.blocks import Block, is_symbolic
 from tf_agents_lite.networks.bptt import Parts
+from tf_agents_lite.ops import cells
 from tf_agents_lite.ops.shapes import merge_time, split_time
 
 
@@ -108,9 +109,7 @@ class LSTM(Cell):
         return np.concatenate([np.zeros(units), np.linspace(1, 5, units), np.zeros(2 * units)])
 
     def update(self, gates: tf.Tensor, carry: Parts, axis: int) -> Parts:
-        input_gate, forget, _, output = ops.split(ops.sigmoid(gates), 4, axis)  # in one kernel
-        cell = forget * carry[1] + input_gate * ops.tanh(ops.split(gates, 4, axis)[2])
-        return [output * ops.tanh(cell), cell]
+        return cells.lstm_update(gates, carry, axis, ops)
 
 
 class GRU(Cell):
@@ -122,16 +121,10 @@ class GRU(Cell):
         return np.concatenate([np.linspace(-1, 4, self.units), np.zeros(2 * self.units)])
 
     def matrix(self) -> tf.Tensor:
-        """The last output's share of the candidate gets columns of its own."""
-        is_memory = np.zeros((self.kernel.shape[0], 1), np.float32)
-        is_memory[-1 - self.units : -1] = 1
-        both, new = self.kernel[:, : -self.units], self.kernel[:, -self.units :]
-        return tf.concat([both, new * (1 - is_memory), new * is_memory], 1)
+        return cells.gru_matrix(self.kernel, self.units, ops)
 
     def update(self, gates: tf.Tensor, carry: Parts, axis: int) -> Parts:
-        update, reset, from_inputs, from_memory = ops.split(gates, 4, axis)
-        candidate = ops.tanh(from_inputs + ops.sigmoid(reset) * from_memory)
-        return [candidate + ops.sigmoid(update) * (carry[0] - candidate)]
+        return cells.gru_update(gates, carry, axis, ops)
 
 
 CELLS: dict[str, type[Cell]] = {"lstm": LSTM, "gru": GRU}

@@ -5,16 +5,19 @@ or `[B, 1]` if they are of a whole campaign.
 """
 
 import functools
-import types
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from tf_agents_lite.config.presets import CONFIGS
 from tf_agents_lite.config.priors import BanditProblem
+from tf_agents_lite.ops.cells import Array
 
 # NumPy, with the reductions that its `sum` and `max` call. Those wrappers would double the time.
-NUMPY = types.SimpleNamespace(**vars(np) | {"sum": np.add.reduce, "max": np.maximum.reduce})
+NUMPY = ModuleType("numpy")
+vars(NUMPY).update(vars(np), sum=np.add.reduce, max=np.maximum.reduce, sigmoid=expit)
 _TINY = 1e-30
 _GUESS_PULLS = 2.0  # the weight of the variance between arms, as a guess of that within them
 _POOLED_PULLS = 10.0  # the weight of the pooled variance in an arm's own
@@ -34,29 +37,29 @@ _SHARPNESS = 5.0
 class Noise(NamedTuple):
     """How much rewards vary within an arm."""
 
-    pooled: Any  # the variance, in the rewards' units
-    ratios: Any  # of each arm's variance to that
+    pooled: Array  # the variance, in the rewards' units
+    ratios: Array  # of each arm's variance to that
 
 
 class Beliefs(NamedTuple):
     """About the arms' means, in units of the pooled standard deviation of one reward."""
 
-    mean: Any
-    variance: Any
-    observed: Any  # the mean of the arm's own rewards
-    pulls: Any
-    noise: Any  # the variance of one reward
-    prior_variance: Any  # between arms
+    mean: Array
+    variance: Array
+    observed: Array  # the mean of the arm's own rewards
+    pulls: Array
+    noise: Array  # the variance of one reward
+    prior_variance: Array  # between arms
 
 
 class Outlook(NamedTuple):
     """Numbers of pulls, each `[B, 1]`."""
 
-    spent: Any
-    horizon: Any  # as stated; 0 if it is unknown
-    batch: Any  # to be chosen now
+    spent: Array
+    horizon: Array  # as stated; 0 if it is unknown
+    batch: Array  # to be chosen now
 
-    def left(self, xp: Any) -> Any:
+    def left(self, xp: ModuleType) -> Array:
         """Where the horizon is unknown or over, the campaign is taken to be a quarter done."""
         stated = self.horizon - self.spent
         return xp.maximum(
@@ -67,13 +70,13 @@ class Outlook(NamedTuple):
 class Standing(NamedTuple):
     """Of each arm against the leader. No part has units."""
 
-    features: Any  # `[B, arms, FEATURES]`
-    leads: Any  # 1 for the leader, or for all that tie
-    behind: Any  # in standard errors of the difference
-    reach: Any  # its own standard error, in those
-    to_come: Any  # log(1 + the pulls that are left / those that its posterior is worth)
-    in_batch: Any  # likewise, of the pulls to be chosen now
-    firmness: Any  # `[B, 1]`: up to 2 for early single pulls, which need no splitting
+    features: Array  # `[B, arms, FEATURES]`
+    leads: Array  # 1 for the leader, or for all that tie
+    behind: Array  # in standard errors of the difference
+    reach: Array  # its own standard error, in those
+    to_come: Array  # log(1 + the pulls that are left / those that its posterior is worth)
+    in_batch: Array  # likewise, of the pulls to be chosen now
+    firmness: Array  # `[B, 1]`: up to 2 for early single pulls, which need no splitting
 
 
 @functools.cache
@@ -83,12 +86,12 @@ def shipped_layers() -> list[np.ndarray]:
         return [file[name] for name in sorted(file) if name.startswith("bandit/layers/")]
 
 
-def noise_of(pulls: Any, means: Any, scatter: Any, freedom: Any, xp: Any) -> Noise:
+def noise_of(pulls: Array, means: Array, scatter: Array, freedom: Array, xp: ModuleType) -> Noise:
     """`scatter` is the sum of squared deviations within an arm, with so many degrees of `freedom`.
     An arm's variance is taken halfway to the pooled one, which is mostly the leader's: what
     matters is whether the arm could be as good as that."""
 
-    def total(values: Any) -> Any:
+    def total(values: Array) -> Array:
         return xp.sum(values, axis=-1, keepdims=True)
 
     centre = total(pulls * means) / (total(pulls) + _TINY)
@@ -100,7 +103,7 @@ def noise_of(pulls: Any, means: Any, scatter: Any, freedom: Any, xp: Any) -> Noi
 
 
 def beliefs_without_prior(
-    pulls: Any, means: Any, noise: Noise, outlook: Outlook, xp: Any
+    pulls: Array, means: Array, noise: Noise, outlook: Outlook, xp: ModuleType
 ) -> Beliefs:
     """Empirical Bayes: the arms' means come from one Gaussian, whose centre has a flat prior and
     whose spread has a log-uniform one on a grid, from where differences begin to matter."""
@@ -130,7 +133,9 @@ def beliefs_without_prior(
     return Beliefs(observed - shift, variance, observed, pulls, noise.ratios, prior_variance)
 
 
-def beliefs_with_prior(problem: BanditProblem, pulls: Any, rewards: Any, xp: Any) -> Beliefs:
+def beliefs_with_prior(
+    problem: BanditProblem, pulls: Array, rewards: Array, xp: ModuleType
+) -> Beliefs:
     """The conjugate posterior, after `pulls` whose sum was `rewards`."""
     prior, strength = problem.prior_mean, problem.prior_pulls
     gains, evidence = rewards - prior * pulls, pulls + strength
@@ -141,18 +146,15 @@ def beliefs_with_prior(problem: BanditProblem, pulls: Any, rewards: Any, xp: Any
         )
         pooled = xp.maximum(rate * (1 - rate), 1e-12)
         own = xp.maximum((prior + mean) * (1 - prior - mean), 1e-12) / pooled
-        variance, prior_variance = (
-            own / (evidence + 1),
-            prior * (1 - prior) / (strength + 1) / pooled,
-        )
-        unit = xp.sqrt(pooled)
+        variance, unit = own / (evidence + 1), xp.sqrt(pooled)
+        prior_variance = prior * (1 - prior) / (strength + 1) / pooled
     else:
         own, variance, unit = xp.ones_like(mean), 1 / evidence, problem.noise
         prior_variance = own[:, :1] / strength
     return Beliefs(mean / unit, variance, observed / unit, pulls, (1 + own) / 2, prior_variance)
 
 
-def standing_of(beliefs: Beliefs, outlook: Outlook, mask: Any, xp: Any) -> Standing:
+def standing_of(beliefs: Beliefs, outlook: Outlook, mask: Array, xp: ModuleType) -> Standing:
     """`mask` is 1 for an arm that is available."""
     mean, variance, observed, pulls, noise, prior_variance = beliefs
     gap = xp.max(xp.where(mask > 0, mean, -1e30), axis=1, keepdims=True) - mean
@@ -161,7 +163,7 @@ def standing_of(beliefs: Beliefs, outlook: Outlook, mask: Any, xp: Any) -> Stand
     leads = xp.where(gap > 1e-4 * xp.sqrt(variance) + 1e-6 * xp.abs(mean), 0.0, mask)
     portions = leads / xp.sum(leads, axis=1, keepdims=True)
 
-    def leader_s(values: Any) -> Any:
+    def leader_s(values: Array) -> Array:
         return xp.sum(portions * values, axis=1, keepdims=True)
 
     leader_variance, errors = leader_s(variance), noise / (pulls + 1e-6)
@@ -190,14 +192,12 @@ def standing_of(beliefs: Beliefs, outlook: Outlook, mask: Any, xp: Any) -> Stand
     ]
     logs = xp.log(xp.stack(ratios, axis=-1))
     features = xp.minimum(xp.maximum((logs - _CENTRES) * _SCALES, -4.0), 4.0)
-    reach, firmness = (
-        xp.sqrt(variance) / error,
-        1 + 1 / xp.maximum(outlook.batch, outlook.spent / 100),
-    )
+    reach = xp.sqrt(variance) / error
+    firmness = 1 + 1 / xp.maximum(outlook.batch, outlook.spent / 100)
     return Standing(features, leads, behind, reach, logs[..., 5], logs[..., 6], firmness)
 
 
-def logits_of(standing: Standing, outputs: Any, xp: Any) -> Any:
+def logits_of(standing: Standing, outputs: Array, xp: ModuleType) -> Array:
     """An index, less what keeps a large batch from swamping an arm of few pulls. A network's
     `outputs` `[B, arms, 2]` correct the index's bonus, and the log of its sharpness."""
     index = standing.reach * (_BONUS * standing.to_come + outputs[..., 0]) - standing.behind

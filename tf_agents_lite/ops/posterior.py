@@ -4,9 +4,11 @@
 """
 
 import math
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 from tf_agents_lite.config.priors import BanditProblem
+from tf_agents_lite.ops.cells import Array
 
 FEATURES = 7
 # An untrained policy's bonus, in posterior spreads, for each factor of e by which the pulls to come
@@ -18,14 +20,14 @@ _SHARPNESS = 3.0
 class Posterior(NamedTuple):
     """Each part is `[B, arms]`, and free of the rewards' units unless stated."""
 
-    gap: Any  # the arm's mean less the best one's, in the rewards' units
-    spread: Any  # likewise
-    to_come: Any  # log(1 + the pulls that are left / the arm's own)
-    features: Any  # `[B, arms, FEATURES]`, each of a size near 1
+    gap: Array  # the arm's mean less the best one's, in the rewards' units
+    spread: Array  # likewise
+    to_come: Array  # log(1 + the pulls that are left / the arm's own)
+    features: Array  # `[B, arms, FEATURES]`, each of a size near 1
 
 
 def posterior_of(
-    problem: BanditProblem, pulls: Any, rewards: Any, spent: Any, xp: Any
+    problem: BanditProblem, pulls: Array, rewards: Array, spent: Array, xp: ModuleType
 ) -> Posterior:
     """`pulls` and their summed `rewards` are `[B, arms]`; `spent` `[B, 1]` counts all pulls."""
     prior, strength = problem.prior_mean, problem.prior_pulls
@@ -56,7 +58,7 @@ def posterior_of(
     return Posterior(gap, spread, to_come, xp.stack(features, axis=-1))
 
 
-def index_logits(posterior: Posterior, outputs: Any, xp: Any) -> Any:
+def index_logits(posterior: Posterior, outputs: Array, xp: ModuleType) -> Array:
     """Return `[B, arms]`: how many of its own spreads each arm's index lies below the best.
 
     A network's `outputs` `[B, arms, 2]` correct the index's bonus, and the log of the sharpness.

@@ -54,7 +54,7 @@ class ContextualBandit(LogSettings, Algorithm):
         spec = env_def.spec
         if self.env_backend != "gymnasium":  # the rules compute in NumPy
             raise InputError(f"env_backend cannot apply to {self.algo}. Leave it out.")
-        if env_def.resets_in_a_step:
+        if env_def.vector.resets_in_a_step:
             raise InputError(
                 f"This VectorEnv spends a step on each reset, which {self.algo} would take for a "
                 "pull. Make it with autoreset_mode=SameStep."

@@ -204,9 +204,8 @@ def _paid(
     noise = state["gaussian"]
     total = pulls * state["means"] + noise * tf.sqrt(pulls) * normal
     squares = total**2 / tf.maximum(pulls, 1) + noise**2 * tf.maximum(pulls - 1, 0)
-    return tf.where(noise > 0, total, clicks * amount), tf.where(
-        noise > 0, squares, revenue_squares
-    )
+    rewards = tf.where(noise > 0, total, clicks * amount)
+    return rewards, tf.where(noise > 0, squares, revenue_squares)
 
 
 def _thompson_regret(
