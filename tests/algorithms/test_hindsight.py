@@ -17,10 +17,10 @@ from tests.support import ROOT, SMALL, Counter, assert_same_run, scalars, stoppe
 from tf_agents_lite.algorithms.dqn.agent import DQNAgent
 from tf_agents_lite.algorithms.off_policy.hindsight import GoalEndings
 from tf_agents_lite.api.env_handle import EnvHandle
+from tf_agents_lite.envs.backends import open_group
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.envs.host.goals import GoalRules, _without_infos
 from tf_agents_lite.envs.host.infos import info_from_text, info_to_text
-from tf_agents_lite.envs.host.local import local_group
 
 PLACE = spaces.Box(0, 1000, (1,))
 
@@ -130,7 +130,7 @@ class Tolerant(Walk):
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_the_rules_follow_set_attr_and_may_take_only_one_goal(env):
     env_def = find_env(None, {}, env)
-    with contextlib.closing(local_group(env_def, 2, ())) as group:
+    with contextlib.closing(open_group(env_def, 2, ())) as group:
         rules = GoalRules(env_def.spec, group.on_first_copy)
         steps = np.arange(40.0)[:, None], np.zeros((40, 1)), np.full(40, "")
         assert not rules.has_termination and rules.reward(*steps).sum() == 2

@@ -67,20 +67,6 @@ class EnvFamily:
     episode_sums: tuple[str, ...] = ()  # keys of info that are totalled over each episode
     learner_info: tuple[str, ...] = ()  # other keys of info that training needs
 
-    # TRANSITION
-    @property
-    def conditions(self) -> set[str]:
-        return {name for name, x in {"arms": self.has_arms, "atari": self.is_atari}.items() if x}
-
-    has_screen_size = uses_threads = property(lambda self: self.is_atari)
-
-    def with_exploration_counts(self, env_def: "EnvDefinition") -> "EnvDefinition":
-        from tf_agents_lite.envs.simulators.atari import counting_rooms
-
-        return counting_rooms(env_def)
-
-    # END
-
 
 class Traits(NamedTuple):
     """What inspection found out for the adapters."""
@@ -131,17 +117,6 @@ class EnvDefinition:
     requests: tuple[Sequence[Request], ...] = ()  # for new copies to answer first, one each
     # Those that any copy made outside training's rollouts. Changed definitions share the count.
     extra_steps: StepCount = field(default_factory=StepCount, compare=False)
-
-    # TRANSITION
-    vector_size = property(lambda self: self.vector.size)
-    resets_in_a_step = property(lambda self: self.vector.resets_in_a_step)
-
-    def backend(self, wanted: str) -> str:
-        from tf_agents_lite.envs.backends import backend_for
-
-        return backend_for(self, wanted)
-
-    # END
 
     @property
     def is_shared(self) -> bool:
