@@ -1,7 +1,9 @@
+import os
 import re
 import runpy
 import shlex
 import shutil
+import subprocess
 import sys
 import types
 
@@ -10,9 +12,8 @@ import pytest
 
 import tf_agents_lite as tal
 from examples import offers
-from tests.api.stand_ins import train_in_this_process
-from tests.support import ROOT, cli, episodes, flags
-from tf_agents_lite.backend.compute import Compute
+from tests.api.stand_ins import compute_eagerly, train_in_this_process
+from tests.support import ROOT, episodes, flags
 from tf_agents_lite.cli import main
 
 PAGES = {path: path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]}
@@ -39,6 +40,7 @@ def runs(tmp_path, monkeypatch):
     monkeypatch.setattr(tal, "train", train_briefly)
     monkeypatch.setattr(tal, "Trainer", lambda **settings: trainer(**settings | tiny))
     monkeypatch.chdir(tmp_path)
+    compute_eagerly(monkeypatch)
     return runs
 
 
@@ -46,13 +48,19 @@ def runs(tmp_path, monkeypatch):
 def run_command(tmp_path, monkeypatch, capfd):
     """Runs a command of the docs on a tiny budget, in a new folder that holds the examples."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(Compute, "choose", lambda *_: Compute(xla=False, eager=True))  # quicker
-    train_in_this_process(monkeypatch)  # likewise
+    compute_eagerly(monkeypatch)
+    train_in_this_process(monkeypatch)
     for folder in ("examples", "configs"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
 
     def run(command):
-        assert main.run(shrunk(command)) == 0, (command, capfd.readouterr().err[-500:])
+        status, printed, said = main.run(shrunk(command)), *capfd.readouterr()
+        assert status == 0, (command, said[-500:])
+        for path in re.findall(
+            r"^(?:Saved|The (?:run|study) is in) (\S+?)\.?(?: |$)", printed, re.M
+        ):
+            assert os.path.exists(path), (command, path)
+        return said + printed
 
     return run
 
@@ -137,26 +145,47 @@ def test_each_command_runs_on_a_tiny_budget(chain, run_command, tmp_path):
         run_command(command)
 
 
+# Lines that only a whole budget brings about.
+NEEDS_BUDGET = r"\.\.\.$|Warning|Mean return of|return on fresh|tuned|defaults|The best was|buy$"
+
+
+def outline(line):
+    """Its words, with # for each number, and without the plurals that go with those."""
+    return re.sub(r"s\b", "", re.sub(r"-?\d[\d,.]*(e-\d+)?", "#", line)).split()
+
+
 @pytest.mark.parametrize("page", TUTORIALS, ids=lambda page: page.stem)
-def test_each_tutorial_runs_in_order_on_a_tiny_budget(page, runs, run_command, capfd):
-    names, blocks = {}, re.findall(r"```(\w+)\n(.*?)```", PAGES[page], re.DOTALL)
-    for language, code in blocks:
+def test_each_tutorial_runs_in_order_and_prints_what_it_shows(page, runs, run_command, capfd):
+    names, printed = {}, ""
+    for language, code in re.findall(r"```(\w+)\n(.*?)```", PAGES[page], re.DOTALL):
         if language == "python":
             exec(code.replace("num_episodes=100", "num_episodes=2, max_episode_steps=4"), names)
+            printed = "".join(capfd.readouterr())
         elif language == "bash":
-            for command in commands_in(code):
-                run_command(command)
+            printed = "".join(map(run_command, commands_in(code)))
         else:  # the output of what came before
-            assert any(capfd.readouterr())
+            for line in filter(None, code.splitlines()):
+                is_printed = outline(line) in map(outline, printed.splitlines())
+                assert is_printed or re.match(NEEDS_BUDGET, line), (line, printed)
 
 
 def test_the_traffic_light_s_commands_run(loopback_only, tmp_path):
+    """They share one process, in a network of its own."""
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    for command in commands_of(*CHAINS["traffic"]):
-        longer = "--max_episode_steps=4" if command[0] != "eval" else "--max_episode_steps=30"
-        result = cli(*shrunk(command), longer, before=loopback_only, cwd=tmp_path)
-        assert result.returncode == 0, result.stderr
-    assert len(episodes(tmp_path / "logs/traffic")) == 2 and "Return: -" in result.stdout
+    commands = [
+        [*shrunk(command), f"--max_episode_steps={30 if command[0] == 'eval' else 4}"]
+        for command in commands_of(*CHAINS["traffic"])
+    ]
+    program = f"""
+from tf_agents_lite.backend import runtime
+from tf_agents_lite.cli.main import run
+runtime.claim_process()
+assert not any(map(run, {commands}))
+"""
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    command = [*loopback_only, sys.executable, "-c", program]
+    printed = subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
+    assert len(episodes(tmp_path / "logs/traffic")) == 2 and "Return: -" in printed
 
 
 def test_links_lead_somewhere():

@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING, Any
 from tf_agents_lite.algorithms.base import Support
 from tf_agents_lite.algorithms.off_policy import OffPolicyAlgorithm
 from tf_agents_lite.algorithms.on_policy import OnPolicyAlgorithm as Settings
-from tf_agents_lite.api.certify import certify
 from tf_agents_lite.api.compare import compare
-from tf_agents_lite.api.evaluate import evaluate, load
-from tf_agents_lite.api.export import export
+from tf_agents_lite.api.evaluate import certify, evaluate
+from tf_agents_lite.api.export import export, load
 from tf_agents_lite.api.record import record
 from tf_agents_lite.api.train import train
 from tf_agents_lite.api.trainer import Trainer

@@ -1,4 +1,4 @@
-"""Each warning, on a task built to cause it."""
+"""Each warning, from made-up evidence or on a task built to cause it."""
 
 import dataclasses
 import json
@@ -7,16 +7,21 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from gymnasium import spaces
 
-from tests.support import Counter, Faulty, Quiz, stopped
+import tf_agents_lite as tal
+from tests.support import Counter, Faulty, Quiz, whole_and_stopped
+from tf_agents_lite.algorithms.registry import ALGORITHMS
 from tf_agents_lite.analysis import assessment, comparison_play
-from tf_agents_lite.analysis.diagnosis import _behind_thompson, warnings_for
+from tf_agents_lite.analysis.diagnosis import Evidence, _behind_thompson, warnings_for
 from tf_agents_lite.backend.compute import Compute
 from tf_agents_lite.cli.reports import training_report
-from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.policies.random_policy import RandomPolicy
+from tf_agents_lite.spaces import EnvSpec
+
+A2C = ALGORITHMS["a2c"]
 
 pytestmark = pytest.mark.assesses
 
@@ -84,44 +89,86 @@ def warned(train, evidence):
     return run
 
 
-def test_a_task_that_is_solved_early_gives_no_warning(warned, evidence):
-    run, found = warned(env=cued, learning_rate=0.1, entropy_coef=0)
-    assert run.summary["mean_return"] == 1 and not found
-    assert run.summary["last_metrics"]["losses/entropy_loss"] > -0.01
-    assert run.summary["random_return"] == pytest.approx(0.5, abs=0.2)
+def played(returns, actions=None):
+    return comparison_play.Played({"return": np.array(returns, float)}, {"action": actions})
 
-    def with_returns(returns, updates_to_collapse=6):
-        seen = evidence[-1]
-        step = updates_to_collapse * seen.settings.num_steps * seen.settings.num_processes
-        changes = {"episodes": seen.episodes | {"return": returns}, "entropies": [(step, 0.0)]}
-        return kinds(warnings_for(dataclasses.replace(seen, **changes)))
 
-    returns = evidence[-1].episodes["return"].copy()
-    returns[5] = 10  # a better way, found once and then given up
-    assert with_returns(returns) == {"entropy"}
-    noisy = returns + np.random.default_rng(0).normal(0, 0.1, len(returns))
-    assert not with_returns(noisy)
-    assert with_returns(noisy, updates_to_collapse=5) == {"entropy"}
+def made_up(returns, box=None, **changes):
+    """The evidence of one-step episodes with these returns, where random play gets 0 or 1."""
+    returns, count = np.array(returns, float), len(returns)
+    actions = np.random.default_rng(0).uniform(size=(100, 1))
+    final = played(returns[-100:], changes.pop("final_actions", actions))
+    known = {
+        "settings": A2C(num_steps=4, num_processes=8),
+        "spec": EnvSpec(spaces.Discrete(2), box or spaces.Discrete(2)),
+        "steps": count,
+        "stopped_by": "max_timesteps",
+        "episodes": {"step": np.arange(1, count + 1), "return": returns, "length": np.ones(count)},
+        "largest_return": np.abs(returns).max(initial=0),
+        "random": played([0, 1] * 50, actions),
+        "final": lambda: final,
+        "thompson": lambda: None,
+    }
+    unknown = dict.fromkeys(["best_return", "last_evaluation", "solved_at"])
+    return Evidence(
+        **{"is_squashed": False, "entropies": [], "value_size": 0} | known | unknown | changes
+    )
+
+
+SOLVED = [0, 1] * 50 + [1] * 900
+NOISY = SOLVED + np.random.default_rng(0).normal(0, 0.1, 1000)
+RISING = np.linspace(0.5, 2, 1000)
+UNIT = spaces.Box(0, 1, (1,))
+
+
+@pytest.mark.parametrize(
+    ("returns", "changes", "expected"),
+    [
+        (SOLVED, {"entropies": [(6 * 32, 0)]}, None),  # solved early, and for good
+        ([10, *SOLVED], {"entropies": [(6 * 32, 0)]}, "entropy"),  # a better way was given up
+        (NOISY, {"entropies": [(6 * 32, 0)]}, None),
+        (NOISY, {"entropies": [(5 * 32, 0)]}, "entropy"),  # too few updates to see through luck
+        ([], {"random": None, "steps": 1000}, "no reward"),
+        ([-3] * 100, {"random": played([-3] * 100)}, "no reward"),
+        (SOLVED, {"value_size": 500}, None),  # a discount of 0.99 lets rewards add up to 200
+        (SOLVED, {"value_size": 700}, "values"),
+        (SOLVED, {"box": UNIT, "final_actions": np.full((100, 1), 1.0)}, "bound"),
+        (SOLVED, {"box": UNIT, "final_actions": np.full((100, 1), 0.95)}, None),
+        (SOLVED, {"box": UNIT, "final_actions": np.tile([[0.0], [1.0]], (50, 1))}, None),
+        (RISING, {}, "rising"),
+        (RISING, {"solved_at": 1.5}, None),
+        (RISING, {"stopped_by": "target_return"}, None),
+    ],
+)
+def test_each_rule_in_any_units(returns, changes, expected):
+    for scale in (1e-9, 1, 1e9):
+        evidence = in_other_units(made_up(returns, **changes), scale)
+        assert kinds(warnings_for(evidence)) == {expected} - {None}
+
+
+def test_a_critic_s_error_is_judged_in_the_reward_s_units():
+    actor = SimpleNamespace(networks=[SimpleNamespace(value_scale=tf.constant(10.0))])
+    assert assessment._value_size(actor, {"losses/value_loss": 9}) == 30
 
 
 def test_chance_and_collapse_are_printed_and_unchanged_by_a_resume(train, warned, tmp_path, capfd):
     settings = SIZES | {"env": blind, "learning_rate": 1, "entropy_coef": 0, "log_interval": 2}
     settings["max_timesteps"] = 1024
-    run, found = warned(**settings)
-    assert found == {"chance", "entropy"}
-    printed, saved = capfd.readouterr().err, (run.directory / "summary.json").read_text()
-    assert all(text in printed for text in json.loads(saved)["warnings"])
+    whole, folder = whole_and_stopped(lambda **x: warned(**x)[0], tmp_path / "part", 19, **settings)
+    run = tal.Run(whole, json.loads((whole / "summary.json").read_text()))
+    assert kinds(run.summary["warnings"]) == {"chance", "entropy"}
+    assert run.summary["random_return"] == pytest.approx(0.5, abs=0.25)
+    printed = capfd.readouterr().err
+    assert all(text in printed for text in run.summary["warnings"])
     assert "has 2 warnings" in training_report(run)
-    folder = stopped(train, tmp_path / "stopped", at=20, **settings)
     resumed = train(**settings, save_dir=folder, resume=True)
     for name in ("warnings", "random_return"):
         assert resumed.summary[name] == run.summary[name]
 
 
-@pytest.mark.parametrize(("reward", "length", "random"), [(0, 10**6, None), (-1, 3, -3)])
-def test_no_reward(warned, reward, length, random):
-    run, found = warned(env=lambda: Counter(length, reward=reward), max_timesteps=1000)
-    assert found == {"no reward"} and run.summary["random_return"] == random
+def test_a_run_in_which_no_episode_ends_has_no_random_return(warned):
+    run, found = warned(env=lambda: Counter(10**6, reward=0), num_processes=64, max_timesteps=1000)
+    assert found == {"no reward"} and run.summary["random_return"] is None
 
 
 def test_q_values_diverge_on_an_endless_task_without_a_discount(warned):
@@ -134,30 +181,16 @@ def test_q_values_diverge_on_an_endless_task_without_a_discount(warned):
     assert "values" in found
 
 
-def test_a_critic_diverges_at_a_huge_learning_rate(warned):
-    wildly = {"learning_rate": 1000, "learning_rate_schedule": "constant", "activation": "elu"}
-    _, found = warned(env=cued, max_timesteps=1000, **wildly)
-    assert "values" in found
-
-
-@pytest.mark.parametrize(
-    "own", [{}, {"algo": "sac", "batch_size": 16, "gamma": 0, "n_step": 1, "max_timesteps": 1024}]
-)
-def test_an_action_that_pays_most_at_its_bound(warned, own):
+def test_a_squashed_action_that_pays_most_at_its_bound(warned):
     box = spaces.Box(np.float32([-3, 0]), np.float32([3, 10]))
 
     def mark(_, action):
         return action[1] - action[0] ** 2
 
+    own = {"algo": "sac", "batch_size": 16, "gamma": 0, "n_step": 1, "max_timesteps": 1024}
     run, found = warned(env=lambda: cued(action_space=box, mark=mark), learning_rate=0.03, **own)
     assert found == {"bound"} and "action[1] is at its upper" in run.summary["warnings"][0]
-
-
-def test_a_budget_that_ends_in_the_middle_of_learning(warned):
-    task = {"action_space": spaces.Box(-1, 1, (1,)), "mark": lambda _, action: action[0]}
-    slowly = {"learning_rate": 5e-4, "learning_rate_schedule": "constant", "initial_log_std": -3}
-    _, found = warned(env=lambda: cued(**task), **slowly)
-    assert found == {"rising"}
+    assert run.summary["action_mode"] == "deterministic"  # its most likely actions are right
 
 
 def test_a_policy_that_unlearns_at_the_end(warned, evidence):
@@ -178,7 +211,9 @@ def test_a_policy_that_unlearns_at_the_end(warned, evidence):
 
 def test_a_bandit_policy_that_has_not_learned_is_behind_thompson_sampling(warned):
     task = {"env_name": "IndependentBandit-v0", "env_kwargs": {"arms": 3, "pulls": 8}}
-    run, found = warned(**task, learning_rate=0, num_steps=16, max_timesteps=65_536)
+    run, found = warned(
+        **task, learning_rate=0, num_processes=1024, num_steps=8, max_timesteps=65_536
+    )
     assert found == {"chance", "thompson"}
     assert run.summary["random_return"] == pytest.approx(8 * 0.5, abs=0.2)
 
@@ -202,15 +237,15 @@ def test_a_lead_over_thompson_sampling_that_rests_on_luck_is_doubted(regrets, ve
 
 def test_a_tiny_run_makes_no_further_copy_of_the_environment(train, monkeypatch):
     monkeypatch.setattr(assessment, "ComparisonPlay", None)
-    summary = train(env=blind).summary
+    summary = train(env=blind, debug=True).summary
     assert summary["random_return"] is None and summary["warnings"] == []
 
 
 def play_at_random(make, **settings):
     env_def = find_env(None, {}, make)
-    settings = BaseSettings(env_backend="gymnasium", **settings)
+    settings = A2C(env_backend="gymnasium", **settings)
     play = comparison_play.ComparisonPlay(env_def, settings, Compute(), 10**4, 10**5, 0, 1)
-    return play(RandomPolicy(env_def.spec, settings))
+    return play(RandomPolicy(env_def.spec, settings.network_settings))
 
 
 def test_random_play_obeys_masks_and_allowed_actions():
@@ -243,7 +278,12 @@ def test_random_play_ends_in_time_on_a_slow_environment(monkeypatch):
 
 def test_random_actions_never_reach_the_user_s_only_copy(train):
     env = cued()
-    assert train(**SIZES | {"num_processes": 1}, env=env).summary["random_return"] is None
+    assert (
+        train(
+            **SIZES | {"num_processes": 1, "num_steps": 256, "max_timesteps": 1024}, env=env
+        ).summary["random_return"]
+        is None
+    )
 
 
 def test_random_play_is_left_out_where_it_fails(capfd):

@@ -137,7 +137,8 @@ def test_a_user_s_bandit_gets_regret_baselines_a_plot_and_a_trace(
     train, tmp_path, pulls, per_trial
 ):
     env = lambda: Arms(pulls, per_trial)  # noqa: E731
-    run = train(env=env, **META, episodes_per_trial=per_trial, max_timesteps=24, debug=True)
+    sizes = {"num_processes": 10, "num_steps": 12}  # eval makes no more copies than training
+    run = train(env=env, **META, **sizes, episodes_per_trial=per_trial, debug=True)
     assert "regret" in episodes(run.directory)[0]
     files = {name: tmp_path / f"{name}.svg" for name in ("plot", "plot_memory")}
     files["trace"] = tmp_path / "trace.npz"
@@ -362,11 +363,12 @@ def test_the_dark_room_is_drawn_by_its_episodes(train, tmp_path):
 
 def test_the_reversal_observer_scores_its_known_figure():
     env_def = find_env("ReversalBandit-v0", {})
-    suite = EvaluationSuite(None, env_def, PlaySettings(), 4000, is_watched=False)
+    suite = EvaluationSuite(None, env_def, PlaySettings(num_episodes=4000))
     suite.settings = EnvSettings(env_backend="graph", num_processes=4000)
     rules = rules_for(env_def)
     bayes, thompson = (
-        80 - suite.play(x, rules[x], [])["mean_regret"] for x in ("bayes", "thompson")
+        80 - suite.play(rules[x], is_numpy=True).totals["regret"].mean()
+        for x in ("bayes", "thompson")
     )
     assert bayes == pytest.approx(70.03, abs=0.15) and 60 < thompson < 69
 

@@ -10,6 +10,13 @@ from pathlib import Path
 from tf_agents_lite.errors import RunError
 
 
+def compute_eagerly(monkeypatch):
+    """For a few steps, tracing takes longer than it saves."""
+    from tf_agents_lite.backend.compute import Compute
+
+    monkeypatch.setattr(Compute, "choose", lambda *_: Compute(xla=False, eager=True))
+
+
 def train_in_this_process(monkeypatch):
     monkeypatch.setattr("tf_agents_lite.experiment.run_pool.Worker", LocalWorker)
     monkeypatch.setattr("tf_agents_lite.api.trainer.report_progress", lambda _: None)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import tf_agents_lite as tal
-from tests.api.stand_ins import Crashing, train_in_this_process
+from tests.api.stand_ins import Crashing, compute_eagerly, train_in_this_process
 from tests.support import SMALL, Counter, assert_same_run, flags, newest_step, wait_until
 from tf_agents_lite.cli import main
 
@@ -28,6 +28,7 @@ def test_each_seed_equals_its_own_run_across_an_interrupt_and_eval_takes_them_al
     cores(1)  # so that one seed is under way, and the other is waiting
     folder = tmp_path / "all"
     settings = {**SMALL, "env_name": "EasyBandit-v0", "max_timesteps": 8 * 100, "save_interval": 5}
+    settings |= {"env_kwargs": {"pulls": 4}, "network": "plain", "memory": "none"}
     threading.Thread(target=interrupt, daemon=True).start()
     assert main.run(flags(**settings, seeds="3,4", save_dir=folder)) == 130
     assert f"--resume --save_dir={folder}" in capfd.readouterr().err
@@ -41,6 +42,7 @@ def test_each_seed_equals_its_own_run_across_an_interrupt_and_eval_takes_them_al
         tal.train(save_dir=folder, resume=True, seeds=[6], gamma=0.5)
     tal.train(save_dir=folder, resume=True, seeds=[4])
     assert "seeds: [3, 4]" in (folder / "seeds.yaml").read_text()
+    compute_eagerly(monkeypatch)
     whole = tal.evaluate(folder, num_episodes=50)
     alone = tal.evaluate(folder / "seed4", num_episodes=50)
     assert whole["seeds"][4]["mean_regret"] == alone["mean_regret"]

@@ -17,9 +17,15 @@ from tests.support import SMALL, Counter, episodes, interrupt_at, learner_state,
 from tf_agents_lite.api.keywords import as_keywords
 
 WAYS = {
-    "graph": {"env_name": "CartPole-v1", "algo": "ppo", "num_epochs": 1, "num_minibatches": 2},
-    "host": {"env": Counter, "memory": "gru", "memory_size": 4},
-    "dqn": {"env": Counter, "algo": "dqn", "warmup_steps": 0, "batch_size": 4},
+    "graph": {
+        "env_name": "CartPole-v1",
+        "algo": "ppo",
+        "num_epochs": 1,
+        "num_minibatches": 2,
+        "max_episode_steps": 5,
+    },
+    "host": {"env": Counter, "memory": "gru", "memory_size": 4, "debug": True},
+    "dqn": {"env": Counter, "algo": "dqn", "warmup_steps": 0, "batch_size": 4, "debug": True},
 }
 
 
@@ -29,7 +35,7 @@ def trainer(tmp_path):
 
     def make(**values):
         folder = tmp_path / f"trainer{len(made)}"
-        made.append(tal.Trainer(**SMALL | {"max_timesteps": 48, "save_dir": folder} | values))
+        made.append(tal.Trainer(**SMALL | {"max_timesteps": 32, "save_dir": folder} | values))
         return made[-1]
 
     yield make
@@ -39,7 +45,8 @@ def trainer(tmp_path):
 
 @pytest.mark.parametrize("way", WAYS)
 def test_pieces_with_an_evaluation_between_equal_one_run(way, train, trainer):
-    whole, pieces = train(**WAYS[way], max_timesteps=48), trainer(**WAYS[way])
+    settings = WAYS[way] | {"max_timesteps": 24}
+    whole, pieces = train(**settings), trainer(**settings)
     before = pieces.policy.get_weights()
     pieces.learn(9)
     assert pieces.timesteps == 16 and pieces.run is None
@@ -62,7 +69,7 @@ def test_an_interrupt_leaves_it_usable_and_closing_does_not(train, trainer):
     with pytest.raises(KeyboardInterrupt):
         pieces.learn()
     pieces.learn()
-    assert pieces.run.summary["weights"] == train(**values, max_timesteps=48).summary["weights"]
+    assert pieces.run.summary["weights"] == train(**values, max_timesteps=32).summary["weights"]
     pieces.close()
     with pytest.raises(tal.InputError, match=r"closed.*resume=True"):
         pieces.learn(8)
@@ -127,7 +134,7 @@ def test_an_interrupt_leaves_no_worker_s_reply_behind(train, trainer):
         pieces.learn()
     assert pieces.envs.get_attr("fuses") == ((), ())
     pieces.learn()
-    whole = train(env=Counter, max_timesteps=48, debug=True)
+    whole = train(env=Counter, max_timesteps=32, debug=True)
     assert pieces.run.summary["weights"] == whole.summary["weights"]
 
 

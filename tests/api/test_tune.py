@@ -7,7 +7,7 @@ import pytest
 from gymnasium import spaces
 
 import tf_agents_lite as tal
-from tests.api.stand_ins import Crashing, Formula, train_in_this_process
+from tests.api.stand_ins import Crashing, Formula, compute_eagerly, train_in_this_process
 from tests.support import SMALL, Counter, Quiz, flags, start_cli, wait_until
 from tf_agents_lite.algorithms.registry import ALGORITHMS
 from tf_agents_lite.cli import main
@@ -124,6 +124,7 @@ def test_a_killed_study_goes_on_and_its_best_yaml_trains(local, tmp_path, capfd)
     folder, search = tmp_path / "study", tmp_path / "search.yaml"
     search.write_text("gamma: {low: 0.5, high: 0.9}\nhidden_sizes: [[4], [4, 4]]\n")
     settings = {name: value for name, value in SMALL.items() if name != "hidden_sizes"}
+    settings["debug"] = True
     sizes = {"trials": 2, "parallel_trials": 1, "confirmation_seeds": 1, "num_episodes": 2}
     command = flags(**settings, **sizes, env_name="FrozenLake-v1", search=search, save_dir=folder)
     with start_cli("tune", *command) as process:
@@ -149,14 +150,19 @@ def test_a_killed_study_goes_on_and_its_best_yaml_trains(local, tmp_path, capfd)
 
 
 @pytest.mark.parametrize("algo", ["a2c", "sac"])
-def test_it_takes_an_environment_and_an_encoder_as_objects(local, tmp_path, algo):
+def test_it_takes_an_environment_and_an_encoder_as_objects(local, tmp_path, algo, monkeypatch):
     def env():
         box = spaces.Box(0, 1, (1,))
         return Quiz(box, lambda secret: [secret], box, mark=lambda *_: 3)
 
+    compute_eagerly(monkeypatch)
     encoder = keras.Sequential([keras.Input((1,)), keras.layers.Dense(5)])
     sizes = {"trials": 1, "confirmation_seeds": 0, "num_episodes": 2}
-    given = SMALL | {"algo": algo} | ({"warmup_steps": 0, "batch_size": 4} if algo == "sac" else {})
+    given = (
+        SMALL
+        | {"algo": algo, "max_timesteps": 8}
+        | ({"warmup_steps": 0, "batch_size": 4} if algo == "sac" else {})
+    )
     result = tal.tune(env=env, encoder=encoder, **given, **sizes, save_dir=tmp_path / "study")
     assert result["trials"][0]["score"] == 3
     assert result["best_settings"].keys() == ALGORITHMS[algo].search_space.keys() - given.keys()

@@ -7,6 +7,8 @@ import pytest
 
 from tests.support import ROOT, SMALL, cli, flags
 from tf_agents_lite.algorithms.registry import ALGORITHMS
+from tf_agents_lite.analysis import scoring
+from tf_agents_lite.backend.compute import Compute
 from tf_agents_lite.cli import main
 from tf_agents_lite.config.fields import fields_of
 
@@ -27,33 +29,43 @@ gym.register("Chatty-v0", Chatty)
 """
 
 
-def test_train_then_eval_then_export_on_the_user_s_module(tmp_path):
+@pytest.fixture
+def command(tmp_path, monkeypatch, capfd):
+    """Runs a command in this process, and returns its exit status, stdout and stderr."""
+    monkeypatch.chdir(tmp_path)
+    return lambda *arguments: (main.run(arguments), *capfd.readouterr())
+
+
+def test_train_then_eval_then_export_on_the_user_s_module(tmp_path, command):
     (tmp_path / "mine.py").write_text(MODULE)
     env, folder = "--env_name=mine:Chatty-v0", "my runs/$HOME; é"
-    trained = cli(*flags(**SMALL), env, "--noquiet", f"--save_dir={folder}", cwd=tmp_path)
+    more = ["--noquiet", f"--save_dir={folder}", "--test_env=mine:Chatty-v0"]
+    trained = cli(*flags(**SMALL), env, *more, cwd=tmp_path)
     assert trained.returncode == 0, trained.stderr
-    assert f"eval '{folder}' {env}" in trained.stdout
+    assert f"eval '{folder}' {env}" in trained.stdout and "Return: 3.00" in trained.stdout
     ours = trained.stderr.replace("native chatter", "").replace("chatter\n", "")
     assert ours.startswith("imported a2c on Chatty-v0 (gymnasium)")  # no start-up noise
     assert "chatter" not in trained.stdout
 
-    refused = cli("eval", folder, cwd=tmp_path)
-    assert refused.returncode == 2 and env in refused.stderr
-    result = json.loads(cli("eval", folder, env, "--json", "--num_episodes=3", cwd=tmp_path).stdout)
+    status, _, said = command("eval", folder)
+    assert status == 2 and env in said
+    result = json.loads(
+        command("eval", folder, env, "--json", "--num_episodes=3")[1].split("\n")[-2]
+    )
     assert (result["episodes"], result["mean_return"], result["mean_regret"]) == (3, 3, None)
 
-    exported = cli("export", folder, "--output=p.tflite", cwd=tmp_path)
-    assert "observation: float32 [batch, 1]" in exported.stdout
-    assert (exported.stderr, (tmp_path / "p.tflite").read_bytes()[4:8]) == ("", b"TFL3")
+    _, printed, said = command("export", folder, "--output=p.tflite")
+    assert "observation: float32 [batch, 1]" in printed
+    assert (said, (tmp_path / "p.tflite").read_bytes()[4:8]) == ("", b"TFL3")
 
 
-def test_meta_training_ends_with_a_table_of_regrets(tmp_path):
-    tasks = ["--env_name=MediumBandit-v0", "--test_env=EasyBandit-v0", f"--logs_dir={tmp_path}"]
+def test_meta_training_ends_with_a_table_of_regrets(command, monkeypatch):
+    monkeypatch.setattr(scoring, "Compute", Compute)  # with XLA, as users have it
+    tasks = ["--env_name=MediumBandit-v0", "--test_env=EasyBandit-v0"]
     lengths = ["--env_kwargs={pulls: 5}", "--test_env_kwargs={pulls: 5}"]
-    done = cli("--algo=a2c", *tasks, *lengths, "--max_timesteps=1_000", "--noxla")
-    assert done.returncode == 0, done.stderr
-    assert "arm means shaped learning" in done.stderr
-    rows = {line.split()[0]: line.split() for line in done.stdout.splitlines() if "+/-" in line}
+    status, printed, said = command("--algo=a2c", *tasks, *lengths, "--max_timesteps=1", "--debug")
+    assert status == 0 and "arm means shaped learning" in said
+    rows = {line.split()[0]: line.split() for line in printed.splitlines() if "+/-" in line}
     assert {"agent", "thompson", "ucb1"} <= rows.keys()
     assert float(rows["random"][8]) == pytest.approx(5 * 0.4, abs=0.1)
 
@@ -74,22 +86,25 @@ def test_meta_training_ends_with_a_table_of_regrets(tmp_path):
         (["eval", "absent"], "holds no run"),
     ],
 )
-def test_bad_input_exits_2_with_one_line(tmp_path, arguments, message):
-    done = cli(*arguments, cwd=tmp_path)
-    assert (done.returncode, done.stdout) == (2, "")
-    assert message in done.stderr and done.stderr.count("\n") == 1
+def test_bad_input_exits_2_with_one_line(tmp_path, command, arguments, message):
+    status, printed, said = command(*arguments)
+    assert (status, printed) == (2, "")
+    assert message in said and said.count("\n") == 1
     assert not list(tmp_path.iterdir())
 
 
 def test_help_list_and_bad_flags_load_no_tensorflow():
     program = """
 import sys
-from tf_agents_lite.cli.main import run
+from tf_agents_lite.cli.main import main, run
 assert [run(a) for a in (["--help"], ["eval", "--help"], ["list"], ["--nope"])] == [0, 0, 0, 2]
 assert "tensorflow" not in sys.modules
+main()
 """
-    output = subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True)
-    assert all(word in output for word in ("--gae_lambda", "--num_episodes", "TwoStep-v0"))
+    command = [sys.executable, "-c", program, "--nope"]
+    done = subprocess.run(command, cwd=ROOT, text=True, capture_output=True)
+    assert done.returncode == 2 and done.stderr.count("\n") == 2
+    assert all(word in done.stdout for word in ("--gae_lambda", "--num_episodes", "TwoStep-v0"))
 
 
 def help_values(capfd, *arguments):

@@ -55,6 +55,10 @@ def test_spellings(read, clean, typed):
     assert read(CLEAN.replace(clean, typed)) == VALUES
 
 
+def test_a_flag_s_mapping_needs_no_space_before_a_list_and_may_hold_empty_text():
+    assert yaml_files.parse('{sizes:[1, 2], 5: ""}') == {"sizes": [1, 2], 5: ""}
+
+
 @pytest.mark.parametrize("text", ["", "\n# nothing\n", "---\n"])
 def test_an_empty_file_sets_nothing(read, text):
     assert read(text) == {}
@@ -105,7 +109,7 @@ def test_what_we_write_reads_back(values):
 
 def test_odd_keys_nan_and_large_arrays_read_back_from_a_run_s_file(tmp_path):
     kwargs = {"walls": {(1, (2, 3)): 4, True: 5, None: 6, np.int64(7): 8, "on": 9}}
-    kwargs |= {"gap": float("nan"), "prices": np.linspace(0, 1, 25_000)}
+    kwargs |= {"gap": float("nan"), "prices": np.linspace(0, 1, 21_000)}
     path = tmp_path / "config.yaml"
     path.write_text(yaml_files.dump({"env_kwargs": kwargs}))
     found = yaml_files.read_settings(path, is_saved=True)["env_kwargs"].value

@@ -3,18 +3,19 @@
 import functools
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from tf_agents_lite.analysis.comparison_play import ComparisonPlay, Played
 from tf_agents_lite.analysis.diagnosis import Evidence, recent_returns, warnings_for
-from tf_agents_lite.analysis.final_policy import FinalPolicy
 from tf_agents_lite.bandits.baselines import FITTING_STEPS, rules_for
+from tf_agents_lite.config.fields import Values
 from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.errors import say
+from tf_agents_lite.ops.means import Mean, are_clearly_above
 from tf_agents_lite.policies.actor import Actor
+from tf_agents_lite.policies.collect_policy import ActorPolicy
 from tf_agents_lite.policies.random_policy import RandomPolicy
 from tf_agents_lite.runs.episode_reader import read_episodes
 from tf_agents_lite.runs.folder import RunFolder
@@ -26,28 +27,82 @@ LEAST_STEPS = 1000  # a shorter run only tries whether training starts
 _EXTRA_SHARE = 0.1  # the most that evaluation and checks together add to the training steps
 
 
-def assess(loop: TrainingLoop, folder: RunFolder, summary: Mapping[str, Any]) -> dict[str, Any]:
+def assess(loop: TrainingLoop, folder: RunFolder, seconds: float, stopped_by: str) -> Values:
     """Settle how the final policy acts, print any warnings, and return entries of the summary."""
-    found: dict[str, Any] = {"random_return": None, "warnings": []}
+    random_return, warnings = None, []
     settings, stochastic = loop.settings, loop.evaluator.state.stochastic
     if loop.steps >= LEAST_STEPS:
         episodes, steps = _episodes_of_last_task(loop, folder)
-        play = _comparison_play(loop, summary["train_seconds"])
+        play = _comparison_play(loop, seconds)
         final = FinalPolicy(loop.runner.actor, play)
-        is_judged = _return_shows_skill(loop, episodes)
+        is_judged = _return_shows_learning(loop, episodes)
         if is_judged and not (stochastic or settings.plays_against_itself):
             training = None if settings.is_offline else recent_returns(episodes, steps)
             stochastic = final.plays_better_sampled(training, loop.final_evaluation)
         played = functools.partial(final.played, stochastic)
-        evidence = _evidence(loop, summary["stopped_by"], episodes, steps, play, played)
-        found["warnings"] = warnings_for(evidence) if is_judged else []
-        found["random_return"] = None if evidence.random is None else evidence.start.value
+        evidence = _evidence(loop, stopped_by, episodes, steps, play, played)
+        warnings = warnings_for(evidence) if is_judged else []
+        random_return = None if evidence.random is None else evidence.start.value
     loop.save_action_mode(stochastic)
     # Without a banner, as among several seeds, nothing has said which run this is.
     label = f"Warning for {folder.path}" if settings.quiet else "Warning"
-    for text in found["warnings"]:
+    for text in warnings:
         say(f"{label}: {text}")
-    return found | {"action_mode": "stochastic" if stochastic else "deterministic"}
+    mode = "stochastic" if stochastic else "deterministic"
+    return {"random_return": random_return, "warnings": warnings, "action_mode": mode}
+
+
+class FinalPolicy:
+    """Plays by sampling and by the most likely actions, each at most once and only when asked.
+
+    The most likely actions usually play better. But a policy can rely on chance to break a tie or
+    leave a loop, and then they get stuck.
+    """
+
+    def __init__(self, actor: Actor, play: ComparisonPlay) -> None:
+        self._actor = actor
+        self._play = play
+        self._played: dict[bool, Played | None] = {}
+
+    def played(self, stochastic: bool) -> Played | None:
+        if stochastic not in self._played:
+            policy = ActorPolicy(self._actor, stochastic, record=lambda _, __, step: step.action)
+            self._played[stochastic] = self._play(policy, may_get_stuck=not stochastic)
+        return self._played[stochastic]
+
+    def plays_better_sampled(
+        self, training: np.ndarray | None, evaluation: np.ndarray | None
+    ) -> bool:
+        """Compare returns.
+
+        Args:
+            training: those of the last training episodes, whose actions were sampled. None if
+                the run learned offline.
+            evaluation: those of the most likely actions, if the final policy was evaluated.
+        """
+        if training is None:
+            if evaluation is not None:  # which has tried both ways
+                return False
+            greedy, sampled = self._returns(False), self._returns(True)
+            return greedy is not None and sampled is not None and are_clearly_above(sampled, greedy)
+        if not len(training) or (evaluation is not None and _is_level(evaluation, training)):
+            return False
+        greedy = self._returns(False)
+        if greedy is None or not are_clearly_above(training, greedy):
+            return False
+        # The policy may instead have got worse at the very end, and then sampling does not help.
+        sampled = self._returns(True)
+        return sampled is None or bool(sampled.mean() > (training.mean() + greedy.mean()) / 2)
+
+    def _returns(self, stochastic: bool) -> np.ndarray | None:
+        played = self.played(stochastic)
+        return None if played is None else played.totals["return"]
+
+
+def _is_level(evaluation: np.ndarray, training: np.ndarray) -> bool:
+    """Whether it is at most one standard error behind, so that more play is not worth its time."""
+    mean = Mean.of(evaluation)
+    return mean.value + mean.error >= training.mean()
 
 
 def _episodes_of_last_task(loop: TrainingLoop, folder: RunFolder) -> tuple[Arrays, int]:
@@ -71,8 +126,8 @@ def _comparison_play(loop: TrainingLoop, seconds: float) -> ComparisonPlay:
     )
 
 
-def _return_shows_skill(loop: TrainingLoop, episodes: Arrays) -> bool:
-    """Skills ignore the reward, and the sum of rivals' returns says nothing of how they play."""
+def _return_shows_learning(loop: TrainingLoop, episodes: Arrays) -> bool:
+    """Some runs ignore the reward, and the sum of rivals' returns says nothing of their play."""
     if not loop.settings.learns_from_reward:
         return False
     if loop.settings.plays_against_itself:  # it is judged against random play

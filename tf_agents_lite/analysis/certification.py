@@ -1,40 +1,35 @@
 """Which of a DQN's actions no small change of the observation can alter (Oikarinen et al. 2021)."""
 
-from typing import Any
-
 import numpy as np
 import tensorflow as tf
 
-from tf_agents_lite.analysis.scoring import EvaluationSuite
+from tf_agents_lite.analysis.scoring import EvaluationSuite, figures_of
+from tf_agents_lite.config.commands import PlaySettings
+from tf_agents_lite.config.fields import Values
 from tf_agents_lite.data import PolicyInput, Tensors, Trajectory
+from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.networks.bounds import q_bounds
 from tf_agents_lite.networks.heads import FORBIDDEN_Q
 from tf_agents_lite.policies.actor import Actor
+from tf_agents_lite.policies.collect_policy import ActorPolicy
 
 
-class Certifier:
-    """A `CollectPolicy` that takes the best action, or the worst that the bounds leave possible."""
+class Certifier(ActorPolicy):
+    """Takes the best action, or the worst that the bounds leave possible."""
 
-    noise_size = 0
-
-    def __init__(self, actor: Any, epsilon: float, takes_worst: bool) -> None:
-        self._actor = actor
-        self._epsilon = epsilon
-        self._takes_worst = takes_worst
-        self.weights = list(actor.weights.values())
-
-    def initial_state(self, size: int) -> Tensors:
-        return self._actor.initial_state(size)
+    def __init__(self, actor: Actor, epsilon: float, takes_worst: bool) -> None:
+        super().__init__(actor, stochastic=False)
+        self._epsilon, self._takes_worst = epsilon, takes_worst
 
     def act(
         self, state: Tensors, policy_input: PolicyInput, noise: tf.Tensor
-    ) -> tuple[Any, Tensors, Any]:
-        actor, policy_step = self._actor, self._actor.step(state, policy_input, None)
+    ) -> tuple[Tensors, Tensors, Tensors]:
+        network, policy_step = self.actor.networks[0], self.step(state, policy_input, noise)
         q = policy_step.parameters["action"]
-        possible = possible_actions(q, *q_bounds(actor.network, policy_step.inputs, self._epsilon))
+        possible = possible_actions(q, *q_bounds(network, policy_step.inputs, self._epsilon))
         policy_info = {"certified": tf.reduce_sum(tf.cast(possible, tf.int32), 1) == 1}
         worst = tf.argmax(tf.where(possible, -q, FORBIDDEN_Q), 1, tf.int32)
-        action = actor.network.heads.to_env({"action": worst})
+        action = network.heads.to_env({"action": worst})
         return policy_step.state, action if self._takes_worst else policy_step.action, policy_info
 
 
@@ -45,14 +40,17 @@ def possible_actions(q: tf.Tensor, lower: tf.Tensor, upper: tf.Tensor) -> tf.Ten
     return is_allowed & (upper >= floor)
 
 
-def certify_policy(actor: Actor, suite: EvaluationSuite, epsilon: float) -> dict[str, Any]:
+def certify_policy(
+    actor: Actor, env_def: EnvDefinition, wanted: PlaySettings, epsilon: float
+) -> Values:
     flags: list[np.ndarray] = []
 
-    def watch(_: Any, steps: Trajectory, counts: np.ndarray) -> None:
+    def watch(_: object, steps: Trajectory, counts: np.ndarray) -> None:
         flags.append(steps.policy_info["certified"][counts])
 
-    best = suite.play("agent", Certifier(actor, epsilon, False), [watch])
-    worst = suite.play("agent", Certifier(actor, epsilon, True), [])
+    suite = EvaluationSuite(actor, env_def, wanted)
+    best = figures_of(suite.play(Certifier(actor, epsilon, False), [watch]))
+    worst = figures_of(suite.play(Certifier(actor, epsilon, True)))
     return {
         "env_backend": suite.settings.env_backend,
         "epsilon": epsilon,

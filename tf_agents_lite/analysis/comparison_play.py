@@ -57,10 +57,8 @@ class ComparisonPlay:
     ) -> None:
         """The run trained for `steps` in `seconds`, and its last episodes had `mean_length`."""
         in_graph = settings.env_backend == "graph"
-        limits, per_trial = (
-            _IN_GRAPH if in_graph else _ON_HOST,
-            settings.network_settings.episodes_per_trial,
-        )
+        limits = _IN_GRAPH if in_graph else _ON_HOST
+        self._per_trial = per_trial = settings.network_settings.episodes_per_trial
         self.env_def = env_def
         # Compiling would take longer than these few steps.
         self._compute = Compute(compute.device, xla=False)
@@ -107,7 +105,7 @@ class ComparisonPlay:
         return is_possible
 
     def _play(self, evaluator: Evaluator, may_get_stuck: bool) -> Played | None:
-        size, per_trial = evaluator.env.size, self._settings.network_settings.episodes_per_trial
+        size, per_trial = evaluator.env.size, self._per_trial
         most_chunks = min(max(self._steps, self._least_cost), self._left) // self._chunk_cost
         chunks: list[Trajectory] = []
         ended, deadline = np.zeros(size, int), None
@@ -133,10 +131,7 @@ class ComparisonPlay:
         totals = {name: total[counts].astype(float) for name, total in totals.items()}
         if self._settings.plays_against_itself:
             _, totals["return"], _ = returns_by_side(self.env_def.spec, totals, counts.nonzero()[1])
-        return Played(
-            totals,
-            {name: x.reshape(len(x) * size, -1) for name, x in actions.items()},
-        )
+        return Played(totals, {name: x.reshape(len(x) * size, -1) for name, x in actions.items()})
 
 
 def _joined(parts: list[Arrays]) -> Arrays:

@@ -21,6 +21,7 @@ _RISE, _FALL = 0.12, 1 / 3  # as shares of what the run had gained
 _LEAST_GAMES = 30  # in fewer, even a strong player is not clearly ahead
 _SUDDEN_UPDATES = 5
 _BUDGETS = ("max_timesteps", "max_episodes", "max_seconds")
+_NO_REWARD = "No reward was ever seen: it was 0 at every step of training."
 
 
 @dataclass
@@ -79,23 +80,16 @@ def warnings_for(run: Evidence) -> list[str]:
     """Return the text of each warning that applies, with what to try."""
     if run.settings.is_offline and not len(run.episodes["return"]):  # it has never played
         return []
-    if run.settings.plays_against_itself:
-        return _self_play_warnings(run)
-    if never := _no_reward(run):
+    if run.settings.plays_against_itself:  # its returns add up the seats', and show no strength
+        if run.largest_return == 0:
+            return [f"{_NO_REWARD} Check the game's."]
+        rules = [_level_with_random_play, _under_best, _values_diverging]
+    elif never := _no_reward(run):
         return [never]
-    if not len(run.episodes["return"]):
-        return []
-    rules = [_at_chance, _stuck_at_bound, _still_rising, _under_best, _behind_thompson]
-    if not run.settings.is_offline:  # else the losses are about the demonstrations
-        rules += [_entropy_collapsed, _values_diverging]
-    return [text for rule in rules if (text := rule(run))]
-
-
-def _self_play_warnings(run: Evidence) -> list[str]:
-    """Training's returns add up the seats', so strength is judged against random play."""
-    if run.largest_return == 0:
-        return ["No reward was ever seen: it was 0 at every step of training. Check the game's."]
-    rules = [_level_with_random_play, _under_best, _values_diverging]
+    else:
+        rules = [_at_chance, _stuck_at_bound, _still_rising, _under_best, _behind_thompson]
+        if not run.settings.is_offline:  # else the losses are about the demonstrations
+            rules += [_entropy_collapsed, _values_diverging]
     return [text for rule in rules if len(run.episodes["return"]) and (text := rule(run))]
 
 
@@ -127,7 +121,7 @@ def _no_reward(run: Evidence) -> str | None:
         "--her."
     )
     if run.largest_return == 0:
-        return f"No reward was ever seen: it was 0 at every step of training. {advice}"
+        return f"{_NO_REWARD} {advice}"
     returns = [column for name, column in run.episodes.items() if name.startswith("return")]
     is_constant = len(returns[0]) >= _LEAST_ROWS and not any(map(np.ptp, returns))
     if is_constant and run.is_at_chance:
@@ -199,9 +193,8 @@ def _under_best(run: Evidence) -> str | None:
     for source, best, last in pairs:
         is_clear = best.is_clearly_above(last) and best.is_clearly_above(run.start)
         if is_clear and best.value - last.value > _FALL * (best.value - run.start.value):
-            rescue = (
-                "" if run.best_return is None else "Use --checkpoint=best with eval or export. "
-            )
+            has_best = run.best_return is not None
+            rescue = "Use --checkpoint=best with eval or export. " if has_best else ""
             earlier, later = _apart(best.value, last.value)
             return (
                 f"The final policy is well under the best: {source} fell from {earlier} to "
@@ -270,16 +263,10 @@ def _has_one_action(played: Played | None) -> bool:
 def _values_diverging(run: Evidence) -> str | None:
     # What is left of one episode is worth at most twice the largest sum so far. A value may also
     # reach into later episodes: those of a trial, and past a time limit.
-    gamma, length = (
-        run.settings.discount,
-        run.episodes["length"][-len(run.recent) :].mean(),
-    )
+    gamma, length = run.settings.discount, run.episodes["length"][-len(run.recent) :].mean()
     within_horizon = 1 / (1 - gamma**length) if gamma < 1 else 1
-    possible = (
-        2
-        * run.largest_return
-        * max(run.settings.network_settings.episodes_per_trial, within_horizon)
-    )
+    episodes = max(run.settings.network_settings.episodes_per_trial, within_horizon)
+    possible = 2 * run.largest_return * episodes
     if run.value_size <= 3 * possible:
         return None
     return (

@@ -6,12 +6,12 @@ import io
 import textwrap
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.colors import ListedColormap
+from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from matplotlib.ticker import EngFormatter
 
 from tf_agents_lite.analysis.curves import BAND_COLUMNS
@@ -21,9 +21,6 @@ from tf_agents_lite.runs.fonts import make_legible
 from tf_agents_lite.runs.outputs import replacing, unused_name
 from tf_agents_lite.spaces import Arrays
 
-if TYPE_CHECKING:  # it loads TensorFlow
-    from tf_agents_lite.analysis.adaptation import Components
-
 _POINTS = 100
 
 
@@ -31,7 +28,9 @@ def draw_learning_curves(episodes_csv: Path, output: Path, title: str) -> None:
     """Draw one run's return, and its regret or episode length, to `output`."""
     columns = read_episodes(episodes_csv)
     numbers: Arrays = {}
-    figure, panels = _figure(title, 2)
+    figure, panels = _figure(title, (10, 3.8), 2)
+    figure.set_layout_engine(None)  # fixed margins are quicker, and every run waits for this
+    figure.subplots_adjust(0.075, 0.14, 0.98, 0.9, wspace=0.22)
     names = ("return", "regret" if "regret" in columns else "length")
     for axes, name in zip(panels, names, strict=True):
         axes.set(xlabel="steps", ylabel=f"episode {name}")
@@ -55,8 +54,7 @@ def draw_learning_curves(episodes_csv: Path, output: Path, title: str) -> None:
 def draw_comparison(bands: Mapping[str, Arrays], output: Path, title: str, x: str, y: str) -> Path:
     """`bands` are `curves.band`'s, by label. A line is dashed where some runs have no data."""
     legend_lines = sum(1 + len(label) // 90 for label in bands)
-    figure = Figure(figsize=(7, 4.2 + 0.18 * legend_lines), layout="constrained")
-    axes = figure.subplots()
+    figure, (axes,) = _figure(title, (7, 4.2 + 0.18 * legend_lines))
     for index, (label, band) in enumerate(bands.items()):
         color, is_whole = f"C{index % 10}", band["runs"] == band["runs"].max(initial=0)
         marker = "o" if len(is_whole) == 1 else ["", "x", "+"][index // 10 % 3]
@@ -65,10 +63,8 @@ def draw_comparison(bands: Mapping[str, Arrays], output: Path, title: str, x: st
         axes.plot(band["x"], whole, color=color, marker=marker, label=textwrap.fill(label, 95))
         axes.fill_between(band["x"], band["low"], band["high"], color=color, alpha=0.18, lw=0)
     axes.set(xlabel=x, ylabel=f"episode {y} (IQM, 95% interval)")
-    axes.set_title(title, parse_math=False)
     axes.grid(alpha=0.3)
-    for text in figure.legend(loc="outside lower center", fontsize="small").get_texts():
-        text.set_parse_math(False)
+    figure.legend(loc="outside lower center", fontsize="small")
     numbers = {"group": np.repeat(list(bands), [len(band["x"]) for band in bands.values()])}
     for name, header in zip(BAND_COLUMNS, (x, *BAND_COLUMNS[1:]), strict=True):
         numbers[header] = np.concatenate([band[name] for band in bands.values()])
@@ -77,7 +73,7 @@ def draw_comparison(bands: Mapping[str, Arrays], output: Path, title: str, x: st
 
 def draw_bandit(curves: Mapping[str, Mapping[str, np.ndarray]], output: Path, title: str) -> Path:
     """Cumulative regret of every policy, and which arms the agent pulls, ranked by true mean."""
-    figure, (left, right) = _figure(title, 2)
+    figure, (left, right) = _figure(title, (10, 3.8), 2)
     sizes = curves["agent"]["ranks"].sum(1)  # the pulls in each step
     pulls = np.rint(sizes.cumsum()).astype(int)
     regrets = {}
@@ -102,45 +98,41 @@ def draw_bandit(curves: Mapping[str, Mapping[str, np.ndarray]], output: Path, ti
 
 def draw_adaptation(curve: Arrays, unit: str, output: Path, title: str) -> Path:
     """`curve` is an `AdaptationCurve`'s, by the `unit` episode or step."""
-    figure = Figure(figsize=(6, 3.8), layout="constrained")
-    axes, mean, half = figure.subplots(), curve["mean"], curve["ci95"]
+    figure, (axes,) = _figure(title, (6, 3.8))
+    mean, half = curve["mean"], curve["ci95"]
     places, gain = np.arange(1, len(mean) + 1), "return" if unit == "episode" else "reward"
     axes.plot(places, mean, marker="o" if len(mean) <= 30 else "")
     axes.fill_between(places, mean - half, mean + half, alpha=0.25, lw=0)
     axes.set(xlabel=f"{unit} within the trial", ylabel=f"mean {gain}, with its 95% interval")
-    axes.set_title(title, parse_math=False)
     axes.locator_params("x", integer=True)
     axes.grid(alpha=0.3)
     numbers = {unit: places, gain: mean, "ci95": half, "trials": curve["trials"]}
     return _save(figure, output, numbers)
 
 
-def draw_memory(memory: "Components", task_name: str, output: Path, title: str) -> Path:
-    """The same points twice: coloured by the true task, if it is known, and by the step."""
-    colors = {task_name: memory.task} if np.isfinite(memory.task).any() else {}
-    colors["step within the trial"] = memory.step
-    figure = Figure(figsize=(5.2 * len(colors), 4.2), layout="constrained")
-    figure.suptitle(f"The memory on {title}", parse_math=False)
-    x, y = (f"principal component {i} ({x:.0%})" for i, x in enumerate(memory.explained, 1))
-    panels = figure.subplots(1, len(colors), squeeze=False)[0]
+def draw_memory(
+    points: np.ndarray, explained: np.ndarray, colors: Arrays, output: Path, title: str
+) -> Path:
+    """`points` `[B, 2]` are drawn once for each of `colors` `[B]`, which may hold NaNs."""
+    figure, panels = _figure(f"The memory on {title}", (5.2 * len(colors), 4.2), len(colors))
+    x, y = (f"principal component {i} ({share:.0%})" for i, share in enumerate(explained, 1))
     for axes, (name, values) in zip(panels, colors.items(), strict=True):
         axes.set(xlabel=x, ylabel=y)
         if len(kinds := np.unique(values[np.isfinite(values)])) > 10:
-            dots = axes.scatter(*memory.points.T, s=6, c=values, cmap="turbo", lw=0)
-            figure.colorbar(dots, label=name)
+            figure.colorbar(axes.scatter(*points.T, s=6, c=values, cmap="turbo", lw=0), label=name)
         else:
             palette = ListedColormap([f"C{index}" for index in range(len(kinds))])
             shades = np.where(np.isfinite(values), np.searchsorted(kinds, values), np.nan)
-            limits: dict[str, Any] = {"vmin": -0.5, "vmax": len(kinds) - 0.5}
-            dots = axes.scatter(*memory.points.T, s=6, c=shades, cmap=palette, lw=0, **limits)
+            limits = Normalize(-0.5, len(kinds) - 0.5)
+            dots = axes.scatter(*points.T, s=6, c=shades, cmap=palette, norm=limits, lw=0)
             bar = figure.colorbar(dots, label=name)
             bar.set_ticks(range(len(kinds)), labels=[f"{kind:g}" for kind in kinds])
-    first, second = memory.points.T
+    first, second = points.T
     return _save(figure, output, {"component 1": first, "component 2": second, **colors})
 
 
 def draw_stay_probabilities(stay: Mapping[str, float | None], output: Path, title: str) -> Path:
-    figure, (axes,) = _figure(title, 1)
+    figure, (axes,) = _figure(title, (5, 3.8))
     for offset, transition in ((-0.2, "common"), (0.2, "rare")):
         heights = [stay[f"{outcome}_{transition}"] or 0 for outcome in ("rewarded", "unrewarded")]
         bars = axes.bar(np.arange(2) + offset, heights, 0.38, label=f"{transition} transition")
@@ -155,8 +147,8 @@ def draw_skills(
     paths: list[list[np.ndarray]], names: tuple[str, str], output: Path, title: str
 ) -> Path:
     """`paths` holds each skill's episodes, as `[steps, 2]`."""
-    figure = Figure(figsize=(7, 4.6), layout="constrained")
-    axes, colors = figure.subplots(), colormaps["tab10" if len(paths) <= 10 else "turbo"]
+    figure, (axes,) = _figure(f"{title}\nDots mark where episodes end", (7, 4.6))
+    colors = colormaps["tab10" if len(paths) <= 10 else "turbo"]
     rows = []
     for skill, episodes in enumerate(paths):
         color = colors(skill if len(paths) <= 10 else skill / (len(paths) - 1))
@@ -166,7 +158,6 @@ def draw_skills(
             axes.plot(*path[-1], "o", color=color, markersize=4)
             rows += [(skill, episode, *point) for point in path.tolist()]
     axes.set(xlabel=names[0], ylabel=names[1])
-    axes.set_title(f"{title}\nDots mark where episodes end", parse_math=False)
     if len(paths) <= 20:
         figure.legend(loc="outside right upper", fontsize="small")
     columns = zip(("skill", "episode", *names), zip(*rows, strict=True), strict=True)
@@ -177,8 +168,7 @@ def draw_estimates(
     estimates: Mapping[str, Mapping], logged_mean: float, output: Path, title: str
 ) -> Path:
     """Draw each estimator's `value` with its interval from `low` to `high`."""
-    figure = Figure(figsize=(7, 2.8), layout="constrained")
-    axes = figure.subplots()
+    figure, (axes,) = _figure(title, (7, 2.8))
     value, low, high = (
         np.array([estimate[part] for estimate in estimates.values()], float)
         for part in ("value", "low", "high")
@@ -187,17 +177,15 @@ def draw_estimates(
     axes.errorbar(value, list(estimates), xerr=errors, fmt="o", capsize=4, label="the policy")
     axes.axvline(logged_mean, color="C1", linestyle="--", label="the log's own mean")
     axes.set(xlabel="mean reward, with 95% intervals", ylim=(len(estimates) - 0.5, -0.5))
-    axes.set_title(title, parse_math=False)
     axes.grid(alpha=0.3, axis="x")
     figure.legend(loc="outside lower center", ncols=2, fontsize="small")
     numbers = {"estimator": list(estimates), "value": value, "low": low, "high": high}
     return _save(figure, output, numbers)
 
 
-def _figure(title: str, panels: int) -> tuple[Figure, np.ndarray]:
-    figure = Figure(figsize=(5 * panels, 3.8))
-    figure.subplots_adjust(0.15 / panels, 0.14, 0.98, 0.9, wspace=0.22)
-    figure.suptitle(title, parse_math=False)
+def _figure(title: str, size: tuple[float, float], panels: int = 1) -> tuple[Figure, np.ndarray]:
+    figure = Figure(figsize=size, layout="constrained")
+    figure.suptitle(title)
     return figure, figure.subplots(1, panels, squeeze=False)[0]
 
 
@@ -207,6 +195,8 @@ def _save(figure: Figure, output: Path, numbers: Mapping, table: Path | None = N
     cells = ([f"{x:.8g}" if isinstance(x, float) else x for x in c] for c in numbers.values())
     csv.writer(text).writerows([numbers.keys(), *zip(*cells, strict=True)])
     make_legible(figure)
+    for label in figure.findobj(Text):  # a user's $ is no formula
+        label.set_parse_math(False)
     with replacing(output) as picture:  # last, so that a failure leaves its name free
         figure.savefig(picture, dpi=110, format=output.suffix[1:].lower())
         picture.flush()

@@ -20,10 +20,8 @@ def score_rule(rule: Teacher, env_def: EnvDefinition, wanted: PlaySettings) -> d
         return _FollowRule(env_def.make(), rule, env_def.spec)
 
     ruled = dataclasses.replace(env_def, make=make, allows_native=False, most_copies=1)
-    episodes = wanted.num_episodes or env_def.family.default_episodes
-    suite = EvaluationSuite(None, ruled, wanted, episodes, is_watched=False)
-    figures = suite.play("rule", _NoPolicy(env_def.spec), [])
-    return figures | {"env_backend": suite.settings.env_backend, "baselines": None, "files": {}}
+    suite = EvaluationSuite(None, ruled, wanted)
+    return suite.report(suite.play(_NoPolicy(env_def.spec), is_numpy=True))
 
 
 class _FollowRule(gym.Wrapper):

@@ -1,9 +1,7 @@
 """Plays each of a DIAYN run's skills, and asks its discriminator which one it sees."""
 
 import dataclasses
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -11,9 +9,9 @@ import tensorflow as tf
 from tf_agents_lite.analysis.scoring import EvaluationSuite
 from tf_agents_lite.backend.keras_state import seeded
 from tf_agents_lite.backend.strategy import SINGLE
-from tf_agents_lite.config.commands import EvalSettings, PlaySettings
-from tf_agents_lite.config.fields import fields_of
-from tf_agents_lite.data import Tensors, Trajectory
+from tf_agents_lite.config.commands import PlaySettings
+from tf_agents_lite.config.fields import Values, fields_of
+from tf_agents_lite.data import PolicyInput, PolicyStep, Tensors, Trajectory
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.intrinsic.diayn import DIAYN
 from tf_agents_lite.intrinsic.settings import IntrinsicSettings
@@ -31,13 +29,13 @@ def score_skills(
     actor: Actor,
     saved: Checkpoint,
     env_def: EnvDefinition,
-    wanted: EvalSettings,
-    episodes: int,
-    files: Mapping[str, Path],
-) -> dict[str, Any]:
+    wanted: PlaySettings,
+    files: dict[str, Path],
+) -> Values:
+    """Like `score`, with each skill's return and how often the discriminator tells it."""
     diayn, leaves = _discriminator(actor, saved), actor.spec.observation.leaves
 
-    def keep(_: Actor, policy_input: Any, policy_step: Any) -> Tensors:
+    def keep(_: Actor, policy_input: PolicyInput, policy_step: PolicyStep) -> Tensors:
         policy_info = {leaf.name: policy_input.observation[leaf.name] for leaf in leaves}
         if diayn is not None:
             inputs = {leaf.name: policy_step.inputs[leaf.name][None] for leaf in leaves}
@@ -46,7 +44,7 @@ def score_skills(
 
     policy, observer = ActorPolicy(actor, actor.stochastic, keep), _SkillObserver(actor)
     policy.weights += [] if diayn is None else diayn.weights
-    result = _played(actor, env_def, wanted, episodes, policy, observer)
+    result = _played(policy, env_def, wanted, observer)
     accuracies = observer.right / observer.steps if diayn else [None] * len(observer.steps)
     result["skills"] = [
         {"skill": skill, "mean_return": score, "accuracy": accuracies[skill]}
@@ -56,37 +54,27 @@ def score_skills(
     if "plot" in files:
         from tf_agents_lite.analysis.plots import draw_skills
 
-        table = draw_skills(
-            *_in_a_plane(observer.paths, actor.spec), files["plot"], f"Skills on {env_def.name}"
-        )
-        files = {**files, "plot_numbers": table}
-    return result | {"files": {name: str(path) for name, path in files.items()}}
+        paths, title = _in_a_plane(observer.paths, actor.spec), f"Skills on {env_def.name}"
+        files["plot_numbers"] = draw_skills(*paths, files["plot"], title)
+    return result
 
 
 def returns_by_skill(actor: Actor, env_def: EnvDefinition, seed: int, episodes: int) -> list[float]:
     """Return each skill's mean over `episodes`, with sampled actions."""
     observer, total = _SkillObserver(actor), episodes * actor.architecture.input_size(SKILL)
-    _played(actor, env_def, PlaySettings(seed=seed), total, ActorPolicy(actor), observer)
+    _played(ActorPolicy(actor), env_def, PlaySettings(seed=seed, num_episodes=total), observer)
     return observer.returns()
 
 
 def _played(
-    actor: Actor,
-    env_def: EnvDefinition,
-    wanted: PlaySettings,
-    episodes: int,
-    policy: ActorPolicy,
-    observer: Any,
-) -> dict[str, Any]:
-    """An environment for each skill, and as many trials for each."""
-    unit = actor.architecture.input_size(SKILL) * actor.settings.episodes_per_trial
+    policy: ActorPolicy, env_def: EnvDefinition, wanted: PlaySettings, observer: "_SkillObserver"
+) -> Values:
+    """A copy of the environment for each skill, and as many trials for each."""
+    actor, count = policy.actor, len(observer.paths)
     env_def = dataclasses.replace(env_def, most_copies=None)
-    suite = EvaluationSuite(actor, env_def, wanted, -(-episodes // unit) * unit, False)
-    suite.settings = dataclasses.replace(
-        suite.settings, num_processes=actor.architecture.input_size(SKILL)
-    )
-    figures = suite.play("agent", policy, [observer])
-    return figures | {"env_backend": suite.settings.env_backend, "baselines": None}
+    suite = EvaluationSuite(actor, env_def, wanted, count * actor.settings.episodes_per_trial)
+    suite.settings = dataclasses.replace(suite.settings, num_processes=count)
+    return suite.report(suite.play(policy, [observer]))
 
 
 def _discriminator(actor: Actor, saved: Checkpoint) -> DIAYN | None:
@@ -108,9 +96,9 @@ class _SkillObserver:
         count = actor.architecture.input_size(SKILL)
         self._names = [leaf.name for leaf in actor.spec.observation.leaves]
         self.right, self.steps, self._rewards, self._episodes = np.zeros((4, count))
-        self.paths: list[Any] = [[[]] for _ in range(count)]  # by skill, episode and step
+        self.paths: list[list[list[np.ndarray]]] = [[[]] for _ in range(count)]  # by episode, step
 
-    def __call__(self, position: Any, steps: Trajectory, counts: np.ndarray) -> None:
+    def __call__(self, state: object, steps: Trajectory, counts: np.ndarray) -> None:
         self.steps += counts.sum(0)
         self._rewards += (steps.reward * counts).sum(0)
         self._episodes += (steps.done & counts).sum(0)
@@ -120,9 +108,7 @@ class _SkillObserver:
         for t, skill in np.argwhere(counts) if info else ():
             if len(paths := self.paths[skill]) <= _DRAWN_EPISODES:
                 if len(paths[-1]) < 1000:
-                    paths[-1].append(
-                        np.concatenate([info[x][t, skill].ravel() for x in self._names])
-                    )
+                    paths[-1].append(np.hstack([info[x][t, skill].ravel() for x in self._names]))
                 if steps.done[t, skill]:
                     paths.append([])
 
@@ -130,7 +116,7 @@ class _SkillObserver:
         return list((self._rewards / np.maximum(self._episodes, 1)).tolist())
 
 
-def _in_a_plane(paths: list[Any], spec: EnvSpec) -> tuple[list[list[np.ndarray]], tuple[str, str]]:
+def _in_a_plane(paths: list, spec: EnvSpec) -> tuple[list[list[np.ndarray]], tuple[str, str]]:
     """Each path as `[steps, 2]`, and the names of those axes."""
     paths = [[np.array(path, np.float32) for path in episodes if path] for episodes in paths]
     leaves = spec.observation.leaves

@@ -7,6 +7,13 @@ import numpy as np
 _RESAMPLES = 2000
 
 
+def t_quantile(samples: int | np.ndarray) -> np.ndarray:
+    """How many standard errors a mean's 95% interval reaches to each side."""
+    from scipy import special  # here, since --help should not wait for it
+
+    return special.stdtrit(samples - 1, 0.975)
+
+
 def half_interval(values: np.ndarray, groups: np.ndarray | None = None) -> float | None:
     """Half the width of the mean's 95% interval, by Student's t. Each of `groups`, such as the
     episodes of one trial, counts as one sample."""
@@ -15,10 +22,7 @@ def half_interval(values: np.ndarray, groups: np.ndarray | None = None) -> float
     count = len(residuals)
     if count < 2:
         return None
-    from scipy import special  # here, since --help should not wait for it
-
-    quantile = special.stdtrit(count - 1, 0.975)
-    return float(quantile * residuals.std(ddof=1) * math.sqrt(count) / len(values))
+    return float(t_quantile(count) * residuals.std(ddof=1) * math.sqrt(count) / len(values))
 
 
 def interquartile_mean(values: np.ndarray) -> np.ndarray:

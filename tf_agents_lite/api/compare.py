@@ -15,14 +15,13 @@ from tf_agents_lite.analysis.curves import Curve, band
 from tf_agents_lite.analysis.statistics import bootstrapped
 from tf_agents_lite.api.keywords import keyword_errors
 from tf_agents_lite.backend import runtime
-from tf_agents_lite.config import yaml_files
 from tf_agents_lite.config.commands import CompareSettings
-from tf_agents_lite.config.fields import fields_of, parsed
+from tf_agents_lite.config.fields import Given, Values, fields_of, parsed
 from tf_agents_lite.envs.registry import bare_id
 from tf_agents_lite.errors import InputError, counted, listed, notice, suggest
+from tf_agents_lite.experiment.resuming import saved_settings
 from tf_agents_lite.runs.episode_reader import read_episodes
 from tf_agents_lite.runs.folder import RunFolder
-from tf_agents_lite.runs.migrations import migrated_settings
 from tf_agents_lite.runs.outputs import check_new_file, check_plot_name
 from tf_agents_lite.training.stopping import LIMITS
 
@@ -32,14 +31,15 @@ _NAMED_FIRST = ("algo", "env_name", "intrinsic", "progressive_from", "init_from"
 
 
 class _Run(NamedTuple):
-    folder: RunFolder
-    settings: dict[str, Any]  # those that shape what is learned
-    curve: Curve | None
+    path: Path
+    settings: Values  # those that shape what is learned
+    seed: str
+    curve: Curve
     is_finished: bool
 
 
 @keyword_errors()
-def compare(*directories: str | os.PathLike[str], **settings: Any) -> dict[str, Any]:
+def compare(*directories: str | os.PathLike[str], **settings: object) -> dict[str, Any]:
     """Group runs by their settings, and return what `compare --json` prints.
 
     Args:
@@ -52,41 +52,39 @@ def compare(*directories: str | os.PathLike[str], **settings: Any) -> dict[str, 
         check_plot_name(output, "output")
         check_new_file(output)
     folders = {run.path.resolve(): run for path in directories for run in _runs_in(Path(path))}
-    runs = [_read(folder, wanted) for folder in folders.values()]
+    runs = [run for folder in folders.values() if (run := _read(folder, wanted))]
     groups: dict[str, list[_Run]] = {}
-    for run in (run for run in runs if run.curve):
+    for run in runs:
         groups.setdefault(repr(run.settings), []).append(run)
     if not groups:
         raise InputError("None of these runs has finished an episode yet.")
     if len(groups) > MAX_GROUPS:
         raise InputError(f"These are {len(groups)} groups of settings; name at most {MAX_GROUPS}.")
     for group in groups.values():
-        _mention_repeated_seeds([run.folder for run in group])
+        _mention_repeated_seeds(group)
     members = sorted(groups.values(), key=lambda group: _order(group[0].settings))
-    envs = list(dict.fromkeys(group[0].settings["env_name"] for group in members))
+    envs = list(dict.fromkeys(str(group[0].settings["env_name"] or "") for group in members))
     threshold = wanted.threshold
     if threshold is None and wanted.metric == "return" and len(envs) == 1:
         threshold = getattr(gym.registry.get(envs[0]), "reward_threshold", None)
-    ends = [(not run.is_finished, run.curve.x[-1]) for run in runs if run.curve]
-    result: dict[str, Any] = {
+    end = float(min((not run.is_finished, run.curve.x[-1]) for run in runs)[1])
+    labelled = dict(zip(_labels([group[0].settings for group in members]), members, strict=True))
+    paths = [run.path for run in runs]
+    result: Values = {
         "x_axis": wanted.x_axis,
         "metric": wanted.metric,
         "threshold": threshold,
-        "area_up_to": float(min(ends)[1]),  # the shortest finished run
-        "unfinished": [str(run.folder.path) for run in runs if not run.is_finished],
-        "without_episodes": [str(run.folder.path) for run in runs if not run.curve],
+        "area_up_to": end,  # of the shortest finished run
+        "unfinished": [str(x.path) for x in folders.values() if x.summary() is None],
+        "without_episodes": [str(x.path) for x in folders.values() if x.path not in paths],
         "files": {},
+        "groups": [{"label": k, **_figures(x, threshold, end)} for k, x in labelled.items()],
     }
-    labelled = dict(zip(_labels([group[0].settings for group in members]), members, strict=True))
-    result["groups"] = [
-        {"label": label, **_figures(group, threshold, result["area_up_to"])}
-        for label, group in labelled.items()
-    ]
     if output is not None:
         from tf_agents_lite.analysis.plots import draw_comparison
 
         bands = {
-            f"{label} ({counted(len(group), 'run')})": band([x.curve for x in group if x.curve])
+            f"{label} ({counted(len(group), 'run')})": band([x.curve for x in group])
             for label, group in labelled.items()
         }
         title = listed(envs) if len(envs) < 3 and all(envs) else ""
@@ -108,20 +106,24 @@ def _runs_in(path: Path) -> list[RunFolder]:
     return found
 
 
-def _read(folder: RunFolder, wanted: CompareSettings) -> _Run:
-    curve, is_begun = None, folder.episodes.is_file() and folder.episodes.stat().st_size
-    if is_begun and len((columns := read_episodes(folder.episodes))["step"]):
-        steps, scores, weights = columns["step"], columns.get(wanted.metric), columns["episodes"]
-        seconds = np.maximum.accumulate(columns["seconds"])
-        if scores is None:
-            steps, scores = _logged_scalar(folder, wanted.metric, columns)
-            seconds = np.asarray(np.interp(steps, columns["step"], seconds))
-            weights = np.ones(len(steps))
-        x, is_known = steps if wanted.x_axis == "steps" else seconds, np.isfinite(scores)
-        if not is_known.any():
-            raise InputError(f"metric: {folder.path} has no number for {wanted.metric!r}.")
-        curve = Curve(np.maximum(x, 1e-9)[is_known], scores[is_known], weights[is_known])
-    return _Run(folder, _learning_settings(folder), curve, folder.summary() is not None)
+def _read(folder: RunFolder, wanted: CompareSettings) -> _Run | None:
+    """None if no episode has ended."""
+    is_begun = folder.episodes.is_file() and folder.episodes.stat().st_size
+    if not (is_begun and len((columns := read_episodes(folder.episodes))["step"])):
+        return None
+    steps, scores, weights = columns["step"], columns.get(wanted.metric), columns["episodes"]
+    seconds = np.maximum.accumulate(columns["seconds"])
+    if scores is None:
+        steps, scores = _logged_scalar(folder, wanted.metric, columns)
+        seconds = np.asarray(np.interp(steps, columns["step"], seconds))
+        weights = np.ones(len(steps))
+    x, is_known = steps if wanted.x_axis == "steps" else seconds, np.isfinite(scores)
+    if not is_known.any():
+        raise InputError(f"metric: {folder.path} has no number for {wanted.metric!r}.")
+    curve = Curve(np.maximum(x, 1e-9)[is_known], scores[is_known], weights[is_known])
+    saved = saved_settings(folder)
+    seed = str(saved.get("seed", Given(0)).value)
+    return _Run(folder.path, _learning_settings(saved), seed, curve, folder.summary() is not None)
 
 
 def _logged_scalar(folder: RunFolder, name: str, columns: Iterable[str]) -> np.ndarray:
@@ -137,17 +139,15 @@ def _logged_scalar(folder: RunFolder, name: str, columns: Iterable[str]) -> np.n
     return np.array(sorted(scalars[name])).T
 
 
-def _mention_repeated_seeds(folders: Sequence[RunFolder]) -> None:
+def _mention_repeated_seeds(group: Sequence[_Run]) -> None:
     first: dict[str, Path] = {}
-    for folder in folders:
-        seed = str(yaml_files.read_settings(folder.config, is_saved=True).get("seed", [0])[0])
-        if first.setdefault(seed, folder.path) != folder.path:
-            notice(f"{folder.path} repeats the seed of {first[seed]}, so intervals are too narrow.")
+    for run in group:
+        if (other := first.setdefault(run.seed, run.path)) != run.path:
+            notice(f"{run.path} repeats the seed of {other}, so intervals are too narrow.")
 
 
-def _learning_settings(folder: RunFolder) -> dict[str, Any]:
+def _learning_settings(saved: Mapping[str, Given]) -> Values:
     """Nothing is imported, so all of a custom agent's own settings count."""
-    saved = migrated_settings(yaml_files.read_settings(folder.config, is_saved=True))
     algo = str(saved["algo"].value) if "algo" in saved else ""
     algorithm = ALGORITHMS.get(algo, OnPolicyAlgorithm)
     fields = fields_of(algorithm)
@@ -165,19 +165,19 @@ def _learning_settings(folder: RunFolder) -> dict[str, Any]:
     return values | {name: saved[name].value for name in sorted(saved.keys() - fields.keys())}
 
 
-def _order(settings: Mapping[str, Any]) -> list[Any]:
+def _order(settings: Values) -> list[tuple[int, float, str]]:
     values = [*(settings.get(name) for name in _NAMED_FIRST), *settings.values()]
     return [(0, v, "") if isinstance(v, int | float) else (1, 0, str(v or "")) for v in values]
 
 
-def _labels(groups: Sequence[Mapping[str, Any]]) -> list[str]:
+def _labels(groups: Sequence[Values]) -> list[str]:
     """Name each group by the settings in which it differs from the others.
 
     Nearly all settings differ between algorithms or environments, so other settings are named
     only to tell apart groups that share both.
     """
 
-    def differing(peers: Sequence[Mapping[str, Any]], names: Iterable[str]) -> list[str]:
+    def differing(peers: Sequence[Values], names: Iterable[str]) -> list[str]:
         return [name for name in names if len({repr(peer.get(name)) for peer in peers}) > 1]
 
     labels = []
@@ -211,16 +211,16 @@ def _shown(value: object, others: Sequence[object]) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)[:200]
 
 
-def _figures(group: Sequence[_Run], threshold: float | None, end: float) -> dict[str, Any]:
-    curves = [run.curve for run in group if run.curve]
+def _figures(group: Sequence[_Run], threshold: float | None, end: float) -> Values:
+    curves = [run.curve for run in group]
     # An unfinished run has no final score, unless the group has nothing better.
-    finals = [run.curve.final() for run in group if run.curve and run.is_finished]
+    finals = [run.curve.final() for run in group if run.is_finished]
     final, *interval = bootstrapped(np.array(finals or [curve.final() for curve in curves]))
     areas = np.array([curve.area(end) for curve in curves if curve.x[-1] >= end])
     times = np.array([] if threshold is None else [curve.reaches(threshold) for curve in curves])
     median = np.median(times) if len(times) else np.inf
     return {
-        "runs": [str(run.folder.path) for run in group],
+        "runs": [str(run.path) for run in group],
         "finished": len(finals),
         "final": final,
         "final_ci95": interval if len(finals or curves) > 1 else None,

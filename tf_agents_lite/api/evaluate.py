@@ -1,4 +1,4 @@
-"""`load` and `evaluate`: reading a run's policy, and playing it."""
+"""`evaluate` and `certify`: playing a run's policy."""
 
 import dataclasses
 import functools
@@ -6,20 +6,23 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
 from tf_agents_lite.analysis.statistics import half_interval
 from tf_agents_lite.analysis.teachers import teacher_from
 from tf_agents_lite.api.keywords import keyword_errors
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.bandits.bandit import Bandit
-from tf_agents_lite.config.commands import EvalSettings, PlaySettings, PolicySettings
-from tf_agents_lite.config.fields import fields_of, parsed
+from tf_agents_lite.config.commands import (
+    CertifySettings,
+    EvalSettings,
+    PlaySettings,
+    PolicySettings,
+)
+from tf_agents_lite.config.fields import Values, fields_of, parsed
 from tf_agents_lite.config.logs import LogSettings
-from tf_agents_lite.config.network import NetworkSettings
 from tf_agents_lite.envs.definition import EnvDefinition, GivenEnv
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.envs.host.recording import check_can_show, recorded
@@ -27,90 +30,23 @@ from tf_agents_lite.errors import InputError, listed, notice, refuse_obstacles
 from tf_agents_lite.experiment import loading
 from tf_agents_lite.experiment.loading import CustomObjects, RunPath
 from tf_agents_lite.experiment.reporting import facts_of
-from tf_agents_lite.experiment.skills import following_skill
-from tf_agents_lite.networks.architecture import SKILL
+from tf_agents_lite.networks.architecture import SKILL, check_can_bound
 from tf_agents_lite.runs.checkpoints import Checkpoint
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.runs.outputs import check_new_file, check_plot_name, unused_name
-from tf_agents_lite.spaces import EnvSpec, GraphSize
 
-if TYPE_CHECKING:
-    from tf_agents_lite.policies.policy import Policy
-
-_RULE_SETTINGS = {
-    "num_episodes",
-    "seed",
-    "env_name",
-    "env_kwargs",
-    "max_episode_steps",
-    "max_nodes",
-    "max_edges",
-}
+# A rule takes those settings of playing that do not choose a policy, or where it computes.
+_RULE_SETTINGS = fields_of(PlaySettings).keys() - {"device", *fields_of(PolicySettings)}
 _FILE_NAMES = {"trace": "trace.npz", "record": "video.mp4", "record_observations": "frames.mp4"}
 
 
 @keyword_errors()
-def load(
-    directory: RunPath,
-    checkpoint: str | int = "final",
-    custom_objects: CustomObjects = None,
-    *,
-    arms: int | None = None,
-    seed: int | None = None,
-    column: int | None = None,
-    skill: int | None = None,
-    max_nodes: int | None = None,
-    max_edges: int | None = None,
-) -> "Policy":
-    """Return a run's policy. It needs no environment, and imports nothing that the run names.
-
-    Args:
-        directory: the run's folder.
-        checkpoint: `final` (the latest), `best`, or the step of a checkpoint.
-        custom_objects: by name, the layers of the run's own encoder that Keras does not have.
-        arms: another number of arms, for an armwise or posterior network.
-        seed: for the actions that `act` samples.
-        column: which column of a progressive network; from 0, and by default the newest.
-        skill: which of a DIAYN run's skills to follow.
-        max_nodes, max_edges: the padded size of Graphs, if it is to differ from training's.
-    """
-    wanted = parsed(PolicySettings, {"checkpoint": checkpoint, "column": column, "skill": skill})
-    saved = loading.chosen_policy(RunFolder(directory), wanted)
-    saved = following_skill(saved, wanted.skill)
-    spec = saved.spec
-    if arms is not None:
-        if saved.network.network == "plain" or not 2 <= arms <= 1000:
-            raise InputError("arms takes 2 to 1,000, and an armwise or posterior network.")
-        spec = dataclasses.replace(spec, action_space=spaces.Discrete(arms))
-    if max_nodes is not None or max_edges is not None:
-        limits = parsed(PlaySettings, {"max_nodes": max_nodes, "max_edges": max_edges})
-        spec = _with_graph_size(spec, saved.network, limits)
-    runtime.load_tensorflow()
-    from tf_agents_lite.policies.factory import load_actor
-    from tf_agents_lite.policies.policy import Policy
-
-    return Policy(load_actor(saved, custom_objects, spec), seed)
-
-
-def _with_graph_size(own: EnvSpec, network: NetworkSettings, limits: PlaySettings) -> EnvSpec:
-    if own.graph_size is None:
-        raise InputError("max_nodes and max_edges cannot apply: they need Graph observations.")
-    nodes, edges = own.graph_size
-    size = GraphSize(limits.max_nodes or nodes, limits.max_edges or edges)
-    actions: Any = own.action.space
-    picks_one = network.pick_node and isinstance(actions, spaces.Discrete)
-    if limits.max_nodes and picks_one and not network.meta:
-        actions = spaces.Discrete(size.nodes, start=actions.start)
-    return dataclasses.replace(own, action_space=actions, graph_size=size)
-
-
-@keyword_errors()
 def evaluate(
-    directory: RunPath | Bandit | Callable[..., Any],
+    directory: RunPath | Bandit | Callable[..., object],
     *,
     env: GivenEnv | None = None,
     custom_objects: CustomObjects = None,
-    **settings: Any,
+    **settings: object,
 ) -> dict[str, Any]:
     """Play a run's policy, and return what `eval --json` prints.
 
@@ -139,9 +75,34 @@ def evaluate(
     return _across_seeds(folder, wanted, play) if folder.seed_runs() else play(folder, wanted)
 
 
-def _evaluate_rule(
-    rule: Callable[..., Any], env: GivenEnv | None, settings: dict[str, Any]
+@keyword_errors()
+def certify(
+    directory: RunPath, *, env: GivenEnv | None = None, **settings: object
 ) -> dict[str, Any]:
+    """Find which of a DQN's actions are robust, and return what `certify --json` prints.
+
+    Args:
+        directory: the folder of a run with Q-values.
+        env: makes the environment, if it is not the run's own or has no id.
+        **settings: the flags of the `certify` command. `epsilon` is required.
+    """
+    wanted, folder = parsed(CertifySettings, settings), RunFolder(directory)
+    if wanted.epsilon is None:
+        raise InputError("certify needs the size of the change, as in --epsilon=0.01.")
+    saved, env_def = loading.open_policy(folder, wanted, env)
+    if not saved.architecture.outputs.has_q_values:
+        raise InputError(
+            f"certify bounds Q-values, so it needs a run of dqn, not of {saved.settings['algo']}."
+        )
+    check_can_bound(saved.spec, saved.network, "certify")
+    actor = loading.actor_of(saved, wanted, None, wanted.device)
+    from tf_agents_lite.analysis.certification import certify_policy
+
+    figures = certify_policy(actor, env_def, wanted, wanted.epsilon)
+    return facts_of(saved, folder, wanted, env_def) | figures
+
+
+def _evaluate_rule(rule: Callable[..., object], env: GivenEnv | None, settings: Values) -> Values:
     wanted = parsed(EvalSettings, settings)
     for name in sorted(settings.keys() - _RULE_SETTINGS):
         raise InputError(f"{name} cannot apply: it needs a run, not a function.")
@@ -157,7 +118,7 @@ def _evaluate_rule(
     return {"env_name": env_def.name, "seed": wanted.seed} | score_rule(teacher, env_def, wanted)
 
 
-def _across_seeds(folder: RunFolder, wanted: EvalSettings, play: Callable) -> dict[str, Any]:
+def _across_seeds(folder: RunFolder, wanted: EvalSettings, play: Callable) -> Values:
     """Every seed's run on the same episodes. Means and intervals are across the runs."""
     for name in ("plot", "plot_memory", "render", *_FILE_NAMES):
         if getattr(wanted, name):
@@ -195,64 +156,48 @@ def play_policy(
     objects: CustomObjects,
     live: Checkpoint | None = None,
     like: EnvDefinition | None = None,
-) -> dict[str, Any]:
+) -> Values:
     """Evaluate one run's policy: the `live` one, or else the one that `wanted` names.
 
     The copies get the requests that those of `like` have had, and their steps count with its.
     """
-    saved = loading.chosen_policy(folder, wanted, live)
-    if wanted.skill is not None or wanted.render or any(getattr(wanted, x) for x in _FILE_NAMES):
-        saved = following_skill(saved, wanted.skill)
-    env_def = loading.env_for(saved.settings, wanted, env)
+    saved, env_def = loading.open_policy(folder, wanted, env, live)
     if like is not None:
         like.extra_steps.add(env_def.extra_steps.total)
         env_def = dataclasses.replace(env_def, requests=like.requests, extra_steps=like.extra_steps)
-    spec, horizon = loading.fitted_spec(saved.spec, saved.network, env_def), saved.spec.time_limit
-    if saved.network.meta and horizon and (env_def.spec.time_limit or 0) > horizon:
-        notice(f"The policy was trained on {horizon} steps; after them it acts as on the last.")
     opponent = wanted.opponent or ("random" if saved.settings.get("self_play") else "self")
     rival = _saved_opponent(opponent, wanted, env_def)
     files = _files(folder, wanted, env_def, saved)
-    is_watched = wanted.render or "record" in files or "record_observations" in files
     per_trial = saved.network.episodes_per_trial
-    trials = 1 if is_watched else env_def.family.default_episodes
-    episodes = wanted.num_episodes or per_trial * trials
+    episodes = wanted.episodes(env_def.family.default_episodes, per_trial)
     if episodes % per_trial:
         notice(
             f"A trial has {per_trial} episodes, so the last one is cut short. "
             "For a fair score, make --num_episodes a multiple of that."
         )
-    if is_watched:
+    if wanted.is_watched:
         shown = (files.get("record"), files.get("record_observations"), wanted.render)
         check_can_show(env_def, *shown)
         env_def = recorded(env_def, episodes, *shown)
-    runtime.load_tensorflow()
-    from tf_agents_lite.analysis.scoring import score
-    from tf_agents_lite.policies.factory import load_actor
+    actor = loading.actor_of(saved, wanted, objects, wanted.device)
+    from tf_agents_lite.analysis import matches, scoring, skills
 
-    objects = loading.named_objects(wanted, objects)
-    actor = load_actor(saved, objects, spec, wanted.device)
-    facts = facts_of(saved, folder, wanted, env_def)
-    if wanted.stochastic is not None:
-        actor.stochastic = wanted.stochastic
-    facts["action_mode"] = "stochastic" if actor.stochastic else "deterministic"
+    result = facts_of(saved, folder, wanted, env_def)
+    result["action_mode"] = "stochastic" if actor.stochastic else "deterministic"
     if saved.architecture.input_size(SKILL):
-        from tf_agents_lite.analysis.skills import score_skills
-
-        return facts | score_skills(actor, saved, env_def, wanted, episodes, files)
-    if opponent != "self":
-        from tf_agents_lite.analysis.matches import score_match
-
-        other = load_actor(rival[0], objects, rival[1], wanted.device) if rival else None
-        facts["opponent"] = opponent
-        return facts | score_match(actor, other, env_def, wanted, episodes, files)
-    return facts | score(actor, env_def, wanted, episodes, files)
+        result |= skills.score_skills(actor, saved, env_def, wanted, files)
+    elif opponent != "self":
+        other = loading.actor_of(rival, wanted, objects, wanted.device) if rival else None
+        result |= {"opponent": opponent} | matches.score_match(actor, other, env_def, wanted)
+    else:
+        result |= scoring.score(actor, env_def, wanted, files)
+    return result | {"files": {name: str(path) for name, path in files.items()}}
 
 
 def _saved_opponent(
     opponent: str, wanted: EvalSettings, env_def: EnvDefinition
-) -> tuple[Checkpoint, EnvSpec] | None:
-    """The policy of the run that `opponent` names, if it names one, and the spec to fit it to."""
+) -> Checkpoint | None:
+    """The policy of the run that `opponent` names, if it names one."""
     if wanted.opponent is not None:
         refuse_obstacles("opponent", {"two or more agents": len(env_def.spec.agents) < 2})
     if opponent != "self" and (wanted.trace or wanted.plot_memory):
@@ -261,7 +206,7 @@ def _saved_opponent(
         return None
     try:
         saved = RunFolder(opponent).read_policy("final")
-        return saved, loading.fitted_spec(saved.spec, saved.network, env_def)
+        return loading.with_spec(saved, loading.fitted_spec(saved.spec, saved.network, env_def))
     except InputError as error:
         raise InputError(f"opponent takes random, self, or a run of this game. {error}") from error
 
@@ -276,11 +221,8 @@ def _files(
         if (value := getattr(wanted, name)) is not None:
             numbered = unused_name(folder.path / "eval" / f"{label}_{default}")
             files[name] = numbered if value.lower() == "true" else Path(value).expanduser()
-    network, family, has_skills = (
-        saved.network,
-        env_def.family,
-        saved.architecture.input_size(SKILL),
-    )
+    network, family = saved.network, env_def.family
+    has_skills = saved.architecture.input_size(SKILL)
     adapts = network.meta or network.episodes_per_trial > 1
     has_figure = has_skills or adapts or (family.figure and family.is_meta_task)
     if wanted.plot is not None:
@@ -288,7 +230,6 @@ def _files(
             needed = "a bandit, TwoStep-v0, a meta policy, or all of a DIAYN run's skills"
             raise InputError(f"plot cannot apply: it needs {needed}.")
         files["plot"] = Path(wanted.plot).expanduser()
-        check_plot_name(files["plot"], "plot")
     elif has_figure and os.access(folder.path, os.W_OK):
         files["plot"] = unused_name(folder.path / "eval" / f"{label}.png")
     if wanted.plot_memory is not None:
@@ -298,9 +239,10 @@ def _files(
         }
         refuse_obstacles("plot_memory", obstacles)
         files["plot_memory"] = Path(wanted.plot_memory).expanduser()
-        check_plot_name(files["plot_memory"], "plot_memory")
     if len({path.resolve() for path in files.values()}) < len(files):
         raise InputError("Each output needs a file of its own.")
-    for path in files.values():
+    for name, path in files.items():
+        if name not in _FILE_NAMES:
+            check_plot_name(path, name)
         check_new_file(path)
     return files

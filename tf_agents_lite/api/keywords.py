@@ -9,7 +9,7 @@ from typing import Any
 
 from tf_agents_lite.algorithms.registry import ALGORITHMS
 from tf_agents_lite.backend import import_guard, runtime
-from tf_agents_lite.config.fields import fields_of
+from tf_agents_lite.config.fields import Values, fields_of
 from tf_agents_lite.config.learning import KERAS_SCHEDULES, OPTIMIZERS
 from tf_agents_lite.errors import InputError, RunError, keeps_flags
 
@@ -48,15 +48,15 @@ def as_keywords(text: str) -> str:
     return _FLAG.sub(keyword, text)
 
 
-def as_settings(keywords: Mapping[str, Any]) -> dict[str, Any]:
+def as_settings(keywords: Mapping[str, object]) -> Values:
     """Turn the classes and Keras objects among `train`'s keywords into plain settings."""
     values = dict(keywords)
     if "num_envs" in values:
         _set(values, "num_envs", num_processes=values.pop("num_envs"))
     if callable(values.get("encoder")):
         values["encoder"] = "custom"
-    if isinstance(values.get("algo"), type):
-        values["algo"] = runtime.reference_to(values["algo"])
+    if isinstance(algo := values.get("algo"), type):
+        values["algo"] = runtime.reference_to(algo)
     if hasattr(values.get("optimizer"), "apply_gradients"):
         _read_optimizer(values, values.pop("optimizer"))
     for name in ("learning_rate", "learning_rate_schedule"):
@@ -65,7 +65,7 @@ def as_settings(keywords: Mapping[str, Any]) -> dict[str, Any]:
     return values
 
 
-def _read_optimizer(values: dict[str, Any], optimizer: Any) -> None:
+def _read_optimizer(values: Values, optimizer: Any) -> None:
     """The run makes its own from the config, so the caller's is left as it is."""
     import keras
 
@@ -85,12 +85,8 @@ def _read_optimizer(values: dict[str, Any], optimizer: Any) -> None:
     if config.get("use_ema") and not config.get("ema_overwrite_frequency"):
         raise InputError("optimizer: use_ema cannot apply without an ema_overwrite_frequency.")
     kwargs = {k: v for k, v in config.items() if k not in ("name", "learning_rate")}
-    _set(
-        values,
-        "optimizer",
-        optimizer=_name_of(type(optimizer), OPTIMIZERS),
-        optimizer_kwargs=kwargs,
-    )
+    name = _name_of(type(optimizer), OPTIMIZERS)
+    _set(values, "optimizer", optimizer=name, optimizer_kwargs=kwargs)
     if not callable(rate):
         rate = float(f"{config['learning_rate']:.7g}")  # it was kept as a float32
     default = inspect.signature(type(optimizer)).parameters.get("learning_rate")
@@ -98,7 +94,7 @@ def _read_optimizer(values: dict[str, Any], optimizer: Any) -> None:
         _set(values, "optimizer", learning_rate=rate)
 
 
-def _read_schedule(values: dict[str, Any], schedule: Any) -> None:
+def _read_schedule(values: Values, schedule: Any) -> None:
     try:
         kind, kwargs = type(schedule), schedule.get_config()
     except NotImplementedError:
@@ -107,12 +103,12 @@ def _read_schedule(values: dict[str, Any], schedule: Any) -> None:
     _set(values, "the schedule", learning_rate_schedule=name, schedule_kwargs=kwargs)
 
 
-def _name_of(kind: Any, stock: tuple[str, ...]) -> str:
+def _name_of(kind: type, stock: tuple[str, ...]) -> str:
     is_stock = kind.__module__.startswith("keras.") and kind.__name__.lower() in stock
     return kind.__name__.lower() if is_stock else runtime.reference_to(kind)
 
 
-def _set(values: dict[str, Any], source: str, **settings: Any) -> None:
+def _set(values: Values, source: str, **settings: object) -> None:
     for name in settings.keys() & values.keys():
         raise InputError(f"{name} is already given by {source}. Leave one of them out.")
     values |= settings

@@ -22,7 +22,6 @@ from tf_agents_lite.envs.host import calls
 from tf_agents_lite.errors import InputError, RunError, refuse_obstacles
 from tf_agents_lite.experiment import loading
 from tf_agents_lite.experiment.loading import CustomObjects, RunPath
-from tf_agents_lite.experiment.skills import following_skill
 from tf_agents_lite.logs import demonstrations
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.runs.outputs import check_new_file, replacing
@@ -102,16 +101,10 @@ def _from_run(
     """Also returns how many episodes its trials have."""
     if wanted.screen_size is not None:
         raise InputError("screen_size cannot apply: a run's policy plays at its own.")
-    saved = following_skill(loading.chosen_policy(folder, wanted), wanted.skill)
-    env_def = loading.env_for(saved.settings, wanted, env)
-    spec = loading.fitted_spec(saved.spec, saved.network, env_def)
-    runtime.load_tensorflow()
-    from tf_agents_lite.policies.factory import load_actor
+    saved, env_def = loading.open_policy(folder, wanted, env)
+    actor = loading.actor_of(saved, wanted, objects)
     from tf_agents_lite.policies.policy import Policy
 
-    actor = load_actor(saved, loading.named_objects(wanted, objects), spec)
-    if wanted.stochastic is not None:
-        actor.stochastic = wanted.stochastic
     policy, state = Policy(actor, derive_seed(wanted.seed, "teacher")), None
 
     def act(env: Any, seen: Any, reward: float, mask: Any, is_first: bool) -> Any:

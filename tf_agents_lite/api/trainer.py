@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from tf_agents_lite.api.env_handle import EnvHandle
-from tf_agents_lite.api.evaluate import load, play_policy
+from tf_agents_lite.api.evaluate import play_policy
+from tf_agents_lite.api.export import load
 from tf_agents_lite.api.keywords import as_settings, keyword_errors
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.backend.processes.main import report_progress
@@ -60,7 +61,7 @@ class Trainer:
 
     @keyword_errors()
     def __init__(
-        self, *, env: GivenEnv | None = None, callbacks: Callbacks = (), **settings: Any
+        self, *, env: GivenEnv | None = None, callbacks: Callbacks = (), **settings: object
     ) -> None:
         given, encoder = read_keywords(settings, callbacks)
         if peek(given, "seeds") or ((place := cluster.current()) and place.worker):
@@ -129,14 +130,20 @@ class Trainer:
                 self.run = self._conclude(loop.finish(reason))
 
     @keyword_errors()
-    def evaluate(self, **settings: Any) -> dict[str, Any]:
+    def evaluate(
+        self,
+        *,
+        env: GivenEnv | None = None,
+        custom_objects: loading.CustomObjects = None,
+        **settings: object,
+    ) -> dict[str, Any]:
         """Play the present policy, and return what `evaluate` does. Training is not affected.
 
         Args:
-            **settings: the keywords of `evaluate`, such as `num_episodes`.
+            env, custom_objects: as for `evaluate`.
+            **settings: the other keywords of `evaluate`, such as `num_episodes`.
         """
-        env = settings.pop("env", None)
-        objects = self._objects() | dict(settings.pop("custom_objects", None) or {})
+        objects = {**self._objects(), **(custom_objects or {})}
         is_own_env = env is None and not settings.get("env_name")
         if is_own_env:
             env, settings = self._env, settings | {"env_name": self._plan.settings.env_name}
@@ -176,7 +183,7 @@ class Trainer:
             )
         return self._loop
 
-    def _objects(self) -> dict[str, Any]:
+    def _objects(self) -> Mapping[str, object]:
         """The user's own Keras classes, by name."""
         if self._loop is not None:
             return self._loop.runner.actor.custom.objects
@@ -190,7 +197,11 @@ class Trainer:
         return building.custom_objects(plan, self._encoder, checkpoint)
 
     def _open(
-        self, given: Mapping[str, Given], callbacks: Callbacks, env: GivenEnv | None, encoder: Any
+        self,
+        given: Mapping[str, Given],
+        callbacks: Callbacks,
+        env: GivenEnv | None,
+        encoder: object,
     ) -> None:
         self._env = None if env is None else EnvSource(env)
         self._encoder = encoder
@@ -275,11 +286,13 @@ class Trainer:
             draw_learning_curves(
                 folder.episodes, curves, f"{settings.algo} on {summary['env_name']}"
             )
-            summary |= assess(self._live, folder, summary)
+            summary |= assess(self._live, folder, summary["train_seconds"], summary["stopped_by"])
             if settings.test_env is not None:
-                test = {"env_name": settings.test_env, "env_kwargs": settings.test_env_kwargs}
                 summary["test"] = self.evaluate(
-                    **test, device=settings.device, column=len(header.earlier)
+                    env_name=settings.test_env,
+                    env_kwargs=settings.test_env_kwargs,
+                    device=settings.device,
+                    column=len(header.earlier),
                 )
             trained = 0 if settings.is_offline else summary["timesteps"]
             summary["env_steps"] = trained + self._plan.env_def.extra_steps.total
@@ -303,7 +316,11 @@ class OneShotTrainer(Trainer):
     _frees_envs = True
 
     def __init__(
-        self, given: Mapping[str, Given], callbacks: Callbacks, env: GivenEnv | None, encoder: Any
+        self,
+        given: Mapping[str, Given],
+        callbacks: Callbacks,
+        env: GivenEnv | None,
+        encoder: object,
     ) -> None:
         self._open(given, callbacks, env, encoder)
 
@@ -338,9 +355,7 @@ class PooledTrainer(OneShotTrainer):
         report_progress((progress.timesteps, progress.budget, self._mean_return, progress.rating))
 
 
-def read_keywords(
-    settings: Mapping[str, Any], callbacks: Callbacks
-) -> tuple[dict[str, Given], Any]:
+def read_keywords(settings: Values, callbacks: Callbacks) -> tuple[dict[str, Given], object]:
     """Return the settings as given, and the encoder if it is a model or a function."""
     if not isinstance(callbacks, Sequence) or not all(map(callable, callbacks)):
         raise InputError("callbacks must be a list of functions, each taking a Progress.")

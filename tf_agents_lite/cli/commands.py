@@ -1,7 +1,7 @@
 """The commands."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import tf_agents_lite as tal
 from tf_agents_lite.cli import reports
@@ -13,9 +13,9 @@ class Command(NamedTuple):
 
     job: str
     example: str
-    action: Callable[..., Any]
-    report: Callable[[Any], str]
-    settings: Any = None  # the class of its own flags
+    action: Callable[..., object]
+    report: Callable[..., str]  # of what `action` returned
+    settings: type | None = None  # the class of its own flags
     runs: range = range(1, 2)  # how many folders it takes
     trains: bool = False  # it takes the settings of a run, which depend on the algorithm
 

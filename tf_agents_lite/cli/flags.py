@@ -2,10 +2,10 @@
 
 import dataclasses
 import inspect
+import itertools
 import shutil
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from absl import flags
 
@@ -18,12 +18,12 @@ _OPTIONAL_VALUE = ("--record", "--record_observations", "--trace")
 
 def parse(
     arguments: Sequence[str], fields: Mapping[str, Field], known_only: bool = False
-) -> tuple[dict[str, Any], list[str]]:
+) -> tuple[dict[str, object], list[str]]:
     """Return the flags that are present, still untyped, and the other arguments."""
     values = flags.FlagValues()
     for name, field in fields.items():
         if field.kind is bool:
-            parser: Any = flags.ArgumentParser()  # lets --xla=auto through, for the field to judge
+            parser = flags.ArgumentParser[str]()  # lets --xla=auto through, for the field to judge
             values[name] = flags.Flag(parser, None, name, None, field.rules.help, boolean=True)
         else:
             flags.DEFINE_string(name, None, field.rules.help, flag_values=values)
@@ -85,11 +85,7 @@ def help_text(titled: Mapping[str, Sequence[Field]], values: Mapping[str, str]) 
     return "\n".join(lines)
 
 
-def _with_default_values(arguments: Sequence[str]) -> list[str]:
-    def is_bare(argument: str, following: str) -> bool:
-        return argument in _OPTIONAL_VALUE and not following.lower().endswith(
-            (".mp4", ".gif", ".npz")
-        )
-
-    pairs = zip(arguments, [*arguments[1:], ""], strict=False)
-    return [f"{first}=true" if is_bare(first, second) else first for first, second in pairs]
+def _with_default_values(arguments: Sequence[str]) -> Iterator[str]:
+    for word, following in itertools.pairwise([*arguments, ""]):
+        has_file = following.lower().endswith((".mp4", ".gif", ".npz"))
+        yield f"{word}=true" if word in _OPTIONAL_VALUE and not has_file else word

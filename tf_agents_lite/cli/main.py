@@ -1,13 +1,14 @@
 """Chooses the command, and turns its outcome into output and an exit status."""
 
 import contextlib
+import functools
 import gc
 import json
 import os
 import signal
 import sys
 import traceback
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NoReturn
 
 from tf_agents_lite import __version__
@@ -21,10 +22,8 @@ from tf_agents_lite.errors import InputError, RunError, keeps_flags, listed, say
 from tf_agents_lite.experiment import planning
 from tf_agents_lite.training.signals import Signals
 
-CONFIG = Field(
-    "config", str, True, None, Rules("A YAML file whose keys are these flags.", main=True)
-)
 _HELP = {"-h", "--help", "--helpfull", "--helpshort"}
+CONFIG = Field("config", str, True, None, Rules("A YAML file whose keys are these flags."))
 JSON = Field("json", bool, False, False, Rules("Print the result as one JSON object."))
 
 
@@ -74,23 +73,24 @@ def _dispatch(arguments: list[str]) -> str:
     command = "train"
     if arguments and not arguments[0].startswith("-"):
         command = arguments.pop(0)
-    elif named := [
-        word for word in flags.parse(arguments, _all_fields(), True)[1] if word in COMMANDS
-    ]:
-        command = named[0]
-        arguments.remove(command)
+    elif named := [x for x in flags.parse(arguments, _fields(*COMMANDS), True)[1] if x in COMMANDS]:
+        arguments.remove(command := named[0])
     if command not in COMMANDS:
         hint = suggest(command, COMMANDS) or f" The commands are {', '.join(COMMANDS)}."
         raise InputError(f"Unknown command {command!r}.{hint}")
-    titled = _flag_groups(command, arguments)
-    fields = {field.name: field for group in titled.values() for field in group}
-    if is_help and not COMMANDS[command].trains:
-        return _usage(command) + flags.help_text(titled, {})
-    if is_help:
-        return _usage(command) + _training_help(command, flags.parse(arguments, fields)[0], is_full)
-    _check_command_of_flags(command, arguments, fields)
+    chosen, fields = COMMANDS[command], _fields(command)
+    if chosen.trains:  # the user's own algorithm may bring flags of its own
+        early, _ = flags.parse(arguments, fields, known_only=True)
+        fields = fields | fields_of(find_algorithm(peek(planning.gather(early), "algo")))
+    elif is_help:
+        own = flags.groups([chosen.settings]) | {"Output": [JSON]} if chosen.settings else {}
+        return _usage(command) + flags.help_text(own, {})
+    for name in (word[2:].partition("=")[0] for word in arguments if word.startswith("--")):
+        if name not in fields and (owners := [x for x in COMMANDS if name in _fields(x)]):
+            raise InputError(f"--{name} is a flag of {listed(owners)}, not of {command}.")
     values, rest = flags.parse(arguments, fields)
-    chosen = COMMANDS[command]
+    if is_help:
+        return _usage(command) + _training_help(command, values, is_full)
     if len(rest) < chosen.runs.start:
         raise InputError(f"{command} needs a run's folder: {reports.program()} {command} RUN")
     if len(rest) not in chosen.runs:
@@ -130,33 +130,15 @@ def _training_help(command: str, values: Mapping[str, object], is_full: bool) ->
     return "\n".join(["", *lines, flags.help_text(titled, shown)])
 
 
-def _all_fields() -> dict[str, Field]:
-    classes = [*filter(None, (entry.settings for entry in COMMANDS.values())), *ALGORITHMS.values()]
-    fields = {name: field for kind in classes for name, field in fields_of(kind).items()}
-    return fields | {"config": CONFIG, "json": JSON}
-
-
-def _flag_groups(command: str, arguments: Sequence[str]) -> dict[str, list[Field]]:
-    settings = COMMANDS[command].settings
-    own = flags.groups([settings]) | {"Output": [JSON]} if settings else {}
-    if not COMMANDS[command].trains:
-        return own
-    # The user's own algorithm may bring flags of its own.
-    early, _ = flags.parse(arguments, _all_fields(), known_only=True)
-    algo = peek(planning.gather(early), "algo")
-    classes = [*ALGORITHMS.values(), find_algorithm(algo)]
-    return own | {"Files": [CONFIG]} | flags.groups(classes)
-
-
-def _check_command_of_flags(command: str, arguments: Sequence[str], own: Container[str]) -> None:
-    for name in (word[2:].partition("=")[0] for word in arguments if word.startswith("--")):
-        if name not in own and name in _all_fields():
-            owners = [
-                other
-                for other in COMMANDS
-                if any(name == f.name for group in _flag_groups(other, []).values() for f in group)
-            ]
-            raise InputError(f"--{name} is a flag of {listed(owners)}, not of {command}.")
+@functools.cache
+def _fields(*commands: str) -> dict[str, Field]:
+    """The flags that any of `commands` takes, with a built-in algorithm."""
+    own = [kind for name in commands if (kind := COMMANDS[name].settings)]
+    trains = any(COMMANDS[name].trains for name in commands)
+    fields = ({"json": JSON} if own else {}) | ({"config": CONFIG} if trains else {})
+    for kind in [*own, *(ALGORITHMS.values() if trains else ())]:
+        fields |= fields_of(kind)
+    return fields
 
 
 def _usage(command: str) -> str:

@@ -8,7 +8,6 @@ from typing import Any
 
 from tf_agents_lite.algorithms.base import Algorithm
 from tf_agents_lite.algorithms.registry import ALGORITHMS, support_table
-from tf_agents_lite.api.train import Run
 from tf_agents_lite.config import presets, trust
 from tf_agents_lite.config.layers import peek
 from tf_agents_lite.envs import registry
@@ -16,6 +15,7 @@ from tf_agents_lite.envs.families import FAMILIES
 from tf_agents_lite.errors import counted, decimals, listed
 from tf_agents_lite.experiment import resuming
 from tf_agents_lite.runs.folder import RunFolder
+from tf_agents_lite.runs.results import Run
 from tf_agents_lite.tuning.search_space import shown
 
 _COLUMNS = {
@@ -91,11 +91,8 @@ def _seeds_report(run: Run) -> str:
         rows.append([seed, f"{x['timesteps']:,}", f"{x['train_seconds']:,.1f}", score, *test])
     flags = _module_flags(run.directory / f"seed{rows[0][0]}")
     hints = [f"eval {folder}{flags}", f"compare {folder} --output=curves.png"]
-    lines = [
-        *_table([header[: len(rows[0])], *rows]),
-        "",
-        f"The runs are in {run.directory}. Next:",
-    ]
+    lines = _table([header[: len(rows[0])], *rows])
+    lines += ["", f"The runs are in {run.directory}. Next:"]
     return "\n".join(lines + [f"  {program()} {hint}" for hint in hints])
 
 
@@ -123,7 +120,7 @@ def tuning_report(result: Mapping[str, Any]) -> str:
 
 def comparison_report(result: Mapping[str, Any]) -> str:
     threshold, axis = result["threshold"], result["x_axis"]
-    rows: list[list[Any]] = [["", "runs", f"final {result['metric']}", "95% interval", "area"]]
+    rows: list[list[object]] = [["", "runs", f"final {result['metric']}", "95% interval", "area"]]
     rows[0] += [] if threshold is None else [f"reached {threshold:g}", f"median {axis} to it"]
     for group in result["groups"]:
         interval = " to ".join(map(_number, group["final_ci95"] or [None]))
@@ -257,21 +254,17 @@ def catalogue() -> str:
 
 
 def _scores(results: Mapping[str, Mapping[str, Any]]) -> list[str]:
-    first = next(iter(results.values()))
-    columns = [name for name in _COLUMNS if first[f"mean_{name}"] is not None]
-    rows: list[list[str]] = [[""], *([who] for who in results)]
-    for name in columns:
-        rows[0].append(_COLUMNS[name])
-        for row, result in zip(rows[1:], results.values(), strict=True):
-            row.append(_with_interval(result, name))
-        if f"mean_worst_{name}" in first:
-            rows[0].append("worst 5%")
-            for row, result in zip(rows[1:], results.values(), strict=True):
-                row.append(decimals(result[f"mean_worst_{name}"]))
-    return _table(rows)
+    first, rows = next(iter(results.values())), results.values()
+    columns = [["", *results]]
+    for name, title in _COLUMNS.items():
+        if first[f"mean_{name}"] is not None:
+            columns.append([title, *(_with_interval(row, name) for row in rows)])
+            if f"mean_worst_{name}" in first:
+                columns.append(["worst 5%", *(decimals(row[f"mean_worst_{name}"]) for row in rows)])
+    return _table(list(zip(*columns, strict=True)))
 
 
-def _table(rows: Sequence[Sequence[Any]]) -> list[str]:
+def _table(rows: Sequence[Sequence[object]]) -> list[str]:
     widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
     lines = []
     for label, *cells in rows:
@@ -289,7 +282,7 @@ def _score(summary: Mapping[str, Any]) -> str:
     return "no episode finished" if score is None else decimals(score)
 
 
-def _rating(summary: Mapping[str, Any]) -> Any:
+def _rating(summary: Mapping[str, Any]) -> float | None:
     """Under self-play, it stands in for the return, which only adds up the rivals' own."""
     return summary.get("last_metrics", {}).get("self_play/rating")
 

@@ -1,16 +1,10 @@
 """The settings of the commands that read a run."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from tf_agents_lite.config.fields import setting
 from tf_agents_lite.config.logs import LogSettings
 from tf_agents_lite.config.settings import MAX_EDGES, MAX_NODES, MAX_SEED
-
-_STOCHASTIC = (
-    "Sample actions instead of taking the most likely. Default: whichever the run found to play "
-    "better."
-)
 
 # fmt: off
 
@@ -30,6 +24,15 @@ class PolicySettings:
 
 
 @dataclass(frozen=True)
+class ActingSettings(PolicySettings):
+    """Acting"""
+
+    stochastic: bool | None = setting(
+        None, "Sample actions instead of taking the most likely. Default: whichever the run found "
+        "to play better.", unset="auto")
+
+
+@dataclass(frozen=True)
 class PlaySettings(PolicySettings):
     """Playing"""
 
@@ -40,7 +43,7 @@ class PlaySettings(PolicySettings):
     seed: int = setting(
         0, "Decides the episodes, which are never those of training.", low=0, high=MAX_SEED)
     env_name: str | None = setting(None, "Play another environment, or name the module again.")
-    env_kwargs: dict[str, Any] = setting(
+    env_kwargs: dict[str, object] = setting(
         {}, "Arguments of the environment, laid over the run's own if the id is the same.")
     max_episode_steps: int | None = setting(
         None, "Truncate episodes at this length. Default: as in training.", low=1, high=2**31 - 1)
@@ -51,12 +54,19 @@ class PlaySettings(PolicySettings):
         None, "The same for its edges.", low=1, high=MAX_EDGES, unset="auto")
     device: str = setting("auto", "Where to compute: auto, cpu, gpu or gpu:N.")
 
+    @property
+    def is_watched(self) -> bool:
+        """Whether the play is shown or recorded, which takes a single copy of the environment."""
+        return False
+
+    def episodes(self, usual_trials: int, episodes_per_trial: int) -> int:
+        return self.num_episodes or episodes_per_trial * (1 if self.is_watched else usual_trials)
+
 
 @dataclass(frozen=True)
-class EvalSettings(LogSettings, PlaySettings):
+class EvalSettings(LogSettings, ActingSettings, PlaySettings):
     """Evaluating"""
 
-    stochastic: bool | None = setting(None, _STOCHASTIC, unset="auto")
     opponent: str | None = setting(
         None, "With several agents, who has the other seats: random, another run's folder, or "
         "self. Default: random after self_play, else self.", unset="auto")
@@ -73,6 +83,10 @@ class EvalSettings(LogSettings, PlaySettings):
         None, "Save the images that the network is given to this .mp4 or .gif file.")
     render: bool = setting(False, "Show the episodes in a window.")
 
+    @property
+    def is_watched(self) -> bool:
+        return bool(self.render or self.record or self.record_observations)
+
 
 @dataclass(frozen=True)
 class CertifySettings(PlaySettings):
@@ -84,17 +98,16 @@ class CertifySettings(PlaySettings):
 
 
 @dataclass(frozen=True)
-class RecordSettings(PlaySettings):
+class RecordSettings(ActingSettings, PlaySettings):
     """Recording demonstrations"""
 
     output: str | None = setting(None, "The new .npz file. Required.")
     screen_size: int | None = setting(
         None, "For a function on Atari: the side of its frames. Default: 84.", low=36, high=210)
-    stochastic: bool | None = setting(None, _STOCHASTIC, unset="auto")
 
 
 @dataclass(frozen=True)
-class ExportSettings(PolicySettings):
+class ExportSettings(ActingSettings):
     """Exporting"""
 
     format: str | None = setting(
@@ -103,7 +116,6 @@ class ExportSettings(PolicySettings):
         choices=("saved_model", "litert", "keras", "onnx"), unset="auto")
     output: str | None = setting(
         None, "A new folder (saved_model) or file. Default: in the run's folder.")
-    stochastic: bool | None = setting(None, _STOCHASTIC, unset="auto")
 
 
 @dataclass(frozen=True)

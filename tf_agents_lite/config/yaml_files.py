@@ -4,6 +4,7 @@ PyYAML follows YAML 1.1, where `1e-4` is text, `010` is 8 and a repeated key sil
 so only its parser is used and the values are built here.
 """
 
+import functools
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -28,6 +29,8 @@ _WORDS |= dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "
 _TYPED_KEY = re.compile(rf"{NUMBER.pattern}|true|false|null|-?\.inf")  # `on` and `no` are names
 _SPACES = {"\t": "    ", "\xa0": " "}
 _QUOTED_OR_ODD_SPACE = re.compile(r"""("(?:\\.|[^"\\\n])*"?|'[^'\n]*')|[\t\xa0]""")
+_TOO_DEEP = f"nested more than {MAX_DEPTH} deep"
+_SCALAR_TAGS = (":str", ":int", ":float", ":bool", ":timestamp")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+")
 
 
@@ -64,14 +67,13 @@ def read_settings(path: Path, is_saved: bool = False) -> dict[str, Given]:
     for key, node in builder.pairs(root, None):
         is_text = isinstance(node, yaml.ScalarNode) and node.tag.endswith(_SCALAR_TAGS)
         value = node.value if is_text else builder.value(node)
-        settings[key] = Given(value, _place(source, node), source="config file")
+        settings[str(key)] = Given(value, _place(source, node), source="config file")
     return settings
 
 
 def dump(values: Mapping[str, object], comments: Mapping[str, str] | None = None) -> str:
     """Return YAML that `read_settings` reads back as `values`, with `comments` on some of them."""
-    style: dict[str, Any] = {"sort_keys": False, "default_flow_style": None, "width": MAX_BYTES}
-    text = yaml.dump(plain_data(values), Dumper=_Dumper, allow_unicode=True, **style)
+    text = _written(values, flow=None)
     if comments:
         text = "".join(_commented(line, comments) for line in text.splitlines(keepends=True))
     if len(text.encode()) > MAX_SAVED_BYTES:
@@ -79,16 +81,15 @@ def dump(values: Mapping[str, object], comments: Mapping[str, str] | None = None
     return text
 
 
-def one_line(values: Mapping[str, Any]) -> str:
+def one_line(values: Mapping[str, object]) -> str:
     """Return `values` as a flag takes them."""
-    style: dict[str, Any] = {"sort_keys": False, "default_flow_style": True, "width": MAX_BYTES}
-    return yaml.dump(plain_data(values), Dumper=_Dumper, allow_unicode=True, **style).strip()
+    return _written(values, flow=True).strip()
 
 
-def plain_data(value: Any, depth: int = 0) -> Any:
+def plain_data(value: object, depth: int = 0) -> Any:
     """Return `value` as the lists, mappings and scalars that a config file can hold."""
     if depth > MAX_DEPTH:
-        raise ValueError(f"is nested more than {MAX_DEPTH} deep.")
+        raise ValueError(f"is {_TOO_DEEP}.")
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, Mapping):
@@ -105,7 +106,7 @@ def plain_data(value: Any, depth: int = 0) -> Any:
     raise ValueError(f"a {kind} cannot be kept in config.yaml. Pass env=lambda: ... instead.")
 
 
-def unquoted(value: Any) -> Any:
+def unquoted(value: object) -> Any:
     """Return plain data with its quoted numbers as numbers."""
     if isinstance(value, Mapping):
         return {key: unquoted(item) for key, item in value.items()}
@@ -122,17 +123,12 @@ def _commented(line: str, comments: Mapping[str, str]) -> str:
     return f"{line.rstrip():<40} # {' '.join(comments[name].split())}\n"
 
 
+@functools.lru_cache(4)  # a command reads a run's settings several times
 def _compose(text: str, source: str) -> yaml.Node | None:
     # Tabs and no-break spaces become spaces, except inside quotes.
     text = _QUOTED_OR_ODD_SPACE.sub(lambda match: match[1] or _SPACES[match[0]], text)
     try:
-        depth = 0
-        for event in yaml.parse(text, yaml.SafeLoader):  # composing recurses, so measure first
-            depth += isinstance(event, yaml.CollectionStartEvent)
-            depth -= isinstance(event, yaml.CollectionEndEvent)
-            if depth > MAX_DEPTH:
-                raise InputError(f"{_place(source, event)}nested more than {MAX_DEPTH} deep.")
-        return yaml.compose(text, yaml.SafeLoader)
+        return yaml.compose(text, _Loader)
     except yaml.MarkedYAMLError as error:
         in_block = "block" in (error.context or "block")  # else point at what was left open
         mark = error.problem_mark if in_block else error.context_mark or error.problem_mark
@@ -143,11 +139,15 @@ def _compose(text: str, source: str) -> yaml.Node | None:
         raise InputError(f"{source}not valid YAML ({str(error).splitlines()[0]}).") from None
 
 
-def _place(source: str, node: Any) -> str:
+class _Loader(yaml.SafeLoader):
+    def parse_node(self, block: bool = False, indentless_sequence: bool = False) -> yaml.Event:
+        if len(self.marks) > MAX_DEPTH:  # one for each open collection; composing them recurses
+            raise yaml.MarkedYAMLError(None, None, _TOO_DEEP, self.marks[-1])
+        return super().parse_node(block, indentless_sequence)
+
+
+def _place(source: str, node: yaml.Node) -> str:
     return f"{source}line {node.start_mark.line + 1}: " if source else ""
-
-
-_SCALAR_TAGS = (":str", ":int", ":float", ":bool", ":timestamp")
 
 
 class _Builder:
@@ -159,7 +159,7 @@ class _Builder:
     def refuse(self, node: yaml.Node, problem: str) -> InputError:
         return InputError(f"{_place(self.source, node)}{problem}")
 
-    def value(self, node: Any, depth: int = 0) -> Any:
+    def value(self, node: Any, depth: int = 0) -> object:
         self.repeats += id(node) in self.seen
         self.seen.add(id(node))
         if self.repeats > MAX_VALUES or depth > MAX_DEPTH:
@@ -175,7 +175,7 @@ class _Builder:
             raise self.refuse(node, f"{node.value} has a comma. Write 0.5, or [1, 2] for a list.")
         return node.value if node.style else _typed(node.value)
 
-    def key(self, node: yaml.Node, depth: int | None) -> Any:
+    def key(self, node: yaml.Node, depth: int | None) -> object:
         if depth is not None and isinstance(node, yaml.SequenceNode):
             return _hashable(self.value(node, depth + 1))
         if not isinstance(node, yaml.ScalarNode):
@@ -185,27 +185,30 @@ class _Builder:
         is_text = node.style or not _TYPED_KEY.fullmatch(node.value)
         return node.value if is_text else _typed(node.value)
 
-    def pairs(self, node: yaml.MappingNode, depth: int | None) -> Iterator[tuple[Any, yaml.Node]]:
+    def pairs(
+        self, node: yaml.MappingNode, depth: int | None
+    ) -> Iterator[tuple[object, yaml.Node]]:
         """With no `depth`, the keys are names of settings."""
         seen = set()
         for key_node, item in node.value:
             key = self.key(key_node, depth)
             if key in seen:
                 raise self.refuse(key_node, f"{key} is given twice. Keep one.")
-            if node.flow_style and NUMBER.fullmatch(str(key)) and item.value == "":
+            is_bare = item.value == "" and not item.style
+            if node.flow_style and NUMBER.fullmatch(str(key)) and is_bare:
                 raise self.refuse(key_node, f"a stray {key}: write 0.5 rather than 0,5.")
             seen.add(key)
             yield key, item
 
 
-def _hashable(key: Any) -> Any:
+def _hashable(key: object) -> object:
     """A key with its lists as tuples."""
     if isinstance(key, dict):
         raise InputError("A mapping cannot be part of a key.")
     return tuple(map(_hashable, key)) if isinstance(key, list) else key
 
 
-def _typed(text: str) -> Any:
+def _typed(text: str) -> object:
     if len(text) < 100 and NUMBER.fullmatch(text):
         return float(text) if re.search("[.eE]", text) else int(text)
     return _WORDS.get(text.lower(), text)
@@ -222,3 +225,8 @@ class _Dumper(yaml.SafeDumper):
 
 
 _Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def _written(values: Mapping[str, object], flow: bool | None) -> str:
+    style: dict[str, Any] = {"sort_keys": False, "default_flow_style": flow, "width": MAX_BYTES}
+    return yaml.dump(plain_data(values), Dumper=_Dumper, allow_unicode=True, **style)

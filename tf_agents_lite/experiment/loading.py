@@ -1,41 +1,82 @@
-"""Which of a run's policies is meant, and on which environment it can play."""
+"""Opens a saved policy, and an environment that it can play, for every command that reads a run."""
 
 import dataclasses
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gymnasium import spaces
 
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.config import yaml_files
-from tf_agents_lite.config.commands import PlaySettings, PolicySettings
-from tf_agents_lite.config.network import NetworkSettings
-from tf_agents_lite.config.trust import (
-    check_needs_no_import,
-    check_runs_nothing_unasked,
+from tf_agents_lite.config.commands import (
+    ActingSettings,
+    EvalSettings,
+    PlaySettings,
+    PolicySettings,
 )
+from tf_agents_lite.config.network import NetworkSettings
+from tf_agents_lite.config.trust import check_needs_no_import, check_runs_nothing_unasked
 from tf_agents_lite.envs.definition import EnvDefinition, GivenEnv
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.envs.registry import bare_id
 from tf_agents_lite.errors import InputError, counted, listed, notice
 from tf_agents_lite.experiment.resuming import shown_env
+from tf_agents_lite.experiment.skills import following_skill
 from tf_agents_lite.runs.checkpoints import Checkpoint
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.spaces import EnvSpec, GraphSize
 
+if TYPE_CHECKING:
+    from tf_agents_lite.policies.actor import Actor
+
 RunPath = str | os.PathLike[str]
-CustomObjects = Mapping[str, Any] | None
+CustomObjects = Mapping[str, object] | None
 
 
-def chosen_policy(
-    folder: RunFolder, wanted: PolicySettings, live: Checkpoint | None = None
-) -> Checkpoint:
+def open_policy(
+    folder: RunFolder, wanted: PlaySettings, env: GivenEnv | None, live: Checkpoint | None = None
+) -> tuple[Checkpoint, EnvDefinition]:
+    """Return the environment to play, and fitted to it the `live` policy or else the one wanted."""
+    saved = _chosen(folder, live or _with_shown_env(folder, wanted), wanted)
+    env_def = env_for(saved.settings, wanted, env)
+    horizon = saved.spec.time_limit
+    if saved.network.meta and horizon and (env_def.spec.time_limit or 0) > horizon:
+        notice(f"The policy was trained on {horizon} steps; after them it acts as on the last.")
+    return with_spec(saved, fitted_spec(saved.spec, saved.network, env_def)), env_def
+
+
+def read_policy(folder: RunFolder, wanted: PolicySettings) -> Checkpoint:
+    """Return the policy that is wanted, for use without an environment."""
+    return _chosen(folder, folder.read_policy(wanted.checkpoint), wanted)
+
+
+def actor_of(
+    saved: Checkpoint, wanted: PolicySettings, objects: CustomObjects, device: str = "cpu"
+) -> "Actor":
+    """Build the policy. This loads TensorFlow, so refuse all that can be refused before."""
+    runtime.load_tensorflow()
+    from tf_agents_lite.policies.factory import load_actor
+
+    return load_actor(saved, named_objects(wanted, objects), device=device)
+
+
+def with_spec(saved: Checkpoint, spec: EnvSpec) -> Checkpoint:
+    return saved.with_architecture(dataclasses.replace(saved.architecture, spec=spec))
+
+
+def _chosen(folder: RunFolder, saved: Checkpoint, wanted: PolicySettings) -> Checkpoint:
+    saved = _column(folder, saved, wanted)
+    if isinstance(wanted, ActingSettings) and wanted.stochastic is not None:
+        header = dataclasses.replace(saved.header, stochastic=wanted.stochastic)
+        saved = saved._replace(header=header)
+    can_play_all = isinstance(wanted, EvalSettings) and not (wanted.is_watched or wanted.trace)
+    return saved if can_play_all and wanted.skill is None else following_skill(saved, wanted.skill)
+
+
+def _column(folder: RunFolder, saved: Checkpoint, wanted: PolicySettings) -> Checkpoint:
     """Of a progressive network's columns: the one asked for, or else the newest of those that were
     trained on the environment named, or else the newest."""
-    saved = live or folder.read_policy(wanted.checkpoint)
-    if live is None and isinstance(wanted, PlaySettings):
-        saved = _with_shown_env(folder, saved)
     columns = saved.columns()
     if wanted.column is not None:
         if wanted.column >= len(columns):
@@ -53,7 +94,8 @@ def chosen_policy(
     return (exact or alike or same or columns)[-1]
 
 
-def _with_shown_env(folder: RunFolder, saved: Checkpoint) -> Checkpoint:
+def _with_shown_env(folder: RunFolder, wanted: PolicySettings) -> Checkpoint:
+    saved = folder.read_policy(wanted.checkpoint)
     trained, shown = saved.settings, shown_env(folder, saved)
     played = ("env_name", "env_kwargs", "max_episode_steps")
     changed = {name: shown[name] for name in played if shown[name] != trained[name]}
@@ -118,7 +160,7 @@ def env_for(
     return dataclasses.replace(env_def, allows_native=False) if keeps_adapter else env_def
 
 
-def named_objects(wanted: PolicySettings, custom_objects: CustomObjects) -> dict[str, Any]:
+def named_objects(wanted: PolicySettings, custom_objects: CustomObjects) -> dict[str, object]:
     """The caller's custom objects, and all that the module of `--encoder` defines."""
     name = (wanted.encoder or "").partition(":")[0]
     defined = vars(runtime.import_module(name)) if name else {}
