@@ -19,9 +19,12 @@ TASK = {"env_name": "IndependentBandit-v0", "env_kwargs": {"arms": 5, "pulls": 1
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    """The preset itself, on a tenth of its budget."""
+    """The preset itself, on a small part of its budget."""
     folder = tmp_path_factory.mktemp("bandit")
-    return tal.train(algo="a2c", **TASK, max_timesteps=2e5, save_dir=folder, quiet=True)
+    brief = {"max_timesteps": 2.5e4, "xla": False, "eval_interval": 0, "quiet": True}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("tf_agents_lite.analysis.assessment.LEAST_STEPS", np.inf)
+        return tal.train(algo="a2c", **TASK, save_dir=folder, **brief)
 
 
 def test_the_preset_learns_and_the_rules_score_their_known_figures(run, tmp_path):

@@ -21,7 +21,8 @@ def noise(seed, rows=900, width=20):
 
 
 def sketches(frame):
-    return read_log(frame, Names(), ARMS).sketches()
+    context, arms = frame.filter(regex="^x").to_numpy(), np.searchsorted(ARMS, frame["action"])
+    return seen.sketches_of(context, arms, frame["reward"], np.ones(len(frame)))
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,6 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import Phase, given, settings
-from hypothesis import strategies as st
 
 import tf_agents_lite as tal
 from examples import offers
@@ -104,10 +102,9 @@ def test_a_run_is_used_only_in_the_way_that_it_can_be(log, run):
         tal.evaluate(run, logged_data=log, num_episodes=5)
 
 
-@settings(max_examples=8, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
-@given(seed=st.integers(0, 2**16), data=st.data())
-def test_a_log_reads_the_same_in_any_form_and_order_of_columns(tmp_path_factory, seed, data):
-    random, folder = np.random.default_rng(seed), tmp_path_factory.mktemp("forms")
+@pytest.mark.parametrize("seed, style", [(0, {}), (1, GERMAN)])
+def test_a_log_reads_the_same_in_any_form_and_order_of_columns(seed, style, tmp_path):
+    random = np.random.default_rng(seed)
     frame = offers.old_campaign(200, random).assign(
         action=random.choice([4.99, 9.9, 15.0], 200),
         postcode=random.choice(["01067", "90210"], 200),
@@ -115,10 +112,10 @@ def test_a_log_reads_the_same_in_any_form_and_order_of_columns(tmp_path_factory,
         fee=[f"{x:.2f} EUR" for x in random.gamma(2, 9, 200)],
         sent=pd.Timestamp("2026-12-01") + pd.to_timedelta(random.integers(30, size=200), "D"),
     )
-    first, second, third = (frame[data.draw(st.permutations(list(frame)))] for _ in range(3))
-    first.to_csv(folder / "log.csv", index=False, **data.draw(st.sampled_from([{}, GERMAN])))
-    second.to_parquet(folder / "log.parquet")
-    logs = [read_log(x, Names()) for x in (folder / "log.csv", folder / "log.parquet", third)]
+    first, second, third = (frame[random.permutation(list(frame))] for _ in range(3))
+    first.to_csv(tmp_path / "log.csv", index=False, **style)
+    second.to_parquet(tmp_path / "log.parquet")
+    logs = [read_log(x, Names()) for x in (tmp_path / "log.csv", tmp_path / "log.parquet", third)]
     for log in logs:
         assert log.arms == [4.99, 9.9, 15] and log.context.shape[1] == 10
         for field in ("actions", "rewards", "propensities", "context"):

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import tf_agents_lite as tal
+from tests.support import ROOT
 
 ARMWISE = {"network": "armwise", "meta": True, "memory": "lstm", "memory_size": 3}
 PRIOR = {"beta": [2, 8]}
@@ -35,13 +36,8 @@ def test_a_bandit_plays_as_the_run_s_policy_until_its_horizon(memory, train, tmp
     assert "The horizon of 6 pulls is over" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(
-    ("settings", "reason"),
-    [
-        ({"env_name": "EasyBandit-v0"}, "network=armwise"),
-        ({"env_name": "BanditTenArmedGaussian-v0", **ARMWISE}, r"rewards lie in \[0, 1\]"),
-    ],
-)
-def test_a_run_that_it_cannot_serve_is_refused_with_the_reason(settings, reason, train):
-    with pytest.raises(tal.InputError, match=reason):
-        tal.Bandit(train(**settings, debug=True))
+def test_a_run_that_it_cannot_serve_is_refused_with_the_reason(train):
+    with pytest.raises(tal.InputError, match="network=armwise"):
+        tal.Bandit(ROOT / "tests/runs/format_3/meta")
+    with pytest.raises(tal.InputError, match=r"rewards lie in \[0, 1\]"):
+        tal.Bandit(train(env_name="BanditTenArmedGaussian-v0", **ARMWISE, debug=True))

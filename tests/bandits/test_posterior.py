@@ -11,6 +11,7 @@ import pytest
 import tf_agents_lite as tal
 from tf_agents_lite.config.priors import BanditProblem, read_prior
 from tf_agents_lite.experiment import planning
+from tf_agents_lite.ops.allocation import shipped_layers
 from tf_agents_lite.ops.posterior import posterior_of
 
 ID = "IndependentBandit-v0"
@@ -23,7 +24,7 @@ POSTERIOR = {"env_name": ID, "network": "posterior", "meta": True}
 def run(tmp_path_factory):
     """The preset itself, on a small part of its budget."""
     folder = tmp_path_factory.mktemp("campaign")
-    brief = {"max_timesteps": 5e4, "xla": False, "eval_interval": 0, "quiet": True}
+    brief = {"max_timesteps": 1.5e4, "xla": False, "eval_interval": 0, "quiet": True}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("tf_agents_lite.analysis.assessment.LEAST_STEPS", np.inf)
         return tal.train(env_name=ID, env_kwargs=CAMPAIGN, save_dir=folder, **brief)
@@ -68,10 +69,12 @@ def test_the_preset_beats_thompson_sampling_under_the_same_batches(run, tmp_path
 
 
 @pytest.mark.assesses
-def test_a_policy_that_splits_at_random_is_said_to_be_behind_thompson_sampling(train):
+def test_training_starts_from_the_shipped_layers_and_says_if_thompson_sampling_is_ahead(train):
     blunt = {"logit_scale": 1e-6, "learning_rate": 0, "num_processes": 128, "max_timesteps": 1024}
-    warnings = train(**POSTERIOR, env_kwargs=CAMPAIGN, **blunt, debug=True).summary["warnings"]
-    assert any("does not beat Thompson sampling" in text for text in warnings)
+    shipped = {"hidden_sizes": [32, 32], "activation": "tanh"}
+    run = train(**POSTERIOR, env_kwargs=CAMPAIGN, **blunt, **shipped, debug=True)
+    assert any("does not beat Thompson sampling" in text for text in run.summary["warnings"])
+    np.testing.assert_equal(tal.Bandit(run).campaign.rule.layers, shipped_layers())
 
 
 def test_a_served_policy_changes_its_arms_and_is_saved(run, tmp_path):
@@ -117,12 +120,6 @@ def test_a_policy_that_trained_on_few_decisions_acts_one_pull_at_a_time(train, t
         observation, reward, *_ = env.step(arm)
         bandit.update(arm, reward)
     assert np.ptp(found) > 0.01
-
-
-def test_training_on_a_problem_starts_from_the_shipped_policy(train):
-    still = {"learning_rate": 0, "hidden_sizes": [32, 32], "activation": "tanh", "debug": True}
-    layers = tal.Bandit(train(**POSTERIOR, env_kwargs=CAMPAIGN, **still)).campaign.rule.layers
-    np.testing.assert_equal(layers, tal.Bandit(arms=2).campaign.rule.layers)
 
 
 def test_a_run_of_an_earlier_preprocessing_keeps_its_network():

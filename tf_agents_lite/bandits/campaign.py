@@ -266,7 +266,7 @@ class Campaign:
         if not self.floor:
             return chances
         floors = self.floor * allowed
-        return np.asarray(floors + (1 - floors.sum(1, keepdims=True)) * chances)
+        return floors + (1 - floors.sum(1, keepdims=True)) * chances
 
 
 def _check_floor(floor: float, in_play: np.ndarray) -> None:

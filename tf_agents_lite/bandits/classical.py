@@ -142,7 +142,7 @@ class PriorRule(Random):
             above = 1 - special.betainc(*self.beta, low)
         ranks = np.arange(1, pulls.shape[1] + 1)
         chances = special.betainc(ranks, ranks[::-1], np.sort(above))
-        return np.asarray(chances.min(1, keepdims=True) < _CONTRADICTION)
+        return chances.min(1, keepdims=True) < _CONTRADICTION
 
     def _noise_variance(self) -> float:
         """Of a Gaussian arm's rewards: as stated, or pooled, with the prior's variance mixed in."""
@@ -171,7 +171,7 @@ class Greedy(PriorRule):
 
     def _means(self, tally: Tally) -> np.ndarray:
         a, b = (x * ~self.contradicts_prior(tally) for x in self.beta)
-        return np.asarray((a + tally.rewards) / (a + b + np.maximum(tally.pulls, 1)))
+        return (a + tally.rewards) / (a + b + np.maximum(tally.pulls, 1))
 
 
 @dataclasses.dataclass(eq=False)
@@ -209,7 +209,7 @@ class UCB1(Greedy):
             is_low = (width / (level + gaps) ** 2 - pulls).clip(0).sum(1, keepdims=True) > count
             low, high = np.where(is_low, level, low), np.where(is_low, high, level)
         extra = (width / (low + gaps) ** 2 - pulls).clip(0)
-        return np.asarray(extra / extra.sum(1, keepdims=True))
+        return extra / extra.sum(1, keepdims=True)
 
 
 class Thompson(PriorRule):

@@ -134,7 +134,7 @@ class Delay(NamedTuple):
         edges = np.append(0, sizes.cumsum())
         starts, edges[-1] = edges[1:] - sizes / 2, edges[-1] + wait * self.scale
         ages = (edges[since:, None] - starts).clip(0) / self.scale
-        return np.asarray(-np.diff(np.exp(-(ages**self.shape)), axis=0) @ table.pulls)
+        return -np.diff(np.exp(-(ages**self.shape)), axis=0) @ table.pulls
 
 
 def likeliest_delay(table: Sums) -> Delay:
@@ -161,7 +161,7 @@ def due_pulls(table: Sums, delay: Delay) -> np.ndarray:
         due = options[fits.argmax()]
     at_once, late = abs(table.rewards).sum(), abs(table.credited).sum()
     late *= table.pulls.sum() / max(due.sum(), 1)  # with those that are still to come
-    return np.asarray((at_once * table.pulls + late * due) / (at_once + late))
+    return (at_once * table.pulls + late * due) / (at_once + late)
 
 
 def _fit(table: Sums, due: np.ndarray) -> float:

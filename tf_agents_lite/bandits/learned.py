@@ -100,7 +100,7 @@ class Learned(_WithLayers, PriorRule):
             out_of_reach = (beliefs.mean - 20 * std.max()).min()
             sampled = chance_of_best_gaussian(np.where(allowed, beliefs.mean, out_of_reach), std)
             chances = allowed * (trusted * chances + (1 - trusted) * sampled)
-        return np.asarray(chances / chances.sum(1, keepdims=True))
+        return chances / chances.sum(1, keepdims=True)
 
     def _beliefs(self, outlook: Outlook) -> Beliefs:
         track = self.tracker.now()
@@ -188,7 +188,7 @@ class Armwise(FiniteHorizon):
 def trained_rule(saved: Checkpoint) -> tuple[str, dict[str, object], Arrays]:
     """The name, the options and the weights of the rule that serves a meta-trained policy."""
     network, problem = saved.network, saved.header.architecture.problem
-    run, prior = saved.path.parent.parent, saved.settings["env_kwargs"].get("prior")
+    run, settings = saved.path.parent.parent, saved.settings
     if network.network not in ("armwise", "posterior"):
         raise InputError(
             f"Bandit cannot serve {run}: it needs a contextual bandit, or a policy with "
@@ -196,9 +196,9 @@ def trained_rule(saved: Checkpoint) -> tuple[str, dict[str, object], Arrays]:
         )
     refuse = functools.partial(refuse_obstacles, f"Bandit on the run {run}")
     refuse({"a policy without allowed_actions": network.allowed_actions})
-    options: dict[str, object] = {"prior": prior}
+    options: dict[str, object] = {"prior": settings["env_kwargs"].get("prior")}
     if network.network == "armwise":
-        has_rates = bare_id(saved.settings["env_name"]) in _ARMWISE_TASKS
+        has_rates = bare_id(settings["env_name"]) in _ARMWISE_TASKS
         has_rates &= not (problem and problem.noise)
         refuse({"a built-in bandit task whose rewards lie in [0, 1]": not has_rates})
         refuse({"network=posterior to serve batches": problem and problem.batch > 1})

@@ -65,7 +65,7 @@ class LinUCB(Rule):
         if not self.exploration:
             return best_of(mean)
         spread = self.exploration * self.posterior.std(features)
-        return np.asarray(allowed * self._explore(mean, spread, count))
+        return allowed * self._explore(mean, spread, count)
 
     def update(self, pulls: Pulls) -> None:
         self.learn(pulls.evidence())

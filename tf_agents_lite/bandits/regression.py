@@ -48,13 +48,11 @@ class Regression(NamedTuple):
 
     def mean(self, features: np.ndarray) -> np.ndarray:
         """`[N, arms]`, of `features` `[N, D]`."""
-        return np.asarray(self.weights[0] + features @ self.weights[1:])
+        return self.weights[0] + features @ self.weights[1:]
 
     def std(self, features: np.ndarray) -> np.ndarray:
         """`[N, arms]`, of `features` `[N, D]`."""
-        return np.asarray(
-            np.linalg.norm(self.roots[:, :1] + features @ self.roots[:, 1:], axis=2).T
-        )
+        return np.linalg.norm(self.roots[:, :1] + features @ self.roots[:, 1:], axis=2).T
 
 
 def regression_of(
@@ -186,7 +184,7 @@ def _standardised(features: np.ndarray, is_pulled: np.ndarray) -> np.ndarray:
     known = features[is_pulled] if is_pulled.any() else features
     low, high = known.min(0), known.max(0)
     scale = np.where(high > low, known.std(0), np.inf)
-    return np.asarray((features.clip(low, high) - known.mean(0)) / scale)
+    return (features.clip(low, high) - known.mean(0)) / scale
 
 
 def _swapped(matrix: np.ndarray, shape: tuple[int, int, int, int]) -> np.ndarray:

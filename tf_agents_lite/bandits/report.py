@@ -178,7 +178,7 @@ def _rate_bounds(pulls: np.ndarray, rates: np.ndarray, error: float) -> np.ndarr
         rate = (inside + outside) / 2
         is_in = special.xlogy(wins, rate) + special.xlog1py(losses, -rate) >= least
         inside, outside = np.where(is_in, rate, inside), np.where(is_in, outside, rate)
-    return np.asarray(outside)
+    return outside
 
 
 def _mean_bounds(
@@ -211,12 +211,12 @@ def _log_evidence(periods: Period, arm: int, noise: Noise, freedom: float) -> np
     variance = np.maximum(expected.cumsum(0), found.cumsum(0)) + lead**2 / max(freedom, 1)
     bets = _EFFECTS / np.sqrt(noise.pooled)
     evidence = special.logsumexp(bets * lead - bets**2 * variance / 2, 0) - np.log(len(bets))
-    return np.asarray(evidence.max(0, initial=0))
+    return evidence.max(0, initial=0)
 
 
 def _variances(noise: Noise) -> np.ndarray:
     """Each arm's own, but at least the pooled one: an arm may have missed its rare rewards."""
-    return np.asarray(noise.pooled * np.maximum(2 * noise.ratios - 1, 1))
+    return noise.pooled * np.maximum(2 * noise.ratios - 1, 1)
 
 
 def _expected_losses(mean: np.ndarray, std: np.ndarray) -> np.ndarray:
@@ -224,7 +224,7 @@ def _expected_losses(mean: np.ndarray, std: np.ndarray) -> np.ndarray:
     start, end = (mean - 6 * std).max(), (mean + 6 * std).max()
     points = np.linspace(start, end, 1000)
     below = special.ndtr((points[:, None] - mean) / std).prod(1)
-    return np.asarray((end - np.trapezoid(below, points) - mean[0]).clip(0))
+    return (end - np.trapezoid(below, points) - mean[0]).clip(0)
 
 
 def _decimals(width: float) -> int:

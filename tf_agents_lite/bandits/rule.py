@@ -115,7 +115,7 @@ def groups_of(
 def best_of(scores: np.ndarray) -> np.ndarray:
     """Probabilities `[..., A]` that are shared equally among the highest `scores`."""
     is_best = np.isclose(scores, scores.max(-1, keepdims=True), rtol=1e-12, atol=0)
-    return np.asarray(is_best / is_best.sum(-1, keepdims=True))
+    return is_best / is_best.sum(-1, keepdims=True)
 
 
 def within_batch(
@@ -137,7 +137,7 @@ def within_batch(
     if (kept == 1).all():
         return chances
     chances = chances * kept
-    return np.asarray(chances + (1 - chances.sum(1, keepdims=True)).clip(0) * sampled())
+    return chances + (1 - chances.sum(1, keepdims=True)).clip(0) * sampled()
 
 
 def chance_of_best(
@@ -160,7 +160,7 @@ def chance_of_best(
     rises = np.maximum(np.diff(log_cdf), 0) + 1e-300
     cells = np.diff(np.exp(log_cdf.sum(1, keepdims=True))).clip(1e-12)
     chances = (rises / rises.sum(1, keepdims=True) * cells).sum(2)
-    return np.asarray(chances / chances.sum(1, keepdims=True))
+    return chances / chances.sum(1, keepdims=True)
 
 
 def chance_of_best_gaussian(mean: np.ndarray, std: np.ndarray) -> np.ndarray:

@@ -197,9 +197,9 @@ def _regression(pulls: np.ndarray, means: np.ndarray, noise: np.ndarray) -> np.n
     scatter = pulls @ (means - pulls @ means / total) ** 2 / noise - np.count_nonzero(pulls) + 1
     shrinkage = 1 / (1 + pulls * np.maximum(scatter, 0) / (total - pulls @ pulls / total + _TINY))
     weights = pulls * shrinkage
-    return np.asarray(shrinkage * (weights @ means / (weights.sum() + _TINY) - means))
+    return shrinkage * (weights @ means / (weights.sum() + _TINY) - means)
 
 
 def in_common(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The pulls that the difference of two means is worth, where they rest on so many pulls."""
-    return np.asarray(first * second / (first + second + 1e-300))
+    return first * second / (first + second + 1e-300)
