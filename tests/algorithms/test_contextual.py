@@ -1,5 +1,7 @@
 """The contextual bandits in an environment."""
 
+from types import SimpleNamespace
+
 import gymnasium as gym
 import keras
 import numpy as np
@@ -69,6 +71,9 @@ def test_neural_linear_takes_the_user_s_encoder_and_resumes_exactly(tmp_path):
     features = bandit.campaign.rule._features(CONTEXTS) - bandit.campaign.rule.origin[:-1]
     best = bandit.campaign.rule.posterior.mean(features).max(1) + bandit.campaign.rule.origin[-1]
     assert values_of(policy) == pytest.approx(best, abs=1e-4)
+    tal.export(whole, format="keras", output=tmp_path / "policy.keras")
+    exported = SimpleNamespace(model=keras.saving.load_model(tmp_path / "policy.keras"))
+    assert values_of(exported) == pytest.approx(best, abs=1e-4)
 
 
 def test_the_defaults_stop_at_an_episode_limit_and_keep_a_best_policy(tmp_path):

@@ -48,7 +48,7 @@ class LinearHeadNetwork(ActionValueNetwork):
         self, inputs: Tensors, carry: Tensors | None = None, training: bool = False, length: int = 1
     ) -> NetworkOutput:
         context = self.context(inputs)
-        features = self._features(ops.clip(context, *ops.unstack(read(self.bounds, context))))
+        features = self._features(_clipped(context, *ops.unstack(read(self.bounds, context))))
         return self._q_output(inputs, self.head(features - read(self.origin, features)), {})
 
     def critic_layers(self) -> list[keras.Layer | None]:
@@ -71,7 +71,12 @@ class LinearHeadNetwork(ActionValueNetwork):
             return context
         standard = (context - read(self.mean, context)) * read(self.inverse_std, context)
         limit = read(self.limit, context)
-        return concatenate([context, flatten(self.encoder(ops.clip(standard, -limit, limit)))])
+        return concatenate([context, flatten(self.encoder(_clipped(standard, -limit, limit)))])
+
+
+def _clipped(values: tf.Tensor, low: tf.Tensor, high: tf.Tensor) -> tf.Tensor:
+    """Keras cannot save an `ops.clip` whose bounds are tensors."""
+    return ops.minimum(ops.maximum(values, low), high)
 
 
 def dense_encoder(
