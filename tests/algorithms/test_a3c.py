@@ -1,3 +1,4 @@
+import contextlib
 import os
 import signal
 import time
@@ -9,76 +10,63 @@ import tensorflow as tf
 from gymnasium import spaces
 
 import tf_agents_lite as tal
-from tests.support import SMALL, Counter, Faulty, Quiz, flags, newest_step, start_cli, wait_until
+from tests.backend.forked import Command
+from tests.support import SMALL, Faulty, Quiz, flags, newest_step, wait_until
 from tf_agents_lite.networks.normalizers import RunningMoments
 from tf_agents_lite.runs.folder import RunFolder
 
-A3C = {"algo": "a3c", "num_workers": 2}
 
+def test_workers_teach_one_network_without_waiting_and_an_error_reaches_the_user(train, tmp_path):
+    server = os.getpid()
+    held, freed, broken, folder = (tmp_path / x for x in ("held", "freed", "broken", "run"))
 
-def test_workers_teach_one_network_and_its_normalisers(train):
+    def spoil(*result):
+        if os.getpid() != server:
+            with contextlib.suppress(FileExistsError):
+                held.touch(exist_ok=False)  # so only the first worker to come is held up
+                while not freed.exists():
+                    time.sleep(0.01)
+        return 1 / 0 if broken.exists() else result
+
     def env():
-        return Quiz(spaces.Box(99, 102, (1,)), lambda secret: np.float32([100 + secret]))
+        quiz = Quiz(spaces.Box(99, 102, (1,)), lambda secret: np.float32([100 + secret]))
+        return Faulty(spoil, 1, quiz)
 
-    quick = {
-        "num_processes": 32,
-        "learning_rate": 0.01,
-        "optimizer": "adam",
-        "max_timesteps": 64 * 120,
-    }
-    run = train(env=env, memory="lstm", memory_size=4, **A3C, **quick)
-    assert tal.load(run.directory).act([[100], [101]])[0].tolist() == [0, 1]
-    saved = RunFolder(run.directory).latest_checkpoint().arrays
-    assert saved["optimizer/0"] == run.summary["updates"] == 120
-    assert saved["network/preprocessor/moments/observation/2_count"] == 64 * 120
-    assert saved["network/preprocessor/moments/observation/4_spread"] == pytest.approx(
-        0.5, abs=0.01
-    )
+    def direct(progress):
+        if sign := {10: freed, 120: broken}.get(progress.updates):
+            sign.touch()
 
-
-def test_no_worker_waits_for_another(train, tmp_path):
-    def env():
-        def first_comer_hangs(*result):
-            try:
-                (tmp_path / "taken").touch(exist_ok=False)
-                time.sleep(60)
-            except FileExistsError:
-                pass
-            return result
-
-        return Faulty(first_comer_hangs, 1, Counter())
-
-    assert train(env=env, max_timesteps=400, env_timeout=50, **A3C).summary["updates"] == 100
-
-
-def test_a_worker_s_error_reaches_the_user(train):
+    settings = {"algo": "a3c", "num_workers": 2, "num_processes": 32, "max_timesteps": 64 * 200}
+    settings |= {"learning_rate": 0.01, "optimizer": "adam", "memory": "lstm", "memory_size": 4}
     with pytest.raises(tal.RunError, match=r"A3C's worker \d failed: ZeroDivisionError"):
-        train(env=lambda: Faulty(lambda *_: 1 / 0), algo="a3c", num_workers=1, debug=True)
+        train(
+            env=env, **settings, env_timeout=90, log_interval=1, callbacks=[direct], save_dir=folder
+        )
+    assert held.exists() and tal.load(folder).act([[100], [101]])[0].tolist() == [0, 1]
+    _, header, saved, _ = RunFolder(folder).latest_checkpoint()
+    moments = "network/preprocessor/moments/observation"
+    assert saved["optimizer/0"] == header.updates >= 120
+    assert saved[f"{moments}/2_count"] == 64 * header.updates
+    assert saved[f"{moments}/4_spread"] == pytest.approx(0.5, abs=0.01)
+    with pytest.raises(tal.InputError, match="trained by 2 workers"):
+        tal.train(env=env, save_dir=folder, resume=True, num_workers=1)
 
 
 def test_ctrl_c_saves_and_the_count_and_clock_go_on(tmp_path):
     folder = tmp_path / "run"
-    settings = {
-        **SMALL,
-        **A3C,
-        "env_name": "CartPole-v1",
-        "max_timesteps": 10**9,
-        "save_interval": 20,
-    }
-    process = start_cli(*flags(**settings, save_dir=folder), start_new_session=True)
+    settings = {**SMALL, "algo": "a3c", "num_workers": 1, "env_name": "FrozenLake-v1"}
+    settings |= {"max_timesteps": 10**9, "save_interval": 2, "debug": True}
+    process = Command(*flags(**settings, save_dir=folder))
     try:
         wait_until(lambda: newest_step(folder), process)
-        children = psutil.Process(process.pid).children()
+        (worker,) = psutil.Process(process.pid).children()
         os.killpg(process.pid, signal.SIGINT)
         process.communicate(timeout=30)
     finally:
         process.kill()
-    assert process.returncode == 130
-    assert len(children) == 2 and not any(child.is_running() for child in children)
+    assert process.returncode == 130 and not worker.is_running()
     header = RunFolder(folder).latest_checkpoint().header
-    with pytest.raises(tal.InputError, match="trained by 2 workers"):
-        tal.train(save_dir=folder, resume=True, num_workers=1)
-    summary = tal.train(save_dir=folder, resume=True, max_timesteps=header.step + 8).summary
+    summary = tal.train(save_dir=folder, resume=True, max_timesteps=header.step + 16).summary
     assert summary["updates"] == header.updates + 2
     assert summary["train_seconds"] > header.clock["seconds"]
 

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
+import tensorflow as tf
 
 from tests.support import ROOT
 from tf_agents_lite.backend import cgroups, litert, runtime
@@ -44,22 +45,6 @@ def test_control_groups_limit_cores_and_memory(
     assert runtime.usable_memory() == (memory or psutil.virtual_memory().total)
 
 
-def test_a_host_program_keeps_its_tensorflow_settings(tmp_path):
-    program = f"""
-import os
-import tensorflow as tf
-tf.config.threading.set_intra_op_parallelism_threads(3)
-before = dict(os.environ), tf.get_logger().level
-import tf_agents_lite as tal
-from tests.support import SMALL
-run = tal.train(**SMALL, env_name="CartPole-v1", debug=True, logs_dir={str(tmp_path)!r})
-assert run.summary["threads"] == tf.config.threading.get_intra_op_parallelism_threads() == 3
-assert tf.get_logger().level == before[1]
-assert all(os.getenv(k) == before[0].get(k) for k in os.environ if k.startswith("TF_"))
-"""
-    subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True)
-
-
 def test_threads_that_silence_tensorflow_leave_the_streams_as_they_were(capfd):
     def convert():
         litert.convert(lambda: SimpleNamespace(convert=lambda: time.sleep(0.1) or b""))
@@ -79,36 +64,53 @@ def test_threads_that_silence_tensorflow_leave_the_streams_as_they_were(capfd):
     assert capfd.readouterr() == ("out\n", "err")
 
 
-def test_our_xla_flags_reach_xla_alone_and_change_no_weight(tmp_path):
-    program = f"""
-import os, sys
+AS_A_COMMAND = """
 from tf_agents_lite.backend import runtime
 runtime.claim_process()
-import tf_agents_lite as tal
-from tests.support import SMALL
-before = os.getenv("XLA_FLAGS")
-run = tal.train(**SMALL | dict(xla=True), env_name="FrozenLake-v1", logs_dir={str(tmp_path)!r})
-assert os.getenv("XLA_FLAGS") == before
+run = train()
 assert "tensorflow_probability.python.experimental.sequential" not in sys.modules
-if before is None:
-    import scipy.signal, matplotlib.pyplot
+import scipy.signal, matplotlib.pyplot  # which were hidden from TensorFlow
 import tensorflow as tf
+"""
+IN_A_HOST_PROGRAM = """
+import tensorflow as tf
+tf.config.threading.set_intra_op_parallelism_threads(3)
+before = dict(os.environ), tf.get_logger().level
+run = train()
+assert run.summary["threads"] == tf.config.threading.get_intra_op_parallelism_threads() == 3
+assert tf.get_logger().level == before[1]
+assert all(os.getenv(k) == before[0].get(k) for k in os.environ if k.startswith("TF_"))
+"""
+
+
+def test_only_a_process_of_our_own_is_tuned_and_that_changes_no_weight(tmp_path):
+    def printed(middle):
+        program = f"""
+import os, sys
+def train():
+    import tf_agents_lite as tal
+    from tests.support import SMALL
+    return tal.train(**SMALL | dict(xla=True), env_name="FrozenLake-v1", logs_dir={str(tmp_path)!r})
+{middle}
+assert "XLA_FLAGS" not in os.environ
 loop = lambda x: tf.while_loop(lambda y: y[0] < 9, lambda y: [y + 1], [x])
 code = tf.function(loop, jit_compile=True).experimental_get_compiler_ir(tf.ones(1000))
 print(run.summary["weights"], "small_call" in code("optimized_hlo"))
 """
-    ours, theirs = (
-        subprocess.Popen(
-            [sys.executable, "-c", program],
-            cwd=ROOT,
-            env=os.environ | flags,
-            stdout=subprocess.PIPE,
-            text=True,
-        )
-        for flags in ({}, {"XLA_FLAGS": ""})
+        return subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True).split()
+
+    weights, is_one_kernel = printed(AS_A_COMMAND)
+    assert is_one_kernel == "True" and printed(IN_A_HOST_PROGRAM) == [weights, "False"]
+
+
+def test_the_user_s_own_xla_flags_stay(monkeypatch):
+    seen = []
+    monkeypatch.setenv("XLA_FLAGS", "theirs")
+    monkeypatch.setattr(
+        tf, "function", lambda *_, **__: lambda _: seen.append(os.environ["XLA_FLAGS"])
     )
-    weights, is_one_kernel = ours.communicate()[0].split()
-    assert is_one_kernel == "True" and theirs.communicate()[0].split() == [weights, "False"]
+    runtime.start_xla.__wrapped__()
+    assert seen == [os.environ["XLA_FLAGS"]] == ["theirs"]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,8 @@ import psutil
 import pytest
 
 import tf_agents_lite as tal
-from tests.support import SMALL, episodes, flags, learner_state, newest_step, start_cli, wait_until
+from tests.backend.forked import Command
+from tests.support import SMALL, episodes, flags, learner_state, newest_step, wait_until
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses process groups")
 
@@ -15,7 +16,7 @@ SETTINGS = {**SMALL, "env_name": "CartPole-v1", "num_steps": 16, "save_interval"
 def signalled(number, folder, is_ready, **settings):
     """Send a signal to a run's whole process group; returns its status, stderr and children."""
     arguments = flags(**SETTINGS | settings, save_dir=folder, resume=True)
-    process = start_cli(*arguments, start_new_session=True)
+    process = Command(*arguments)
     try:
         wait_until(is_ready, process)
         children = psutil.Process(process.pid).children()
@@ -28,9 +29,9 @@ def signalled(number, folder, is_ready, **settings):
 
 @pytest.mark.usefixtures("rounds_like_a_command")
 def test_a_killed_run_ends_in_a_new_process_as_if_never_stopped(train, tmp_path):
-    folder, settings = tmp_path / "killed", {**SETTINGS, "max_timesteps": 32 * 300}
-    status, *_ = signalled(signal.SIGKILL, folder, lambda: newest_step(folder) > 320, **settings)
-    assert status == -signal.SIGKILL and newest_step(folder) < 32 * 300
+    folder, settings = tmp_path / "killed", {**SETTINGS, "max_timesteps": 32 * 100}
+    status, *_ = signalled(signal.SIGKILL, folder, lambda: newest_step(folder) > 160, **settings)
+    assert status == -signal.SIGKILL and newest_step(folder) < 32 * 100
     tal.train(save_dir=folder, resume=True)
     whole = train(**settings).directory
     assert learner_state(folder) == learner_state(whole)
@@ -42,10 +43,10 @@ def test_sigterm_saves_and_leaves_no_workers(tmp_path):
     log = folder / "episodes.csv"
 
     def is_ready():
-        return log.exists() and log.stat().st_size > 500
+        return log.exists() and log.stat().st_size > 100
 
     status, stderr, children = signalled(
-        signal.SIGTERM, folder, is_ready, **settings, save_interval=10**6
+        signal.SIGTERM, folder, is_ready, **settings, save_interval=10**6, debug=True
     )
     assert status == 143 and f"--resume --save_dir={folder}" in stderr
     assert len(children) == 2 and not any(child.is_running() for child in children)

@@ -1,9 +1,9 @@
 import json
-import os
 
 import pytest
 
-from tests.support import flags, start_cli
+from tests.backend.forked import Command
+from tests.support import flags
 
 
 @pytest.fixture
@@ -16,11 +16,10 @@ def launch(loopback_only):
         cluster = {"worker": [f"127.0.0.1:{port}" for port in ports]}
         for index, own in enumerate(settings):
             config = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
-            environment = {**os.environ, "TF_CONFIG": config}
-            started.append(start_cli(*flags(**own), before=loopback_only, env=environment))
+            place = {"environment": {"TF_CONFIG": config}, "network_of": loopback_only[-1]}
+            started.append(Command(*flags(**own), **place))
         return started[-len(settings) :]
 
     yield start
     for process in started:
         process.kill()
-        process.communicate()

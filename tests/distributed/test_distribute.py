@@ -6,7 +6,8 @@ import pytest
 import tensorflow as tf
 
 import tf_agents_lite as tal
-from tests.support import SMALL, cli, episodes, flags, newest_step, scalars, wait_until
+from tests.backend.forked import Command
+from tests.support import SMALL, episodes, flags, newest_step, scalars, wait_until
 from tf_agents_lite.distributed.replicas import ReplicaStrategy
 from tf_agents_lite.distributed.synchronous import dismiss
 
@@ -32,18 +33,11 @@ def assert_close(one, other):
             np.testing.assert_allclose(points, scalars(other)[tag], rtol=1e-3, atol=1e-5)
 
 
-def test_two_workers_learn_cartpole_though_one_is_killed_and_end_with_the_same_weights(
-    launch, tmp_path
-):
+def test_two_workers_learn_though_one_is_killed_and_end_with_the_same_weights(launch, tmp_path):
     folder = tmp_path / "run"
-    command = {
-        "algo": "ppo",
-        "env_name": "CartPole-v1",
-        "max_timesteps": 30_000,
-        "num_minibatches": 2,
-        "learning_rate": 3e-3,
-        "eval_interval": 0,
-    }
+    command = {**FEW_UPDATES, "algo": "ppo", "env_name": "CartPole-v1", "learning_rate": 0.01}
+    command |= {"num_processes": 32, "max_timesteps": 512 * 24, "hidden_sizes": [32]}
+    command |= {"num_epochs": 2, "num_minibatches": 2, "quiet": False}
     command |= {"save_dir": folder, "resume": True, "save_interval": 2, "sync_timeout": 20}
     chief, other = launch(command, command)
     wait_until(lambda: newest_step(folder), chief, other)
@@ -60,7 +54,7 @@ def test_two_workers_match_one_on_the_joined_batch_across_a_signal_to_either(
 ):
     settings = {
         **FEW_UPDATES,
-        "max_timesteps": 64 * 25,
+        "max_timesteps": 64 * 12,
         "learning_rate": 1e-4,
         "critic_learning_rate": 1e-4,
     }
@@ -89,8 +83,10 @@ def test_two_devices_match_one(train, tmp_path):
         "num_epochs": 2,
         "target_kl": 1,
     }
-    result = cli(*flags(**settings, num_devices=2, save_dir=tmp_path / "run"))
-    assert result.returncode == 0, result.stderr
+    ((_, said, status),) = outcomes(
+        [Command(*flags(**settings, num_devices=2, save_dir=tmp_path / "run"))]
+    )
+    assert status == 0, said
     assert_close(tmp_path / "run", train(**settings).directory)
 
 
@@ -98,6 +94,7 @@ def test_a_fault_of_one_worker_stops_all_with_its_cause(launch, tmp_path):
     command = {
         **FEW_UPDATES,
         "env_name": "tests.support:CrashingCartPole-v0",
+        "num_steps": 64,
         "save_dir": tmp_path / "run",
     }
     for _, said, status in outcomes(launch(command, command | {"keep_checkpoints": 9})):

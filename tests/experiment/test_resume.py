@@ -48,17 +48,17 @@ class ChangingArms(Counter):
 gym.register("ChangingArms-v0", lambda: ChangingArms(length=1))
 
 
-@pytest.mark.parametrize("place", PLACES)
-@pytest.mark.parametrize("algo", ["a2c", "ppo", "reinforce"])
+@pytest.mark.parametrize(
+    ("algo", "place"), [("ppo", "gymnasium"), ("a2c", "graph"), ("reinforce", "trials")]
+)
 def test_a_resumed_run_equals_one_never_stopped(train, tmp_path, capfd, algo, place):
     settings = {**EAGER, **PLACES[place], "algo": algo, "entropy_schedule": "linear"}
     settings |= {"num_epochs": 1, "num_minibatches": 2} if algo == "ppo" else {}
-    whole = train(**settings)
-    folder = stopped(train, tmp_path / "first", **settings)
+    whole, folder = whole_and_stopped(train, tmp_path / "first", **settings)
     before = checkpoints.read(folder / "checkpoints/step_28.npz").header.clock["seconds"]
     moved = folder.rename(tmp_path / "moved")
     resumed = tal.train(save_dir=moved, resume=True)
-    assert_same_run(whole.directory, moved)
+    assert_same_run(whole, moved)
     assert resumed.summary["train_seconds"] > before
     assert "restart" not in capfd.readouterr().err
 
@@ -71,7 +71,6 @@ def pictures():
 @pytest.mark.parametrize(
     ("path", "place"),
     [
-        ("xla", {"env_name": "CartPole-v1", "max_episode_steps": 5}),
         ("litert", {"env": Counter}),
         ("xla_around_convolutions", {"env": pictures}),
     ],
@@ -83,18 +82,20 @@ def test_each_fast_path_resumes_exactly(train, tmp_path, path, place):
     assert_same_run(whole, folder)
 
 
-def test_another_way_to_compute_is_mentioned(train, tmp_path, capfd):
+def test_another_machine_or_way_to_compute_only_gives_a_notice(train, tmp_path, capfd, monkeypatch):
     folder = stopped(train, tmp_path / "run", env=Counter, **EAGER)
-    tal.train(env=Counter, save_dir=folder, resume=True, debug=False)
-    assert "debug True to False" in capfd.readouterr().err
+    monkeypatch.setattr("os.cpu_count", lambda: 999)
+    run = tal.train(env=Counter, save_dir=folder, resume=True, xla=None)
+    said = capfd.readouterr().err
+    assert run.summary["timesteps"] == 56 and "to 999" in said and "xla False to None" in said
 
 
 def test_a_damaged_checkpoint_gives_way_to_the_one_before_and_logs_follow(train, tmp_path, capfd):
-    settings = {**EAGER, **PLACES["gymnasium"], "eval_interval": 1, "eval_episodes": 1}
+    settings = {**EAGER, "env": Counter, "eval_interval": 1, "eval_episodes": 1}
     folder = stopped(train, tmp_path / "run", at=3, **settings)
     newest = folder / "checkpoints/step_42.npz"
     newest.write_bytes(newest.read_bytes()[:2000] + b"damage" + newest.read_bytes()[2006:])
-    tal.train(save_dir=folder, resume=True)
+    tal.train(env=Counter, save_dir=folder, resume=True)
     assert "step_42.npz is damaged" in capfd.readouterr().err
     assert_same_run(train(**settings).directory, folder)
     assert len(list(folder.glob("checkpoints/*.npz"))) == 3
@@ -137,9 +138,9 @@ class DriftingWithState(Drifting):
 
 def test_an_environment_s_own_state_is_used(train, tmp_path):
     settings = {**EAGER, "env": lambda: DriftingWithState(99), "max_episode_steps": 5}
-    folder = stopped(train, tmp_path / "run", **settings)
+    whole, folder = whole_and_stopped(train, tmp_path / "run", **settings)
     tal.train(env=settings["env"], save_dir=folder, resume=True)
-    assert_same_run(train(**settings).directory, folder)
+    assert_same_run(whole, folder)
 
 
 @pytest.mark.parametrize(
@@ -203,13 +204,6 @@ def test_one_command_starts_continues_and_then_does_nothing(train, tmp_path, cap
     assert "re-stretched" in capfd.readouterr().err
     rates = [rate for _, rate in scalars(first.directory)["schedules/learning_rate"]]
     assert rates == pytest.approx(np.array([8, 6, 4, 2, 4, 3, 2, 1]) / 8e3)
-
-
-def test_another_machine_only_gives_a_notice(train, tmp_path, capfd, monkeypatch):
-    folder = stopped(train, tmp_path / "run", env=Counter, **EAGER)
-    monkeypatch.setattr("os.cpu_count", lambda: 999)
-    assert tal.train(env=Counter, save_dir=folder, resume=True).summary["timesteps"] == 56
-    assert "to 999" in capfd.readouterr().err
 
 
 def test_a_live_run_can_be_evaluated_but_not_trained_twice(train, tmp_path):

@@ -161,6 +161,17 @@ def test_a_worker_is_interrupted_without_a_signal_that_would_kill_it_on_windows(
     close_all([worker])
 
 
+def test_a_worker_s_answer_is_that_of_its_last_call():
+    worker = Worker("It")
+    worker.start([pickled(lambda: [5, 6])])
+    worker.send("index", "an error that nobody waits for")
+    worker.send("index", 6)
+    try:
+        assert worker.receive(60) == 1
+    finally:
+        close_all([worker])
+
+
 def test_a_disk_that_fills_while_the_replay_is_saved_loses_nothing(train, tmp_path, monkeypatch):
     settings = {**QUICK, "algo": "dqn", "warmup_steps": 8, "batch_size": 4, "max_timesteps": 48}
     settings |= {"save_interval": 1, "keep_checkpoints": 2}

@@ -33,7 +33,9 @@ def test_a_released_run_gives_the_same_answers_and_resumes(name, tmp_path, capfd
     folder = shutil.copytree(SAVED / name, tmp_path / name)
     expected = json.loads((SAVED / "values.json").read_text())[name]
     assert tal.load(folder).value(OBSERVATIONS[name]) == pytest.approx(expected, 1e-4)
-    run = tal.train(save_dir=folder, resume=True, max_timesteps=24, **OBJECTS.get(name, {}))
+    run = tal.train(
+        save_dir=folder, resume=True, max_timesteps=24, debug=True, **OBJECTS.get(name, {})
+    )
     assert run.summary["timesteps"] == 24
     said = capfd.readouterr().err
     assert "restart" not in said and "inexact" not in said
@@ -53,7 +55,7 @@ def test_a_released_run_trains_on_as_it_would_have(name, tmp_path):
 
     before = second_value()
     own = {"env": lambda: Counter(reward=50.0)} if name == "meta" else {}
-    tal.train(save_dir=folder, resume=True, max_timesteps=24, **own)
+    tal.train(save_dir=folder, resume=True, max_timesteps=24, debug=True, **own)
     expected = json.loads((SAVED / "values_before_and_after.json").read_text())[name]
     assert [before, second_value()] == pytest.approx(expected, 1e-3)
 

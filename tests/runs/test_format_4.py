@@ -28,6 +28,6 @@ def second_value(folder):
 def test_a_run_with_a_reward_offset_gives_the_same_answers_and_trains_on(name, tmp_path):
     folder = shutil.copytree(SAVED / name, tmp_path / name)
     before = second_value(folder)
-    tal.train(env=FarOff, save_dir=folder, resume=True, max_timesteps=32)
+    tal.train(env=FarOff, save_dir=folder, resume=True, max_timesteps=32, debug=True)
     expected = json.loads((SAVED / "values.json").read_text())[name]
     assert [before, second_value(folder)] == pytest.approx(expected, abs=1e-3)

@@ -1,22 +1,20 @@
 import itertools
 
 import gymnasium as gym
-import keras
 import numpy as np
 import pytest
 from PIL import Image
 
 import tf_agents_lite as tal
-from tests.support import Counter, learner_state, scalars
+from tests.support import SMALL, Counter, learner_state, scalars
 from tf_agents_lite.analysis import scoring
-from tf_agents_lite.training.evaluation import Evaluator
 
 pytestmark = pytest.mark.evaluates_in_full_chunks
 
 
-@pytest.fixture
-def folder(train):
-    return train(env=Counter, debug=True).directory
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tal.train(**SMALL, env=Counter, debug=True, logs_dir=tmp_path_factory.mktemp("logs"))
 
 
 def test_each_environment_s_quota_is_fixed_beforehand(folder):
@@ -87,16 +85,6 @@ def test_automatic_evaluation_stays_within_its_share_of_steps(train):
     spent = sum(len(made.actions) for made in envs) - run.summary["timesteps"]
     assert len(scalars(run.directory)["eval/return"]) >= 3
     assert spent <= 0.04 * run.summary["timesteps"]
-
-
-def test_warming_up_the_evaluation_while_xla_compiles_changes_no_score(train, monkeypatch):
-    warmed, warm_up = [], Evaluator.warm_up
-    monkeypatch.setattr(Evaluator, "warm_up", lambda self: warmed.append(warm_up(self)))
-    settings = {"env_name": "CartPole-v1", "eval_interval": 1, "eval_episodes": 4}
-    compiled, plain = (scalars(train(**settings, xla=xla).directory) for xla in (True, False))
-    assert len(warmed) == 1 and compiled["eval/return"] == plain["eval/return"]
-    train(**settings, xla=True, encoder=lambda _: keras.Sequential([keras.layers.Dense(2)]))
-    assert len(warmed) == 1  # it might have had a state
 
 
 def test_training_records_a_clip_at_each_evaluation(train):

@@ -65,7 +65,13 @@ def test_evaluation_and_checks_add_at_most_a_tenth_and_are_counted(make, setting
 
 def test_steps_that_were_asked_for_are_counted_across_a_resume(train, tmp_path):
     env = Counted(lambda: Counter(4))
-    settings = {"env": env, "max_timesteps": 64, "eval_interval": 2, "eval_episodes": 2}
+    settings = {
+        "env": env,
+        "max_timesteps": 64,
+        "eval_interval": 2,
+        "eval_episodes": 2,
+        "debug": True,
+    }
     folder = stopped(train, tmp_path / "run", at=4, log_interval=1, **settings)
     summary = train(save_dir=folder, resume=True, log_interval=1, **settings).summary
     assert summary["env_steps"] == env.steps >= 64 + 4 * 2 * 4
@@ -95,7 +101,10 @@ def test_eval_opens_no_more_copies_than_training_did_and_plays_the_same_episodes
     results = []
     memory = {"memory": "gru", "memory_size": 2, "episodes_per_trial": 2} if per_trial > 1 else {}
     for copies in (2, 10):
-        env, run = Counted(Lottery), train(env=Lottery, num_processes=copies, **memory)
+        env, run = (
+            Counted(Lottery),
+            train(env=Lottery, num_processes=copies, max_timesteps=1, debug=True, **memory),
+        )
         result = tal.evaluate(run, env=env, num_episodes=episodes)
         assert env.most_open == min(copies, episodes)
         results.append([result[name] for name in ("episodes", "mean_return", "return_ci95")])

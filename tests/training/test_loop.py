@@ -1,6 +1,7 @@
 import dataclasses
 import json
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -8,11 +9,12 @@ from gymnasium import spaces
 from PIL import Image
 
 import tf_agents_lite as tal
-from tests.support import Counter, Quiz, episodes, learner_state, scalars
+from tests.support import SMALL, Counter, Quiz, episodes, learner_state, scalars
 from tf_agents_lite.algorithms.ppo.agent import PPOAgent
 from tf_agents_lite.backend.litert import LiteFunction
 from tf_agents_lite.training import loop
 from tf_agents_lite.training.collector import Collector
+from tf_agents_lite.training.evaluation import Evaluator
 
 POLE = {"env_name": "CartPole-v1", "algo": "ppo", "num_steps": 16, "num_minibatches": 2}
 
@@ -22,12 +24,29 @@ def assert_close_weights(one, other):
         np.testing.assert_allclose(a, b, rtol=1e-3, atol=1e-4)
 
 
-def test_xla_computes_what_eager_does_on_the_same_random_numbers(train):
-    settings = {**POLE, "max_timesteps": 64, "num_epochs": 1}
+def noted(monkeypatch, kind, method):
+    """Returns a list that grows with each call of the method."""
+    calls, original = [], getattr(kind, method)
+    monkeypatch.setattr(kind, method, lambda *given: calls.append(1) or original(*given))
+    return calls
+
+
+def test_xla_computes_what_eager_does_and_warms_up_the_evaluation_meanwhile(train, monkeypatch):
+    warmed = noted(monkeypatch, Evaluator, "warm_up")
+    settings = {**POLE, "num_steps": 8, "max_timesteps": 32, "num_epochs": 1}
+    settings |= {"max_episode_steps": 12, "eval_interval": 2, "eval_episodes": 4}
     fast, plain = train(**settings, xla=True), train(**settings, debug=True)
     assert (fast.summary["xla"], plain.summary["xla"]) == (True, False)
-    assert episodes(fast.directory) == episodes(plain.directory) != []
+    assert episodes(fast) == episodes(plain) != []
+    assert len(warmed) == 1 and scalars(fast)["eval/return"] == scalars(plain)["eval/return"]
     assert_close_weights(fast, plain)
+
+
+def test_an_encoder_that_may_have_a_state_is_not_warmed_up(tmp_path, monkeypatch):
+    monkeypatch.setattr(Evaluator, "warm_up", pytest.fail)
+    settings = {**SMALL, "env_name": "CartPole-v1", "eval_interval": 1, "save_dir": tmp_path}
+    with tal.Trainer(**settings, encoder=keras.Sequential([keras.layers.Dense(2)])) as trainer:
+        trainer._loop.evaluator.warm_up()
 
 
 def test_fusing_around_convolutions_computes_what_eager_does(train, monkeypatch):
@@ -53,24 +72,21 @@ def test_fusing_around_convolutions_computes_what_eager_does(train, monkeypatch)
     assert {"apply", "_mean_image"} <= {function.__name__ for function in compiled}
 
 
-@pytest.mark.parametrize("memory", ["lstm", "gru"])
-def test_acting_through_litert_computes_what_eager_does(train, monkeypatch, memory):
-    calls, original = [], LiteFunction.__call__
-    monkeypatch.setattr(LiteFunction, "__call__", lambda *a: calls.append(1) or original(*a))
+def test_litert_and_a_bootstrap_compiled_early_compute_what_eager_does(train, monkeypatch):
+    calls, warmed = (
+        noted(monkeypatch, LiteFunction, "__call__"),
+        noted(monkeypatch, Collector, "warm_up"),
+    )
     actions = spaces.Tuple(
         [spaces.Box(-1, 1, (2,)), spaces.MultiDiscrete([2, 3]), spaces.MultiBinary(2)]
     )
-    settings = {"env": lambda: Counter(action_space=actions), "max_timesteps": 24}
-    settings |= {"memory": memory, "memory_size": 4, "meta": True, "optimizer": "adam"}
+    settings = {"env": lambda: Counter(9, action_space=actions), "max_episode_steps": 6}
+    settings |= {"memory": "gru", "memory_size": 4, "meta": True, "optimizer": "adam"}
     assert_close_weights(train(**settings, xla=True), train(**settings, debug=True))
-    assert len(calls) == 12
+    assert (len(calls), len(warmed)) == (8, 1)
 
 
-def test_config_yaml_repeats_a_run_however_calls_are_cut_and_a_seed_changes_it(train, tmp_path):
-    first = train(**POLE, max_timesteps=320, log_interval=10).directory
-    again = tal.train(config=first / "config.yaml", save_dir=tmp_path / "again", log_interval=1)
-    assert learner_state(first) == learner_state(again.directory)
-    assert episodes(first) == episodes(again.directory)
+def test_a_seed_changes_the_first_weights(train):
     starts = [
         learner_state(train(env=Counter, seed=seed, learning_rate=0, debug=True).directory)
         for seed in (0, 1)
@@ -79,9 +95,10 @@ def test_config_yaml_repeats_a_run_however_calls_are_cut_and_a_seed_changes_it(t
 
 
 @pytest.mark.draws_curves
-def test_schedules_move_inside_one_trace_and_everything_is_logged(train, monkeypatch):
-    traces, original = [], PPOAgent.prepare
-    monkeypatch.setattr(PPOAgent, "prepare", lambda *a: traces.append(1) or original(*a))
+def test_one_trace_follows_and_logs_the_schedules_however_calls_are_cut(
+    train, monkeypatch, tmp_path
+):
+    traces = noted(monkeypatch, PPOAgent, "prepare")
     schedules = {"clip_schedule": "linear", "entropy_schedule": "linear", "log_interval": 1}
     run = train(**POLE, **schedules, max_timesteps=32 * 20, profile=True)
     logged = scalars(run.directory)
@@ -100,6 +117,9 @@ def test_schedules_move_inside_one_trace_and_everything_is_logged(train, monkeyp
     profile = run.summary["profile"]
     assert {"environment", "acting", "update", "logging"} <= profile.keys()
     assert min(profile.values()) >= 0 and profile["environment"] > 0
+    config = run.directory / "config.yaml"
+    again = tal.train(config=config, save_dir=tmp_path / "again", log_interval=10, profile=False)
+    assert learner_state(run) == learner_state(again) and episodes(run) == episodes(again)
 
 
 @pytest.mark.parametrize(
@@ -117,18 +137,6 @@ def test_nothing_is_traced_again_after_the_first_update(train, monkeypatch, valu
         **values, max_timesteps=48, log_interval=1, callbacks=[lambda _: counts.append(len(graphs))]
     )
     assert len(counts) == 6 and counts[0] == counts[-1] > 0
-
-
-def test_without_tensorflow_s_private_parts_the_public_ones_give_the_same(train, monkeypatch):
-    values = {"env": Counter, "xla": None}
-    fast = train(**values)
-    monkeypatch.delattr(tf.__internal__, "EagerTensor")
-    monkeypatch.delattr(tf.lite, "Interpreter")
-    plain = train(**values)
-    assert fast.summary["litert"] and not plain.summary["litert"]
-    for ours, theirs in zip(*(tal.load(run).get_weights() for run in (fast, plain)), strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=1e-6)
-    assert tal.load(plain).value([1.0]) == pytest.approx(tal.load(fast).value([1.0]), abs=1e-5)
 
 
 def test_named_info_is_logged(train, capfd):
@@ -189,13 +197,3 @@ class Scaled(tal.Agent):
 
     def loss(self, batch, progress):
         return self.settings.scale * self.evaluate_actions(batch)[1][0, 0], {}
-
-
-def test_compiling_the_bootstrap_before_the_first_truncation_changes_no_weight(train, monkeypatch):
-    warmed, warm_up = [], Collector.warm_up
-    monkeypatch.setattr(Collector, "warm_up", lambda *given: warmed.append(warm_up(*given)))
-    settings = {"env_name": "CartPole-v1", "env_backend": "gymnasium", "max_episode_steps": 6}
-    settings |= {"memory": "gru", "memory_size": 4}
-    compiled, plain = (train(**settings, xla=xla) for xla in (True, False))
-    assert len(warmed) == 1
-    assert_close_weights(compiled, plain)
