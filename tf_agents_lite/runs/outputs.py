@@ -9,7 +9,7 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -38,7 +38,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        _retry_while_busy(lambda: os.replace(partial, path))
+        _replace_once_free(partial, path)
     except OSError as error:
         error.filename = error.filename or str(path)  # a full disk names no file by itself
         raise
@@ -75,15 +75,14 @@ def _check_stays_in_run(folder: Path) -> None:
     refuse_links(link for link in links if is_within_run(link.parent.resolve()))
 
 
-def _retry_while_busy(change: Callable[[], object]) -> None:
-    """Windows refuses to replace or delete a file while a reader, such as `eval`, has it open."""
+def _replace_once_free(new: Path, path: Path) -> None:
+    """Windows refuses to replace a file while a reader, such as `eval`, has it open."""
     deadline = time.monotonic() + _BUSY_SECONDS
     while time.monotonic() < deadline:
         with contextlib.suppress(PermissionError):
-            change()
-            return
+            return os.replace(new, path)
         time.sleep(0.05)
-    change()
+    os.replace(new, path)
 
 
 def check_new_file(path: Path) -> None:

@@ -76,8 +76,6 @@ class ParameterServer(BaseRunner):
             raise
 
     def start(self) -> None:
-        for worker in self._workers:
-            worker.discard_replies(self.settings.env_timeout)
         self._dispatched_at = {}
         arrays = as_arrays(self._read_variables())
         for worker in self._workers:

@@ -57,8 +57,13 @@ class Worker:
         self._write(message)
 
     def receive(self, timeout: float | None = None) -> Any:
-        """Return the result of the oldest unanswered call, or raise its error."""
+        """Return the result of the last call, or raise its error.
+
+        Earlier calls that an interrupt or an error left unanswered are waited out first.
+        """
         kind, content = self._next_reply(timeout)
+        while self._unanswered > 0:
+            kind, content = self._next_reply(timeout)
         if kind == "refusal":
             raise InputError(content)
         if kind == "failure":
@@ -66,7 +71,6 @@ class Worker:
         return content
 
     def discard_replies(self, timeout: float) -> None:
-        """Wait out the calls that an interrupt or an error left unanswered."""
         while self._unanswered > 0:
             self._next_reply(timeout)
 
