@@ -16,9 +16,10 @@ from tf_agents_lite.distributed.replicas import Message, ReplicaStrategy
 from tf_agents_lite.errors import InputError, RunError, listed
 from tf_agents_lite.runs.checkpoints import is_per_worker
 from tf_agents_lite.spaces import Arrays, under
+from tf_agents_lite.training.base_runner import Results
 from tf_agents_lite.training.collector import CollectorState
 from tf_agents_lite.training.learner import Learner
-from tf_agents_lite.training.runner import Results, Runner
+from tf_agents_lite.training.runner import Runner
 from tf_agents_lite.training.signals import Interrupted, Signals
 
 _ALSO_SHARED = ("max_timesteps", "log_info", "debug")  # they shape what is reduced

@@ -14,10 +14,10 @@ from tf_agents_lite.errors import notice
 from tf_agents_lite.runs.checkpoints import Checkpoint, Header
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.runs.logger import Logger
+from tf_agents_lite.training.base_runner import NO_LIMIT, BaseRunner, Results
 from tf_agents_lite.training.clock import Clock
 from tf_agents_lite.training.periodic_evaluation import EvaluationState, PeriodicEvaluator
 from tf_agents_lite.training.progress import Display, Progress
-from tf_agents_lite.training.runner import NO_LIMIT, BaseRunner, Results
 from tf_agents_lite.training.signals import Signals
 from tf_agents_lite.training.snapshots import Snapshots
 from tf_agents_lite.training.stopping import stop_reason

@@ -21,8 +21,8 @@ from tf_agents_lite.policies.random_policy import RandomPolicy
 from tf_agents_lite.runs.checkpoints import Header
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.spaces import Arrays
+from tf_agents_lite.training.base_runner import BaseRunner
 from tf_agents_lite.training.evaluation import Evaluator, Scores, chunk_steps
-from tf_agents_lite.training.runner import BaseRunner
 
 # Shares of the training steps. Counting steps, not seconds, keeps `best` repeatable.
 SHARE = 0.04  # what evaluations are planned to take

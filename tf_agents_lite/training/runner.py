@@ -1,48 +1,30 @@
 """The collector and a learner, compiled together so that one call runs many updates."""
 
-import abc
 import time
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Self, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 import optree
 import tensorflow as tf
 
 from tf_agents_lite.backend.compute import Compute
-from tf_agents_lite.config.settings import BaseSettings
-from tf_agents_lite.data import Nest, Tensors, Trajectory, Variables, named_parts
+from tf_agents_lite.data import Nest, Tensors, Trajectory, named_parts
 from tf_agents_lite.envs.assignments import as_requests
 from tf_agents_lite.envs.compiled.env import FAULT
-from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.envs.requests import Request
-from tf_agents_lite.errors import InputError, RunError
-from tf_agents_lite.networks.blocks import finalize, seed_states
+from tf_agents_lite.errors import InputError
 from tf_agents_lite.networks.reward_units import NEW_TASK
-from tf_agents_lite.policies.actor import Actor
 from tf_agents_lite.policies.random_policy import RandomPolicy
-from tf_agents_lite.replay.sampling import UniformReplay
-from tf_agents_lite.runs import migrations
-from tf_agents_lite.runs.checkpoints import assign
 from tf_agents_lite.spaces import Arrays, under
+from tf_agents_lite.training.base_runner import BaseRunner, Results, check_finite
 from tf_agents_lite.training.collector import Collector, CollectorState
 from tf_agents_lite.training.drivers import as_arrays, driver_for
 from tf_agents_lite.training.learner import GRADIENT_STEPS, Learner
 from tf_agents_lite.training.profile import rollout_seconds
 
-NO_LIMIT = 2**62  # for a count of steps or episodes
-_UPDATES_PER_CALL = 256
 _WARMUP_INDEX = 2**40  # numbers its noise apart from that of any update
 _ALWAYS_MEANINGFUL = (GRADIENT_STEPS, "exploration/")
-
-
-class Results(NamedTuple):
-    """What U updates did."""
-
-    metrics: Arrays  # scalars by name, each [U], less the updates that took no gradient step
-    done: np.ndarray  # [U, T, N]
-    totals: Arrays  # by name, each [U, T, N]
-    info: Arrays  # likewise
 
 
 class _Call(NamedTuple):
@@ -54,92 +36,9 @@ class _Call(NamedTuple):
     faults: tf.Tensor
 
 
-class BaseRunner(abc.ABC):
-    """What the training loop drives."""
-
-    learner: Learner
-    is_interruptible = True  # a call of `advance` may be abandoned
-    capacity = _UPDATES_PER_CALL  # the most updates in one call
-    uses_litert = False
-    replay: UniformReplay | None = None
-    saves_replay = True
-    changes = 0  # how many requests have changed the environments
-    restored_requests: tuple[list[Request], ...] = ()  # that a checkpoint said had been made
-
-    def __init__(
-        self,
-        actor: Actor,
-        settings: BaseSettings,
-        env_def: EnvDefinition,
-        compute: Compute,
-        variables: Variables,
-    ) -> None:
-        """`variables` are what a checkpoint holds of the actor and of what trains it."""
-        self.actor, self.settings, self.env_def, self.compute = actor, settings, env_def, compute
-        self.updates = 0
-        self.rollout_size = settings.rollout_size
-        self._variables = variables | seed_states(actor.networks)
-        self._values: Tensors = {}  # of the variables, as the last call left them
-
-    @abc.abstractmethod
-    def start(self) -> None:
-        """Begin new episodes."""
-
-    @abc.abstractmethod
-    def advance(self, count: int, total_updates: int, episodes_left: int) -> Results:
-        """Run up to `count` updates; fewer if `episodes_left` finish first."""
-
-    @abc.abstractmethod
-    def snapshot(self) -> Callable[[], Arrays]:
-        """Hold on to the present state, cheaply; the result gives it as arrays later."""
-
-    @abc.abstractmethod
-    def restore(self, arrays: Arrays, updates: int) -> str | None:
-        """Take up a snapshot. If the episodes cannot be rebuilt, restart them and say why."""
-
-    @abc.abstractmethod
-    def profile(self) -> dict[str, float]:
-        """The seconds of one update's parts, as this process ran them once compiled."""
-
-    @abc.abstractmethod
-    def close(self, error: BaseException | None = None) -> None:
-        """`error` is what ended the run, if anything did."""
-
-    def request(self, requests: Sequence[Request]) -> list[object]:
-        """Have each training environment answer its own request."""
-        raise InputError(f"envs cannot reach {self.settings.algo}'s environments. Use a2c.")
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self.close(error)
-
-    @property
-    def steps(self) -> int:
-        return self.updates * self.rollout_size
-
-    @property
-    def replay_rows(self) -> range:
-        """Those that the replay held after the last call."""
-        return range(*(int(self._values.get(f"replay/{end}", 0)) for end in ("oldest", "head")))
-
-    def forget_replay(self) -> None:
-        """Go on with an empty replay, if there is one."""
-        return None
-
-    def _assign(self, arrays: Arrays, updates: int) -> None:
-        assign(self._variables, migrations.completed(arrays, self._variables))
-        finalize(self.actor.networks)
-        self.updates = updates
-
-    def _read_variables(self) -> Tensors:
-        return {name: tf.identity(variable) for name, variable in self._variables.items()}
-
-
 class Runner(BaseRunner):
     def __init__(
-        self, learner: Learner, compute: Compute, capacity: int = _UPDATES_PER_CALL
+        self, learner: Learner, compute: Compute, capacity: int = BaseRunner.capacity
     ) -> None:
         settings = learner.settings
         super().__init__(learner.actor, settings, learner.env_def, compute, learner.variables())
@@ -302,7 +201,7 @@ class Runner(BaseRunner):
         started = time.perf_counter()
         after, steps = self._collect(before, update)
         self._collect_seconds += time.perf_counter() - started
-        learned = end_learning()
+        learned: Tensors = end_learning()
         steps = self._python_step(steps, update, total)._replace(
             first_state=before.policy, last_state=after.policy, next_input=after.policy_input
         )
@@ -332,15 +231,6 @@ class Runner(BaseRunner):
         strategy = self.learner.strategy
         means = strategy.mean(tf.concat([strategy.size * tf.cast(counts, tf.float32), values], 0))
         return tf.concat([tf.round(means[:2]), means[2:]], 0)
-
-
-def check_finite(metrics: Arrays, steps_before: int, rollout_size: int) -> None:
-    for name, values in sorted(metrics.items(), key=lambda item: ("loss" not in item[0], item[0])):
-        if not np.isfinite(values).all():
-            raise RunError(
-                f"At step {steps_before + len(values) * rollout_size:,}, {name} became NaN or "
-                "infinite. Try a lower --learning_rate, or --debug to find where it arises."
-            )
 
 
 def _meaningful(metrics: Arrays) -> Arrays:

@@ -9,8 +9,8 @@ from tf_agents_lite.runs.checkpoints import Header
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.runs.replay_files import ReplayWriter
 from tf_agents_lite.spaces import Arrays
+from tf_agents_lite.training.base_runner import BaseRunner
 from tf_agents_lite.training.clock import Clock
-from tf_agents_lite.training.runner import BaseRunner
 
 _SAVE_SECONDS = 30.0
 

@@ -31,8 +31,9 @@ from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.policies.actor import SingleAgentActor
 from tf_agents_lite.runs.checkpoints import assign, is_per_worker
 from tf_agents_lite.spaces import Arrays
+from tf_agents_lite.training.base_runner import NO_LIMIT, BaseRunner, Results, check_finite
 from tf_agents_lite.training.drivers import as_arrays
-from tf_agents_lite.training.runner import NO_LIMIT, BaseRunner, Results, Runner, check_finite
+from tf_agents_lite.training.runner import Runner
 
 
 class _Contribution(NamedTuple):
@@ -44,8 +45,6 @@ class _Contribution(NamedTuple):
 
 
 class ParameterServer(BaseRunner):
-    learner: OnPolicyLearner
-
     def __init__(self, learner: OnPolicyLearner, compute: Compute) -> None:
         settings, self.learner = learner.settings, learner
         super().__init__(learner.actor, settings, learner.env_def, compute, learner.variables())
