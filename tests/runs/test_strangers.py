@@ -108,7 +108,7 @@ def test_the_environment_is_the_one_in_config_yaml(run, capfd):
     edit_checkpoints(run, "{length: 2}", "{length: 5, setup: hidden}")
     assert tal.evaluate(run, num_episodes=1)["mean_length"] == 2
     assert "differ in env_kwargs" in capfd.readouterr().err
-    edit_config(run, "env_kwargs: {length: 2}\n", "")
+    edit_config(run, "env_kwargs: {length: 2}", "")
     with pytest.raises(tal.InputError, match=r"env_kwargs is .*hidden"):
         tal.train(save_dir=run, resume=True)
     assert set(COMMANDS) == {None}

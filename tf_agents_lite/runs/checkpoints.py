@@ -1,6 +1,8 @@
 """The file format of checkpoints and policies: an NPZ of arrays, one of which is a JSON header."""
 
+import copy
 import dataclasses
+import functools
 import json
 import zipfile
 from collections.abc import Mapping, Sequence
@@ -67,8 +69,7 @@ class Checkpoint(NamedTuple):
     @property
     def settings(self) -> dict[str, Any]:
         """The run's, when this was written."""
-        saved = {k: Given(v) for k, v in yaml_files.parse(self.header.config).items()}
-        return {name: entry.value for name, entry in migrated_settings(saved).items()}
+        return copy.deepcopy(_settings_in(self.header.config))
 
     @property
     def network(self) -> NetworkSettings:
@@ -95,6 +96,12 @@ class Checkpoint(NamedTuple):
             self.path, header, under("previous", self.arrays), self.later_columns + 1
         )
         return [*before.columns(), self]
+
+
+@functools.lru_cache(16)  # YAML is slow to parse
+def _settings_in(config: str) -> dict[str, object]:
+    saved = {name: Given(value) for name, value in yaml_files.parse(config).items()}
+    return {name: entry.value for name, entry in migrated_settings(saved).items()}
 
 
 def write(path: Path, header: Header, arrays: Arrays) -> None:
