@@ -29,18 +29,28 @@ SNIPPETS = [
 @pytest.fixture
 def runs(tmp_path, monkeypatch):
     """Has `tal.train` and `tal.Trainer` use a tiny budget in a new folder, and lists the runs."""
-    train, trainer, runs = tal.train, tal.Trainer, []
-    tiny = {"num_processes": 2, "num_steps": 4, "max_timesteps": 8, "debug": True}
+    train, trainer, evaluate, runs = tal.train, tal.Trainer, tal.evaluate, []
+
+    def tiny(settings):
+        sizes = {"num_processes": 2, "num_steps": 4, "max_timesteps": 8, "debug": True}
+        if "self_play" in settings:
+            sizes |= {"num_processes": 1, "num_steps": 8}
+        if settings.get("algo", "ppo") == "ppo" and "config" not in settings:
+            sizes |= {"num_epochs": 1, "num_minibatches": 1}
+        return settings | sizes
 
     def train_briefly(**settings):
-        turns = {"num_processes": 1, "num_steps": 8} if "self_play" in settings else {}
-        runs.append(train(**settings | tiny | turns))
+        runs.append(train(**tiny(settings)))
         return runs[-1]
 
+    def evaluate_briefly(player, **settings):
+        few = {} if "logged_data" in settings else {"num_episodes": 2}
+        return evaluate(player, **settings | few)
+
     monkeypatch.setattr(tal, "train", train_briefly)
-    monkeypatch.setattr(tal, "Trainer", lambda **settings: trainer(**settings | tiny))
+    monkeypatch.setattr(tal, "Trainer", lambda **settings: trainer(**tiny(settings)))
+    monkeypatch.setattr(tal, "evaluate", evaluate_briefly)
     monkeypatch.chdir(tmp_path)
-    compute_eagerly(monkeypatch)
     return runs
 
 
@@ -68,7 +78,7 @@ def run_command(tmp_path, monkeypatch, capfd):
 @pytest.mark.parametrize("code", SNIPPETS)
 def test_each_snippet_runs_on_a_tiny_budget(code, runs, monkeypatch):
     if export := re.search(r"acrobot\.(tflite|onnx)", code):
-        tal.export(tal.train(env_name="Acrobot-v1").directory, output=export[0])
+        tal.export(tal.train(env_name="Acrobot-v1", algo="a2c"), output=export[0])
     monkeypatch.setitem(sys.modules, "snippet", types.ModuleType("snippet"))
     exec(code, vars(sys.modules["snippet"]))
     trains = "tal.train(" in code or "tal.tune(" in code or export is not None
@@ -85,6 +95,8 @@ def commands_in(text):
 
 def shrunk(command):
     """Of two flags, the later wins."""
+    command = [re.sub(r"\{(arms: \d+)\}", r"{\1, pulls: 4}", word) for word in command]
+    command = [word.replace("pulls: 50000", "pulls: 2000") for word in command]
     text = " ".join(command)
     if "--logged_data" in text:
         return command
@@ -102,6 +114,8 @@ def shrunk(command):
     if not command[0].startswith("--"):
         return command
     tiny = {"num_processes": 2, "num_steps": 4, "max_timesteps": 8, "debug": True}
+    if not re.search("--algo|--config|--resume", text):
+        text += " --algo=ppo"  # the default
     tiny |= (
         {"eval_interval": 1, "eval_episodes": 1} if "logs/acrobot" in text else {"eval_interval": 0}
     )

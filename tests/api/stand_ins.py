@@ -7,7 +7,7 @@ import pickle
 import time
 from pathlib import Path
 
-from tf_agents_lite.errors import RunError
+from tf_agents_lite.errors import InputError, RunError
 
 
 def compute_eagerly(monkeypatch):
@@ -79,3 +79,12 @@ class Crashing(Formula):
                 os._exit(7)
             time.sleep(0.01)
         return super().score()
+
+
+class Hanging(Formula):
+    """Seed 0 never ends, and seed 1 is refused once that has begun."""
+
+    def finish(self):
+        while self.folder.name == "seed0" or not self.folder.with_name("seed0").exists():
+            time.sleep(0.01)
+        raise InputError("Refused.")

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import tf_agents_lite as tal
-from tests.api.stand_ins import Crashing, compute_eagerly, train_in_this_process
+from tests.api.stand_ins import Crashing, Hanging, compute_eagerly, train_in_this_process
 from tests.support import SMALL, Counter, assert_same_run, flags, newest_step, wait_until
 from tf_agents_lite.cli import main
 
@@ -65,6 +65,14 @@ def test_a_failing_seed_leaves_the_others_running(train, tmp_path, monkeypatch, 
     with pytest.raises(tal.InputError, match="has no seed7"):
         train(env=Counter, seeds=[7], init_from=tmp_path / "all", save_dir=tmp_path / "next")
     assert not (tmp_path / "next").exists()
+
+
+def test_a_refusal_stops_even_a_seed_that_hangs(train, monkeypatch, cores):
+    cores(2)
+    monkeypatch.setattr("tf_agents_lite.api.train_seeds.PooledTrainer", Hanging)
+    monkeypatch.setattr("tf_agents_lite.experiment.run_pool._SECONDS_TO_SAVE", 0.1)
+    with pytest.raises(tal.InputError, match="Refused"):
+        train(env=Counter, seeds=[0, 1])
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent import futures
 from pathlib import Path
@@ -19,6 +20,7 @@ from tf_agents_lite.errors import RunError
 from tf_agents_lite.training.signals import Signals
 
 _TICK_SECONDS = 0.2
+_SECONDS_TO_SAVE = 60  # after which a run counts as hung
 
 
 class RunPool:
@@ -92,11 +94,14 @@ class RunPool:
         self._is_stopping = bool(pending)
         for future in pending:
             future.cancel()
-        while pending:
+        deadline = time.monotonic() + _SECONDS_TO_SAVE
+        while pending and time.monotonic() < deadline:
             with self._lock:
                 for worker in self._runs:
                     worker.interrupt()
             pending = futures.wait(pending, _TICK_SECONDS).not_done
+        if pending:
+            self.close()
 
 
 def call(worker: Worker, method: str, *arguments: object) -> Any:
