@@ -1,4 +1,5 @@
 import ast
+import graphlib
 import re
 import subprocess
 import sys
@@ -46,6 +47,25 @@ def test_imports_point_one_way(part):
     assert files
     used = {name for path in files for name in imported_parts(path)} - {part}
     assert [name for name in used if LEVEL[name] >= LEVEL[part]] == []
+
+
+def imported_modules(path, modules):
+    """Those within functions and under TYPE_CHECKING too."""
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            names = (f"{node.module}.{alias.name}" for alias in node.names)
+            yield from (name if name in modules else node.module for name in names)
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    modules = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in PACKAGE.rglob("*.py")
+    }
+    graph = {name: set(imported_modules(path, modules)) for name, path in modules.items()}
+    graphlib.TopologicalSorter(graph).prepare()  # its CycleError lists the circle
 
 
 def test_every_part_has_a_place():

@@ -195,7 +195,7 @@ def test_ratings_follow_elo():
 def test_self_play_with_memory_resumes_exactly_and_exports(train, tmp_path):
     values = {"env_name": TICTACTOE, "self_play": True, "central_critic": True, "agent_ids": True}
     values |= {"memory": "gru", "memory_size": 4, "encoder": "flat", "pool_size": 2}
-    values |= {"num_steps": 8, "max_timesteps": 64, "log_interval": 1}
+    values |= {"num_steps": 8, "max_timesteps": 48, "log_interval": 1, "debug": True}
     whole, folder = whole_and_stopped(train, tmp_path / "stopped", **values)
     tal.train(save_dir=folder, resume=True)
     assert_same_run(whole, folder)

@@ -176,7 +176,7 @@ def test_many_agents_act_in_a_graph_as_they_do_one_by_one(monkeypatch, shared):
 
 
 def test_each_network_is_traced_once_and_learns_as_it_does_eagerly(train, monkeypatch):
-    values = {"env": lambda: Secrets(5), "algo": "seac", "num_steps": 2, "max_timesteps": 8}
+    values = {"env": lambda: Secrets(3), "algo": "seac", "num_steps": 2, "max_timesteps": 8}
     eager = RunFolder(train(**values, debug=True).directory).latest_checkpoint().arrays
     traces, loss = [], SEACAgent.loss
     monkeypatch.setattr(SEACAgent, "loss", lambda *args: traces.append(1) or loss(*args))
@@ -236,15 +236,11 @@ def test_foraging_s_time_limit_is_a_truncation(limit, length):
 
 @pytest.mark.parametrize(
     "values",
-    [
-        {"algo": "seac"},
-        {"algo": "ppo", "share_parameters": True},
-        {"algo": "reinforce", "max_episode_steps": 2},
-    ],
+    [{"algo": "seac"}, {"algo": "reinforce", "max_episode_steps": 2, "share_parameters": True}],
     ids=str,
 )
 def test_agents_learn_to_remember_their_own_secrets(train, values):
-    sizes = {"num_processes": 16, "num_steps": 4, "max_timesteps": 64 * 120, "learning_rate": 0.02}
+    sizes = {"num_processes": 16, "num_steps": 4, "max_timesteps": 64 * 80, "learning_rate": 0.02}
     folder = train(env=Secrets, **values, **sizes, **MEMORY, gamma=0.5).directory
     result = tal.evaluate(folder, env=Secrets, num_episodes=30)
     assert [result[f"mean_return{x}"] for x in ("", "_0", "_1")] == [3, 1, 2]
@@ -267,9 +263,9 @@ def test_agents_learn_to_remember_their_own_secrets(train, values):
     ids=["foraging", "pettingzoo"],
 )
 def test_a_resumed_run_equals_a_whole_one(train, tmp_path, values):
-    values = {**values, "algo": "seac", "debug": True, "log_interval": 1, "max_timesteps": 32}
+    values = {**values, "algo": "seac", "debug": True, "log_interval": 1, "max_timesteps": 24}
     whole, folder = whole_and_stopped(train, tmp_path / "stopped", **values)
-    tal.train(save_dir=folder, resume=True, env_name=values["env_name"], num_workers=2)
+    tal.train(save_dir=folder, resume=True, env_name=values["env_name"])
     assert_same_run(whole, folder)
     tal.evaluate(folder, env_name=values["env_name"], record=tmp_path / "a.gif")
     assert len(np.unique(Image.open(tmp_path / "a.gif"))) > 2

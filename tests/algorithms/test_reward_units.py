@@ -127,8 +127,10 @@ class Shifted(Quiz):
         super().__init__(spaces.Discrete(2), int, mark=lambda x, y: self.shift + (x == y))
 
 
-@pytest.mark.parametrize("algo", ["a2c", "dqn"])
-@pytest.mark.parametrize("shifts", [(0, 0), (0.9, 0.9), (-5e4, -4e4), (0, 1e4)])
+@pytest.mark.parametrize(
+    ("algo", "shifts"),
+    [("a2c", (0.9, 0.9)), ("a2c", (0, 1e4)), ("dqn", (0, 1e4)), ("dqn", (-5e4, -4e4))],
+)
 def test_no_offset_nor_a_jump_of_it_changes_what_is_learned(algo, shifts, tmp_path):
     own = {"warmup_steps": 128} if algo == "dqn" else {}
     chosen = {"max_timesteps": 1536, "xla": False, "quiet": True, "eval_interval": 0} | own

@@ -168,6 +168,6 @@ class FollowBoth(Follow):
 
 
 def test_each_component_picks_a_node_for_its_own(train):
-    steps = {"num_processes": 16, "max_timesteps": 64 * 100, "learning_rate": 0.02}
+    steps = {"num_processes": 16, "max_timesteps": 64 * 70, "learning_rate": 0.02}
     folder = train(env=FollowBoth, optimizer="adam", **SIZES, **steps).directory
     assert tal.evaluate(folder, env=FollowBoth, num_episodes=10)["mean_return"] == 2

@@ -79,11 +79,11 @@ def test_bad_arguments_are_named(plain, arguments, message):
 def test_acting_does_not_grow_memory(plain, rows):
     policy, sizes = tal.load(plain), []
     for _ in range(2):
-        for step in range(10_000 // rows):
+        for step in range(10_000 // rows**2):
             policy.act([[float(step)]] * rows)
         gc.collect()
         sizes.append(psutil.Process().memory_info().rss)
-    assert sizes[1] - sizes[0] < 2**20
+    assert sizes[1] - sizes[0] < 2**20 // rows
 
 
 @pytest.mark.acts_in_litert

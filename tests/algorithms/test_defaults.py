@@ -1,4 +1,5 @@
-"""Learning does not depend on the units or offsets of observations, rewards or actions."""
+"""Every algorithm learns as it ships, compiled by XLA, and learns the same without XLA in other
+units of observations, rewards and actions."""
 
 import numpy as np
 import pytest
@@ -17,13 +18,11 @@ def test_the_defaults_learn_the_same_policy_in_any_units(algo, tmp_path):
     steps = 400 if algo in ("linucb", "lints", "neural_linear") else steps  # these need few
     # An offset within the rewards' own range is left to the critic, and such runs agree only in
     # their scores, which benchmarks/units.py compares.
-    both = [Units(reward_shift=20), Units.drawn(REPEATABLE.index(algo) % 2)]
+    usual, odd = Units(reward_shift=20), Units.drawn(REPEATABLE.index(algo) % 2)
     # Over ten epochs, PPO makes as much of a last digit's rounding as this test allows.
-    own = {"max_timesteps": steps, "xla": False} | ({"num_epochs": 2} if algo == "ppo" else {})
-    plain, scaled = (
-        learned_actions(algo, units, tmp_path / str(number), **own)
-        for number, units in enumerate(both)
-    )
+    own = {"max_timesteps": steps} | ({"num_epochs": 2} if algo == "ppo" else {})
+    plain = learned_actions(algo, usual, tmp_path / "plain", **own)
+    scaled = learned_actions(algo, odd, tmp_path / "scaled", xla=False, **own)
     assert np.corrcoef(plain, best_action(STATES))[0, 1] > 0.6
     # A shift of 1e4 costs float32 three digits, so the two runs differ a little.
     assert np.abs(scaled - plain).mean() < 0.1 * plain.std()
