@@ -34,7 +34,7 @@ def page() -> str:
     others = [command.settings for command in COMMANDS.values() if command.settings]
     for title, fields in flags.groups([*ALGORITHMS.values(), *others]).items():
         lines += ["", f"## {title}", "", "| Setting | Default | Meaning |", "|---|---|---|"]
-        listed = (field for field in fields if not field.rules.recorded)
+        listed = (field for field in fields if not field.info.recorded)
         lines += [f"| `{x.name}` | {defaults(x, title)} | {flags.explain(x)} |" for x in listed]
     return "\n".join(lines) + "\n"
 

@@ -73,12 +73,29 @@ def test_neural_linear_learns_from_a_log_with_the_user_s_encoder(log, tmp_path):
     assert offers.true_worth(tal.Bandit(run), log) > 0.115  # the log's own is 0.09
 
 
+def test_neural_linear_takes_the_sizes_of_its_layers_with_a_log(log, tmp_path):
+    sizes = {"hidden_sizes": [5], "activation": "tanh"}
+    run = tal.train(algo="neural_linear", logged_data=log[:200], save_dir=tmp_path, **sizes)
+    (layer,) = tal.Bandit(run).campaign.rule.model.layers
+    assert (layer.units, layer.activation) == (5, keras.activations.tanh)
+
+
+def test_a_removed_arm_is_not_pulled_when_the_training_log_is_cross_fitted(tmp_path):
+    arms = np.random.default_rng(0).integers(2, size=1000)
+    frame = pd.DataFrame({"x": np.arange(1000) % 7.5, "action": arms, "reward": arms})
+    frame["propensity"] = 0.5
+    bandit = tal.Bandit(tal.train(algo="linucb", logged_data=frame, save_dir=tmp_path))
+    bandit.remove_arm(1)  # the only one that pays
+    assert tal.evaluate(bandit, logged_data=frame)["snips"]["value"] == 0
+
+
 @pytest.mark.parametrize(
     "settings, message",
     [
         ({"algo": "ppo"}, "setting of linucb, lints and neural_linear"),
         ({"env_name": "CartPole-v1"}, "env_name cannot apply"),
         ({"seeds": [0, 1]}, "seeds cannot apply"),
+        ({"algo": "neural_linear", "encoder": len, "hidden_sizes": [4]}, "an encoder of your own"),
         ({"encoder": lambda shape: None}, "encoder cannot apply to lints"),
         ({"propensity_column": "propensty"}, "Did you mean propensity"),
         ({"column_types": {"basket": "numbr"}}, "Did you mean number"),

@@ -6,8 +6,17 @@ import pytest
 
 import tf_agents_lite as tal
 from tests.api.stand_ins import Crashing, Hanging, compute_eagerly, train_in_this_process
-from tests.support import SMALL, Counter, assert_same_run, flags, newest_step, wait_until
+from tests.support import (
+    SMALL,
+    Counter,
+    assert_same_run,
+    flags,
+    newest_step,
+    rewrite_checkpoint,
+    wait_until,
+)
 from tf_agents_lite.cli import main
+from tf_agents_lite.runs.folder import RunFolder
 
 
 @pytest.fixture
@@ -43,7 +52,11 @@ def test_each_seed_equals_its_own_run_across_an_interrupt_and_eval_takes_them_al
     tal.train(save_dir=folder, resume=True, seeds=[4])
     assert "seeds: [3, 4]" in (folder / "seeds.yaml").read_text()
     compute_eagerly(monkeypatch)
+    for seed in (3, 4):
+        last = RunFolder(folder / f"seed{seed}").latest_checkpoint()
+        rewrite_checkpoint(last.path, lambda header, seed=seed: header.update(stochastic=seed == 3))
     whole = tal.evaluate(folder, num_episodes=50)
+    assert whole["action_mode"] == "deterministic or stochastic"
     alone = tal.evaluate(folder / "seed4", num_episodes=50)
     assert whole["seeds"][4]["mean_regret"] == alone["mean_regret"]
     assert whole["baselines"] == alone["baselines"]
@@ -59,7 +72,9 @@ def test_a_failing_seed_leaves_the_others_running(train, tmp_path, monkeypatch, 
     with pytest.raises(tal.RunError, match=r"Of 3 seeds, these failed: 0\.") as error:
         train(env=Counter, seeds=[0, 1, 2], save_dir=tmp_path / "all")
     assert "Seed 0 exited with status 7" in capfd.readouterr().err
-    assert "resume=True" in error.value.__notes__[0] and (tmp_path / "all/seed2").exists()
+    assert (
+        "resume=True, save_dir=" in error.value.__notes__[0] and (tmp_path / "all/seed2").exists()
+    )
     with pytest.raises(tal.InputError, match="runs of several seeds"):
         train(env=Counter, seed=0, save_dir=tmp_path / "all")
     with pytest.raises(tal.InputError, match="has no seed7"):

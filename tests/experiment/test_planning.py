@@ -11,7 +11,7 @@ from tf_agents_lite.algorithms.registry import ALGORITHMS
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.config import presets
 from tf_agents_lite.config.fields import Given, fields_of, parse_all
-from tf_agents_lite.experiment import planning
+from tf_agents_lite.experiment import planning, resources
 
 
 def plan(**given):
@@ -83,6 +83,18 @@ def test_the_user_s_rate_reaches_the_critic():
 def test_an_id_that_another_package_takes_over_is_theirs(monkeypatch, id):
     monkeypatch.setitem(gym.registry, id, gym.envs.registration.EnvSpec(id, Counter))
     assert plan(env_name=id).env_backend == "gymnasium"
+
+
+def test_the_case_of_a_preset_s_name_does_not_matter():
+    task = {"env_name": "Taxi-v4"}
+    assert plan(**task, preset=" None", meta=True) == plan(**task, preset="none", meta=True)
+
+
+def test_runs_of_a3c_take_turns_since_each_has_every_core(monkeypatch):
+    monkeypatch.setattr(runtime, "usable_cores", lambda: 2)
+    monkeypatch.setattr(runtime, "usable_memory", lambda: 2**40)
+    plans = [planning.make_plan(planning.gather({"algo": x}), Counter) for x in ("a2c", "a3c")]
+    assert [resources.runs_at_once(x.settings, x.env_def) for x in plans] == [2, 1]
 
 
 def test_bandit_presets_follow_the_task():

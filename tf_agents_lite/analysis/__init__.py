@@ -1,1 +1,1 @@
-"""Scores, classical bandit rules and plots."""
+"""Scores, diagnoses and plots."""

@@ -155,7 +155,7 @@ def _learning_settings(saved: Mapping[str, Given]) -> Values:
     values = {
         name: field.parse(saved[name]) if name in saved else field.default
         for name, field in fields.items()
-        if (field.rules.learning or name in counts) and name not in ("seed", "preset")
+        if (field.info.learning or name in counts) and name not in ("seed", "preset")
     }
     values["env_name"] = bare_id(values["env_name"]) or None
     values["env_kwargs"] = dict(sorted(values["env_kwargs"].items()))

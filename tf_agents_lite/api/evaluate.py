@@ -141,6 +141,7 @@ def _across_seeds(folder: RunFolder, wanted: EvalSettings, play: Callable) -> Va
         whole[f"mean_{name}"] = float(values.mean())
         if f"{name}_ci95" in first:
             whole[f"{name}_ci95"] = half_interval(values)
+    whole["action_mode"] = " or ".join(sorted({x["action_mode"] for x in each.values()}))
     whole["std_return"] = float(np.std([result["mean_return"] for result in each.values()]))
     whole["capped_episodes"] = sum(result["capped_episodes"] for result in each.values())
     # Each seed has its own of these.
@@ -159,7 +160,7 @@ def play_policy(
 ) -> Values:
     """Evaluate one run's policy: the `live` one, or else the one that `wanted` names.
 
-    The copies get the requests that those of `like` have had, and their steps count with its.
+    New copies repeat the requests of `like`, and add to its count of steps.
     """
     saved, env_def = loading.open_policy(folder, wanted, env, live)
     if like is not None:

@@ -45,7 +45,10 @@ def as_keywords(text: str) -> str:
             return f"{name}=True"
         return f"{name[2:]}=False" if name.removeprefix("no") in switches else name
 
-    return _FLAG.sub(keyword, text)
+    def with_comma(flag: re.Match[str]) -> str:
+        return keyword(flag) + ("," if text.startswith(" --", flag.end()) else "")
+
+    return _FLAG.sub(with_comma, text)
 
 
 def as_settings(keywords: Mapping[str, object]) -> Values:

@@ -18,6 +18,7 @@ from tf_agents_lite.config.commands import EvalSettings
 from tf_agents_lite.config.fields import Given, fields_of, parsed
 from tf_agents_lite.config.layers import peek
 from tf_agents_lite.config.logs import LogSettings
+from tf_agents_lite.config.network import NetworkSettings
 from tf_agents_lite.errors import InputError, counted, listed, say
 from tf_agents_lite.experiment import loading, planning
 from tf_agents_lite.experiment.loading import CustomObjects, RunPath
@@ -30,7 +31,8 @@ from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.runs.outputs import check_new_file, check_plot_name, unused_name
 from tf_agents_lite.runs.results import Run
 
-_TRAINING = ("algo", "exploration", "min_probability", "encoder", "seed", "quiet", "logs_dir")
+_TRAINING = ("algo", "exploration", "min_probability", "seed", "quiet", "logs_dir")
+_NETWORK = ("encoder", "hidden_sizes", "activation")  # of neural_linear
 _TABLES = ("logged_data", "arm_features")
 _ROW_HASHES = "row_hashes.npz"  # in the run's folder
 
@@ -46,12 +48,9 @@ def train_from_log(given: Mapping[str, Given], encoder: object) -> Run:
             "alone. If it does, give one of them as algo. To imitate episodes, use demonstrations."
         )
     chosen = planning.typed_values(algo, given)
-    _refuse_others(chosen, {*_TRAINING, "save_dir"}, kind)
+    _refuse_others(chosen, {*_TRAINING, *_NETWORK, "save_dir"}, kind)
     settings = kind(**chosen)
-    if ":" in settings.network_settings.encoder:
-        encoder = runtime.import_object(settings.network_settings.encoder)
-    elif settings.network_settings.encoder != "auto" and encoder is None:
-        raise InputError("encoder must be a Keras model, or the module:Name of one.")
+    encoder = _encoder(settings.network_settings, kind().network_settings, encoder)
     folder = None if settings.save_dir is None else RunFolder(settings.save_dir)
     if folder is not None:
         _check_can_train(folder)
@@ -83,7 +82,7 @@ def train_from_log(given: Mapping[str, Given], encoder: object) -> Run:
     }
     with folder.locked():
         _check_can_train(folder)  # another job may have been quicker
-        kept = (*_TRAINING, *fields_of(LogSettings))
+        kept = (*_TRAINING, *_NETWORK, *fields_of(LogSettings))
         folder.begin(yaml_files.dump({k: v for k, v in vars(settings).items() if k in kept}), 0)
         header = {"names": names._replace(features=()), "reward_unit": log.reward_unit}
         checkpoints.write_arrays(folder.path / _ROW_HASHES, header, log.hashes()._asdict())
@@ -126,6 +125,28 @@ def evaluate_on_log(
         numbers = draw_estimates(estimates, result["logged_mean"], plot, title)
         files = {"plot": str(plot), "numbers": str(numbers)}
     return {"run": name, "logged_data": wanted.logged_data, **result, "files": files}
+
+
+def _encoder(network: NetworkSettings, usual: NetworkSettings, given: object) -> object:
+    """Return what makes the rule's encoder, or None for its usual one. `given` came from Python."""
+    layers = (network.hidden_sizes, network.activation)
+    has_usual_layers = layers == (usual.hidden_sizes, usual.activation)
+    if network.encoder == "auto":
+        if has_usual_layers:
+            return None
+        if not network.hidden_sizes:
+            raise InputError("neural_linear needs either hidden_sizes or an encoder of your own.")
+        runtime.load_tensorflow()
+        from tf_agents_lite.networks.linear_head import dense_encoder
+
+        return lambda shape: dense_encoder(shape, *layers)
+    if not has_usual_layers:
+        raise InputError("hidden_sizes and activation cannot apply to an encoder of your own.")
+    if ":" in network.encoder:
+        return runtime.import_object(network.encoder)
+    if given is None:
+        raise InputError("encoder must be a Keras model, or the module:Name of one.")
+    return given
 
 
 def _read_with_items(sources: Mapping[str, object], names: Names) -> tuple[Log, Items | None]:

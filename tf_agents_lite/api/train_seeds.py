@@ -152,9 +152,9 @@ def _runs_at_once(given: Mapping[str, Given], env: GivenEnv | None) -> int:
     """An in-graph environment counts as small: inspecting it would load TensorFlow here too."""
     algo, name = (peek(given, key) for key in ("algo", "env_name"))
     if bare_id(name) in GRAPH_ENVS and not find_algorithm(algo).support.asynchronous:
-        return resources.runs_at_once(0)
+        return resources.processes_at_once(0)
     plan = planning.make_plan(given, env, has_checkpoint=True)
-    return resources.runs_at_once(resources.memory_needed(plan.settings, plan.env_def))
+    return resources.runs_at_once(plan.settings, plan.env_def)
 
 
 def _save(folder: RunFolder, contents: bytes) -> None:

@@ -157,7 +157,7 @@ class Trainer:
         finally:
             is_over = self._is_closed or self._has_ended
             if self._plan.env_def.is_shared and not is_over:
-                loop.rewind(force=True)  # the only copy goes back to where training left it
+                loop.rewind(force=True)  # it played on training's own copy, so restore that
 
     def close(self) -> None:
         """Free the environments and the folder. An unfinished run can be resumed later."""

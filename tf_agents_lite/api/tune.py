@@ -73,7 +73,7 @@ def tune(
     values = planning.typed_values(plan.settings.algo, given)
     kept = {name: value for name, value in values.items() if name not in _NOT_KEPT}
     command = kept | {"seed": seed, "num_episodes": wanted.num_episodes}
-    at_once = wanted.parallel_trials or _runs_at_once(plan)
+    at_once = wanted.parallel_trials or resources.runs_at_once(plan.settings, plan.env_def)
     log = (folder.path / "trials.log").absolute()
     pool = RunPool(at_once, make_trainer, given, _RUNS_PER_WORKER, log)
     with folder.locked(), contextlib.closing(pool):
@@ -116,9 +116,3 @@ def _folder(plan: planning.Plan) -> RunFolder:
         folder.check_can_train(resume=False)
     outputs.refuse_links(path for pattern in _WRITTEN for path in folder.path.glob(pattern))
     return folder
-
-
-def _runs_at_once(plan: planning.Plan) -> int:
-    if plan.settings.support.asynchronous:  # one run takes every core
-        return 1
-    return resources.runs_at_once(resources.memory_needed(plan.settings, plan.env_def))

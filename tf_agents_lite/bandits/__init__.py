@@ -1,1 +1,1 @@
-"""Classical bandit rules."""
+"""Bandit rules, `Bandit`, and learning from a log."""

@@ -135,7 +135,7 @@ class Campaign:
     def untaught(self) -> "Campaign":
         """One with the same rule, arms and floor, which has learned nothing."""
         options = self.rule.options | {"custom_objects": self.custom_objects}
-        fresh = Campaign(self.name, Arms(self.arms.names), options)
+        fresh = Campaign(self.name, Arms(self.arms.names, self.arms.in_play), options)
         fresh.floor = self.floor
         if self.arm_columns:
             fresh.contextual.arrays["arm_features"] = self.contextual.arrays["arm_features"]

@@ -47,7 +47,10 @@ def bandit_policy(campaign: Campaign) -> Policy:
 
 
 def unflattered(campaign: Campaign, log: Log, trained: Hashes | None) -> tuple[Log, Policy]:
-    """`held_out`, by all that the bandit and its run, if it has one, have kept of their rows."""
+    """Return rows, and a policy that was not trained on them.
+
+    Training's rows are known by the bandit's sketches, and by the hashes that its run `trained` on.
+    """
 
     def learn(part: Log) -> Policy:
         if not campaign.contexts.features:
@@ -185,7 +188,7 @@ def _too_small(weights: np.ndarray, rewards: np.ndarray, counts: np.ndarray) -> 
 
 
 def _untried(log: Log, shares: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> str | None:
-    """The weights' expectation is the share of the policy's choices that the log could make."""
+    """Warn if the policy makes choices that the log never tried."""
     shares = shares * (np.bincount(log.actions, minlength=len(log.arms)) == 0)
     if shares.sum() > 0.01:
         arms = [repr(log.arms[arm]) for arm in np.argsort(-shares)[:3] if shares[arm] > 0]

@@ -32,7 +32,10 @@ class Sums(NamedTuple):
     credited_squares: np.ndarray
 
     def plus(self, later: "Sums") -> "Sums":
-        """The scatter is merged as by Chan et al., so a large offset loses no digits."""
+        """The scatter is merged as by Chan et al., so a large offset loses no digits.
+
+        The credits of `later` are dropped.
+        """
         pulls = self.pulls + later.pulls
         cross = self.rewards * later.pulls - later.rewards * self.pulls
         between = cross**2 / np.maximum(self.pulls * later.pulls * pulls, 1)

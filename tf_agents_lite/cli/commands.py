@@ -36,7 +36,7 @@ COMMANDS = {
         "play the policy of the run in the folder RUN", "eval logs/my_run --num_episodes=20",
         tal.evaluate, reports.evaluation_report, commands.EvalSettings),
     "export": Command(
-        "write the policy of RUN as a Keras file, a SavedModel or a LiteRT file",
+        "write the policy of RUN as Keras, SavedModel, LiteRT or ONNX",
         "export logs/my_run --output=policy.tflite",
         tal.export, reports.export_report, commands.ExportSettings),
     "compare": Command(

@@ -24,9 +24,9 @@ def parse(
     for name, field in fields.items():
         if field.kind is bool:
             parser = flags.ArgumentParser[str]()  # lets --xla=auto through, for the field to judge
-            values[name] = flags.Flag(parser, None, name, None, field.rules.help, boolean=True)
+            values[name] = flags.Flag(parser, None, name, None, field.info.help, boolean=True)
         else:
-            flags.DEFINE_string(name, None, field.rules.help, flag_values=values)
+            flags.DEFINE_string(name, None, field.info.help, flag_values=values)
     try:
         rest = values(["main", *_with_default_values(arguments)], known_only)[1:]
     except flags.UnrecognizedFlagError as error:
@@ -57,8 +57,8 @@ def declared_by_user(kind: type) -> list[Field]:
 
 
 def explain(field: Field) -> str:
-    choices = f" One of: {', '.join(field.rules.choices)}." if field.rules.choices else ""
-    return field.rules.help + choices
+    choices = f" One of: {', '.join(field.info.choices)}." if field.info.choices else ""
+    return field.info.help + choices
 
 
 def shown(value: object) -> str:
@@ -75,7 +75,7 @@ def help_text(titled: Mapping[str, Sequence[Field]], values: Mapping[str, str]) 
     width, lines = max(60, min(shutil.get_terminal_size((100, 24)).columns, 110)), []
     for title, fields in titled.items():
         lines += ["", f"{title}:"]
-        for field in (field for field in fields if not field.rules.recorded):
+        for field in (field for field in fields if not field.info.recorded):
             value = values.get(field.name, shown(field.default)).removeprefix(", ")
             flag = f"  --{'[no]' if field.kind is bool else ''}{field.name}".ljust(24)
             text = explain(field) + (f" [{value}]" if value else "")

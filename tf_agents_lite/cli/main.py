@@ -16,15 +16,15 @@ from tf_agents_lite.algorithms.registry import ALGORITHMS, find_algorithm
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.cli import flags, reports
 from tf_agents_lite.cli.commands import COMMANDS
-from tf_agents_lite.config.fields import Field, Given, Rules, fields_of
+from tf_agents_lite.config.fields import Field, FieldInfo, Given, fields_of
 from tf_agents_lite.config.layers import peek
 from tf_agents_lite.errors import InputError, RunError, keeps_flags, listed, say, suggest
 from tf_agents_lite.experiment import planning
 from tf_agents_lite.training.signals import Signals
 
 _HELP = {"-h", "--help", "--helpfull", "--helpshort"}
-CONFIG = Field("config", str, True, None, Rules("A YAML file whose keys are these flags."))
-JSON = Field("json", bool, False, False, Rules("Print the result as one JSON object."))
+CONFIG = Field("config", str, True, None, FieldInfo("A YAML file whose keys are these flags."))
+JSON = Field("json", bool, False, False, FieldInfo("Print the result as one JSON object."))
 
 
 def main() -> NoReturn:
@@ -120,7 +120,7 @@ def _training_help(command: str, values: Mapping[str, object], is_full: bool) ->
             lines[1] = f"This command would be refused: {error}"
     titled = flags.groups([type(settings)])
     if not is_full:
-        main = [x for group in titled.values() for x in group if x.rules.main]
+        main = [x for group in titled.values() for x in group if x.info.main]
         main += flags.declared_by_user(type(settings))
         titled = {f"The main flags of {settings.algo}": main}
         lines += ["--helpfull shows all of its flags, and --algo=NAME --help another algorithm's."]

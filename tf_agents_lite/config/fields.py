@@ -25,13 +25,14 @@ Parsed = typing.TypeVar("Parsed")
 
 
 @dataclasses.dataclass(frozen=True)
-class Rules:
+class FieldInfo:
     help: str
     low: float | None = None
     high: float | None = None
     above: float | None = None
     choices: tuple[str, ...] = ()
     importable: bool = False  # `module:Name` is accepted beside the choices
+    any_case: bool = False  # a name, which is read in lower case although it has no choices
     unset: str = "none"  # the word for no value: "auto" where one is then chosen
     needs: Sequence[Need] = ()
     main: bool = False  # --help shows it, and not only --helpfull
@@ -40,15 +41,15 @@ class Rules:
     movable: bool = False  # a file that may move before a resume; see `Algorithm.check_resume`
 
 
-def setting(default: Any, help: str, **rules: Any) -> Any:
+def setting(default: Any, help: str, **info: Any) -> Any:
     """Declare a dataclass field that is at once a flag, a config key and a keyword.
 
     Args:
         default: its value when none is given.
         help: what `--help` says of it.
-        **rules: limits on its values: `low`, `high`, `above` and `choices`.
+        **info: limits on its values: `low`, `high`, `above` and `choices`.
     """
-    metadata = {"rules": Rules(help, **rules)}
+    metadata = {"info": FieldInfo(help, **info)}
     if isinstance(default, dict):
         return dataclasses.field(default_factory=default.copy, metadata=metadata)
     return dataclasses.field(default=default, metadata=metadata)
@@ -59,7 +60,7 @@ class Field(NamedTuple):
     kind: Any
     optional: bool
     default: Any
-    rules: Rules
+    info: FieldInfo
 
     def parse(self, given: Given) -> Any:
         try:
@@ -69,17 +70,15 @@ class Field(NamedTuple):
 
     def unmet_need(self, settings: object, task: Task) -> str | None:
         """Say what it needs and lacks, if anything."""
-        return next(
-            (need.what for need in self.rules.needs if not need.holds(settings, task)), None
-        )
+        return next((need.what for need in self.info.needs if not need.holds(settings, task)), None)
 
     def is_left_open(self, value: object) -> bool:
         """Whether `value` is the "auto" that leaves the choice to the product."""
-        return self.rules.unset == "auto" and value == self.default
+        return self.info.unset == "auto" and value == self.default
 
     def _parse(self, value: Any) -> Any:
         container: Any = typing.get_origin(self.kind)
-        unset = ("",) if self.kind is str else ("", "null", self.rules.unset)
+        unset = ("",) if self.kind is str else ("", "null", self.info.unset)
         if value is None or (isinstance(value, str) and value.strip().lower() in unset):
             if self.optional:
                 return None
@@ -98,13 +97,13 @@ class Field(NamedTuple):
             return _boolean(value)
         if kind is str:
             return self._text(value)
-        number, rules = _number(value, kind), self.rules
-        if rules.above is not None and number <= rules.above:
-            raise ValueError(f"must be above {rules.above:g}, not {value}.")
-        if rules.low is not None and number < rules.low:
-            raise ValueError(f"must be at least {rules.low:,}, not {value}.")
-        if rules.high is not None and number > rules.high:
-            raise ValueError(f"must be at most {rules.high:,}, not {value}.")
+        number, info = _number(value, kind), self.info
+        if info.above is not None and number <= info.above:
+            raise ValueError(f"must be above {info.above:g}, not {value}.")
+        if info.low is not None and number < info.low:
+            raise ValueError(f"must be at least {info.low:,}, not {value}.")
+        if info.high is not None and number > info.high:
+            raise ValueError(f"must be at most {info.high:,}, not {value}.")
         return number
 
     def _text(self, value: Any) -> str:
@@ -112,13 +111,13 @@ class Field(NamedTuple):
             return str(value)
         if not isinstance(value, str | os.PathLike) or "\0" in str(value):
             raise ValueError(f"must be text, not {value!r}.")
-        text, choices = os.fspath(value), self.rules.choices
-        if self.rules.importable and ":" in text:
+        text, choices = os.fspath(value), self.info.choices
+        if self.info.importable and ":" in text:
             return str(text)
         if not choices:
-            return str(text.strip().lower() if self.rules.importable else text)
+            return str(text.strip().lower() if self.info.any_case else text)
         if text.strip().lower() not in choices:
-            allowed = ", ".join((*choices, "module:Name") if self.rules.importable else choices)
+            allowed = ", ".join((*choices, "module:Name") if self.info.importable else choices)
             raise ValueError(f"{text!r} is not one of {allowed}.{suggest(text, choices)}")
         return str(text.strip().lower())
 
@@ -130,9 +129,9 @@ def fields_of(settings_class: type) -> dict[str, Field]:
         kind = hints[field.name]
         optional = typing.get_origin(kind) in (types.UnionType, typing.Union)
         default = {} if field.default is dataclasses.MISSING else field.default
-        rules = field.metadata.get("rules", Rules(""))
+        info = field.metadata.get("info", FieldInfo(""))
         kind = typing.get_args(kind)[0] if optional else kind
-        found[field.name] = Field(field.name, kind, optional, default, rules)
+        found[field.name] = Field(field.name, kind, optional, default, info)
     return found
 
 

@@ -71,7 +71,7 @@ class Layers(Generic[Settings]):
         return {name: entry for layer in self._layers for name, entry in layer.items()}
 
     def _layer(self, source: str, values: Mapping[str, object]) -> dict[str, Given]:
-        """Another run's network may have settings that this algorithm lacks."""
+        """Parse `values`, but for those that this algorithm lacks, as another run's may be."""
         own = {name: Given(value) for name, value in values.items() if name in self._fields}
         return {name: Given(x, source=source) for name, x in parse_all(self._kind, own).items()}
 

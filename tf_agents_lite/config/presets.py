@@ -70,7 +70,7 @@ def choose(algo: str, name: str, env_names: list[str], size: dict[str, int]) -> 
         size: a trial's "steps", how many choices ("arms") and observations ("states") there are,
             and the "numbers" in one observation.
     """
-    known, name = presets(algo), name.strip().lower()
+    known = presets(algo)
     if name == "auto":
         return next((p for p in known if p.automatic and p.suits(env_names, size)), Preset("none"))
     if name == "none":

@@ -31,10 +31,10 @@ class RunSettings:
 
     algo: str = setting(
         "ppo", "The algorithm: one that the command list shows, or module:Name for your own.",
-        importable=True, main=True)
+        importable=True, any_case=True, main=True)
     preset: str = setting(
         "auto", "A named set of tuned settings, 'none', or 'auto' for the environment's own.",
-        unset="auto", main=True)
+        unset="auto", any_case=True, main=True)
     seed: int = setting(
         0, "Every random number derives from this.", low=0, high=MAX_SEED, main=True)
     seeds: tuple[int, ...] = setting(

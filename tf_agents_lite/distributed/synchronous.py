@@ -157,7 +157,7 @@ class SyncRunner(Runner):
 
     def _shared_settings(self) -> dict[str, str]:
         fields, values = fields_of(type(self.settings)), dataclasses.asdict(self.settings)
-        names = (k for k, field in fields.items() if field.rules.learning or k in _ALSO_SHARED)
+        names = (k for k, field in fields.items() if field.info.learning or k in _ALSO_SHARED)
         return {name: str(values[name]) for name in names}
 
     @contextlib.contextmanager

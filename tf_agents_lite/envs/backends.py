@@ -32,7 +32,7 @@ def open_group(
     settings: EnvSettings = _IN_THIS_PROCESS,
     episodes_per_trial: int = 1,
 ) -> EnvGroup:
-    """Return `size` new copies, to which has been done what was done to others.
+    """Return `size` new copies, with `env_def.requests` applied.
 
     A vector that steps its own copies has its own size.
     """

@@ -114,8 +114,8 @@ class EnvDefinition:
     decisions: int | None = None  # that a bandit's episode takes, if each step splits pulls
     allows_native: bool = True  # on Atari, nothing needs Gymnasium's wrappers
     most_copies: int | None = None  # that are known to fit in memory, if that is a concern
-    requests: tuple[Sequence[Request], ...] = ()  # for new copies to answer first, one each
-    # Those that any copy made outside training's rollouts. Changed definitions share the count.
+    requests: tuple[Sequence[Request], ...] = ()  # earlier ones, which new copies repeat
+    # Steps taken outside training's rollouts. Copies of this definition share the count.
     extra_steps: StepCount = field(default_factory=StepCount, compare=False)
 
     @property

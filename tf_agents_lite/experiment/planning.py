@@ -65,7 +65,7 @@ def gather(flags: Mapping[str, Any]) -> dict[str, Given]:
     """Lay the flags or keywords over their `config` file."""
     given = {name: Given(value) for name, value in flags.items() if name != "config"}
     for name, field in fields_of(NetworkSettings).items():
-        if field.rules.recorded and name in given:
+        if field.info.recorded and name in given:
             raise InputError(
                 f"{name} is only recorded in a run's config.yaml. Give that as --config."
             )
@@ -209,7 +209,7 @@ def _profile_of(
     origin: Checkpoint | None,
     is_resumed: bool,
 ) -> _Profile:
-    """A resumed run has all of its own, and needs no play."""
+    """Describe the environment, for choosing a preset. A resumed run skips the random play."""
     network = settings.network_settings
     spec, images = env_def.spec, convolves(env_def.spec, network)
     seen = spec.observation.space

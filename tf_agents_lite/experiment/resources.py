@@ -77,7 +77,13 @@ def workers_for(env_def: EnvDefinition, settings: Algorithm) -> int:
     return workers if is_slow else 1
 
 
-def runs_at_once(needed: float) -> int:
+def runs_at_once(settings: Algorithm, env_def: EnvDefinition) -> int:
+    if settings.support.asynchronous:  # one run takes every core
+        return 1
+    return processes_at_once(memory_needed(settings, env_def))
+
+
+def processes_at_once(needed: float) -> int:
     """Of those that each need so many bytes beside a process's own."""
     fitting = runtime.usable_memory() // (2 * runtime.PROCESS_BYTES + needed)
     return max(1, min(runtime.usable_cores(), int(fitting)))

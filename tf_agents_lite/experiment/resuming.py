@@ -103,7 +103,7 @@ def continued(
     fields = fields_of(find_algorithm(algo))
     for name, value in planning.typed_values(algo, merged).items():
         old = before.get(name, fields[name].default)
-        is_fixed = fields[name].rules.learning and not fields[name].rules.movable
+        is_fixed = fields[name].info.learning and not fields[name].info.movable
         if is_fixed and _comparable(name, value) != _comparable(name, old):
             raise _contradiction(folder, name, old, merged[name], value)
     return merged
@@ -143,7 +143,7 @@ def _comparable(name: str, value: object) -> object:
 def _leaves_a_choice_made(name: str, given: Mapping[str, Given]) -> bool:
     """Whether this is an "auto" for something that the run chose for good as it began."""
     field = fields_of(NetworkSettings).get(name) or fields_of(BaseSettings).get(name)
-    return bool(field and field.rules.learning and field.is_left_open(field.parse(given[name])))
+    return bool(field and field.info.learning and field.is_left_open(field.parse(given[name])))
 
 
 def _contradiction(

@@ -1,4 +1,4 @@
-"""Like nests as one, with a row for each, so that a function is traced once for all of them."""
+"""Stacks nests of the same structure, so that a function is traced once for all of them."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

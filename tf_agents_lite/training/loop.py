@@ -125,7 +125,7 @@ class TrainingLoop:
 
     def request(self, requests: Sequence[Request]) -> list[object]:
         """Have each training environment answer its own request."""
-        self.rewind()  # a later one could undo what is asked
+        self.rewind()  # now, since rewinding later would undo the requests
         changes = self.runner.changes
         answers = self.runner.request(requests)
         if self.runner.changes > changes:

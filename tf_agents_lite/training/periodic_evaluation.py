@@ -66,7 +66,7 @@ class PeriodicEvaluator:
 
     @property
     def unasked_steps(self) -> int:
-        """The most that it has taken of its own accord, `warm_up` included."""
+        """A bound on the steps of evaluations that were not asked for, `warm_up` included."""
         if self._settings.eval_interval is not None and not self._settings.is_offline:
             return 0
         may_warm_up = self._settings.env_backend == "graph" and self.state.steps_spent

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tf_agents_lite.config import yaml_files
-from tf_agents_lite.config.fields import Field, Given, Rules, Values, fields_of
+from tf_agents_lite.config.fields import Field, FieldInfo, Given, Values, fields_of
 from tf_agents_lite.errors import InputError, suggest
 from tf_agents_lite.experiment import planning
 
@@ -14,7 +14,7 @@ MAX_CHOICES = 100
 
 # With these, trials would solve different problems, and their scores could not be compared.
 _THE_PROBLEM = ("algo", "seed", "env_name", "env_kwargs", "env_backend", "max_episode_steps")
-_LOG = Field("log", bool, False, False, Rules("Sample evenly in the logarithm."))
+_LOG = Field("log", bool, False, False, FieldInfo("Sample evenly in the logarithm."))
 _FORMS = "a list such as [0.9, 0.99], or a range such as {low: 1e-4, high: 1e-2, log: true}"
 
 
@@ -83,7 +83,7 @@ def _parsed(entries: Mapping[str, Given], plan: planning.Plan) -> SearchSpace:
         if name not in fields:
             hint = suggest(str(name), fields)
             raise InputError(f"{entry.where}{plan.settings.algo} has no setting {name!r}.{hint}")
-        if name in _THE_PROBLEM or not fields[name].rules.learning:
+        if name in _THE_PROBLEM or not fields[name].info.learning:
             raise InputError(f"{entry.where}{name} must be the same in all trials. Use its flag.")
         if isinstance(entry.value, Mapping):
             space[name] = _range(fields[name], entry)

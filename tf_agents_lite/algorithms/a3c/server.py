@@ -147,7 +147,7 @@ class _Shared:
 
     def __init__(self, learner: OnPolicyLearner) -> None:
         network = learner.network
-        # These cannot be added up, so the worker that answered last decides them.
+        # Ranges and layers' statistics cannot be summed, so the latest worker's replace them.
         ranges = [weight for x in network.preprocessor.ranges.values() for weight in x.weights]
         offset = learner.offset.weights if learner.offset else ()
         self.statistics = [*network.statistics(), *network.layer_state(), *ranges, *offset]

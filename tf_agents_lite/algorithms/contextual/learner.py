@@ -29,7 +29,7 @@ from tf_agents_lite.training.runner import BaseRunner, Results
 
 
 class BanditLearner(NamedTuple):
-    """What a run is built of. The learning itself is the rule's."""
+    """The arguments of `BanditRunner`. The rule does the learning."""
 
     actor: Actor
     settings: ContextualBandit

@@ -65,8 +65,8 @@ class Attributes:
         return {k: (a, b) for k, (a, b) in pairs.items() if type(a) is type(b) is int and a != b}
 
     def leave_handles(self, own: Changes, other: Changes) -> None:
-        """Never write a number that one seed's reset moved otherwise in another copy. It belongs to
-        the process, as the id of a simulator's connection does."""
+        """Do not restore a number that the same seeded reset changed differently in another copy.
+        It belongs to the process, as the id of a simulator's connection does."""
         for label in own.keys() | other.keys():
             unmoved = ((own | other)[label][0],) * 2
             (a, b), (c, d) = own.get(label, unmoved), other.get(label, unmoved)

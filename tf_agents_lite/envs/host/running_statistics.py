@@ -110,7 +110,7 @@ def _wrapper_with_statistics(player: RandomPlayer) -> str | None:
 
 
 def _remembers(wrapper: object, a: _Play, b: _Play, changed: list[str]) -> bool:
-    """Whether it made other observations of the same ones, and not by noise or a counter."""
+    """Whether equal inputs gave different outputs, and not through noise or a counter."""
     given = [[seen for seen, _ in play.given] for play in (a, b)]
     gave = [[seen for seen, _ in play.gave] for play in (a, b)]
     values = [value for name, value in _state(wrapper).items() if name in changed]

@@ -206,7 +206,7 @@ def _overlaid(
 
 
 class _ResetMask(dict):
-    """Options from which a vector takes `reset_mask`. Its workers are sent the rest: None."""
+    """Options from which a vector takes `reset_mask`. They pickle as None, for its workers."""
 
     def __reduce__(self) -> tuple[object, ...]:
         return (_ResetMask, (dict(self),)) if self else (type(None), ())
