@@ -31,8 +31,8 @@ from tf_agents_lite.runs import replay_files
 from tf_agents_lite.runs.checkpoints import Checkpoint, assign
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.spaces import under
+from tf_agents_lite.training.base_runner import BaseRunner
 from tf_agents_lite.training.learner import Learner
-from tf_agents_lite.training.runner import BaseRunner
 from tf_agents_lite.training.signals import Signals
 
 

@@ -23,7 +23,7 @@ from tf_agents_lite.runs.folder import RunFolder
 
 if TYPE_CHECKING:
     from tf_agents_lite.policies.actor import Actor
-    from tf_agents_lite.training.runner import BaseRunner
+    from tf_agents_lite.training.base_runner import BaseRunner
 
 _PACKAGES = (
     "tf_agents_lite",

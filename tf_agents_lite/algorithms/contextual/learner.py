@@ -25,7 +25,7 @@ from tf_agents_lite.networks.linear_head import LinearHeadNetwork
 from tf_agents_lite.ops.random import Stream
 from tf_agents_lite.policies.actor import Actor
 from tf_agents_lite.spaces import MASK, Arrays, under
-from tf_agents_lite.training.runner import BaseRunner, Results
+from tf_agents_lite.training.base_runner import BaseRunner, Results
 
 
 class BanditLearner(NamedTuple):
