@@ -2,9 +2,11 @@
 max_timesteps: 100_000
 num_processes: 4
 num_steps: 8
-hidden_sizes: [128, 128]
+hidden_sizes: [128, 128, 128]
 activation: relu
-batch_size: 128
+layer_norm: true
+batch_size: 64
+n_step: 1
 replay_ratio: 1
-learning_rate: 2e-3
+learning_rate: 1e-3
 max_grad_norm: none

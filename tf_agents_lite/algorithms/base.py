@@ -23,6 +23,7 @@ class Support(NamedTuple):
         agents: `one`, `any` number, or only `several` with the same spaces.
         distribute: whether tf.distribute can share its updates among devices and machines.
         asynchronous: whether its worker processes learn too, so that it never repeats exactly.
+        meta: whether that memory can also meta-learn, and run on across episodes.
     """
 
     actions: Literal["any", "discrete", "box"] = "any"
@@ -30,6 +31,7 @@ class Support(NamedTuple):
     agents: Literal["one", "any", "several"] = "any"
     distribute: bool = False
     asynchronous: bool = False
+    meta: bool = True
 
 
 class MemoryNeed(NamedTuple):

@@ -36,7 +36,7 @@ _BUILT_IN = {
     "reinforce": Entry(Reinforce, f"{_HERE}.reinforce.agent:ReinforceAgent"),
     "a3c": Entry(A3C, f"{_HERE}.a2c.agent:A2CAgent", f"{_HERE}.a3c.server:ParameterServer"),
     "dqn": Entry(DQN, f"{_HERE}.dqn.agent:DQNAgent"),
-    "sac": Entry(SAC, f"{_HERE}.sac.skills:sac_agent"),
+    "sac": Entry(SAC, f"{_HERE}.sac.agent:SACAgent"),
     "td3": Entry(TD3, f"{_HERE}.td3.agent:TD3Agent"),
     "seac": Entry(SEAC, f"{_HERE}.seac.agent:SEACAgent"),
     "bc": Entry(BC, f"{_HERE}.bc.agent:CloningLearner"),

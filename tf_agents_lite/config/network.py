@@ -43,6 +43,9 @@ _RECURRENT = Need(
     "an algorithm that can train a recurrent network; for this one there is --frame_stack",
     lambda settings, _: settings.support.memory,
 )
+_TRIALS = Need(
+    "an on-policy algorithm", lambda settings, _: settings.support.memory and settings.support.meta
+)
 _SHARED = Need("--share_parameters or --self_play", lambda settings, _: settings.share_parameters)
 _STACKABLE = Need(
     "no Graph, and an environment other than Atari, which stacks its own",
@@ -114,7 +117,7 @@ class MemorySettings:
         False, "Normalise the recurrent core's output.", needs=[_MEMORY, PLAIN])
     meta: bool = setting(
         False, "Meta-learn: also feed the network its last action, last reward and time. The "
-        "presets then add memory.", needs=[_RECURRENT, ONE_AGENT], main=True)
+        "presets then add memory.", needs=[_TRIALS, ONE_AGENT], main=True)
     meta_products: bool = setting(
         False, "Also feed the last action times its reward and, if the observation is a short "
         "vector, the last one and its products with those.", needs=[flag("meta"), _MEMORY, PLAIN])
@@ -126,7 +129,7 @@ class MemorySettings:
         "else 1,000.", low=1, high=2**31 - 1, needs=[flag("meta")], unset="auto")
     episodes_per_trial: int = setting(
         1, "Episodes across which memory and returns run.", low=1, high=10**6,
-        needs=[_MEMORY, ONE_AGENT, ONLINE])
+        needs=[_MEMORY, _TRIALS, ONE_AGENT, ONLINE])
 
 
 @dataclass(frozen=True)
@@ -143,6 +146,15 @@ class ActorSettings:
         False, "Action k stands for node k of the observed Graph, and is scored from that node. "
         "Component k of a MultiDiscrete action chooses for node k.",
         needs=[_NODES])
+
+
+@dataclass(frozen=True)
+class TwinCriticSettings:
+    """The critics of SAC and TD3"""
+
+    critic_version: int = setting(
+        2, "How they are normalised and trained. A run keeps the rules that it began with.",
+        low=1, high=2, recorded=True)
 
 
 @dataclass(frozen=True)
@@ -177,6 +189,12 @@ class SharingSettings:
 
 @dataclass(frozen=True)
 class NetworkSettings(
-    SharingSettings, GaussianSettings, ActorSettings, MemorySettings, SpaceSettings, LayerSettings
+    SharingSettings,
+    GaussianSettings,
+    TwinCriticSettings,
+    ActorSettings,
+    MemorySettings,
+    SpaceSettings,
+    LayerSettings,
 ):
     """All the groups: what a saved policy records of its network."""

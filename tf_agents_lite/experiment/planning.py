@@ -64,7 +64,7 @@ class Plan(NamedTuple):
 def gather(flags: Mapping[str, Any]) -> dict[str, Given]:
     """Lay the flags or keywords over their `config` file."""
     given = {name: Given(value) for name, value in flags.items() if name != "config"}
-    for name, field in fields_of(NetworkSettings).items():
+    for name, field in (x for kind in ALGORITHMS.values() for x in fields_of(kind).items()):
         if field.info.recorded and name in given:
             raise InputError(
                 f"{name} is only recorded in a run's config.yaml. Give that as --config."
@@ -213,7 +213,8 @@ def _profile_of(
     network = settings.network_settings
     spec, images = env_def.spec, convolves(env_def.spec, network)
     seen = spec.observation.space
-    may_adapt = settings.support.memory and not spec.agents and settings.preset != "none"
+    may_adapt = settings.support.memory and settings.support.meta
+    may_adapt &= not spec.agents and settings.preset != "none"
     may_adapt &= given.get("memory") != "none" and given.get("meta", True) and not is_resumed
     played, per_trial = RandomPlay(), network.episodes_per_trial
     if may_adapt and (env_def.reports_means or (network.meta and not spec.time_limit)):

@@ -36,6 +36,7 @@ class ActionHeads(Block):
         sizes = [self.leaves[name].size for name in self._names]
         self.size = sum(sizes)
         self.noise_size = sum(head.noise_size for head in self.leaves.values())
+        self.feature_size = sum(head.feature_size for head in self.leaves.values())
         is_choice = np.repeat([leaf.is_categorical for leaf in leaves], sizes)
         self._scale = np.where(is_choice, settings.logit_scale, 1).astype(np.float32)
         self._is_choice, self._mask_places = is_choice, np.maximum(np.cumsum(is_choice) - 1, 0)
@@ -62,13 +63,13 @@ class ActionHeads(Block):
             return self._each("mode", parameters)
         return self._each("sample", parameters, self._split(noise, "noise_size"))
 
-    def sample_with_log_prob(
-        self, parameters: Tensors, noise: tf.Tensor
-    ) -> tuple[Tensors, tf.Tensor]:
-        """Return a differentiable sample of squashed heads, and its log-density `[...]`."""
-        pairs = self._each("sample_with_log_prob", parameters, self._split(noise, "noise_size"))
-        sample = {name: pair[0] for name, pair in pairs.items()}
-        return sample, tf.add_n([pair[1] for pair in pairs.values()])
+    def for_critic(self, sample: Tensors) -> Tensors:
+        return self._each("for_critic", sample)
+
+    def differentiable(self, parameters: Tensors, noise: tf.Tensor) -> tuple[Tensors, Tensors]:
+        """Return an action for the critics, and each leaf's entropy `[B]`, with their gradients."""
+        pairs = self._each("differentiable", parameters, self._split(noise, "noise_size"))
+        return {k: pair[0] for k, pair in pairs.items()}, {k: pair[1] for k, pair in pairs.items()}
 
     def standard_normal(self, noise: tf.Tensor) -> Tensors:
         """Turn uniform `noise` into a normal number for each component of each Box."""

@@ -29,6 +29,7 @@ class Outputs:
     """What an algorithm needs of its network. Each subclass stands for a kind of network."""
 
     has_q_values: ClassVar[bool] = False  # in place of a policy
+    values_actions: ClassVar[bool] = False  # and so its memory is told which one was taken
 
     @property
     def why_no_values(self) -> str | None:
@@ -56,6 +57,7 @@ class ActorCritic(Outputs):
 class TwinCritics(Outputs):
     """A policy within the actions' bounds, and two values of an observation and an action."""
 
+    values_actions = True
     is_deterministic: bool = False
 
 
@@ -63,7 +65,7 @@ class TwinCritics(Outputs):
 class QValues(Outputs):
     """The value of each action."""
 
-    has_q_values = True
+    has_q_values = values_actions = True
     dueling: bool = False
 
 
@@ -95,6 +97,11 @@ class Architecture:
     encoders: dict[str, Any] = dataclasses.field(default_factory=dict)  # the user's Keras configs
     previous: "Architecture | None" = None  # the frozen column before, in a progressive network
     problem: BanditProblem | None = None  # the prior and horizon that a posterior network plans by
+
+    @property
+    def reads_last_action(self) -> bool:
+        has_memory = self.settings.memory != "none"
+        return self.settings.meta or (has_memory and self.outputs.values_actions)
 
     def input_size(self, name: str) -> int:
         """Return the size of a one-hot input that it must be given, or 0 if it takes none."""
@@ -135,6 +142,7 @@ def check_can_bound(spec: EnvSpec, settings: NetworkSettings, what: str) -> None
     obstacles = {
         "Box observations, since no others can change by a small amount": not boxes,
         "a network without layer_norm or batch_norm": settings.layer_norm or settings.batch_norm,
+        "a network without memory": settings.memory != "none",
         "a built-in encoder": settings.has_own_encoder,
         "observations without a Graph": spec.graph_size,
         "--encoder=flat, since a small grid of integers is read as symbols": any(

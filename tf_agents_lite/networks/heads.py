@@ -36,7 +36,7 @@ class Head(Block, abc.ABC):
     def __init__(self, leaf: Leaf, size: int) -> None:
         super().__init__()
         self._leaf = leaf
-        self.size = self.noise_size = size
+        self.size = self.noise_size = self.feature_size = size
 
     @abc.abstractmethod
     def distribution(self, parameters: tf.Tensor) -> tfd.Distribution:
@@ -63,8 +63,19 @@ class Head(Block, abc.ABC):
         return None
 
     def features(self, sample: tf.Tensor) -> tf.Tensor:
-        """The sample as an input to the network, `[B, size]`."""
+        """The sample as an input to the network, `[B, feature_size]`."""
         return sample
+
+    def for_critic(self, sample: tf.Tensor) -> tf.Tensor:
+        """A Box's sample as it is, or a discrete one as indicators `[B, components, choices]`."""
+        return sample
+
+    def differentiable(self, parameters: tf.Tensor, noise: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        """Return an action in the form of `for_critic`, and an estimate of the entropy `[B]`.
+
+        Gradients pass through both. Discrete choices give their probabilities, and need no noise.
+        """
+        raise NotImplementedError
 
     def to_env(self, sample: tf.Tensor) -> tf.Tensor:
         """The sample `[B, components]` as the environment takes it."""
@@ -102,7 +113,13 @@ class CategoricalHead(Head):
         return self._concatenated(ops.softmax(self._table(parameters)))
 
     def features(self, sample: tf.Tensor) -> tf.Tensor:
-        return self._concatenated(ops.one_hot(sample, self._used.shape[1]))
+        return self._concatenated(self.for_critic(sample))
+
+    def for_critic(self, sample: tf.Tensor) -> tf.Tensor:
+        return ops.one_hot(sample, self._used.shape[1])
+
+    def differentiable(self, parameters: tf.Tensor, noise: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        return tf.nn.softmax(self._table(parameters)), self.entropy(parameters)
 
     def to_env(self, sample: tf.Tensor) -> tf.Tensor:
         return super().to_env(sample) + self._leaf.bounds[0].astype(np.int32)
@@ -171,6 +188,12 @@ class BernoulliHead(Head):
 
     def probabilities(self, parameters: tf.Tensor) -> tf.Tensor:
         return ops.reshape(ops.sigmoid(parameters), (-1, *self._leaf.shape))
+
+    def for_critic(self, sample: tf.Tensor) -> tf.Tensor:
+        return ops.expand_dims(sample, -1)
+
+    def differentiable(self, parameters: tf.Tensor, noise: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        return self.for_critic(tf.sigmoid(parameters)), self.entropy(parameters)
 
 
 class GaussianHead(Head):
@@ -293,10 +316,8 @@ class SquashedGaussianHead(GaussianHead):
     def mode(self, parameters: tf.Tensor) -> tf.Tensor:
         return ops.tanh(parameters[..., : self._leaf.size])
 
-    def sample_with_log_prob(
-        self, parameters: tf.Tensor, noise: tf.Tensor
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        """Return a differentiable sample, and its log-density `[...]`.
+    def differentiable(self, parameters: tf.Tensor, noise: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        """Return a sample, and minus its log-density.
 
         That comes from the value before `tanh`, so it stays exact where the sample rounds to 1.
         """
@@ -304,7 +325,7 @@ class SquashedGaussianHead(GaussianHead):
         raw = mean + tf.exp(log_std) * standard
         gaussian = -tf.square(standard) / 2 - log_std - math.log(2 * math.pi) / 2
         log_slope = 2 * (math.log(2) - raw - tf.nn.softplus(-2 * raw))  # log(1 - tanh(raw)^2)
-        return tf.tanh(raw), tf.reduce_sum(gaussian - log_slope, -1)
+        return tf.tanh(raw), tf.reduce_sum(log_slope - gaussian, -1)
 
     def _gaussian(self, parameters: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """The mean, and a log standard deviation within (-5, 1) that is -0.5 at first."""

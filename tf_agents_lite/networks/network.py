@@ -178,7 +178,8 @@ class Network(Block, keras.Model, abc.ABC):
         inputs = self.preprocessor.example_inputs() | {STARTS: tf.ones([1], tf.bool)}
         if self.architecture.settings.meta:
             inputs |= dict.fromkeys(FEEDBACK, tf.zeros([1]))
-            inputs[LAST_ACTION] = tf.zeros([1, self.heads.size])
+        if self.architecture.reads_last_action:
+            inputs[LAST_ACTION] = tf.zeros([1, self.heads.feature_size])
         conditioning = self.architecture.conditioning.items()
         return inputs | {name: tf.zeros([1, x.size]) for name, x in conditioning}
 

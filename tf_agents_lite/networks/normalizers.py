@@ -145,11 +145,38 @@ class RewardScale(Block):
         super().__init__()
         self.moments = RunningMoments()
 
-    def call(self, reward: tf.Tensor) -> tf.Tensor:
-        """Add `reward`, of any shape, to the statistics, and return the scale."""
+    def update(self, reward: tf.Tensor, terminated: tf.Tensor, is_real: tf.Tensor) -> tf.Tensor:
+        """Add the steps that are real to the statistics, and return the scale. All are `[...]`."""
         moments = self.moments
-        moments.update(reward, is_real=reward != 0)
+        moments.update(reward, is_real=is_real & (reward != 0))
         return tf.cast(tf.sqrt(moments.variance + tf.square(moments.mean)), tf.float32)
+
+
+class ReturnScale(Block):
+    """A divisor of replayed rewards that keeps values near 3, whether rewards are dense or rare.
+
+    A critic whose layers are normalised is slow to reach large values, and too coarse for tiny ones.
+    """
+
+    _TYPICAL_VALUE, _LONGEST_HORIZON = 3, 1000
+
+    def __init__(self, gamma: float) -> None:
+        super().__init__()
+        self._gamma = gamma
+        self.moments = RunningMoments((2,))  # of a reward's size, and of whether it terminated
+
+    def update(self, reward: tf.Tensor, terminated: tf.Tensor, is_real: tf.Tensor) -> tf.Tensor:
+        """Add the steps that are real to the statistics, and return the scale. All are `[...]`."""
+        moments = self.moments
+        moments.update(
+            tf.stack([abs(reward), tf.cast(terminated, tf.float32)], -1), SINGLE, is_real
+        )
+        size, end_rate = tf.unstack(moments.mean + 0)
+        horizon = 1 / tf.maximum(1 - self._gamma * (1 - end_rate), 1 / self._LONGEST_HORIZON)
+        # The mean size with each reward weighted by its size: that of a rare one, if all are rare.
+        single = size + tf.math.divide_no_nan(moments.variance[0], size)
+        scale = tf.cast(tf.maximum(size * horizon, single) / self._TYPICAL_VALUE, tf.float32)
+        return tf.where(scale > 0, scale, 1.0)
 
 
 class RewardNormalizer(Block):

@@ -1,5 +1,7 @@
 """The network of SAC and TD3: a policy, and two critics of an observation and an action."""
 
+import dataclasses
+
 import keras
 import tensorflow as tf
 from keras import ops
@@ -7,7 +9,7 @@ from keras import ops
 from tf_agents_lite.config.network import NetworkSettings
 from tf_agents_lite.data import PolicyStep, Tensors
 from tf_agents_lite.networks.architecture import Architecture, TwinCritics
-from tf_agents_lite.networks.blocks import Block, dense
+from tf_agents_lite.networks.blocks import Block, dense, sublayers
 from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.networks.encoders import Encoder
 from tf_agents_lite.networks.heads import DeterministicHead, Head, SquashedGaussianHead
@@ -16,78 +18,172 @@ from tf_agents_lite.networks.torso import Torso
 from tf_agents_lite.ops.shapes import concatenate
 from tf_agents_lite.spaces import Leaf
 
+MEMORY = "memory"  # among the inputs: the recurrent core's output, if it is known already
+_INTERACTION = 8  # how much sooner the choices' joint effects are learned than without it
+
 
 class QFunction(Block):
-    """Dense layers whose outputs are scaled to a root mean square of 1 before each activation.
+    """Dense layers with batch normalisation and weights of unit norm (Palenicek et al. 2025).
 
-    That bounds the value of actions that were never tried, and allows a high learning rate.
+    Discrete choices scale the last layer's features, by one factor for each component. So the value
+    is linear in each component's indicators, and given independent probabilities in their place,
+    it is the exact expectation. With one component, this is a dueling head.
     """
 
-    def __init__(self, settings: NetworkSettings) -> None:
+    def __init__(self, settings: NetworkSettings, choices: Tensors) -> None:
+        """`choices` are examples of the action's discrete leaves, `[1, components, choices]`."""
         super().__init__()
-        self.dense = [dense(size, gain=1.0) for size in settings.hidden_sizes]
+        sizes, small = settings.hidden_sizes, keras.initializers.RandomNormal
+        self.dense = [dense(size, gain=1.0) for size in sizes]
+        # Above 0 at first, or where the observation never varies, no gradient would pass a ReLU.
+        options = {"momentum": 0.9, "beta_initializer": keras.initializers.Constant(0.1)}
+        is_normalized = settings.critic_version > 1
+        self.norms = [keras.layers.BatchNormalization(**options) for _ in sizes if is_normalized]
         self.value = dense(1, gain=0.1)
+        self.effects = {
+            name: keras.layers.EinsumDense(
+                "bkc,kch->bkh", (x.shape[1], sizes[-1]), kernel_initializer=small(stddev=0.01)
+            )
+            for name, x in choices.items()
+        }
         self.activation = keras.activations.get(settings.activation)
 
-    def call(self, features: tf.Tensor) -> tf.Tensor:
-        """`[B, F]` to `[B]`."""
-        for layer in self.dense:
+    def call(self, features: tf.Tensor, choices: list[tf.Tensor], training: bool) -> tf.Tensor:
+        """`features` `[B, F]` and `choices`, in the order of their names, to `[B]`."""
+        for index, layer in enumerate(self.dense):
             features = layer(features)
-            mean_square = ops.mean(ops.square(features), -1, keepdims=True)
-            features = self.activation(features * ops.rsqrt(mean_square + 1e-6))
-        return self.value(features)[:, 0]
+            if self.norms:
+                features = self.norms[index](features, training=training)
+            else:
+                features *= ops.rsqrt(ops.mean(ops.square(features), -1, keepdims=True) + 1e-6)
+            features = self.activation(features)
+        value = self.value(features)[:, 0]
+        if not choices:
+            return value
+        pairs = zip(sorted(self.effects), choices, strict=True)
+        effects = ops.concatenate([self.effects[name](choice) for name, choice in pairs], 1)
+        gain = _INTERACTION / effects.shape[1]
+        return value + ops.sum(features * (ops.prod(1 + gain * effects, 1) - 1), -1) / gain
+
+    def normalize_weights(self) -> None:
+        """Normalisation hides their size, but as they grew, each step would change them less."""
+        for layer in self.dense if self.norms else ():
+            layer.kernel.assign(tf.math.l2_normalize(layer.kernel, 0))
 
 
 class TwinCritic(Block):
-    """Two Q-functions on one encoder."""
+    """Two Q-functions on one encoder. They take actions in the form of `for_critic`."""
 
-    def __init__(self, encoder: Encoder, settings: NetworkSettings) -> None:
+    def __init__(self, encoder: Encoder, settings: NetworkSettings, action: Tensors) -> None:
         super().__init__()
         self._encoder = encoder  # saved under the network's name for it
-        self.q_functions = [QFunction(settings), QFunction(settings)]
+        choices = {name: part for name, part in action.items() if len(part.shape) == 3}
+        self._boxes, self._choices = sorted(action.keys() - choices.keys()), sorted(choices)
+        self.q_functions = [QFunction(settings, choices), QFunction(settings, choices)]
 
-    def call(self, prepared: Tensors, action: Tensors, training: bool = False) -> list[tf.Tensor]:
-        """Return both values `[B]` of a sampled `action`, given the network's `prepare`d inputs."""
-        parts = [action[name] for name in sorted(action)]
+    def call(
+        self,
+        prepared: Tensors,
+        action: Tensors,
+        following: tuple[Tensors, Tensors] | None = None,
+        training: bool = False,
+    ) -> list[tf.Tensor]:
+        """Return both values `[B]` of `action`, given the network's `prepare`d inputs.
+
+        With the `following` step's inputs and action, the values are `[2 * B]`, and those come
+        second. Both halves are normalised by their joint statistics: the policy's next actions
+        differ from the replay's, and under the replay's statistics their values diverge (Bhatt et
+        al. 2024).
+        """
+        parts = self._parts(prepared, action, training)
+        if following is not None:
+            pairs = zip(parts, self._parts(*following, False), strict=True)
+            parts = [tf.concat([now, tf.stop_gradient(later)], 0) for now, later in pairs]
+        is_joint = following is not None
+        return [q(parts[0], parts[1:], training=is_joint) for q in self.q_functions]
+
+    def _parts(self, prepared: Tensors, action: Tensors, training: bool) -> list[tf.Tensor]:
+        """The first layer's input, then the discrete choices."""
+        parts = [self._encoder(prepared, training=training), *(action[x] for x in self._boxes)]
         parts += [prepared[CONDITIONING]] if CONDITIONING in prepared else []
-        features = concatenate([self._encoder(prepared, training=training), *parts])
-        return [q_function(features) for q_function in self.q_functions]
+        return [concatenate(parts), *(action[name] for name in self._choices)]
 
 
 class TwinCriticNetwork(Network):
     """Calling it runs the policy alone. With `shared_network`, the policy reads through the
-    critic's encoder, which only the critic's loss trains (Yarats et al. 2019)."""
+    critic's encoder, which only the critic's loss trains (Yarats et al. 2019). So it is with a
+    memory, whose output the policy and the critics read beside the observation."""
 
     def __init__(self, architecture: Architecture, custom: CustomEncoders) -> None:
         super().__init__(architecture, custom)
         settings = architecture.settings
         encoder = Encoder(self.preprocessor, settings, custom)
-        self.torsos = {"actor": Torso("actor", encoder, settings)}
+        feedforward = dataclasses.replace(settings, memory="none", memory_norm=False)
+        self.torsos = {"actor": Torso("actor", encoder, feedforward)}
         self.policy = dense(self.heads.size, gain=0.01)
-        self.critic_encoder = None
+        self.critic_encoder = self.memory = None
         if not settings.shared_network:
             self.critic_encoder = encoder = Encoder(self.preprocessor, settings, custom)
-        self.critic = TwinCritic(encoder, settings)
-        self.carry_spec = {}
+        if settings.memory != "none":
+            shallow = dataclasses.replace(settings, hidden_sizes=(settings.memory_size,))
+            self.memory = Torso(MEMORY, Encoder(self.preprocessor, settings, custom), shallow)
+        self.carry_spec = self.memory.carry_spec if self.memory else {}
         inputs = self.example_inputs()
-        self.critic(self.prepare(inputs), self.heads.choose(self(inputs).parameters, None))
+        output = self(inputs, self.initial_carry(1))
+        action = self.heads.for_critic(self.heads.choose(output.parameters, None))
+        self.critic = TwinCritic(encoder, settings, action)
+        self.critic(self.prepare(inputs | {MEMORY: output.features}), action)
+        self.normalize_weights()
 
     def call(
         self, inputs: Tensors, carry: Tensors | None = None, training: bool = False, length: int = 1
     ) -> NetworkOutput:
-        prepared = self.prepare(inputs)
-        hidden, _ = self.torsos["actor"](prepared, inputs, {}, [], length=length, training=training)
-        return self._output(inputs, self.policy(hidden["top"]), None, {})
+        """The output's `features` are the memory's."""
+        remembered, carry = inputs.get(MEMORY), carry or {}
+        if self.memory and remembered is None:
+            remembered, carry = self.remember(inputs, carry, length, training)
+        prepared = self.prepare(inputs | {MEMORY: remembered})
+        hidden, _ = self.torsos["actor"](prepared, {}, {}, [], length=length, training=training)
+        output = self._output(inputs, self.policy(hidden["top"]), None, carry)
+        return output._replace(features=remembered)
+
+    def remember(
+        self, inputs: Tensors, carry: Tensors, length: int, training: bool = False
+    ) -> tuple[tf.Tensor, Tensors]:
+        """Return the memory's outputs `[length * B, units]`, and its last carry."""
+        assert self.memory is not None
+        prepared = super().prepare(inputs)
+        hidden, carry = self.memory(prepared, inputs, carry, [], length=length, training=training)
+        return hidden["top"], carry
+
+    def prepare(self, inputs: Tensors) -> Tensors:
+        prepared = super().prepare(inputs)
+        if self.memory:
+            others = [prepared[CONDITIONING]] if CONDITIONING in prepared else []
+            prepared[CONDITIONING] = concatenate([*others, inputs[MEMORY]])
+        return prepared
 
     def new_head(self, leaf: Leaf, settings: NetworkSettings) -> Head:
+        if not leaf.is_box:
+            return super().new_head(leaf, settings)
         if self.architecture.outputs == TwinCritics(is_deterministic=True):
             return DeterministicHead(leaf, settings, spreads=1)
         return SquashedGaussianHead(leaf, settings)
 
     def state_value(self, step: PolicyStep) -> tf.Tensor:
         """The lower of the two values of the policy's likeliest action."""
-        action = self.heads.choose(step.parameters, None)
-        return ops.minimum(*self.critic(self.prepare(step.inputs), action))
+        action = self.heads.for_critic(self.heads.choose(step.parameters, None))
+        prepared = self.prepare(step.inputs | {MEMORY: step.features})
+        return ops.minimum(*self.critic(prepared, action))
+
+    def normalize_weights(self) -> None:
+        for q_function in self.critic.q_functions:
+            q_function.normalize_weights()
+
+    def batch_norms(self) -> list[keras.Layer]:
+        """Not the Q-functions' own, which do use a batch's statistics."""
+        own = sublayers(self.critic.q_functions)
+        return [layer for layer in super().batch_norms() if layer not in own]
 
     def policy_layers(self) -> list[keras.Layer]:
         """Return the layers that the policy's loss trains."""

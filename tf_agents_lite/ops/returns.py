@@ -54,6 +54,18 @@ def generalized_advantages(
     return discount_with_dones(rewards + gamma * next_values - values, dones, gamma * gae_lambda)
 
 
+def n_step_return(rewards: tf.Tensor, discounts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Return the discounted sum of `rewards` `[n, B]`, and the discount of what follows them.
+
+    `discounts` `[n, B]` are gamma, or 0 at a termination. A step that is only padding has a
+    reward of 0 and a discount of 1. NumPy arrays give arrays.
+    """
+    total, discount = rewards[0], discounts[0]
+    for step in range(1, rewards.shape[0]):
+        total, discount = total + discount * rewards[step], discount * discounts[step]
+    return total, discount
+
+
 def double_q_target(
     reward: tf.Tensor, discount: tf.Tensor, next_q_target: tf.Tensor, next_q_selector: tf.Tensor
 ) -> tf.Tensor:

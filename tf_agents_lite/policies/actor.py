@@ -103,8 +103,8 @@ class SingleAgentActor(Actor):
         for name in self._stacked:
             shape, dtype = self.spec.observed[name]
             state[f"frames_{name}"] = tf.zeros((size, self.settings.frame_stack, *shape), dtype)
-        if self.settings.meta:
-            state[keys.LAST_ACTION] = tf.zeros([size, self.network.heads.size])
+        if self.architecture.reads_last_action:
+            state[keys.LAST_ACTION] = tf.zeros([size, self.network.heads.feature_size])
         if state:  # `step` counts within the episode, and is 0 only before the first
             state |= dict.fromkeys(("step", "episode"), tf.zeros([size], tf.int32))
         return state
@@ -121,9 +121,15 @@ class SingleAgentActor(Actor):
         output, heads = self.network(inputs, self.carry(state)), self.network.heads
         sample = sample or heads.choose(output.parameters, noise)
         state = state | output.carry
-        if self.settings.meta:
+        if self.architecture.reads_last_action:
             state[keys.LAST_ACTION] = heads.features(sample)
-        computed = (output.parameters, output.value, inputs, output.intrinsic_value)
+        computed = (
+            output.parameters,
+            output.value,
+            inputs,
+            output.intrinsic_value,
+            output.features,
+        )
         return PolicyStep(state, heads.to_env(sample), sample, *computed)
 
     def probabilities(self, step: PolicyStep) -> Tensors:
@@ -167,13 +173,14 @@ class SingleAgentActor(Actor):
         for name in self._stacked:
             key = f"frames_{name}"
             inputs[name] = state[key] = _pushed(state[key], inputs[name], new_episode)
+        if self.architecture.reads_last_action:
+            inputs[keys.LAST_ACTION] = ops.where(starts[:, None], 0.0, state[keys.LAST_ACTION])
         if self.settings.meta:
             horizon = self.settings.meta_horizon or self.spec.time_limit or keys.DEFAULT_HORIZON
             within = ops.cast(ops.minimum(step, horizon - 1), "float32") / horizon
             passed = ops.cast(episode, "float32") + within
             inputs[keys.TIME] = passed / self.settings.episodes_per_trial
             inputs[keys.NEW_EPISODE] = ops.cast(new_episode, "float32")
-            inputs[keys.LAST_ACTION] = ops.where(starts[:, None], 0.0, state[keys.LAST_ACTION])
             reward, rescale = policy_input.reward, self.network.reward_input
             reward = reward if rescale is None else rescale(reward)
             inputs[keys.LAST_REWARD] = ops.where(starts, 0.0, _compressed(reward))

@@ -101,7 +101,7 @@ class Policy:
         refuse_obstacles("observe", {"a policy of one agent": self.agents})
         _, batch = self._inputs.observation(observation, None)
         recorded = self._inputs.action(action, batch)
-        if not self._actor.settings.meta:  # no other is told its last action
+        if not self._actor.architecture.reads_last_action:
             recorded = {}
         return self._next_state(self._run(observation, state, reward, True, recorded, **context)[0])
 

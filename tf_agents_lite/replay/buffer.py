@@ -1,8 +1,9 @@
-"""A replay buffer that stores each frame once.
+"""A replay buffer of sequences, which stores each frame once.
 
 A row is an observation, and what was done in it. Rows are numbered for ever, and never change once
 written. Each says how far away its episode's previous and following rows are, which is all that
-frame stacks and n-step returns need. A truncated episode's final observation gets a row of its own.
+frame stacks, n-step returns and memory need. A truncated episode's final observation gets a row of
+its own.
 """
 
 import sys
@@ -13,6 +14,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_agents_lite.data import ACTIVE_INFO, Tensors, Trajectory, Transitions
+from tf_agents_lite.ops.returns import n_step_return
 from tf_agents_lite.ops.shapes import merge_time
 from tf_agents_lite.spaces import MASK, Arrays
 
@@ -38,13 +40,15 @@ class ReplayBuffer:
         capacity: int,
         slack: int,
         for_hindsight: bool = False,
+        extras: Specs | None = None,
     ) -> None:
         """`frames` describes one observation with its mask, and `action` one sampled action.
 
         `slack` more rows than `capacity` are kept, so that writing that many harms none of those
         that were held before. A checkpoint therefore needs no copy of them. With
         `for_hindsight`, a terminated episode's final observation gets a row too, and each step's
-        info is kept as text, outside TensorFlow.
+        info is kept as text, outside TensorFlow. `extras` describes any other columns, which hold
+        zeros in the rows that no policy acted on.
         """
         self.capacity = capacity
         self.slots = capacity + slack
@@ -53,10 +57,11 @@ class ReplayBuffer:
         self._infos = np.full(self.slots if for_hindsight else 0, "", object)
         self._frames = tuple(frames)
         self._action = dict(action)
+        self._extras = dict(extras or {})
         # The action and the metadata share a matrix, since each gather costs more than its bytes.
         width = sum(spec.shape[0] for spec in action.values()) + len(_METADATA)
         # One more slot takes the writes that are not wanted: compiled code needs a fixed number.
-        self._specs = {**frames, "metadata": tf.TensorSpec([width])}
+        self._specs = {**frames, **self._extras, "metadata": tf.TensorSpec([width])}
         self._columns = {name: _column(self.slots + 1, x) for name, x in self._specs.items()}
         self.oldest, self.head, self._gap = (_counter() for _ in range(3))
         self.variables = {"oldest": self.oldest, "head": self.head, "gap": self._gap}
@@ -64,7 +69,8 @@ class ReplayBuffer:
     def add(self, trajectory: Trajectory) -> None:
         """Write its T * N rows, time-major, then its final observations.
 
-        Its `policy_info` holds the network's `inputs`, the sampled `action` and `episode_start`.
+        Its `policy_info` holds the network's `inputs`, the sampled `action`, `episode_start`, and
+        each of the extra columns.
         """
         length, size = trajectory.reward.shape
         flat = merge_time(trajectory._replace(first_state=(), last_state=(), next_input=()))
@@ -86,6 +92,8 @@ class ReplayBuffer:
             _newest(info["inputs"], self._stacking.depth > 1) | {"metadata": steps},
             _newest(flat.final_observation, self._stacking.by_env) | {"metadata": endings},
         ]
+        for name in self._extras:
+            halves[0][name], halves[1][name] = info[name], tf.zeros_like(info[name])
         slots = tf.concat([self.slot(self.head + own), self.slot(self.head + finals, is_cut)], 0)
         for name, column in self._columns.items():
             values = tf.concat([half[name] for half in halves], 0)
@@ -109,35 +117,48 @@ class ReplayBuffer:
         numbers = tf.concat([tf.cast(action[name], tf.float32) for name in self._action], 1)
         metadata = _metadata_rows(numbers, reward, terminated, np.append(False, ~done[:-1]), ~done)
         arrays = _newest({name: frames[name] for name in self._frames}, self._stacking.by_env)
-        self.write(
-            range(int(self.head), int(self.head) + len(done)), arrays | {"metadata": metadata}
-        )
+        arrays |= {k: tf.zeros((len(done), *x.shape), x.dtype) for k, x in self._extras.items()}
+        rows = range(int(self.head), int(self.head) + len(done))
+        self.write(rows, arrays | {"metadata": metadata})
         self._gap.assign_add(len(done))
         self.head.assign_add(len(done))
 
+    def later(self, rows: tf.Tensor, steps: int) -> tf.Tensor:
+        """Return `[steps + 1, B]`: `rows` `[B]`, then those that follow them in their episodes.
+
+        Where an episode or the data ends, the last row repeats.
+        """
+        path = [rows]
+        for _ in range(steps):
+            path.append(self._following(path[-1]))
+        return tf.stack(path)
+
+    def earlier(self, rows: tf.Tensor, steps: int) -> tf.Tensor:
+        """Return `[steps + 1, B]`, which ends with `rows` `[B]`. An episode's first row repeats.
+
+        Those before `oldest` have expired, and hold other steps by now.
+        """
+        path = [rows]
+        for _ in range(steps):
+            path.insert(0, path[0] - tf.cast(self.metadata(path[0])["previous"], tf.int64))
+        return tf.stack(path)
+
     def transitions(
-        self, rows: tf.Tensor, steps: int, gamma: float, reward_offset: tf.Tensor | float = 0.0
+        self, path: tf.Tensor, gamma: float, reward_offset: tf.Tensor | float = 0.0
     ) -> Transitions:
-        """From each of `rows` `[B]`, go `steps` ahead, or to the end of its episode or the data.
+        """Return the n-step transitions along `path` `[n + 1, B]`, as `later` gives it.
 
         `reward_offset` is subtracted from each step's reward.
         """
-        now = first = self.metadata(rows)
-        reached, reward = rows, tf.zeros_like(first["reward"])
-        discount = tf.ones_like(reward)
-        moves: list[tf.Tensor] = []
-        for _ in range(steps):
-            target = reached + tf.cast(now["following"], tf.int64)
-            ahead, ends = self.metadata(target), now["terminated"] > 0
-            goes_on = self._goes_on(reached, target, ahead)
-            moves.append((ends | goes_on) & (moves[-1] if moves else True))
-            reward += tf.where(moves[-1], discount * (now["reward"] - reward_offset), 0.0)
-            discount = tf.where(moves[-1], tf.where(ends, 0.0, gamma * discount), discount)
-            reached, now = tf.where(moves[-1] & goes_on, target, reached), ahead
-        (inputs, is_whole), (next_inputs, _) = self.inputs(rows), self.inputs(reached)
-        action = {name: tf.cast(first[name], spec.dtype) for name, spec in self._action.items()}
-        weight = tf.cast(moves[0] & is_whole, tf.float32)
-        return Transitions(inputs, action, reward, discount, next_inputs, weight)
+        steps, moves = self.metadata(path[:-1]), path[1:] > path[:-1]
+        ends = steps["terminated"] > 0
+        reward, discount = n_step_return(
+            tf.where(moves | ends, steps["reward"] - reward_offset, 0.0),
+            tf.where(ends, 0.0, tf.where(moves, float(gamma), 1.0)),
+        )
+        (inputs, is_whole), (next_inputs, _) = self.inputs(path[0]), self.inputs(path[-1])
+        weight = tf.cast((moves[0] | ends[0]) & is_whole, tf.float32)
+        return Transitions(inputs, self.action(path[0]), reward, discount, next_inputs, weight)
 
     def walk(self, rows: tf.Tensor, limit: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Follow `rows` through their episodes for up to `limit` steps, a float32.
@@ -145,27 +166,23 @@ class ReplayBuffer:
         Returns the rows reached, and the float32 number of steps that it took. All are `[B]`.
         """
 
-        def step(
-            moves: tf.Tensor, reached: tf.Tensor, following: tf.Tensor, taken: tf.Tensor
-        ) -> tuple[tf.Tensor, ...]:
-            target = reached + tf.cast(following, tf.int64)
-            ahead = self.metadata(target)
-            moves &= self._goes_on(reached, target, ahead)
-            taken += tf.cast(moves, tf.float32)
-            return (
-                moves & (taken < limit),
-                tf.where(moves, target, reached),
-                ahead["following"],
-                taken,
-            )
+        def step(moves: tf.Tensor, reached: tf.Tensor, taken: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            following = tf.where(moves, self._following(reached), reached)
+            taken += tf.cast(following > reached, tf.float32)
+            return (following > reached) & (taken < limit), following, taken
 
-        start = (limit > 0, rows, self.metadata(rows)["following"], tf.zeros_like(limit))
-        _, reached, _, taken = tf.while_loop(lambda moves, *_: tf.reduce_any(moves), step, start)
+        start = (limit > 0, rows, tf.zeros_like(limit))
+        _, reached, taken = tf.while_loop(lambda moves, *_: tf.reduce_any(moves), step, start)
         return reached, taken
 
-    def frames(self, name: str, rows: tf.Tensor) -> tf.Tensor:
-        """Return one leaf of the observations in `rows`, without its frame stack."""
-        return self._gather(name, self.slot(rows))
+    def column(self, name: str, rows: tf.Tensor) -> tf.Tensor:
+        """Return an extra column's `rows`, or an observation leaf's without its frame stack."""
+        return tf.cast(self._columns[name].sparse_read(self.slot(rows)), self._specs[name].dtype)
+
+    def action(self, rows: tf.Tensor) -> Tensors:
+        """Return the sampled action's leaves `[B, components]`."""
+        stored = self.metadata(rows)
+        return {name: tf.cast(stored[name], spec.dtype) for name, spec in self._action.items()}
 
     def keep_infos(self, infos: np.ndarray) -> None:
         """Keep the `infos` `[T, N]` of the trajectory that is added next."""
@@ -188,9 +205,9 @@ class ReplayBuffer:
         return sum(c.shape[1:].num_elements() * c.dtype.size for c in self._columns.values())
 
     def read(self, rows: range) -> Arrays:
-        slots = np.arange(rows.start, rows.stop) % self.slots
-        infos = {_INFO: self._infos[slots].astype(bytes)} if self._infos.size else {}
-        return {name: self._gather(name, slots).numpy() for name in self._columns} | infos
+        numbers = np.arange(rows.start, rows.stop)
+        infos = {_INFO: self.infos(numbers).astype(bytes)} if self._infos.size else {}
+        return {name: self.column(name, numbers).numpy() for name in self._columns} | infos
 
     def write(self, rows: range, arrays: Arrays) -> None:
         slots = np.arange(rows.start, rows.stop) % self.slots
@@ -199,38 +216,30 @@ class ReplayBuffer:
         for name, column in self._columns.items():
             column.scatter_update(tf.IndexedSlices(tf.cast(arrays[name], column.dtype), slots))
 
-    def _gather(self, name: str, slots: tf.Tensor) -> tf.Tensor:
-        return tf.cast(self._columns[name].sparse_read(slots), self._specs[name].dtype)
-
     def metadata(self, rows: tf.Tensor) -> Tensors:
-        """Return the rows' metadata `[B]` and their actions' leaves `[B, components]`, by name."""
+        """Return the metadata of `rows` `[...]`, and their actions' leaves `[..., components]`."""
         sizes = [spec.shape[0] for spec in self._action.values()]
-        table = self._columns["metadata"].sparse_read(self.slot(rows))
-        *action, metadata = tf.split(table, [*sizes, len(_METADATA)], 1)
-        parts = [*action, *tf.unstack(metadata, axis=1)]
+        *action, metadata = tf.split(self.column("metadata", rows), [*sizes, len(_METADATA)], -1)
+        parts = [*action, *tf.unstack(metadata, axis=-1)]
         return dict(zip([*self._action, *_METADATA], parts, strict=True))
 
     def inputs(self, rows: tf.Tensor) -> tuple[Tensors, tf.Tensor]:
-        """The stacks that end at `rows`, and whether all their frames are still held."""
-        stack, is_real = [rows], [rows >= 0]
-        for _ in range(self._stacking.depth - 1):
-            back = tf.cast(self.metadata(stack[0])["previous"], tf.int64)
-            stack.insert(0, stack[0] - back)
-            is_real.insert(0, back > 0)
-        slots = self.slot(tf.stack(stack, 1) if len(stack) > 1 else rows)
-        inputs = {
-            name: self._gather(name, self.slot(rows) if name == MASK else slots)
-            for name in self._frames
-        }
+        """The stacks that end at `rows` `[B]`, and whether all their frames are still held."""
+        stack = tf.transpose(self.earlier(rows, self._stacking.depth - 1))
+        framed = stack if self._stacking.depth > 1 else rows
+        inputs = {x: self.column(x, rows if x == MASK else framed) for x in self._frames}
         for name in inputs.keys() - {MASK} if self._stacking.by_env else ():
-            kept = tf.cast(tf.stack(is_real, 1), inputs[name].dtype)
+            is_real = tf.pad(stack[:, :-1] < stack[:, 1:], [[0, 0], [0, 1]], constant_values=True)
+            kept = tf.cast(is_real, inputs[name].dtype)
             inputs[name] *= kept[(..., *[None] * (inputs[name].shape.rank - 2))]
-        return inputs, stack[0] >= self.oldest
+        return inputs, stack[:, 0] >= self.oldest
 
-    def _goes_on(self, rows: tf.Tensor, following: tf.Tensor, ahead: Tensors) -> tf.Tensor:
-        """Whether the rows `following`, with the metadata `ahead`, continue those episodes."""
+    def _following(self, rows: tf.Tensor) -> tf.Tensor:
+        """The next row of each one's episode, or the row itself if there is none."""
+        following = rows + tf.cast(self.metadata(rows)["following"], tf.int64)
         # After a resume that restarted the episodes, the following row begins a new one.
-        return (following > rows) & (following < self.head) & (ahead["previous"] > 0)
+        goes_on = (following < self.head) & (self.metadata(following)["previous"] > 0)
+        return tf.where(goes_on, following, rows)
 
 
 def _metadata_rows(action: tf.Tensor, *columns: tf.Tensor) -> tf.Tensor:

@@ -59,6 +59,8 @@ def _implied(saved: Json) -> Json:
         implied |= {"preprocessing_version": 1, "normalize_rewards": False}
     if saved.get("intrinsic") in ("rnd", "icm"):
         implied |= {"intrinsic_schedule": "constant", "episodic_novelty": False}
+    if "policy_delay" in saved:  # SAC or TD3
+        implied["critic_version"] = 1
     if "sharing_weight" in saved and str(saved["share_parameters"]).lower() == "false":
         implied["max_importance_weight"] = None
     return {name: value for name, value in implied.items() if name not in saved}
@@ -120,6 +122,7 @@ def migrated(header: Json, arrays: Arrays) -> tuple[Json, Arrays]:
                 _settle_frameskip(run)
     if header["format"] <= 4 and "architecture" in header:
         _split_head_spec(header["architecture"])
+        arrays = _with_first_critics(header, arrays)
     arrays = _without_bounds(arrays)
     return header, _with_goal_endings(header, _without_statistics_of_sums(arrays))
 
@@ -141,6 +144,15 @@ def _split_head_spec(architecture: Json) -> None:
     architecture["settings"]["agent_ids"] = old.get("agent_ids", False)
     if architecture["previous"]:
         _split_head_spec(architecture["previous"])
+
+
+def _with_first_critics(header: Json, arrays: Arrays) -> Arrays:
+    """SAC and TD3 had one kind of critic, and SAC one temperature."""
+    if header["architecture"]["outputs"][0] != "TwinCritics":
+        return arrays
+    header["architecture"]["settings"]["critic_version"] = 1
+    header["config"] = yaml_files.dump(yaml_files.parse(header["config"]) | {"critic_version": 1})
+    return {re.sub("^log_temperature$", "log_temperatures/box", k): v for k, v in arrays.items()}
 
 
 def _without_bounds(arrays: Arrays) -> Arrays:

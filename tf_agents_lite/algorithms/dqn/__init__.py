@@ -7,18 +7,14 @@ from tf_agents_lite.algorithms.off_policy import ReplayAlgorithm
 from tf_agents_lite.config.fields import setting
 from tf_agents_lite.config.needs import flag
 from tf_agents_lite.envs.definition import EnvDefinition
-from tf_agents_lite.networks.architecture import (
-    Outputs,
-    QValues,
-    check_can_bound,
-)
+from tf_agents_lite.networks.architecture import Outputs, QValues, check_can_bound
 
 
 @dataclass(frozen=True)
 class DQN(ReplayAlgorithm):
     """DQN"""
 
-    support = Support(actions="discrete", memory=False, agents="one")
+    support = Support(actions="discrete", agents="one", meta=False)
     search_space = ReplayAlgorithm.search_space | {
         "replay_ratio": [0.125, 0.25, 0.5],
         "target_interval": [100, 250, 500, 1000, 2500],

@@ -4,9 +4,11 @@ import tensorflow as tf
 
 from tf_agents_lite.algorithms.dqn import DQN
 from tf_agents_lite.algorithms.off_policy.agent import TD_ERRORS, OffPolicyAgent
+from tf_agents_lite.algorithms.off_policy.target import TargetNetwork
 from tf_agents_lite.data import Tensors, Transitions
 from tf_agents_lite.networks.bounds import q_bounds
 from tf_agents_lite.networks.heads import FORBIDDEN_Q
+from tf_agents_lite.networks.network import Network
 from tf_agents_lite.ops import losses
 from tf_agents_lite.ops.returns import double_q_target
 
@@ -14,6 +16,9 @@ _TD_LOSSES = {"huber": losses.huber, "squared": tf.square}
 
 
 class DQNAgent(OffPolicyAgent):
+    """Deep Q-learning."""
+
+    settings_class = DQN
     settings: DQN
 
     def build(self) -> None:
@@ -28,9 +33,9 @@ class DQNAgent(OffPolicyAgent):
 
     def td_target(self, batch: Transitions) -> tf.Tensor:
         """`[B]`, where the next action is the best allowed one."""
-        next_q = selector = self.target(batch.next_inputs).parameters["action"]
+        next_q = selector = _q_values(self.target, batch, is_next=True)
         if self.settings.double_q:
-            selector = self.network(batch.next_inputs).parameters["action"]
+            selector = _q_values(self.network, batch, is_next=True)
         next_q = tf.where(next_q > FORBIDDEN_Q, next_q, 0.0)  # a final state may allow no action
         return double_q_target(batch.reward, batch.discount, next_q, selector)
 
@@ -38,7 +43,7 @@ class DQNAgent(OffPolicyAgent):
         self, batch: Transitions, target: tf.Tensor, progress: tf.Tensor
     ) -> tuple[tf.Tensor, Tensors]:
         settings, weight = self.settings, batch.weight
-        q = self.network(batch.inputs, training=True).parameters["action"]
+        q = _q_values(self.network, batch, is_next=False)
         taken = tf.one_hot(batch.action["action"][:, 0], q.shape[1])
         value = tf.reduce_sum(q * taken, 1)
         errors = tf.where(weight > 0, value - target, 0.0)
@@ -69,3 +74,13 @@ class DQNAgent(OffPolicyAgent):
         start, end = settings.epsilon_start, settings.epsilon_end
         self._epsilon.assign(start + share * (end - start))
         return metrics
+
+
+def _q_values(network: Network | TargetNetwork, batch: Transitions, is_next: bool) -> tf.Tensor:
+    """`[B, actions]`: of the batch's next steps, or in training mode of its own."""
+    if (history := batch.history) is None:
+        inputs = batch.next_inputs if is_next else batch.inputs
+        return network(inputs, training=not is_next).parameters["action"]
+    output = network(history.inputs, history.carry, training=not is_next, length=history.length)
+    places = history.next_places if is_next else history.places
+    return tf.gather(output.parameters["action"], places)

@@ -5,17 +5,14 @@ from dataclasses import dataclass, replace
 
 from tf_agents_lite.algorithms.base import MemoryNeed, NeuralAlgorithm, Support
 from tf_agents_lite.config.fields import Values, setting
-from tf_agents_lite.config.needs import flag
+from tf_agents_lite.config.needs import choice, flag
 from tf_agents_lite.config.network import ActorSettings, GaussianSettings
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.envs.host.goals import SUCCESS_KEYS, check_goal_env
 from tf_agents_lite.envs.host.infos import WHOLE_INFO
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.logs.demonstrations import read_for_training, replay_rows
-from tf_agents_lite.networks.architecture import (
-    ActorCritic,
-    Outputs,
-)
+from tf_agents_lite.networks.architecture import ActorCritic, Outputs
 
 _MAX_ROLLOUT = 2**22  # the buffer keeps distances between rows as float32
 
@@ -43,6 +40,9 @@ class ReplayAlgorithm(NeuralAlgorithm):
         True, "Save the replay with each checkpoint. Without it, a resume is inexact.",
         learning=False)
     n_step: int = setting(3, "Rewards in a target before it bootstraps.", low=1, high=32)
+    burn_in: int = setting(
+        16, "Steps that the memory reads again before those that it learns from. Gradients reach "
+        "back this far.", low=2, high=256, needs=[choice("memory", "lstm", "gru")])
     prioritized_replay: bool = setting(False, "Sample transitions by their last TD error.")
     priority_alpha: float = setting(
         0.6, "The exponent of priorities; 0 samples uniformly.", low=0, high=1,
@@ -68,6 +68,11 @@ class ReplayAlgorithm(NeuralAlgorithm):
         return ActorCritic(has_critic=False)
 
     @property
+    def learns_while_collecting(self) -> bool:
+        """Whether a rollout's gradient steps sample only from those before it."""
+        return False
+
+    @property
     def steps_per_call(self) -> int:
         return max(4096, self.rollout_size)
 
@@ -90,12 +95,12 @@ class ReplayAlgorithm(NeuralAlgorithm):
         super().check_settings(env_def)
         if self.rollout_size > _MAX_ROLLOUT:
             raise InputError(f"num_steps x num_processes may be at most {_MAX_ROLLOUT:,}.")
-        depth = max(self.frame_stack, env_def.family.stacked_frames)
+        depth = max(self.frame_stack, env_def.family.stacked_frames) + self._history
         least = max(self.warmup_steps, 2 * self.rollout_size, 2 * depth * self.num_processes)
         if self.replay_size < least:
             raise InputError(
                 f"replay_size must be at least {least:,}, to hold warmup_steps, two rollouts and "
-                "two frame stacks of each environment."
+                "twice the frame stack and burn_in of each environment."
             )
         if self.her:
             check_goal_env(env_def, self.allowed_actions)
@@ -121,14 +126,20 @@ class ReplayAlgorithm(NeuralAlgorithm):
             )
 
     def _ends_in_warmup(self) -> bool:
-        steps = self.total_updates * self.rollout_size
-        return not self.demonstrations and steps < self.warmup_steps
+        steps = (self.total_updates - self.learns_while_collecting) * self.rollout_size
+        return not self.demonstrations and steps < max(self.warmup_steps, 1)
+
+    @property
+    def _history(self) -> int:
+        """The earlier steps that the memory reads for a sampled one."""
+        return 0 if self.memory == "none" else self.burn_in
 
     def memory_need(self, env_def: EnvDefinition, observation_bytes: int) -> MemoryNeed:
         spec, depth = env_def.spec, self.frame_stack * env_def.family.stacked_frames
         row = observation_bytes / depth + spec.mask_size + 16
         row += 4 * sum(leaf.size for leaf in spec.action.leaves) + 12 * self.prioritized_replay
-        sizes = (3 * self.batch_size, row * sum(self.replay_rows))
+        row += 8 * self.memory_size * (self.memory != "none")  # an LSTM's two vectors
+        sizes = ((3 + self._history / 2) * self.batch_size, row * sum(self.replay_rows))
         return MemoryNeed(*sizes, "replay", "replay_size, batch_size")
 
 

@@ -6,8 +6,9 @@ import tensorflow as tf
 
 from tf_agents_lite.algorithms.off_policy.agent import TD_ERRORS, OffPolicyAgent
 from tf_agents_lite.algorithms.off_policy.continuous import TwinCriticAlgorithm
-from tf_agents_lite.data import Tensors, Transitions
-from tf_agents_lite.networks.twin_critic import TwinCriticNetwork
+from tf_agents_lite.data import Nest, Tensors, Transitions
+from tf_agents_lite.networks.normalizers import ReturnScale, RewardScale
+from tf_agents_lite.networks.twin_critic import MEMORY, TwinCriticNetwork
 from tf_agents_lite.ops.losses import weighted_mean
 
 
@@ -21,19 +22,23 @@ class TwinCriticAgent(OffPolicyAgent):
 
     def build(self) -> None:
         network, rate = self.network, self.settings.critic_learning_rate
-        self.critic_updater = self.new_updater(network.critic, learning_rate=rate)
+        trained = [network.critic, network.memory] if network.memory else [network.critic]
+        self.critic_updater = self.new_updater(*trained, learning_rate=rate)
         self.policy_updater = self.new_updater(*network.policy_layers())
         self.target_critic = self.new_target(network.critic)
         # Logged again at the steps between two of the policy's.
         self.last_policy_metrics = {name: tf.Variable(0.0) for name in self.policy_metrics}
-        critic = set(map(id, network.critic_weights()))
+        critic = {id(x) for layer in filter(None, network.critic_layers()) for x in layer.weights}
         self.collect_policy.weights = [
             x for x in self.actor.weights.values() if id(x) not in critic
         ]
 
     @abc.abstractmethod
-    def td_target(self, batch: Transitions, noise: tf.Tensor) -> tf.Tensor:
-        """Return what both critics should predict `[B]`, given uniform `noise` for an action."""
+    def next_action(self, batch: Transitions, noise: tf.Tensor) -> tuple[Tensors, tf.Tensor]:
+        """Return the action that a target values, and a bonus `[B]` to add to its value.
+
+        `noise` is uniform, and as much as the policy samples with.
+        """
 
     @abc.abstractmethod
     def improve_policy(self, batch: Transitions, noise: tf.Tensor, progress: tf.Tensor) -> Tensors:
@@ -41,12 +46,15 @@ class TwinCriticAgent(OffPolicyAgent):
 
     def update(self, batch: Transitions, progress: tf.Tensor, step: tf.Tensor) -> Tensors:
         noise = self.random.uniform(step, [2, self.settings.batch_size, self.actor.noise_size])
-        target = self.td_target(batch, noise[0])
-        # A batch's own statistics would shift its values by more than an action does.
+        batch = self._with_memory(batch)
+        next_action, bonus = self.next_action(batch, noise[0])
+        target = self.td_target(batch, next_action, bonus)
+        # In an encoder, a batch's own statistics would shift its values more than an action does.
         with self.network.on_moving_statistics():
             metrics = self.critic_updater.minimize(
-                lambda: self.critic_loss(batch, target), progress
+                lambda: self.critic_loss(batch, next_action, target), progress
             )
+        self.network.normalize_weights()
 
         def delayed() -> None:
             self.target_critic.update(self.settings.tau)
@@ -58,9 +66,17 @@ class TwinCriticAgent(OffPolicyAgent):
         tf.cond(step % self.settings.policy_delay == 0, delayed, lambda: None)
         return metrics | {name: x.read_value() for name, x in self.last_policy_metrics.items()}
 
-    def critic_loss(self, batch: Transitions, target: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
-        prepared = self.network.prepare(batch.inputs)
-        first, second = self.network.critic(prepared, batch.action, training=True)
+    def td_target(self, batch: Transitions, next_action: Tensors, bonus: tf.Tensor) -> tf.Tensor:
+        """`r + discount * (min Q'(s', a') + bonus)`, `[B]`."""
+        values = self.target_critic(**self._both_steps(batch, next_action))
+        return batch.reward + batch.discount * (tf.split(tf.minimum(*values), 2)[1] + bonus)
+
+    def critic_loss(
+        self, batch: Transitions, next_action: Tensors, target: tf.Tensor
+    ) -> tuple[tf.Tensor, Tensors]:
+        batch = self._with_memory(batch, training=True)  # again, for its gradient
+        values = self.network.critic(**self._both_steps(batch, next_action), training=True)
+        first, second = (tf.split(both, 2)[0] for both in values)
         squared = tf.square(first - target) + tf.square(second - target)
         loss = weighted_mean(batch.importance * squared / 2, batch.weight)
         return loss, {
@@ -73,6 +89,25 @@ class TwinCriticAgent(OffPolicyAgent):
         """Return both critics' values, each `[B]`."""
         return self.network.critic(self.network.prepare(inputs), action)
 
-    def target_q(self, inputs: Tensors, action: Tensors) -> tf.Tensor:
-        """Return the lower of the target critics' values, `[B]`."""
-        return tf.minimum(*self.target_critic(self.network.prepare(inputs), action))
+    def _both_steps(self, batch: Transitions, next_action: Tensors) -> Nest:
+        """The critic's arguments for the transitions' own steps and those that follow."""
+        network = self.network
+        return {
+            "prepared": network.prepare(batch.inputs),
+            "action": network.heads.for_critic(batch.action),
+            "following": (network.prepare(batch.next_inputs), next_action),
+        }
+
+    def _with_memory(self, batch: Transitions, training: bool = False) -> Transitions:
+        """Add the memory's outputs to the inputs, so that all else can treat steps singly."""
+        if (history := batch.history) is None:
+            return batch
+        outputs, _ = self.network.remember(history.inputs, history.carry, history.length, training)
+        return batch._replace(
+            inputs=batch.inputs | {MEMORY: tf.gather(outputs, history.places)},
+            next_inputs=batch.next_inputs | {MEMORY: tf.gather(outputs, history.next_places)},
+        )
+
+    def _new_reward_scale(self) -> RewardScale | ReturnScale:
+        is_normalized = self.settings.critic_version > 1
+        return ReturnScale(self.settings.gamma) if is_normalized else RewardScale()

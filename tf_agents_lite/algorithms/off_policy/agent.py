@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from tf_agents_lite.algorithms.off_policy import OffPolicyAlgorithm, ReplayAlgorithm
 from tf_agents_lite.algorithms.off_policy.hindsight import Hindsight, Relabelling
+from tf_agents_lite.algorithms.off_policy.sequences import Sequences
 from tf_agents_lite.algorithms.off_policy.target import TargetNetwork
 from tf_agents_lite.backend.compute import Function
 from tf_agents_lite.backend.strategy import Strategy
@@ -26,7 +27,7 @@ from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.envs.vector_env import VectorEnv
 from tf_agents_lite.logs.demonstrations import read_demonstrations, replay_rows
 from tf_agents_lite.networks.blocks import named_weights
-from tf_agents_lite.networks.normalizers import RewardScale
+from tf_agents_lite.networks.normalizers import ReturnScale, RewardScale
 from tf_agents_lite.networks.reward_units import RewardOffset
 from tf_agents_lite.ops import loops
 from tf_agents_lite.ops.random import Stream
@@ -54,7 +55,6 @@ class OffPolicyAgent(Learner):
     """
 
     settings_class: ClassVar[type[ReplayAlgorithm]] = OffPolicyAlgorithm
-    other_choices: ClassVar[dict[str, tf.TensorSpec]] = {}  # that are stored beside the action
     actor: SingleAgentActor
     replay: UniformReplay
     needs_final_observations = True
@@ -66,6 +66,7 @@ class OffPolicyAgent(Learner):
         self.network = actor.network
         self.collect_policy = ActorPolicy(actor, record=record_step)
         self.steps_per_call = settings.steps_per_call
+        self.learns_while_collecting = settings.learns_while_collecting
         self.random = Stream(settings.seed, "agent")
         self._sampling = Stream(settings.seed, "replay")
         buffer = self._new_buffer(env_def.family.stacked_frames)
@@ -75,11 +76,14 @@ class OffPolicyAgent(Learner):
             self.replay = UniformReplay(buffer)
         self._reward_scale = self._reward_offset = None
         if settings.normalize_rewards and settings.learns_from_reward:
-            self._reward_scale = RewardScale()
+            self._reward_scale = self._new_reward_scale()
             # A relabelled goal may end an episode early where no real one does.
             if settings.removes_reward_offset and not settings.her:
                 self._reward_offset = RewardOffset(strategy)
-        self._hindsight = Hindsight(settings, self.replay, env_def.spec) if settings.her else None
+        self._sequences = Sequences(settings, buffer, self.network)
+        self._hindsight = None
+        if settings.her:
+            self._hindsight = Hindsight(settings, self.replay, self._sequences, env_def.spec)
         self._targets: list[TargetNetwork] = []
         self._updaters: list[Updater] = []
         self.build()
@@ -130,14 +134,13 @@ class OffPolicyAgent(Learner):
         return self.replay.buffer.head - self.replay.buffer.oldest >= self.settings.warmup_steps
 
     def learn(self, trajectory: Trajectory, update: tf.Tensor, total: tf.Tensor) -> Tensors:
-        settings = self.settings
         trajectory = self.transform_rewards(trajectory)
         if self._reward_offset is not None:
             reward = self._reward_offset.without_jump(trajectory.reward, trajectory.is_real)
             trajectory = trajectory._replace(reward=reward)
         relabelling = trajectory.policy_info.get(_RELABELLING)
         # Relabelled rows were drawn before this rollout is stored, so at first there are none.
-        has_rows = self.replay.buffer.head > self.replay.buffer.oldest if relabelling else True
+        had_rows = self._has_rows() if relabelling else True
         self.replay.add(trajectory)
         self._measure_rewards(
             trajectory.reward,
@@ -147,18 +150,16 @@ class OffPolicyAgent(Learner):
         )
         self._measure_inputs(trajectory.policy_info["inputs"])
         if relabelling and self._reward_scale is not None:  # these may be the only rewards so far
-            self.network.value_scale.assign(self._reward_scale(relabelling.reward))
-        before, after = update * settings.rollout_size, (update + 1) * settings.rollout_size
-        first, last = (
-            tf.cast(tf.cast(steps, tf.float64) * settings.replay_ratio, tf.int64)
-            for steps in (before, after)
-        )
-        count = tf.where(self.is_warm() & has_rows, last - first, 0)
-        progress, taken = tf.cast(update / total, tf.float32), tf.cast(count, tf.float32)
-        sums = loops.total(lambda i: self._gradient_step(first + i, progress, relabelling), count)
-        metrics = {name: value / tf.maximum(taken, 1.0) for name, value in sums.items()}
-        metrics |= self.after_rollout(before, after, total * settings.rollout_size)
-        return metrics | {GRADIENT_STEPS: taken}
+            ends = relabelling.discount == 0
+            scale = self._reward_scale.update(relabelling.reward, ends, relabelling.is_relabelled)
+            self.network.value_scale.assign(scale)
+        metrics, size = {}, self.settings.rollout_size
+        if not self.learns_while_collecting:
+            metrics = self._gradient_steps(update, total, had_rows, relabelling)
+        return metrics | self.after_rollout(update * size, (update + 1) * size, total * size)
+
+    def learn_while_collecting(self, update: tf.Tensor, total: tf.Tensor) -> Tensors:
+        return self._gradient_steps(update, total, self._has_rows(), None)
 
     def make_env(self) -> VectorEnv:
         env = super().make_env()
@@ -223,7 +224,7 @@ class OffPolicyAgent(Learner):
             self._reward_scale.moments.forget_if(offset.update(reward, length, terminated, is_real))
             reward -= tf.where(is_real, offset.value, 0.0)
             self.network.set_value_offset(offset.discounted_sum(self.settings.gamma))
-        self.network.value_scale.assign(self._reward_scale(reward))
+        self.network.value_scale.assign(self._reward_scale.update(reward, terminated, is_real))
 
     def _measure_inputs(self, inputs: Tensors) -> None:
         """`inputs` are `[T, N, ...]`."""
@@ -231,13 +232,31 @@ class OffPolicyAgent(Learner):
         if self._hindsight is not None:  # new goals may lie far from all of the real ones
             self.network.preprocessor.update(self._hindsight.achieved_as_desired(inputs))
 
+    def _has_rows(self) -> tf.Tensor:
+        return self.replay.buffer.head > self.replay.buffer.oldest
+
     def _sample(self, step: tf.Tensor, progress: tf.Tensor) -> tuple[tf.Tensor, Transitions]:
-        settings = self.settings
-        noise = self._sampling.uniform(step, [2, settings.batch_size])
+        sequences = self._sequences
+        noise = self._sampling.uniform(step, [2, sequences.count])
         rows, importance = self.replay.sample(noise, progress)
         offset = 0.0 if self._reward_offset is None else self._reward_offset.value
-        batch = self.replay.buffer.transitions(rows, settings.n_step, settings.gamma, offset)
-        return rows, batch._replace(importance=importance)
+        paths = sequences.paths(rows)
+        return paths[0], sequences.batch(paths, sequences.repeated(importance), offset)
+
+    def _gradient_steps(
+        self, update: tf.Tensor, total: tf.Tensor, may_learn: tf.Tensor, drawn: Relabelling | None
+    ) -> Tensors:
+        """Take those that fall to update number `update`, and return their mean metrics."""
+        size, ratio = self.settings.rollout_size, self.settings.replay_ratio
+        first, last = (
+            tf.cast(tf.cast(updates * size, tf.float64) * ratio, tf.int64)
+            for updates in (update, update + 1)
+        )
+        count = tf.where(self.is_warm() & may_learn, last - first, 0)
+        progress, taken = tf.cast(update / total, tf.float32), tf.cast(count, tf.float32)
+        sums = loops.total(lambda i: self._gradient_step(first + i, progress, drawn), count)
+        means = {name: value / tf.maximum(taken, 1.0) for name, value in sums.items()}
+        return means | {GRADIENT_STEPS: taken}
 
     def _gradient_step(
         self, step: tf.Tensor, progress: tf.Tensor, relabelling: Relabelling | None
@@ -253,6 +272,13 @@ class OffPolicyAgent(Learner):
             self.replay.update_priorities(rows, metrics.pop(TD_ERRORS), batch.weight > 0)
         return metrics
 
+    def _new_reward_scale(self) -> RewardScale | ReturnScale:
+        return RewardScale()
+
+    def _other_choices(self) -> dict[str, tf.TensorSpec]:
+        """What the collect policy samples beside the action, to be stored with it."""
+        return {}
+
     def _new_buffer(self, env_frames: int) -> ReplayBuffer:
         """Of a frame stack, the actor's or the environment's, a row holds only the newest frame."""
         actor, by_env = self.actor, env_frames > 1
@@ -265,10 +291,11 @@ class OffPolicyAgent(Learner):
             leaf.name: tf.TensorSpec([leaf.size], tf.int32 if leaf.is_categorical else tf.float32)
             for leaf in actor.spec.action.leaves
         }
-        action |= self.other_choices
+        action |= self._other_choices()
         stacking = Stacking(max(env_frames, actor.settings.frame_stack), by_env)
         capacity, slack = self.settings.replay_rows
-        return ReplayBuffer(frames, action, stacking, capacity, slack, self.settings.her)
+        memory = self.network.carry_spec  # as each step left it
+        return ReplayBuffer(frames, action, stacking, capacity, slack, self.settings.her, memory)
 
 
 def _lengths_so_far(done: np.ndarray) -> np.ndarray:
@@ -281,4 +308,5 @@ def _lengths_so_far(done: np.ndarray) -> np.ndarray:
 def record_step(actor: SingleAgentActor, policy_input: PolicyInput, step: PolicyStep) -> Nest:
     """Return what the replay buffer needs of an actor's step."""
     inputs = {name: step.inputs[name] for name in actor.spec.observed}
-    return {"inputs": inputs, "action": step.sample, "episode_start": policy_input.episode_start}
+    taken = {"inputs": inputs, "action": step.sample, "episode_start": policy_input.episode_start}
+    return taken | actor.carry(step.state)

@@ -1,5 +1,6 @@
 """The settings and checks that SAC and TD3 share."""
 
+import math
 from collections.abc import Container
 from dataclasses import dataclass
 
@@ -9,20 +10,22 @@ from tf_agents_lite.algorithms.base import Support
 from tf_agents_lite.algorithms.off_policy import ReplayAlgorithm
 from tf_agents_lite.config.fields import Values, setting
 from tf_agents_lite.config.learning import OWN_RATE
-from tf_agents_lite.config.network import ActorSettings
+from tf_agents_lite.config.network import ActorSettings, TwinCriticSettings
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import InputError
+from tf_agents_lite.spaces import EnvSpec
 
 # Environments also write "no bound" as a huge number, or as the limit of an integer type.
 _WIDEST_FLOATS, _WIDEST_INTEGERS = 1e12, 2**30
 _DEFAULT_REPLAY_BYTES = 2**30
+_SHORT_BUDGET, _HIGHEST_RATIO = 30_000, 4
 
 
 @dataclass(frozen=True)
-class TwinCriticAlgorithm(ActorSettings, ReplayAlgorithm):
+class TwinCriticAlgorithm(TwinCriticSettings, ActorSettings, ReplayAlgorithm):
     """SAC and TD3"""
 
-    support = Support(actions="box", memory=False, agents="one")
+    support = Support(agents="one", meta=False)
     search_space = ReplayAlgorithm.search_space | {
         "replay_ratio": [0.5, 1.0, 2.0],
         "tau": {"low": 0.005, "high": 0.1, "log": True},
@@ -30,13 +33,23 @@ class TwinCriticAlgorithm(ActorSettings, ReplayAlgorithm):
 
     # fmt: off
     tau: float = setting(
-        0.02, "How far the target networks move to the trained ones at each of the policy's steps.",
+        0.03, "How far the target networks move to the trained ones at each of the policy's steps.",
         above=0, high=1)
     policy_delay: int = setting(
-        2, "The critics' gradient steps for each of the policy's.", low=1, high=1000)
+        3, "The critics' gradient steps for each of the policy's.", low=1, high=1000)
     critic_learning_rate: float | None = setting(
         None, "The critics' rate. Default: learning_rate.", low=0, high=1000, needs=[OWN_RATE])
     # fmt: on
+
+    @property
+    def learns_while_collecting(self) -> bool:
+        # Hindsight asks an environment for rewards, which it cannot do while that is stepping.
+        return self.critic_version > 1 and not self.her
+
+    def budget_defaults(self, spec: EnvSpec, given: Container[str]) -> Values:
+        """The fewer steps there are, the more often each is learned from."""
+        ratio = round(math.sqrt(_SHORT_BUDGET / self.max_timesteps))
+        return {"replay_ratio": min(ratio, _HIGHEST_RATIO)} if ratio > 1 else {}
 
     def derived_defaults(self, env_def: EnvDefinition, given: Container[str]) -> Values:
         """The warm-up is a twentieth of the budget, and the replay holds it all, within limits."""
@@ -45,11 +58,11 @@ class TwinCriticAlgorithm(ActorSettings, ReplayAlgorithm):
         rows = min(max(self.max_timesteps, 100_000), 10**6, _DEFAULT_REPLAY_BYTES // row_bytes)
         return super().derived_defaults(env_def, given) | {
             "replay_size": int(rows),
-            "warmup_steps": min(self.max_timesteps // 20, 5000, int(rows), self.replay_size),
+            "warmup_steps": min(self.max_timesteps // 20, 3000, int(rows), self.replay_size),
         }
 
     def check_settings(self, env_def: EnvDefinition) -> None:
-        for leaf in env_def.spec.action.leaves:
+        for leaf in (leaf for leaf in env_def.spec.action.leaves if leaf.is_box):
             low, high = np.clip(leaf.bounds, -1e38, 1e38)
             widest = _WIDEST_FLOATS if leaf.space.dtype.kind == "f" else _WIDEST_INTEGERS
             if (high - low >= widest).any():
@@ -59,4 +72,6 @@ class TwinCriticAlgorithm(ActorSettings, ReplayAlgorithm):
                 )
         if not self.hidden_sizes:
             raise InputError(f"{self.algo} needs hidden_sizes: its critics cannot be linear.")
+        if self.pick_node:
+            raise InputError(f"pick_node cannot apply to {self.algo}. Use --algo=ppo.")
         super().check_settings(env_def)

@@ -12,12 +12,14 @@ import numpy as np
 import tensorflow as tf
 
 from tf_agents_lite.algorithms.off_policy import ReplayAlgorithm
+from tf_agents_lite.algorithms.off_policy.sequences import Sequences
 from tf_agents_lite.data import Tensors, Trajectory, Transitions
 from tf_agents_lite.envs.host.goals import SUCCESS_KEYS, GoalRules, goal_leaves
 from tf_agents_lite.envs.host.infos import WHOLE_INFO
 from tf_agents_lite.envs.vector_env import VectorEnv
 from tf_agents_lite.ops import loops
 from tf_agents_lite.ops.random import Stream
+from tf_agents_lite.ops.returns import n_step_return
 from tf_agents_lite.replay.sampling import UniformReplay
 from tf_agents_lite.spaces import EnvSpec
 
@@ -25,29 +27,26 @@ _HORIZON = 1000  # the most steps ahead that a goal is taken from
 
 
 class Draw(NamedTuple):
-    """M sampled rows `[M, ...]`, and the n steps from each of them `[n, M, ...]`."""
+    """M sampled transitions `[M, ...]`."""
 
-    rows: tf.Tensor
+    paths: tf.Tensor  # [n + 1, M]: their rows
     importance: tf.Tensor
     is_chosen: tf.Tensor  # to be given the new goal
     goal: tf.Tensor
     old_goal: tf.Tensor
-    reached: tf.Tensor  # the row that each step led to
-    is_step: tf.Tensor  # false beyond the end of the episode or of the data
-    achieved: tf.Tensor
-    terminated: tf.Tensor
+    achieved: tf.Tensor  # [n, M, ...]: by each step
+    terminated: tf.Tensor  # [n, M]
 
 
 class Relabelling(NamedTuple):
-    """Sampled rows, and their transitions under new goals. Each part is `[M, ...]`."""
+    """Sampled transitions under new goals. Each part is `[M, ...]`."""
 
-    rows: tf.Tensor
+    paths: tf.Tensor  # [M, n + 1]
     importance: tf.Tensor
     is_relabelled: tf.Tensor
     goal: tf.Tensor
     reward: tf.Tensor
     discount: tf.Tensor
-    reached: tf.Tensor
 
 
 class GoalEndings:
@@ -75,10 +74,13 @@ class GoalEndings:
 
 
 class Hindsight:
-    def __init__(self, settings: ReplayAlgorithm, replay: UniformReplay, spec: EnvSpec) -> None:
+    def __init__(
+        self, settings: ReplayAlgorithm, replay: UniformReplay, sequences: Sequences, spec: EnvSpec
+    ) -> None:
         self.endings = GoalEndings()
         self._settings = settings
         self._replay = replay
+        self._sequences = sequences
         self._achieved, self._desired = (leaf.name for leaf in goal_leaves(spec))
         self._batches = math.ceil(settings.rollout_size * settings.replay_ratio)
         self._random = Stream(settings.seed, "hindsight")
@@ -113,66 +115,64 @@ class Hindsight:
 
     def draw(self, update: tf.Tensor, total: tf.Tensor) -> Draw:
         """Sample the rows and new goals of update number `update` of `total`."""
-        settings, buffer = self._settings, self._replay.buffer
-        noise = self._random.uniform(update, [4, self._batches * settings.batch_size])
+        buffer, sequences = self._replay.buffer, self._sequences
+        noise = self._random.uniform(update, [4, self._batches * sequences.count])
         rows, importance = self._replay.sample(noise[:2], tf.cast(update / total, tf.float32))
         goal_rows, remaining = buffer.walk(rows, tf.fill(rows.shape, float(_HORIZON)))
-        if settings.her_strategy == "future":
+        if self._settings.her_strategy == "future":
             goal_rows, _ = buffer.walk(rows, tf.math.ceil(noise[2] * remaining))
-        steps, now = [], rows
-        for _ in range(settings.n_step):
-            terminated = buffer.metadata(now)["terminated"] > 0
-            now, moved = buffer.walk(now, tf.ones_like(remaining))
-            steps.append((now, moved > 0, buffer.frames(self._achieved, now), terminated))
-        goals = buffer.frames(self._achieved, goal_rows), buffer.frames(self._desired, rows)
-        is_chosen = (noise[3] < settings.her_share) & (remaining > 0)
-        return Draw(rows, importance, is_chosen, *goals, *map(tf.stack, zip(*steps, strict=True)))
+        goals = buffer.column(self._achieved, goal_rows), buffer.column(self._desired, rows)
+        is_chosen = (noise[3] < self._settings.her_share) & (remaining > 0)
+        paths = sequences.paths(rows)
+        return Draw(
+            paths,
+            *map(sequences.repeated, (importance, is_chosen, *goals)),
+            achieved=buffer.column(self._achieved, paths[1:]),
+            terminated=buffer.metadata(paths[:-1])["terminated"] > 0,
+        )
 
     def relabel(self, draw: Draw) -> Relabelling:
         """Work out the n-step returns under the new goals. This runs in Python, on arrays."""
-        reward, discount = np.zeros_like(draw.importance), np.ones_like(draw.importance)
-        reached, goes_on = draw.rows.copy(), draw.is_chosen.copy()
-        for step in range(self._settings.n_step):
-            goes_on &= draw.is_step[step]
-            if not goes_on.any():
-                break
-            achieved, goal = draw.achieved[step][goes_on], draw.goal[goes_on]
-            infos = self._replay.buffer.infos(reached[goes_on])
-            ends = draw.terminated[step][goes_on]
-            at_old_goal = np.zeros(len(ends))
+        is_step = draw.is_chosen & (draw.paths[1:] > draw.paths[:-1])
+        rewards, discounts = np.zeros(is_step.shape, np.float32), np.ones(is_step.shape, np.float32)
+        if is_step.any():
+            samples = np.nonzero(is_step)[1]
+            achieved, goal = draw.achieved[is_step], draw.goal[samples]
+            infos = self._replay.buffer.infos(draw.paths[:-1][is_step])
+            ends, at_old_goal = draw.terminated[is_step], np.zeros(len(samples))
             if ends.any():  # an ending that the old goal does not explain, a crash say, stays
-                old_goal = draw.old_goal[goes_on][ends]
+                old_goal = draw.old_goal[samples[ends]]
                 at_old_goal[ends] = self._ends_at_goal(achieved[ends], old_goal, infos[ends])
             at_goal = self._ends_at_goal(achieved, goal, infos)
             ends = (ends & (at_old_goal == 0)) | (at_goal > 0)
             gain = self._rules.reward(achieved, goal, infos)
             gain[np.isnan(at_old_goal + at_goal)] = np.nan
-            gain = np.clip(gain, -1, 1) if self._settings.clip_rewards else gain
-            reward[goes_on] += discount[goes_on] * gain
-            discount[goes_on] *= np.where(ends, 0, self._settings.gamma)
-            reached[goes_on] = draw.reached[step][goes_on]
-            goes_on[np.flatnonzero(goes_on)[ends]] = False
+            rewards[is_step] = np.clip(gain, -1, 1) if self._settings.clip_rewards else gain
+            discounts[is_step] = np.where(ends, 0, self._settings.gamma)
+        reward, discount = n_step_return(rewards, discounts)
         is_known = ~np.isnan(reward)  # else a step lacks the info that its outcome depends on
-        sampled = (draw.rows, draw.importance, draw.is_chosen & is_known, draw.goal)
-        return Relabelling(*sampled, np.where(is_known, reward, 0), discount, reached)
+        sampled = (draw.paths.T, draw.importance, is_step[0] & is_known, draw.goal)
+        return Relabelling(*sampled, np.where(is_known, reward, 0), discount)
 
     def batch(self, relabelling: Relabelling, index: tf.Tensor) -> tuple[tf.Tensor, Transitions]:
         """Return the rows and the transitions of the update's batch number `index`."""
-        settings, buffer = self._settings, self._replay.buffer
         # Interleaved, since prioritized rows come in the order of their places in the buffer.
-        places = tf.range(settings.batch_size, dtype=tf.int64) * self._batches
+        places = tf.range(self._settings.batch_size, dtype=tf.int64) * self._batches
         own = Relabelling(*(tf.gather(x, places + index % self._batches) for x in relabelling))
-        real = buffer.transitions(own.rows, settings.n_step, settings.gamma)
-        inputs, next_inputs = (
-            self._with_goal(part, own.goal) for part in (real.inputs, buffer.inputs(own.reached)[0])
+        real = self._sequences.batch(tf.transpose(own.paths), own.importance)
+        batch = real._replace(
+            inputs=self._with_goal(real.inputs, own.goal, own.is_relabelled),
+            next_inputs=self._with_goal(real.next_inputs, own.goal, own.is_relabelled),
+            reward=tf.where(own.is_relabelled, own.reward, real.reward),
+            discount=tf.where(own.is_relabelled, own.discount, real.discount),
         )
-        inputs, next_inputs, reward, discount = loops.select(
-            own.is_relabelled,
-            (inputs, next_inputs, own.reward, own.discount),
-            (real.inputs, real.next_inputs, real.reward, real.discount),
-        )
-        parts = (inputs, real.action, reward, discount, next_inputs, real.weight, own.importance)
-        return own.rows, Transitions(*parts)
+        if history := real.history:  # a sequence has one goal throughout: its first transition's
+            goal, is_new = (x[: self._sequences.count] for x in (own.goal, own.is_relabelled))
+            agrees = own.is_relabelled == self._sequences.repeated(is_new)
+            goal, is_new = (tf.concat([x] * history.length, 0) for x in (goal, is_new))
+            history = history._replace(inputs=self._with_goal(history.inputs, goal, is_new))
+            batch = batch._replace(weight=tf.where(agrees, real.weight, 0.0), history=history)
+        return own.paths[:, 0], batch
 
     def achieved_as_desired(self, inputs: Tensors) -> Tensors:
         """Return `inputs` as if each had reached its goal."""
@@ -188,6 +188,6 @@ class Hindsight:
             return np.zeros(len(infos))
         return np.heaviside(threshold - self._rules.shortfall(achieved, goal, infos), 0)
 
-    def _with_goal(self, inputs: Tensors, goal: tf.Tensor) -> Tensors:
-        goal = goal[:, None] if self._settings.frame_stack > 1 else goal
-        return inputs | {self._desired: tf.broadcast_to(goal, inputs[self._desired].shape)}
+    def _with_goal(self, inputs: Tensors, goal: tf.Tensor, is_new: tf.Tensor) -> Tensors:
+        old, goal = inputs[self._desired], goal[:, None] if self._settings.frame_stack > 1 else goal
+        return inputs | {self._desired: loops.select(is_new, tf.broadcast_to(goal, old.shape), old)}

@@ -1,18 +1,14 @@
 """Soft actor-critic with a learned temperature (Haarnoja et al. 2018)."""
 
-from collections.abc import Container
 from dataclasses import dataclass
 
 from tf_agents_lite.algorithms.off_policy.continuous import TwinCriticAlgorithm
-from tf_agents_lite.config.fields import Values, setting
+from tf_agents_lite.config.fields import setting
 from tf_agents_lite.config.needs import choice, flag
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import refuse_obstacles
 from tf_agents_lite.intrinsic.settings import SkillSettings
-from tf_agents_lite.networks.architecture import (
-    Outputs,
-    TwinCritics,
-)
+from tf_agents_lite.networks.architecture import Outputs, TwinCritics
 
 
 @dataclass(frozen=True)
@@ -26,15 +22,16 @@ class SAC(SkillSettings, TwinCriticAlgorithm):
 
     # fmt: off
     initial_temperature: float = setting(
-        0.1, "The first weight of the policy's entropy beside the rewards.", above=0, high=1e6)
+        0.01, "The first weight of the policy's entropy beside the rewards.", above=0, high=1e6)
     learn_temperature: bool = setting(
         True, "Move the temperature so that the entropy nears target_entropy.")
     target_entropy: float = setting(
-        -1.0, "For each component of the action, scaled to [-1, 1]. A uniform one has 0.69.",
+        -0.5, "For each component of a Box, scaled to [-1, 1]. A uniform one has 0.69. Discrete "
+        "actions keep exp(this) / 2 of a uniform choice's entropy.",
         low=-3.5, high=0.68, needs=[flag("learn_temperature")])
     initial_target_entropy: float = setting(
-        0.2, "If this is higher, the target falls from it to target_entropy over the budget.",
-        low=-3.5, high=0.68, needs=[flag("learn_temperature")])
+        -3.5, "If this is higher, the target falls from it to target_entropy over the budget.",
+        low=-3.5, high=0.68, needs=[flag("learn_temperature")], recorded=True)
     seek_termination: bool = setting(
         False, "Leave -log p(z) out of DIAYN's reward, which is then never positive, so that "
         "ending an episode pays. For tasks that terminate at a goal.",
@@ -45,14 +42,11 @@ class SAC(SkillSettings, TwinCriticAlgorithm):
     def outputs(self) -> Outputs:
         return TwinCritics()
 
-    def derived_defaults(self, env_def: EnvDefinition, given: Container[str]) -> Values:
-        own = {"n_step": 1} if self.intrinsic == "diayn" else {}
-        return super().derived_defaults(env_def, given) | own
-
     def check_settings(self, env_def: EnvDefinition) -> None:
         if self.intrinsic == "diayn":
             obstacles = {
                 "--n_step=1": self.n_step > 1,
+                "a network without memory": self.memory != "none",
                 "a replay without --her or --demonstrations": self.her or self.demonstrations,
             }
             refuse_obstacles("intrinsic=diayn", obstacles)

@@ -13,6 +13,7 @@ _SATURATION = 2.5  # beyond this, tanh passes almost no gradient, and the policy
 
 
 class TD3Agent(TwinCriticAgent):
+    settings_class = TD3
     settings: TD3
 
     def build(self) -> None:
@@ -22,15 +23,15 @@ class TD3Agent(TwinCriticAgent):
         self.target_policy = self.new_target(self.network, self.network.policy_layers())
         self._set_noise(tf.constant(self.settings.warmup_steps == 0), tf.constant(0.0))
 
-    def td_target(self, batch: Transitions, noise: tf.Tensor) -> tf.Tensor:
-        """`r + discount * min Q'(s', pi'(s') + clipped noise)`."""
+    def next_action(self, batch: Transitions, noise: tf.Tensor) -> tuple[Tensors, tf.Tensor]:
+        """`pi'(s') + clipped noise`, and no bonus."""
         heads, settings = self.network.heads, self.settings
         action = heads.choose(self.target_policy(batch.next_inputs).parameters, None)
         for name, standard in heads.standard_normal(noise).items():
             limit = settings.target_noise_clip
             smoothing = tf.clip_by_value(settings.target_noise * standard, -limit, limit)
             action[name] = tf.clip_by_value(action[name] + smoothing, -1.0, 1.0)
-        return batch.reward + batch.discount * self.target_q(batch.next_inputs, action)
+        return action, tf.zeros_like(batch.reward)
 
     def improve_policy(self, batch: Transitions, noise: tf.Tensor, progress: tf.Tensor) -> Tensors:
         metrics = self.policy_updater.minimize(lambda: self.policy_loss(batch), progress)
