@@ -114,7 +114,7 @@ def sampling() -> None:
         def step(index: Any) -> Any:
             noise = Stream(0).uniform(index, [2, 64])
             rows, weights = replay.sample(noise, 0.5)
-            batch = replay.buffer.transitions(rows, 1, 0.99)
+            batch = replay.buffer.transitions(replay.buffer.later(rows, 1), 0.99)
             replay.update_priorities(rows, noise[1], batch.weight > 0)
             return {"sum": tf.reduce_sum(batch.inputs["x"] * weights[:, None])}
 

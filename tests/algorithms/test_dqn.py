@@ -197,7 +197,7 @@ def test_atari_s_stacks_come_back_from_single_frames(train, monkeypatch, backend
         buffer, steps = self.replay.buffer, trajectory
         rows = buffer.head + tf.range(40, dtype=tf.int64)
         metrics = learn(self, trajectory, *clock)
-        found = buffer.transitions(rows, 1, 1.0)
+        found = buffer.transitions(buffer.later(rows, 1), 1.0)
         usable = found.weight.numpy() > 0
         for stacks, wanted in (
             (found.inputs, steps.policy_info["inputs"]),
@@ -235,7 +235,9 @@ def test_a_million_atari_frames_fit_in_8_gb():
     ("values", "message"),
     [
         ({"env_name": "Pendulum-v1"}, 'needs Discrete actions.*algo="ppo"'),
-        ({"memory": "lstm"}, "memory cannot apply.*frame_stack"),
+        ({"meta": True}, "meta cannot apply: it needs an on-policy algorithm"),
+        ({"burn_in": 4}, "burn_in cannot apply: it needs memory"),
+        ({"robust_epsilon": 0.1, "memory": "gru"}, "without memory"),
         ({"entropy_coef": 0.1}, "cannot apply to dqn"),
         ({"priority_alpha": 0.1}, "needs prioritized_replay"),
         ({"replay_size": 10}, "replay_size must be at least 1,000"),

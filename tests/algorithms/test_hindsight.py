@@ -89,8 +89,9 @@ def test_relabelled_transitions_are_what_the_new_goal_would_have_given(
             now += 1
             reward += discount * (5 if now == goal else -1)
             discount *= 0 if now % 10 == 4 or (now == goal and env is not Walk) else 0.5
-        found = (next_place, next_goal, batch.reward[row].numpy(), batch.discount[row].numpy())
-        assert found == (now, goal, reward, discount)
+        found = (next_goal, batch.reward[row].numpy(), batch.discount[row].numpy())
+        assert found == (goal, reward, discount)
+        assert next_place == now or not discount
         pairs.append((place % 10, None if goal == 999 else goal - place))
     later = {
         (p, d) for p in range(4) for d in range(1, 5 - p) if strategy == "future" or p + d == 4
@@ -98,6 +99,21 @@ def test_relabelled_transitions_are_what_the_new_goal_would_have_given(
     assert {pair for pair in pairs if pair[1] is not None} == later
     assert np.mean([pair[1] is None for pair in pairs]) == pytest.approx(0.2, abs=0.07)
     assert {value for _, value in scalars(run.directory)["episode/success"]} == {0}
+
+
+def test_a_memory_reads_a_relabelled_sequence_under_its_new_goal(train, batches):
+    values = {"memory": "gru", "memory_size": 2, "burn_in": 2, "batch_size": 64, "warmup_steps": 0}
+    train(algo="dqn", env=Walk, her=True, debug=True, replay_ratio=0.125, **values)
+    batch, history = batches[-1], batches[-1].history
+    counts = batch.weight.numpy() > 0
+    for inputs, places in (
+        (batch.inputs, history.places),
+        (batch.next_inputs, history.next_places),
+    ):
+        for name, part in inputs.items():
+            assert np.array_equal(history.inputs[name].numpy()[places][counts], part[counts])
+    goals = history.inputs["observation_desired_goal"].numpy().reshape(history.length, -1)
+    assert (goals == goals[0]).all() and 0.5 < np.mean(goals < 999) < 1
 
 
 def test_a_function_that_misreads_a_batch_is_called_for_each_row():

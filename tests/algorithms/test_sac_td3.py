@@ -1,5 +1,8 @@
 """SAC's and TD3's maths against NumPy, what they learn on a probe, and what they refuse."""
 
+import itertools
+import threading
+
 import gymnasium as gym
 import keras
 import numpy as np
@@ -8,13 +11,16 @@ import tensorflow as tf
 from gymnasium import spaces
 
 import tf_agents_lite as tal
-from tests.support import SMALL, Counter, learner_for
+from tests.support import SMALL, Counter, Quiz, learner_for, learner_state
 from tf_agents_lite.algorithms.off_policy.actor_critic import TwinCriticAgent
 from tf_agents_lite.algorithms.off_policy.agent import TD_ERRORS
 from tf_agents_lite.algorithms.sac import SAC
+from tf_agents_lite.algorithms.sac.agent import SACAgent
 from tf_agents_lite.algorithms.td3 import TD3
+from tf_agents_lite.backend.compute import Compute
 from tf_agents_lite.data import PolicyInput, Transitions
 from tf_agents_lite.experiment import planning
+from tf_agents_lite.networks.normalizers import ReturnScale
 from tf_agents_lite.spaces import EnvSpec
 
 SPEC = EnvSpec(spaces.Box(-9, 9, (3,)), spaces.Box(0, 10, (2,)))
@@ -29,16 +35,18 @@ BATCH = Transitions(
 )
 
 
-def agent_for(kind, **settings):
+def agent_for(kind, spec=SPEC, **settings):
     """Its target networks hold random weights, and its trained ones others. Also returns the
     weights of the policy and of each critic, first the targets' and then the trained."""
     sizes = {"hidden_sizes": (5,), "batch_size": 6, "replay_size": 8, "warmup_steps": 0}
-    agent = learner_for(SPEC, kind(normalize_observations=False, **sizes | settings))
+    agent = learner_for(spec, kind(normalize_observations=False, **sizes | settings))
     network, rng, drawn = agent.network, np.random.default_rng(1), []
     for _ in range(2):
         agent.weights_loaded()
         parts = [network.policy_layers(), *([q] for q in network.critic.q_functions)]
-        dense = [[w for x in part for w in x.weights if w.name != "log_std"] for part in parts]
+        dense = [
+            [w for x in part for w in x.trainable_weights if w.name != "log_std"] for part in parts
+        ]
         drawn.append([[w.assign(rng.normal(size=w.shape)).numpy() for w in x] for x in dense])
     return agent, *drawn
 
@@ -47,16 +55,37 @@ def policy(weights, seen):
     return np.tanh(seen @ weights[0] + weights[1]) @ weights[2] + weights[3]
 
 
-def lower_q(critics, seen, action):
-    hidden = [np.hstack([seen, action]) @ w[0] + w[1] for w in critics]
-    hidden = [np.tanh(x / np.sqrt((x**2).mean(1, keepdims=True))) for x in hidden]
-    return np.min([(x @ w[2] + w[3])[:, 0] for x, w in zip(hidden, critics, strict=True)], 0)
+def last_layers(critics, now, following):
+    """Each critic's features of the `following` inputs, normalised together with those `now`."""
+    for kernel, bias, gamma, beta, *_ in critics:
+        x = np.vstack([now, following]) @ kernel + bias
+        yield np.tanh(gamma * (x - x.mean(0)) / np.sqrt(x.var(0) + 1e-3) + beta)[len(now) :]
+
+
+def lower_q(critics, next_action):
+    hidden = last_layers(
+        critics, np.hstack([SEEN, ACTION["action"]]), np.hstack([NEXT, next_action])
+    )
+    return np.min([(x @ w[4] + w[5])[:, 0] for x, w in zip(hidden, critics, strict=True)], 0)
+
+
+def td_target(agent, batch=BATCH, noise=NOISE):
+    return agent.td_target(batch, *agent.next_action(batch, noise)).numpy()
+
+
+def squashed(parameters):
+    """The action that `NOISE` draws, and its log-density."""
+    mean, spread = np.split(np.float64(parameters), 2, 1)
+    std = np.exp(6 / (1 + np.exp(-spread) / 3) - 5)
+    raw = mean + std * NORMAL
+    density = np.exp(-(NORMAL**2) / 2) / (std * np.sqrt(2 * np.pi)) * np.cosh(raw) ** 2
+    return np.tanh(raw), np.log(density).sum(1)
 
 
 def test_the_squashed_density_is_the_slope_of_the_distribution_function():
     head = agent_for(SAC)[0].network.heads.leaves["action"]
     parameters = RNG.normal(size=(6, 4)).astype(np.float32) / 2
-    sample, log_prob = (x.numpy() for x in head.sample_with_log_prob(parameters, NOISE))
+    sample, entropy = (x.numpy() for x in head.differentiable(parameters, NOISE))
     mean, std = parameters[:, :2], np.exp(6 / (1 + np.exp(-parameters[:, 2:]) / 3) - 5)
 
     def below(action):
@@ -65,39 +94,77 @@ def test_the_squashed_density_is_the_slope_of_the_distribution_function():
     exact = np.tanh(np.float64(mean + std * NORMAL))
     slope = (below(exact + 1e-7) - below(exact - 1e-7)) / 2e-7
     assert sample == pytest.approx(exact, abs=1e-5)
-    assert log_prob == pytest.approx(np.log(slope).sum(1), abs=1e-3)
+    assert -entropy == pytest.approx(np.log(slope).sum(1), abs=1e-3)
     # Where tanh rounds to 1, log(1 - tanh(u)^2) is log(4) - 2u.
-    _, far = head.sample_with_log_prob(np.float32([[30, 30, 0, 0]]), np.ones((1, 4), np.float32))
-    assert far.numpy() == pytest.approx(2 * (0.5 - np.log(2 * np.pi) / 2 - np.log(4) + 60))
+    _, far = head.differentiable(np.float32([[30, 30, 0, 0]]), np.ones((1, 4), np.float32))
+    assert -far.numpy() == pytest.approx(2 * (0.5 - np.log(2 * np.pi) / 2 - np.log(4) + 60))
 
 
 def test_sac_s_target_is_the_lower_target_value_plus_the_entropy_bonus():
     agent, (_, *critics), (actor, *_) = agent_for(SAC, initial_temperature=0.3)
-    mean, spread = np.split(np.float64(policy(actor, NEXT)), 2, 1)
-    std = np.exp(6 / (1 + np.exp(-spread) / 3) - 5)
-    raw = mean + std * NORMAL
-    density = np.exp(-(NORMAL**2) / 2) / (std * np.sqrt(2 * np.pi)) * np.cosh(raw) ** 2
-    value = lower_q(critics, NEXT, np.tanh(raw)) - 0.3 * np.log(density).sum(1)
-    assert agent.td_target(BATCH, NOISE).numpy() == pytest.approx(REWARD + DISCOUNT * value, 1e-3)
+    action, log_density = squashed(policy(actor, NEXT))
+    value = lower_q(critics, action) - 0.3 * log_density
+    assert td_target(agent) == pytest.approx(REWARD + DISCOUNT * value, 1e-3)
+
+
+def test_a_discrete_target_is_the_mean_over_the_allowed_actions_with_no_entropy():
+    spec = EnvSpec(SPEC.observation_space, spaces.Discrete(3), masked=True)
+    agent, (_, *critics), (actor, *_) = agent_for(SAC, spec, initial_temperature=5)
+    mask = np.array([[1, 1, 1], [1, 0, 1], [0, 1, 0]] * 2, bool)
+    following = {"observation": NEXT, "action_mask": mask}
+    batch = BATCH._replace(action={"action": np.zeros((6, 1), np.int32)}, next_inputs=following)
+    odds = np.exp(policy(actor, NEXT)) * mask
+    hidden = zip(last_layers(critics, SEEN, NEXT), critics, strict=True)
+    tables = [x @ w[4] + w[5] + x @ w[6][0].T for x, w in hidden]  # a value, plus advantages
+    value = np.min([(q * odds).sum(1) / odds.sum(1) for q in tables], 0)
+    assert td_target(agent, batch) == pytest.approx(REWARD + DISCOUNT * value, 1e-3)
+    parameters = agent.network(following).parameters
+    target = agent.target_entropies(parameters, 0.0)["action"]
+    assert target.numpy() == pytest.approx(np.exp(-0.5) / 2 * np.log(mask.sum(1)), abs=1e-6)
+
+
+def test_a_nest_s_target_is_the_mean_over_every_combination_of_its_discrete_choices():
+    parts = {"a": SPEC.action_space, "b": spaces.MultiBinary(2), "c": spaces.MultiDiscrete([2, 3])}
+    spec = EnvSpec(SPEC.observation_space, spaces.Dict(parts))
+    agent, (_, *critics), (actor, *_) = agent_for(SAC, spec, initial_temperature=0.3)
+    taken = {"action_a": ACTION["action"], "action_b": np.ones((6, 2), np.float32)}
+    batch = BATCH._replace(action=taken | {"action_c": np.ones((6, 2), np.int32)})
+    box, bits, first, second = np.split(np.float64(policy(actor, NEXT)), [4, 6, 8], 1)
+    level, log_density = squashed(box)
+    odds = [np.exp(bits[:, [i]] * [0, 1]) for i in (0, 1)] + [np.exp(first), np.exp(second)]
+    hidden = last_layers(critics, np.hstack([SEEN, ACTION["action"]]), np.hstack([NEXT, level]))
+    means = np.zeros((2, 6))
+    for mean, x, (*_, kernel, bias, of_bits, of_choices) in zip(
+        means, hidden, critics, strict=True
+    ):
+        for choice in itertools.product(*map(range, (2, 2, 2, 3))):
+            chance = np.prod([o[:, c] / o.sum(1) for o, c in zip(odds, choice, strict=True)], 0)
+            effects = [of_bits[i, 0] * choice[i] for i in (0, 1)]
+            effects += [of_choices[i, choice[2 + i]] for i in (0, 1)]
+            factors = np.prod(1 + 2 * np.array(effects), 0)
+            mean += chance * ((x @ kernel + bias)[:, 0] + x @ (factors - 1) / 2)
+    expected = REWARD + DISCOUNT * (means.min(0) - 0.3 * log_density)
+    noise = np.hstack([NOISE, np.ones((6, 7), np.float32)])
+    assert td_target(agent, batch, noise) == pytest.approx(expected, 1e-3)
 
 
 def test_td3_s_target_smooths_the_target_policy_s_action():
     agent, (actor, *critics), _ = agent_for(TD3, target_noise=0.4, target_noise_clip=0.3)
     action = np.clip(np.tanh(policy(actor, NEXT)) + np.clip(0.4 * NORMAL, -0.3, 0.3), -1, 1)
-    expected = REWARD + DISCOUNT * lower_q(critics, NEXT, action)
-    assert agent.td_target(BATCH, NOISE).numpy() == pytest.approx(expected, 1e-3)
+    expected = REWARD + DISCOUNT * lower_q(critics, action)
+    assert td_target(agent) == pytest.approx(expected, 1e-3)
 
 
 @pytest.mark.parametrize(("target_entropy", "direction"), [(0.68, 1), (-100, -1)])
 def test_the_temperature_rises_while_the_entropy_is_below_its_target(target_entropy, direction):
     agent = agent_for(SAC, target_entropy=target_entropy, initial_temperature=1)[0]
     agent.improve_policy(BATCH, NOISE, tf.constant(0.5))
-    assert np.sign(agent.log_temperature.numpy()) == direction
+    assert np.sign(agent.log_temperatures["box"].numpy()) == direction
 
 
 def test_the_entropy_s_target_and_the_noise_fall_from_their_first_values():
     sac = agent_for(SAC, initial_target_entropy=0.5, target_entropy=-1.5)[0]
-    assert [sac.target_entropy(progress) for progress in (0, 0.25, 1)] == [0.5, 0, -1.5]
+    assert [sac.target_entropies({}, x)["action"] for x in (0, 0.25, 1)] == [1, 0, -3]
     td3 = learner_for(SPEC, TD3(initial_action_noise=0.5, action_noise=0.1, warmup_steps=0))
     for steps, spread in ((25, 0.3), (50, 0.1), (90, 0.1)):
         td3.after_rollout(0, tf.constant(steps), tf.constant(100))
@@ -113,6 +180,23 @@ def test_the_policy_and_the_targets_move_only_at_every_delayed_step():
         agent.update(BATCH, tf.zeros([]), tf.constant(step, tf.int64))
         moved = [(x.numpy() != old).any() for x, old in zip(watched, before, strict=True)]
         assert moved == [True] + [step == 3] * 3
+
+
+def test_each_unit_of_a_critic_keeps_weights_of_unit_norm():
+    agent = agent_for(TD3)[0]
+    agent.update(BATCH, tf.zeros([]), tf.constant(1, tf.int64))
+    for q in agent.network.critic.q_functions:
+        assert np.linalg.norm(q.dense[0].kernel, axis=0) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("rewards", "end_rate", "typical_return"),
+    [([-2] * 100, 0, 20), ([2] * 100, 1, 2), ([0] * 99 + [7], 0, 7), ([0] * 100, 0, 3)],
+)
+def test_rewards_are_scaled_by_a_typical_return(rewards, end_rate, typical_return):
+    ends = tf.range(100) < 100 * end_rate
+    scale = ReturnScale(0.9).update(tf.constant(rewards, tf.float32), ends, ends | True)
+    assert 3 * float(scale) == pytest.approx(typical_return)
 
 
 def test_the_temperature_is_logged_as_it_is_between_the_policy_s_steps_too():
@@ -132,7 +216,7 @@ def test_a_target_network_starts_as_its_network_wherever_it_is_kept():
 
 
 def test_the_critics_last_layers_are_not_carried_into_other_units(train, capfd):
-    values = {"algo": "sac", "env_name": "Pendulum-v1", "max_timesteps": 8, "debug": True}
+    values = {"algo": "sac", "env_name": "Pendulum-v1", "max_timesteps": 16, "debug": True}
     values |= {"replay_ratio": 0.125, "batch_size": 4}
     train(**values, init_from=train(**values), normalize_rewards=False)
     assert "critic/q_functions/1/value" in capfd.readouterr().err
@@ -169,6 +253,51 @@ class Reach(gym.Env):
         return self.bit, 100 * (1 - np.square(misses).sum()), False, True, {}
 
 
+def mark_pair(secret, action):
+    """Pays only if two switches differ just when the secret is 1, and the level matches it."""
+    differ = action["bit"][0] != action["mode"]
+    return (differ == secret) - (action["level"][0] - secret) ** 2
+
+
+def test_sac_learns_a_nest_whose_choices_pay_only_together(train):
+    parts = {"bit": spaces.MultiBinary(1), "mode": spaces.Discrete(2)}
+    actions = spaces.Dict(parts | {"level": spaces.Box(-1, 2, (1,))})
+    values = {"hidden_sizes": [16, 16], "learning_rate": 0.01, "max_timesteps": 800}
+    values |= {"replay_ratio": 1, "policy_delay": 1}
+    run = train(algo="sac", env=lambda: Quiz(spaces.Discrete(2), int, actions, mark_pair), **values)
+    policy, secrets = tal.load(run.directory), np.array([0, 1])
+    assert min(mark_pair(x, policy.act(x)[0]) for x in secrets) > 0.95
+    assert policy.value(secrets) == pytest.approx([1, 1], abs=0.15)
+    assert policy.model(secrets)["value"].numpy() == pytest.approx(policy.value(secrets), 1e-4)
+
+
+class Waits(Counter):
+    """In its second rollout, it cannot step until the learner has begun an update."""
+
+    has_begun = threading.Event()
+
+    def step(self, action):
+        assert len(self.actions) != 5 or self.has_begun.wait(20)
+        return super().step(action)
+
+
+def test_the_learner_works_while_an_environment_steps_and_the_policy_cannot_tell(
+    train, monkeypatch
+):
+    def announced(agent, update, total):
+        begun = tf.numpy_function(lambda x: x == 1 and not Waits.has_begun.set(), [update], tf.bool)
+        return learn(agent, update, total) | {"begun": tf.cast(tf.reshape(begun, []), tf.float32)}
+
+    learn, weights = SACAgent.learn_while_collecting, []
+    monkeypatch.setattr(SACAgent, "learn_while_collecting", announced)
+    for env, litert in ((Waits, True), (Counter, False)):
+        compute = Compute(xla=False, litert=litert)
+        monkeypatch.setattr(Compute, "choose", lambda *_, compute=compute, **__: compute)
+        run = train(algo="sac", env=env, max_timesteps=32, learning_rate=0.3, replay_ratio=0.25)
+        weights.append(learner_state(run.directory))
+    assert weights[0] == weights[1]
+
+
 class Watchful(keras.layers.Layer):
     """Counts its calls in training mode."""
 
@@ -184,7 +313,8 @@ class Watchful(keras.layers.Layer):
 @pytest.fixture(scope="module", params=["sac", "td3"])
 def reacher(request, tmp_path_factory):
     values = SMALL | {"algo": request.param, "hidden_sizes": [16, 16], "batch_size": 32}
-    values |= {"gamma": 0.5, "learning_rate": 0.01, "tau": 0.1, "max_timesteps": 800}
+    values |= {"gamma": 0.5, "learning_rate": 0.01, "tau": 0.2, "max_timesteps": 800}
+    values |= {"replay_ratio": 1, "policy_delay": 2, "xla": None}
     values |= {"target_noise": 0.05} if request.param == "td3" else {"prioritized_replay": True}
     return tal.train(env=Reach, save_dir=tmp_path_factory.mktemp("reach") / "run", **values)
 
@@ -203,7 +333,7 @@ def test_they_find_each_state_s_action_and_bootstrap_past_a_time_limit(reacher):
 def test_the_user_s_encoders_are_trained_in_training_mode(train):
     encoder = keras.Sequential([keras.layers.Dense(2), Watchful()])
     env = lambda: Counter(action_space=spaces.Box(-1, 1, (1,)))  # noqa: E731
-    sizes = {"max_timesteps": 8, "replay_ratio": 0.5, "batch_size": 4}
+    sizes = {"max_timesteps": 16, "policy_delay": 2, "replay_ratio": 0.5, "batch_size": 4}
     run = train(algo="sac", env=env, encoder=encoder, debug=True, **sizes)
     with np.load(max((run.directory / "checkpoints").glob("*.npz"))) as arrays:
         counts = {x.split("/")[1]: arrays[x] for x in arrays if "joined/2_count" in x}
@@ -213,9 +343,10 @@ def test_the_user_s_encoders_are_trained_in_training_mode(train):
 def test_batch_normalisation_moves_its_statistics_but_ignores_the_batch_s_own(train, monkeypatch):
     pairs, critic_loss = [], TwinCriticAgent.critic_loss
 
-    def compared(agent, batch, target):
-        result = critic_loss(agent, batch, target)
-        errors = [np.abs(q - target) for q in agent.q_values(batch.inputs, batch.action)]
+    def compared(agent, batch, next_action, target):
+        result = critic_loss(agent, batch, next_action, target)
+        values = agent.network.critic(**agent._both_steps(batch, next_action))
+        errors = [np.abs(q[: len(target)] - target) for q in values]
         pairs.append((result[1][TD_ERRORS].numpy(), np.mean(errors, 0)))
         assert agent.network.critic_encoder.non_trainable_weights[0].numpy().any()
         return result
@@ -224,7 +355,7 @@ def test_batch_normalisation_moves_its_statistics_but_ignores_the_batch_s_own(tr
     dense = keras.layers.Dense(2, bias_initializer="ones")
     encoder = keras.Sequential([dense, keras.layers.BatchNormalization()])
     env = lambda: Counter(action_space=spaces.Box(-1, 1, (1,)))  # noqa: E731
-    train(algo="sac", env=env, encoder=encoder, debug=True, max_timesteps=8, replay_ratio=0.25)
+    train(algo="sac", env=env, encoder=encoder, debug=True, max_timesteps=16, replay_ratio=0.25)
     np.testing.assert_allclose(*pairs[-1], 1e-5)
 
 
@@ -233,17 +364,20 @@ def plan(**given):
 
 
 @pytest.mark.parametrize(
-    ("budget", "expected"), [(2000, (100, 100_000)), (10**7, (5000, 1_000_000))]
+    ("budget", "expected"), [(2000, (100, 100_000, 4)), (10**7, (3000, 1_000_000, 1))]
 )
-def test_the_warm_up_and_the_replay_follow_the_budget(budget, expected):
+def test_the_warm_up_the_replay_and_its_ratio_follow_the_budget(budget, expected):
     settings = plan(max_timesteps=budget).settings
-    assert (settings.warmup_steps, settings.replay_size) == expected
+    assert (settings.warmup_steps, settings.replay_size, settings.replay_ratio) == expected
 
 
 @pytest.mark.parametrize(
     ("space", "settings", "message"),
     [
-        (spaces.Discrete(2), {}, 'needs Box actions.*algo="ppo"'),
+        (spaces.Discrete(2), {"algo": "td3"}, "needs Box actions"),
+        (spaces.Discrete(2), {"initial_target_entropy": 0}, "only recorded"),
+        (spaces.Discrete(2), {"memory": "gru", "episodes_per_trial": 2}, "an on-policy algorithm"),
+        (spaces.Discrete(2), {"memory": "gru", "intrinsic": "diayn"}, "without memory"),
         (spaces.Box(0, np.inf, (1,)), {}, "needs bounded actions.*finite low and high"),
         (spaces.Box(-3e38, 3e38, (1,)), {}, "needs bounded actions"),
         (spaces.Box(0, 1, (1,)), {"initial_log_std": -1}, "initial_log_std cannot apply"),
@@ -253,4 +387,4 @@ def test_the_warm_up_and_the_replay_follow_the_budget(budget, expected):
 )
 def test_what_cannot_work_is_refused(train, space, settings, message):
     with pytest.raises(tal.InputError, match=message):
-        train(algo="sac", env=lambda: Counter(action_space=space), **settings)
+        train(env=lambda: Counter(action_space=space), **{"algo": "sac"} | settings)

@@ -253,16 +253,19 @@ def test_sac_learns_skills_and_fine_tunes_one_with_loose_statistics(train, monke
 def test_only_skills_that_seek_termination_are_not_bootstrapped_there(
     train, monkeypatch, seeks, reward, discount
 ):
-    from tf_agents_lite.algorithms.sac.agent import SACAgent
+    from tf_agents_lite.algorithms.off_policy.actor_critic import TwinCriticAgent
     from tf_agents_lite.intrinsic.diayn import DIAYN
 
     batches, log_probs = [], DIAYN.skill_log_probs
-    monkeypatch.setattr(SACAgent, "update", lambda _, batch, *rest: batches.append(batch) or {})
+    monkeypatch.setattr(
+        TwinCriticAgent, "update", lambda _, batch, *rest: batches.append(batch) or {}
+    )
     monkeypatch.setattr(DIAYN, "skill_log_probs", lambda *x: 0 * log_probs(*x) - math.log(2))
     values = {"algo": "sac", "intrinsic": "diayn", "num_skills": 2, "gamma": 0.5, "debug": True}
     one_step = {"length": 1, "action_space": spaces.Box(-1, 1, (1,))}
-    train(env=lambda: Counter(**one_step), seek_termination=seeks, max_timesteps=8, **values)
-    np.testing.assert_allclose(batches[-1].reward, reward, atol=1e-6)
+    train(env=lambda: Counter(**one_step), seek_termination=seeks, **values)
+    unit = math.log(2) * 2 / 3  # a third of the largest return
+    np.testing.assert_allclose(batches[-1].reward * unit, reward, atol=1e-6)
     np.testing.assert_allclose(batches[-1].discount, discount)
 
 

@@ -42,6 +42,10 @@ def rows(*numbers):
     return tf.constant(numbers, tf.int64)
 
 
+def transitions(buffer, first, steps, gamma):
+    return buffer.transitions(buffer.later(first, steps), gamma)
+
+
 def test_a_truncated_step_leads_to_its_final_observation_and_no_stack_spans_a_reset():
     buffer = ReplayBuffer(FRAMES, ACTION, Stacking(2), 10, 8)
     buffer.add(
@@ -49,7 +53,7 @@ def test_a_truncated_step_leads_to_its_final_observation_and_no_stack_spans_a_re
             [4, 5, 0, 1], [0, 6, 0, 0], [1, 0, 1, 0], truncated=[0, 1, 0, 0], stacking=Stacking(2)
         )
     )
-    found = buffer.transitions(rows(0, 1, 2, 3, 4), 1, 0.5)
+    found = transitions(buffer, rows(0, 1, 2, 3, 4), 1, 0.5)
     assert found.weight.numpy().tolist() == [True, True, True, False, False]
     assert found.inputs["x"][:3].numpy().tolist() == [[4, 4], [4, 5], [0, 0]]
     assert found.next_inputs["x"][:3].numpy().tolist() == [[4, 5], [5, 6], [0, 1]]
@@ -64,7 +68,7 @@ def test_an_n_step_return_stops_at_the_end_of_its_episode_wherever_the_buffer_wr
     for _ in range(earlier):
         buffer.add(experience([9], starts=[1], rewards=[100], terminated=[1]))
     buffer.add(experience([1, 2, 3], [0, 8, 0], [1, 0, 1], [1, 1, 100], **{ending: [0, 1, 0]}))
-    found = buffer.transitions(rows(earlier), 3, 0.5)
+    found = transitions(buffer, rows(earlier), 3, 0.5)
     assert found.weight[0]
     assert found.reward[0] + found.discount[0] * float(found.next_inputs["x"][0]) == target
 
@@ -73,7 +77,7 @@ def test_episodes_that_restart_on_resuming_are_not_joined():
     buffer = ReplayBuffer(FRAMES, ACTION, Stacking(), 10, 4)
     buffer.add(experience([1, 2], starts=[1, 0], rewards=[1, 10]))
     buffer.add(experience([7, 8], starts=[1, 0], rewards=[100, 100]))
-    found = buffer.transitions(rows(0, 1), 3, 1.0)
+    found = transitions(buffer, rows(0, 1), 3, 1.0)
     assert found.weight.numpy().tolist() == [True, False]
     assert (found.reward[0], found.next_inputs["x"][0]) == (1, 2)
 
@@ -117,7 +121,7 @@ def test_the_buffer_agrees_with_plain_lists_of_episodes(
 
     held = range(int(buffer.oldest), int(buffer.head))
     expired = {episode[at][0] for row, (episode, at) in places.items() if row not in held}
-    found = tf.nest.map_structure(np.array, buffer.transitions(rows(*held), n, 0.5))
+    found = tf.nest.map_structure(np.array, transitions(buffer, rows(*held), n, 0.5))
     for index, row in enumerate(held):
         episode, at = places.get(row, ([(0, "final")], 0))
         ends = episode[-1][1] == "terminated" and at + n >= len(episode)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tf_agents_lite as tal
-from tests.support import assert_same_run, scalars, stopped
+from tests.support import ROOT, assert_same_run, scalars, stopped
 from tf_agents_lite.runs import checkpoints, replay_files
 
 DQN = {
@@ -82,3 +82,14 @@ def test_training_waits_only_before_overwriting_what_is_not_saved(tmp_path):
     waiting.join()
     writer.close()
     assert spans(tmp_path) == [(0, 2), (2, 4), (4, 5)]
+
+
+@pytest.mark.parametrize(
+    ("algo", "values"), [("sac", [-2.572646, -7.975187]), ("td3", [-2.939082, -8.119604])]
+)
+def test_a_released_run_trains_on_with_its_own_critics_and_exploration(tmp_path, algo, values):
+    """The second value is what the released code reached from the same files."""
+    folder = shutil.copytree(ROOT / "tests/replay/format_3" / algo, tmp_path / algo)
+    before = tal.load(folder).value([0.6, -0.8, 0.5])
+    tal.train(save_dir=folder, resume=True, max_timesteps=40)
+    assert [before, tal.load(folder).value([0.6, -0.8, 0.5])] == pytest.approx(values, 1e-4)

@@ -155,7 +155,7 @@ class RewardScale(Block):
 class ReturnScale(Block):
     """A divisor of replayed rewards that keeps values near 3, whether rewards are dense or rare.
 
-    A critic whose layers are normalised is slow to reach large values, and too coarse for tiny ones.
+    A critic whose layers are normalised reaches large values slowly, and blurs tiny ones.
     """
 
     _TYPICAL_VALUE, _LONGEST_HORIZON = 3, 1000
