@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import keras
 import numpy as np
@@ -55,12 +55,17 @@ class OffPolicyAgent(Learner):
     """
 
     settings_class: ClassVar[type[ReplayAlgorithm]] = OffPolicyAlgorithm
+    settings: ReplayAlgorithm
     actor: SingleAgentActor
     replay: UniformReplay
     needs_final_observations = True
 
     def __init__(
-        self, actor: SingleAgentActor, settings: Any, strategy: Strategy, env_def: EnvDefinition
+        self,
+        actor: SingleAgentActor,
+        settings: ReplayAlgorithm,
+        strategy: Strategy,
+        env_def: EnvDefinition,
     ) -> None:
         super().__init__(actor, settings, strategy, env_def)
         self.network = actor.network
@@ -169,12 +174,12 @@ class OffPolicyAgent(Learner):
 
     def python_step(
         self, compiled: Callable[[Function], Function]
-    ) -> Callable[[Trajectory, Any, Any], Trajectory]:
+    ) -> Callable[[Trajectory, int, int], Trajectory]:
         if (hindsight := self._hindsight) is None:
             return super().python_step(compiled)
         draw = compiled(hindsight.draw)
 
-        def relabel(trajectory: Trajectory, update: Any, total: Any) -> Trajectory:
+        def relabel(trajectory: Trajectory, update: int, total: int) -> Trajectory:
             trajectory = hindsight.observe(trajectory)
             relabelling = hindsight.relabel(draw(np.asarray(update), np.asarray(total)))
             policy_info = trajectory.policy_info | {_RELABELLING: relabelling}
