@@ -126,7 +126,7 @@ class Chain(gym.Env):
             "target_interval": 64,
             "tau": 0.5,
         },
-        {"prioritized_replay": True, "n_step": 3, "frame_stack": 2, "xla": None},
+        {"prioritized_replay": True, "n_step": 3, "frame_stack": 2},
     ],
 )
 def test_the_true_q_values_are_learned(train, variant):

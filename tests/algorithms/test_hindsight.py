@@ -13,6 +13,7 @@ from gymnasium import spaces
 
 import tf_agents_lite as tal
 from examples.bit_flipping import BitFlipping
+from tests.replay.rewinding import rewound
 from tests.support import ROOT, SMALL, Counter, assert_same_run, scalars, stopped
 from tf_agents_lite.algorithms.dqn.agent import DQNAgent
 from tf_agents_lite.algorithms.off_policy.hindsight import GoalEndings
@@ -247,11 +248,11 @@ def test_dqn_flips_bits_in_hindsight_and_resumes_exactly(train, tmp_path):
     values = {"algo": "dqn", "env": functools.partial(BitFlipping, 6), "her": True, "gamma": 0.8}
     values |= {"hidden_sizes": [64], "learning_rate": 0.01, "target_interval": 64}
     values |= {"num_processes": 4, "num_steps": 16, "max_timesteps": 3200, "warmup_steps": 64}
-    values |= {"prioritized_replay": True, "log_interval": 10}
-    whole = train(**values).directory
+    values |= {"prioritized_replay": True, "log_interval": 10, "save_interval": 10}
+    whole = train(**values, keep_checkpoints=9).directory
     successes = [value for _, value in scalars(whole)["episode/success"]]
     assert successes[0] < 0.5 < 0.85 < successes[-1]
-    parted = stopped(train, tmp_path / "parted", at=40, **values)
+    parted = rewound(whole, tmp_path / "parted", 40 * 64)
     tal.train(env=values["env"], save_dir=parted, resume=True)
     assert_same_run(whole, parted)
 

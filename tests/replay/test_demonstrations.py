@@ -7,7 +7,8 @@ from gymnasium import spaces
 from minari.data_collector import EpisodeBuffer
 
 import tf_agents_lite as tal
-from tests.support import ROOT, Counter, assert_same_run, stopped
+from tests.replay.rewinding import KEEP_ALL, rewound
+from tests.support import ROOT, Counter, assert_same_run
 from tf_agents_lite.algorithms.td3.agent import TD3Agent
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.logs.demonstrations import read_demonstrations, replay_rows
@@ -108,9 +109,10 @@ def test_minari_data_without_infos_forbids_no_action(in_minari):
 def test_a_run_with_them_and_correlated_noise_resumes_exactly(train, shown, tmp_path):
     values = TD3 | {"demonstrations": shown, "noise_correlation": 0.5, "max_timesteps": 24}
     values |= {"replay_ratio": 0.125, "batch_size": 8}
-    parted = stopped(train, tmp_path / "parted", at=2, **values)
+    whole = train(**values | KEEP_ALL).directory
+    parted = rewound(whole, tmp_path / "parted", 16)
     tal.train(env=TD3["env"], save_dir=parted, resume=True)
-    assert_same_run(train(**values).directory, parted)
+    assert_same_run(whole, parted)
 
 
 def test_minari_gives_what_our_own_file_gives_and_serves_cloning(in_minari, train):

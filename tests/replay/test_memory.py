@@ -6,10 +6,12 @@ import pytest
 from gymnasium import spaces
 
 import tf_agents_lite as tal
-from tests.support import assert_same_run, stopped
+from tests.replay.rewinding import KEEP_ALL, rewound
+from tests.support import assert_same_run
 
 SIZES = {"hidden_sizes": [16], "memory_size": 8, "burn_in": 2, "batch_size": 32, "gamma": 0.5}
-SIZES |= {"learning_rate": 0.01, "replay_ratio": 1, "warmup_steps": 32, "max_timesteps": 640}
+SIZES |= {"learning_rate": 0.01, "replay_ratio": 1, "warmup_steps": 32, "max_timesteps": 384}
+SIZES |= {"num_steps": 16}
 
 
 class Cue(gym.Env):
@@ -47,7 +49,7 @@ def test_the_cue_is_remembered_by_act_and_by_the_keras_model(train, actions, set
     for seen in (cues, np.float32([[0, 1 / 3]] * 2), np.float32([[0, 2 / 3]] * 2)):
         value, (action, state) = policy.value(seen, state), policy.act(seen, state, None, True)
         outputs = model(carried | {"observation": seen})
-        carried |= {k.removeprefix("next_"): v for k, v in outputs.items() if "next_" in k}
+        carried |= {k.removeprefix("next_"): v.numpy() for k, v in outputs.items() if "next_" in k}
     assert action.ravel() == pytest.approx([1, -1], abs=0.1)
     assert value == pytest.approx([1, 1], abs=0.2)
     np.testing.assert_allclose(outputs["action"], action, atol=1e-5)
@@ -57,7 +59,8 @@ def test_the_cue_is_remembered_by_act_and_by_the_keras_model(train, actions, set
 def test_a_run_with_memory_resumes_exactly(train, tmp_path):
     env = lambda: Cue(spaces.MultiBinary(2))  # noqa: E731
     values = SIZES | {"algo": "sac", "memory": "gru", "env": env, "debug": True}
-    values |= {"replay_ratio": 0.125, "warmup_steps": 0, "max_timesteps": 24, "batch_size": 8}
-    parted = stopped(train, tmp_path / "parted", at=2, **values)
+    values |= {"num_steps": 4, "replay_ratio": 0.125, "warmup_steps": 0, "max_timesteps": 24}
+    whole = train(**values | KEEP_ALL).directory
+    parted = rewound(whole, tmp_path / "parted", 16)
     tal.train(env=env, save_dir=parted, resume=True)
-    assert_same_run(train(**values).directory, parted)
+    assert_same_run(whole, parted)

@@ -6,23 +6,30 @@ import numpy as np
 import pytest
 
 import tf_agents_lite as tal
-from tests.support import ROOT, assert_same_run, scalars, stopped
+from tests.replay.rewinding import KEEP_ALL, rewound
+from tests.support import ROOT, SMALL, assert_same_run, scalars, stopped
 from tf_agents_lite.runs import checkpoints, replay_files
 
 DQN = {
     **{"algo": "dqn", "env_name": "CartPole-v1", "max_episode_steps": 5, "frame_stack": 2},
-    **{"num_steps": 7, "max_timesteps": 84, "log_interval": 1, "save_interval": 1},
+    **{"num_steps": 7, "max_timesteps": 84, **KEEP_ALL},
     **{"replay_size": 30, "warmup_steps": 20, "batch_size": 4, "replay_ratio": 0.1},
     **{"target_interval": 31, "prioritized_replay": True},
 }
 EAGER = {**DQN, "debug": True}
 
 
-@pytest.mark.parametrize("path", [{"xla": None}, {"env_backend": "gymnasium", "tau": 0.5}])
-def test_a_resumed_run_equals_one_never_stopped(train, tmp_path, capfd, path):
-    folder = stopped(train, tmp_path / "run", at=3, **DQN, **path)
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    values = SMALL | EAGER | {"env_backend": "gymnasium", "tau": 0.5}
+    return tal.train(save_dir=tmp_path_factory.mktemp("dqn") / "run", **values).directory
+
+
+def test_a_compiled_run_that_is_resumed_equals_one_never_stopped(train, tmp_path, capfd):
+    whole = train(**DQN, xla=None).directory
+    folder = rewound(whole, tmp_path / "parted", 42)
     tal.train(save_dir=folder, resume=True)
-    assert_same_run(train(**DQN, **path).directory, folder)
+    assert_same_run(whole, folder)
     assert "inexact" not in capfd.readouterr().err
 
 
@@ -31,24 +38,29 @@ def spans(folder):
 
 
 def test_each_row_is_written_once_and_kept_while_a_checkpoint_needs_it(train):
-    folder = train(**EAGER, keep_checkpoints=2).directory
+    folder = train(**EAGER | {"keep_checkpoints": 2}).directory
     needed = sorted(checkpoints.read(x).header.replay for x in (folder / "checkpoints").iterdir())
     starts, stops = zip(*spans(folder), strict=True)
     assert starts[1:] == stops[:-1]
     assert 0 < starts[0] <= needed[0][0] < stops[0] and stops[-1] == needed[-1][1]
 
 
-def test_a_kill_while_the_replay_is_saved_falls_back_and_stays_exact(train, tmp_path, capfd):
-    folder = stopped(train, tmp_path / "run", at=4, **EAGER)
-    (folder / "replay" / "rows_{}_{}.npz".format(*spans(folder)[-1])).unlink()
+def test_a_kill_while_the_replay_is_saved_falls_back_and_stays_exact(whole, tmp_path, capfd):
+    folder = rewound(whole, tmp_path / "run", 56)
+    for span in spans(folder)[3:]:
+        (folder / "replay" / "rows_{}_{}.npz".format(*span)).unlink()
     tal.train(save_dir=folder, resume=True)
-    assert "Using an earlier one" in capfd.readouterr().err
-    assert_same_run(train(**EAGER).directory, folder)
+    said = capfd.readouterr().err
+    assert "Using an earlier one" in said and "inexact" not in said
+    assert_same_run(whole, folder)
 
 
 @pytest.mark.parametrize("loss", ["unsaved", "deleted", "damaged"])
-def test_without_its_replay_a_run_says_so_and_warms_up_again(train, tmp_path, capfd, loss):
-    folder = stopped(train, tmp_path / "run", at=3, **EAGER, save_replay=loss != "unsaved")
+def test_without_its_replay_a_run_says_so_and_warms_up_again(train, whole, tmp_path, capfd, loss):
+    if loss == "unsaved":
+        folder = stopped(train, tmp_path / "run", at=3, **EAGER, save_replay=False)
+    else:
+        folder = rewound(whole, tmp_path / "run", 42)
     assert (folder / "replay").exists() == (loss != "unsaved")
     if loss == "deleted":
         shutil.rmtree(folder / "replay")
