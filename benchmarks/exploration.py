@@ -104,7 +104,7 @@ def fine_tuning() -> None:
     """The baseline has the better of two ways of exploring, on seeds 100 and 101."""
     seeking = {"intrinsic": "diayn", "seek_termination": True, "max_timesteps": 50_000}
     seeds_scored("seeking", 5, 0, **CAR | seeking)
-    bold = {"initial_target_entropy": 0.6, "target_entropy": 0.3, "n_step": 8}
+    bold = {"target_entropy": 0.45, "n_step": 8}
     starts = {"scratch": bold, "pretrained": bold | {"init_from": "seeking", "skill": "best"}}
     rows = []
     with contextlib.chdir(RESULTS):  # for a short label

@@ -1,4 +1,4 @@
-"""Trains the SAC of Stable-Baselines3 or SBX on one thread, with the settings given as JSON."""
+"""Trains an algorithm of Stable-Baselines3 or SBX on one thread, on the task given as JSON."""
 
 import importlib
 import json
@@ -16,8 +16,8 @@ torch.optim.Adam(
 )  # the first optimizer imports much of PyTorch, which is not timed
 library, seed = importlib.import_module(task["library"]), task["seed"]
 started = time.process_time()
-envs = make_vec_env(task["env_name"], task.get("envs", 1), seed=seed)
-model = library.SAC("MlpPolicy", envs, seed=seed, device="cpu", **task["options"])
+envs = make_vec_env(task["env_name"], 1, seed=seed)
+model = getattr(library, task["algo"])("MlpPolicy", envs, seed=seed, device="cpu")
 
 
 def learn(steps):

@@ -20,7 +20,7 @@ from tf_agents_lite.algorithms.td3 import TD3
 from tf_agents_lite.backend.compute import Compute
 from tf_agents_lite.data import PolicyInput, Transitions
 from tf_agents_lite.experiment import planning
-from tf_agents_lite.networks.normalizers import ReturnScale
+from tf_agents_lite.networks.normalizers import Damping, ReturnScale
 from tf_agents_lite.spaces import EnvSpec
 
 SPEC = EnvSpec(spaces.Box(-9, 9, (3,)), spaces.Box(0, 10, (2,)))
@@ -199,6 +199,21 @@ def test_rewards_are_scaled_by_a_typical_return(rewards, end_rate, typical_retur
     assert 3 * float(scale) == pytest.approx(typical_return)
 
 
+def test_only_what_mostly_rests_is_damped():
+    raw = np.column_stack([np.arange(100) % 2, np.arange(100) < 4])
+    standardized, damping = np.float32((raw - raw.mean(0)) / raw.std(0)), Damping(2)
+    damping.update(standardized)
+    # With a chance p of a leap, the mean size is 2 * sqrt(p * (1 - p)), and a leap is its inverse.
+    assert np.ptp(damping(standardized), axis=0) == pytest.approx([2, 2 / 0.8])
+
+
+def test_the_horizon_grows_over_half_of_the_budget_or_50_000_steps():
+    agent = agent_for(TD3, replay_ratio=2)[0]
+    clocks = [(0.0, 0), (0.25, 10), (0.5, 10), (0.01, 50_000), (0.01, 100_000)]
+    found = [float(agent.early_discount(*clock)) for clock in clocks]
+    assert found == pytest.approx([0.91, 1 - 0.09 / 4, 1, 1 - 0.09 / 4, 1])
+
+
 def test_the_temperature_is_logged_as_it_is_between_the_policy_s_steps_too():
     agent = agent_for(SAC, policy_delay=2, initial_temperature=0.3, learn_temperature=False)[0]
     for step in (0, 1):
@@ -262,8 +277,8 @@ def mark_pair(secret, action):
 def test_sac_learns_a_nest_whose_choices_pay_only_together(train):
     parts = {"bit": spaces.MultiBinary(1), "mode": spaces.Discrete(2)}
     actions = spaces.Dict(parts | {"level": spaces.Box(-1, 2, (1,))})
-    values = {"hidden_sizes": [16, 16], "learning_rate": 0.01, "max_timesteps": 800}
-    values |= {"replay_ratio": 1, "policy_delay": 1}
+    values = {"hidden_sizes": [16], "learning_rate": 0.02, "max_timesteps": 400}
+    values |= {"replay_ratio": 1, "policy_delay": 1, "n_step": 1, "num_steps": 8}
     run = train(algo="sac", env=lambda: Quiz(spaces.Discrete(2), int, actions, mark_pair), **values)
     policy, secrets = tal.load(run.directory), np.array([0, 1])
     assert min(mark_pair(x, policy.act(x)[0]) for x in secrets) > 0.95
@@ -313,8 +328,8 @@ class Watchful(keras.layers.Layer):
 @pytest.fixture(scope="module", params=["sac", "td3"])
 def reacher(request, tmp_path_factory):
     values = SMALL | {"algo": request.param, "hidden_sizes": [16, 16], "batch_size": 32}
-    values |= {"gamma": 0.5, "learning_rate": 0.01, "tau": 0.2, "max_timesteps": 800}
-    values |= {"replay_ratio": 1, "policy_delay": 2, "xla": None}
+    values |= {"gamma": 0.5, "learning_rate": 0.01, "tau": 0.1, "max_timesteps": 800}
+    values |= {"replay_ratio": 2, "n_step": 1, "xla": None}
     values |= {"target_noise": 0.05} if request.param == "td3" else {"prioritized_replay": True}
     return tal.train(env=Reach, save_dir=tmp_path_factory.mktemp("reach") / "run", **values)
 
@@ -364,11 +379,12 @@ def plan(**given):
 
 
 @pytest.mark.parametrize(
-    ("budget", "expected"), [(2000, (100, 100_000, 4)), (10**7, (3000, 1_000_000, 1))]
+    ("budget", "expected"), [(2000, (100, 100_000, 4, 3)), (10**7, (3000, 1_000_000, 1, 1))]
 )
-def test_the_warm_up_the_replay_and_its_ratio_follow_the_budget(budget, expected):
+def test_the_sizes_follow_the_budget(budget, expected):
     settings = plan(max_timesteps=budget).settings
-    assert (settings.warmup_steps, settings.replay_size, settings.replay_ratio) == expected
+    names = ("warmup_steps", "replay_size", "replay_ratio", "n_step")
+    assert tuple(vars(settings)[name] for name in names) == expected
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from tests.support import assert_same_run
 
 SIZES = {"hidden_sizes": [16], "memory_size": 8, "burn_in": 2, "batch_size": 32, "gamma": 0.5}
 SIZES |= {"learning_rate": 0.01, "replay_ratio": 1, "warmup_steps": 32, "max_timesteps": 384}
-SIZES |= {"num_steps": 16}
+SIZES |= {"num_steps": 16, "n_step": 1}
 
 
 class Cue(gym.Env):

@@ -5,7 +5,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_agents_lite.backend.strategy import SINGLE, Strategy
-from tf_agents_lite.networks.blocks import Block
+from tf_agents_lite.networks.blocks import Block, read
 
 IGNORED = 1e30  # as a divisor: what has never varied has no known units, and is read as 0
 _SMALLEST = 1e-30  # as a divisor, within float32
@@ -132,6 +132,30 @@ class RunningRange(keras.layers.Layer):
         seen = self.high - self.low
         width = tf.minimum(tf.maximum(seen, self._declared), self._LOOSEST * seen)
         self.width.assign(tf.where(seen > _SMALLEST, width, self._declared))
+
+
+class Damping(Block):
+    """Shrinks the standardised elements that mostly rest and sometimes leap, as contact forces do.
+
+    Standardising magnifies such leaps, and a critic overfits to them. Here they become about 1.
+    """
+
+    _USUAL_SIZE = 0.8  # the mean absolute value of a standard normal number
+    _LEAST_GAIN = 0.1  # for the rarest leaps, which are clipped at 10
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.moments = RunningMoments((size,))
+        self.gain = self.add_weight((size,), "ones", trainable=False, name="gain")
+
+    def call(self, standardized: tf.Tensor) -> tf.Tensor:
+        return standardized * read(self.gain, standardized)
+
+    def update(self, standardized: tf.Tensor) -> None:
+        """Add `[B, size]` to the statistics."""
+        self.moments.update(tf.abs(standardized))
+        gain = self.moments.center / self._USUAL_SIZE
+        self.gain.assign(tf.clip_by_value(gain, self._LEAST_GAIN, 1.0))
 
 
 class RewardScale(Block):

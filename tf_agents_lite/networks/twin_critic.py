@@ -6,6 +6,7 @@ import keras
 import tensorflow as tf
 from keras import ops
 
+from tf_agents_lite.backend.strategy import Strategy
 from tf_agents_lite.config.network import NetworkSettings
 from tf_agents_lite.data import PolicyStep, Tensors
 from tf_agents_lite.networks.architecture import Architecture, TwinCritics
@@ -14,8 +15,9 @@ from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.networks.encoders import Encoder
 from tf_agents_lite.networks.heads import DeterministicHead, Head, SquashedGaussianHead
 from tf_agents_lite.networks.network import CONDITIONING, Network, NetworkOutput
+from tf_agents_lite.networks.normalizers import Damping
 from tf_agents_lite.networks.torso import Torso
-from tf_agents_lite.ops.shapes import concatenate
+from tf_agents_lite.ops.shapes import concatenate, merge_time
 from tf_agents_lite.spaces import Leaf
 
 MEMORY = "memory"  # among the inputs: the recurrent core's output, if it is known already
@@ -116,7 +118,14 @@ class TwinCriticNetwork(Network):
 
     def __init__(self, architecture: Architecture, custom: CustomEncoders) -> None:
         super().__init__(architecture, custom)
-        settings = architecture.settings
+        settings, preprocessor = architecture.settings, self.preprocessor
+        prepared = preprocessor(preprocessor.example_inputs())
+        self.dampings = {
+            name: Damping(prepared[name].shape[1])
+            for name in preprocessor.moments
+            if preprocessor.kinds[name] == "flat" and len(prepared[name].shape) == 2
+            if settings.critic_version > 1 and not settings.has_own_encoder
+        }
         encoder = Encoder(self.preprocessor, settings, custom)
         feedforward = dataclasses.replace(settings, memory="none", memory_norm=False)
         self.torsos = {"actor": Torso("actor", encoder, feedforward)}
@@ -152,16 +161,23 @@ class TwinCriticNetwork(Network):
     ) -> tuple[tf.Tensor, Tensors]:
         """Return the memory's outputs `[length * B, units]`, and its last carry."""
         assert self.memory is not None
-        prepared = super().prepare(inputs)
+        prepared = self._damped(super().prepare(inputs))
         hidden, carry = self.memory(prepared, inputs, carry, [], length=length, training=training)
         return hidden["top"], carry
 
     def prepare(self, inputs: Tensors) -> Tensors:
-        prepared = super().prepare(inputs)
+        prepared = self._damped(super().prepare(inputs))
         if self.memory:
             others = [prepared[CONDITIONING]] if CONDITIONING in prepared else []
             prepared[CONDITIONING] = concatenate([*others, inputs[MEMORY]])
         return prepared
+
+    def update_statistics(
+        self, inputs: Tensors, strategy: Strategy, is_real: tf.Tensor | None = None
+    ) -> None:
+        super().update_statistics(inputs, strategy, is_real)
+        for name, damping in self.dampings.items():
+            damping.update(self.preprocessor(merge_time(inputs))[name])
 
     def new_head(self, leaf: Leaf, settings: NetworkSettings) -> Head:
         if not leaf.is_box:
@@ -193,3 +209,6 @@ class TwinCriticNetwork(Network):
 
     def critic_layers(self) -> list[keras.Layer | None]:
         return [self.critic_encoder, *self.critic.q_functions]
+
+    def _damped(self, prepared: Tensors) -> Tensors:
+        return prepared | {name: damp(prepared[name]) for name, damp in self.dampings.items()}

@@ -233,9 +233,10 @@ class OffPolicyAgent(Learner):
 
     def _measure_inputs(self, inputs: Tensors) -> None:
         """`inputs` are `[T, N, ...]`."""
-        self.network.preprocessor.update(inputs)
+        self.network.update_statistics(inputs, self.strategy)
         if self._hindsight is not None:  # new goals may lie far from all of the real ones
-            self.network.preprocessor.update(self._hindsight.achieved_as_desired(inputs))
+            relabelled = self._hindsight.achieved_as_desired(inputs)
+            self.network.update_statistics(relabelled, self.strategy)
 
     def _has_rows(self) -> tf.Tensor:
         return self.replay.buffer.head > self.replay.buffer.oldest

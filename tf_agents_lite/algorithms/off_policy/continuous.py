@@ -47,9 +47,11 @@ class TwinCriticAlgorithm(TwinCriticSettings, ActorSettings, ReplayAlgorithm):
         return self.critic_version > 1 and not self.her
 
     def budget_defaults(self, spec: EnvSpec, given: Container[str]) -> Values:
-        """The fewer steps there are, the more often each is learned from."""
+        """With few steps, each is learned from more often, and its reward reaches further back."""
+        if self.max_timesteps > _SHORT_BUDGET:
+            return {}
         ratio = round(math.sqrt(_SHORT_BUDGET / self.max_timesteps))
-        return {"replay_ratio": min(ratio, _HIGHEST_RATIO)} if ratio > 1 else {}
+        return {"replay_ratio": min(ratio, _HIGHEST_RATIO), "n_step": 3}
 
     def derived_defaults(self, env_def: EnvDefinition, given: Container[str]) -> Values:
         """The warm-up is a twentieth of the budget, and the replay holds it all, within limits."""

@@ -1,9 +1,10 @@
 """Soft actor-critic with a learned temperature (Haarnoja et al. 2018)."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 from tf_agents_lite.algorithms.off_policy.continuous import TwinCriticAlgorithm
-from tf_agents_lite.config.fields import setting
+from tf_agents_lite.config.fields import Values, setting
 from tf_agents_lite.config.needs import choice, flag
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import refuse_obstacles
@@ -41,6 +42,10 @@ class SAC(SkillSettings, TwinCriticAlgorithm):
     @property
     def outputs(self) -> Outputs:
         return TwinCritics()
+
+    def derived_defaults(self, env_def: EnvDefinition, given: Container[str]) -> Values:
+        own = {"n_step": 1} if self.intrinsic == "diayn" else {}
+        return super().derived_defaults(env_def, given) | own
 
     def check_settings(self, env_def: EnvDefinition) -> None:
         if self.intrinsic == "diayn":
