@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tf_agents_lite.backend.compute import Function
 from tf_agents_lite.backend.strategy import Strategy
+from tf_agents_lite.config.learning import NeuralSettings
 from tf_agents_lite.data import CollectPolicy, Tensors, Trajectory, Variables
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.envs.factory import training_env
@@ -32,7 +33,7 @@ class Learner(abc.ABC):
     steps_per_call = 2**15  # the most that one compiled call may take
 
     def __init__(
-        self, actor: Actor, settings: Any, strategy: Strategy, env_def: EnvDefinition
+        self, actor: Actor, settings: NeuralSettings, strategy: Strategy, env_def: EnvDefinition
     ) -> None:
         self.actor = actor
         self.settings = settings

@@ -121,15 +121,14 @@ class Hindsight:
         goal_rows, remaining = buffer.walk(rows, tf.fill(rows.shape, float(_HORIZON)))
         if self._settings.her_strategy == "future":
             goal_rows, _ = buffer.walk(rows, tf.math.ceil(noise[2] * remaining))
-        goals = buffer.column(self._achieved, goal_rows), buffer.column(self._desired, rows)
+        goal = sequences.repeated(buffer.column(self._achieved, goal_rows))
+        old_goal = sequences.repeated(buffer.column(self._desired, rows))
         is_chosen = (noise[3] < self._settings.her_share) & (remaining > 0)
         paths = sequences.paths(rows)
-        return Draw(
-            paths,
-            *map(sequences.repeated, (importance, is_chosen, *goals)),
-            achieved=buffer.column(self._achieved, paths[1:]),
-            terminated=buffer.metadata(paths[:-1])["terminated"] > 0,
-        )
+        achieved = buffer.column(self._achieved, paths[1:])
+        terminated = buffer.metadata(paths[:-1])["terminated"] > 0
+        importance, is_chosen = sequences.repeated(importance), sequences.repeated(is_chosen)
+        return Draw(paths, importance, is_chosen, goal, old_goal, achieved, terminated)
 
     def relabel(self, draw: Draw) -> Relabelling:
         """Work out the n-step returns under the new goals. This runs in Python, on arrays."""

@@ -43,7 +43,7 @@ class SACAgent(TwinCriticAgent):
         self.temperature_updater = Updater(
             plain, self.log_temperatures.values(), self.strategy, _TEMPERATURE_RATE
         )
-        self._skills = None if settings.learns_from_reward else Skills(self)
+        self._skills = None if settings.learns_from_reward else Skills(self, settings)
         super().build()
 
     def variables(self) -> Variables:

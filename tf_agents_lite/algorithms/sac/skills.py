@@ -6,6 +6,7 @@ from typing import ClassVar
 import tensorflow as tf
 
 from tf_agents_lite.algorithms.off_policy.agent import OffPolicyAgent, record_step
+from tf_agents_lite.algorithms.sac import SAC
 from tf_agents_lite.data import (
     Nest,
     PolicyInput,
@@ -28,11 +29,11 @@ class Skills:
 
     CHOICE: ClassVar = {SKILL: tf.TensorSpec([1], tf.int32)}  # stored with the action
 
-    def __init__(self, agent: OffPolicyAgent) -> None:
+    def __init__(self, agent: OffPolicyAgent, settings: SAC) -> None:
         assert isinstance(agent.actor, SkillActor)
-        settings = self._settings = agent.settings
+        self._settings = settings
         agent.collect_policy = SkillSampler(agent.actor, _record_step)
-        self._diayn = DIAYN(agent.network, settings, agent.strategy)
+        self._diayn = DIAYN(agent.network, settings, agent.strategy)  # type: ignore[arg-type]
         self._updater = agent.new_updater(self._diayn.discriminator)
         self._scale = 1.0
         if settings.critic_version > 1:  # rewards are about log(skills), at first or in the end
