@@ -28,9 +28,11 @@ from tf_agents_lite.training.progress import Progress
 
 if TYPE_CHECKING:
     from tf_agents_lite.algorithms.a2c.agent import A2CAgent
+    from tf_agents_lite.algorithms.dqn.agent import DQNAgent
     from tf_agents_lite.algorithms.off_policy.agent import OffPolicyAgent
     from tf_agents_lite.algorithms.on_policy.agent import Agent
     from tf_agents_lite.algorithms.ppo.agent import PPOAgent
+    from tf_agents_lite.algorithms.sac.agent import SACAgent
     from tf_agents_lite.bandits.bandit import Bandit
     from tf_agents_lite.envs.compiled.env import GraphEnv, Transition
     from tf_agents_lite.ops.returns import discount_with_dones
@@ -42,6 +44,7 @@ __all__ = [
     "A2CAgent",
     "Agent",
     "Bandit",
+    "DQNAgent",
     "GraphEnv",
     "InputError",
     "OffPolicyAgent",
@@ -51,6 +54,7 @@ __all__ = [
     "Progress",
     "Run",
     "RunError",
+    "SACAgent",
     "Settings",
     "Support",
     "Trainer",
@@ -72,6 +76,8 @@ __all__ = [
 _NEED_TENSORFLOW = {
     "A2CAgent": "algorithms.a2c.agent",
     "PPOAgent": "algorithms.ppo.agent",
+    "DQNAgent": "algorithms.dqn.agent",
+    "SACAgent": "algorithms.sac.agent",
     "Agent": "algorithms.on_policy.agent",
     "OffPolicyAgent": "algorithms.off_policy.agent",
     "GraphEnv": "envs.compiled.env",

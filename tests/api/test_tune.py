@@ -161,7 +161,7 @@ def test_it_takes_an_environment_and_an_encoder_as_objects(local, tmp_path, algo
     given = (
         SMALL
         | {"algo": algo, "max_timesteps": 8}
-        | ({"warmup_steps": 0, "batch_size": 4} if algo == "sac" else {})
+        | ({"warmup_steps": 0, "batch_size": 4, "num_steps": 2} if algo == "sac" else {})
     )
     result = tal.tune(env=env, encoder=encoder, **given, **sizes, save_dir=tmp_path / "study")
     assert result["trials"][0]["score"] == 3

@@ -157,7 +157,10 @@ def test_refusals(train):
 
 
 @pytest.mark.skipif("schedulefreeadamw" not in OPTIMIZERS, reason="new in Keras 3.14")
-@pytest.mark.parametrize("more", [{"intrinsic": "rnd"}, {"algo": "sac", "warmup_steps": 0}])
+@pytest.mark.parametrize(
+    "more",
+    [{"intrinsic": "rnd"}, {"algo": "sac", "warmup_steps": 0, "replay_ratio": 1, "n_step": 1}],
+)
 def test_an_optimizer_that_copies_the_weights_copies_those_of_the_origin(train, more):
     values = {"env": lambda: Counter(action_space=spaces.Box(0, 1)), "debug": True, **more}
     source = train(**values).directory

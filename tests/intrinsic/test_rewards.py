@@ -235,7 +235,7 @@ class Slope(gym.Env):
 
 
 def test_sac_learns_skills_and_fine_tunes_one_with_loose_statistics(train, monkeypatch):
-    sizes = {"algo": "sac", "env": Slope, "num_processes": 8, "batch_size": 32}
+    sizes = {"algo": "sac", "env": Slope, "num_processes": 8, "batch_size": 32, "replay_ratio": 1}
     folder = train(intrinsic="diayn", num_skills=2, max_timesteps=1600, **sizes).directory
     result = tal.evaluate(folder, env=Slope, num_episodes=2)
     low, high = sorted(row["mean_return"] for row in result["skills"])
@@ -264,8 +264,7 @@ def test_only_skills_that_seek_termination_are_not_bootstrapped_there(
     values = {"algo": "sac", "intrinsic": "diayn", "num_skills": 2, "gamma": 0.5, "debug": True}
     one_step = {"length": 1, "action_space": spaces.Box(-1, 1, (1,))}
     train(env=lambda: Counter(**one_step), seek_termination=seeks, **values)
-    unit = math.log(2) * 2 / 3  # a third of the largest return
-    np.testing.assert_allclose(batches[-1].reward * unit, reward, atol=1e-6)
+    np.testing.assert_allclose(batches[-1].reward, reward, atol=1e-6)
     np.testing.assert_allclose(batches[-1].discount, discount)
 
 

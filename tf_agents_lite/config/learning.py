@@ -48,9 +48,10 @@ class RewardSettings:
 
     gamma: float = setting(0.99, "The discount.", low=0, high=1, main=True)
     normalize_rewards: bool = setting(
-        True, "Divide rewards by the running standard deviation of the discounted return; with a "
-        "replay, by the root mean square of the rewards that are not 0. A large constant in them "
-        "is first removed, unless episodes can end early.", needs=[_REWARD])
+        True, "Divide rewards by the running standard deviation of the discounted return; for SAC "
+        "and TD3, by a third of a typical return; else with a replay, by the root mean square of "
+        "the rewards that are not 0. A large constant in them is first removed, unless episodes "
+        "can end early.", needs=[_REWARD])
     clip_rewards: bool = setting(
         False, "Learn from rewards clipped to [-1, 1].", needs=[_REWARD])
     end_on_life_loss: bool = setting(

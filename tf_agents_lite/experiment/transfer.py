@@ -29,7 +29,6 @@ _OF_EACH_COLUMN = (
     "shared_network",
     "standardize_pixels",
 )
-_TWIN_VALUES = [f"network/critic/q_functions/{index}/value" for index in (0, 1)]
 _KEPT_COUNT = 10_000
 _AGENT = re.compile(r"/agent\d+")
 
@@ -145,7 +144,7 @@ def copy_layers(
     """Copy each layer and normaliser that the origin has in the same place and shape. Returns the
     places of the others."""
     had_other_rewards = wanted.skill is not None
-    values = {"network/value", *_TWIN_VALUES}
+    values = {f"network/{place}" for place in actor.networks[0].value_places()}
     unfit = {*values, "rewards/normalize/moments"} if had_other_rewards else set()
     if origin.settings.get("normalize_rewards", True) != wanted.normalize_rewards:
         unfit |= values  # their units differ

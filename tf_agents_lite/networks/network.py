@@ -117,6 +117,10 @@ class Network(Block, keras.Model, abc.ABC):
     def critic_layers(self) -> Sequence[keras.Layer | None]:
         """Return the layers that only the critic uses, with None for any that it lacks."""
 
+    def value_places(self) -> list[str]:
+        """Name the layers whose outputs are in the units of values, as saved weights do."""
+        return ["value"]
+
     def critic_weights(self) -> list[keras.Variable]:
         layers = filter(None, self.critic_layers())
         return [weight for layer in layers for weight in layer.trainable_weights]

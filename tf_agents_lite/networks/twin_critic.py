@@ -192,6 +192,10 @@ class TwinCriticNetwork(Network):
         prepared = self.prepare(step.inputs | {MEMORY: step.features})
         return ops.minimum(*self.critic(prepared, action))
 
+    def value_places(self) -> list[str]:
+        last = ["value", *(f"effects/{name}" for name in self.critic.q_functions[0].effects)]
+        return [f"critic/q_functions/{index}/{place}" for index in (0, 1) for place in last]
+
     def normalize_weights(self) -> None:
         for q_function in self.critic.q_functions:
             q_function.normalize_weights()

@@ -28,6 +28,7 @@ class Learner(abc.ABC):
     bootstrap_value: Any = None
     needs_final_observations = False
     replay: UniformReplay | None = None
+    saves_replay = False  # with each checkpoint
     observation_steps = 0  # to `observe` before the first update, beside the budget
     learns_while_collecting = False  # `learn_while_collecting` precedes each call of `learn`
     steps_per_call = 2**15  # the most that one compiled call may take

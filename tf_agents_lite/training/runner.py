@@ -43,7 +43,7 @@ class Runner(BaseRunner):
         settings = learner.settings
         super().__init__(learner.actor, settings, learner.env_def, compute, learner.variables())
         self.learner, self.replay = learner, learner.replay
-        self.saves_replay = vars(settings).get("save_replay", False)
+        self.saves_replay = learner.saves_replay
         fitting = max(1, learner.steps_per_call // self.rollout_size)
         # Run eagerly, an update that takes no gradient step has fewer metrics than others.
         self.capacity = 1 if compute.eager else min(capacity, fitting)

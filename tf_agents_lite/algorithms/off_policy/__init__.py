@@ -121,13 +121,17 @@ class ReplayAlgorithm(NeuralAlgorithm):
         if self._ends_in_warmup():
             raise InputError(
                 f"The budget of {self.max_timesteps:,} steps ends within the warm-up of "
-                f"{self.warmup_steps:,}, so nothing would be learned. Raise --max_timesteps, or "
-                "lower --warmup_steps."
+                f"{self._first_learning_step:,}, so nothing would be learned. Raise "
+                "--max_timesteps, or lower --warmup_steps."
             )
 
     def _ends_in_warmup(self) -> bool:
-        steps = (self.total_updates - self.learns_while_collecting) * self.rollout_size
-        return not self.demonstrations and steps < max(self.warmup_steps, 1)
+        steps = self.total_updates * self.rollout_size
+        return not self.demonstrations and steps < self._first_learning_step
+
+    @property
+    def _first_learning_step(self) -> int:
+        return max(self.warmup_steps, 1) + self.learns_while_collecting * self.rollout_size
 
     @property
     def _history(self) -> int:

@@ -46,7 +46,7 @@ _STATISTICS_ROWS = 1024  # of demonstrations at a time
 class OffPolicyAgent(Learner):
     """Base class of an off-policy algorithm's update.
 
-    It stores each rollout, then takes `replay_ratio` gradient steps for each of its steps. A
+    It stores each rollout, and takes `replay_ratio` gradient steps for each of its steps. A
     subclass defines `build` and `update`. The layers, variables, updaters and target networks that
     it keeps as public attributes are saved in checkpoints.
 
@@ -71,6 +71,7 @@ class OffPolicyAgent(Learner):
         self.network = actor.network
         self.collect_policy = ActorPolicy(actor, record=record_step)
         self.steps_per_call = settings.steps_per_call
+        self.saves_replay = settings.save_replay
         self.learns_while_collecting = settings.learns_while_collecting
         self.random = Stream(settings.seed, "agent")
         self._sampling = Stream(settings.seed, "replay")

@@ -19,7 +19,6 @@ from tf_agents_lite.data import (
 from tf_agents_lite.intrinsic.diayn import DIAYN, balanced
 from tf_agents_lite.networks.architecture import SKILL
 from tf_agents_lite.networks.blocks import named_weights
-from tf_agents_lite.networks.normalizers import ReturnScale
 from tf_agents_lite.ops.losses import weighted_mean
 from tf_agents_lite.policies.skills import SkillActor, SkillSampler
 
@@ -35,11 +34,6 @@ class Skills:
         agent.collect_policy = SkillSampler(agent.actor, _record_step)
         self._diayn = DIAYN(agent.network, settings, agent.strategy)  # type: ignore[arg-type]
         self._updater = agent.new_updater(self._diayn.discriminator)
-        self._scale = 1.0
-        if settings.critic_version > 1:  # rewards are about log(skills), at first or in the end
-            reward, yes = tf.constant([math.log(settings.num_skills)]), tf.constant([True])
-            self._scale = float(ReturnScale(settings.gamma).update(reward, ~yes, yes))
-            agent.network.value_scale.assign(self._scale)
 
     def variables(self) -> Variables:
         return named_weights({"rewards/diayn": self._diayn, "discriminator_updater": self._updater})
@@ -67,7 +61,7 @@ class Skills:
             reward -= math.log(settings.num_skills)
         else:  # a termination is bootstrapped too, or a skill that is paid would never finish
             discount = tf.fill(discount.shape, float(settings.gamma))
-        return batch._replace(reward=reward / self._scale, discount=discount), metrics
+        return batch._replace(reward=reward, discount=discount), metrics
 
 
 def _record_step(actor: SkillActor, policy_input: PolicyInput, step: PolicyStep) -> Nest:
