@@ -25,6 +25,8 @@ SECTIONS = {
         "PPOAgent",
         "A2CAgent",
         "Settings",
+        "SACAgent",
+        "DQNAgent",
         "OffPolicyAgent",
         "OffPolicyAlgorithm",
         "Support",
@@ -43,7 +45,10 @@ INTERNAL = {
     "A2CAgent": "prepare loss",
     "Agent": "expect_peers with_peers",
     "OffPolicyAgent": "after_rollout is_warm learn python_step fill_replay close variables "
-    "weights_loaded",
+    "weights_loaded learn_while_collecting",
+    "SACAgent": "build variables learn update next_action improve_policy policy_loss "
+    "target_entropies",
+    "DQNAgent": "build update td_target loss after_rollout",
 }
 # The docstring of a settings class is its title in --help, so these need their own.
 SETTINGS_CLASSES = {

@@ -16,7 +16,7 @@ _TD_LOSSES = {"huber": losses.huber, "squared": tf.square}
 
 
 class DQNAgent(OffPolicyAgent):
-    """Deep Q-learning."""
+    """Deep Q-learning. A subclass keeps its settings, defaults and presets."""
 
     settings_class = DQN
     settings: DQN

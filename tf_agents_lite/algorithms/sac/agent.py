@@ -21,7 +21,7 @@ _TEMPERATURE_TAGS = {_BOX: "diagnostics/temperature", _DISCRETE: "diagnostics/di
 
 
 class SACAgent(TwinCriticAgent):
-    """Soft actor-critic, for any nest of actions.
+    """Soft actor-critic, for any nest of actions. A subclass keeps its settings and defaults.
 
     Box leaves are sampled. Over discrete ones, values and entropies are exact expectations.
     """
