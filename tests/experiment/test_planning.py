@@ -7,7 +7,7 @@ from gymnasium import spaces
 
 import tf_agents_lite as tal
 from tests.support import Counter, Quiz
-from tf_agents_lite.algorithms.registry import ALGORITHMS
+from tf_agents_lite.algorithms.registry import ALGORITHMS, built_in_parent
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.config import presets
 from tf_agents_lite.config.fields import Given, fields_of, parse_all
@@ -65,6 +65,12 @@ def test_a_subclass_keeps_its_parent_s_defaults_and_presets():
     for task in ({"env_name": "Pendulum-v1"}, {"env_name": "Taxi-v4", "max_timesteps": 20_000}):
         own, built_in = plan(algo=runtime.reference_to(Tweaked), **task), plan(algo="ppo", **task)
         assert dataclasses.replace(own, algo="ppo") == built_in
+
+
+def test_a_built_in_subclass_has_defaults_of_its_own(monkeypatch):
+    child = type("Child", (ALGORITHMS["ppo"],), {})
+    monkeypatch.setitem(ALGORITHMS, "child", child)
+    assert built_in_parent(child) == built_in_parent(type("Grandchild", (child,), {})) == "child"
 
 
 @pytest.mark.parametrize("algo", ALGORITHMS)

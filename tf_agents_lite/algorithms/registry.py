@@ -62,8 +62,9 @@ def entry_of(name: str) -> Entry:
 
 
 def built_in_parent(kind: type[Algorithm]) -> str:
-    """Name the built-in algorithm whose defaults and presets `kind` has, or return ""."""
-    return next((name for name, parent in ALGORITHMS.items() if issubclass(kind, parent)), "")
+    """Name the nearest built-in algorithm, whose defaults and presets `kind` has, or return ""."""
+    names = {settings_class: name for name, settings_class in ALGORITHMS.items()}
+    return next((names[parent] for parent in kind.__mro__ if parent in names), "")
 
 
 def _users_entry(name: str) -> Entry:

@@ -49,13 +49,14 @@ def training_report(run: Run) -> str:
             f"  bandit = tf_agents_lite.Bandit({str(run.directory)!r})"
         )
     score, flags = _score(summary), _module_flags(run.directory)
+    averaged = min(summary["episodes"], 100) or 100
     once_compiled = " once compiled" if summary["updates"] > 1 else ""
     lines = [
         f"Trained for {summary['timesteps']:,} steps in {summary['train_seconds']:,.1f} s "
         f"({summary['steps_per_second']:,.0f} steps/s{once_compiled}), "
         f"stopped by {summary['stopped_by']}.",
         f"Network: {summary['description']}",
-        f"Mean return of the last 100 training episodes: {score}",
+        f"Mean return of the last {counted(averaged, 'training episode')}: {score}",
     ]
     if ALGORITHMS.get(summary["algo"], Algorithm).is_offline:
         last = summary["last_metrics"]

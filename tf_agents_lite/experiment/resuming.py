@@ -52,7 +52,8 @@ def open_run(
     plan = planning.make_plan(given, env, checkpoint is not None)
     if summary := folder.summary():
         if _is_finished(summary, plan.settings, saved_settings(folder)):
-            notice(f"{folder.path} is finished. A larger budget would extend it.")
+            steps = f"after {summary['timesteps']:,} steps"
+            notice(f"{folder.path} is finished, {steps}. A larger total budget would extend it.")
             resources.dismiss_cluster(plan.settings, plan.env_def)
             return Opening(plan, folder, is_locked=True, finished=Run(folder.path, summary))
         if checkpoint is None:

@@ -63,7 +63,7 @@ def _check_support(settings: Algorithm, env_def: EnvDefinition) -> None:
     if not fits.get(support.actions, True):
         raise InputError(
             f"{algo} needs {support.actions.title()} actions, but {env_def.name} has "
-            f"{spec.action.space}. Use --algo=ppo."
+            f"{spec.action.space}. Use --algo=ppo, or --algo=sac if steps are slow or few."
         )
 
 
