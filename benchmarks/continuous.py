@@ -1,6 +1,6 @@
 """SAC, TD3, memory and hindsight replay on one thread, with no setting but the budget.
 
-Times are CPU seconds. Defaults were tuned on seed 100. `mujoco` and `humanoid` need MuJoCo.
+Times are CPU seconds. Defaults were tuned on seeds 0, 1 and 100. `mujoco` and `humanoid` need MuJoCo.
 `fetch` needs gymnasium-robotics, and with its version 1.4.2, MuJoCo 3.3.
 """
 
@@ -23,6 +23,7 @@ import tf_agents_lite as tal
 sys.path.insert(0, str(ROOT))  # for the examples
 
 PLAIN = {"algo": "sac", "quiet": True, "eval_interval": 0, "threads": 1, "num_workers": 1}
+SEEDS = (2, 3, 4)
 RUNNING = {"steps": 100_000, "episodes": 10}
 WALKER = RUNNING | {"env_name": "Walker2d-v5", "goal": 2000, "check": 4000, "check_episodes": 3}
 
@@ -77,10 +78,10 @@ def report(runs: dict[str, list[Result]]) -> None:
     print_table(["Work", *formats], rows)
 
 
-def table(tasks: dict[str, Result], seeds: int = 3, **settings: Any) -> None:
+def table(tasks: dict[str, Result], **settings: Any) -> None:
     """Every task's first seed comes first, so that a part of the work already says something."""
     runs: dict[str, list[Result]] = {name: [] for name in tasks}
-    for seed in range(seeds):
+    for seed in SEEDS:
         for name, task in tasks.items():
             runs[name].append(ours(name, seed, task, **settings))
     report(runs)

@@ -47,7 +47,7 @@ class Building(gym.Env):
         return np.array([self.air, outside, price, self.charge, self.hour], np.float32)
 
 
-def thermostat(seen: np.ndarray, setpoint: float = 20.5, gain: float = 0.5) -> Any:
+def thermostat(seen: np.ndarray, setpoint: float = 20.6, gain: float = 0.6) -> Any:
     """Replace the heat that is lost, correct the error, and shift cheap power to the peak."""
     air, outside, price = seen.T[:3]
     level = np.clip(0.028 * (setpoint - outside) + gain * (setpoint - air), 0, 1)
@@ -91,7 +91,7 @@ class Filter(gym.Env):
 class WashOnTimer:
     """Hold the tank's level with the pump, and wash at a fixed interval."""
 
-    def __init__(self, interval: int = 15, gain: float = 0.2) -> None:
+    def __init__(self, interval: int = 10, gain: float = 0.2) -> None:
         self._interval, self._gain, self._time = interval, gain, 0
 
     def __call__(self, seen: np.ndarray) -> Any:
@@ -128,7 +128,7 @@ class Reactor(gym.Env):
         return np.array([self.temperature], np.float32), float(4 * made - costs), False, False, {}
 
 
-def interlock(seen: np.ndarray, setpoint: float = 77, stop_feed: float = 80) -> Any:
+def interlock(seen: np.ndarray, setpoint: float = 78, stop_feed: float = 82) -> Any:
     """Heat up to the setpoint, cool above it, and stop feeding when it is too hot."""
     valves = np.hstack([seen < stop_feed, seen > setpoint + 1]).astype(np.int8)
     return {"valves": valves, "level": np.clip(0.3 * (setpoint - seen), 0, 1)}

@@ -119,8 +119,8 @@ def test_a_discrete_target_is_the_mean_over_the_allowed_actions_with_no_entropy(
     value = np.min([(q * odds).sum(1) / odds.sum(1) for q in tables], 0)
     assert td_target(agent, batch) == pytest.approx(REWARD + DISCOUNT * value, 1e-3)
     parameters = agent.network(following).parameters
-    target = agent.target_entropies(parameters, 0.0)["action"]
-    assert target.numpy() == pytest.approx(np.exp(-0.5) / 2 * np.log(mask.sum(1)), abs=1e-6)
+    target = agent.target_entropies(parameters, 1.0)["action"]
+    assert target.numpy() == pytest.approx(np.exp(-1) / 2 * np.log(mask.sum(1)), abs=1e-6)
 
 
 def test_a_nest_s_target_is_the_mean_over_every_combination_of_its_discrete_choices():
@@ -205,13 +205,6 @@ def test_only_what_mostly_rests_is_damped():
     damping.update(standardized)
     # With a chance p of a leap, the mean size is 2 * sqrt(p * (1 - p)), and a leap is its inverse.
     assert np.ptp(damping(standardized), axis=0) == pytest.approx([2, 2 / 0.8])
-
-
-def test_the_horizon_grows_over_half_of_the_budget_or_50_000_steps():
-    agent = agent_for(TD3, replay_ratio=2)[0]
-    clocks = [(0.0, 0), (0.25, 10), (0.5, 10), (0.01, 50_000), (0.01, 100_000)]
-    found = [float(agent.early_discount(*clock)) for clock in clocks]
-    assert found == pytest.approx([0.91, 1 - 0.09 / 4, 1, 1 - 0.09 / 4, 1])
 
 
 def test_the_temperature_is_logged_as_it_is_between_the_policy_s_steps_too():

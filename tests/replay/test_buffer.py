@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tf_agents_lite.data import ACTIVE_INFO, Trajectory
 from tf_agents_lite.replay.buffer import ReplayBuffer, Stacking
-from tf_agents_lite.replay.sampling import PrioritizedReplay, UniformReplay
+from tf_agents_lite.replay.sampling import PrioritizedReplay, RecentReplay, UniformReplay
 from tf_agents_lite.replay.sum_tree import SumTree
 
 FRAMES = {"x": tf.TensorSpec((), tf.uint8)}
@@ -141,11 +141,16 @@ def noise(size):
     return tf.constant([(np.arange(size) + 0.5) / size, np.full(size, 0.5)], tf.float32)
 
 
-def test_uniform_sampling_covers_exactly_what_is_held():
-    replay = UniformReplay(ReplayBuffer(FRAMES, ACTION, Stacking(), 4, 2))
+@pytest.mark.parametrize(
+    ("kind", "counts"),
+    [(UniformReplay, [25] * 4), (RecentReplay, [13, 16, 21, 50])],  # 100 * diff(sqrt(age / 4))
+)
+def test_sampling_covers_exactly_what_is_held(kind, counts):
+    replay = kind(ReplayBuffer(FRAMES, ACTION, Stacking(), 4, 2))
     for frame in range(9):
         replay.add(experience([frame]))
-    assert replay.sample(noise(8), 0.0)[0].numpy().tolist() == [5, 5, 6, 6, 7, 7, 8, 8]
+    assert np.bincount(replay.sample(noise(100), 0.0)[0]).tolist() == [0] * 5 + counts
+    assert replay.sample(tf.fill([2, 1], 1 - 2.0**-24), 0.0)[0] == 8
 
 
 @pytest.mark.parametrize(

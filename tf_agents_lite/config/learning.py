@@ -83,6 +83,10 @@ class OptimizerSettings:
         0.5, "Clip the gradients' global norm to this; 'none' for no clipping.", above=0)
 
     @property
+    def adam_epsilon(self) -> float:
+        return 1e-5
+
+    @property
     def has_keras_schedule(self) -> bool:
         return self.learning_rate_schedule not in SCHEDULES
 

@@ -24,7 +24,7 @@ class UniformReplay:
         """Return rows and their importance weights, both `[B]`, given uniform `noise` `[2, B]`."""
         coarse, fine = tf.unstack(tf.cast(noise, tf.float64))  # one has only 23 bits
         held = tf.cast(self.buffer.head - self.buffer.oldest, tf.float64)
-        offsets = tf.cast((coarse + (fine - 0.5) / 2**23) * held, tf.int64)
+        offsets = tf.cast(self._place(coarse + (fine - 0.5) / 2**23) * held, tf.int64)
         return self.buffer.oldest + offsets, tf.ones_like(noise[0])
 
     def update_priorities(self, rows: tf.Tensor, errors: tf.Tensor, is_usable: tf.Tensor) -> None:
@@ -32,6 +32,21 @@ class UniformReplay:
 
     def clear(self) -> None:
         self.buffer.oldest.assign(self.buffer.head)
+
+    def _place(self, uniform: tf.Tensor) -> tf.Tensor:
+        """Where a row lies, from 0 for the oldest to under 1 for the newest."""
+        return uniform
+
+
+class RecentReplay(UniformReplay):
+    """Takes half of each batch from the newest quarter of the rows (after Wang and Ross 2019).
+
+    The critics then learn sooner what the policy's last changes did. Even the oldest rows keep half
+    of their uniform chance.
+    """
+
+    def _place(self, uniform: tf.Tensor) -> tf.Tensor:
+        return tf.minimum(1 - tf.square(1 - uniform), 1 - 1e-12)
 
 
 class PrioritizedReplay(UniformReplay):

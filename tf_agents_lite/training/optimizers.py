@@ -10,7 +10,7 @@ from tf_agents_lite.config.learning import OptimizerSettings
 from tf_agents_lite.errors import InputError
 
 # Keras adds RMSprop's epsilon under the root, so 1e-10 stands for the usual 1e-5 outside it.
-DEFAULTS = {"adam": {"epsilon": 1e-5}, "rmsprop": {"rho": 0.99, "epsilon": 1e-10}}
+DEFAULTS = {"adam": {}, "rmsprop": {"rho": 0.99, "epsilon": 1e-10}}
 _WRAPPERS = {
     "LossScaleOptimizer": "Networks compute in float32, so name the optimizer within it.",
     "MultiOptimizer": "The run makes its own weights, which its map cannot name. Pass one "
@@ -28,7 +28,8 @@ def check_kind(kind: type) -> None:
 
 def make_optimizer(settings: OptimizerSettings) -> keras.Optimizer:
     """Return a new optimizer with a rate of 1, for the caller to set."""
-    config = DEFAULTS.get(settings.optimizer, {}) | settings.optimizer_kwargs
+    epsilon = {"epsilon": settings.adam_epsilon} if settings.optimizer == "adam" else {}
+    config = DEFAULTS.get(settings.optimizer, {}) | epsilon | settings.optimizer_kwargs
     if settings.weight_decay is not None:
         config["weight_decay"] = settings.weight_decay
     config["learning_rate"] = 1.0

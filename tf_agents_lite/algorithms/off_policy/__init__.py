@@ -73,6 +73,10 @@ class ReplayAlgorithm(NeuralAlgorithm):
         return False
 
     @property
+    def favors_recent_steps(self) -> bool:
+        return False
+
+    @property
     def steps_per_call(self) -> int:
         return max(4096, self.rollout_size)
 

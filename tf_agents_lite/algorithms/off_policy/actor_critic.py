@@ -11,9 +11,6 @@ from tf_agents_lite.networks.normalizers import ReturnScale, RewardScale
 from tf_agents_lite.networks.twin_critic import MEMORY, TwinCriticNetwork
 from tf_agents_lite.ops.losses import weighted_mean
 
-# The horizon grows from about 10 steps, over half of the budget or at most so many steps.
-_FIRST_DISCOUNT, _GROWING_STEPS = 0.91, 50_000
-
 
 class TwinCriticAgent(OffPolicyAgent):
     """Regresses both critics on one target. Every `policy_delay` steps, it also improves the
@@ -50,7 +47,6 @@ class TwinCriticAgent(OffPolicyAgent):
     def update(self, batch: Transitions, progress: tf.Tensor, step: tf.Tensor) -> Tensors:
         noise = self.random.uniform(step, [2, self.settings.batch_size, self.actor.noise_size])
         batch = self._with_memory(batch)
-        batch = batch._replace(discount=batch.discount * self.early_discount(progress, step))
         next_action, bonus = self.next_action(batch, noise[0])
         target = self.td_target(batch, next_action, bonus)
         # In an encoder, a batch's own statistics would shift its values more than an action does.
@@ -69,17 +65,6 @@ class TwinCriticAgent(OffPolicyAgent):
 
         tf.cond(step % self.settings.policy_delay == 0, delayed, lambda: None)
         return metrics | {name: x.read_value() for name, x in self.last_policy_metrics.items()}
-
-    def early_discount(self, progress: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
-        """A factor on the discount, which rises to 1 (Schwarzer et al. 2023).
-
-        From few steps, a long horizon's values are mostly noise, which the policy would follow.
-        """
-        if self.settings.critic_version == 1:
-            return tf.ones([])
-        steps = tf.cast(step, tf.float32) / self.settings.replay_ratio
-        left = tf.nn.relu(1 - tf.maximum(2 * progress, steps / _GROWING_STEPS))
-        return 1 - (1 - _FIRST_DISCOUNT) * tf.square(left)
 
     def td_target(self, batch: Transitions, next_action: Tensors, bonus: tf.Tensor) -> tf.Tensor:
         """`r + discount * (min Q'(s', a') + bonus)`, `[B]`."""

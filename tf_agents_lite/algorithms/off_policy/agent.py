@@ -34,7 +34,7 @@ from tf_agents_lite.ops.random import Stream
 from tf_agents_lite.policies.actor import SingleAgentActor
 from tf_agents_lite.policies.collect_policy import ActorPolicy
 from tf_agents_lite.replay.buffer import ReplayBuffer, Stacking
-from tf_agents_lite.replay.sampling import PrioritizedReplay, UniformReplay
+from tf_agents_lite.replay.sampling import PrioritizedReplay, RecentReplay, UniformReplay
 from tf_agents_lite.training.learner import GRADIENT_STEPS, Learner
 from tf_agents_lite.training.updater import Updater
 
@@ -79,7 +79,7 @@ class OffPolicyAgent(Learner):
         if settings.prioritized_replay:
             self.replay = PrioritizedReplay(buffer, settings.priority_alpha, settings.priority_beta)
         else:
-            self.replay = UniformReplay(buffer)
+            self.replay = (RecentReplay if settings.favors_recent_steps else UniformReplay)(buffer)
         self._reward_scale = self._reward_offset = None
         if settings.normalize_rewards and settings.learns_from_reward:
             self._reward_scale = self._new_reward_scale()

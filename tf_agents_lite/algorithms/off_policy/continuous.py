@@ -46,6 +46,15 @@ class TwinCriticAlgorithm(TwinCriticSettings, ActorSettings, ReplayAlgorithm):
         # Hindsight asks an environment for rewards, which it cannot do while that is stepping.
         return self.critic_version > 1 and not self.her
 
+    @property
+    def favors_recent_steps(self) -> bool:
+        return self.critic_version > 1
+
+    @property
+    def adam_epsilon(self) -> float:
+        # An action changes a scaled value so little that the policy's gradients are about 1e-5.
+        return 1e-8 if self.critic_version > 1 else super().adam_epsilon
+
     def budget_defaults(self, spec: EnvSpec, given: Container[str]) -> Values:
         """With few steps, each is learned from more often, and its reward reaches further back."""
         if self.max_timesteps > _SHORT_BUDGET:

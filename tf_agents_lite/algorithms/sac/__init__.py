@@ -27,11 +27,11 @@ class SAC(SkillSettings, TwinCriticAlgorithm):
     learn_temperature: bool = setting(
         True, "Move the temperature so that the entropy nears target_entropy.")
     target_entropy: float = setting(
-        -0.5, "For each component of a Box, scaled to [-1, 1]. A uniform one has 0.69. Discrete "
-        "actions keep exp(this) / 2 of a uniform choice's entropy.",
+        -1.0, "For each component of a Box, scaled to [-1, 1]; a uniform one has 0.69. The target "
+        "falls to this from 0.2. Discrete actions keep exp(target) / 2 of their highest entropy.",
         low=-3.5, high=0.68, needs=[flag("learn_temperature")])
     initial_target_entropy: float = setting(
-        -3.5, "If this is higher, the target falls from it to target_entropy over the budget.",
+        0.2, "If this is higher, the target falls from it to target_entropy over the budget.",
         low=-3.5, high=0.68, needs=[flag("learn_temperature")], recorded=True)
     seek_termination: bool = setting(
         False, "Leave -log p(z) out of DIAYN's reward, which is then never positive, so that "
