@@ -1,6 +1,6 @@
 """SAC, TD3, memory and hindsight replay on one thread, with no setting but the budget.
 
-Times are CPU seconds. Defaults were tuned on seeds 0, 1 and 100. `mujoco` and `humanoid` need MuJoCo.
+Times are CPU seconds. Defaults were tuned on other seeds. `mujoco` and `humanoid` need MuJoCo.
 `fetch` needs gymnasium-robotics, and with its version 1.4.2, MuJoCo 3.3.
 """
 

@@ -1,0 +1,31 @@
+"""`format_5` holds runs as they were first written in that format. Never write them again."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from gymnasium import spaces
+
+import tf_agents_lite as tal
+from tests.support import Counter
+
+SAVED = Path(__file__).parent / "format_5"
+
+
+def plant():
+    return Counter(action_space=spaces.Dict(mode=spaces.Discrete(2), level=spaces.Box(0, 1, (1,))))
+
+
+def second_value(folder):
+    policy = tal.load(folder)
+    return float(policy.value([1.0], policy.act([0.0])[1]))
+
+
+def test_sac_with_a_memory_gives_the_same_answers_and_trains_on(tmp_path, capfd):
+    folder = shutil.copytree(SAVED / "sac", tmp_path / "sac")
+    before = second_value(folder)
+    tal.train(env=plant, save_dir=folder, resume=True, max_timesteps=32)
+    expected = json.loads((SAVED / "values.json").read_text())["sac"]
+    assert [before, second_value(folder)] == pytest.approx(expected, abs=1e-3)
+    assert "inexact" not in capfd.readouterr().err
