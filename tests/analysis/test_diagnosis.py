@@ -130,6 +130,8 @@ UNIT = spaces.Box(0, 1, (1,))
         (NOISY, {"entropies": [(5 * 32, 0)]}, "entropy"),  # too few updates to see through luck
         ([], {"random": None, "steps": 1000}, "no reward"),
         ([-3] * 100, {"random": played([-3] * 100)}, "no reward"),
+        (SOLVED, {"random": played([0, -1, -2, -90])}, None),
+        (SOLVED, {"random": played([2, -1, -2, -90])}, "chance"),
         (SOLVED, {"value_size": 500}, None),  # a discount of 0.99 lets rewards add up to 200
         (SOLVED, {"value_size": 700}, "values"),
         (SOLVED, {"box": UNIT, "final_actions": np.full((100, 1), 1.0)}, "bound"),

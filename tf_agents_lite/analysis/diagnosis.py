@@ -17,6 +17,7 @@ from tf_agents_lite.ops.means import Mean
 from tf_agents_lite.spaces import Arrays, EnvSpec
 
 _LEAST_ROWS = 10  # of episodes.csv, for a mean to be judged
+_FEW = 4  # random episodes, all of which luck seldom puts under their true mean
 _RISE, _FALL = 0.12, 1 / 3  # as shares of what the run had gained
 _LEAST_GAMES = 30  # in fewer, even a strong player is not clearly ahead
 _SUDDEN_UPDATES = 5
@@ -58,16 +59,26 @@ class Evidence:
     @cached_property
     def is_at_chance(self) -> bool:
         """Training episodes include exploration, so the final policy gets a say of its own."""
-        if self.random is None or Mean.of(self.recent).is_clearly_above(self.start):
+        if self.random is None:
+            return False
+        random = self.random.totals["return"]
+        if _beats(self.recent, random):
             return False
         final = self.final()
-        return final is None or not Mean.of(final.totals["return"]).is_clearly_above(self.start)
+        return final is None or not _beats(final.totals["return"], random)
 
     def curve(self, parts: int) -> list[Mean]:
         """The mean return of each of so many equal parts of the run; none if one is too thin."""
         part = np.ceil(self.episodes["step"] / self.steps * parts)
         returns = [self.episodes["return"][part == number + 1] for number in range(parts)]
         return list(map(Mean.of, returns)) if min(map(len, returns)) >= 3 else []
+
+
+def _beats(returns: np.ndarray, random: np.ndarray) -> bool:
+    """A few random episodes with one disaster have a wide error, so beating each of them counts."""
+    ours = Mean.of(returns)
+    beats_each = len(random) >= _FEW and ours.is_clearly_above(Mean(float(random.max()), 0.0))
+    return beats_each or ours.is_clearly_above(Mean.of(random))
 
 
 def recent_returns(episodes: Arrays, steps: int) -> np.ndarray:
