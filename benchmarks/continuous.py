@@ -109,8 +109,9 @@ def discrete() -> None:
 
 
 def memory() -> None:
-    names = ("PendulumNoVelocity-v0", "CartPoleNoVelocity-v0")
-    table({x: {"env_name": x, "steps": 15_000, "episodes": 100} for x in names}, memory="lstm")
+    budgets = {"PendulumNoVelocity-v0": 20_000, "CartPoleNoVelocity-v0": 15_000}
+    tasks = {x: {"env_name": x, "steps": steps, "episodes": 100} for x, steps in budgets.items()}
+    table(tasks, memory="lstm")
 
 
 def plants() -> None:
