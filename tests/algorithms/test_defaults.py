@@ -9,18 +9,20 @@ from tf_agents_lite.algorithms.registry import ALGORITHMS
 
 # A3C never repeats exactly, so only benchmarks/units.py compares its runs, by their scores.
 REPEATABLE = [name for name, kind in ALGORITHMS.items() if not kind.support.asynchronous]
+CHEAPER = {
+    # Over ten epochs, PPO makes as much of a last digit's rounding as this test allows.
+    "ppo": {"num_epochs": 2},
+    **{name: {"max_timesteps": 320, "replay_ratio": 1} for name in ("sac", "td3")},
+    **{name: {"max_timesteps": 400} for name in ("linucb", "lints", "neural_linear")},
+}
 
 
 @pytest.mark.parametrize("algo", REPEATABLE)
 def test_the_defaults_learn_the_same_policy_in_any_units(algo, tmp_path):
-    # These take a gradient step for each step of the environment.
-    steps = 320 if ALGORITHMS[algo].support.actions == "box" else 2048
-    steps = 400 if algo in ("linucb", "lints", "neural_linear") else steps  # these need few
     # An offset within the rewards' own range is left to the critic, and such runs agree only in
     # their scores, which benchmarks/units.py compares.
     usual, odd = Units(reward_shift=20), Units.drawn(REPEATABLE.index(algo) % 2)
-    # Over ten epochs, PPO makes as much of a last digit's rounding as this test allows.
-    own = {"max_timesteps": steps} | ({"num_epochs": 2} if algo == "ppo" else {})
+    own = {"max_timesteps": 2048} | CHEAPER.get(algo, {})
     plain = learned_actions(algo, usual, tmp_path / "plain", **own)
     scaled = learned_actions(algo, odd, tmp_path / "scaled", xla=False, **own)
     assert np.corrcoef(plain, best_action(STATES))[0, 1] > 0.6

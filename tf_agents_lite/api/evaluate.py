@@ -89,11 +89,12 @@ def certify(
     wanted, folder = parsed(CertifySettings, settings), RunFolder(directory)
     if wanted.epsilon is None:
         raise InputError("certify needs the size of the change, as in --epsilon=0.01.")
-    saved, env_def = loading.open_policy(folder, wanted, env)
+    saved = loading.read_policy(folder, wanted)
     if not saved.architecture.outputs.has_q_values:
         raise InputError(
             f"certify bounds Q-values, so it needs a run of dqn, not of {saved.settings['algo']}."
         )
+    saved, env_def = loading.open_policy(folder, wanted, env)
     check_can_bound(saved.spec, saved.network, "certify")
     actor = loading.actor_of(saved, wanted, None, wanted.device)
     from tf_agents_lite.analysis.certification import certify_policy
