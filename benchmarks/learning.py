@@ -48,7 +48,12 @@ def row(
 
 
 def control() -> None:
-    rows = [row(algo, env, bar, 3) for algo in ("a2c", "ppo") for env, bar in BARS.items()]
+    more_seeds = {("ppo", "Pendulum-v1"): 5}  # its seeds differ most
+    rows = [
+        row(algo, env, bar, more_seeds.get((algo, env), 3))
+        for algo in ("a2c", "ppo")
+        for env, bar in BARS.items()
+    ]
     print_table(HEADER, [*rows, row("reinforce", "CartPole-v1", 475, 3)])
 
 

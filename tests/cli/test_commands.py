@@ -122,9 +122,9 @@ def test_help_fits_two_screens_and_helpfull_has_the_rest(capfd, algo):
     short, lines = help_values(capfd, "--help", f"--algo={algo}")
     full, _ = help_values(capfd, "--helpfull", f"--algo={algo}")
     assert lines <= 70 and short.items() < full.items()
-    assert full.keys() - {"config"} == fields_of(ALGORITHMS[algo]).keys() - {
-        "preprocessing_version"
-    }
+    only_recorded = {"preprocessing_version", "critic_version"}
+    only_recorded |= {"initial_target_entropy", "initial_action_noise"}
+    assert full.keys() - {"config"} == fields_of(ALGORITHMS[algo]).keys() - only_recorded
 
 
 def test_help_shows_the_values_that_the_command_gets(capfd):
