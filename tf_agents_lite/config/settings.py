@@ -206,6 +206,11 @@ class BaseSettings(ComputeSettings, EnvSettings, RunSettings):
         return False
 
     @property
+    def max_cost(self) -> float | None:
+        """The `cost_limit`, of an algorithm that takes one."""
+        return None
+
+    @property
     def origin(self) -> Origin | None:
         return None
 

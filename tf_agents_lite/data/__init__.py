@@ -24,6 +24,7 @@ EXTRINSIC_WEIGHT, INTRINSIC_ADVANTAGE = "extrinsic_weight", "intrinsic_advantage
 # 0 at steps that do not count: one of several agents was not in play, or a VectorEnv only reset.
 ACTIVE = "active"  # in `extras`
 ACTIVE_INFO = "tal/active"  # in `info`, apart from the environment's own keys
+COST = "cost"  # in `info`, an episode's totals and a replay: what `cost_limit` bounds
 # Where a step splits many pulls among a bandit's arms, these stand beside the observation: each
 # arm's pulls and summed rewards so far, and how many to split. The shares go with the action.
 ARM_PULLS, ARM_REWARDS, NEXT_PULLS, SHARES = "arm_pulls", "arm_rewards", "next_pulls", "shares"
@@ -66,6 +67,7 @@ class PolicyStep(NamedTuple):
     intrinsic_value: tf.Tensor | None = None
     features: tf.Tensor | None = None  # as in the network's output
     agents: tuple[Any, ...] = ()  # with several agents, each one's own `PolicyStep`
+    stream_values: Tensors = {}  # noqa: RUF012  # as in the network's output
 
 
 class CollectPolicy(Protocol):
@@ -166,6 +168,7 @@ class Transitions(NamedTuple):
     weight: tf.Tensor  # 0 where a step that it needs has expired or is yet to come; else usually 1
     importance: tf.Tensor = 1.0  # the correction for prioritized sampling
     history: History | None = None
+    cost: tf.Tensor | None = None  # over the same steps as `reward`, if the replay keeps costs
 
 
 def named_parts(nest: Nest, root: str, separator: str = "/") -> Tensors:
