@@ -70,6 +70,8 @@ class EvalSettings(LogSettings, ActingSettings, PlaySettings):
     opponent: str | None = setting(
         None, "With several agents, who has the other seats: random, another run's folder, or "
         "self. Default: random after self_play, else self.", unset="auto")
+    log_info: tuple[str, ...] = setting(
+        (), "Keys of the environment's info whose numbers are reported too, such as cost.")
     baselines: bool = setting(True, "On a bandit, also play the classical rules.")
     plot: str | None = setting(
         None, "Where to draw a bandit's regret, a meta policy's adaptation, or a DIAYN run's "

@@ -40,6 +40,7 @@ class Header:
     earlier: Sequence[Mapping[str, Any]] = ()  # each frozen column's config, wrappers and step
     score: float | None = None  # of the evaluation that made this the best policy
     stochastic: bool = False  # sampled actions were found to play better than the most likely
+    cost: Sequence[float] | None = None  # of an episode, if measured: the mean and its error
     # How it was trained:
     sources: Mapping[str, str] = dataclasses.field(default_factory=dict)  # of its settings
     total_updates: int = 0

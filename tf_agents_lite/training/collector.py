@@ -34,8 +34,10 @@ class Collector:
         episode_sums: Sequence[str] = (),
         bootstrap: Callable[[Nest, PolicyInput], tf.Tensor] | None = None,
         needs_final_observations: bool = False,
+        bootstrap_shape: tuple[int, ...] = (),
     ) -> None:
-        """`bootstrap` values a truncated episode's last observation: `[N]` or `[N, agents]`."""
+        """`bootstrap` values a truncated episode's last observation: `[N, *bootstrap_shape]`, or
+        `[N, agents]`."""
         self._env = env
         self._num_steps = num_steps
         self._driver = driver
@@ -47,8 +49,8 @@ class Collector:
         self._env_noise = Stream(seed, "steps")
         self._zeros = np.zeros(env.size, np.float32)
         self._ones = np.ones(env.size)
-        agents = len(env.spec.agents)
-        self._no_bootstrap = np.zeros((env.size, agents), np.float32) if agents else self._zeros
+        values = (len(env.spec.agents),) if env.spec.agents else bootstrap_shape
+        self._no_bootstrap = np.zeros((env.size, *values), np.float32)
         self._first_state = as_arrays(policy.initial_state(env.size))
         self._sums = ("return", "length", *episode_sums)
 

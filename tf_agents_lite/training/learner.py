@@ -26,6 +26,7 @@ class Learner(abc.ABC):
     collect_policy: CollectPolicy
     # A method from a state and a `PolicyInput` to values, for episodes that are truncated.
     bootstrap_value: Any = None
+    bootstrap_shape: tuple[int, ...] = ()  # of those values, for one environment
     needs_final_observations = False
     replay: UniformReplay | None = None
     saves_replay = False  # with each checkpoint

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from tf_agents_lite.data import COST
 from tf_agents_lite.envs.requests import Request
-from tf_agents_lite.errors import notice
+from tf_agents_lite.errors import decimals, notice
 from tf_agents_lite.runs.checkpoints import Checkpoint, Header
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.runs.logger import Logger
@@ -84,7 +85,9 @@ class TrainingLoop:
                     self._advance(until)
                     speed = self._speed() if self._clock.has_timed(self.steps) else None
                     mean_return = self.logger.episodes.mean("return")
-                    display.show(self.steps, mean_return, speed, rating=self._rating())
+                    cost = self._mean_cost()
+                    more = "" if cost is None else f", cost {decimals(cost)}"
+                    display.show(self.steps, mean_return, speed, more, self._rating())
         finally:
             with self._clock.running():
                 self._snapshots.save(self.logger.episodes.sync)
@@ -142,11 +145,13 @@ class TrainingLoop:
             self._keep_change()
         return answers
 
-    def save_action_mode(self, stochastic: bool) -> None:
-        """Have the last checkpoint say whether its policy is to sample its actions."""
+    def save_action_mode(self, stochastic: bool, cost: Sequence[float] | None = None) -> None:
+        """Have the last checkpoint say whether its policy is to sample its actions, and what an
+        episode then costs."""
         self.runner.actor.stochastic, snapshots = stochastic, self._snapshots
-        if stochastic != snapshots.header.stochastic:
-            snapshots.header = dataclasses.replace(snapshots.header, stochastic=stochastic)
+        header = snapshots.header
+        if (stochastic, cost) != (header.stochastic, header.cost):
+            snapshots.header = dataclasses.replace(header, stochastic=stochastic, cost=cost)
             snapshots.write()
 
     def close(self) -> None:
@@ -253,6 +258,7 @@ class TrainingLoop:
         episodes = self.logger.episodes
         # Looked at only where every run looks, however its calls were cut.
         is_judged = self._is_logging_point() and episodes.count >= 10
+        is_judged &= (self._mean_cost() or 0) <= (self.settings.max_cost or 0)
         mean_return = episodes.mean("return") if is_judged else None
         figures = (self.steps, episodes.count, self._clock.seconds, mean_return)
         return stop_reason(self.settings, *figures) or self._stopped_by
@@ -270,7 +276,8 @@ class TrainingLoop:
                 if self.settings.is_offline:  # it plays no others, so these are the run's own
                     episodes.add(self.steps * ones, self._clock.seconds * ones, totals)
                 self.evaluator.keep_if_best(score, self.header)
-                self._unreported = {"eval/return": score}
+                shown = [name for name in ("return", COST) if name in totals]
+                self._unreported = {f"eval/{name}": float(totals[name].mean()) for name in shown}
                 self.logger.board.scalars(self._unreported, self.steps)
                 self.final_evaluation = totals["return"] if is_last else None
             if not is_last:
@@ -287,6 +294,9 @@ class TrainingLoop:
         )
         self._snapshots.take(header)
         self.runner.actor.stochastic = header.stochastic
+
+    def _mean_cost(self) -> float | None:
+        return None if self.settings.max_cost is None else self.logger.episodes.mean(COST)
 
     def _rating(self) -> float | None:
         if not self.settings.plays_against_itself:

@@ -58,6 +58,7 @@ class Runner(BaseRunner):
             () if settings.is_offline else learner.env_def.episode_sums,
             learner.bootstrap_value,
             learner.needs_final_observations,
+            learner.bootstrap_shape,
         )
         self._metric_names: list[str] = []
         self._python_step = learner.python_step(driver.part)
