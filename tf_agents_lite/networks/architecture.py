@@ -45,6 +45,7 @@ class ActorCritic(Outputs):
     intrinsic_value: bool = False  # a second value, for an intrinsic reward
     value_gain: float = 1.0  # of the critic's first weights in its last layer
     state_size: int = 0  # of the global state that a central critic sees
+    cost_value: bool = False  # a further value, of the costs
 
     @property
     def why_no_values(self) -> str | None:
@@ -59,6 +60,7 @@ class TwinCritics(Outputs):
 
     values_actions = True
     is_deterministic: bool = False
+    cost_value: bool = False  # each critic also values the costs
 
 
 @dataclasses.dataclass(frozen=True)

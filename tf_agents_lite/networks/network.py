@@ -43,6 +43,7 @@ class NetworkOutput(NamedTuple):
     carry: Tensors  # the memory after the last step
     intrinsic_value: tf.Tensor | None = None
     features: tf.Tensor | None = None  # the policy's, before its memory
+    stream_values: Tensors = {}  # noqa: RUF012  # of any further reward streams, by name
 
 
 class Network(Block, keras.Model, abc.ABC):

@@ -130,7 +130,8 @@ class SingleAgentActor(Actor):
             output.intrinsic_value,
             output.features,
         )
-        return PolicyStep(state, heads.to_env(sample), sample, *computed)
+        action = heads.to_env(sample)
+        return PolicyStep(state, action, sample, *computed, stream_values=output.stream_values)
 
     def probabilities(self, step: PolicyStep) -> Tensors:
         return self.network.heads.probabilities(step.parameters)
