@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tf_agents_lite.data import ACTIVE_INFO, Tensors, Trajectory, Transitions
+from tf_agents_lite.data import ACTIVE_INFO, COST, Tensors, Trajectory, Transitions
 from tf_agents_lite.ops.returns import n_step_return
 from tf_agents_lite.ops.shapes import merge_time
 from tf_agents_lite.spaces import MASK, Arrays
@@ -152,13 +152,16 @@ class ReplayBuffer:
         """
         steps, moves = self.metadata(path[:-1]), path[1:] > path[:-1]
         ends = steps["terminated"] > 0
-        reward, discount = n_step_return(
-            tf.where(moves | ends, steps["reward"] - reward_offset, 0.0),
-            tf.where(ends, 0.0, tf.where(moves, float(gamma), 1.0)),
-        )
+        counts, discounts = moves | ends, tf.where(ends, 0.0, tf.where(moves, float(gamma), 1.0))
+        rewards = tf.where(counts, steps["reward"] - reward_offset, 0.0)
+        reward, discount = n_step_return(rewards, discounts)
         (inputs, is_whole), (next_inputs, _) = self.inputs(path[0]), self.inputs(path[-1])
         weight = tf.cast((moves[0] | ends[0]) & is_whole, tf.float32)
-        return Transitions(inputs, self.action(path[0]), reward, discount, next_inputs, weight)
+        batch = Transitions(inputs, self.action(path[0]), reward, discount, next_inputs, weight)
+        if COST not in self._extras:
+            return batch
+        cost, _ = n_step_return(tf.where(counts, self.column(COST, path[:-1]), 0.0), discounts)
+        return batch._replace(cost=cost)
 
     def walk(self, rows: tf.Tensor, limit: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Follow `rows` through their episodes for up to `limit` steps, a float32.
