@@ -7,7 +7,6 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
-import tensorflow as tf
 
 from tests.support import ROOT
 from tf_agents_lite.backend import cgroups, litert, runtime
@@ -104,13 +103,10 @@ print(run.summary["weights"], "small_call" in code("optimized_hlo"))
 
 
 def test_the_user_s_own_xla_flags_stay(monkeypatch):
-    seen = []
     monkeypatch.setenv("XLA_FLAGS", "theirs")
-    monkeypatch.setattr(
-        tf, "function", lambda *_, **__: lambda _: seen.append(os.environ["XLA_FLAGS"])
-    )
-    runtime.start_xla.__wrapped__()
-    assert seen == [os.environ["XLA_FLAGS"]] == ["theirs"]
+    with runtime.starting_xla():
+        assert os.environ["XLA_FLAGS"] == "theirs"
+    assert os.environ["XLA_FLAGS"] == "theirs"
 
 
 @pytest.mark.parametrize(

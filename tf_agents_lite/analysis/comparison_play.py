@@ -61,7 +61,7 @@ class ComparisonPlay:
         self._per_trial = per_trial = settings.network_settings.episodes_per_trial
         self.env_def = env_def
         # Compiling would take longer than these few steps.
-        self._compute = Compute(compute.device, xla=False)
+        self._compute = Compute(compute.device, xla=False, key=compute.key)
         self._episodes = limits.episodes
         self._seconds = np.clip(_TIME_SHARE * seconds, limits.least_seconds, _MOST_SECONDS)
         self._left, self._mean_length = allowance, mean_length

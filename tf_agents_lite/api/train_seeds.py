@@ -1,4 +1,4 @@
-"""`--seeds`: a run for each, in a process of its own."""
+"""`--seeds`: a run for each, in worker processes."""
 
 import contextlib
 import functools
@@ -49,7 +49,7 @@ def train_all(given: Mapping[str, Given], env: GivenEnv | None, encoder: object)
     before = folder.seeds.read_bytes() if folder.seeds.exists() else None
     kept = {k: v for k, v in values.items() if k not in ("save_dir", "resume", "seed")}
     kept["seeds"] = sorted({*seeds, *peek(_saved(folder), "seeds")})
-    with folder.locked():
+    with folder.locked(), contextlib.closing(pool):
         _save(folder, yaml_files.dump(kept).encode())
         try:
             return Run(folder.path, {"seeds": _train(pool, given, seeds, folder)})
@@ -68,13 +68,17 @@ def _train(
     """Return each seed's summary. A failure is printed as it occurs, and the others go on."""
     summaries: dict[int, Values] = {}
     workers: dict[int, Worker] = {}
+    reports: dict[int, tuple] = {}  # the latest of each seed
     failed: list[int] = []
 
     def train(seed: int) -> None:
         place = {"seed": Given(seed), "save_dir": Given(str(folder.path / f"seed{seed}"))}
         try:
-            with pool.run(f"Seed {seed}", {**given, **place}) as workers[seed]:
-                summaries[seed] = call(workers[seed], "finish")
+            with pool.run(f"Seed {seed}", {**given, **place}) as worker:
+                workers[seed] = worker
+                summaries[seed] = call(worker, "finish")
+                reports.update({seed: worker.progress} if worker.progress else {})
+                del workers[seed]  # which goes on to another seed
         except RunError as error:
             failed.append(seed)
             notice(str(error))
@@ -85,7 +89,7 @@ def _train(
         return stack.enter_context(contextlib.closing(bar))
 
     def show_progress() -> None:
-        reports = {seed: x.progress for seed, x in list(workers.items()) if x.progress}
+        reports.update({seed: x.progress for seed, x in list(workers.items()) if x.progress})
         if reports:
             _, budgets, returns, ratings = zip(*reports.values(), strict=True)
             ended = {*summaries, *failed}

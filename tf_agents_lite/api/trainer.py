@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import importlib
 import pickle
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
+
+import gymnasium as gym
 
 from tf_agents_lite.api.env_handle import EnvHandle
 from tf_agents_lite.api.evaluate import play_policy
@@ -22,9 +25,10 @@ from tf_agents_lite.config.fields import Given, Values, fields_of, parsed
 from tf_agents_lite.config.layers import peek
 from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs.definition import GivenEnv
+from tf_agents_lite.envs.families import BUILT_IN_IDS
 from tf_agents_lite.envs.host.given import EnvSource
 from tf_agents_lite.errors import InputError, notice
-from tf_agents_lite.experiment import loading, planning, reporting, resources, resuming
+from tf_agents_lite.experiment import changes, loading, planning, reporting, resources, resuming
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.runs.results import Run
 from tf_agents_lite.training.progress import Progress
@@ -128,6 +132,18 @@ class Trainer:
             if reason := loop.run(steps):
                 self._has_ended = True
                 self.run = self._conclude(loop.finish(reason))
+
+    @keyword_errors()
+    def set(self, **settings: float) -> None:
+        """Change settings that are plain numbers, from the next update on. A resume keeps them.
+
+        Args:
+            **settings: such as `learning_rate` or `entropy_coef`. A schedule still scales them.
+        """
+        loop = self._live
+        if self.run is not None:
+            raise InputError("This run has ended, so no setting can change.")
+        loop.change_settings(changes.checked(self._plan, settings, loop.header.changed))
 
     @keyword_errors()
     def evaluate(
@@ -234,8 +250,10 @@ class Trainer:
             from tf_agents_lite.experiment import building
             from tf_agents_lite.training.loop import TrainingLoop
 
+            changed = changes.remembered(plan, checkpoint)
+            present = plan._replace(settings=dataclasses.replace(settings, **changed))
             runner = self._working.enter_context(
-                building.build_runner(plan, self._encoder, self._signals, checkpoint)
+                building.build_runner(present, self._encoder, self._signals, checkpoint)
             )
             if folder is None or checkpoint is None:
                 runner.start()
@@ -251,6 +269,7 @@ class Trainer:
         folder.begin(config, checkpoint.header.step if checkpoint else 0)
         reporting.announce(plan, folder, checkpoint, runner.actor)
         header = reporting.new_header(plan, runner.actor.architecture, checkpoint)
+        header = dataclasses.replace(header, changed=changed)
         self._loop = TrainingLoop(
             runner, folder, header, checkpoint, self._signals, callbacks, self
         )
@@ -279,6 +298,7 @@ class Trainer:
         header = self._live.header
         summary = reporting.run_facts(self._plan, runner, self._threads) | figures
         summary |= {"versions": header.versions, "weights": runner.actor.checksum()}
+        summary |= {"changed_settings": dict(header.changed)} if header.changed else {}
         if self._frees_envs:
             self._working.close()
         with self._signals.allowed():
@@ -349,6 +369,15 @@ class PooledTrainer(OneShotTrainer):
         with self._signals, self._signals.allowed():
             result = self.evaluate(env=env, seed=seed, num_episodes=episodes, baselines=False)
         return float(result["mean_return"])
+
+    def runs_users_code(self) -> bool:
+        """Whether the user's own module, class or object has a part in this run."""
+        env_def = self._plan.env_def
+        registered = gym.registry.get(env_def.name)
+        is_imported = registered is None or isinstance(registered.entry_point, str)
+        is_given = self._env is not None or self._encoder is not None
+        is_installed = is_imported or env_def.name in BUILT_IN_IDS
+        return is_given or not (is_installed and runtime.runs_only_installed_code())
 
     def _report(self, progress: Progress) -> None:
         self._mean_return = progress.mean_return

@@ -1,21 +1,22 @@
 """How tensor functions are run: on which device, and compiled how far."""
 
+import contextlib
 import functools
 import math
 import re
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-import optree
 import tensorflow as tf
 
-from tf_agents_lite.backend import private_api, runtime
+from tf_agents_lite.backend import runtime, traces
 from tf_agents_lite.backend.keras_state import keras_defaults
+from tf_agents_lite.backend.traces import TraceKey, traced
 from tf_agents_lite.data import Nest
 from tf_agents_lite.errors import InputError
 
@@ -31,6 +32,13 @@ def fused(function: Function) -> Function:
     if not _is_fusing.get():
         return function
     return tf.function(function, jit_compile=True, autograph=False)
+
+
+@functools.cache
+def start_xla() -> None:
+    with tf.device("/CPU:0"), runtime.starting_xla():
+        example = (tf.ones(2),)
+        traced(tf.nn.relu, example, "/CPU:0", xla=True)(example)
 
 
 def device_for(setting: str, suits_gpu: bool = True) -> str:
@@ -59,6 +67,7 @@ class Compute:
     eager: bool = False
     litert: bool = False  # act through LiteRT where Python steps the environments
     fuses: bool = False  # without `xla`, still use it for what is marked `fused`
+    key: TraceKey = field(default_factory=TraceKey, repr=False, compare=False)  # of the run
 
     @classmethod
     def choose(
@@ -68,11 +77,22 @@ class Compute:
         is_cpu = "CPU" in place
         may_compile = xla is not False and not eager
         if may_compile:
-            runtime.start_xla()
+            start_xla()
         # XLA halves the speed of convolutions on a CPU. It is slow to compile many weights.
         fuses = may_compile and xla is None and ((convolves and is_cpu) or many_agents)
         litert = may_compile and is_cpu and not convolves
         return cls(place, may_compile and not fuses, eager, litert, fuses)
+
+    @contextlib.contextmanager
+    def building(self, key: TraceKey) -> Iterator[None]:
+        """For making the variables that graphs will read, and preparing those graphs."""
+        with tf.device(self.device), key.building():
+            yield
+
+    def trace_again(self) -> None:
+        """Have each function that was compiled so far see the present values of Python's."""
+        for graphs in self._graphs:
+            graphs.clear()
 
     def compiled(self, function: Function, on_traced: Function = lambda: None) -> Function:
         """For nests of arrays or tensors, whose shapes and types stay those of the first call.
@@ -80,6 +100,8 @@ class Compute:
         `on_traced` is called between the tracing and the first run of the graph.
         """
         graphs: list[Function] = []
+        self._graphs.append(graphs)
+        key = traces.next_function()
 
         def run(*args: Nest) -> Nest:
             if graphs:
@@ -90,7 +112,7 @@ class Compute:
                     tensors = tf.nest.map_structure(tf.convert_to_tensor, args)
                     if self.eager:
                         return function(*tensors)
-                    graphs.append(traced(function, tensors, self.device, self.xla))
+                    graphs.append(traced(function, tensors, self.device, self.xla, key))
             finally:
                 _is_fusing.reset(token)
             on_traced()
@@ -141,26 +163,9 @@ class Compute:
         return []
 
     @functools.cached_property
+    def _graphs(self) -> list[list[Function]]:
+        return []
+
+    @functools.cached_property
     def _thread(self) -> ThreadPoolExecutor:
         return ThreadPoolExecutor(1, "tf_agents_lite")
-
-
-def traced(function: Function, example: Nest, device: str, xla: bool) -> Function:
-    """Trace `function` for arguments like `example`. The result takes them as one tuple."""
-    leaves, inputs = optree.tree_flatten(example)
-    outputs: list[optree.PyTreeSpec] = []
-
-    def flat(*parts: tf.Tensor) -> list[tf.Tensor]:
-        results, structure = optree.tree_flatten(function(*inputs.unflatten(parts)))
-        outputs.append(structure)
-        return results
-
-    wrapped = tf.function(flat, jit_compile=xla, autograph=False)
-    concrete = wrapped.get_concrete_function(*(tf.TensorSpec(x.shape, x.dtype) for x in leaves))
-    direct = private_api.direct_call(concrete, device)
-
-    def plain(arrays: list[tf.Tensor]) -> list[tf.Tensor]:
-        with tf.device(device):
-            return concrete(*map(tf.convert_to_tensor, arrays))
-
-    return lambda args: outputs[-1].unflatten((direct or plain)(optree.tree_leaves(args)))

@@ -2,22 +2,25 @@
 cost hundreds. The network stays defined once: its weights become inputs of the converted graph."""
 
 import contextlib
+import functools
 import io
 import itertools
 import math
 import re
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 import optree
 import tensorflow as tf
 
-from tf_agents_lite.backend import private_api, runtime
+from tf_agents_lite.backend import cache, private_api, runtime
 from tf_agents_lite.backend.compute import Compute, Function
+from tf_agents_lite.backend.graphs import graph_of
 from tf_agents_lite.backend.keras_state import keras_defaults
+from tf_agents_lite.backend.traces import TraceKey
 from tf_agents_lite.data import Nest
 
 _MAX_WEIGHTS = 200_000  # beyond this, TensorFlow's faster kernels make up for its overhead
@@ -67,44 +70,42 @@ def convert(make_converter: Callable[[], tf.lite.TFLiteConverter]) -> bytes:
             raise NotConvertibleError(f"it lacks {lacking}" if lacking else error) from error
 
 
+class _Converted(NamedTuple):
+    model: bytes
+    outputs: optree.PyTreeSpec
+    output_shapes: list[list[int]]
+    read_arguments: list[int]  # the positions of those that the graph uses
+
+
 class LiteFunction:
     """Takes nests of arrays shaped like `example`. Call `refresh` when the weights change."""
 
     def __init__(
-        self, function: Function, example: Nest, weights: Sequence[keras.Variable]
+        self,
+        function: Function,
+        example: Nest,
+        weights: Sequence[keras.Variable],
+        key: TraceKey | None = None,
     ) -> None:
-        weights = [weight for weight in weights if weight.dtype == "float32"]
+        self._weights = weights = [weight for weight in weights if weight.dtype == "float32"]
         arrays, inputs = optree.tree_flatten(example)
-
-        def flat(*parts: tf.Tensor) -> list[tf.Tensor]:
-            values = map(_flipped, parts[len(arrays) :])
-            with keras_defaults(), keras.StatelessScope(list(zip(weights, values, strict=True))):
-                result = function(*inputs.unflatten(parts[: len(arrays)]))
-            outputs, self._structure = optree.tree_flatten(result)
-            return outputs
-
-        self._weights = weights
-        self._read = Compute(xla=False).compiled(self.flat_weights)
-        specs = [tf.TensorSpec(x.shape, x.dtype) for x in (*arrays, *map(_flipped, weights))]
-        traced = tf.function(without_overflow(flat), autograph=False).get_concrete_function(*specs)
-        if traced.variables:
-            raise NotConvertibleError("it reads a variable that is not among its weights")
-        model = convert(lambda: tf.lite.TFLiteConverter.from_concrete_functions([traced]))
-        self._model = interpreter(model)
+        shapes = [x.shape[::-1] if len(x.shape) == 2 else x.shape for x in weights]
+        specs = [tf.TensorSpec(x.shape, x.dtype) for x in arrays] + list(map(tf.TensorSpec, shapes))
+        make = functools.partial(_converted, function, inputs, specs, weights)
+        key = key or TraceKey()
+        converted = cache.recall(entry, make) if (entry := key.entry((inputs, specs))) else make()
+        with key.building():
+            self._read = Compute(xla=False).compiled(self.flat_weights)
+        self._model, self._structure = interpreter(converted.model), converted.outputs
         self._model.allocate_tensors()
-        slots = _slots(self._model.get_input_details(), traced.inputs[: len(specs)])
+        slots = _slots(self._model.get_input_details(), [x.shape.as_list() for x in specs])
         self._leaves_of: Function = inputs.flatten_up_to
         # Handing an array over takes as long as a layer, so those that nothing reads are left out.
-        self._input_slots = [
-            (index, slots[index])
-            for index, array in enumerate(arrays)
-            if array.size and traced.inputs[index].consumers()
-        ]
-        shapes = [tuple(spec.shape) for spec in specs[len(arrays) :]]
+        self._input_slots = [(x, slots[x]) for x in converted.read_arguments if arrays[x].size]
         ends = itertools.accumulate(map(math.prod, shapes), initial=0)
         places = itertools.starmap(slice, itertools.pairwise(ends))
         self._weight_slots = list(zip(slots[len(arrays) :], places, shapes, strict=True))
-        self._output_slots = _slots(self._model.get_output_details(), traced.outputs)
+        self._output_slots = _slots(self._model.get_output_details(), converted.output_shapes)
         self.refresh()
 
     def flat_weights(self) -> tf.Tensor:
@@ -124,13 +125,43 @@ class LiteFunction:
         return self._structure.unflatten(map(model.get_tensor, self._output_slots))
 
 
+def _converted(
+    function: Function,
+    inputs: optree.PyTreeSpec,
+    specs: list[tf.TensorSpec],
+    weights: list[keras.Variable],
+) -> _Converted:
+    """`specs` are those of the leaves of `inputs`, then those of the flipped `weights`."""
+    count, structures = inputs.num_leaves, []
+
+    def flat(*parts: tf.Tensor) -> list[tf.Tensor]:
+        values = map(_flipped, parts[count:])
+        with keras_defaults(), keras.StatelessScope(list(zip(weights, values, strict=True))):
+            outputs, structure = optree.tree_flatten(function(*inputs.unflatten(parts[:count])))
+        structures.append(structure)
+        return outputs
+
+    traced = tf.function(without_overflow(flat), autograph=False).get_concrete_function(*specs)
+    if traced.variables:
+        raise NotConvertibleError("it reads a variable that is not among its weights")
+
+    def make() -> bytes:
+        return convert(lambda: tf.lite.TFLiteConverter.from_concrete_functions([traced]))
+
+    constants = [x.numpy().tobytes() for x in traced.captured_inputs]
+    graph = graph_of(traced)
+    model = cache.recall(cache.key_of("LiteRT", graph.name, *constants), make) if graph else make()
+    read = [index for index in range(count) if traced.inputs[index].consumers()]
+    return _Converted(model, structures[-1], [x.shape.as_list() for x in traced.outputs], read)
+
+
 def _flipped(weight: keras.Variable) -> tf.Tensor:
     """LiteRT wants its matrices transposed, and would otherwise do that at every call."""
     return tf.transpose(weight) if len(weight.shape) == 2 else tf.convert_to_tensor(weight)
 
 
-def _slots(details: Sequence[dict], tensors: Sequence[tf.Tensor]) -> list[int]:
+def _slots(details: Sequence[dict], shapes: list[list[int]]) -> list[int]:
     """The converter keeps the function's order; a mismatch must not pass silently."""
-    if [list(d["shape"]) for d in details] != [tensor.shape.as_list() for tensor in tensors]:
+    if [list(d["shape"]) for d in details] != shapes:
         raise NotConvertibleError("its signature changed in conversion")
     return [detail["index"] for detail in details]

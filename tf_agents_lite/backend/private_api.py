@@ -5,6 +5,7 @@ do nothing, and the caller takes the public way.
 """
 
 import contextlib
+import threading
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ParamSpec, TypeVar
@@ -14,28 +15,44 @@ import tensorflow as tf
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
+_registering = threading.Lock()
 
-def direct_call(
-    concrete: tf.types.experimental.ConcreteFunction, device: str
+
+def call_by_name(
+    name: str, functions: Mapping[str, bytes], captured: list[tf.Tensor], outputs: int, device: str
 ) -> Callable[[Sequence[tf.Tensor]], Sequence[tf.Tensor]] | None:
-    """Return a function that runs a concrete function's graph on a flat list of arrays.
+    """Register serialised `FunctionDef`s, and return what runs one on a flat list of arrays.
 
     It skips matching the arguments to a trace, which takes longer than a small network's update.
     """
     try:
-        tensor, graph = tf.__internal__.EagerTensor, concrete._inference_function
-        on_device, call = graph._bound_context.device, graph._bound_context.call_function
-    except AttributeError:
+        from tensorflow.core.framework.function_pb2 import FunctionDef
+        from tensorflow.python.eager.context import context
+
+        tensor = tf.__internal__.EagerTensor
+        on_device, call = context().device, context().call_function
+        with _registering:
+            for key in (key for key in functions if not context().has_function(key)):
+                context().add_function_def(FunctionDef.FromString(functions[key]))
+    except (AttributeError, ImportError):
         return None
-    captured, outputs = concrete.captured_inputs, len(concrete.outputs)
+    encoded = name.encode()
 
     def run(arrays: Sequence[tf.Tensor]) -> Sequence[tf.Tensor]:
         # With no device named, an array stays on the host, and no operation runs to place it.
         tensors = [x if isinstance(x, tensor) else tensor(x, None, None) for x in arrays]
         with on_device(device):
-            return call(graph.name, tensors + captured, outputs) or ()
+            return call(encoded, tensors + captured, outputs) or ()
 
     return run
+
+
+def may_be_stateful(operation: str) -> bool:
+    with contextlib.suppress(AttributeError, ImportError):
+        from tensorflow.python.framework import op_def_registry
+
+        return bool(op_def_registry.get(operation).is_stateful)
+    return True
 
 
 def litert_interpreter(model: bytes) -> Any:

@@ -5,16 +5,19 @@ import functools
 import gc
 import importlib
 import os
+import site
 import sys
+import sysconfig
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import psutil
 
-from tf_agents_lite.backend import cgroups, import_guard
+from tf_agents_lite.backend import cache, cgroups, import_guard
 from tf_agents_lite.errors import InputError, notice, suggest
 
 PROCESS_BYTES = 2**30  # of one that runs TensorFlow
@@ -74,6 +77,8 @@ class _QuickImport(SourceFileLoader):
         return spec
 
     def exec_module(self, module: ModuleType) -> None:
+        if self.name == "tensorflow":
+            cache.open_folder()
         # Imported before TensorFlow, TFP loads only the parts that are asked for.
         importlib.import_module("tensorflow_probability")
         hidden = [name for name in _UNUSED[self.name] if name not in sys.modules]
@@ -87,6 +92,16 @@ class _QuickImport(SourceFileLoader):
             gc.enable()
             for name in hidden:
                 del sys.modules[name]
+
+
+def runs_only_installed_code() -> bool:
+    """Whether the process is our own, and has loaded no module or object of the user's."""
+    package, python = str(Path(__file__).parents[1]), sysconfig.get_path("stdlib")
+    places = (package, python, *site.getsitepackages(), site.getusersitepackages())
+    # Left out: our own command, and what AutoGraph writes.
+    modules = [x for name, x in list(sys.modules.items()) if not name.startswith("__")]
+    files = [getattr(module, "__dict__", {}).get("__file__") for module in modules]
+    return _owns_process and not _given and all(x.startswith(places) for x in files if x)
 
 
 def use_threads(count: int, is_required: bool) -> int:
@@ -105,12 +120,10 @@ def use_threads(count: int, is_required: bool) -> int:
     return actual
 
 
-@functools.cache
-def start_xla() -> None:
+@contextlib.contextmanager
+def starting_xla() -> Iterator[None]:
     """XLA's first use reads its flags, and under a host program's log level writes to stderr."""
-    import tensorflow as tf
-
-    with tf.device("/CPU:0"), contextlib.ExitStack() as stack:
+    with contextlib.ExitStack() as stack:
         has_flags = "XLA_FLAGS" in os.environ
         if not has_flags:  # else a mistake in them, which ends the process, must be seen
             stack.enter_context(silenced())
@@ -118,7 +131,7 @@ def start_xla() -> None:
             # Only for the moment: JAX reads the same variable, and aborts at a flag that it lacks.
             os.environ["XLA_FLAGS"] = _XLA_FLAGS
             stack.callback(os.environ.pop, "XLA_FLAGS")
-        tf.function(tf.nn.relu, jit_compile=True, autograph=False)(tf.ones(2))
+        yield
 
 
 @functools.cache

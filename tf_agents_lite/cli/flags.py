@@ -50,12 +50,6 @@ def groups(classes: Iterable[type]) -> dict[str, list[Field]]:
     return found
 
 
-def declared_by_user(kind: type) -> list[Field]:
-    outside = (x for x in kind.__mro__ if not x.__module__.startswith("tf_agents_lite."))
-    names = {name for owner in outside for name in inspect.get_annotations(owner)}
-    return [field for name, field in fields_of(kind).items() if name in names]
-
-
 def explain(field: Field) -> str:
     choices = f" One of: {', '.join(field.info.choices)}." if field.info.choices else ""
     return field.info.help + choices

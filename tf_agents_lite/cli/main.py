@@ -16,7 +16,7 @@ from tf_agents_lite.algorithms.registry import ALGORITHMS, find_algorithm
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.cli import flags, reports
 from tf_agents_lite.cli.commands import COMMANDS
-from tf_agents_lite.config.fields import Field, FieldInfo, Given, fields_of
+from tf_agents_lite.config.fields import Field, FieldInfo, Given, declared_by_user, fields_of
 from tf_agents_lite.config.layers import peek
 from tf_agents_lite.errors import InputError, RunError, keeps_flags, listed, say, suggest
 from tf_agents_lite.experiment import planning
@@ -121,7 +121,7 @@ def _training_help(command: str, values: Mapping[str, object], is_full: bool) ->
     titled = flags.groups([type(settings)])
     if not is_full:
         main = [x for group in titled.values() for x in group if x.info.main]
-        main += flags.declared_by_user(type(settings))
+        main += declared_by_user(type(settings))
         titled = {f"The main flags of {settings.algo}": main}
         lines += ["--helpfull shows all of its flags, and --algo=NAME --help another algorithm's."]
     titled = (flags.groups([own]) if own else {}) | titled | {"Files": [CONFIG]}

@@ -1,6 +1,7 @@
 """How a setting is declared, and how text or a Python value becomes its typed value."""
 
 import dataclasses
+import inspect
 import math
 import numbers
 import os
@@ -36,6 +37,8 @@ class FieldInfo:
     unset: str = "none"  # the word for no value: "auto" where one is then chosen
     needs: Sequence[Need] = ()
     main: bool = False  # --help shows it, and not only --helpfull
+    # Traced code gets it as a variable, so it may only meet tensors, and `Trainer.set` takes it.
+    variable: bool = False
     recorded: bool = False  # a run's config.yaml holds it, but it is no flag or keyword
     learning: bool = True  # changes what is learned, so a resumed run must keep it
     movable: bool = False  # a file that may move before a resume; see `Algorithm.check_resume`
@@ -133,6 +136,19 @@ def fields_of(settings_class: type) -> dict[str, Field]:
         kind = typing.get_args(kind)[0] if optional else kind
         found[field.name] = Field(field.name, kind, optional, default, info)
     return found
+
+
+def declared_by_user(kind: type) -> list[Field]:
+    outside = (x for x in kind.__mro__ if not x.__module__.startswith("tf_agents_lite."))
+    names = {name for owner in outside for name in inspect.get_annotations(owner)}
+    return [field for name, field in fields_of(kind).items() if name in names]
+
+
+def variable_settings(settings: Any) -> list[str]:
+    """Name those that are declared as `variable`, and have a number."""
+    infos = {x.name: x.metadata.get("info") for x in dataclasses.fields(settings)}
+    declared = [name for name, info in infos.items() if info and info.variable]
+    return [name for name in declared if getattr(settings, name) is not None]
 
 
 def parse_all(settings_class: type, given: Mapping[str, Given]) -> dict[str, Any]:

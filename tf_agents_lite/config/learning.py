@@ -63,7 +63,8 @@ class OptimizerSettings:
     """The optimizer"""
 
     learning_rate: float = setting(
-        3e-4, "The optimizer's rate.", low=0, high=1000, needs=[OWN_RATE], main=True)
+        3e-4, "The optimizer's rate.", low=0, high=1000, needs=[OWN_RATE], main=True,
+        variable=True)
     learning_rate_schedule: str = setting(
         "linear", "How the rates fall to 0 over the budget; 'cooldown' holds them until its last "
         "third. Or, in place of learning_rate, a Keras schedule that counts gradient steps.",
@@ -80,7 +81,8 @@ class OptimizerSettings:
         None, "Decoupled weight decay, as Keras applies it. Default: the optimizer's own.",
         low=0, high=1000)
     max_grad_norm: float | None = setting(
-        0.5, "Clip the gradients' global norm to this; 'none' for no clipping.", above=0)
+        0.5, "Clip the gradients' global norm to this; 'none' for no clipping.", above=0,
+        variable=True)
 
     @property
     def adam_epsilon(self) -> float:
@@ -138,12 +140,13 @@ class PolicyGradientSettings(NeuralSettings):
     critic_learning_rate: float | None = setting(
         None, "A separate rate for the weights that only the critic uses. If you set "
         "learning_rate, the preset's critic rate is dropped and both use yours.",
-        low=0, high=1000, needs=[OWN_RATE, _CRITIC])
-    entropy_coef: float = setting(0.0, "Weight of the entropy bonus.", low=0, main=True)
+        low=0, high=1000, needs=[OWN_RATE, _CRITIC], variable=True)
+    entropy_coef: float = setting(
+        0.0, "Weight of the entropy bonus.", low=0, main=True, variable=True)
     entropy_schedule: str = setting(
         "constant", "How entropy_coef falls to 0 over the budget.", choices=SCHEDULES)
     value_loss_coef: float = setting(
-        0.5, "Weight of the critic's mean squared error.", low=0, needs=[_CRITIC])
+        0.5, "Weight of the critic's mean squared error.", low=0, needs=[_CRITIC], variable=True)
     normalize_advantages: bool = setting(
         True, "Standardise each rollout's advantages.", needs=[ONLINE])
     learning_signal: str = setting(
@@ -171,4 +174,5 @@ class GAESettings(PolicyGradientSettings):
     """A2C, A3C, PPO and SEAC"""
 
     gae_lambda: float = setting(
-        0.95, "Lambda of generalised advantage estimation.", low=0, high=1, main=True)
+        0.95, "Lambda of generalised advantage estimation.", low=0, high=1, main=True,
+        variable=True)

@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_agents_lite.algorithms.factory import make_learner
-from tf_agents_lite.algorithms.registry import entry_of
+from tf_agents_lite.algorithms.registry import ALGORITHMS, entry_of
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.backend.compute import Compute, device_for
 from tf_agents_lite.backend.keras_state import seeded
@@ -22,6 +22,7 @@ from tf_agents_lite.experiment import transfer
 from tf_agents_lite.experiment.planning import Plan
 from tf_agents_lite.experiment.resources import has_large_network
 from tf_agents_lite.experiment.skills import inherited_skill
+from tf_agents_lite.experiment.trace_keys import trace_key
 from tf_agents_lite.networks.architecture import ActorCritic, Architecture
 from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.networks.reading import convolves
@@ -32,6 +33,7 @@ from tf_agents_lite.runs.checkpoints import Checkpoint, assign
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.spaces import under
 from tf_agents_lite.training.base_runner import BaseRunner
+from tf_agents_lite.training.hyperparameters import Hyperparameters
 from tf_agents_lite.training.learner import Learner
 from tf_agents_lite.training.signals import Signals
 
@@ -49,12 +51,20 @@ def build_runner(
     device = device_for(settings.device, is_batched or has_large_network(settings, env_def))
     traits = (has_images, env_def.spec.has_many_agents)
     compute = strategy.compute(Compute.choose(device, settings.xla, settings.debug, *traits))
-    with tf.device(compute.device), _refusing_if_too_large(compute.device):
-        learner = _learner_for(plan, encoder, checkpoint, strategy)
+    is_alone = strategy is SINGLE and not settings.support.asynchronous
+    as_variables = is_alone and settings.algo in ALGORITHMS and not compute.eager
+    if as_variables:
+        compute = dataclasses.replace(compute, key=trace_key(plan, compute, checkpoint))
+    with compute.building(compute.key), _refusing_if_too_large(compute.device):
+        numbers = Hyperparameters(settings, as_variables)
+        learner = _learner_for(
+            plan._replace(settings=numbers.for_learner), encoder, checkpoint, strategy
+        )
         if isinstance(strategy, ReplicaStrategy) and strategy.size > 1:
             return SyncRunner(learner, compute, strategy, signals)
         runner: BaseRunner = runtime.import_object(entry_of(settings.algo).runner)(learner, compute)
-        return runner
+    runner.settings, runner.hyperparameters = settings, numbers if is_alone else None
+    return runner
 
 
 def custom_objects(plan: Plan, encoder: object, checkpoint: Checkpoint) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from tf_agents_lite.training.signals import Signals
 
 _TICK_SECONDS = 0.2
 _SECONDS_TO_SAVE = 60  # after which a run counts as hung
+_MOST_RUNS = 50  # of one worker, since XLA keeps each graph that it has compiled
 
 
 class RunPool:
@@ -31,11 +32,18 @@ class RunPool:
         size: int,
         make_trainer: Callable[[Mapping[str, Given]], object],
         given: Mapping[str, Given],
-        runs_per_worker: int = 1,
+        runs_of_users_code: int = 1,
         log: Path | None = None,
     ) -> None:
-        """`given` are the settings that the runs share. What they print goes to `log`, if any."""
-        self._size, self._make_trainer, self._runs_per_worker = size, make_trainer, runs_per_worker
+        """A worker trains run after run, so that it starts and compiles once.
+
+        Args:
+            given: the settings that the runs share.
+            runs_of_users_code: the most for one worker, since such code may keep state in globals.
+            log: where what they print goes, if anywhere.
+        """
+        self._size, self._make_trainer = size, make_trainer
+        self._runs_of_users_code = runs_of_users_code
         objects = runtime.given_objects(entry.value for entry in given.values())
         ids = registrations(peek(given, "env_name"))
         self._startup = [pickled(functools.partial(_print_to, log))] if log else []
@@ -68,18 +76,20 @@ class RunPool:
         with self._lock:
             worker = self._idle.pop() if self._idle else Worker(name)
             runs = self._runs[worker] = self._runs.get(worker, 0) + 1
+        worker.name, worker.progress, most_runs = name, None, self._runs_of_users_code
         try:
             worker.start([*self._startup, trainer] if runs == 1 else [trainer])
             worker.receive()
             yield worker
+            most_runs = most_runs if call(worker, "runs_users_code") else _MOST_RUNS
             call(worker, "close")
         except RunError:
-            runs = self._runs_per_worker  # it may be broken, or dead
+            most_runs = 0  # it may be broken, or dead
             if self._is_stopping:
                 raise futures.CancelledError from None
             raise
         finally:
-            if runs < self._runs_per_worker:
+            if runs < most_runs:
                 self._idle.append(worker)
             else:
                 with self._lock:

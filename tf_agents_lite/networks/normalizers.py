@@ -196,7 +196,8 @@ class ReturnScale(Block):
             tf.stack([abs(reward), tf.cast(terminated, tf.float32)], -1), SINGLE, is_real
         )
         size, end_rate = tf.unstack(moments.mean + 0)
-        horizon = 1 / tf.maximum(1 - self._gamma * (1 - end_rate), 1 / self._LONGEST_HORIZON)
+        gamma = tf.cast(self._gamma, end_rate.dtype)
+        horizon = 1 / tf.maximum(1 - gamma * (1 - end_rate), 1 / self._LONGEST_HORIZON)
         # The mean size with each reward weighted by its size: that of a rare one, if all are rare.
         single = size + tf.math.divide_no_nan(moments.variance[0], size)
         scale = tf.cast(tf.maximum(size * horizon, single) / self._TYPICAL_VALUE, tf.float32)

@@ -1,7 +1,6 @@
 """Finds the zero and the unit of the environment's rewards, which users choose freely."""
 
 import keras
-import numpy as np
 import tensorflow as tf
 from keras import ops
 
@@ -144,7 +143,7 @@ class RewardOffset(Block):
         If episodes terminate, that is its mean over their steps, since a critic need not know the
         time.
         """
-        discount = np.float64(min(gamma, 1 - 1e-6))
+        discount = tf.minimum(tf.cast(gamma, tf.float64), 1 - 1e-6)
         steps = tf.cast(self.lengths.low, tf.float64) * episodes_per_trial
         beyond_the_end = discount * (1 - discount**steps) / (steps * (1 - discount))
         steps_ahead = tf.cast((1 - beyond_the_end) / (1 - discount), tf.float32)

@@ -16,6 +16,8 @@ _DRAWS_AHEAD = 64  # how many small draws are made at once
 class Stream:
     def __init__(self, seed: int, *purpose: str | int) -> None:
         self.key = derive_seed(seed, *purpose)
+        with tf.init_scope():  # a graph that held the key as a constant would serve one seed
+            self._key = tf.Variable([self.key], trainable=False, dtype=tf.int64)
         self._drawn_ahead: dict[tuple[int, ...], np.ndarray] = {}
 
     def uniform(self, index: tf.Tensor | int, shape: Sequence[int]) -> tf.Tensor:
@@ -23,7 +25,7 @@ class Stream:
         # XLA and plain TensorFlow agree on Philox's bits, but make other floats of them.
         bits = tf.raw_ops.StatelessRandomUniformFullIntV2(
             shape=shape,
-            key=tf.constant([self.key], tf.uint64),
+            key=tf.cast(self._key, tf.uint64),
             counter=tf.cast(tf.stack([0, tf.cast(index, tf.int64)]), tf.uint64),
             alg=tf.random.Algorithm.PHILOX.value,
             dtype=tf.uint32,

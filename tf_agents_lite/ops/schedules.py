@@ -5,7 +5,7 @@ import math
 import tensorflow as tf
 
 
-def scheduled(start: float, schedule: str, progress: tf.Tensor) -> tf.Tensor:
+def scheduled(start: tf.Tensor | float, schedule: str, progress: tf.Tensor) -> tf.Tensor:
     """Return the scalar that falls from `start` as `progress` goes from 0 to 1."""
     if schedule == "linear":
         return start * (1 - progress)
@@ -13,4 +13,4 @@ def scheduled(start: float, schedule: str, progress: tf.Tensor) -> tf.Tensor:
         return start * tf.minimum(1.0, 3 * (1 - progress))
     if schedule == "cosine":
         return start * (1 + tf.cos(math.pi * progress)) / 2
-    return tf.constant(start, tf.float32)
+    return tf.convert_to_tensor(start, tf.float32)

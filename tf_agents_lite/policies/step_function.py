@@ -8,8 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from tf_agents_lite.backend import litert
-from tf_agents_lite.backend.compute import traced
 from tf_agents_lite.backend.keras_state import keras_defaults
+from tf_agents_lite.backend.traces import traced
 from tf_agents_lite.data import Tensors
 from tf_agents_lite.policies.actor import Actor
 from tf_agents_lite.policies.export import RECORDED, serve

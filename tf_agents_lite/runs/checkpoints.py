@@ -43,6 +43,7 @@ class Header:
     cost: Sequence[float] | None = None  # of an episode, if measured: the mean and its error
     # How it was trained:
     sources: Mapping[str, str] = dataclasses.field(default_factory=dict)  # of its settings
+    changed: Mapping[str, float] = dataclasses.field(default_factory=dict)  # by `Trainer.set`
     total_updates: int = 0
     workers: int = 1
     machine: Mapping[str, object] = dataclasses.field(default_factory=dict)

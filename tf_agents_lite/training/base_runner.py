@@ -1,7 +1,7 @@
 """What the training loop drives: anything that makes updates, and can be saved and restored."""
 
 import abc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -19,6 +19,7 @@ from tf_agents_lite.replay.sampling import UniformReplay
 from tf_agents_lite.runs import migrations
 from tf_agents_lite.runs.checkpoints import assign
 from tf_agents_lite.spaces import Arrays
+from tf_agents_lite.training.hyperparameters import Hyperparameters
 
 NO_LIMIT = 2**62  # for a count of steps or episodes
 
@@ -38,6 +39,7 @@ class BaseRunner(abc.ABC):
     uses_litert = False
     replay: UniformReplay | None = None
     saves_replay = True
+    hyperparameters: Hyperparameters | None = None  # None if other processes or devices learn too
     changes = 0  # how many requests have changed the environments
     restored_requests: tuple[list[Request], ...] = ()  # that a checkpoint said had been made
 
@@ -83,6 +85,12 @@ class BaseRunner(abc.ABC):
     def request(self, requests: Sequence[Request]) -> list[object]:
         """Have each training environment answer its own request."""
         raise InputError(f"envs cannot reach {self.settings.algo}'s environments. Use a2c.")
+
+    def change_settings(self, values: Mapping[str, float]) -> None:
+        if self.hyperparameters is None:
+            raise InputError("set cannot apply: this run learns in several processes or devices.")
+        if self.hyperparameters.assign(values):
+            self.compute.trace_again()
 
     def __enter__(self) -> Self:
         return self

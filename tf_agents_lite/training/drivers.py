@@ -9,9 +9,10 @@ import numpy as np
 import optree
 import tensorflow as tf
 
-from tf_agents_lite.backend import litert
+from tf_agents_lite.backend import litert, traces
 from tf_agents_lite.backend.compute import Compute, Function
 from tf_agents_lite.backend.packing import ArrayPacker
+from tf_agents_lite.backend.traces import TraceKey
 from tf_agents_lite.data import Nest, Tensors
 from tf_agents_lite.ops import loops
 from tf_agents_lite.ops.random import Stream
@@ -137,10 +138,11 @@ class HostDriver:
 
     def per_step(self, function: Function, weights: Sequence[keras.Variable]) -> Function:
         prepared: list[Function] = []
+        key, in_tensorflow = traces.next_function(), self.brief_part(function)
 
         def run(*args: Nest) -> Nest:
             if not prepared:
-                prepared.append(self._fastest(function, args, weights))
+                prepared.append(self._in_litert(function, args, weights, key) or in_tensorflow)
             return prepared[0](*args)
 
         return run
@@ -178,16 +180,16 @@ class HostDriver:
     def native(self, nest: State) -> State:
         return nest
 
-    def _fastest(
-        self, function: Function, example: Nest, weights: Sequence[keras.Variable]
-    ) -> Function:
+    def _in_litert(
+        self, function: Function, example: Nest, weights: Sequence[keras.Variable], key: TraceKey
+    ) -> Function | None:
         if self._compute.litert and litert.suits(weights):
             try:
-                self._lite.append(litert.LiteFunction(function, example, weights))
+                self._lite.append(litert.LiteFunction(function, example, weights, key))
                 return self._lite[-1]
             except litert.NotConvertibleError:
                 pass  # TensorFlow computes the same, more slowly
-        return self.brief_part(function)
+        return None
 
 
 Driver = GraphDriver | HostDriver

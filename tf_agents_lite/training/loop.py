@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -145,6 +145,12 @@ class TrainingLoop:
             self._keep_change()
         return answers
 
+    def change_settings(self, values: Mapping[str, float]) -> None:
+        self.rewind()
+        self.runner.change_settings(values)
+        self.header = dataclasses.replace(self.header, changed={**self.header.changed, **values})
+        self._keep_change()
+
     def save_action_mode(self, stochastic: bool, cost: Sequence[float] | None = None) -> None:
         """Have the last checkpoint say whether its policy is to sample its actions, and what an
         episode then costs."""
@@ -159,7 +165,7 @@ class TrainingLoop:
             self._snapshots.close()
 
     def _keep_change(self) -> None:
-        """Have the snapshot, and any checkpoint of this step, hold a change of the environments."""
+        """Have the snapshot, and any checkpoint of this step, hold a change that the user made."""
         if not self._is_finished:
             self._take_snapshot()
             if self.steps and self._snapshots.is_saved:

@@ -60,7 +60,6 @@ class Runner(BaseRunner):
             learner.needs_final_observations,
             learner.bootstrap_shape,
         )
-        self._metric_names: list[str] = []
         self._python_step = learner.python_step(driver.part)
         self._learn = driver.update(self._learn_packed)
         self._begin_learning = driver.beside(lambda x: learner.learn_while_collecting(x[0], x[1]))
@@ -95,7 +94,8 @@ class Runner(BaseRunner):
             self._spent += (made, *times, time.perf_counter() - started)
         self._has_compiled, self.uses_litert = True, self._driver.uses_litert
         results = tf.nest.map_structure(lambda rows: rows[:made], as_arrays(results))
-        metrics = dict(zip(self._metric_names, results.metrics.T, strict=True))
+        ((names, columns),) = results.metrics.items()
+        metrics = dict(zip(names, columns.T, strict=True))
         self.env.report_faults(results.info, self.steps)
         check_finite(metrics, self.steps, self.rollout_size)
         self.updates += made
@@ -106,9 +106,10 @@ class Runner(BaseRunner):
         if self.env.in_graph:
             policies = RandomPolicy(self.env.spec, self.actor.settings), self.learner.collect_policy
             steps = self.settings.num_steps
-            environment, collecting = (
-                rollout_seconds(self.env, policy, steps, self._driver) for policy in policies
-            )
+            with tf.device(self.compute.device):
+                environment, collecting = (
+                    rollout_seconds(self.env, policy, steps, self._driver) for policy in policies
+                )
         parts = np.diff(np.minimum([0, environment, max(environment, collecting), whole], whole))
         return dict(zip(("environment", "acting", "update"), parts.tolist(), strict=True))
 
@@ -206,10 +207,11 @@ class Runner(BaseRunner):
         steps = self._python_step(steps, update, total)._replace(
             first_state=before.policy, last_state=after.policy, next_input=after.policy_input
         )
-        vector = self._learn(steps, clock, learned)
+        ((names, vector),) = self._learn(steps, clock, learned).items()
         info = {k: v for k, v in steps.info.items() if k == FAULT or k in self.settings.log_info}
         faults, ended = (self._driver.int64(vector[index]) for index in (0, 1))
-        return after, Results(vector[2:], steps.ends_episode, steps.totals, info), faults, ended
+        results = Results({names: vector[2:]}, steps.ends_episode, steps.totals, info)
+        return after, results, faults, ended
 
     def _collect(
         self, before: CollectorState, update: tf.Tensor
@@ -218,20 +220,20 @@ class Runner(BaseRunner):
 
     def _learn_packed(
         self, trajectory: Trajectory, clock: tf.Tensor, learned: Tensors
-    ) -> tf.Tensor:
+    ) -> dict[tuple[str, ...], tf.Tensor]:
         """Return all workers' number of faults and of finished episodes, then the metrics.
 
         They are one vector, as is the `clock`, since each tensor that crosses a call costs time.
+        Its key is the metrics' names.
         """
         metrics = learned | self.learner.learn(trajectory, clock[0], clock[1])
-        self._metric_names = list(metrics)
         values = tf.stack([tf.cast(value, tf.float32) for value in metrics.values()])
         faults = self.env.count_fatal(trajectory.info)
         faults += tf.math.count_nonzero(~tf.math.is_finite(values))
         counts = tf.stack([faults, tf.math.count_nonzero(trajectory.ends_episode)])
         strategy = self.learner.strategy
         means = strategy.mean(tf.concat([strategy.size * tf.cast(counts, tf.float32), values], 0))
-        return tf.concat([tf.round(means[:2]), means[2:]], 0)
+        return {tuple(metrics): tf.concat([tf.round(means[:2]), means[2:]], 0)}
 
 
 def _meaningful(metrics: Arrays) -> Arrays:

@@ -37,9 +37,7 @@ class Updater:
         self.strategy = strategy
         self.is_in_step = False  # a loss is being computed for its gradient
         self._settings = settings
-        self._rates = {
-            "learning_rate": settings.learning_rate if learning_rate is None else learning_rate
-        }
+        self._own_rates = {} if learning_rate is None else {"learning_rate": learning_rate}
         follows_keras = settings.has_keras_schedule and learning_rate is None
         self._schedule = make_schedule(settings) if follows_keras else None
         self._decay = "constant" if settings.has_keras_schedule else settings.learning_rate_schedule
@@ -76,7 +74,8 @@ class Updater:
     def set_critic(self, weights: Sequence[keras.Variable], learning_rate: float | None) -> None:
         """Before training: give these of its weights a rate of their own, if there is one."""
         if learning_rate is not None:
-            self._critic, self._rates["critic_learning_rate"] = set(map(id, weights)), learning_rate
+            self._critic = set(map(id, weights))
+            self._own_rates["critic_learning_rate"] = learning_rate
             self.include()
 
     def trains(self, variable: keras.Variable) -> bool:
@@ -119,7 +118,8 @@ class Updater:
         settings, norm = self._settings, tf.norm(gradient)
         if settings.max_grad_norm is not None:
             gradient *= settings.max_grad_norm / tf.maximum(norm, settings.max_grad_norm)
-        rates = {name: self._decayed(rate, progress) for name, rate in self._rates.items()}
+        rates = {"learning_rate": settings.learning_rate} | self._own_rates
+        rates = {name: self._decayed(rate, progress) for name, rate in rates.items()}
         if self._is_flat:
             (change,) = self._groups["flat"]
             change.assign(tf.zeros_like(gradient))
