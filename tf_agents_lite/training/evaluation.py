@@ -14,6 +14,7 @@ from tf_agents_lite.config.settings import EnvSettings
 from tf_agents_lite.data import CollectPolicy, Trajectory
 from tf_agents_lite.envs.definition import EPISODE_CAP, EnvDefinition
 from tf_agents_lite.envs.factory import make_vector_env
+from tf_agents_lite.policies.collect_policy import kind_of
 from tf_agents_lite.spaces import Arrays
 from tf_agents_lite.training.collector import Collector, CollectorState
 from tf_agents_lite.training.drivers import as_arrays, driver_for
@@ -56,9 +57,11 @@ class Evaluator:
         compute: Compute,
         info_keys: Sequence[str] = (),
     ) -> None:
-        self.env = make_vector_env(
-            env_def, dataclasses.replace(settings, resume_replay_steps=0), seed, info_keys
-        )
+        self._key = compute.key.part(settings.num_processes, settings.env_backend, info_keys)
+        with compute.building(self._key):
+            self.env = make_vector_env(
+                env_def, dataclasses.replace(settings, resume_replay_steps=0), seed, info_keys
+            )
         self.chunk = chunk_steps(env_def, self.env.in_graph)
         self._seed, self._compute, self._env_def = seed, compute, env_def
         self._follow(policy)
@@ -131,5 +134,6 @@ class Evaluator:
     def _follow(self, policy: CollectPolicy) -> None:
         self._driver = driver = driver_for(self.env.in_graph, self._compute)
         sums = self._env_def.episode_sums
-        self._collector = Collector(self.env, policy, self.chunk, self._seed, driver, sums)
-        self._collect = driver.whole(self._collector.collect)
+        with self._compute.building(self._key.part(self.chunk, sums, kind_of(policy))):
+            self._collector = Collector(self.env, policy, self.chunk, self._seed, driver, sums)
+            self._collect = driver.whole(self._collector.collect)

@@ -24,14 +24,16 @@ class DQN(ReplayAlgorithm):
 
     # fmt: off
     epsilon_start: float = setting(1.0, "The first chance of a random action.", low=0, high=1)
-    epsilon_end: float = setting(0.05, "The last chance of a random action.", low=0, high=1)
+    epsilon_end: float = setting(
+        0.05, "The last chance of a random action.", low=0, high=1, variable=True)
     exploration_fraction: float = setting(
         0.2, "The share of the budget over which epsilon falls, after the warm-up.",
-        above=0, high=1, main=True)
+        above=0, high=1, main=True, variable=True)
     target_interval: int = setting(
         500, "Steps between updates of the target network.", low=1, high=10**15, main=True)
     tau: float = setting(
-        1.0, "How far each of them moves it to the trained one; 1 copies.", above=0, high=1)
+        1.0, "How far each of them moves it to the trained one; 1 copies.", above=0, high=1,
+        variable=True)
     double_q: bool = setting(True, "The trained network chooses the action that a target values.")
     dueling: bool = setting(True, "Compose Q of a state's value and its actions' advantages.")
     td_loss: str = setting("huber", "The loss on TD errors.", choices=("huber", "squared"))

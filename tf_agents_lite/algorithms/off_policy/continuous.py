@@ -34,11 +34,12 @@ class TwinCriticAlgorithm(TwinCriticSettings, ActorSettings, ReplayAlgorithm):
     # fmt: off
     tau: float = setting(
         0.03, "How far the target networks move to the trained ones at each of the policy's steps.",
-        above=0, high=1)
+        above=0, high=1, variable=True)
     policy_delay: int = setting(
         3, "The critics' gradient steps for each of the policy's.", low=1, high=1000)
     critic_learning_rate: float | None = setting(
-        None, "The critics' rate. Default: learning_rate.", low=0, high=1000, needs=[OWN_RATE])
+        None, "The critics' rate. Default: learning_rate.", low=0, high=1000, needs=[OWN_RATE],
+        variable=True)
     # fmt: on
 
     @property

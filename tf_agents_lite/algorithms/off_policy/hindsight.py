@@ -147,7 +147,7 @@ class Hindsight:
             gain = self._rules.reward(achieved, goal, infos)
             gain[np.isnan(at_old_goal + at_goal)] = np.nan
             rewards[is_step] = np.clip(gain, -1, 1) if self._settings.clip_rewards else gain
-            discounts[is_step] = np.where(ends, 0, self._settings.gamma)
+            discounts[is_step] = np.where(ends, 0, float(self._settings.gamma))
         reward, discount = n_step_return(rewards, discounts)
         is_known = ~np.isnan(reward)  # else a step lacks the info that its outcome depends on
         sampled = (draw.paths.T, draw.importance, is_step[0] & is_known, draw.goal)

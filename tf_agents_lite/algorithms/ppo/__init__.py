@@ -24,7 +24,7 @@ class PPO(MinibatchAlgorithm, ExploringAlgorithm):
     # fmt: off
     num_epochs: int = setting(4, "Passes over each rollout.", low=1, high=1000, main=True)
     clip_range: float = setting(
-        0.2, "How far the probability ratio may leave 1.", above=0, main=True)
+        0.2, "How far the probability ratio may leave 1.", above=0, main=True, variable=True)
     clip_schedule: str = setting(
         "constant", "How clip_range falls to 0 over the budget.", choices=SCHEDULES)
     value_clip_range: float | None = setting(

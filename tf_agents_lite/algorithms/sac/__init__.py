@@ -29,7 +29,7 @@ class SAC(SkillSettings, TwinCriticAlgorithm):
     target_entropy: float = setting(
         -1.0, "For each component of a Box, scaled to [-1, 1]; a uniform one has 0.69. The target "
         "falls to this from 0.2. Discrete actions keep exp(target) / 2 of their highest entropy.",
-        low=-3.5, high=0.68, needs=[flag("learn_temperature")])
+        low=-3.5, high=0.68, needs=[flag("learn_temperature")], variable=True)
     initial_target_entropy: float = setting(
         0.2, "If this is higher, the target falls from it to target_entropy over the budget.",
         low=-3.5, high=0.68, needs=[flag("learn_temperature")], recorded=True)

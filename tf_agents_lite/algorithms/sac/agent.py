@@ -103,7 +103,7 @@ class SACAgent(TwinCriticAgent):
         that share of the entropy that a uniform choice among the allowed ones has.
         """
         first, last = self.settings.initial_target_entropy, self.settings.target_entropy
-        each, targets = last + max(first - last, 0.0) * (1 - progress), {}
+        each, targets = last + tf.maximum(first - last, 0.0) * (1 - progress), {}
         for leaf in self.actor.spec.action.leaves:
             if leaf.is_box:
                 targets[leaf.name] = each * leaf.size

@@ -60,7 +60,7 @@ class Skills:
         if settings.seek_termination:
             reward -= math.log(settings.num_skills)
         else:  # a termination is bootstrapped too, or a skill that is paid would never finish
-            discount = tf.fill(discount.shape, float(settings.gamma))
+            discount = tf.fill(discount.shape, tf.convert_to_tensor(settings.gamma, tf.float32))
         return batch._replace(reward=reward, discount=discount), metrics
 
 

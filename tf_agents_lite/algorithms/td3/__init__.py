@@ -22,7 +22,7 @@ class TD3(TwinCriticAlgorithm):
     action_noise: float = setting(
         0.2, "The standard deviation of the noise that it explores with; 1 is half an action's "
         "range. Over the first half of the budget, it falls to this from 0.6.",
-        above=0, high=10, main=True)
+        above=0, high=10, main=True, variable=True)
     initial_action_noise: float = setting(
         0.6, "If this is higher, the noise falls from it to action_noise over half of the budget.",
         above=0, high=10, recorded=True)

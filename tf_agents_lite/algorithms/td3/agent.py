@@ -54,6 +54,6 @@ class TD3Agent(TwinCriticAgent):
 
     def _set_noise(self, is_warm: tf.Tensor, progress: tf.Tensor) -> None:
         first, last = self.settings.initial_action_noise, self.settings.action_noise
-        spread = last + max(first - last, 0.0) * tf.maximum(1 - 2 * progress, 0.0)
+        spread = last + tf.maximum(first - last, 0.0) * tf.maximum(1 - 2 * progress, 0.0)
         for head in self.network.heads.leaves.values():
             head.log_std.assign(tf.where(is_warm, [tf.math.log(spread)], 0.0))
