@@ -152,7 +152,8 @@ class ReplayBuffer:
         """
         steps, moves = self.metadata(path[:-1]), path[1:] > path[:-1]
         ends = steps["terminated"] > 0
-        counts, discounts = moves | ends, tf.where(ends, 0.0, tf.where(moves, float(gamma), 1.0))
+        gamma = tf.convert_to_tensor(gamma, tf.float32)
+        counts, discounts = moves | ends, tf.where(ends, 0.0, tf.where(moves, gamma, 1.0))
         rewards = tf.where(counts, steps["reward"] - reward_offset, 0.0)
         reward, discount = n_step_return(rewards, discounts)
         (inputs, is_whole), (next_inputs, _) = self.inputs(path[0]), self.inputs(path[-1])
