@@ -1,6 +1,6 @@
 """What an algorithm declares about itself. This loads no TensorFlow."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple
 
@@ -61,6 +61,24 @@ class Algorithm(BaseSettings):
     def conditioning(self) -> Mapping[str, OneHot]:
         """That network's one-hot inputs beside the observation."""
         return {}
+
+    def task(
+        self, find_env: Callable[[], EnvDefinition], has_env: bool, logged_data: object
+    ) -> EnvDefinition:
+        """Return what it learns from.
+
+        Args:
+            find_env: gives the user's environment, or refuses if there is none.
+            has_env: whether there is one.
+            logged_data: as it was given, if it was.
+        """
+        if logged_data:
+            raise InputError("logged_data cannot apply: only train learns from a log, all at once.")
+        return find_env()
+
+    def describe_task(self, env_def: EnvDefinition) -> list[str]:
+        """Return any further lines of the banner."""
+        return []
 
     def adapted_env(self, env_def: EnvDefinition) -> EnvDefinition:
         """Return the environment as the algorithm wants to train on it."""

@@ -99,6 +99,7 @@ class EnvDefinition:
     spec: EnvSpec
     family: EnvFamily
     is_registered: bool = False
+    can_be_made: bool = True  # or else a log stands in its place
     has_graph_rules: bool = False  # a `GraphEnv` is registered for it
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     wrappers: tuple[str, ...] = ()  # that change what the policy sees or does, outermost first

@@ -4,6 +4,7 @@ Everything that can be refused is refused here, before any work starts or any fi
 """
 
 import dataclasses
+import functools
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -110,12 +111,11 @@ def make_plan(
     """Lay each layer of defaults over those before it, and under what was `given`."""
     layers = first_layers(given)
     settings = layers.settings
-    if layers.given.get("logged_data"):
-        raise InputError("logged_data cannot apply: only train learns from a log, all at once.")
+    logged_data = given["logged_data"].value if layers.given.get("logged_data") else None
     trust.note_given(vars(settings))
     if registry.bare_id(settings.env_name) in registry.GRAPH_ENVS:
         resources.start_tensorflow(settings, None)  # looking at such a task starts TensorFlow
-    env_def = _env_of(settings, factory)
+    env_def = _env_of(settings, factory, logged_data)
     if env_def.fixed_size:
         copies = Given(env_def.fixed_size, is_inherited=True, source=_ENVIRONMENT)
         layers = first_layers({"num_processes": copies, **given})
@@ -129,7 +129,8 @@ def make_plan(
     layers.add_defaults(f"preset {preset.name}", preset.values(size))
     if env_def.family.is_atari:
         inherited = {"screen_size": origin.settings["screen_size"]} if origin else {}
-        env_def = _env_of(layers.add_defaults("the run that it builds on", inherited), factory)
+        screened = layers.add_defaults("the run that it builds on", inherited)
+        env_def = _env_of(screened, factory, logged_data)
     inherited = transfer.inherited(origin, settings, env_def.spec)
     settings = layers.add_defaults("the run that it builds on", inherited)
     if preset.is_general:
@@ -158,13 +159,14 @@ def task_of(settings: Algorithm, env_def: EnvDefinition) -> Task:
     )
 
 
-def _env_of(settings: Algorithm, factory: GivenEnv | None) -> EnvDefinition:
+def _env_of(settings: Algorithm, factory: GivenEnv | None, logged_data: object) -> EnvDefinition:
     limits = (
         settings.max_episode_steps,
         settings.screen_size,
         (settings.max_nodes, settings.max_edges),
     )
-    return find_env(settings.env_name, settings.env_kwargs, factory, *limits)
+    find = functools.partial(find_env, settings.env_name, settings.env_kwargs, factory, *limits)
+    return settings.task(find, bool(settings.env_name) or factory is not None, logged_data)
 
 
 def _split(env_def: EnvDefinition, settings: Algorithm) -> EnvDefinition:

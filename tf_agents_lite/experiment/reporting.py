@@ -42,7 +42,10 @@ def announce(plan: Plan, folder: RunFolder, checkpoint: Checkpoint | None, actor
     rollout = settings.rollout_size
     source = "sequence" if settings.is_offline else "environment"
     if not settings.quiet:
-        say(f"{settings.algo} on {env_def.name} ({settings.env_backend}), preset {settings.preset}")
+        backend = f" ({settings.env_backend})" if env_def.can_be_made else ""
+        say(f"{settings.algo} on {env_def.name}{backend}, preset {settings.preset}")
+        for line in settings.describe_task(env_def):
+            say(line)
         shaped = actor.networks[0].preprocessor.readings
         say(f"Reads: {describe_reading(env_def.spec, actor.settings, shaped)}")
         say(f"Network: {_describe_network(vars(settings), actor.architecture, env_def)}")
