@@ -24,6 +24,7 @@ from tf_agents_lite.backend.traces import TraceKey
 from tf_agents_lite.data import Nest
 
 _MAX_WEIGHTS = 200_000  # beyond this, TensorFlow's faster kernels make up for its overhead
+_MAX_INPUT = 40_000  # and so they do for an input of more numbers, such as a transformer's caches
 
 
 class NotConvertibleError(Exception):
@@ -36,6 +37,10 @@ class NotConvertibleError(Exception):
 def suits(weights: Iterable[keras.Variable]) -> bool:
     """Whether a network of these weights is small enough to be quicker in LiteRT."""
     return sum(math.prod(weight.shape) for weight in weights) <= _MAX_WEIGHTS
+
+
+def suits_inputs(example: Nest) -> bool:
+    return all(np.size(part) <= _MAX_INPUT for part in optree.tree_leaves(example))
 
 
 def without_overflow(function: Function) -> Function:

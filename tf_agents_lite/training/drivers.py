@@ -183,7 +183,7 @@ class HostDriver:
     def _in_litert(
         self, function: Function, example: Nest, weights: Sequence[keras.Variable], key: TraceKey
     ) -> Function | None:
-        if self._compute.litert and litert.suits(weights):
+        if self._compute.litert and litert.suits(weights) and litert.suits_inputs(example):
             try:
                 self._lite.append(litert.LiteFunction(function, example, weights, key))
                 return self._lite[-1]
