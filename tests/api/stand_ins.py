@@ -60,6 +60,9 @@ class Formula:
     def finish(self):
         return {"score": self.score()}
 
+    def runs_users_code(self):
+        return True
+
     def score(self, seed=None, episodes=None):
         if self.values.get("activation") == "elu":
             raise RunError("The loss became NaN.")

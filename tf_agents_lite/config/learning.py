@@ -46,7 +46,7 @@ _REWARD = Need(
 class RewardSettings:
     """Rewards"""
 
-    gamma: float = setting(0.99, "The discount.", low=0, high=1, main=True)
+    gamma: float = setting(0.99, "The discount.", low=0, high=1, main=True, variable=True)
     normalize_rewards: bool = setting(
         True, "Divide rewards by the running standard deviation of the discounted return; for SAC "
         "and TD3, by a third of a typical return; else with a replay, by the root mean square of "

@@ -36,7 +36,7 @@ def trace_key(plan: Plan, compute: Compute, checkpoint: Checkpoint | None) -> Tr
     is_ours = runtime.runs_only_installed_code() and env_def.source is None and not has_own_rules
     if not is_ours or any(x == "custom" or ":" in x or os.path.exists(x) for x in texts):
         return TraceKey()
-    if settings.origin or (code := _code()) is None:
+    if settings.origin or settings.is_offline or (code := _code()) is None:
         return TraceKey()
     architecture = checkpoint.architecture.to_json() if checkpoint else None
     task = (
