@@ -130,7 +130,7 @@ class Tally(memory.Memory):
 
 
 def test_a_memory_s_state_may_be_any_nest(train, tmp_path, monkeypatch):
-    monkeypatch.setitem(memory.MEMORIES, "gru", Tally)
+    monkeypatch.setitem(memory.CELLS, "gru", Tally)
     values = {"env": lambda: Counter(5), "memory": "gru", "max_timesteps": 32, "debug": True}
     folder = stopped(train, tmp_path / "run", **values)
     policy = tal.load(tal.train(env=values["env"], save_dir=folder, resume=True))

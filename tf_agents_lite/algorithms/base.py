@@ -6,6 +6,7 @@ from typing import ClassVar, Literal, NamedTuple
 
 from tf_agents_lite.config.fields import Values
 from tf_agents_lite.config.learning import NeuralSettings
+from tf_agents_lite.config.network import CELLS
 from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import InputError, refuse_obstacles
@@ -119,13 +120,19 @@ class Algorithm(BaseSettings):
 class NeuralAlgorithm(NeuralSettings, Algorithm):
     """One that trains a network by gradients."""
 
+    longest_window: ClassVar[int] = 256  # of a transformer, unless the user asks for more
     search_space: ClassVar[Values] = {
         "learning_rate": {"low": 1e-4, "high": 1e-2, "log": True},
         "gamma": [0.8, 0.9, 0.95, 0.98, 0.99, 0.995],
     }
 
     def derived_defaults(self, env_def: EnvDefinition, given: Container[str]) -> Values:
-        return {"layer_norm": False} if self.batch_norm or not self.hidden_sizes else {}
+        values: Values = {"layer_norm": False} if self.batch_norm or not self.hidden_sizes else {}
+        if self.memory == "transformer" and self.memory_window is None:
+            episode = env_def.spec.time_limit or self.meta_horizon or self.longest_window
+            steps = episode * self.episodes_per_trial
+            values["memory_window"] = max(2, min(steps, self.longest_window))
+        return values
 
     def check_settings(self, env_def: EnvDefinition) -> None:
         spec, network = env_def.spec, self.network_settings
@@ -133,6 +140,8 @@ class NeuralAlgorithm(NeuralSettings, Algorithm):
         has_images = convolves(spec, network)
         if len(self.hidden_sizes) > 32:
             raise InputError("hidden_sizes may have at most 32 layers.")
+        if network.network == "armwise" and self.memory not in ("none", *CELLS):
+            raise InputError("network=armwise needs --memory=lstm or gru.")
         if self.layer_norm:
             refuse_obstacles("layer_norm", {"hidden_sizes": not self.hidden_sizes})
         if self.batch_norm:

@@ -21,6 +21,7 @@ def _can_pick_nodes(spec: EnvSpec) -> bool:
     return isinstance(spec.action.space, spaces.Discrete)
 
 
+CELLS = ("lstm", "gru")  # the memories that an armwise network can have
 PLAIN = Need("--network=plain", lambda settings, _: settings.network_settings.network == "plain")
 _BOX_ACTIONS = Need("Box actions", lambda _, task: any(x.is_box for x in task.spec.action.leaves))
 _CENTRED_PIXELS = Need("a newer run", lambda settings, _: settings.preprocessing_version > 1)
@@ -29,7 +30,7 @@ _IMAGES = Need("images", lambda _, task: task.has_images)
 _LIKE_AGENTS = Need(
     "several agents with the same spaces", lambda _, task: task.spec.has_homogeneous_agents
 )
-_MEMORY = choice("memory", "lstm", "gru")
+_MEMORY = choice("memory", *CELLS, "lru", "transformer")
 _NODES = Need(
     "one Graph in an agent's observation, and Discrete actions; with a mask, also several agents, "
     "or MultiDiscrete actions whose components are alike",
@@ -110,11 +111,16 @@ class MemorySettings:
     """Memory and meta-learning"""
 
     memory: str = setting(
-        "none", "A recurrent core.", choices=("none", "lstm", "gru"), needs=[_RECURRENT], main=True)
-    memory_size: int = setting(
-        64, "Units in the recurrent core.", low=1, high=4096, needs=[_MEMORY])
+        "none", "What remembers earlier steps. 'lru' is a linear recurrence, and the quickest; "
+        "'transformer' attends to them, and recalls the most.",
+        choices=("none", *CELLS, "lru", "transformer"), needs=[_RECURRENT], main=True)
+    memory_size: int = setting(64, "Units in the memory.", low=1, high=4096, needs=[_MEMORY])
+    memory_window: int | None = setting(
+        None, "The latest steps that a transformer attends to. Default: a whole trial, up to 256 "
+        "steps, or up to 32 with a replay.", low=2, high=4096,
+        needs=[choice("memory", "transformer")], unset="auto")
     memory_norm: bool = setting(
-        False, "Normalise the recurrent core's output.", needs=[_MEMORY, PLAIN])
+        False, "Normalise the memory's output.", needs=[_MEMORY, PLAIN])
     meta: bool = setting(
         False, "Meta-learn: also feed the network its last action, last reward and time. The "
         "presets then add memory.", needs=[_TRIALS, ONE_AGENT], main=True)

@@ -18,7 +18,7 @@ from tf_agents_lite.config import cluster, presets, trust, yaml_files
 from tf_agents_lite.config.fields import Given, Values, fields_of, parse_all
 from tf_agents_lite.config.layers import Layers, peek
 from tf_agents_lite.config.needs import Task
-from tf_agents_lite.config.network import NetworkSettings
+from tf_agents_lite.config.network import CELLS, NetworkSettings
 from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.backends import backend_for
 from tf_agents_lite.envs.definition import EnvDefinition, GivenEnv
@@ -243,7 +243,10 @@ def _profile_of(
         "known prior": _wants_posterior(env_def, given, origin),
         "bandit": is_judged_by_regret and seen == spaces.Discrete(1),
     }
-    kinds["meta"] = is_meta and not (images or kinds["bandit"])
+    # The presets of bandits and of the built-in tasks were tuned for a gated cell.
+    has_other_memory = memory not in ("none", *CELLS)
+    kinds["meta"] = is_meta and not (images or (kinds["bandit"] and not has_other_memory))
+    kinds["meta"] |= env_def.family.is_meta_task and has_other_memory
     implied: Values = {}
     if is_meta:
         steps = steps or DEFAULT_HORIZON

@@ -179,11 +179,13 @@ def _describe_network(
     network, outputs = architecture.settings, architecture.outputs
     sizes, kind = "-".join(map(str, network.hidden_sizes)), network.network
     shared = "" if kind == "plain" else " shared by all arms"
+    memory = network.memory if network.memory == "transformer" else network.memory.upper()
     intrinsic = settings.get("intrinsic", "none")
     features = {
         f"{network.encoder} encoder": network.encoder != "auto",
         f"dense {sizes}{shared}": sizes and kind != "armwise",
-        f"{network.memory.upper()} {network.memory_size}{shared}": network.memory != "none",
+        f"{memory} {network.memory_size}{shared}": network.memory != "none",
+        f"window of {network.memory_window} steps": network.memory_window,
         "meta inputs": network.meta and kind != "posterior",
         "dueling Q-values" if settings.get("dueling") else "Q-values": outputs.has_q_values,
         "message passing": architecture.spec.graph_size,

@@ -21,6 +21,7 @@ from tf_agents_lite.spaces import GraphPart
 
 _WIDE_LAYER = 256  # below this, handing work to other threads costs more than it saves
 _ENCODED_WIDTH = 4096  # about the most features that an encoder gives
+_ATTENTION_FLOATS = 20  # for each step that one attends to: the heads' scores and their gradients
 _SLOW_STEP_SECONDS = 0.002  # of all environments; a round trip to workers costs a fraction of it
 
 
@@ -132,9 +133,12 @@ def memory_needed(settings: Algorithm, env_def: EnvDefinition) -> float:
     # An armwise network keeps a carry for each arm; two plain torsos keep their gates as well.
     memory *= inputs * outputs if network.network == "armwise" else 4
     activations = 3 * inputs + 4 * (sum(network.hidden_sizes) + 2 * memory + outputs)
+    window = network.memory_window or 0
+    activations += _ATTENTION_FLOATS * window
     activations *= spec.mask_size if network.network == "posterior" else 1
     activations += 6 * sum(spec.graph_size or ()) * network.graph_width * network.graph_rounds
     activations *= len(spec.agents) or 1
     need = settings.memory_need(env_def, stored)
     kept = steps * (2 * stored + 12 * outputs + 100) + need.extra_bytes
+    kept += 16 * settings.num_processes * window * network.memory_size  # a few copies of a cache
     return float(kept + 4 * (need.batch_size * activations + 12 * weights))

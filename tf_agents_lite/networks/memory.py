@@ -1,4 +1,4 @@
-"""Recurrent memory."""
+"""The contract of a memory, and the gated cells."""
 
 import abc
 
@@ -7,12 +7,14 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
-from tf_agents_lite.data import Nest
+from tf_agents_lite.data import Nest, Tensors
 from tf_agents_lite.networks import bptt
 from tf_agents_lite.networks.blocks import Block, is_symbolic
 from tf_agents_lite.networks.bptt import Parts
 from tf_agents_lite.ops import cells
 from tf_agents_lite.ops.shapes import merge_time, split_time
+
+CACHE = "cache"  # ends the name of a part of the state that is too large to keep for every step
 
 
 class Memory(Block, abc.ABC):
@@ -127,5 +129,9 @@ class GRU(Cell):
         return cells.gru_update(gates, carry, axis, ops)
 
 
+def without_caches(carry: Tensors) -> Tensors:
+    """Return the parts of a network's carry, or of its spec, that traces and replays hold."""
+    return {name: part for name, part in carry.items() if not name.endswith(CACHE)}
+
+
 CELLS: dict[str, type[Cell]] = {"lstm": LSTM, "gru": GRU}
-MEMORIES: dict[str, type[Memory]] = {**CELLS}  # by the setting `memory`

@@ -79,6 +79,15 @@ class Network(Block, keras.Model, abc.ABC):
                 parts.append(ops.one_hot(ops.zeros_like(rows, "int32") + fixed, size))
         return self.preprocessor(inputs) | ({CONDITIONING: concatenate(parts)} if parts else {})
 
+    def reward_feature(self, reward: tf.Tensor) -> tf.Tensor:
+        """Return the environment's `reward` `[B]` as a meta policy's input.
+
+        Once rescaled, those within [-1, 1] stay as they are, and others grow as their logarithm.
+        """
+        reward = reward if self.reward_input is None else self.reward_input(reward)
+        size = ops.maximum(ops.abs(reward), 1.0)
+        return reward / size * (1 + ops.log(size))
+
     def q_values(self, step: PolicyStep) -> tf.Tensor | None:
         """Return each action's value `[B, actions]` in the reward's units, if it has such."""
         return None

@@ -17,10 +17,12 @@ from tf_agents_lite.networks.architecture import (
 )
 from tf_agents_lite.networks.blocks import MLP, Block
 from tf_agents_lite.networks.encoders import Encoder
-from tf_agents_lite.networks.memory import MEMORIES
+from tf_agents_lite.networks.linear_recurrence import LRU
+from tf_agents_lite.networks.memory import CELLS, Memory
 from tf_agents_lite.networks.network import CONDITIONING
 from tf_agents_lite.networks.preprocessor import Preprocessor
 from tf_agents_lite.networks.progressive import Laterals
+from tf_agents_lite.networks.transformer import Transformer
 from tf_agents_lite.ops.shapes import concatenate, flatten, merge_time, split_time
 from tf_agents_lite.spaces import STATE
 
@@ -57,6 +59,13 @@ class FeedbackProducts:
         return [earned, before, products], {self._key: seen}
 
 
+def new_memory(settings: NetworkSettings) -> Memory:
+    if settings.memory == "transformer":
+        assert settings.memory_window is not None  # planning settles it
+        return Transformer(settings.memory_size, settings.memory_window)
+    return {**CELLS, "lru": LRU}[settings.memory](settings.memory_size)
+
+
 class Torso(Block):
     """Encoder, dense layers, then memory."""
 
@@ -74,8 +83,7 @@ class Torso(Block):
         self.encoder = encoder
         self.mlp = MLP(settings)
         self.laterals = Laterals(settings.activation)
-        has_memory = settings.memory != "none"
-        self.cell = MEMORIES[settings.memory](settings.memory_size) if has_memory else None
+        self.cell = None if settings.memory == "none" else new_memory(settings)
         self.norm = keras.layers.LayerNormalization(epsilon=1e-5) if settings.memory_norm else None
 
     @property

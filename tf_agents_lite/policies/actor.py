@@ -16,6 +16,7 @@ from tf_agents_lite.networks.architecture import Architecture
 from tf_agents_lite.networks.blocks import finalize
 from tf_agents_lite.networks.custom import CustomEncoders, UnfitEncoderError
 from tf_agents_lite.networks.factory import make_network
+from tf_agents_lite.networks.memory import without_caches
 from tf_agents_lite.networks.network import Network
 from tf_agents_lite.networks.reading import convolves
 from tf_agents_lite.ops.shapes import flatten
@@ -63,7 +64,7 @@ class Actor(abc.ABC):
 
     def memory(self, state: Tensors) -> Tensors:
         """Return what `state` holds of the past, for those who study it."""
-        return self.carry(state)
+        return without_caches(self.carry(state))
 
     def blank_input(self, size: int) -> PolicyInput:
         observed = self.spec.observed.items()
@@ -182,9 +183,8 @@ class SingleAgentActor(Actor):
             passed = ops.cast(episode, "float32") + within
             inputs[keys.TIME] = passed / self.settings.episodes_per_trial
             inputs[keys.NEW_EPISODE] = ops.cast(new_episode, "float32")
-            reward, rescale = policy_input.reward, self.network.reward_input
-            reward = reward if rescale is None else rescale(reward)
-            inputs[keys.LAST_REWARD] = ops.where(starts, 0.0, _compressed(reward))
+            reward = self.network.reward_feature(policy_input.reward)
+            inputs[keys.LAST_REWARD] = ops.where(starts, 0.0, reward)
         return state, inputs
 
 
@@ -196,9 +196,3 @@ def _pushed(frames: tf.Tensor, newest: tf.Tensor, restart: tf.Tensor) -> tf.Tens
     shifted = ops.concatenate([old[:, new.shape[1] :], new], 1)
     stack = ops.where(restart[:, None], ops.tile(new, [1, frames.shape[1]]), shifted)
     return ops.reshape(ops.cast(stack, frames.dtype), (-1, *frames.shape[1:]))
-
-
-def _compressed(reward: tf.Tensor) -> tf.Tensor:
-    """Keep rewards within [-1, 1] as they are, and let larger ones grow as their logarithm."""
-    size = ops.maximum(ops.abs(reward), 1.0)
-    return reward / size * (1 + ops.log(size))
