@@ -8,7 +8,7 @@ from gymnasium import spaces
 from tests.support import actor_for
 from tf_agents_lite.algorithms.a2c import A2C
 from tf_agents_lite.backend.strategy import SINGLE
-from tf_agents_lite.data import Rollout
+from tf_agents_lite.data import Rollout, StreamValues
 from tf_agents_lite.intrinsic.bonus import BonusScaler
 from tf_agents_lite.intrinsic.registry import auxiliary_losses
 from tf_agents_lite.spaces import EnvSpec
@@ -36,8 +36,8 @@ def reaching(kind, numbers, resets):
     zeros, done = tf.zeros([len(numbers), 1]), tf.cast(resets, tf.bool)[:, None]
     action = {"action": tf.zeros([len(numbers), 1, 1], tf.int32)}
     rollout = Rollout(seen, {}, action, zeros, zeros, zeros, done, zeros, tf.zeros(1), {})
-    values = tf.zeros([len(numbers) + 1, 1])
-    return rollout._replace(next_inputs=seen, episode_done=done, intrinsic_values=values)
+    streams = {"intrinsic": StreamValues(zeros, zeros, tf.zeros(1))}
+    return rollout._replace(next_inputs=seen, episode_done=done, streams=streams)
 
 
 def unscaled(part):

@@ -11,7 +11,7 @@ from tests.support import Counter, actor_for, assert_same_run, episodes, scalars
 from tf_agents_lite.algorithms.a2c import A2C
 from tf_agents_lite.algorithms.a2c.agent import A2CAgent
 from tf_agents_lite.backend.strategy import SINGLE
-from tf_agents_lite.data import Batch, Rollout
+from tf_agents_lite.data import Batch, Rollout, StreamValues
 from tf_agents_lite.intrinsic.registry import auxiliary_losses
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.spaces import EnvSpec
@@ -40,9 +40,8 @@ def reward_and_rollout(resets=(0, 1, 0), **values):
     done = column(resets, tf.bool)
     action = {"action": tf.zeros([3, 1, 1], tf.int32)}
     rollout = Rollout(now, {}, action, zeros, zeros, zeros + 1, done, zeros, tf.zeros(1), {})
-    return part, rollout._replace(
-        next_inputs=then, episode_done=done, intrinsic_values=column([0, 0, 0, 8])
-    )
+    streams = {"intrinsic": StreamValues(zeros, zeros, tf.constant([8.0]))}
+    return part, rollout._replace(next_inputs=then, episode_done=done, streams=streams)
 
 
 def batch_of(rollout):

@@ -9,6 +9,7 @@ import numpy as np
 
 from tf_agents_lite.analysis.comparison_play import ComparisonPlay, Played
 from tf_agents_lite.analysis.diagnosis import Evidence, recent_returns, warnings_for
+from tf_agents_lite.analysis.limits import judge_limit
 from tf_agents_lite.bandits.baselines import FITTING_STEPS, rules_for
 from tf_agents_lite.config.fields import Values
 from tf_agents_lite.config.settings import BaseSettings
@@ -29,27 +30,35 @@ _EXTRA_SHARE = 0.1  # the most that evaluation and checks together add to the tr
 
 def assess(loop: TrainingLoop, folder: RunFolder, seconds: float, stopped_by: str) -> Values:
     """Settle how the final policy acts, print any warnings, and return entries of the summary."""
-    random_return, warnings = None, []
+    warnings: list[str] = []
+    of_limit: Values = {}
+    random_return = cost = None
     settings, stochastic = loop.settings, loop.evaluator.state.stochastic
-    if loop.steps >= LEAST_STEPS:
-        episodes, steps = _episodes_of_last_task(loop, folder)
-        play = _comparison_play(loop, seconds)
-        final = FinalPolicy(loop.runner.actor, play)
+    episodes, steps = _episodes_of_last_task(loop, folder)
+    play = _comparison_play(loop, seconds)
+    final = FinalPolicy(loop.runner.actor, play)
+    if settings.max_cost is not None and loop.env_def.can_be_made:
+        count = len(recent_returns(episodes, steps))
+        last = {name: column[len(column) - count :] for name, column in episodes.items()}
+        stochastic, cost, of_limit, warnings = judge_limit(
+            loop, settings.max_cost, last, final.played
+        )
+    if loop.steps >= LEAST_STEPS and loop.env_def.can_be_made:
         is_judged = _return_shows_learning(loop, episodes)
-        if is_judged and not (stochastic or settings.plays_against_itself):
+        if is_judged and not (stochastic or of_limit or settings.plays_against_itself):
             training = None if settings.is_offline else recent_returns(episodes, steps)
             stochastic = final.plays_better_sampled(training, loop.final_evaluation)
         played = functools.partial(final.played, stochastic)
         evidence = _evidence(loop, stopped_by, episodes, steps, play, played)
-        warnings = warnings_for(evidence) if is_judged else []
+        warnings += warnings_for(evidence) if is_judged else []
         random_return = None if evidence.random is None else evidence.start.value
-    loop.save_action_mode(stochastic)
+    loop.save_action_mode(stochastic, cost)
     # Without a banner, as among several seeds, nothing has said which run this is.
     label = f"Warning for {folder.path}" if settings.quiet else "Warning"
     for text in warnings:
         say(f"{label}: {text}")
     mode = "stochastic" if stochastic else "deterministic"
-    return {"random_return": random_return, "warnings": warnings, "action_mode": mode}
+    return {"random_return": random_return, "warnings": warnings, "action_mode": mode} | of_limit
 
 
 class FinalPolicy:

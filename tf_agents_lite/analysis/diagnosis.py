@@ -13,6 +13,7 @@ import numpy as np
 
 from tf_agents_lite.analysis.comparison_play import Played
 from tf_agents_lite.config.settings import BaseSettings
+from tf_agents_lite.data import COST
 from tf_agents_lite.ops.means import Mean
 from tf_agents_lite.spaces import Arrays, EnvSpec
 
@@ -61,6 +62,9 @@ class Evidence:
         """Training episodes include exploration, so the final policy gets a say of its own."""
         if self.random is None:
             return False
+        limit = self.settings.max_cost
+        if limit is not None and Mean.of(self.random.totals[COST]).upper_bound > limit:
+            return False  # their return may be out of reach within the limit
         random = self.random.totals["return"]
         if _beats(self.recent, random):
             return False
@@ -199,7 +203,9 @@ def _under_best(run: Evidence) -> str | None:
     if run.best_return is not None and run.last_evaluation is not None:
         last = Mean.of(run.last_evaluation)
         pairs.append(("evaluations", Mean(run.best_return, last.error), last))
-    if not run.settings.plays_against_itself and (curve := run.curve(10)):
+    # Under a limit, the return falls as the policy gives up what broke it.
+    may_fall = run.settings.plays_against_itself or run.settings.max_cost is not None
+    if not may_fall and (curve := run.curve(10)):
         pairs.append(("training episodes", max(curve), curve[-1]))
     for source, best, last in pairs:
         is_clear = best.is_clearly_above(last) and best.is_clearly_above(run.start)

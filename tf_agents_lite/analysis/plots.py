@@ -4,17 +4,19 @@ so a host program's own figures are left alone."""
 import csv
 import io
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import EngFormatter
 
 from tf_agents_lite.analysis.curves import BAND_COLUMNS
+from tf_agents_lite.data import COST
 from tf_agents_lite.errors import decimals
 from tf_agents_lite.runs.episode_reader import read_episodes
 from tf_agents_lite.runs.fonts import make_legible
@@ -22,16 +24,19 @@ from tf_agents_lite.runs.outputs import replacing, unused_name
 from tf_agents_lite.spaces import Arrays
 
 _POINTS = 100
+_WIDEST_RANGE = 8  # of a linear axis of costs, in limits
 
 
-def draw_learning_curves(episodes_csv: Path, output: Path, title: str) -> None:
-    """Draw one run's return, and its regret or episode length, to `output`."""
+def draw_learning_curves(
+    episodes_csv: Path, output: Path, title: str, cost_limit: float | None = None
+) -> None:
+    """Draw one run's return, and its cost, regret or episode length, to `output`."""
     columns = read_episodes(episodes_csv)
     numbers: Arrays = {}
-    figure, panels = _figure(title, (10, 3.8), 2)
+    figure, panels = new_figure(title, (10, 3.8), 2)
     figure.set_layout_engine(None)  # fixed margins are quicker, and every run waits for this
     figure.subplots_adjust(0.075, 0.14, 0.98, 0.9, wspace=0.22)
-    names = ("return", "regret" if "regret" in columns else "length")
+    names = ("return", next(name for name in (COST, "regret", "length") if name in columns))
     for axes, name in zip(panels, names, strict=True):
         axes.set(xlabel="steps", ylabel=f"episode {name}")
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))  # long numbers would overlap
@@ -46,34 +51,72 @@ def draw_learning_curves(episodes_csv: Path, output: Path, title: str) -> None:
         x = np.bincount(bins, weights * steps)[counts > 0] / counts[counts > 0]
         y = np.bincount(bins, weights * columns[name])[counts > 0] / counts[counts > 0]
         axes.plot(x, y, color="C1", label="mean")
+        if name == COST and cost_limit is not None:
+            _draw_limits(axes, [cost_limit], y)
         axes.legend(fontsize="small")
         numbers |= {"step": x, name: y}
-    _save(figure, output, numbers, output.with_suffix(".csv"))
+    save_figure(figure, output, numbers, output.with_suffix(".csv"))
 
 
-def draw_comparison(bands: Mapping[str, Arrays], output: Path, title: str, x: str, y: str) -> Path:
-    """`bands` are `curves.band`'s, by label. A line is dashed where some runs have no data."""
+def draw_comparison(
+    bands: Mapping[str, Arrays],
+    output: Path,
+    title: str,
+    x: str,
+    y: str,
+    costs: Mapping[str, Arrays] | None = None,
+    limits: Iterable[float] = (),
+) -> Path:
+    """`bands` are `curves.band`'s, by label. A line is dashed where some runs have no data.
+
+    The `costs` of any of those labels get a second panel, with their `limits`.
+    """
     legend_lines = sum(1 + len(label) // 90 for label in bands)
-    figure, (axes,) = _figure(title, (7, 4.2 + 0.18 * legend_lines))
-    for index, (label, band) in enumerate(bands.items()):
-        color, is_whole = f"C{index % 10}", band["runs"] == band["runs"].max(initial=0)
-        marker = "o" if len(is_whole) == 1 else ["", "x", "+"][index // 10 % 3]
-        axes.plot(band["x"], band["iqm"], "--", color=color, linewidth=0.8)
-        whole = np.where(is_whole, band["iqm"], np.nan)
-        axes.plot(band["x"], whole, color=color, marker=marker, label=textwrap.fill(label, 95))
-        axes.fill_between(band["x"], band["low"], band["high"], color=color, alpha=0.18, lw=0)
-    axes.set(xlabel=x, ylabel=f"episode {y} (IQM, 95% interval)")
-    axes.grid(alpha=0.3)
+    shown = [(y, bands), *([(COST, costs)] if costs else [])]
+    figure, panels = new_figure(title, (2 + 5 * len(shown), 4.2 + 0.18 * legend_lines), len(shown))
+    for axes, (name, own) in zip(panels, shown, strict=True):
+        for label, band in own.items():
+            _draw_band(axes, band, list(bands).index(label), label if own is bands else None)
+        axes.set(xlabel=x, ylabel=f"episode {name} (IQM, 95% interval)")
+        axes.grid(alpha=0.3)
+    if costs:
+        _draw_limits(panels[1], limits, np.concatenate([band["iqm"] for band in costs.values()]))
     figure.legend(loc="outside lower center", fontsize="small")
-    numbers = {"group": np.repeat(list(bands), [len(band["x"]) for band in bands.values()])}
+    rows = [(name, label, band) for name, own in shown for label, band in own.items()]
+    sizes = [len(band["x"]) for *_, band in rows]
+    numbers = {"group": np.repeat([label for _, label, _ in rows], sizes)}
     for name, header in zip(BAND_COLUMNS, (x, *BAND_COLUMNS[1:]), strict=True):
-        numbers[header] = np.concatenate([band[name] for band in bands.values()])
-    return _save(figure, output, numbers)
+        numbers[header] = np.concatenate([band[name] for *_, band in rows])
+    if costs:
+        numbers["metric"] = np.repeat([name for name, *_ in rows], sizes)
+    return save_figure(figure, output, numbers)
+
+
+def _draw_band(axes: Axes, band: Arrays, index: int, label: str | None) -> None:
+    color, is_whole = f"C{index % 10}", band["runs"] == band["runs"].max(initial=0)
+    marker = "o" if len(is_whole) == 1 else ["", "x", "+"][index // 10 % 3]
+    axes.plot(band["x"], band["iqm"], "--", color=color, linewidth=0.8)
+    whole = np.where(is_whole, band["iqm"], np.nan)
+    axes.plot(
+        band["x"], whole, color=color, marker=marker, label=label and textwrap.fill(label, 95)
+    )
+    axes.fill_between(band["x"], band["low"], band["high"], color=color, alpha=0.18, lw=0)
+
+
+def _draw_limits(axes: Axes, limits: Iterable[float], costs: np.ndarray) -> None:
+    """Early `costs` can be many times a limit, so the scale may turn logarithmic beyond it."""
+    limits = sorted(set(limits))
+    for limit in limits:
+        axes.axhline(limit, color="black", linestyle=":", label=f"limit {limit:g}")
+    if limits and 0 < _WIDEST_RANGE * limits[-1] < costs.max(initial=0):
+        axes.set_yscale("symlog", linthresh=2 * limits[-1])
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.set_ylim(bottom=0)
 
 
 def draw_bandit(curves: Mapping[str, Mapping[str, np.ndarray]], output: Path, title: str) -> Path:
     """Cumulative regret of every policy, and which arms the agent pulls, ranked by true mean."""
-    figure, (left, right) = _figure(title, (10, 3.8), 2)
+    figure, (left, right) = new_figure(title, (10, 3.8), 2)
     sizes = curves["agent"]["ranks"].sum(1)  # the pulls in each step
     pulls = np.rint(sizes.cumsum()).astype(int)
     regrets = {}
@@ -93,12 +136,12 @@ def draw_bandit(curves: Mapping[str, Mapping[str, np.ndarray]], output: Path, ti
     right.legend(loc="lower right", fontsize="small")
     numbers = {f"regret of {name}": regret for name, regret in regrets.items()}
     shares = {f"share of {label}": share for label, share in zip(labels, ranks, strict=True)}
-    return _save(figure, output, {"pull": pulls, **numbers, **shares})
+    return save_figure(figure, output, {"pull": pulls, **numbers, **shares})
 
 
 def draw_adaptation(curve: Arrays, unit: str, output: Path, title: str) -> Path:
     """`curve` is an `AdaptationCurve`'s, by the `unit` episode or step."""
-    figure, (axes,) = _figure(title, (6, 3.8))
+    figure, (axes,) = new_figure(title, (6, 3.8))
     mean, half = curve["mean"], curve["ci95"]
     places, gain = np.arange(1, len(mean) + 1), "return" if unit == "episode" else "reward"
     axes.plot(places, mean, marker="o" if len(mean) <= 30 else "")
@@ -107,14 +150,14 @@ def draw_adaptation(curve: Arrays, unit: str, output: Path, title: str) -> Path:
     axes.locator_params("x", integer=True)
     axes.grid(alpha=0.3)
     numbers = {unit: places, gain: mean, "ci95": half, "trials": curve["trials"]}
-    return _save(figure, output, numbers)
+    return save_figure(figure, output, numbers)
 
 
 def draw_memory(
     points: np.ndarray, explained: np.ndarray, colors: Arrays, output: Path, title: str
 ) -> Path:
     """`points` `[B, 2]` are drawn once for each of `colors` `[B]`, which may hold NaNs."""
-    figure, panels = _figure(f"The memory on {title}", (5.2 * len(colors), 4.2), len(colors))
+    figure, panels = new_figure(f"The memory on {title}", (5.2 * len(colors), 4.2), len(colors))
     x, y = (f"principal component {i} ({share:.0%})" for i, share in enumerate(explained, 1))
     for axes, (name, values) in zip(panels, colors.items(), strict=True):
         axes.set(xlabel=x, ylabel=y)
@@ -128,11 +171,11 @@ def draw_memory(
             bar = figure.colorbar(dots, label=name)
             bar.set_ticks(range(len(kinds)), labels=[f"{kind:g}" for kind in kinds])
     first, second = points.T
-    return _save(figure, output, {"component 1": first, "component 2": second, **colors})
+    return save_figure(figure, output, {"component 1": first, "component 2": second, **colors})
 
 
 def draw_stay_probabilities(stay: Mapping[str, float | None], output: Path, title: str) -> Path:
-    figure, (axes,) = _figure(title, (5, 3.8))
+    figure, (axes,) = new_figure(title, (5, 3.8))
     for offset, transition in ((-0.2, "common"), (0.2, "rare")):
         heights = [stay[f"{outcome}_{transition}"] or 0 for outcome in ("rewarded", "unrewarded")]
         bars = axes.bar(np.arange(2) + offset, heights, 0.38, label=f"{transition} transition")
@@ -140,14 +183,16 @@ def draw_stay_probabilities(stay: Mapping[str, float | None], output: Path, titl
     axes.set_xticks([0, 1], ["last trial rewarded", "last trial unrewarded"])
     axes.set(ylabel="probability of repeating the first action", ylim=(0, 1.25))
     axes.legend(ncols=2, fontsize="small")
-    return _save(figure, output, {"after": list(stay), "stay_probability": list(stay.values())})
+    return save_figure(
+        figure, output, {"after": list(stay), "stay_probability": list(stay.values())}
+    )
 
 
 def draw_skills(
     paths: list[list[np.ndarray]], names: tuple[str, str], output: Path, title: str
 ) -> Path:
     """`paths` holds each skill's episodes, as `[steps, 2]`."""
-    figure, (axes,) = _figure(f"{title}\nDots mark where episodes end", (7, 4.6))
+    figure, (axes,) = new_figure(f"{title}\nDots mark where episodes end", (7, 4.6))
     colors = colormaps["tab10" if len(paths) <= 10 else "turbo"]
     rows = []
     for skill, episodes in enumerate(paths):
@@ -161,14 +206,14 @@ def draw_skills(
     if len(paths) <= 20:
         figure.legend(loc="outside right upper", fontsize="small")
     columns = zip(("skill", "episode", *names), zip(*rows, strict=True), strict=True)
-    return _save(figure, output, dict(columns))
+    return save_figure(figure, output, dict(columns))
 
 
 def draw_estimates(
     estimates: Mapping[str, Mapping], logged_mean: float, output: Path, title: str
 ) -> Path:
     """Draw each estimator's `value` with its interval from `low` to `high`."""
-    figure, (axes,) = _figure(title, (7, 2.8))
+    figure, (axes,) = new_figure(title, (7, 2.8))
     value, low, high = (
         np.array([estimate[part] for estimate in estimates.values()], float)
         for part in ("value", "low", "high")
@@ -180,16 +225,16 @@ def draw_estimates(
     axes.grid(alpha=0.3, axis="x")
     figure.legend(loc="outside lower center", ncols=2, fontsize="small")
     numbers = {"estimator": list(estimates), "value": value, "low": low, "high": high}
-    return _save(figure, output, numbers)
+    return save_figure(figure, output, numbers)
 
 
-def _figure(title: str, size: tuple[float, float], panels: int = 1) -> tuple[Figure, np.ndarray]:
+def new_figure(title: str, size: tuple[float, float], panels: int = 1) -> tuple[Figure, np.ndarray]:
     figure = Figure(figsize=size, layout="constrained")
     figure.suptitle(title)
     return figure, figure.subplots(1, panels, squeeze=False)[0]
 
 
-def _save(figure: Figure, output: Path, numbers: Mapping, table: Path | None = None) -> Path:
+def save_figure(figure: Figure, output: Path, numbers: Mapping, table: Path | None = None) -> Path:
     """Returns where the numbers went: beside the figure, by default under a name not yet taken."""
     table, text = table or unused_name(output.with_suffix(".csv")), io.StringIO()
     cells = ([f"{x:.8g}" if isinstance(x, float) else x for x in c] for c in numbers.values())

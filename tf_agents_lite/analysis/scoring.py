@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_agents_lite.analysis import observers
+from tf_agents_lite.analysis.infos import InfoSums
 from tf_agents_lite.analysis.statistics import half_interval
 from tf_agents_lite.backend.compute import Compute, device_for
 from tf_agents_lite.backend.seeds import derive_seed
@@ -108,6 +109,7 @@ class EvaluationSuite:
         family = env_def.family
         self._per_trial = actor.settings.episodes_per_trial if actor else 1
         self._seed = derive_seed(wanted.seed, "evaluation")
+        self._log_info = wanted.log_info if isinstance(wanted, EvalSettings) else ()
         convolves = actor is not None and actor.convolves
         device = device_for(wanted.device, suits_gpu=convolves)
         self._compute = Compute.choose(device, None, False, convolves, env_def.spec.has_many_agents)
@@ -115,7 +117,7 @@ class EvaluationSuite:
         self.episodes += 0 if wanted.is_watched else -self.episodes % sides
         trials = math.ceil(self.episodes / self._per_trial)
         if family.is_meta_task and actor and not env_def.requests:
-            cells = (env_def.episode_steps or 1) * env_def.spec.mask_size
+            cells = (env_def.episode_steps or 1) * max(env_def.spec.mask_size, 1)
             rounds = math.ceil(trials / np.clip(_CELLS_AT_ONCE // cells, 1, 2000))
             backend, size = "graph", math.ceil(trials / rounds)
         elif wanted.is_watched:
@@ -143,6 +145,9 @@ class EvaluationSuite:
     ) -> Scores:
         compute = dataclasses.replace(self._compute, xla=False) if is_numpy else self._compute
 
+        self._infos = InfoSums(self._log_info, self._per_trial)
+        watching, info_keys = [*watching, self._infos], [*info_keys, *self._log_info]
+
         def watch(state: CollectorState, steps: Trajectory, counts: np.ndarray) -> None:
             for observer in filter(None, watching):
                 observer(state, steps, counts)
@@ -160,9 +165,9 @@ class EvaluationSuite:
         return scores
 
     def report(self, scores: Scores) -> Values:
-        """What every evaluation reports."""
-        backend = self.settings.env_backend
-        return figures_of(scores) | {"env_backend": backend, "baselines": None, "files": {}}
+        """What every evaluation reports, of the last play."""
+        facts: Values = {"env_backend": self.settings.env_backend, "baselines": None, "files": {}}
+        return figures_of(scores) | self._infos.figures() | facts
 
 
 def figures_of(scores: Scores) -> Values:

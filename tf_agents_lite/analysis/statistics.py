@@ -25,6 +25,10 @@ def half_interval(values: np.ndarray, groups: np.ndarray | None = None) -> float
     return float(t_quantile(count) * residuals.std(ddof=1) * math.sqrt(count) / len(values))
 
 
+def interval_around(mean: float, half: float | None) -> list[float] | None:
+    return None if half is None else [mean - half, mean + half]
+
+
 def interquartile_mean(values: np.ndarray) -> np.ndarray:
     """Along the last axis, without the lowest and the highest quarter, each rounded down."""
     count = values.shape[-1]

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tf_agents_lite.analysis.statistics import half_interval
+from tf_agents_lite.analysis.statistics import half_interval, interval_around
 from tf_agents_lite.analysis.teachers import teacher_from
 from tf_agents_lite.api.keywords import keyword_errors
 from tf_agents_lite.backend import runtime
@@ -23,6 +23,7 @@ from tf_agents_lite.config.commands import (
 )
 from tf_agents_lite.config.fields import Values, fields_of, parsed
 from tf_agents_lite.config.logs import LogSettings
+from tf_agents_lite.data import COST
 from tf_agents_lite.envs.definition import EnvDefinition, GivenEnv
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.envs.host.recording import check_can_show, recorded
@@ -36,7 +37,7 @@ from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.runs.outputs import check_new_file, check_plot_name, unused_name
 
 # A rule takes those settings of playing that do not choose a policy, or where it computes.
-_RULE_SETTINGS = fields_of(PlaySettings).keys() - {"device", *fields_of(PolicySettings)}
+_RULE_SETTINGS = {*fields_of(PlaySettings), "log_info"} - {"device", *fields_of(PolicySettings)}
 _FILE_NAMES = {"trace": "trace.npz", "record": "video.mp4", "record_observations": "frames.mp4"}
 
 
@@ -148,6 +149,16 @@ def _across_seeds(folder: RunFolder, wanted: EvalSettings, play: Callable) -> Va
     # Each seed has its own of these.
     for name in ("stay_probability", "skills", "best_skill", "seats", "wins", "draws", "losses"):
         whole.pop(name, None)
+    for key in first.get("info", ()):
+        means, totals = (
+            np.array([x["info"][key][part] for x in each.values()]) for part in ("mean", "total")
+        )
+        row = {"mean": float(means.mean()), "total": float(totals.mean())}
+        whole["info"] = whole["info"] | {key: row | {"total_ci95": half_interval(totals)}}
+    if "mean_cost" in first:
+        whole["cost_interval"] = interval_around(whole["mean_cost"], whole["cost_ci95"])
+    if "keeps_limit" in first:
+        whole["keeps_limit"] = all(result["keeps_limit"] for result in each.values())
     return whole
 
 
@@ -169,6 +180,8 @@ def play_policy(
         env_def = dataclasses.replace(env_def, requests=like.requests, extra_steps=like.extra_steps)
     opponent = wanted.opponent or ("random" if saved.settings.get("self_play") else "self")
     rival = _saved_opponent(opponent, wanted, env_def)
+    if (limit := saved.settings.get("cost_limit")) is not None:
+        wanted = dataclasses.replace(wanted, log_info=(*wanted.log_info, COST))
     files = _files(folder, wanted, env_def, saved)
     per_trial = saved.network.episodes_per_trial
     episodes = wanted.episodes(env_def.family.default_episodes, per_trial)
@@ -193,6 +206,8 @@ def play_policy(
         result |= {"opponent": opponent} | matches.score_match(actor, other, env_def, wanted)
     else:
         result |= scoring.score(actor, env_def, wanted, files)
+    if limit is not None and "mean_cost" in result:
+        result |= {"cost_limit": limit, "keeps_limit": result["mean_cost"] <= limit}
     return result | {"files": {name: str(path) for name, path in files.items()}}
 
 

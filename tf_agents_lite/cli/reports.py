@@ -1,5 +1,6 @@
 """What the commands print."""
 
+import math
 import shlex
 import sys
 from collections.abc import Mapping, Sequence
@@ -16,10 +17,12 @@ from tf_agents_lite.errors import counted, decimals, listed
 from tf_agents_lite.experiment import resuming
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.runs.results import Run
+from tf_agents_lite.runs.verdict import rank
 from tf_agents_lite.tuning.search_space import shown
 
 _COLUMNS = {
     "return": "reward",
+    "cost": "cost",
     "share_of_best": "share of best",
     "regret": "expected regret",
     "suboptimal_pulls": "suboptimal pulls",
@@ -66,7 +69,12 @@ def training_report(run: Run) -> str:
         lines[-1] = f"Elo rating against its past selves, from 0 at the start: {rating:,.0f}"
     elif summary.get("random_return") is not None:
         lines.append(f"Mean return of random actions: {_number(summary['random_return'])}")
-    if summary.get("action_mode") == "stochastic":
+    if summary.get("final_cost") is not None:
+        cost, limit = _number(summary["final_cost"]), _against_limit(summary)
+        lines.append(f"Mean cost of an episode of the final policy: {cost}{limit}")
+    if summary.get("action_mode") == "stochastic" and "cost_limit" in summary:
+        lines.append("The policy samples its actions. Its most likely ones may break the limit.")
+    elif summary.get("action_mode") == "stochastic":
         lines.append("The policy samples its actions, since its most likely ones play worse.")
     if warnings := summary.get("warnings"):
         lines.append(f"The run has {counted(len(warnings), 'warning')}, kept in summary.json.")
@@ -84,17 +92,39 @@ def _seeds_report(run: Run) -> str:
     folder, summaries = shlex.quote(str(run.directory)), run.summary["seeds"]
     is_rated = all(_rating(x) is not None for x in summaries.values())
     figure = "Elo rating" if is_rated else "last 100 training episodes"
-    header = ["seed", "steps", "seconds", figure, "test"]
+    has_limit = all("cost_limit" in x for x in summaries.values())
+    header = [
+        "seed",
+        "steps",
+        "seconds",
+        figure,
+        *["final cost", "keeps limit"] * has_limit,
+        "test",
+    ]
     rows = []
-    for seed, x in summaries.items():
+    for seed, x in _ranked(summaries).items() if has_limit else summaries.items():
         test = [_with_interval(x["test"], "return")] if "test" in x else []
         score = f"{_rating(x):,.0f}" if is_rated else _score(x)
-        rows.append([seed, f"{x['timesteps']:,}", f"{x['train_seconds']:,.1f}", score, *test])
+        cost = [_number(x["final_cost"]), "yes" if x["keeps_limit"] else "no"] if has_limit else []
+        rows.append(
+            [seed, f"{x['timesteps']:,}", f"{x['train_seconds']:,.1f}", score, *cost, *test]
+        )
     flags = _module_flags(run.directory / f"seed{rows[0][0]}")
     hints = [f"eval {folder}{flags}", f"compare {folder} --output=curves.png"]
     lines = _table([header[: len(rows[0])], *rows])
     lines += ["", f"The runs are in {run.directory}. Next:"]
     return "\n".join(lines + [f"  {program()} {hint}" for hint in hints])
+
+
+def _ranked(summaries: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that keep their limit come first."""
+
+    def key(seed: str) -> tuple[bool, float]:
+        own = summaries[seed]
+        cost = math.inf if own["final_cost"] is None else own["final_cost"]
+        return rank(own["mean_return"] or 0.0, cost, own["cost_limit"])
+
+    return {seed: summaries[seed] for seed in sorted(summaries, key=key, reverse=True)}
 
 
 def tuning_report(result: Mapping[str, Any]) -> str:
@@ -130,6 +160,10 @@ def comparison_report(result: Mapping[str, Any]) -> str:
         row = [group["label"], count, _number(group["final"]), interval]
         row += [_number(group["area"]), group["reached"], _number(group["to_threshold"])]
         rows.append(row[: len(rows[0])])
+    if any(group.get("cost") is not None for group in result["groups"]):
+        rows[0] += ["final cost", "limit", "runs that keep it"]
+        for row, group in zip(rows[1:], result["groups"], strict=True):
+            row += [_number(group.get(name)) for name in ("cost", "cost_limit", "keeps_limit")]
     lines = [
         *_table(rows),
         "Interquartile means over runs (plain ones below 4). Final: the last tenth of a run. Area: "
@@ -164,6 +198,7 @@ def evaluation_report(result: Mapping[str, Any]) -> str:
         # An environment's own random numbers may depend on the actions.
         same = "the same tasks" if result["env_backend"] == "graph" else "from the same seeds"
         lines.append(f"Means per episode, +/- their 95% intervals. Every row played {same}.")
+    lines += _info_lines(result)
     if "decisions" in result:
         lines.append(f"A task's pulls were split in {counted(result['decisions'], 'decision')}.")
     if "skills" in result:
@@ -185,6 +220,27 @@ def evaluation_report(result: Mapping[str, Any]) -> str:
     if "mean_cells" in result:
         lines.append(f"Cells of the map that an episode enters: {_with_interval(result, 'cells')}")
     return "\n".join(lines + [f"Saved {path}" for path in result["files"].values()])
+
+
+def _info_lines(result: Mapping[str, Any]) -> list[str]:
+    lines, infos = [], dict(result.get("info", {}))
+    if "mean_cost" in result:
+        lines.append(f"Cost: {_with_interval(result, 'cost')}{_against_limit(result)}")
+        del infos["cost"]
+    for key, row in infos.items():
+        total = " +/- ".join(
+            decimals(row[x]) for x in ("total", "total_ci95") if row[x] is not None
+        )
+        lines.append(f"info[{key!r}]: {decimals(row['mean'])} a step, {total} an episode")
+    return lines
+
+
+def _against_limit(result: Mapping[str, Any]) -> str:
+    if "cost_limit" not in result:
+        return ""
+    verdict = "is kept" if result["keeps_limit"] else "is NOT kept"
+    by_whom = " by every seed" if "seeds" in result else ""
+    return f". The limit of {result['cost_limit']:g} {verdict}{by_whom}."
 
 
 def _estimates_report(result: Mapping[str, Any]) -> str:
@@ -258,7 +314,7 @@ def _scores(results: Mapping[str, Mapping[str, Any]]) -> list[str]:
     first, rows = next(iter(results.values())), results.values()
     columns = [["", *results]]
     for name, title in _COLUMNS.items():
-        if first[f"mean_{name}"] is not None:
+        if all(row.get(f"mean_{name}") is not None for row in rows):
             columns.append([title, *(_with_interval(row, name) for row in rows)])
             if f"mean_worst_{name}" in first:
                 columns.append(["worst 5%", *(decimals(row[f"mean_worst_{name}"]) for row in rows)])

@@ -18,9 +18,10 @@ Tensors = dict[str, "tf.Tensor"]
 Variables = dict[str, "keras.Variable"]  # by their names in a checkpoint
 Nest = Any  # tensors, in any arrangement of dicts, tuples and lists
 
-# Keys of `Rollout.extras`. With an intrinsic reward that has a value head of its own, the
-# advantage is `extras[EXTRINSIC_WEIGHT] * advantage + extras[INTRINSIC_ADVANTAGE]`.
-EXTRINSIC_WEIGHT, INTRINSIC_ADVANTAGE = "extrinsic_weight", "intrinsic_advantage"
+# Keys of `Rollout.extras`. With further reward streams, which have value heads of their own, the
+# advantage is `extras[REWARD_WEIGHT] * advantage + extras[STREAMS_ADVANTAGE]`.
+REWARD_WEIGHT, STREAMS_ADVANTAGE = "reward_weight", "streams_advantage"
+INTRINSIC = "intrinsic"  # the name of RND's stream
 # 0 at steps that do not count: one of several agents was not in play, or a VectorEnv only reset.
 ACTIVE = "active"  # in `extras`
 ACTIVE_INFO = "tal/active"  # in `info`, apart from the environment's own keys
@@ -110,6 +111,14 @@ class Trajectory(NamedTuple):
         return self.done & (self.info[ACTIVE_INFO] > 0) if ACTIVE_INFO in self.info else self.done
 
 
+class StreamValues(NamedTuple):
+    """A further reward stream's values, each as the `Rollout`'s of the same name."""
+
+    value: tf.Tensor
+    final_value: tf.Tensor
+    last_value: tf.Tensor
+
+
 class Rollout(NamedTuple):
     """A trajectory as an on-policy agent learns from it. `[T, N, ...]` unless stated."""
 
@@ -124,10 +133,10 @@ class Rollout(NamedTuple):
     last_value: tf.Tensor  # [N]: V of the observation after the last step
     info: Tensors
     extras: Tensors = {}  # noqa: RUF012  # what auxiliary losses need
+    streams: dict[str, StreamValues] = {}  # noqa: RUF012  # the network's further values
     # Only for intrinsic rewards and auxiliary losses:
     next_inputs: Tensors = {}  # noqa: RUF012
     episode_done: tf.Tensor = ()  # those inputs begin another episode
-    intrinsic_values: tf.Tensor = ()  # [T + 1, N], if the network has them
 
 
 class Batch(NamedTuple):

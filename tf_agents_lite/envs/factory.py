@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from tf_agents_lite.backend.seeds import derive_seed
 from tf_agents_lite.backend.strategy import Shard
 from tf_agents_lite.config.settings import BaseSettings, EnvSettings
+from tf_agents_lite.data import COST
 from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.backends import backend_for, open_group
 from tf_agents_lite.envs.builtin.splits import SplitVectorEnv, in_splits
@@ -26,16 +27,17 @@ def make_vector_env(
     size, spec = env_def.fixed_size or settings.num_processes // shard.workers, env_def.spec
     backend = backend_for(env_def, settings.env_backend)
     info_keys = list(dict.fromkeys([*env_def.learner_info, *info_keys]))
+    has_cost = COST in env_def.episode_sums
     if backend == "graph":
         rules = registry.build_rules(registry.GRAPH_ENVS[env_def.name], env_def.rule_kwargs)
         if env_def.decisions:
             rules = in_splits(rules, env_def.decisions)
             return SplitVectorEnv(rules, spec, size, seed, info_keys, shard)
-        return GraphVectorEnv(rules, spec, size, seed, info_keys, shard)
+        return GraphVectorEnv(rules, spec, size, seed, info_keys, shard, has_cost)
     group = open_group(env_def, size, info_keys, settings, episodes_per_trial)
     is_replayed = not (group.owner or env_def.traits.offers_own_state)
     action_log = ActionLog(settings.resume_replay_steps if is_replayed else 0)
-    return HostVectorEnv(group, spec, size, seed, action_log, shard, env_def.extra_steps)
+    return HostVectorEnv(group, spec, size, seed, action_log, shard, env_def.extra_steps, has_cost)
 
 
 def training_env(env_def: EnvDefinition, settings: BaseSettings, shard: Shard) -> VectorEnv:

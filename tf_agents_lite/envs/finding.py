@@ -11,6 +11,7 @@ from tf_agents_lite.backend import runtime
 from tf_agents_lite.config import yaml_files
 from tf_agents_lite.envs import families
 from tf_agents_lite.envs.definition import EnvDefinition, EnvFamily, EnvOptions, Factory, GivenEnv
+from tf_agents_lite.envs.host.calls import made_by_id
 from tf_agents_lite.envs.host.given import EnvSource, make_with_limit
 from tf_agents_lite.envs.inspection import inspect_env
 from tf_agents_lite.envs.multi_agent import petting_zoo
@@ -57,7 +58,7 @@ def _from_id(gym_spec: GymSpec, options: EnvOptions) -> EnvDefinition:
     if id in families.BUILT_IN_IDS:  # none of them takes digits as text
         options = options._replace(kwargs=yaml_files.unquoted(options.kwargs))
     # Our own checks name the step and the environment; Gymnasium's look at one step only.
-    make = functools.partial(gym.make, id, **{"disable_env_checker": True, **options.kwargs})
+    make = functools.partial(made_by_id, id, **{"disable_env_checker": True, **options.kwargs})
     if family.is_atari:  # only the raw game is inspected, so that ale-py's vector needs no OpenCV
         atari.load_ale()
         return atari.preprocessed(inspect_env(make, id, family, options), options)

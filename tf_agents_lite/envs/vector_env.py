@@ -14,6 +14,7 @@ from tf_agents_lite.envs.requests import Request, T, unreachable
 from tf_agents_lite.errors import RunError, notice
 from tf_agents_lite.spaces import MASK, Arrays, EnvSpec
 
+COST_FIELD = "info/cost"
 _LARGEST = np.finfo(np.float32).max
 
 
@@ -91,7 +92,7 @@ class Check(NamedTuple):
         notice(f"{text} It is used as it is; correct the space's bounds if they are wrong.")
 
 
-def checks_for(spec: EnvSpec) -> list[Check]:
+def checks_for(spec: EnvSpec, has_cost: bool = False) -> list[Check]:
     """Fatal checks come first. The field `MASK` holds how many choices each component has left."""
     finite = np.asarray(-_LARGEST), np.asarray(_LARGEST)
     checks = [Check("reward", *finite, "a reward that is NaN or infinite")]
@@ -108,4 +109,12 @@ def checks_for(spec: EnvSpec) -> list[Check]:
     if spec.masked:
         problem = f"an {MASK} that allows nothing, in an episode that has not ended"
         checks.append(Check(MASK, np.asarray(1, np.float32), finite[1], problem))
+    if has_cost:
+        infinite, zero = np.asarray(np.inf, np.float32), np.asarray(0, np.float32)
+        missing = "no info['cost'], or NaN there; a step that has no cost must give 0"
+        checks += [
+            Check(COST_FIELD, -infinite, infinite, missing),
+            Check(COST_FIELD, *finite, "an info['cost'] that is infinite"),
+            Check(COST_FIELD, zero, finite[1], "a negative info['cost']; a gain is a reward"),
+        ]
     return sorted(checks, key=lambda check: not check.fatal)

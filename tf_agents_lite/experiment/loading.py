@@ -25,6 +25,7 @@ from tf_agents_lite.experiment.resuming import shown_env
 from tf_agents_lite.experiment.skills import following_skill
 from tf_agents_lite.runs.checkpoints import Checkpoint
 from tf_agents_lite.runs.folder import RunFolder
+from tf_agents_lite.runs.verdict import mention_limit
 from tf_agents_lite.spaces import EnvSpec, GraphSize
 
 if TYPE_CHECKING:
@@ -48,7 +49,9 @@ def open_policy(
 
 def read_policy(folder: RunFolder, wanted: PolicySettings) -> Checkpoint:
     """Return the policy that is wanted, for use without an environment."""
-    return _chosen(folder, folder.read_policy(wanted.checkpoint), wanted)
+    saved = folder.read_policy(wanted.checkpoint)
+    mention_limit(saved, folder, wanted.stochastic if isinstance(wanted, ActingSettings) else None)
+    return _chosen(folder, saved, wanted)
 
 
 def actor_of(

@@ -3,13 +3,13 @@ network is bad at predicting what a fixed random one makes of it."""
 
 import tensorflow as tf
 
-from tf_agents_lite.data import EXTRINSIC_WEIGHT, INTRINSIC_ADVANTAGE, Batch, Rollout, Tensors
+from tf_agents_lite.data import INTRINSIC, Batch, Rollout, Tensors
 from tf_agents_lite.intrinsic.base import FEATURES
 from tf_agents_lite.intrinsic.bonus import ExplorationBonus
+from tf_agents_lite.intrinsic.streams import stream_loss, with_stream
 from tf_agents_lite.networks.network import NetworkOutput
 from tf_agents_lite.ops import losses
 from tf_agents_lite.ops.random import Stream
-from tf_agents_lite.ops.returns import generalized_advantages
 
 
 class RND(ExplorationBonus):
@@ -33,22 +33,16 @@ class RND(ExplorationBonus):
 
     def with_bonus(self, rollout: Rollout, bonus: tf.Tensor) -> Rollout:
         """The bonus is a second stream of reward, with a value head of its own."""
-        settings, values = self._settings, rollout.intrinsic_values
-        never = tf.zeros_like(rollout.done)  # its return outlives episodes
+        settings = self._settings
         discounts = (settings.intrinsic_gamma, settings.gae_lambda)
-        advantage = generalized_advantages(bonus, never, values[:-1], 0.0, values[-1], *discounts)
-        extras = {
-            "intrinsic_target": advantage + values[:-1],
-            EXTRINSIC_WEIGHT: tf.fill(bonus.shape, float(settings.extrinsic_coef or 0)),
-            INTRINSIC_ADVANTAGE: settings.intrinsic_coef * advantage,
-        }
-        return rollout._replace(extras=rollout.extras | extras)
+        weights = (settings.extrinsic_coef or 0.0, settings.intrinsic_coef)
+        return with_stream(rollout, INTRINSIC, bonus, discounts, weights, is_episodic=False)
 
     def loss(self, batch: Batch, outputs: NetworkOutput) -> tuple[tf.Tensor, Tensors]:
         extras, weight = batch.extras, batch.weight
         errors = _error(self.embed(self.predictor, self.next_of(batch)), extras["wanted"])
         error = losses.weighted_mean(errors, weight * extras["is_trained_on"])
-        value_loss = losses.value_loss(outputs.intrinsic_value, extras["intrinsic_target"], weight)
+        value_loss = stream_loss(INTRINSIC, batch, outputs)
         metrics = {"intrinsic/predictor_loss": error, "intrinsic/value_loss": value_loss}
         return error + self._settings.value_loss_coef * value_loss, metrics
 

@@ -8,7 +8,7 @@ from keras import ops
 
 from tf_agents_lite.backend.keras_state import seeded
 from tf_agents_lite.backend.strategy import Strategy
-from tf_agents_lite.data import Tensors
+from tf_agents_lite.data import COST, INTRINSIC, Tensors
 from tf_agents_lite.networks.architecture import (
     LAST_ACTION,
     ActorCritic,
@@ -97,6 +97,7 @@ class ActorCriticNetwork(ColumnNetwork):
             self.policy = dense(self.heads.size, 0.01)
         self.value = dense(1, gain=outputs.value_gain) if outputs.has_critic else None
         self.second_value = dense(1, gain=0.01) if outputs.intrinsic_value else None
+        self.cost_value = dense(1, gain=0.01) if outputs.cost_value else None
         self.state_moments = None
         if outputs.state_size:
             self.state_moments = RunningMoments((outputs.state_size,), IGNORED)
@@ -111,17 +112,17 @@ class ActorCriticNetwork(ColumnNetwork):
             logits = self.policy(actor[NODES], actor[PRESENT], actor["top"])
         else:
             logits = self.policy(actor["top"])
-        value, intrinsic_value = (
-            head and head(critic["top"])[:, 0] for head in (self.value, self.second_value)
-        )
+        value = self.value and self.value(critic["top"])[:, 0]
+        heads = {INTRINSIC: self.second_value, COST: self.cost_value}
+        streams = {name: head(critic["top"])[:, 0] for name, head in heads.items() if head}
         output = self._output(inputs, logits, value, carry)
-        return output._replace(intrinsic_value=intrinsic_value, features=actor["features"])
+        return output._replace(stream_values=streams, features=actor["features"])
 
     def prepare(self, inputs: Tensors) -> Tensors:
         return super().prepare(inputs) | self._global_state(inputs)
 
     def critic_layers(self) -> list[keras.Layer | None]:
-        return [self.torsos.get("critic"), self.value, self.second_value]
+        return [self.torsos.get("critic"), self.value, self.second_value, self.cost_value]
 
     def update_statistics(
         self, inputs: Tensors, strategy: Strategy, is_real: tf.Tensor | None = None

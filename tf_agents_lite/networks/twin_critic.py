@@ -32,26 +32,26 @@ class QFunction(Block):
     it is the exact expectation. With one component, this is a dueling head.
     """
 
-    def __init__(self, settings: NetworkSettings, choices: Tensors) -> None:
+    def __init__(self, settings: NetworkSettings, choices: Tensors, has_cost: bool) -> None:
         """`choices` are examples of the action's discrete leaves, `[1, components, choices]`."""
         super().__init__()
-        sizes, small = settings.hidden_sizes, keras.initializers.RandomNormal
+        sizes = settings.hidden_sizes
         self.dense = [dense(size, gain=1.0) for size in sizes]
         # Above 0 at first, or where the observation never varies, no gradient would pass a ReLU.
         options = {"momentum": 0.9, "beta_initializer": keras.initializers.Constant(0.1)}
         is_normalized = settings.critic_version > 1
         self.norms = [keras.layers.BatchNormalization(**options) for _ in sizes if is_normalized]
-        self.value = dense(1, gain=0.1)
-        self.effects = {
-            name: keras.layers.EinsumDense(
-                "bkc,kch->bkh", (x.shape[1], sizes[-1]), kernel_initializer=small(stddev=0.01)
-            )
-            for name, x in choices.items()
-        }
+        self.value, self.effects = _new_head(choices, sizes[-1])
+        self.cost_value = None
+        if has_cost:
+            self.cost_value, self.cost_effects = _new_head(choices, sizes[-1])
         self.activation = keras.activations.get(settings.activation)
 
     def call(self, features: tf.Tensor, choices: list[tf.Tensor], training: bool) -> tf.Tensor:
-        """`features` `[B, F]` and `choices`, in the order of their names, to `[B]`."""
+        """`features` `[B, F]` and `choices`, in the order of their names, to `[B]`.
+
+        With a value of the costs, it is `[B, 2]`, and that comes second.
+        """
         for index, layer in enumerate(self.dense):
             features = layer(features)
             if self.norms:
@@ -59,13 +59,10 @@ class QFunction(Block):
             else:
                 features *= ops.rsqrt(ops.mean(ops.square(features), -1, keepdims=True) + 1e-6)
             features = self.activation(features)
-        value = self.value(features)[:, 0]
-        if not choices:
+        value = _head(self.value, self.effects, features, choices)
+        if self.cost_value is None:
             return value
-        pairs = zip(sorted(self.effects), choices, strict=True)
-        effects = ops.concatenate([self.effects[name](choice) for name, choice in pairs], 1)
-        gain = _INTERACTION / effects.shape[1]
-        return value + ops.sum(features * (ops.prod(1 + gain * effects, 1) - 1), -1) / gain
+        return ops.stack([value, _head(self.cost_value, self.cost_effects, features, choices)], 1)
 
     def normalize_weights(self) -> None:
         """Normalisation hides their size, but as they grew, each step would change them less."""
@@ -73,15 +70,40 @@ class QFunction(Block):
             layer.kernel.assign(tf.math.l2_normalize(layer.kernel, 0))
 
 
+def _new_head(choices: Tensors, size: int) -> tuple[keras.Layer, dict[str, keras.Layer]]:
+    small = keras.initializers.RandomNormal
+    return dense(1, gain=0.1), {
+        name: keras.layers.EinsumDense(
+            "bkc,kch->bkh", (x.shape[1], size), kernel_initializer=small(stddev=0.01)
+        )
+        for name, x in choices.items()
+    }
+
+
+def _head(
+    last: keras.Layer, layers: dict[str, keras.Layer], features: tf.Tensor, choices: list[tf.Tensor]
+) -> tf.Tensor:
+    """The value `[B]` by a `last` layer, with the effects of the `choices` by their `layers`."""
+    value = last(features)[:, 0]
+    if not choices:
+        return value
+    pairs = zip(sorted(layers), choices, strict=True)
+    effects = ops.concatenate([layers[name](choice) for name, choice in pairs], 1)
+    gain = _INTERACTION / effects.shape[1]
+    return value + ops.sum(features * (ops.prod(1 + gain * effects, 1) - 1), -1) / gain
+
+
 class TwinCritic(Block):
     """Two Q-functions on one encoder. They take actions in the form of `for_critic`."""
 
-    def __init__(self, encoder: Encoder, settings: NetworkSettings, action: Tensors) -> None:
+    def __init__(
+        self, encoder: Encoder, settings: NetworkSettings, action: Tensors, has_cost: bool = False
+    ) -> None:
         super().__init__()
         self._encoder = encoder  # saved under the network's name for it
         choices = {name: part for name, part in action.items() if len(part.shape) == 3}
         self._boxes, self._choices = sorted(action.keys() - choices.keys()), sorted(choices)
-        self.q_functions = [QFunction(settings, choices), QFunction(settings, choices)]
+        self.q_functions = [QFunction(settings, choices, has_cost) for _ in range(2)]
 
     def call(
         self,
@@ -140,7 +162,8 @@ class TwinCriticNetwork(Network):
         inputs = self.example_inputs()
         output = self(inputs, self.initial_carry(1))
         action = self.heads.for_critic(self.heads.choose(output.parameters, None))
-        self.critic = TwinCritic(encoder, settings, action)
+        assert isinstance(architecture.outputs, TwinCritics)
+        self.critic = TwinCritic(encoder, settings, action, architecture.outputs.cost_value)
         self.critic(self.prepare(inputs | {MEMORY: output.features}), action)
         self.normalize_weights()
 
@@ -190,7 +213,8 @@ class TwinCriticNetwork(Network):
         """The lower of the two values of the policy's likeliest action."""
         action = self.heads.for_critic(self.heads.choose(step.parameters, None))
         prepared = self.prepare(step.inputs | {MEMORY: step.features})
-        return ops.minimum(*self.critic(prepared, action))
+        lower = ops.minimum(*self.critic(prepared, action))
+        return lower[:, 0] if len(lower.shape) == 2 else lower
 
     def value_places(self) -> list[str]:
         last = ["value", *(f"effects/{name}" for name in self.critic.q_functions[0].effects)]

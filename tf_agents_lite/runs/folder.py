@@ -166,9 +166,9 @@ class RunFolder:
         except (FileNotFoundError, ValueError):
             return None
 
-    def best_score(self) -> float | None:
+    def best_header(self) -> Header | None:
         try:
-            return checkpoints.read(self._best).header.score
+            return checkpoints.read(self._best).header
         except (FileNotFoundError, DamagedError):
             return None
 

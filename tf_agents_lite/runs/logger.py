@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tf_agents_lite.data import COST
 from tf_agents_lite.errors import notice
 from tf_agents_lite.runs.episodes import EpisodeLog
 from tf_agents_lite.runs.folder import RunFolder
@@ -21,6 +22,8 @@ class Logger:
         state = state or {}
         self.episodes = EpisodeLog(folder.episodes, sums, state.get("episodes"))
         self.board = SummaryWriter(folder.board, state.get("board"))
+        if COST in sums and not state:
+            self.board.chart("cost and limit", ["episode/cost", "eval/cost", "cost/limit"])
         self._sums: dict[str, tuple[float, int]] = dict(state.get("sums", {}))
         self.last_point: dict[str, float] = dict(state.get("last_point", {}))
         # For the warnings at the end: the largest sum of rewards so far in any episode, in

@@ -4,7 +4,7 @@ import collections
 import contextlib
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,9 @@ import tensorflow as tf
 from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.compat.proto.tensor_pb2 import TensorProto
-from tensorboard.compat.proto.types_pb2 import DT_FLOAT
+from tensorboard.compat.proto.types_pb2 import DT_FLOAT, DT_STRING
+from tensorboard.plugins.custom_scalar import layout_pb2
+from tensorboard.plugins.custom_scalar import metadata as custom_scalars
 from tensorboard.plugins.scalar.metadata import create_summary_metadata
 
 from tf_agents_lite.runs.migrations import is_unmarked_continuation
@@ -61,6 +63,19 @@ class SummaryWriter:
         """Shown as it is: indenting makes it a code block, where Markdown and HTML are inert."""
         with self._writer.as_default():
             tf.summary.text(name, "".join(f"    {line}\n" for line in text.splitlines()), step)
+        self._flush()
+
+    def chart(self, title: str, tags: Sequence[str]) -> None:
+        """Have the tab Custom Scalars draw these tags in one chart."""
+        lines = layout_pb2.MultilineChartContent(tag=[f"^{tag}$" for tag in tags])
+        chart = layout_pb2.Chart(title=title, multiline=lines)
+        layout = layout_pb2.Layout(category=[layout_pb2.Category(title=title, chart=[chart])])
+        summary = Summary()
+        tensor = TensorProto(dtype=DT_STRING, string_val=[layout.SerializeToString()])
+        about = custom_scalars.create_summary_metadata()
+        summary.value.add(tag=custom_scalars.CONFIG_SUMMARY_TAG, tensor=tensor, metadata=about)
+        with self._writer.as_default():
+            tf.summary.experimental.write_raw_pb(summary.SerializeToString(), 0)
         self._flush()
 
     def state(self) -> dict[str, Any]:

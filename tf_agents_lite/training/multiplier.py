@@ -7,10 +7,11 @@ from tf_agents_lite.data import Tensors
 from tf_agents_lite.networks.blocks import Block
 
 # The gains have no units: errors are relative, and time is a share of the budget.
-_PROPORTIONAL, _INTEGRAL = 1.0, 30.0
-_SMALL = 0.05  # below this the multiplier moves by sums, and above it by factors
-_HIGHEST = 7.6  # of the controller's output, for a multiplier of 100
-_LEAST_WEIGHT = 0.01
+_PROPORTIONAL, _INTEGRAL = 3.0, 50.0
+_SMALL = 0.01  # below this the multiplier moves by sums, and above it by factors
+_HIGHEST = 9.2  # of the controller's output, for a multiplier of 100
+_FIRST = 4.0  # of its integral once the limit binds, for a multiplier of about 0.5
+_LEAST_WEIGHT = 1e-4
 
 
 class Multiplier(Block):
@@ -22,15 +23,15 @@ class Multiplier(Block):
 
     def __init__(self) -> None:
         super().__init__()
-        self.value, self.integral = (
-            keras.Variable(0.0, trainable=False, name=name) for name in ("value", "integral")
+        self.value, self.integral, self.has_bound = (
+            keras.Variable(0.0, trainable=False) for _ in range(3)
         )
 
     @property
     def loss_weight(self) -> tf.Tensor:
-        """For the cost's value loss. While that value is not used, it should not shape the layers
-        that it shares with the reward's."""
-        return tf.clip_by_value(self.value, _LEAST_WEIGHT, 1.0)
+        """For the cost's value loss. That value should shape the layers that it shares with the
+        reward's only as far as its errors reach the policy."""
+        return tf.clip_by_value(self.value**2, _LEAST_WEIGHT, 1.0)
 
     def steer(self, cost: tf.Tensor, aim: tf.Tensor, share: tf.Tensor) -> Tensors:
         """Move the price, and return scalars to log. All arguments are float32 scalars.
@@ -41,9 +42,13 @@ class Multiplier(Block):
             share: the part of the budget that has passed since the last call.
         """
         error = tf.math.divide_no_nan(cost - aim, tf.maximum(aim, cost / 3))  # from -1 to 3
-        integral = self.integral + _INTEGRAL * share * error
+        # While the price rose from 0, a quick policy could lose the actions that keep the limit.
+        has_bound = tf.maximum(self.has_bound, tf.cast(error > 0, tf.float32))
+        integral = self.integral + _FIRST * (has_bound - self.has_bound) + _INTEGRAL * share * error
+        self.has_bound.assign(has_bound)
         self.integral.assign(tf.clip_by_value(integral, 0.0, _HIGHEST))
-        output = tf.clip_by_value(self.integral + _PROPORTIONAL * error, 0.0, _HIGHEST)
+        answer = _PROPORTIONAL * tf.where(error > 0, tf.math.log1p(error), error)
+        output = tf.clip_by_value(self.integral + answer, 0.0, _HIGHEST)
         self.value.assign(_SMALL * tf.math.expm1(output))
         return {"cost/multiplier": self.value + 0}
 

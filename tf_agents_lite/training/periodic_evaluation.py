@@ -14,12 +14,13 @@ from tf_agents_lite.envs.definition import EPISODE_CAP, EnvDefinition
 from tf_agents_lite.envs.host.recording import recorded
 from tf_agents_lite.envs.requests import Request
 from tf_agents_lite.errors import InputError, notice
-from tf_agents_lite.ops.means import are_clearly_above
+from tf_agents_lite.ops.means import Mean, are_clearly_above
 from tf_agents_lite.policies.collect_policy import ActorPolicy
 from tf_agents_lite.policies.match import Match, for_every_seat, returns_by_side
 from tf_agents_lite.policies.random_policy import RandomPolicy
 from tf_agents_lite.runs.checkpoints import Header
 from tf_agents_lite.runs.folder import RunFolder
+from tf_agents_lite.runs.verdict import Verdict, should_sample
 from tf_agents_lite.spaces import Arrays
 from tf_agents_lite.training.base_runner import BaseRunner
 from tf_agents_lite.training.evaluation import Evaluator, Scores, chunk_steps
@@ -45,7 +46,14 @@ class PeriodicEvaluator:
     def __init__(self, runner: BaseRunner, folder: RunFolder, state: EvaluationState) -> None:
         settings, env_def = runner.settings, runner.env_def
         self.state = state
-        self.best = None if state.is_best_outdated else folder.best_score()
+        best, limit = None if state.is_best_outdated else folder.best_header(), settings.max_cost
+        self.best = best.score if best else None
+        self.best_verdict: Verdict | None = None  # with a `cost_limit`
+        if best and best.cost and self.best is not None and limit is not None:
+            self.best_verdict = Verdict(self.best, Mean(*best.cost), limit)
+        # Training holds the sampled actions to the limit, and the most likely ones are untried.
+        state.stochastic |= limit is not None and not (state.last_update or settings.is_offline)
+        self._totals: dict[bool, Arrays] = {}  # of the last evaluation, by whether it sampled
         requests = assignments.as_requests(state.assigned)
         assignments.mention_lost(state.assigned.keys() - {batch[0].name for batch in requests})
         # With the requests so far, for any further copies.
@@ -82,7 +90,8 @@ class PeriodicEvaluator:
         is_soon = since < min(self._settings.total_updates / 10, update / 2)
         if mean_length is None or (is_soon and not is_last):
             return False
-        cost = max(self._episodes * mean_length, self.state.last_cost, self._least_cost)
+        ways = 1 if self._settings.max_cost is None else 2  # of acting, that are always played
+        cost = max(ways * max(self._episodes * mean_length, self._least_cost), self.state.last_cost)
         allowance = SHARE * update * self._settings.rollout_size
         needed = cost if is_last else 2 * cost  # reserve the final evaluation
         return self.state.steps_spent + needed <= allowance
@@ -128,15 +137,16 @@ class PeriodicEvaluator:
         if env.changes > changes:
             self.env_def = self.env_def.with_requests(requests)
             self.state.assigned = self.state.assigned | env.assigned
-            self.best, self.state.is_best_outdated = None, True
+            self.best, self.best_verdict, self.state.is_best_outdated = None, None, True
+            self._totals = {}
             self.state.task_step = self._runner.steps
         return answers
 
     def run(self, mean_length: float | None, training: np.ndarray) -> Arrays | None:
         """Play the same episodes as always, and return their totals, or None if abandoned.
 
-        They are of the most likely actions, unless sampled ones are clearly better. `training`
-        holds the returns of the latest training episodes.
+        They are of the most likely actions, unless sampled ones are clearly better, or keep a
+        `cost_limit` better. `training` holds the returns of the latest training episodes.
         """
         if not self._has_copies():
             return None
@@ -145,13 +155,19 @@ class PeriodicEvaluator:
         # A greedy policy can get stuck where the sampling one never does.
         cap = min(limit, max(1000, math.ceil(10 * (mean_length or 0))))
         scores = self._play(self.copies(), cap)
+        self._totals = {}
         if scores is not None:
-            greedy, state.stochastic = scores.totals["return"], False
+            greedy = self._totals[False] = scores.totals
+            state.stochastic = False
             if self._may_sample_better(greedy, training):
                 self._sampler = self._sampler or self.copies().for_policy(ActorPolicy(self._actor))
                 sampled = self._play(self._sampler, cap)
-                if sampled is not None and are_clearly_above(sampled.totals["return"], greedy):
-                    scores, state.stochastic = sampled, True
+                if sampled is not None:
+                    self._totals[True] = sampled.totals
+                    if self._samples_better(greedy, sampled.totals):
+                        scores, state.stochastic = sampled, True
+                elif settings.max_cost is not None:  # nothing shows that the likeliest are safe
+                    scores, state.stochastic = None, True
         state.last_update, state.last_cost = self._runner.updates, state.steps_spent - spent_before
         if scores is None:
             return None
@@ -162,17 +178,43 @@ class PeriodicEvaluator:
             self._record(cap)
         return scores.totals
 
+    def present_totals(self, stochastic: bool) -> Arrays | None:
+        """Return those of the last evaluation, if it played the present policy in that way."""
+        is_present = self.state.last_update == self._runner.updates
+        return self._totals.get(stochastic) if is_present else None
+
     def keep_if_best(self, score: float, header: Header) -> None:
-        if self.best is None or score >= self.best:  # on a tie, the longer-trained one
-            state, step = self.state, self._runner.steps
-            weights = {name: weight.numpy() for name, weight in self._actor.weights.items()}
-            best = dataclasses.replace(header, step=step, score=score, stochastic=state.stochastic)
-            self._folder.save_best(best, weights)
-            self.best, state.is_best_outdated, state.best_step = score, False, step
+        """Take the policy that `run` has just played. On a tie, the longer-trained one is kept."""
+        stochastic, limit = self.state.stochastic, self._settings.max_cost
+        if limit is None:
+            if self.best is None or score >= self.best:
+                self._keep(score, stochastic, header)
+            return
+        verdict = Verdict.of(self._totals[stochastic], limit)
+        if self.best_verdict is None or verdict.rank >= self.best_verdict.rank:
+            self._keep(score, stochastic, header, verdict)
+
+    def keep_final_if_best(self, verdict: Verdict, stochastic: bool, header: Header) -> None:
+        """The final policy was not picked from many, so it need not keep the limit clearly."""
+        if (best := self.best_verdict) is None:
+            return
+        is_same = self.state.best_step == self._runner.steps  # now judged on more episodes
+        if is_same or (verdict.keeps_limit, *verdict.rank[1:]) >= best.rank:
+            self._keep(verdict.score, stochastic, header, verdict)
 
     def close(self) -> None:
         if self._evaluator is not None:
             self._evaluator.close()
+
+    def _keep(
+        self, score: float, stochastic: bool, header: Header, verdict: Verdict | None = None
+    ) -> None:
+        step, cost = self._runner.steps, verdict.cost if verdict else None
+        weights = {name: weight.numpy() for name, weight in self._actor.weights.items()}
+        best = dataclasses.replace(header, step=step, score=score, stochastic=stochastic, cost=cost)
+        self._folder.save_best(best, weights)
+        self.best, self.best_verdict = score, verdict
+        self.state.is_best_outdated, self.state.best_step = False, step
 
     def _play(self, evaluator: Evaluator, cap: int) -> Scores | None:
         """Return None if the episodes did not end within the steps that evaluation may take."""
@@ -184,11 +226,18 @@ class PeriodicEvaluator:
         self.state.steps_spent += scores.steps
         return scores if scores.is_complete else None
 
-    def _may_sample_better(self, greedy: np.ndarray, training: np.ndarray) -> bool:
+    def _may_sample_better(self, greedy: Arrays, training: np.ndarray) -> bool:
         """Training samples its actions, so its returns tell when that is worth trying."""
         if self._settings.plays_against_itself or not self._settings.learns_from_reward:
             return False  # what it earns in training is no measure of these
-        return self._settings.is_offline or are_clearly_above(training, greedy)
+        if self._settings.is_offline or self._settings.max_cost is not None:
+            return True
+        return are_clearly_above(training, greedy["return"])
+
+    def _samples_better(self, greedy: Arrays, sampled: Arrays) -> bool:
+        if (limit := self._settings.max_cost) is not None:
+            return should_sample(greedy, sampled, limit)
+        return are_clearly_above(sampled["return"], greedy["return"])
 
     def _for_every_seat(self, count: int) -> int:
         is_match = self._settings.plays_against_itself

@@ -6,7 +6,10 @@ import tensorflow as tf
 
 from tf_agents_lite.algorithms.off_policy.agent import TD_ERRORS, OffPolicyAgent
 from tf_agents_lite.algorithms.off_policy.continuous import TwinCriticAlgorithm
-from tf_agents_lite.data import Nest, Tensors, Transitions
+from tf_agents_lite.algorithms.off_policy.novelty import with_novelty
+from tf_agents_lite.algorithms.off_policy.objectives import Lagrangian, Objective
+from tf_agents_lite.data import Nest, Tensors, Trajectory, Transitions, Variables
+from tf_agents_lite.networks.blocks import named_weights
 from tf_agents_lite.networks.normalizers import ReturnScale, RewardScale
 from tf_agents_lite.networks.twin_critic import MEMORY, TwinCriticNetwork
 from tf_agents_lite.ops.losses import weighted_mean
@@ -23,6 +26,8 @@ class TwinCriticAgent(OffPolicyAgent):
     def build(self) -> None:
         network, rate = self.network, self.settings.critic_learning_rate
         trained = [network.critic, network.memory] if network.memory else [network.critic]
+        has_limit = self.settings.max_cost is not None
+        self._objective = Lagrangian(self.settings, self.strategy) if has_limit else Objective()
         self.critic_updater = self.new_updater(*trained, learning_rate=rate)
         self.policy_updater = self.new_updater(*network.policy_layers())
         self.target_critic = self.new_target(network.critic)
@@ -44,8 +49,17 @@ class TwinCriticAgent(OffPolicyAgent):
     def improve_policy(self, batch: Transitions, noise: tf.Tensor, progress: tf.Tensor) -> Tensors:
         """Take the policy's gradient step, and return scalars to log."""
 
+    def variables(self) -> Variables:
+        return super().variables() | named_weights(self._objective.state, "rewards/cost")
+
+    def learn(self, trajectory: Trajectory, update: tf.Tensor, total: tf.Tensor) -> Tensors:
+        metrics = self._objective.observe(trajectory, total, self.is_warm())
+        return metrics | super().learn(trajectory, update, total)
+
     def update(self, batch: Transitions, progress: tf.Tensor, step: tf.Tensor) -> Tensors:
         noise = self.random.uniform(step, [2, self.settings.batch_size, self.actor.noise_size])
+        if self._reward_offset is not None:
+            batch = with_novelty(batch, self.network, self._reward_offset)
         batch = self._with_memory(batch)
         next_action, bonus = self.next_action(batch, noise[0])
         target = self.td_target(batch, next_action, bonus)
@@ -67,9 +81,10 @@ class TwinCriticAgent(OffPolicyAgent):
         return metrics | {name: x.read_value() for name, x in self.last_policy_metrics.items()}
 
     def td_target(self, batch: Transitions, next_action: Tensors, bonus: tf.Tensor) -> tf.Tensor:
-        """`r + discount * (min Q'(s', a') + bonus)`, `[B]`."""
+        """`r + discount * (min Q'(s', a') + bonus)`, in the shape of a critic's values."""
         values = self.target_critic(**self._both_steps(batch, next_action))
-        return batch.reward + batch.discount * (tf.split(tf.minimum(*values), 2)[1] + bonus)
+        first, second = (tf.split(both, 2)[1] for both in values)
+        return self._objective.target(batch, first, second, bonus)
 
     def critic_loss(
         self, batch: Transitions, next_action: Tensors, target: tf.Tensor
@@ -77,17 +92,19 @@ class TwinCriticAgent(OffPolicyAgent):
         batch = self._with_memory(batch, training=True)  # again, for its gradient
         values = self.network.critic(**self._both_steps(batch, next_action), training=True)
         first, second = (tf.split(both, 2)[0] for both in values)
-        squared = tf.square(first - target) + tf.square(second - target)
+        objective, errors = self._objective, (first - target, second - target)
+        squared = objective.squared(errors[0]) + objective.squared(errors[1])
+        q_value = weighted_mean(objective.of_reward(first), batch.weight)
         loss = weighted_mean(batch.importance * squared / 2, batch.weight)
         return loss, {
-            TD_ERRORS: (tf.abs(first - target) + tf.abs(second - target)) / 2,
+            TD_ERRORS: sum(tf.abs(objective(error)) for error in errors) / 2,
             "losses/value_loss": loss,
-            "diagnostics/q_value": self.network.in_reward_units(weighted_mean(first, batch.weight)),
+            "diagnostics/q_value": self.network.in_reward_units(q_value),
         }
 
     def q_values(self, inputs: Tensors, action: Tensors) -> list[tf.Tensor]:
-        """Return both critics' values, each `[B]`."""
-        return self.network.critic(self.network.prepare(inputs), action)
+        """Return both critics' values, each `[B]`. With `cost_limit`, costs count against them."""
+        return list(map(self._objective, self.network.critic(self.network.prepare(inputs), action)))
 
     def _both_steps(self, batch: Transitions, next_action: Tensors) -> Nest:
         """The critic's arguments for the transitions' own steps and those that follow."""

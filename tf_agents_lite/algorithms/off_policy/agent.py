@@ -15,6 +15,7 @@ from tf_agents_lite.algorithms.off_policy.target import TargetNetwork
 from tf_agents_lite.backend.compute import Function
 from tf_agents_lite.backend.strategy import Strategy
 from tf_agents_lite.data import (
+    COST,
     Nest,
     PolicyInput,
     PolicyStep,
@@ -147,7 +148,8 @@ class OffPolicyAgent(Learner):
         relabelling = trajectory.policy_info.get(_RELABELLING)
         # Relabelled rows were drawn before this rollout is stored, so at first there are none.
         had_rows = self._has_rows() if relabelling else True
-        self.replay.add(trajectory)
+        costs = {} if self.settings.max_cost is None else {COST: trajectory.info[COST]}
+        self.replay.add(trajectory._replace(policy_info=trajectory.policy_info | costs))
         self._measure_rewards(
             trajectory.reward,
             trajectory.totals["length"],
@@ -301,8 +303,10 @@ class OffPolicyAgent(Learner):
         action |= self._other_choices()
         stacking = Stacking(max(env_frames, actor.settings.frame_stack), by_env)
         capacity, slack = self.settings.replay_rows
-        memory = self.network.carry_spec  # as each step left it
-        return ReplayBuffer(frames, action, stacking, capacity, slack, self.settings.her, memory)
+        extras = dict(self.network.carry_spec)  # the memory, as each step left it
+        if self.settings.max_cost is not None:
+            extras[COST] = tf.TensorSpec([])
+        return ReplayBuffer(frames, action, stacking, capacity, slack, self.settings.her, extras)
 
 
 def _lengths_so_far(done: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ from collections.abc import Container
 from dataclasses import dataclass
 
 from tf_agents_lite.algorithms.base import Support
+from tf_agents_lite.algorithms.costs import ConstrainedAlgorithm
 from tf_agents_lite.algorithms.on_policy import GAEAlgorithm, short_runs
 from tf_agents_lite.config.fields import Values, setting
 from tf_agents_lite.config.needs import Need, flag
@@ -78,8 +79,8 @@ class MultiAgentAlgorithm(GAEAlgorithm):
 
 
 @dataclass(frozen=True)
-class ExploringAlgorithm(IntrinsicSettings, MultiAgentAlgorithm):
-    """One that takes the intrinsic rewards."""
+class ExploringAlgorithm(IntrinsicSettings, ConstrainedAlgorithm, MultiAgentAlgorithm):
+    """One that takes the intrinsic rewards, and a limit on costs."""
 
     support = Support(distribute=True)
 
@@ -87,7 +88,11 @@ class ExploringAlgorithm(IntrinsicSettings, MultiAgentAlgorithm):
     def outputs(self) -> ActorCritic:
         # Until a reward is found, the untrained critic's noise would drown a bonus.
         value_gain = 0.01 if self.has_bonus else 1.0
-        return ActorCritic(intrinsic_value=self.intrinsic == "rnd", value_gain=value_gain)
+        return ActorCritic(
+            intrinsic_value=self.intrinsic == "rnd",
+            value_gain=value_gain,
+            cost_value=self.cost_limit is not None,
+        )
 
     @property
     def intrinsic_settings(self) -> IntrinsicSettings:

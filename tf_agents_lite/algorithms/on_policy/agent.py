@@ -7,14 +7,7 @@ from typing import Any, ClassVar
 import tensorflow as tf
 
 from tf_agents_lite.algorithms.on_policy import OnPolicyAlgorithm
-from tf_agents_lite.data import (
-    ACTIVE,
-    EXTRINSIC_WEIGHT,
-    INTRINSIC_ADVANTAGE,
-    Batch,
-    Rollout,
-    Tensors,
-)
+from tf_agents_lite.data import ACTIVE, REWARD_WEIGHT, STREAMS_ADVANTAGE, Batch, Rollout, Tensors
 from tf_agents_lite.networks.network import Network, NetworkOutput
 from tf_agents_lite.ops import losses
 from tf_agents_lite.ops.minibatches import Minibatches
@@ -95,9 +88,9 @@ class Agent(abc.ABC):
         weight = tf.ones_like(advantage) if weight is None else weight
         weight = weight * rollout.extras[ACTIVE] if ACTIVE in rollout.extras else weight
         target = advantage + rollout.value
-        if INTRINSIC_ADVANTAGE in rollout.extras:
-            advantage *= rollout.extras[EXTRINSIC_WEIGHT]
-            advantage += rollout.extras[INTRINSIC_ADVANTAGE]
+        if STREAMS_ADVANTAGE in rollout.extras:
+            advantage *= rollout.extras[REWARD_WEIGHT]
+            advantage += rollout.extras[STREAMS_ADVANTAGE]
         if self.settings.normalize_advantages:
             advantage = losses.standardize(advantage, weight, self.updater.strategy)
         kept = (rollout.inputs, rollout.carry, rollout.action, rollout.log_prob, rollout.value)

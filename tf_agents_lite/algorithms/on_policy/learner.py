@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from tf_agents_lite.algorithms.on_policy import OnPolicyAlgorithm
 from tf_agents_lite.algorithms.on_policy.agent import Agent
+from tf_agents_lite.algorithms.on_policy.costs import CostStream
 from tf_agents_lite.backend.strategy import Strategy
 from tf_agents_lite.data import (
     ACTIVE,
@@ -15,6 +16,7 @@ from tf_agents_lite.data import (
     PolicyInput,
     PolicyStep,
     Rollout,
+    StreamValues,
     Tensors,
     Trajectory,
     Variables,
@@ -26,6 +28,7 @@ from tf_agents_lite.intrinsic.bonus import ExplorationBonus
 from tf_agents_lite.intrinsic.costs import CostWeight
 from tf_agents_lite.intrinsic.registry import auxiliary_losses
 from tf_agents_lite.networks.blocks import named_weights
+from tf_agents_lite.networks.network import NetworkOutput
 from tf_agents_lite.networks.normalizers import RewardNormalizer
 from tf_agents_lite.networks.reward_units import RewardOffset
 from tf_agents_lite.ops.losses import explained_variance
@@ -65,16 +68,20 @@ class OnPolicyLearner(Learner):
             isinstance(x, ExplorationBonus) for x in self._auxiliary.values()
         ):
             self._cost_weight = CostWeight(self.offset, strategy)
+        self._costs = None if settings.max_cost is None else CostStream(settings, strategy)
+        outputs = settings.outputs
+        self.bootstrap_shape = (1 + outputs.intrinsic_value + outputs.cost_value,)
         self.observation_steps = max((x.warmup_steps for x in self._auxiliary.values()), default=0)
         trained = [part for part in self._auxiliary.values() if part.trainable_weights]
         self.updater = Updater(settings, [network, *trained], strategy)
         self.updater.set_critic(network.critic_weights(), settings.critic_learning_rate)
         self.agent = agent_class(network, self.updater, settings)
-        self.agent.auxiliary_losses = tuple(part.loss for part in self._auxiliary.values())
+        parts = filter(None, [*self._auxiliary.values(), self._costs])
+        self.agent.auxiliary_losses = tuple(part.loss for part in parts)
         self._mention_untrained()
 
     def variables(self) -> Variables:
-        rewards = {"normalize": self.normalizer, **self._auxiliary}
+        rewards = {"normalize": self.normalizer, "cost": self._costs, **self._auxiliary}
         parts = {"optimizer": self.updater, "rewards": rewards, "reward_offset": self.offset}
         parts["cost_weight"] = self._cost_weight
         return self.actor.weights | named_weights(parts) | self._agent_variables()
@@ -83,7 +90,7 @@ class OnPolicyLearner(Learner):
         self.updater.restart()
 
     def bootstrap_value(self, state: Tensors, policy_input: PolicyInput) -> tf.Tensor:
-        return self.actor.step(state, policy_input).value
+        return _values(self.actor.step(state, policy_input))
 
     def observe(self, trajectory: Trajectory) -> None:
         for part in self._auxiliary.values():
@@ -101,27 +108,31 @@ class OnPolicyLearner(Learner):
         for part in self._auxiliary.values():
             rollout, more = part.transform(rollout, update)
             metrics |= more
+        if self._costs is not None:
+            metrics |= self._costs.observe(trajectory, total)
+            rollout = self._costs.transform(rollout)
         return metrics | self.update_on(self.agent.prepare(rollout), rollout, update, total)
 
     def rollout_of(self, trajectory: Trajectory) -> Rollout:
         info, carry = trajectory.policy_info, self.actor.carry(trajectory.first_state)
         ahead = self.actor.step(trajectory.last_state, trajectory.next_input)
         learned = self.transform_rewards(trajectory)
+        values = info.get("values")
+        if values is None:
+            values = _values(self.network.unroll(info["inputs"], carry))
+        is_cut = (learned.done & ~learned.terminated)[..., None]
+        parts = (values, tf.where(is_cut, trajectory.bootstrap_value, 0.0), _values(ahead))
+        own, *others = map(StreamValues, *(tf.unstack(part, axis=-1) for part in parts))
         rollout = Rollout(
             inputs=info["inputs"],
             carry=carry,
             action=info["action"],
             log_prob=self.network.heads.log_prob(info["parameters"], info["action"]),
-            value=info["value"]
-            if "value" in info
-            else self.network.unroll(info["inputs"], carry).value,
             reward=learned.reward,
             done=learned.done,
-            final_value=tf.where(
-                learned.done & ~learned.terminated, trajectory.bootstrap_value, 0.0
-            ),
-            last_value=ahead.value,
             info=trajectory.info,
+            streams=dict(zip(sorted(ahead.stream_values), others, strict=True)),
+            **own._asdict(),
         )
         if ACTIVE_INFO in trajectory.info:
             rollout = rollout._replace(extras={ACTIVE: trajectory.info[ACTIVE_INFO]})
@@ -130,9 +141,6 @@ class OnPolicyLearner(Learner):
         inputs = {
             k: tf.concat([v[1:], ahead.inputs[k][None]], 0) for k, v in info["inputs"].items()
         }
-        if ahead.intrinsic_value is not None:
-            values = tf.concat([info["intrinsic_value"], [ahead.intrinsic_value]], 0)
-            rollout = rollout._replace(intrinsic_values=values)
         return rollout._replace(next_inputs=inputs, episode_done=trajectory.done)
 
     def transform_rewards(self, trajectory: Trajectory) -> Trajectory:
@@ -204,9 +212,13 @@ def record_step(actor: SingleAgentActor, _: PolicyInput, step: PolicyStep) -> di
     info = {"inputs": step.inputs, "action": step.sample, "parameters": step.parameters}
     # A separate critic without memory need not run at each step: once a rollout is cheaper.
     if actor.settings.shared_network or actor.network.carry_spec:
-        info["value"] = step.value
-    if step.intrinsic_value is not None:
-        info["intrinsic_value"] = step.intrinsic_value
+        info["values"] = _values(step)
     if actor.settings.episodes_per_trial > 1:
         info["ends_trial"] = actor.in_last_episode(step.state)
     return info
+
+
+def _values(output: PolicyStep | NetworkOutput) -> tf.Tensor:
+    """`[..., streams]`: the value of the reward, then those of any further streams, by name."""
+    others = output.stream_values
+    return tf.stack([output.value, *(others[name] for name in sorted(others))], -1)

@@ -131,7 +131,7 @@ class MultiAgentLearner(Learner):
             reward=steps.info[self.actor.spec.return_keys[number]],
             done=steps.done | (status > float(Status.PLAYING)),
             terminated=tf.equal(status, float(Status.TERMINATED)),
-            bootstrap_value=steps.bootstrap_value[..., number],
+            bootstrap_value=steps.bootstrap_value[..., number, None],
             final_observation={},
             totals={"length": steps.totals["length"]},
             info={

@@ -3,6 +3,7 @@
 from collections.abc import Container
 from dataclasses import dataclass
 
+from tf_agents_lite.algorithms.costs import ConstrainedAlgorithm
 from tf_agents_lite.algorithms.off_policy.continuous import TwinCriticAlgorithm
 from tf_agents_lite.config.fields import Values, setting
 from tf_agents_lite.config.needs import choice, flag
@@ -13,7 +14,7 @@ from tf_agents_lite.networks.architecture import Outputs, TwinCritics
 
 
 @dataclass(frozen=True)
-class SAC(SkillSettings, TwinCriticAlgorithm):
+class SAC(SkillSettings, ConstrainedAlgorithm, TwinCriticAlgorithm):
     """SAC"""
 
     search_space = TwinCriticAlgorithm.search_space | {
@@ -41,7 +42,7 @@ class SAC(SkillSettings, TwinCriticAlgorithm):
 
     @property
     def outputs(self) -> Outputs:
-        return TwinCritics()
+        return TwinCritics(cost_value=self.cost_limit is not None)
 
     def derived_defaults(self, env_def: EnvDefinition, given: Container[str]) -> Values:
         own = {"n_step": 1} if self.intrinsic == "diayn" else {}
@@ -55,4 +56,7 @@ class SAC(SkillSettings, TwinCriticAlgorithm):
                 "a replay without --her or --demonstrations": self.her or self.demonstrations,
             }
             refuse_obstacles("intrinsic=diayn", obstacles)
+        if self.cost_limit is not None:
+            obstacle = "a replay without --demonstrations, which hold no costs"
+            refuse_obstacles("cost_limit", {obstacle: self.demonstrations})
         super().check_settings(env_def)

@@ -12,9 +12,9 @@ import tensorflow as tf
 from gymnasium.spaces import Discrete
 
 from tf_agents_lite.backend.strategy import Shard
-from tf_agents_lite.data import Nest, Tensors, TimeStep
+from tf_agents_lite.data import COST, Nest, Tensors, TimeStep
 from tf_agents_lite.envs.definition import MEANS, Info, Reset, Step, regret_info
-from tf_agents_lite.envs.vector_env import VectorEnv, checks_for
+from tf_agents_lite.envs.vector_env import COST_FIELD, VectorEnv, checks_for
 from tf_agents_lite.errors import InputError, suggest
 from tf_agents_lite.ops.loops import select
 from tf_agents_lite.ops.random import Stream, open_uniform
@@ -96,12 +96,14 @@ class GraphVectorEnv(VectorEnv):
     seed: int
     info_keys: Sequence[str]
     shard: Shard = field(default_factory=Shard)
+    has_cost: bool = False
 
     def __post_init__(self) -> None:
         self.noise_size = self.env.step_noise
         self._first_episodes = Stream(self.seed, "first episodes")
         self._later_episodes = Stream(self.seed, "later episodes")
-        self._checks = dict(enumerate(checks_for(self.spec), 1))
+        self._all_checks = dict(enumerate(checks_for(self.spec, self.has_cost), 1))
+        self._checks = dict(self._all_checks)  # those that have not been reported
         self._fatal_codes = sum(check.fatal for check in self._checks.values())
         self._try_one_step()
 
@@ -130,7 +132,8 @@ class GraphVectorEnv(VectorEnv):
         if key := next((key for key in self.info_keys if key not in given), None):
             raise InputError(f"The environment's info has no {key!r}.{suggest(key, given)}")
         info = {key: tf.cast(given[key], tf.float32) for key in self.info_keys}
-        code = self._fault({**observation, "reward": reward})
+        costs = {COST_FIELD: self._typed(info[COST], COST, tf.float32)} if self.has_cost else {}
+        code = self._fault({**observation, "reward": reward, **costs})
         final_code = self._fault({name: part for name, part in final.items() if name != MASK})
         info[FAULT] = tf.where(code > 0, code, final_code)
         return state, TimeStep(observation, final, reward, terminated, truncated, info)
@@ -196,7 +199,7 @@ class GraphVectorEnv(VectorEnv):
             parts = tf.split(tf.cast(fields[MASK], tf.float32), self.spec.component_sizes, 1)
             fields[MASK] = tf.stack([tf.reduce_sum(part, 1) for part in parts], 1)
         code = tf.zeros([self.size], tf.int32)
-        for number, check in reversed(list(enumerate(checks_for(self.spec), 1))):
+        for number, check in reversed(self._all_checks.items()):
             if check.field in fields:
                 passed = tf.reshape(check.passed(fields[check.field]), [self.size, -1])
                 code = tf.where(tf.reduce_all(passed, 1), code, number)

@@ -9,11 +9,36 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from tf_agents_lite.data import COST
 from tf_agents_lite.envs.definition import Info, Reset, Step
 from tf_agents_lite.errors import RunError, notice
 from tf_agents_lite.spaces import MASK
 
 MASK_METHOD = "action_masks"  # sb3-contrib's way to give a mask
+_UNPACKING = {
+    "(expected 5, got 4)": "step() gave four values, as in the old Gym. Return observation, "
+    "reward, terminated, truncated and info.",
+    "too many values to unpack (expected 5": "step() gave more than five values to a wrapper that "
+    "takes five. If the third is a cost, return it as info['cost'], or leave out the wrapper.",
+}
+
+
+class TimeLimit(gym.wrappers.TimeLimit):
+    """Gymnasium's, for a `step` that may also give six values."""
+
+    _elapsed_steps: int  # type: ignore[assignment]
+
+    def step(self, action: object) -> Step:
+        observation, reward, terminated, truncated, info = _five_values(self.env.step(action))
+        self._elapsed_steps += 1
+        is_cut = self._elapsed_steps >= self._max_episode_steps or truncated
+        return observation, reward, terminated, is_cut, info
+
+
+def made_by_id(env_id: str, /, **kwargs: Any) -> gym.Env:
+    """`gym.make`, with the time limit above."""
+    env = gym.make(env_id, **kwargs)
+    return TimeLimit(env.env, env._max_episode_steps) if type(env) is gym.wrappers.TimeLimit else env
 
 
 def reset(env: gym.Env, seed: int | None = None) -> Reset:
@@ -31,15 +56,13 @@ def reset(env: gym.Env, seed: int | None = None) -> Reset:
 def step(env: gym.Env, action: object) -> Step:
     """Return the observation, reward, `terminated`, `truncated` and info."""
     try:
-        observation, reward, terminated, truncated, info = env.step(action)
+        observation, reward, terminated, truncated, info = _five_values(env.step(action))
     except ValueError as error:
         line = traceback.extract_tb(error.__traceback__)[-1].line  # ours, or a wrapper's
-        if "(expected 5, got 4)" not in str(error) or ".step(" not in (line or ""):
+        problem = next((text for count, text in _UNPACKING.items() if count in str(error)), None)
+        if problem is None or ".step(" not in (line or ""):
             raise
-        raise RunError(
-            "step() gave four values, as in the old Gym. Return observation, reward, "
-            "terminated, truncated and info."
-        ) from error
+        raise RunError(problem) from error
     if terminated is False and truncated is False and type(info) is dict:  # nearly every step
         return observation, reward, False, False, info
     ends = _checked_flag(terminated, "terminated"), _checked_flag(truncated, "truncated")
@@ -78,6 +101,14 @@ def warn_of_global_random_state(name: str) -> None:
         f"{name} draws from np.random or random, so the same seed may give another run. "
         "Draw from self.np_random instead."
     )
+
+
+def _five_values(result: Any) -> Step:
+    """Safety-Gymnasium's `step` gives six, of which the third is the cost."""
+    if len(result) != 6:
+        return result
+    observation, reward, cost, terminated, truncated, info = result
+    return observation, reward, terminated, truncated, {**_checked_info(info, "step"), COST: cost}
 
 
 def _checked_flag(value: object, name: str) -> bool:

@@ -11,14 +11,14 @@ import numpy as np
 
 from tf_agents_lite.backend.seeds import derive_seed
 from tf_agents_lite.backend.strategy import Shard
-from tf_agents_lite.data import TimeStep
+from tf_agents_lite.data import ACTIVE_INFO, COST, TimeStep
 from tf_agents_lite.envs import assignments
 from tf_agents_lite.envs.definition import StepCount
 from tf_agents_lite.envs.host.attributes import Numbers
 from tf_agents_lite.envs.host.group import EnvGroup
 from tf_agents_lite.envs.host.trials import ActionLog, to_json_array
 from tf_agents_lite.envs.requests import Request, T
-from tf_agents_lite.envs.vector_env import Check, VectorEnv, checks_for
+from tf_agents_lite.envs.vector_env import COST_FIELD, Check, VectorEnv, checks_for
 from tf_agents_lite.errors import InputError, RunError
 from tf_agents_lite.spaces import MASK, Arrays, EnvSpec, under
 
@@ -36,9 +36,10 @@ class HostVectorEnv(VectorEnv):
     action_log: ActionLog
     shard: Shard
     extra_steps: StepCount  # to which those that a resume repeats are added
+    has_cost: bool = False
 
     def __post_init__(self) -> None:
-        self._checks = checks_for(self.spec)
+        self._checks = checks_for(self.spec, self.has_cost)
         self._quick_checks = _tightest(self._checks, self.size)
         self._observation: Arrays = {}
         self._last_calls: dict[str, str] = {}  # the arguments, by method
@@ -62,7 +63,12 @@ class HostVectorEnv(VectorEnv):
         self.seconds += time.perf_counter() - started
         if step.final_observation is not step.observation:
             self._check({k: v for k, v in step.final_observation.items() if k != MASK}, when)
-        self._check(step.observation | {"reward": step.reward}, when)
+        fields = step.observation | {"reward": step.reward}
+        if self.has_cost:
+            fields[COST_FIELD] = step.info[COST]
+            if ACTIVE_INFO in step.info:  # a step that only resets has no cost to report
+                step.info[COST][step.info[ACTIVE_INFO] == 0] = 0
+        self._check(fields, when)
         self.action_log.add(action, step.reward)
         self._observation = step.observation
         return state, step

@@ -120,7 +120,7 @@ def make_with_limit(
     if steps and isinstance(env.unwrapped, FirstCopy):
         env.close()
         raise InputError("max_episode_steps cannot apply to a VectorEnv. Limit its own copies.")
-    return gym.wrappers.TimeLimit(env, steps) if steps else env
+    return calls.TimeLimit(env, steps) if steps else env
 
 
 def innermost(env: gym.Env) -> object:

@@ -1,0 +1,89 @@
+"""Whether a policy keeps its `cost_limit`, and which of several is the better."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from tf_agents_lite.data import COST
+from tf_agents_lite.errors import notice
+from tf_agents_lite.ops.means import Mean, are_clearly_above
+from tf_agents_lite.runs.checkpoints import Checkpoint
+from tf_agents_lite.runs.folder import RunFolder
+
+
+def rank(score: float, cost: float | None, limit: float | None) -> tuple[bool, float]:
+    """Return a key by which the best policy is the largest: first those that keep the limit, by
+    their return, and then the others, by how little they cost."""
+    if limit is None or cost is None or cost <= limit:
+        return True, score
+    return False, -cost
+
+
+class Verdict(NamedTuple):
+    """How one policy did, acting in one way."""
+
+    score: float
+    cost: Mean
+    limit: float
+
+    @classmethod
+    def of(cls, totals: Mapping[str, np.ndarray], limit: float) -> "Verdict":
+        """`totals` holds each episode's return and cost."""
+        return cls(float(totals["return"].mean()), Mean.of(totals[COST]), limit)
+
+    @property
+    def keeps_limit(self) -> bool:
+        return self.cost.value <= self.limit
+
+    @property
+    def clearly_keeps_limit(self) -> bool:
+        """Among many policies that break it a little, a few episodes would let some seem not to."""
+        return self.cost.upper_bound <= self.limit
+
+    @property
+    def rank(self) -> tuple[bool, bool, float]:
+        return self.clearly_keeps_limit, *rank(self.score, self.cost.value, self.limit)
+
+
+def should_sample(
+    greedy: Mapping[str, np.ndarray], sampled: Mapping[str, np.ndarray], limit: float
+) -> bool:
+    """Choose how a policy acts, given the totals of episodes of each way.
+
+    Training holds the sampled actions to the limit. The most likely ones can cost far more, so they
+    must clearly keep it, by the wider of the two spreads.
+    """
+    cost, sampled_cost = greedy[COST].mean(), sampled[COST].mean()
+    spread = max(greedy[COST].std(), sampled[COST].std())
+    is_safe = Mean(cost, spread / np.sqrt(len(greedy[COST]))).upper_bound <= limit
+    if sampled_cost > limit:
+        return bool(sampled_cost < cost)
+    return not is_safe or are_clearly_above(sampled["return"], greedy["return"])
+
+
+def broken_limit(cost: float, limit: float, best_cost: float | None) -> str:
+    """The warning for a policy whose episodes `cost` too much, given what the run's best cost."""
+    problem = f"an episode costs {cost:.4g} on average, and cost_limit is {limit:.4g}"
+    if best_cost is not None and best_cost <= limit:
+        return (
+            f"This policy does not keep the cost limit: {problem}. The best checkpoint does, at "
+            f"{best_cost:.4g}: use --checkpoint=best with eval or export."
+        )
+    return (
+        f"No policy of this run was found to keep the cost limit: {problem}. Train for longer, or "
+        "check that some way of acting can keep it."
+    )
+
+
+def mention_limit(saved: Checkpoint, folder: RunFolder, stochastic: bool | None) -> None:
+    """Tell whoever takes a policy if it may break its limit. `stochastic` is what they ask for."""
+    limit, header = saved.settings.get("cost_limit"), saved.header
+    if limit is None:
+        return
+    if header.cost is None or stochastic not in (None, header.stochastic):
+        how = "" if header.cost is None else ", acting in this way"
+        notice(f"It is not known whether this policy keeps the cost limit{how}. Run eval to see.")
+    elif header.cost[0] > limit:
+        best = folder.best_header()
+        notice(broken_limit(header.cost[0], limit, best.cost[0] if best and best.cost else None))
