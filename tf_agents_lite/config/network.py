@@ -45,7 +45,8 @@ _RECURRENT = Need(
     lambda settings, _: settings.support.memory,
 )
 _TRIALS = Need(
-    "an on-policy algorithm", lambda settings, _: settings.support.memory and settings.support.meta
+    "an algorithm that can meta-learn",
+    lambda settings, _: settings.support.memory and settings.support.meta,
 )
 _SHARED = Need("--share_parameters or --self_play", lambda settings, _: settings.share_parameters)
 _STACKABLE = Need(

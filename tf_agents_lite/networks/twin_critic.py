@@ -16,7 +16,7 @@ from tf_agents_lite.networks.encoders import Encoder
 from tf_agents_lite.networks.heads import DeterministicHead, Head, SquashedGaussianHead
 from tf_agents_lite.networks.network import CONDITIONING, Network, NetworkOutput
 from tf_agents_lite.networks.normalizers import Damping
-from tf_agents_lite.networks.torso import Torso
+from tf_agents_lite.networks.torso import FeedbackProducts, Torso
 from tf_agents_lite.ops.shapes import concatenate, merge_time
 from tf_agents_lite.spaces import Leaf
 
@@ -149,7 +149,7 @@ class TwinCriticNetwork(Network):
             if settings.critic_version > 1 and not settings.has_own_encoder
         }
         encoder = Encoder(self.preprocessor, settings, custom)
-        feedforward = dataclasses.replace(settings, memory="none", memory_norm=False)
+        feedforward = dataclasses.replace(settings, memory="none", memory_norm=False, meta_clock=0)
         self.torsos = {"actor": Torso("actor", encoder, feedforward)}
         self.policy = dense(self.heads.size, gain=0.01)
         self.critic_encoder = self.memory = None
@@ -157,7 +157,11 @@ class TwinCriticNetwork(Network):
             self.critic_encoder = encoder = Encoder(self.preprocessor, settings, custom)
         if settings.memory != "none":
             shallow = dataclasses.replace(settings, hidden_sizes=(settings.memory_size,))
-            self.memory = Torso(MEMORY, Encoder(self.preprocessor, settings, custom), shallow)
+            own_encoder = Encoder(self.preprocessor, settings, custom)
+            products = None
+            if settings.meta_products:
+                products = FeedbackProducts(self.preprocessor, self.heads.size, MEMORY)
+            self.memory = Torso(MEMORY, own_encoder, shallow, products)
         self.carry_spec = self.memory.carry_spec if self.memory else {}
         inputs = self.example_inputs()
         output = self(inputs, self.initial_carry(1))

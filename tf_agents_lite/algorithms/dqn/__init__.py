@@ -14,7 +14,7 @@ from tf_agents_lite.networks.architecture import Outputs, QValues, check_can_bou
 class DQN(ReplayAlgorithm):
     """DQN"""
 
-    support = Support(actions="discrete", agents="one", meta=False)
+    support = Support(actions="discrete", agents="one")
     search_space = ReplayAlgorithm.search_space | {
         "replay_ratio": [0.125, 0.25, 0.5],
         "target_interval": [100, 250, 500, 1000, 2500],

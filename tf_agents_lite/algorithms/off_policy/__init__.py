@@ -10,7 +10,7 @@ from tf_agents_lite.config.network import ActorSettings, GaussianSettings
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.envs.host.goals import SUCCESS_KEYS, check_goal_env
 from tf_agents_lite.envs.host.infos import WHOLE_INFO
-from tf_agents_lite.errors import InputError
+from tf_agents_lite.errors import InputError, refuse_obstacles
 from tf_agents_lite.logs.demonstrations import read_for_training, replay_rows
 from tf_agents_lite.networks.architecture import ActorCritic, Outputs
 
@@ -22,6 +22,7 @@ class ReplayAlgorithm(NeuralAlgorithm):
     """Off-policy algorithms"""
 
     support = Support(memory=False, agents="one")
+    longest_window = 32  # each batch reads it again
     search_space = NeuralAlgorithm.search_space | {
         "learning_rate": {"low": 1e-4, "high": 3e-3, "log": True},
         "batch_size": [32, 64, 128, 256],
@@ -42,7 +43,7 @@ class ReplayAlgorithm(NeuralAlgorithm):
     n_step: int = setting(3, "Rewards in a target before it bootstraps.", low=1, high=32)
     burn_in: int = setting(
         16, "Steps that the memory reads again before those that it learns from. Gradients reach "
-        "back this far.", low=2, high=256, needs=[choice("memory", "lstm", "gru")])
+        "back this far.", low=2, high=256, needs=[choice("memory", "lstm", "gru", "lru")])
     prioritized_replay: bool = setting(False, "Sample transitions by their last TD error.")
     priority_alpha: float = setting(
         0.6, "The exponent of priorities; 0 samples uniformly.", low=0, high=1,
@@ -99,13 +100,22 @@ class ReplayAlgorithm(NeuralAlgorithm):
         super().check_settings(env_def)
         if self.rollout_size > _MAX_ROLLOUT:
             raise InputError(f"num_steps x num_processes may be at most {_MAX_ROLLOUT:,}.")
-        depth = max(self.frame_stack, env_def.family.stacked_frames) + self._history
+        depth = max(self.frame_stack, env_def.family.stacked_frames) + self.history
         least = max(self.warmup_steps, 2 * self.rollout_size, 2 * depth * self.num_processes)
         if self.replay_size < least:
             raise InputError(
                 f"replay_size must be at least {least:,}, to hold warmup_steps, two rollouts and "
                 "twice the frame stack and burn_in of each environment."
             )
+        if self.meta:
+            obstacles = {
+                "--memory": self.memory == "none",
+                "a replay without --her or --demonstrations": self.her or self.demonstrations,
+            }
+            refuse_obstacles(f"meta with {self.algo}", obstacles)
+        if self.episodes_per_trial > 1:  # the replay's stacks would span episodes
+            obstacles = {"--meta": not self.meta, "a single frame": depth > 1 + self.history}
+            refuse_obstacles(f"episodes_per_trial with {self.algo}", obstacles)
         if self.her:
             check_goal_env(env_def, self.allowed_actions)
         if self.demonstrations is not None:
@@ -138,16 +148,16 @@ class ReplayAlgorithm(NeuralAlgorithm):
         return max(self.warmup_steps, 1) + self.learns_while_collecting * self.rollout_size
 
     @property
-    def _history(self) -> int:
+    def history(self) -> int:
         """The earlier steps that the memory reads for a sampled one."""
-        return 0 if self.memory == "none" else self.burn_in
+        return 0 if self.memory == "none" else self.memory_window or self.burn_in
 
     def memory_need(self, env_def: EnvDefinition, observation_bytes: int) -> MemoryNeed:
         spec, depth = env_def.spec, self.frame_stack * env_def.family.stacked_frames
         row = observation_bytes / depth + spec.mask_size + 16
         row += 4 * sum(leaf.size for leaf in spec.action.leaves) + 12 * self.prioritized_replay
         row += 8 * self.memory_size * (self.memory != "none")  # an LSTM's two vectors
-        sizes = ((3 + self._history / 2) * self.batch_size, row * sum(self.replay_rows))
+        sizes = ((3 + self.history / 2) * self.batch_size, row * sum(self.replay_rows))
         return MemoryNeed(*sizes, "replay", "replay_size, batch_size")
 
 

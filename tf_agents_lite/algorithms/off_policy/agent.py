@@ -10,7 +10,12 @@ import tensorflow as tf
 
 from tf_agents_lite.algorithms.off_policy import OffPolicyAlgorithm, ReplayAlgorithm
 from tf_agents_lite.algorithms.off_policy.hindsight import Hindsight, Relabelling
-from tf_agents_lite.algorithms.off_policy.sequences import Sequences
+from tf_agents_lite.algorithms.off_policy.sequences import (
+    Sequences,
+    as_trials,
+    memory_columns,
+    record_memory,
+)
 from tf_agents_lite.algorithms.off_policy.target import TargetNetwork
 from tf_agents_lite.backend.compute import Function
 from tf_agents_lite.backend.strategy import Strategy
@@ -141,15 +146,18 @@ class OffPolicyAgent(Learner):
         return self.replay.buffer.head - self.replay.buffer.oldest >= self.settings.warmup_steps
 
     def learn(self, trajectory: Trajectory, update: tf.Tensor, total: tf.Tensor) -> Tensors:
-        trajectory = self.transform_rewards(trajectory)
+        given_reward, trajectory = trajectory.reward, self.transform_rewards(trajectory)
+        if self.network.reward_input is not None:
+            self.network.reward_input.update(given_reward, trajectory.is_real, self.strategy)
         if self._reward_offset is not None:
             reward = self._reward_offset.without_jump(trajectory.reward, trajectory.is_real)
             trajectory = trajectory._replace(reward=reward)
         relabelling = trajectory.policy_info.get(_RELABELLING)
         # Relabelled rows were drawn before this rollout is stored, so at first there are none.
         had_rows = self._has_rows() if relabelling else True
+        stored = as_trials(trajectory, given_reward) if self.settings.meta else trajectory
         costs = {} if self.settings.max_cost is None else {COST: trajectory.info[COST]}
-        self.replay.add(trajectory._replace(policy_info=trajectory.policy_info | costs))
+        self.replay.add(stored._replace(policy_info=stored.policy_info | costs))
         self._measure_rewards(
             trajectory.reward,
             trajectory.totals["length"],
@@ -231,7 +239,8 @@ class OffPolicyAgent(Learner):
         if (offset := self._reward_offset) is not None:
             self._reward_scale.moments.forget_if(offset.update(reward, length, terminated, is_real))
             reward -= tf.where(is_real, offset.value, 0.0)
-            self.network.set_value_offset(offset.discounted_sum(self.settings.gamma))
+            gamma, episodes = self.settings.gamma, self.settings.episodes_per_trial
+            self.network.set_value_offset(offset.discounted_sum(gamma, episodes))
         self.network.value_scale.assign(self._reward_scale.update(reward, terminated, is_real))
 
     def _measure_inputs(self, inputs: Tensors) -> None:
@@ -303,9 +312,8 @@ class OffPolicyAgent(Learner):
         action |= self._other_choices()
         stacking = Stacking(max(env_frames, actor.settings.frame_stack), by_env)
         capacity, slack = self.settings.replay_rows
-        extras = dict(self.network.carry_spec)  # the memory, as each step left it
-        if self.settings.max_cost is not None:
-            extras[COST] = tf.TensorSpec([])
+        costs = {} if self.settings.max_cost is None else {COST: tf.TensorSpec([])}
+        extras = memory_columns(self.network) | costs
         return ReplayBuffer(frames, action, stacking, capacity, slack, self.settings.her, extras)
 
 
@@ -320,4 +328,4 @@ def record_step(actor: SingleAgentActor, policy_input: PolicyInput, step: Policy
     """Return what the replay buffer needs of an actor's step."""
     inputs = {name: step.inputs[name] for name in actor.spec.observed}
     taken = {"inputs": inputs, "action": step.sample, "episode_start": policy_input.episode_start}
-    return taken | actor.carry(step.state)
+    return taken | record_memory(actor, step)

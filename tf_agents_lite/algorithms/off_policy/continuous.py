@@ -25,7 +25,7 @@ _SHORT_BUDGET, _HIGHEST_RATIO = 30_000, 4
 class TwinCriticAlgorithm(TwinCriticSettings, ActorSettings, ReplayAlgorithm):
     """SAC and TD3"""
 
-    support = Support(agents="one", meta=False)
+    support = Support(agents="one")
     search_space = ReplayAlgorithm.search_space | {
         "replay_ratio": [0.5, 1.0, 2.0],
         "tau": {"low": 0.005, "high": 0.1, "log": True},

@@ -12,7 +12,7 @@ from tf_agents_lite.networks.architecture import Outputs, TwinCritics
 class TD3(TwinCriticAlgorithm):
     """TD3"""
 
-    support = Support(actions="box", agents="one", meta=False)
+    support = Support(actions="box", agents="one")
     search_space = TwinCriticAlgorithm.search_space | {
         "action_noise": {"low": 0.05, "high": 0.5, "log": True},
         "noise_correlation": [0.0, 0.5, 0.85],

@@ -38,7 +38,9 @@ class TimeLimit(gym.wrappers.TimeLimit):
 def made_by_id(env_id: str, /, **kwargs: Any) -> gym.Env:
     """`gym.make`, with the time limit above."""
     env = gym.make(env_id, **kwargs)
-    return TimeLimit(env.env, env._max_episode_steps) if type(env) is gym.wrappers.TimeLimit else env
+    return (
+        TimeLimit(env.env, env._max_episode_steps) if type(env) is gym.wrappers.TimeLimit else env
+    )
 
 
 def reset(env: gym.Env, seed: int | None = None) -> Reset:
