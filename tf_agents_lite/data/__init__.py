@@ -65,7 +65,6 @@ class PolicyStep(NamedTuple):
     parameters: Tensors  # of its distribution
     value: tf.Tensor
     inputs: Tensors  # of the network
-    intrinsic_value: tf.Tensor | None = None
     features: tf.Tensor | None = None  # as in the network's output
     agents: tuple[Any, ...] = ()  # with several agents, each one's own `PolicyStep`
     stream_values: Tensors = {}  # noqa: RUF012  # as in the network's output

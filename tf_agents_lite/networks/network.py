@@ -41,7 +41,6 @@ class NetworkOutput(NamedTuple):
     parameters: Tensors  # of each head's distribution
     value: tf.Tensor  # zeros without a critic
     carry: Tensors  # the memory after the last step
-    intrinsic_value: tf.Tensor | None = None
     features: tf.Tensor | None = None  # the policy's, before its memory
     stream_values: Tensors = {}  # noqa: RUF012  # of any further reward streams, by name
 

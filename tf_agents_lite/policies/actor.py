@@ -124,13 +124,7 @@ class SingleAgentActor(Actor):
         state = state | output.carry
         if self.architecture.reads_last_action:
             state[keys.LAST_ACTION] = heads.features(sample)
-        computed = (
-            output.parameters,
-            output.value,
-            inputs,
-            output.intrinsic_value,
-            output.features,
-        )
+        computed = (output.parameters, output.value, inputs, output.features)
         action = heads.to_env(sample)
         return PolicyStep(state, action, sample, *computed, stream_values=output.stream_values)
 
