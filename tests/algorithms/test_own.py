@@ -115,3 +115,52 @@ def test_an_agent_is_built_on_the_weights_of_init_from(train):
     source = train(**values).directory
     copied = arrays_of(train(**values, init_from=source, seed=1))["agent/first"]
     assert any(np.array_equal(copied, x) for x in arrays_of(source).values())
+
+
+class Looping(tal.A2CAgent):
+    traces = 0
+
+    def loss(self, batch, progress):
+        Looping.traces += 1
+        return super().loss(batch, progress)
+
+    def learn(self, batch, progress, update):
+        for minibatch in self.minibatches(batch, 3, 2, update):
+            metrics = self.gradient_step(minibatch, progress)
+        return metrics
+
+
+class Listing(Looping):
+    def learn(self, batch, progress, update):
+        rows = []
+        for minibatch in self.minibatches(batch, 3, 2, update):
+            rows.append(self.gradient_step(minibatch, progress))
+        return rows[-1]
+
+
+def test_a_loop_over_minibatches_is_not_unrolled_unless_it_must_be(train):
+    runs = []
+    for algo, allowed in ((Looping, range(1, 3)), (Listing, range(6, 9))):
+        Looping.traces = 0
+        runs.append(arrays_of(train(algo=algo, env=Counter, max_timesteps=8)))
+        assert Looping.traces in allowed
+    for name in (name for name, array in runs[0].items() if array.dtype == np.float32):
+        np.testing.assert_allclose(runs[0][name], runs[1][name], atol=1e-6, err_msg=name)
+
+
+@pytest.mark.parametrize("parent", [tal.PPOAgent, tal.DQNAgent, tal.SACAgent])
+def test_an_extra_loss_trains_the_network_and_is_logged(train, parent):
+    def extra_loss(self, batch, *outputs):
+        total = tf.reduce_sum(self.network.trainable_weights[0])
+        return 1e6 * total, {"extra": total}
+
+    seen, kind = [], type("Pulled", (parent,), {"extra_loss": extra_loss})
+    steps = (
+        {"num_epochs": 1, "num_minibatches": 1}
+        if parent is tal.PPOAgent
+        else {"warmup_steps": 0, "batch_size": 4, "replay_ratio": 0.5}
+    )
+    fixed = {"learning_rate": 0.01, "max_timesteps": 32, "log_interval": 1, "debug": True}
+    train(algo=kind, env=Counter, callbacks=[seen.append], **steps, **fixed)
+    totals = [x.metrics["extra"] for x in seen if "extra" in x.metrics]
+    assert len(totals) > 1 and (np.diff(totals) < 0).all()

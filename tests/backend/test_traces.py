@@ -18,7 +18,8 @@ SET_UPS = {
     "ppo": {"env_name": "CartPole-v1", "intrinsic": "rnd", "num_minibatches": 1},
     "reinforce": {"env_name": "CartPole-v1", "max_episode_steps": 4, "env_backend": "gymnasium"},
     "dqn": {"env_name": "CartPole-v1", **REPLAY},
-    "sac": {"env_name": "Pendulum-v1", **REPLAY},
+    "sac": {"env_name": "examples.cooling:ColdStore-v0", "cost_limit": 1, **REPLAY},
+    "a2c": {"env_name": "examples.cooling:ColdStore-v0", "cost_limit": 1},
     "td3": {"env_name": "Pendulum-v1", "env_backend": "gymnasium", **REPLAY},
 }
 

@@ -5,6 +5,7 @@ do nothing, and the caller takes the public way.
 """
 
 import contextlib
+import itertools
 import threading
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -27,22 +28,31 @@ def call_by_name(
     """
     try:
         from tensorflow.core.framework.function_pb2 import FunctionDef
+        from tensorflow.python import pywrap_tfe
+        from tensorflow.python.eager import core
         from tensorflow.python.eager.context import context
 
-        tensor = tf.__internal__.EagerTensor
-        on_device, call = context().device, context().call_function
+        tensor, execute = tf.__internal__.EagerTensor, pywrap_tfe.TFE_Py_Execute
+        failure, as_error = core._NotOkStatusException, core._status_to_exception
+        with tf.device(device):
+            handle, place = context()._handle, context().device_name
+        options = tuple(itertools.chain(*context().function_call_options.as_attrs().items()))
         with _registering:
             for key in (key for key in functions if not context().has_function(key)):
                 context().add_function_def(FunctionDef.FromString(functions[key]))
+        attributes = context().get_function_def(name).attr
     except (AttributeError, ImportError):
         return None
-    encoded = name.encode()
+    if "_XlaMustCompile" in attributes and attributes["_XlaMustCompile"].b:
+        options = ()  # they are for TensorFlow's own executor, and are parsed at each call
 
     def run(arrays: Sequence[tf.Tensor]) -> Sequence[tf.Tensor]:
         # With no device named, an array stays on the host, and no operation runs to place it.
         tensors = [x if isinstance(x, tensor) else tensor(x, None, None) for x in arrays]
-        with on_device(device):
-            return call(encoded, tensors + captured, outputs) or ()
+        try:
+            return execute(handle, place, name, tensors + captured, options, outputs) or ()
+        except failure as status:
+            raise as_error(status) from None
 
     return run
 
@@ -53,6 +63,18 @@ def may_be_stateful(operation: str) -> bool:
 
         return bool(op_def_registry.get(operation).is_stateful)
     return True
+
+
+def loop_by_index(kind: type) -> None:
+    """Have AutoGraph run `for item in sequence` as a loop of the graph, for a `kind` of sequence
+    that takes a tensor as an index."""
+    with contextlib.suppress(AttributeError, ImportError):
+        from tensorflow.python.autograph.operators import control_flow
+
+        def loop(items: Sequence, test: object, body: Callable, *state: object) -> None:
+            control_flow.for_stmt(tf.range(len(items)), test, lambda i: body(items[i]), *state)
+
+        control_flow.for_loop_registry.register(kind, loop)
 
 
 def litert_interpreter(model: bytes) -> Any:
