@@ -181,3 +181,29 @@ def test_a_full_disk_leaves_no_half_written_plot(runs, monkeypatch):
         patch.setattr("matplotlib.figure.Figure.savefig", fill_disk)
         tal.compare(runs, output=runs / "plot.png")
     assert list(runs.glob("plot*")) == []
+
+
+def test_the_difference_has_an_interval_and_a_verdict(tmp_path, capfd):
+    for gamma, finals in {0.9: [10, 12, 14], 0.8: [1, 3, 5], 0.7: [8, 10, 12]}.items():
+        for seed, final in enumerate(finals):
+            write_run(tmp_path / f"{gamma}/{seed}", [final] * 20, gamma=gamma, seed=seed)
+    write_run(tmp_path / "elsewhere", [99] * 20, env_name="Acrobot-v1")
+    (pair,) = tal.compare(tmp_path / "0.9", tmp_path / "0.8")["differences"]
+    # Both spreads are 2, so the error is sqrt(8 / 3), and Student's t for 4 degrees is 2.7764.
+    reach = 2.7764 * (8 / 3) ** 0.5
+    assert (pair["group"], pair["against"], pair["verdict"]) == ("gamma=0.9", "gamma=0.8", "higher")
+    assert [pair["difference"], *pair["difference_ci95"]] == pytest.approx(
+        [9, 9 - reach, 9 + reach], 1e-4
+    )
+    near, far = tal.compare(tmp_path)["differences"]
+    assert (near["verdict"], far["verdict"]) == ("no clear difference", "higher")
+    assert far["difference_ci95"][0] < 9 - reach  # it allows for three pairs
+    assert main.run(["compare", str(tmp_path / "0.9"), str(tmp_path / "0.8/0")]) == 0
+    assert "11: too few runs" in capfd.readouterr().out
+
+
+def test_the_user_s_own_algorithm_is_labelled_with_the_settings_that_differ_too(tmp_path):
+    write_run(tmp_path / "a", [1] * 20, gamma=0.95, gae_lambda=0.9)
+    write_run(tmp_path / "b", [1] * 20, gamma=0.99, gae_lambda=0.9, algo="mine:Agent")
+    labels = [group["label"] for group in tal.compare(tmp_path)["groups"]]
+    assert labels == ["algo=mine:Agent, gamma=0.99", "algo=ppo, gamma=0.95"]

@@ -1,8 +1,10 @@
 """`compare`: learning curves and scores of runs, grouped by their settings."""
 
+import contextlib
+import functools
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,11 +14,14 @@ import numpy as np
 from tf_agents_lite.algorithms.on_policy import OnPolicyAlgorithm
 from tf_agents_lite.algorithms.registry import ALGORITHMS
 from tf_agents_lite.analysis.curves import Curve, band
+from tf_agents_lite.analysis.differences import differences
 from tf_agents_lite.analysis.statistics import bootstrapped
 from tf_agents_lite.api.keywords import keyword_errors
 from tf_agents_lite.backend import runtime
+from tf_agents_lite.config import yaml_files
 from tf_agents_lite.config.commands import CompareSettings
-from tf_agents_lite.config.fields import Given, Values, fields_of, parsed
+from tf_agents_lite.config.fields import Field, Given, Values, fields_of, parsed
+from tf_agents_lite.data import COST
 from tf_agents_lite.envs.registry import bare_id
 from tf_agents_lite.errors import InputError, counted, listed, notice, suggest
 from tf_agents_lite.experiment.resuming import saved_settings
@@ -28,6 +33,7 @@ from tf_agents_lite.training.stopping import LIMITS
 MAX_GROUPS = 30
 _MOST_NAMED = 6
 _NAMED_FIRST = ("algo", "env_name", "intrinsic", "progressive_from", "init_from")
+_fields_of: Callable[[type], dict[str, Field]] = functools.cache(fields_of)
 
 
 class _Run(NamedTuple):
@@ -35,7 +41,12 @@ class _Run(NamedTuple):
     settings: Values  # those that shape what is learned
     seed: str
     curve: Curve
-    is_finished: bool
+    cost: Curve | None  # if its episodes have one
+    summary: Values | None  # None if it is unfinished
+
+    @property
+    def is_finished(self) -> bool:
+        return self.summary is not None
 
 
 @keyword_errors()
@@ -79,16 +90,18 @@ def compare(*directories: str | os.PathLike[str], **settings: object) -> dict[st
         "without_episodes": [str(x.path) for x in folders.values() if x.path not in paths],
         "files": {},
         "groups": [{"label": k, **_figures(x, threshold, end)} for k, x in labelled.items()],
+        "differences": [row for env in envs for row in differences(_finals_on(env, labelled))],
     }
     if output is not None:
         from tf_agents_lite.analysis.plots import draw_comparison
 
-        bands = {
-            f"{label} ({counted(len(group), 'run')})": band([x.curve for x in group])
-            for label, group in labelled.items()
-        }
+        named = {f"{label} ({counted(len(x), 'run')})": x for label, x in labelled.items()}
+        bands = {name: band([run.curve for run in group]) for name, group in named.items()}
+        costs = {name: band(found) for name, x in named.items() if (found := _costs(x))}
+        limits = {x for run in runs if isinstance(x := run.settings.get("cost_limit"), float)}
         title = listed(envs) if len(envs) < 3 and all(envs) else ""
-        table = draw_comparison(bands, output, title, wanted.x_axis, wanted.metric)
+        axes = (wanted.x_axis, wanted.metric)
+        table = draw_comparison(bands, output, title, *axes, costs, sorted(limits))
         result["files"] = {"plot": str(output), "plot_numbers": str(table)}
     return result
 
@@ -112,7 +125,7 @@ def _read(folder: RunFolder, wanted: CompareSettings) -> _Run | None:
     if not (is_begun and len((columns := read_episodes(folder.episodes))["step"])):
         return None
     steps, scores, weights = columns["step"], columns.get(wanted.metric), columns["episodes"]
-    seconds = np.maximum.accumulate(columns["seconds"])
+    seconds = clock = np.maximum.accumulate(columns["seconds"])
     if scores is None:
         steps, scores = _logged_scalar(folder, wanted.metric, columns)
         seconds = np.asarray(np.interp(steps, columns["step"], seconds))
@@ -122,8 +135,15 @@ def _read(folder: RunFolder, wanted: CompareSettings) -> _Run | None:
         raise InputError(f"metric: {folder.path} has no number for {wanted.metric!r}.")
     curve = Curve(np.maximum(x, 1e-9)[is_known], scores[is_known], weights[is_known])
     saved = saved_settings(folder)
-    seed = str(saved.get("seed", Given(0)).value)
-    return _Run(folder.path, _learning_settings(saved), seed, curve, folder.summary() is not None)
+    seed, summary = str(saved.get("seed", Given(0)).value), folder.summary()
+    settings = _learning_settings(saved)
+    if changed := (summary or {}).get("changed_settings"):
+        settings["changed_settings"] = yaml_files.one_line(changed)
+    cost = None
+    if COST in columns and wanted.metric != COST:
+        ends = columns["step"] if wanted.x_axis == "steps" else clock
+        cost = Curve(np.maximum(ends, 1e-9), columns[COST], columns["episodes"])
+    return _Run(folder.path, settings, seed, curve, cost, summary)
 
 
 def _logged_scalar(folder: RunFolder, name: str, columns: Iterable[str]) -> np.ndarray:
@@ -150,7 +170,7 @@ def _learning_settings(saved: Mapping[str, Given]) -> Values:
     """Nothing is imported, so all of a custom agent's own settings count."""
     algo = str(saved["algo"].value) if "algo" in saved else ""
     algorithm = ALGORITHMS.get(algo, OnPolicyAlgorithm)
-    fields = fields_of(algorithm)
+    fields = _fields_of(algorithm)
     counts = (*LIMITS, "num_workers") if algorithm.support.asynchronous else LIMITS
     values = {
         name: field.parse(saved[name]) if name in saved else field.default
@@ -162,7 +182,19 @@ def _learning_settings(saved: Mapping[str, Given]) -> Values:
     for name in ("init_from", "progressive_from"):  # seeds may each start from their own
         if values.get(name):
             values[name] = re.sub(r"seed\d+/?$", "seed*", values[name])
-    return values | {name: saved[name].value for name in sorted(saved.keys() - fields.keys())}
+    if algo not in ALGORITHMS:  # it may lack any of those
+        values = {name: x for name, x in values.items() if name in saved or name in _NAMED_FIRST}
+    return values | {
+        name: _typed(name, saved[name]) for name in sorted(saved.keys() - fields.keys())
+    }
+
+
+def _typed(name: str, saved: Given) -> object:
+    """Read a custom agent's setting as a built-in one's of that name, so that they compare."""
+    for kind in ALGORITHMS.values():
+        with contextlib.suppress(KeyError, InputError):
+            return _fields_of(kind)[name].parse(saved)
+    return saved.value
 
 
 def _order(settings: Values) -> list[tuple[int, float, str]]:
@@ -174,7 +206,8 @@ def _labels(groups: Sequence[Values]) -> list[str]:
     """Name each group by the settings in which it differs from the others.
 
     Nearly all settings differ between algorithms or environments, so other settings are named
-    only to tell apart groups that share both.
+    only to tell apart groups that share both. But the user's own algorithm is usually a variant of
+    the one beside it, and a setting in which they differ may be all that explains their scores.
     """
 
     def differing(peers: Sequence[Values], names: Iterable[str]) -> list[str]:
@@ -185,6 +218,11 @@ def _labels(groups: Sequence[Values]) -> list[str]:
         kinds = differing(groups, _NAMED_FIRST[:2])
         peers = [other for other in groups if all(other[name] == group[name] for name in kinds)]
         names = differing(peers, dict.fromkeys([*_NAMED_FIRST, *group]))
+        for other in groups:
+            is_variant = not ALGORITHMS.keys() >= {str(group["algo"]), str(other["algo"])}
+            if is_variant and other["env_name"] == group["env_name"]:
+                shared = [name for name in group if name in other and name not in kinds + names]
+                names += differing([group, other], shared)
         if len(names) > _MOST_NAMED:  # first those that single this group out
             rivals, telling = peers, []
             for name in names:
@@ -211,21 +249,43 @@ def _shown(value: object, others: Sequence[object]) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)[:200]
 
 
+def _finals(group: Sequence[_Run]) -> np.ndarray:
+    """An unfinished run has no final score, unless the group has nothing better."""
+    return np.array([x.curve.final() for x in [x for x in group if x.is_finished] or group])
+
+
+def _finals_on(env: str, groups: Mapping[str, Sequence[_Run]]) -> dict[str, np.ndarray]:
+    own = {k: x for k, x in groups.items() if str(x[0].settings["env_name"] or "") == env}
+    return {label: _finals(group) for label, group in own.items()}
+
+
+def _costs(group: Sequence[_Run]) -> list[Curve]:
+    return [run.cost for run in group if run.cost is not None]
+
+
+def _cost_figures(group: Sequence[_Run]) -> Values:
+    if not (costs := _costs(group)):
+        return {}
+    limit = group[0].settings.get("cost_limit")
+    kept = sum(bool(run.summary and run.summary.get("keeps_limit")) for run in group)
+    final = bootstrapped(np.array([curve.final() for curve in costs]))[0]
+    return {"cost": final, "cost_limit": limit, "keeps_limit": None if limit is None else kept}
+
+
 def _figures(group: Sequence[_Run], threshold: float | None, end: float) -> Values:
     curves = [run.curve for run in group]
-    # An unfinished run has no final score, unless the group has nothing better.
-    finals = [run.curve.final() for run in group if run.is_finished]
-    final, *interval = bootstrapped(np.array(finals or [curve.final() for curve in curves]))
+    final, *interval = bootstrapped(finals := _finals(group))
     areas = np.array([curve.area(end) for curve in curves if curve.x[-1] >= end])
     times = np.array([] if threshold is None else [curve.reaches(threshold) for curve in curves])
     median = np.median(times) if len(times) else np.inf
     return {
         "runs": [str(run.path) for run in group],
-        "finished": len(finals),
+        "finished": sum(run.is_finished for run in group),
         "final": final,
-        "final_ci95": interval if len(finals or curves) > 1 else None,
+        "final_ci95": interval if len(finals) > 1 else None,
         "final_by_run": [curve.final() for curve in curves],
         "reached": None if threshold is None else int(np.isfinite(times).sum()),
         "to_threshold": float(median) if np.isfinite(median) else None,
         "area": bootstrapped(areas)[0] if len(areas) else None,
+        **_cost_figures(group),
     }
