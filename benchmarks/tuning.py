@@ -1,63 +1,96 @@
-"""What `tune` gains over the defaults, on tasks that played no part in choosing them."""
+"""What `tune` gains over the defaults, on tasks that played no part in designing either.
+
+Some need the packages in peers/travel.txt. Each study begins with an empty cache. Then its
+`best.yaml` and the defaults both train on ten seeds that it never saw.
+"""
 
 import functools
 import json
-import resource
+import os
 import shutil
 import sys
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from common import ROOT, Result, measured, once, print_table, run_parts
+from scipy import stats
 
-FLAGS = {
-    "preset": "none",
-    "max_timesteps": 30_720,
-    "trials": 16,
-    "confirmation_seeds": 5,
-    "parallel_trials": 1,
-}
+import tf_agents_lite as tal
 
-
-def cpu_seconds_of_children() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
+TASK = {"preset": "none", "max_timesteps": 30_720}
+STUDY = {"trials": 16, "parallel_trials": 1}
+FRESH_SEEDS = range(500, 510)
 
 
 def study(settings: dict[str, Any], folder: Path) -> Result:
     shutil.rmtree(folder, ignore_errors=True)
+    os.environ["XDG_CACHE_HOME"] = f"{folder}_cache"
+    shutil.rmtree(os.environ["XDG_CACHE_HOME"], ignore_errors=True)
     flags = [f"--{name}={value}" for name, value in (settings | {"save_dir": folder}).items()]
-    started = cpu_seconds_of_children()
     output, costs = measured([sys.executable, ROOT / "main.py", "tune", "--json", *flags])
-    return json.loads(output) | costs | {"cpu_seconds": cpu_seconds_of_children() - started}
+    return json.loads(output) | costs
 
 
-def report(name: str, **settings: Any) -> None:
-    if not (result := once(name, functools.partial(study, FLAGS | settings))):
+def fresh_scores(settings: dict[str, Any], episodes: int, folder: Path) -> Result:
+    shutil.rmtree(folder, ignore_errors=True)
+    scores = []
+    for seed in FRESH_SEEDS:
+        run = tal.train(**settings, seed=seed, save_dir=folder / str(seed), quiet=True, threads=1)
+        scores.append(
+            tal.evaluate(
+                run.directory, num_episodes=episodes, seed=seed, env_name=settings["env_name"]
+            )["mean_return"]
+        )
+    return {"scores": scores}
+
+
+def report(name: str, num_episodes: int, **task: Any) -> None:
+    task = TASK | task
+    flags = task | STUDY | {"num_episodes": num_episodes}
+    if not (result := once(f"tuning/{name}", functools.partial(study, flags))):
         return
-    check = result["confirmation"]
-    rows = [
-        [side, ", ".join(f"{x:.4g}" for x in check[side]), f"{check[f'mean_{side}']:.4g}"]
-        for side in ("tuned", "defaults")
-    ]
-    print_table(["Settings", "Return, by fresh seed", "Mean"], rows)
-    print(result["best_settings"], [trial["state"] for trial in result["trials"]])
-    print({name: round(result[name]) for name in ("cpu_seconds", "wall_seconds", "megabytes")})
+    print(result["best_settings"], {x: round(result[x]) for x in ("cpu_seconds", "megabytes")})
+    if not result["beat_defaults"]:
+        print(f"{name}: the study kept the defaults.\n")
+        return
+    sides = {"tuned": task | result["best_settings"], "defaults": task}
+    scores = {}
+    for side, settings in sides.items():
+        measure = functools.partial(fresh_scores, settings, num_episodes)
+        scores[side] = (once(f"tuning/{name}_{side}", measure) or {})["scores"]
+    rows = [[k, ", ".join(f"{x:.3g}" for x in v), f"{np.mean(v):.3g}"] for k, v in scores.items()]
+    print_table([name, "Return, by fresh seed", "Mean"], rows)
+    gain = stats.ttest_ind(*scores.values(), equal_var=False).confidence_interval()
+    print(f"The gain's 95% interval: {gain.low:.3g} to {gain.high:.3g}\n")
 
 
 def lander() -> None:
-    report("tuned_lander", algo="ppo", env_name="LunarLanderContinuous-v3", num_episodes=15)
+    report("lander", 15, algo="ppo", env_name="LunarLanderContinuous-v3")
 
 
 def lake() -> None:
-    report("tuned_lake", algo="a2c", env_name="FrozenLake-v1", num_episodes=100)
+    report("lake", 100, algo="a2c", env_name="FrozenLake-v1")
 
 
 def forex() -> None:
-    """Needs gym-anytrading, from peers/travel.txt. Its one episode is always the same."""
+    """Its one episode is always the same."""
     task = {"env_name": "gym_anytrading:forex-v0", "env_kwargs": "{frame_bound: [24, 524]}"}
-    report("tuned_forex", algo="ppo", **task, num_episodes=1, trials=24)
+    report("forex", 1, algo="ppo", **task)
+
+
+def bird() -> None:
+    task = {"env_name": "flappy_bird_gymnasium:FlappyBird-v0", "env_kwargs": "{use_lidar: false}"}
+    report("bird", 20, algo="a2c", max_episode_steps=2000, **task)
+
+
+def recall() -> None:
+    report("recall", 50, algo="ppo", env_name="popgym:popgym-CountRecallEasy-v0")
+
+
+def discrete_lander() -> None:
+    report("discrete_lander", 15, algo="a2c", env_name="LunarLander-v3")
 
 
 if __name__ == "__main__":
-    run_parts(lander, lake, forex)
+    run_parts(lander, lake, forex, bird, recall, discrete_lander)

@@ -21,7 +21,10 @@ algorithm = PPO.create(
     skip_initial_evaluation=True,
 ).replace(eval_callback=lambda *_: ())
 key, started = jax.random.PRNGKey(0), time.perf_counter()
-train = jax.jit(algorithm.train).lower(key).compile()
+train = algorithm.train
+if seeds := settings.get("seeds"):
+    key, train, steps = jax.random.split(key, seeds), jax.vmap(train), steps * seeds
+train = jax.jit(train).lower(key).compile()
 compiled = time.perf_counter()
 jax.block_until_ready(train(key))
 speed = steps / (time.perf_counter() - compiled)

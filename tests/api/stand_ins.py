@@ -50,15 +50,15 @@ class Formula:
     """A `PooledTrainer` that scores best at a learning rate of 0.003, and by the seed."""
 
     def __init__(self, objects, given):
-        self.values = {"learning_rate": 1e-4} | {k: x.value for k, x in given.items()}
+        self.values = {"learning_rate": 3e-4} | {k: x.value for k, x in given.items()}
         self.folder = Path(self.values["save_dir"])
         self.folder.mkdir(parents=True)
 
     def learn_until(self, steps):
-        return False, self.score()
+        return False, self.score()[0]
 
     def finish(self):
-        return {"score": self.score()}
+        return {"score": self.score()[0]}
 
     def runs_users_code(self):
         return True
@@ -66,7 +66,8 @@ class Formula:
     def score(self, seed=None, episodes=None):
         if self.values.get("activation") == "elu":
             raise RunError("The loss became NaN.")
-        return self.values["seed"] - abs(math.log10(self.values["learning_rate"] / 0.003))
+        distance = abs(math.log10(self.values["learning_rate"] / 0.003))
+        return self.values["seed"] % 1000 - distance, None
 
     def close(self):
         pass

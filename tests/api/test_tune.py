@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 import tf_agents_lite as tal
 from tests.api.stand_ins import Crashing, Formula, compute_eagerly, train_in_this_process
-from tests.support import SMALL, Counter, Quiz, flags, start_cli, wait_until
+from tests.support import SMALL, Counter, Faulty, Quiz, flags, start_cli, wait_until
 from tf_agents_lite.algorithms.registry import ALGORITHMS
 from tf_agents_lite.cli import main
 from tf_agents_lite.cli.reports import tuning_report
@@ -16,6 +16,11 @@ from tf_agents_lite.config import yaml_files
 from tf_agents_lite.config.fields import Given
 from tf_agents_lite.experiment import planning
 from tf_agents_lite.tuning import search_space
+
+
+def with_cost(env):
+    return Faulty(lambda *step: (*step[:4], {"cost": 0.0}), after=0, env=env)
+
 
 RATES = {"learning_rate": {"low": 1e-5, "high": 1, "log": True}}
 
@@ -46,10 +51,15 @@ def test_it_finds_the_best_prunes_and_confirms_on_fresh_seeds(local, tune, tmp_p
     pruned = [trial for trial in result["trials"] if trial["state"] == "pruned"]
     assert len(result["trials"]) == 25 and pruned and pruned[0]["score"] is None
     check = result["confirmation"]
-    assert check["seeds"] == [11, 12, 13]
-    assert check["defaults"] == pytest.approx([seed - math.log10(30) for seed in (11, 12, 13)])
-    assert check["mean_tuned"] == pytest.approx(12 - abs(math.log10(rate / 0.003)))
-    assert "won on 3 of 3 seeds.\n" in tuning_report(result)
+    assert check["seeds"] == [11, 12, 13, 14, 15]
+    assert check["defaults"] == pytest.approx([seed - 1 for seed in check["seeds"]])
+    assert check["mean_tuned"] == pytest.approx(13 - abs(math.log10(rate / 0.003)))
+    assert result["beat_defaults"] and "beat the defaults, with" in tuning_report(result)
+    # Only a trial that is ahead of the best so far gets more seeds.
+    best = 9
+    for trial in (trial for trial in result["trials"] if trial["scores"]):
+        assert len(trial["scores"]) == (3 if trial["score"] > best else 1)
+        best = max(best, trial["score"])
     # Nothing trains again, or the formula would find its folder taken.
     assert tune(search=RATES, trials=25, seed=10, gamma=0.5) == result
     assert tune(resume=True) == result
@@ -59,8 +69,52 @@ def test_it_finds_the_best_prunes_and_confirms_on_fresh_seeds(local, tune, tmp_p
         tune(search=RATES, trials=31, seed=10, gamma=0.6)
 
 
-def test_settings_that_lose_to_the_defaults_are_not_called_a_gain(local, tune):
-    assert "no gain" in tuning_report(tune(search={"learning_rate": [1]}, trials=1))
+@pytest.mark.parametrize(
+    ("racing", "fresh", "has_won"),
+    [(-1, [9] * 5, False), (1, [1, -1, 2, -1, 0], False), (1, [1, 1, 2, -1, 1], True)],
+)
+def test_best_yaml_holds_only_what_beat_the_defaults_on_fresh_seeds(
+    local, tune, tmp_path, monkeypatch, racing, fresh, has_won
+):
+    def score(trainer, *_):
+        gains = dict(enumerate(fresh, 1)).get(trainer.values["seed"], racing)
+        return gains if trainer.values["learning_rate"] == 1 else 0, None
+
+    monkeypatch.setattr(Formula, "score", score)
+    result = tune(search={"learning_rate": [1]}, trials=1, gamma=0.5)
+    assert best_yaml(tmp_path / "study") == {"gamma": 0.5} | (
+        {"learning_rate": 1} if has_won else {}
+    )
+    assert result["beat_defaults"] == has_won != ("keeps the defaults" in tuning_report(result))
+
+
+def test_a_trial_that_keeps_the_limit_beats_one_with_a_higher_return(local, tune, monkeypatch):
+    def score(trainer, *_):
+        rate = trainer.values["learning_rate"]
+        return rate, {0.1: 1.5, 0.2: 1.9, 0.4: 2.1}.get(rate, 3)
+
+    monkeypatch.setattr(Formula, "score", score)
+    search = {"learning_rate": [0.1, 0.2, 0.4]}
+    result = tune(search=search, trials=12, cost_limit=2, env=lambda: with_cost(Counter()))
+    assert result["best_settings"]["learning_rate"] == 0.2 and "mean cost" in tuning_report(result)
+
+
+def test_trials_start_from_the_defaults_of_a_small_budget(local, tune, tmp_path, monkeypatch):
+    def score(trainer, *_):
+        given = {name: Given(value) for name, value in trainer.values.items()}
+        plans.append(vars(planning.make_plan(given, Counter).settings))
+        return 0, None
+
+    plans = []
+    monkeypatch.setattr(Formula, "finish", lambda _: None)
+    monkeypatch.setattr(Formula, "score", score)
+    tune(max_timesteps=30_000, trials=4, prune=False)
+    defaults = vars(planning.make_plan({"max_timesteps": Given(30_000)}, Counter).settings)
+    assert defaults["num_steps"] != vars(planning.make_plan({}, Counter).settings)["num_steps"]
+    for plan in plans[3:]:
+        changed = {name for name in defaults if plan[name] != defaults[name]}
+        changed -= {"save_dir", "resume", "quiet", "num_workers"}
+        assert len(changed) == 3 and changed <= ALGORITHMS["ppo"].search_space.keys()
 
 
 def test_trials_run_side_by_side_and_failed_ones_are_passed_over(tune, monkeypatch):
@@ -73,7 +127,7 @@ def test_trials_run_side_by_side_and_failed_ones_are_passed_over(tune, monkeypat
 
 def test_trials_that_met_a_full_disk_run_once_there_is_room(local, tune, monkeypatch):
     def fill_disk(trainer, objects, given):
-        rates.append(given["learning_rate"].value)
+        rates.extend([given["learning_rate"].value] if "learning_rate" in given else [])
         raise tal.RunError("OSError: No space left on device")
 
     rates = []
@@ -89,7 +143,7 @@ def test_trials_that_met_a_full_disk_run_once_there_is_room(local, tune, monkeyp
 def test_a_trial_that_falls_behind_is_pruned_however_well_it_began(local, tune, monkeypatch):
     returns = iter([100, 100] * 3 + [250, 10])
     monkeypatch.setattr(Formula, "learn_until", lambda *_: (False, next(returns)))
-    monkeypatch.setattr(Formula, "score", lambda *_: 100)
+    monkeypatch.setattr(Formula, "score", lambda *_: (100, None))
     trials = tune(search=RATES, trials=4)["trials"]
     assert [trial["state"] for trial in trials] == ["complete"] * 3 + ["pruned"]
 
@@ -113,11 +167,13 @@ def test_a_study_writes_through_no_link(tune, tmp_path, name):
         tune(search=RATES)
 
 
-def test_a_setting_is_kept_only_where_another_lets_it_apply(local, tune):
+def test_a_setting_is_kept_only_where_another_lets_it_apply(local, tune, tmp_path, monkeypatch):
+    (config := tmp_path / "mine.yaml").write_text("memory: lstm")
     search = {"memory": ["lstm", "none"], "memory_size": {"low": 2, "high": 9}}
-    result = tune(search=search, trials=1, seed=1)
+    monkeypatch.setattr(Formula, "score", lambda x, *_: (x.values["memory"] == "none", None))
+    result = tune(search=search, trials=1, config=config)
     assert result["trials"][0]["settings"]["memory"] == "none"
-    assert result["best_settings"] == {"memory": "none"}
+    assert result["best_settings"] == {"memory": "none"} and result["beat_defaults"]
 
 
 def test_a_killed_study_goes_on_and_its_best_yaml_trains(local, tmp_path, capfd):
@@ -144,9 +200,12 @@ def test_a_killed_study_goes_on_and_its_best_yaml_trains(local, tmp_path, capfd)
     assert (folder / "trials/0/summary.json").read_bytes() == finished
     interrupted = yaml_files.parse((folder / "trials/1/config.yaml").read_text())
     assert result["trials"][1]["settings"]["gamma"] == interrupted["gamma"]
-    again = tal.train(config=folder / "best.yaml", seed=1, save_dir=tmp_path / "again")
-    confirmed = folder / f"confirmation/trial{result['best_trial']}/seed1/summary.json"
-    assert again.summary["weights"] == json.loads(confirmed.read_text())["weights"]
+    again = tal.train(config=folder / "best.yaml", save_dir=tmp_path / "again")
+    kept = f"trials/{result['best_trial']}" if result["beat_defaults"] else "defaults/seed0"
+    assert (
+        again.summary["weights"]
+        == json.loads((folder / kept / "summary.json").read_text())["weights"]
+    )
 
 
 @pytest.mark.parametrize("algo", ["a2c", "sac"])
@@ -165,7 +224,8 @@ def test_it_takes_an_environment_and_an_encoder_as_objects(local, tmp_path, algo
     )
     result = tal.tune(env=env, encoder=encoder, **given, **sizes, save_dir=tmp_path / "study")
     assert result["trials"][0]["score"] == 3
-    assert result["best_settings"].keys() == ALGORITHMS[algo].search_space.keys() - given.keys()
+    searched = result["trials"][0]["settings"].keys()
+    assert searched == ALGORITHMS[algo].search_space.keys() - given.keys()
     assert best_yaml(tmp_path / "study")["encoder"] == "custom"
 
 

@@ -304,7 +304,10 @@ class Trainer:
         with self._signals.allowed():
             curves = folder.path / f"curves.{settings.curves_format}"
             draw_learning_curves(
-                folder.episodes, curves, f"{settings.algo} on {summary['env_name']}"
+                folder.episodes,
+                curves,
+                f"{settings.algo} on {summary['env_name']}",
+                settings.max_cost,
             )
             summary |= assess(self._live, folder, summary["train_seconds"], summary["stopped_by"])
             if settings.test_env is not None:
@@ -364,11 +367,12 @@ class PooledTrainer(OneShotTrainer):
         self.learn()
         return self.run.summary if self.run else None
 
-    def score(self, seed: int, episodes: int | None) -> float:
+    def score(self, seed: int, episodes: int | None) -> tuple[float, float | None]:
+        """Return the mean return, and under a limit the mean cost."""
         env, _ = self._make_objects()
         with self._signals, self._signals.allowed():
             result = self.evaluate(env=env, seed=seed, num_episodes=episodes, baselines=False)
-        return float(result["mean_return"])
+        return float(result["mean_return"]), result["mean_cost"] if "cost_limit" in result else None
 
     def runs_users_code(self) -> bool:
         """Whether the user's own module, class or object has a part in this run."""

@@ -21,9 +21,11 @@ from tf_agents_lite.experiment.run_pool import RunPool
 from tf_agents_lite.runs import outputs
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.tuning import search_space
+from tf_agents_lite.tuning.start import starting_point
 
 _JOURNAL, _COMMAND = "study.jsonl", "study.yaml"
-_WRITTEN = ("study.*", "trials*", "trials/*", "confirmation*", "confirmation/*", "confirmation/*/*")
+_WRITTEN: tuple[str, ...] = ("study.*", "trials*", "trials/*", "defaults*", "defaults/*")
+_WRITTEN += ("confirmation*", "confirmation/*", "confirmation/*/*")
 _RUNS_PER_WORKER = 10  # a worker saves each run TensorFlow's start, but keeps some of its memory
 _NOT_KEPT = ("save_dir", "logs_dir", "resume", "quiet", "seed")  # in best.yaml
 
@@ -35,7 +37,9 @@ def tune(
     search: Mapping[str, object] | str | None = None,
     **settings: object,
 ) -> dict[str, Any]:
-    """Search for better settings, write them to `best.yaml`, and return what `--json` prints.
+    """Search for settings that beat the defaults, and return what `--json` prints.
+
+    `best.yaml` gets them if they do so on fresh seeds too, and else the defaults.
 
     The same call again continues a study that was interrupted, and so does `resume=True`.
 
@@ -78,7 +82,8 @@ def tune(
     pool = RunPool(at_once, make_trainer, given, _RUNS_PER_WORKER, log)
     with folder.locked(), contextlib.closing(pool):
         study = Study(folder.path / _JOURNAL, space, seed, command)
-        tuner = Tuner(wanted, plan.settings, given, env, folder.path, study, pool)
+        start = starting_point(plan, space, given, env, is_declared=entries is None)
+        tuner = Tuner(wanted, plan.settings, given, env, folder.path, study, pool, start)
         saved = dataclasses.asdict(wanted) | command
         saved["search"] = entries and {name: entry.value for name, entry in entries.items()}
         tuner.write(_COMMAND, yaml_files.dump(saved))

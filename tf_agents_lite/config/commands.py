@@ -147,7 +147,8 @@ class TuneSettings:
         None, "Runs at a time, each in a process. Default: one a core, as memory allows.",
         low=1, high=256, unset="auto")
     confirmation_seeds: int = setting(
-        3, "Fresh seeds on which the best settings and the defaults train again.", low=0, high=100)
+        5, "Fresh seeds on which the best settings must beat the defaults, to be kept.",
+        low=0, high=100)
     num_episodes: int | None = setting(
         None, "Episodes on which each final policy is scored. Default: as for eval.",
         low=1, high=10**6, unset="auto")

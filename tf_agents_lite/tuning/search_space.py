@@ -1,9 +1,12 @@
 """What `tune` searches: an algorithm's own space, or the user's, checked against the settings."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from tf_agents_lite.config import yaml_files
 from tf_agents_lite.config.fields import Field, FieldInfo, Given, Values, fields_of
@@ -11,6 +14,7 @@ from tf_agents_lite.errors import InputError, suggest
 from tf_agents_lite.experiment import planning
 
 MAX_CHOICES = 100
+_REACH = 0.35  # of one move, as a share of a range
 
 # With these, trials would solve different problems, and their scores could not be compared.
 _THE_PROBLEM = ("algo", "seed", "env_name", "env_kwargs", "env_backend", "max_episode_steps")
@@ -22,6 +26,21 @@ class Range(NamedTuple):
     low: float  # both are ints for a setting that takes whole numbers
     high: float
     log: bool
+
+    def around(self, value: object) -> "Range":
+        """Return the part of it that is near `value`, or all of it if that is no number."""
+        if not isinstance(value, int | float):
+            return self
+        center = min(max(value, self.low), self.high)
+        if self.log:
+            factor = (self.high / self.low) ** _REACH
+            low, high = center / factor, center * factor
+        else:
+            reach = _REACH * (self.high - self.low)
+            low, high = center - reach, center + reach
+        if isinstance(self.low, int):
+            low, high = math.floor(low), math.ceil(high)
+        return Range(max(low, self.low), min(high, self.high), self.log)
 
 
 SearchSpace = dict[str, Range | list[object]]
@@ -67,6 +86,23 @@ def users_space(
         if need := _unmet_need(name, space, plan):
             raise InputError(f"{entry.where}{name} cannot apply: it needs {need}.")
     return space
+
+
+def contains(values: Range | list[object], value: object) -> bool:
+    if isinstance(values, Range):
+        return isinstance(value, int | float) and values.low <= value <= values.high
+    return value in values
+
+
+def neighbour(values: list[Any], value: Any, random: np.random.Generator) -> object:
+    """Draw another of `values`. Among numbers, those next to `value` are the most likely."""
+    others = [x for x in values if x != value] or values
+    weights = np.ones(len(others))
+    if all(isinstance(x, int | float) for x in (value, *others)):
+        order = sorted({value, *others})
+        steps = np.array([order.index(x) - order.index(value) for x in others])
+        weights = 1 / np.maximum(steps**2, 1)
+    return others[random.choice(len(others), p=weights / weights.sum())]
 
 
 def shown(settings: Values) -> str:
