@@ -131,19 +131,23 @@ def tuning_report(result: Mapping[str, Any]) -> str:
     states, check = [trial["state"] for trial in result["trials"]], result["confirmation"]
     lines = [
         f"{counted(len(states), 'trial')}: "
-        + ", ".join(f"{states.count(x)} {x}" for x in ("complete", "pruned", "failed")),
-        f"The best was trial {result['best_trial']}: {shown(result['best_settings'])}",
+        + ", ".join(f"{states.count(x)} {x}" for x in ("complete", "pruned", "failed"))
     ]
     if check["seeds"]:
-        rows = [["return on fresh seeds", *(f"seed {seed}" for seed in check["seeds"]), "mean"]]
+        columns = {"mean": "mean"} | ({} if result["cost_limit"] is None else {"cost": "mean cost"})
+        rows = [
+            ["return on fresh seeds", *(f"seed {x}" for x in check["seeds"]), *columns.values()]
+        ]
         for side in ("tuned", "defaults"):
-            rows.append([side, *map(_number, [*check[side], check[f"mean_{side}"]])])
-        pairs = zip(check["tuned"], check["defaults"], strict=True)
-        wins = sum(ours is not None and (other is None or ours > other) for ours, other in pairs)
-        verdict = f"The tuned settings won on {wins} of {counted(len(check['seeds']), 'seed')}."
-        if 2 * wins <= len(check["seeds"]):
-            verdict += " That shows no gain: keep the defaults, or raise --trials."
-        lines += ["", *_table(rows), verdict]
+            figures = [*check[side], *(check[f"{name}_{side}"] for name in columns)]
+            rows.append([side, *map(_number, figures)])
+        lines += ["", *_table(rows)]
+    best = f"Trial {result['best_trial']}"
+    if result["beat_defaults"]:
+        lines.append(f"{best} beat the defaults, with {shown(result['best_settings'])}")
+    else:
+        cause = f"{best} was not ahead on fresh seeds" if check["seeds"] else "No trial was ahead"
+        lines.append(f"{cause}, so there is no gain, and best.yaml keeps the defaults.")
     config = shlex.quote(str(Path(result["directory"], "best.yaml")))
     lines += ["", f"The study is in {result['directory']}. To train with the best settings:"]
     return "\n".join([*lines, f"  {program()} --config={config}"])
@@ -169,6 +173,11 @@ def comparison_report(result: Mapping[str, Any]) -> str:
         "Interquartile means over runs (plain ones below 4). Final: the last tenth of a run. Area: "
         f"the mean of the curve over the first {_number(result['area_up_to'])} {axis}.",
     ]
+    for row in result["differences"]:
+        ends = row["difference_ci95"]
+        interval = f" (95% interval {' to '.join(map(_number, ends))})" if ends else ""
+        gap = f"{_number(row['difference'])}{interval}"
+        lines.append(f"{row['group']} less {row['against']}: {gap}: {row['verdict']}.")
     lines += [f"Unfinished: {path}" for path in result["unfinished"]]
     lines += [f"Left out, as no episode has ended: {path}" for path in result["without_episodes"]]
     return "\n".join(lines + [f"Saved {path}" for path in result["files"].values()])

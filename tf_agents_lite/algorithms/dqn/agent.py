@@ -29,7 +29,9 @@ class DQNAgent(OffPolicyAgent):
 
     def update(self, batch: Transitions, progress: tf.Tensor, step: tf.Tensor) -> Tensors:
         target = self.td_target(batch)
-        return self.optimizer.minimize(lambda: self.loss(batch, target, progress), progress)
+        return self.optimizer.minimize(
+            lambda: self._with_extra_loss(batch, *self.loss(batch, target, progress)), progress
+        )
 
     def td_target(self, batch: Transitions) -> tf.Tensor:
         """`[B]`, where the next action is the best allowed one."""

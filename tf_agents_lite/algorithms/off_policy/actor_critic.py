@@ -78,6 +78,7 @@ class TwinCriticAgent(OffPolicyAgent):
                 variable.assign(logged[name])
 
         tf.cond(step % self.settings.policy_delay == 0, delayed, lambda: None)
+        metrics |= self.extra_loss(batch)[1]
         return metrics | {name: x.read_value() for name, x in self.last_policy_metrics.items()}
 
     def td_target(self, batch: Transitions, next_action: Tensors, bonus: tf.Tensor) -> tf.Tensor:

@@ -115,6 +115,10 @@ class OffPolicyAgent(Learner):
             step: the int64 number of this call, as an index for `self.random`.
         """
 
+    def extra_loss(self, batch: Transitions) -> tuple[tf.Tensor, Tensors]:
+        """Return a scalar for SAC, TD3 or DQN to add to the policy's loss, and scalars to log."""
+        return 0.0, {}
+
     def after_rollout(
         self, steps_before: tf.Tensor, steps: tf.Tensor, budget: tf.Tensor
     ) -> Tensors:
@@ -229,6 +233,12 @@ class OffPolicyAgent(Learner):
             target.update(tau=1.0)
         for updater in self._updaters:
             updater.restart()
+
+    def _with_extra_loss(
+        self, batch: Transitions, loss: tf.Tensor, metrics: Tensors
+    ) -> tuple[tf.Tensor, Tensors]:
+        extra, more = self.extra_loss(batch)
+        return loss + extra, metrics | more
 
     def _measure_rewards(
         self, reward: tf.Tensor, length: tf.Tensor, terminated: tf.Tensor, is_real: tf.Tensor

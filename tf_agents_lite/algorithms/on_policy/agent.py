@@ -57,6 +57,14 @@ class Agent(abc.ABC):
         """Learn from a batch, and return scalars to log. By default, one `gradient_step`."""
         return self.gradient_step(batch, progress)
 
+    def extra_loss(self, batch: Batch, outputs: NetworkOutput) -> tuple[tf.Tensor, Tensors]:
+        """Return a scalar for `total_loss` to add, and a dict of scalars to log. By default, 0.
+
+        Args:
+            outputs: the network's on `batch`, such as `value` and `features`.
+        """
+        return 0.0, {}
+
     def expect_peers(self, count: int) -> None:
         """With several agents: called before training, with the number of its like peers."""
         return None
@@ -132,7 +140,7 @@ class Agent(abc.ABC):
             "losses/entropy_loss": -entropy,
             "schedules/entropy_coef": bonus,
         }
-        for auxiliary_loss in self.auxiliary_losses:
+        for auxiliary_loss in (*self.auxiliary_losses, self.extra_loss):
             term, more = auxiliary_loss(batch, outputs)
             loss, metrics = loss + term, metrics | more
         return loss, metrics

@@ -32,6 +32,7 @@ from tf_agents_lite.networks.network import NetworkOutput
 from tf_agents_lite.networks.normalizers import RewardNormalizer
 from tf_agents_lite.networks.reward_units import RewardOffset
 from tf_agents_lite.ops.losses import explained_variance
+from tf_agents_lite.ops.rolling import rolled
 from tf_agents_lite.policies.actor import SingleAgentActor
 from tf_agents_lite.policies.collect_policy import ActorPolicy
 from tf_agents_lite.training.learner import GRADIENT_STEPS, Learner
@@ -173,7 +174,7 @@ class OnPolicyLearner(Learner):
         self, batch: Batch, rollout: Rollout, update: tf.Tensor, total: tf.Tensor
     ) -> Tensors:
         """Have the agent learn from `batch`, which is what it made of `rollout`."""
-        metrics = self.agent.learn(batch, tf.cast(update / total, tf.float32), update)
+        metrics = rolled(self.agent.learn)(batch, tf.cast(update / total, tf.float32), update)
         if not isinstance(metrics, dict):
             raise RunError("learn must return a dict of scalars to log, as gradient_step does.")
         # Statistics move only now, so that the update saw the observations as the rollout did.

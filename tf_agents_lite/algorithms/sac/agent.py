@@ -70,7 +70,8 @@ class SACAgent(TwinCriticAgent):
 
     def improve_policy(self, batch: Transitions, noise: tf.Tensor, progress: tf.Tensor) -> Tensors:
         metrics = self.policy_updater.minimize(
-            lambda: self.policy_loss(batch, noise, progress), progress
+            lambda: self._with_extra_loss(batch, *self.policy_loss(batch, noise, progress)),
+            progress,
         )
         if self.settings.learn_temperature:
             excess = {name: metrics[f"excess_entropy/{name}"] for name in self._kinds}

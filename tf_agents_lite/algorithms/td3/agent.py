@@ -34,7 +34,9 @@ class TD3Agent(TwinCriticAgent):
         return action, tf.zeros_like(batch.reward)
 
     def improve_policy(self, batch: Transitions, noise: tf.Tensor, progress: tf.Tensor) -> Tensors:
-        metrics = self.policy_updater.minimize(lambda: self.policy_loss(batch), progress)
+        metrics = self.policy_updater.minimize(
+            lambda: self._with_extra_loss(batch, *self.policy_loss(batch)), progress
+        )
         self.target_policy.update(self.settings.tau)
         return metrics
 
