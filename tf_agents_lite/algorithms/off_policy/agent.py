@@ -116,7 +116,11 @@ class OffPolicyAgent(Learner):
         """
 
     def extra_loss(self, batch: Transitions) -> tuple[tf.Tensor, Tensors]:
-        """Return a scalar for SAC, TD3 or DQN to add to the policy's loss, and scalars to log."""
+        """Return a scalar for SAC, TD3 or DQN to add to the policy's loss, and scalars to log.
+
+        Args:
+            batch: as for `update`.
+        """
         return 0.0, {}
 
     def after_rollout(
