@@ -109,7 +109,6 @@ GOOD = {
         ({"terminated": [0, 2, 1]}, "terminated is neither 0 nor 1"),
         ({"reward": ["a", "b", "c"]}, "reward must hold numbers"),
         ({"reward": np.array([None] * 3)}, "cannot read"),
-        ({"terminated": [0, 0, 0]}, "validation_share=0"),
     ],
 )
 def test_data_that_does_not_fit_is_refused_by_its_field(train, tmp_path, changes, message):

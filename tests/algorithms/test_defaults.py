@@ -12,6 +12,7 @@ REPEATABLE = [name for name, kind in ALGORITHMS.items() if not kind.support.asyn
 CHEAPER = {
     # Over ten epochs, PPO makes as much of a last digit's rounding as this test allows.
     "ppo": {"num_epochs": 2},
+    "iql": {"batch_size": 32},
     **{name: {"max_timesteps": 320, "replay_ratio": 1} for name in ("sac", "td3")},
     **{name: {"max_timesteps": 400} for name in ("linucb", "lints", "neural_linear")},
 }

@@ -78,15 +78,16 @@ def settings_for(algo, columns, tmp_path):
     values |= {"memory": "gru", "memory_size": 2} if "Memory" in columns else {}
     values |= {"graph_rounds": 1, "graph_width": 2} if "Any observation" in columns else {}
     values |= {"num_devices": 2} if "tf.distribute" in columns else {}
-    if "logged_data" in ALGORITHMS[algo].__dataclass_fields__:  # it takes no Graph
+    if "arm_features" in ALGORITHMS[algo].__dataclass_fields__:  # it takes no Graph
         if "Any observation" in columns:
             values |= {"max_nodes": 0, "graph_rounds": 3, "graph_width": 32}
         return values | {"hidden_sizes": [8] if algo == "neural_linear" else []}
     own = {"a3c": {"num_workers": 1}, "dqn": {"warmup_steps": 0}, "ppo": {"num_epochs": 1}}
+    own["iql"] = {"batch_size": 8}
     return (
         values
         | own.get(algo, {})
-        | ({"demonstrations": tmp_path / "shown.npz"} if algo == "bc" else {})
+        | ({"demonstrations": tmp_path / "shown.npz"} if ALGORITHMS[algo].is_offline else {})
     )
 
 
@@ -96,11 +97,13 @@ def test_all_that_it_can_do_works_together(algo, train, tmp_path):
     # tests/distributed/test_distribute.py backs that column, which needs processes of its own.
     assert ("tf.distribute" in columns) == (algo in ("a2c", "ppo"))
     values = settings_for(algo, columns - {"tf.distribute"}, tmp_path)
-    if algo == "bc":
-        shown = {"box": [0.5, 0.5], "bits": [0, 1], "choice": [1]}
-        tal.record(
-            lambda _: shown, env=values["env"], output=values["demonstrations"], num_episodes=4
-        )
+    if ALGORITHMS[algo].is_offline:
+        levels = iter([0.2, 0.4, 0.6, 0.8])
+
+        def teacher(_):
+            return {"box": [0.5, next(levels)], "bits": [0, 1], "choice": [1]}
+
+        tal.record(teacher, env=values["env"], output=values["demonstrations"], num_episodes=4)
     schedule = {} if "max_nodes" in values else {"learning_rate_schedule": "constant"}
     folder = train(**values, **schedule, max_timesteps=8).directory
     before = learner_state(folder)
@@ -125,5 +128,8 @@ def test_what_it_cannot_do_is_refused(algo, column, train, tmp_path):
         "Several agents": "several agents",
         "tf.distribute": "needs a2c or ppo",
     }
+    values = settings_for(algo, {column}, tmp_path)
+    if "demonstrations" in values and column != "Several agents":
+        tal.record(lambda _: 0, env=values["env"], output=values["demonstrations"], num_episodes=2)
     with pytest.raises(tal.InputError, match=reasons[column]):
-        train(**settings_for(algo, {column}, tmp_path))
+        train(**values)

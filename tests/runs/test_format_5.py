@@ -29,3 +29,11 @@ def test_sac_with_a_memory_gives_the_same_answers_and_trains_on(tmp_path, capfd)
     expected = json.loads((SAVED / "values.json").read_text())["sac"]
     assert [before, second_value(folder)] == pytest.approx(expected, abs=1e-3)
     assert "inexact" not in capfd.readouterr().err
+
+
+def test_a_clone_that_read_its_file_through_the_collector_goes_on_as_it_would_have(tmp_path):
+    folder = shutil.copytree(SAVED / "bc", tmp_path / "bc")
+    before, shown = second_value(folder), folder / "shown.npz"
+    resumed = {"save_dir": folder, "resume": True, "demonstrations": shown, "max_timesteps": 32}
+    tal.train(env=lambda: Counter(ending="truncated"), **resumed)
+    assert [before, second_value(folder)] == pytest.approx([0.082031, 0.138402], abs=1e-4)

@@ -11,6 +11,7 @@ from tf_agents_lite.algorithms.base import Algorithm, Support
 from tf_agents_lite.algorithms.bc import BC
 from tf_agents_lite.algorithms.contextual import LinTS, LinUCB, NeuralLinear
 from tf_agents_lite.algorithms.dqn import DQN
+from tf_agents_lite.algorithms.iql import IQL
 from tf_agents_lite.algorithms.ppo import PPO
 from tf_agents_lite.algorithms.reinforce import Reinforce
 from tf_agents_lite.algorithms.sac import SAC
@@ -30,6 +31,7 @@ class Entry(NamedTuple):
 
 _HERE = "tf_agents_lite.algorithms"
 _BANDIT = f"{_HERE}.contextual.learner:BanditLearner", f"{_HERE}.contextual.learner:BanditRunner"
+_OFFLINE = "tf_agents_lite.training.offline:OfflineRunner"
 _BUILT_IN = {
     "a2c": Entry(A2C, f"{_HERE}.a2c.agent:A2CAgent"),
     "ppo": Entry(PPO, f"{_HERE}.ppo.agent:PPOAgent"),
@@ -39,7 +41,8 @@ _BUILT_IN = {
     "sac": Entry(SAC, f"{_HERE}.sac.agent:SACAgent"),
     "td3": Entry(TD3, f"{_HERE}.td3.agent:TD3Agent"),
     "seac": Entry(SEAC, f"{_HERE}.seac.agent:SEACAgent"),
-    "bc": Entry(BC, f"{_HERE}.bc.agent:CloningLearner"),
+    "bc": Entry(BC, f"{_HERE}.bc.agent:CloningLearner", _OFFLINE),
+    "iql": Entry(IQL, f"{_HERE}.iql.agent:IQLLearner", _OFFLINE),
     "linucb": Entry(LinUCB, *_BANDIT),
     "lints": Entry(LinTS, *_BANDIT),
     "neural_linear": Entry(NeuralLinear, *_BANDIT),

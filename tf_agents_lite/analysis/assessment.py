@@ -10,6 +10,7 @@ import numpy as np
 from tf_agents_lite.analysis.comparison_play import ComparisonPlay, Played
 from tf_agents_lite.analysis.diagnosis import Evidence, recent_returns, warnings_for
 from tf_agents_lite.analysis.limits import judge_limit
+from tf_agents_lite.analysis.offline_runs import judge_by_log
 from tf_agents_lite.bandits.baselines import FITTING_STEPS, rules_for
 from tf_agents_lite.config.fields import Values
 from tf_agents_lite.config.settings import BaseSettings
@@ -52,6 +53,10 @@ def assess(loop: TrainingLoop, folder: RunFolder, seconds: float, stopped_by: st
         evidence = _evidence(loop, stopped_by, episodes, steps, play, played)
         warnings += warnings_for(evidence) if is_judged else []
         random_return = None if evidence.random is None else evidence.start.value
+    if loop.steps >= LEAST_STEPS:
+        by_log = judge_by_log(loop, folder, stochastic)
+        of_limit, cost = of_limit | by_log.summary, cost or by_log.cost
+        warnings += by_log.warnings
     loop.save_action_mode(stochastic, cost)
     # Without a banner, as among several seeds, nothing has said which run this is.
     label = f"Warning for {folder.path}" if settings.quiet else "Warning"

@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping
@@ -11,6 +12,7 @@ from tf_agents_lite.algorithms.registry import ALGORITHMS
 from tf_agents_lite.backend import import_guard, runtime
 from tf_agents_lite.config.fields import Values, fields_of
 from tf_agents_lite.config.learning import KERAS_SCHEDULES, OPTIMIZERS
+from tf_agents_lite.config.logs import Frame
 from tf_agents_lite.errors import InputError, RunError, keeps_flags
 
 _FLAG = re.compile(r"""(?<![^\s(])--([a-z_]+)(?:=('[^']*'|\S*[^\s,.)]))?""")
@@ -56,6 +58,7 @@ def as_settings(keywords: Mapping[str, object]) -> Values:
     values = dict(keywords)
     if "num_envs" in values:
         _set(values, "num_envs", num_processes=values.pop("num_envs"))
+    values = with_plain_logs(values)
     if callable(values.get("encoder")):
         values["encoder"] = "custom"
     if isinstance(algo := values.get("algo"), type):
@@ -65,6 +68,17 @@ def as_settings(keywords: Mapping[str, object]) -> Values:
     for name in ("learning_rate", "learning_rate_schedule"):
         if hasattr(values.get(name), "get_config"):
             _read_schedule(values, values.pop(name))
+    return values
+
+
+def with_plain_logs(keywords: Mapping[str, object]) -> Values:
+    """Write a DataFrame as a word, and a list of action columns as the flag has it."""
+    values = dict(keywords)
+    for name in ("logged_data", "arm_features"):
+        if not isinstance(values.get(name), str | os.PathLike | None):
+            values[name] = Frame.of(values[name])
+    if isinstance(columns := values.get("action_column"), list | tuple):
+        values["action_column"] = ",".join(map(str, columns))
     return values
 
 

@@ -1,6 +1,5 @@
 """`train` and `evaluate` with `logged_data`, where a log takes the place of an environment."""
 
-import dataclasses
 import os
 import time
 from collections.abc import Callable, Container, Mapping
@@ -9,23 +8,27 @@ from typing import Any
 
 from tf_agents_lite.algorithms.contextual import ContextualBandit
 from tf_agents_lite.algorithms.registry import ALGORITHMS, find_algorithm
+from tf_agents_lite.api.keywords import with_plain_logs
+from tf_agents_lite.api.logged_episodes import judge_function, judge_run, report
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.bandits import evaluation
 from tf_agents_lite.bandits.bandit import Bandit
 from tf_agents_lite.bandits.logs import Log, Names, read_log
 from tf_agents_lite.config import yaml_files
-from tf_agents_lite.config.commands import EvalSettings
+from tf_agents_lite.config.commands import ActingSettings, EvalSettings
 from tf_agents_lite.config.fields import Given, fields_of, parsed
 from tf_agents_lite.config.layers import peek
-from tf_agents_lite.config.logs import LogSettings
+from tf_agents_lite.config.logs import EpisodeSettings, LogSettings, source_of
 from tf_agents_lite.config.network import NetworkSettings
 from tf_agents_lite.errors import InputError, counted, listed, say
 from tf_agents_lite.experiment import loading, planning
 from tf_agents_lite.experiment.loading import CustomObjects, RunPath
+from tf_agents_lite.logs import episode_tables
 from tf_agents_lite.logs.files import read_table
 from tf_agents_lite.logs.items import Items, item_table, items_of
 from tf_agents_lite.logs.overlap import Hashes
 from tf_agents_lite.logs.table import Table
+from tf_agents_lite.networks.architecture import RewardModel
 from tf_agents_lite.runs import checkpoints
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.runs.outputs import check_new_file, check_plot_name, unused_name
@@ -39,16 +42,16 @@ _ROW_HASHES = "row_hashes.npz"  # in the run's folder
 
 def train_from_log(given: Mapping[str, Given], encoder: object) -> Run:
     """Learn from all of a log's rows at once. `encoder` is the user's, if it came from Python."""
-    started, (sources, given) = time.perf_counter(), _with_sources(given)
+    started, sources = time.perf_counter(), _sources(given)
     algo = peek(given, "algo")
     if not issubclass(kind := find_algorithm(algo), ContextualBandit):
         able = [name for name, other in ALGORITHMS.items() if issubclass(other, ContextualBandit)]
         raise InputError(
-            f"logged_data is a setting of {listed(able)}, which are bandits: each row must stand "
-            "alone. If it does, give one of them as algo. To imitate episodes, use demonstrations."
+            f"{algo} cannot learn from logged_data. For a log of episodes, use --algo=iql, or bc "
+            f"to imitate it. If each row stands alone, use one of the bandits {listed(able)}."
         )
     chosen = planning.typed_values(algo, given)
-    _refuse_others(chosen, {*_TRAINING, *_NETWORK, "save_dir"}, kind)
+    _refuse_others(chosen, {*_TRAINING, *_NETWORK, *fields_of(LogSettings), "save_dir"}, kind)
     settings = kind(**chosen)
     encoder = _encoder(settings.network_settings, kind().network_settings, encoder)
     folder = None if settings.save_dir is None else RunFolder(settings.save_dir)
@@ -96,11 +99,24 @@ def evaluate_on_log(
     keywords: Mapping[str, object],
     objects: CustomObjects,
 ) -> dict[str, Any]:
-    """Estimate what a run's bandit, a live one or a function would have earned on a log's rows."""
-    sources, given = _with_sources({name: Given(value) for name, value in keywords.items()})
-    wanted = parsed(EvalSettings, {name: entry.value for name, entry in given.items()})
-    _refuse_others(dataclasses.asdict(wanted), {"plot", "encoder"}, EvalSettings)
+    """Estimate what a run's policy, a live bandit or a function would have earned on a log."""
+    keywords = with_plain_logs(keywords)
+    sources = _sources({name: Given(value) for name, value in keywords.items()})
+    wanted, source = parsed(EvalSettings, keywords), sources["logged_data"]
     folder = None if isinstance(judged, Bandit) or callable(judged) else RunFolder(judged)
+    name = getattr(judged, "__name__", "bandit") if folder is None else str(folder.path)
+    if callable(judged):
+        sources["logged_data"] = table = episode_tables.open_table(source, wanted)
+        if episode_tables.holds_episodes(table, wanted):
+            _refuse_others(vars(wanted), {"plot", *fields_of(EpisodeSettings)}, EvalSettings)
+            plot, found = _plot_path(None, wanted), judge_function(judged, table, wanted)
+            return report(found, name, wanted, plot)
+    elif folder is not None and not _holds_bandit(folder):
+        taken = {"plot", *fields_of(EpisodeSettings), *fields_of(ActingSettings)}
+        _refuse_others(vars(wanted), taken, EvalSettings)
+        plot = _plot_path(folder, wanted, "verdict.png")
+        return report(judge_run(folder, source, wanted, objects), name, wanted, plot)
+    _refuse_others(vars(wanted), {"plot", "encoder", *fields_of(LogSettings)}, EvalSettings)
     if folder is None and wanted.arm_features:
         raise InputError("arm_features cannot apply: it adds arms to a run. Use add_arm.")
     plot = _plot_path(folder, wanted)
@@ -116,7 +132,7 @@ def evaluate_on_log(
     for text in result["warnings"]:
         say(f"Warning: {text}")
 
-    files, name = {}, getattr(judged, "__name__", "bandit") if folder is None else str(folder.path)
+    files = {}
     if plot is not None:
         from tf_agents_lite.analysis.plots import draw_estimates
 
@@ -210,18 +226,27 @@ def _check_can_train(folder: RunFolder) -> None:
     folder.check_can_train(resume=bool(was_from_log and was_from_log.get("logged_data")))
 
 
-def _with_sources(given: Mapping[str, Given]) -> tuple[dict[str, object], dict[str, Given]]:
-    """By setting the files or DataFrames, and the settings with a name in place of a DataFrame."""
-    sources = {x: given[x].value for x in _TABLES if x in given and given[x].value is not None}
-    frames = (x for x, source in sources.items() if not isinstance(source, str | os.PathLike))
-    return sources, {**given, **dict.fromkeys(frames, Given("DataFrame"))}
+def _sources(given: Mapping[str, Given]) -> dict[str, object]:
+    """The files or DataFrames, by setting."""
+    return {
+        x: source_of(given[x].value) for x in _TABLES if x in given and given[x].value is not None
+    }
+
+
+def _holds_bandit(folder: RunFolder) -> bool:
+    if folder.path.is_file() or folder.bandit.exists():
+        return True
+    saved = folder.read_policy("final")
+    return isinstance(saved.architecture.outputs, RewardModel) or saved.network.network != "plain"
 
 
 def _refuse_others(values: Mapping[str, object], taken: Container[str], kind: type) -> None:
     for name, field in fields_of(kind).items():
-        is_taken = name in taken or name in fields_of(LogSettings)
-        if not is_taken and values.get(name, field.default) != field.default:
-            raise InputError(f"{name} cannot apply: it needs an environment, not logged_data.")
+        if name not in taken and values.get(name, field.default) != field.default:
+            need = "a log of episodes" if name in fields_of(EpisodeSettings) else "a bandit's log"
+            if name not in (*fields_of(EpisodeSettings), *fields_of(LogSettings)):
+                need = "an environment, not logged_data"
+            raise InputError(f"{name} cannot apply: it needs {need}.")
 
 
 def _names(settings: LogSettings, usual: Names | None = None) -> Names:
@@ -247,11 +272,13 @@ def _announce(settings: ContextualBandit, log: Log) -> None:
         say(f"Warning: {text}")
 
 
-def _plot_path(folder: RunFolder | None, wanted: EvalSettings) -> Path | None:
+def _plot_path(
+    folder: RunFolder | None, wanted: EvalSettings, default: str = "estimates.png"
+) -> Path | None:
     if wanted.plot is None:
         if folder is None or not os.access(folder.path, os.W_OK):
             return None
-        return unused_name(folder.path / "eval" / "estimates.png")
+        return unused_name(folder.path / "eval" / default)
     path = Path(wanted.plot).expanduser()
     check_plot_name(path, "plot")
     check_new_file(path)

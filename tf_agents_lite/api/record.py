@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Callable
+from numbers import Real
 from pathlib import Path
 from typing import Any, SupportsFloat
 
@@ -15,7 +16,7 @@ from tf_agents_lite.backend import runtime
 from tf_agents_lite.backend.seeds import derive_seed
 from tf_agents_lite.config.commands import PolicySettings, RecordSettings
 from tf_agents_lite.config.fields import fields_of, parsed
-from tf_agents_lite.data import FINAL
+from tf_agents_lite.data import COST, FINAL
 from tf_agents_lite.envs.definition import EPISODE_CAP, EnvDefinition, GivenEnv, Info
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.envs.host import calls
@@ -80,12 +81,14 @@ def record(
                 raise InputError("These would fill a quarter of the memory. Lower --num_episodes.")
     try:
         joined = {name: np.concatenate([x[name] for x in episodes]) for name in episodes[0]}
-        arrays: Any = demonstrations.checked(joined, env_def.spec)
+        if not joined[COST].any():
+            del joined[COST]
+        arrays = demonstrations.checked(joined, env_def.spec)
         arrays["truncated"] = joined["truncated"]
     except ValueError as error:
         raise RunError(f"The recording cannot be used: {error}") from None
     with replacing(output) as file:
-        np.savez_compressed(file, **arrays)
+        demonstrations.write_demonstrations(file, arrays, env_def.spec)
     return {
         "output": str(output),
         "env_name": env_def.name,
@@ -137,6 +140,7 @@ def _episode(
         exact = spec.exact_actions({x.name: row[x.name][None] for x in spec.action.leaves})
         seen, reward, terminated, truncated, info = calls.step(env, spec.single_action(exact, 0))
         row["reward"] = np.array(reward, np.float32).reshape(())
+        row[COST] = np.array(x if isinstance(x := info.get(COST), Real) else 0, np.float32)
         row["terminated"] = np.array(terminated, bool)
         row["truncated"] = np.array(truncated or step + 1 == cap, bool)
         rows.append(row)

@@ -5,14 +5,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from tf_agents_lite.algorithms.registry import find_algorithm
 from tf_agents_lite.api import train_seeds
 from tf_agents_lite.api.keywords import keyword_errors
 from tf_agents_lite.api.trainer import Callbacks, OneShotTrainer, read_keywords
 from tf_agents_lite.config import cluster
 from tf_agents_lite.config.fields import Given
+from tf_agents_lite.config.layers import peek
 from tf_agents_lite.envs.definition import GivenEnv
 from tf_agents_lite.errors import InputError, refuse_obstacles, say
-from tf_agents_lite.experiment import planning, resources
+from tf_agents_lite.experiment import planning, resources, resuming
+from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.runs.results import Run
 from tf_agents_lite.training.signals import Signals
 
@@ -31,7 +34,8 @@ def train(*, env: GivenEnv | None = None, callbacks: Callbacks = (), **settings:
             `logged_data` a DataFrame.
     """
     given, encoder = read_keywords(settings, callbacks)
-    if "logged_data" in given and given["logged_data"].value is not None:
+    has_log = "logged_data" in given and given["logged_data"].value is not None
+    if has_log and not _learns_offline(given):
         from tf_agents_lite.api.logged import train_from_log
 
         refuse_obstacles("logged_data", {"no env and no callbacks": env or callbacks})
@@ -47,6 +51,14 @@ def train(*, env: GivenEnv | None = None, callbacks: Callbacks = (), **settings:
         trainer.learn()
     assert trainer.run is not None
     return trainer.run
+
+
+def _learns_offline(given: Mapping[str, Given]) -> bool:
+    """A resumed run need not be told its algorithm again."""
+    if "algo" not in given and peek(given, "resume") and (path := peek(given, "save_dir")):
+        folder = RunFolder(path)
+        given = resuming.saved_settings(folder) if folder.holds_run else given
+    return find_algorithm(peek(given, "algo")).is_offline
 
 
 def _follow(given: Mapping[str, Given], env: GivenEnv | None, encoder: object, worker: int) -> Run:

@@ -35,8 +35,8 @@ def refuse_episodes(table: Table, explained: Sequence[str]) -> None:
     if found := found or _steps(table, explained):
         raise InputError(
             f"By its column {found[0]}, {table.name} holds episodes, in which an action changes "
-            "later rewards. A bandit would miss that. If each row does stand alone, give the "
-            f'column a type, as in column_types="{{{found[0]}: ignore}}".'
+            "later rewards. A bandit would miss that: use --algo=iql. If each row does stand "
+            f'alone, give the column a type, as in column_types="{{{found[0]}: ignore}}".'
         )
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from tf_agents_lite.algorithms.base import Algorithm
 from tf_agents_lite.algorithms.registry import ALGORITHMS, support_table
+from tf_agents_lite.cli import verdicts
 from tf_agents_lite.config import presets, trust
 from tf_agents_lite.config.layers import peek
 from tf_agents_lite.envs import registry
@@ -62,9 +63,8 @@ def training_report(run: Run) -> str:
         f"Mean return of the last {counted(averaged, 'training episode')}: {score}",
     ]
     if ALGORITHMS.get(summary["algo"], Algorithm).is_offline:
-        last = summary["last_metrics"]
-        loss, held_out = last["losses/action_loss"], last.get("validation/action_loss")
-        lines[-1] = f"Action loss: {_number(loss)}; on held-out episodes: {_number(held_out)}"
+        lines[-1:] = verdicts.training_lines(summary, run.directory)
+        flags += verdicts.eval_flags(run.directory)
     if (rating := _rating(summary)) is not None:
         lines[-1] = f"Elo rating against its past selves, from 0 at the start: {rating:,.0f}"
     elif summary.get("random_return") is not None:
@@ -184,6 +184,8 @@ def comparison_report(result: Mapping[str, Any]) -> str:
 
 
 def evaluation_report(result: Mapping[str, Any]) -> str:
+    if "fqe" in result:
+        return verdicts.evaluation_report(result)
     if "logged_data" in result:
         return _estimates_report(result)
     against = f"against {result['opponent']}, " if "opponent" in result else ""
@@ -293,7 +295,8 @@ def export_report(result: Mapping[str, Any]) -> str:
         lines.append(f"{side.title()}{signature}:")
         for name, spec in result[side].items():
             shape = ", ".join(map(str, ["batch", *spec["shape"][1:]]))
-            lines.append(f"  {name}: {spec['dtype']} [{shape}]")
+            names = f", an index into {spec['names']}" if "names" in spec else ""
+            lines.append(f"  {name}: {spec['dtype']} [{shape}]{names}")
     wrappers = ", ".join(result["wrappers"]) or "none"
     return "\n".join([*lines, f"Wrappers that stay outside, for you to apply: {wrappers}"])
 

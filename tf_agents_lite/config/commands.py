@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tf_agents_lite.config.fields import setting
-from tf_agents_lite.config.logs import LogSettings
+from tf_agents_lite.config.logs import EpisodeSettings, LogSettings
 from tf_agents_lite.config.settings import MAX_EDGES, MAX_NODES, MAX_SEED
 
 # fmt: off
@@ -64,7 +64,7 @@ class PlaySettings(PolicySettings):
 
 
 @dataclass(frozen=True)
-class EvalSettings(LogSettings, ActingSettings, PlaySettings):
+class EvalSettings(EpisodeSettings, LogSettings, ActingSettings, PlaySettings):
     """Evaluating"""
 
     opponent: str | None = setting(

@@ -118,7 +118,7 @@ def _new_architecture(plan: Plan, has_encoder: bool) -> Architecture:
         outputs = dataclasses.replace(outputs, state_size=env_def.spec.state_size)
     previous = None
     if origin and (wanted := settings.origin):
-        if wanted.is_progressive:
+        if transfer.is_frozen(origin, settings, env_def.spec):
             previous = origin.architecture
         elif not conditioning and network.network == "plain":
             conditioning = inherited_skill(

@@ -19,6 +19,7 @@ from tf_agents_lite.config.network import NetworkSettings
 from tf_agents_lite.config.trust import check_needs_no_import, check_runs_nothing_unasked
 from tf_agents_lite.envs.definition import EnvDefinition, GivenEnv
 from tf_agents_lite.envs.finding import find_env
+from tf_agents_lite.envs.matched import for_columns
 from tf_agents_lite.envs.registry import bare_id
 from tf_agents_lite.errors import InputError, counted, listed, notice
 from tf_agents_lite.experiment.resuming import shown_env
@@ -41,6 +42,7 @@ def open_policy(
     """Return the environment to play, and fitted to it the `live` policy or else the one wanted."""
     saved = _chosen(folder, live or _with_shown_env(folder, wanted), wanted)
     env_def = env_for(saved.settings, wanted, env)
+    env_def = for_columns(env_def, saved.spec) if saved.spec.columns else env_def
     horizon = saved.spec.time_limit
     if saved.network.meta and horizon and (env_def.spec.time_limit or 0) > horizon:
         notice(f"The policy was trained on {horizon} steps; after them it acts as on the last.")
@@ -137,6 +139,10 @@ def env_for(
     own_name = trained["env_name"]
     name, kwargs, limit = wanted.env_name, wanted.env_kwargs, wanted.max_episode_steps
     if name is None and factory is None:
+        if own_name is None and (trained.get("logged_data") or trained.get("demonstrations")):
+            raise InputError(
+                "Give a log to judge it by, as --logged_data, or an --env_name to play."
+            )
         if own_name is None:
             raise InputError(
                 "This run was given its environment from Python. Pass env= to tal.evaluate, or "

@@ -95,7 +95,8 @@ def continued(
     merged = {k: v._replace(source=sources.get(k, DEFAULT)) for k, v in own.items()} | asked
     check_names_its_modules(merged, given)
     merged = migrations.as_trained(merged, trained)
-    if peek(trained, "env_name") is None and not has_factory:
+    is_from_env = not find_algorithm(peek(merged, "algo")).is_offline
+    if peek(trained, "env_name") is None and not has_factory and is_from_env:
         raise InputError("This run was given its environment from Python. Pass env= again.")
     algo = peek(merged, "algo")
     if algo != peek(trained, "algo"):

@@ -7,16 +7,18 @@ import re
 from typing import TYPE_CHECKING
 
 from tf_agents_lite.algorithms.base import Algorithm
+from tf_agents_lite.algorithms.registry import ALGORITHMS
 from tf_agents_lite.config.fields import Values
 from tf_agents_lite.config.settings import Origin
 from tf_agents_lite.data import Variables
 from tf_agents_lite.errors import InputError, listed, notice, refuse_obstacles
 from tf_agents_lite.experiment.skills import check_skill
-from tf_agents_lite.networks.architecture import ActorCritic, QValues
+from tf_agents_lite.networks.architecture import ActorCritic, QValues, TwinCritics
 from tf_agents_lite.networks.reading import convolves
 from tf_agents_lite.runs.checkpoints import Checkpoint, assign, is_per_worker
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.spaces import EnvSpec, MultiAgentSpec
+from tf_agents_lite.spaces.columns import Matching
 
 if TYPE_CHECKING:
     from tf_agents_lite.policies.actor import Actor
@@ -30,6 +32,7 @@ _OF_EACH_COLUMN = (
     "standardize_pixels",
 )
 _KEPT_COUNT = 10_000
+_LITTLE_NOISE: Values = {"initial_target_entropy": -3.5}  # so its target holds from the start
 _AGENT = re.compile(r"/agent\d+")
 
 
@@ -53,6 +56,10 @@ def inherited(origin: Checkpoint | None, settings: Algorithm, spec: EnvSpec) -> 
     """The origin's network, to stand in for the preset's where it suits this environment."""
     if origin is None:
         return {}
+    is_residual = is_frozen(origin, settings, spec) and isinstance(settings.outputs, TwinCritics)
+    if is_residual and not isinstance(origin.architecture.outputs, TwinCritics):
+        network = origin.network  # the new layers are SAC's own, and read what these do
+        return {x: getattr(network, x) for x in ("frame_stack", "memory")} | _LITTLE_NOISE
     if isinstance(spec, MultiAgentSpec) and len(spec.like_agents) == 1 and not origin.spec.agents:
         spec = spec.members[0]  # each agent starts from the lone one
     if not _sees_the_same(origin, spec):  # some of its layers may still fit
@@ -66,12 +73,51 @@ def inherited(origin: Checkpoint | None, settings: Algorithm, spec: EnvSpec) -> 
         del values["shared_network"]
     if origin.architecture.outputs.has_q_values and settings.outputs.has_q_values:
         values["normalize_rewards"] = origin.settings.get("normalize_rewards", True)  # their units
-    return values
+    return values | (_LITTLE_NOISE if is_residual else {})
+
+
+def is_frozen(origin: Checkpoint, settings: Algorithm, spec: EnvSpec) -> bool:
+    """Whether the origin's network becomes a fixed part of the new one.
+
+    SAC and TD3 build so on a policy that was learned offline, and on one that has been built so.
+    """
+    if settings.origin is None or settings.origin.is_progressive:
+        return settings.origin is not None
+    before = origin.architecture
+    was_offline = ALGORITHMS.get(origin.settings["algo"], Algorithm).is_offline
+    is_residual = before.previous is not None and isinstance(before.outputs, TwinCritics)
+    is_alike = (
+        _sees_the_same(origin, spec) and before.spec.action.outline() == spec.action.outline()
+    )
+    is_plain = before.settings.network == "plain" and not (
+        before.settings.meta or settings.conditioning
+    )
+    is_able = isinstance(settings.outputs, TwinCritics) and is_plain
+    return (
+        is_able and (was_offline or is_residual) and (is_alike or before.spec.columns is not None)
+    )
+
+
+def _check_frozen(origin: Checkpoint, settings: Algorithm, spec: EnvSpec) -> None:
+    if columns := origin.spec.columns:
+        for text in Matching.of(columns, spec.observation, spec.action).notices():
+            notice(text)
+    before, now = origin.network, settings.network_settings
+    if now.frame_stack != before.frame_stack:
+        raise InputError(
+            f"frame_stack must stay {before.frame_stack}, as in init_from. Leave it out."
+        )
+    if now.memory == "none" != before.memory:
+        raise InputError("The policy of init_from has a memory, so this run needs one too.")
 
 
 def check_origin(origin: Checkpoint, settings: Algorithm, spec: EnvSpec) -> None:
     if (wanted := settings.origin) and not wanted.is_progressive:
-        _check_bounds(origin, wanted.run, spec)
+        if is_frozen(origin, settings, spec):
+            _check_frozen(origin, settings, spec)
+        else:
+            _check_columns(origin, wanted.run, spec)
+            _check_bounds(origin, wanted.run, spec)
         return check_skill(origin, wanted.skill, settings, _sees_the_same(origin, spec))
     if not _sees_the_same(origin, spec):
         raise InputError(
@@ -106,6 +152,26 @@ def _paired_agents(origin: Checkpoint, spec: EnvSpec) -> list[tuple[EnvSpec, Env
     )
 
 
+def _check_columns(origin: Checkpoint, run: str, spec: EnvSpec) -> None:
+    """Weights stand for a table's columns and categories by their places."""
+    if (old := origin.spec.columns) is None:
+        return
+    if spec.columns is None:
+        raise InputError(
+            f"init_from: {run} reads a log's columns. To go on in an environment, use --algo=sac."
+        )
+    outlines = [
+        [(x.name, x.categories, x.width) for side in own for x in side]
+        for own in (old, spec.columns)
+    ]
+    is_same = origin.spec.action.outline(bounds=True) == spec.action.outline(bounds=True)
+    if outlines[0] != outlines[1] or not is_same:
+        raise InputError(
+            f"init_from: this log has other columns, categories or ranges of actions than that of "
+            f"{run}. Join the two logs, and learn from them afresh."
+        )
+
+
 def _check_bounds(origin: Checkpoint, run: str, spec: EnvSpec) -> None:
     """A policy's outputs are places within a Box's bounds, so others would change its actions."""
     for old, new in _paired_agents(origin, spec):
@@ -127,6 +193,8 @@ def _sees_the_same(origin: Checkpoint, spec: EnvSpec) -> bool:
 def carry_over(origin: Checkpoint, wanted: Origin, actor: Actor, variables: Variables) -> None:
     """Copy what fits, and say what does not."""
     left = copy_layers(origin, wanted, actor, variables)
+    if actor.architecture.previous is not None:  # all of it is there, frozen
+        return
     if len(left) == len(_by_layer(variables)):
         raise InputError(f"init_from: no layer of {wanted.run} fits this environment and network.")
     if origin.network.standardize_pixels != actor.settings.standardize_pixels:
@@ -143,6 +211,9 @@ def copy_layers(
 ) -> list[str]:
     """Copy each layer and normaliser that the origin has in the same place and shape. Returns the
     places of the others."""
+    is_residual = actor.architecture.previous is not None
+    if is_residual and not isinstance(origin.architecture.outputs, TwinCritics):
+        return []
     had_other_rewards = wanted.skill is not None
     values = {f"network/{place}" for place in actor.networks[0].value_places()}
     unfit = {*values, "rewards/normalize/moments"} if had_other_rewards else set()
@@ -150,6 +221,7 @@ def copy_layers(
         unfit |= values  # their units differ
     if origin.architecture.outputs.has_q_values != actor.architecture.outputs.has_q_values:
         unfit |= {"network/policy", "network/value"}
+    unfit |= {"network/policy"} if is_residual else set()  # what it adds begins at 0
     unfit |= _of_other_actions(origin, actor, variables)
     if (
         origin.network.initial_log_std != actor.settings.initial_log_std

@@ -1,12 +1,13 @@
 """How a log's columns become features. That is decided once, and stored with the policy."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tf_agents_lite.errors import listed
-from tf_agents_lite.logs.labels import Labels, Name, column_key, label
+from tf_agents_lite.logs.labels import Labels, column_key, label
+from tf_agents_lite.spaces.columns import Column
 
 if TYPE_CHECKING:  # a saved bandit opens without pandas
     from tf_agents_lite.logs.table import Table
@@ -15,36 +16,6 @@ MAX_MAGNITUDE = 1e30
 _CHUNK_CELLS = 2_000_000
 _BATCH_ROWS = 30  # from which a batch shows what its column is like
 _OTHER_SCALE = 20  # times
-
-
-class Column(NamedTuple):
-    """One feature for each of its `categories`, or else its number. Where numbers were missing in
-    training, one more feature says so. It is stored as `_asdict()`, so a new field needs a default.
-    """
-
-    name: str
-    categories: list[Name] | None = None
-    mean: float | None = None  # stands in for an empty cell, which is otherwise refused
-    empty_cells: int = 0
-    decimal_mark: str | None = None
-    has_thousands: bool = True  # if not, 2.125 among decimal commas is no likelier to be 2125
-    unit: str = ""
-    placeholders: list[str] | None = None  # words such as "unknown", which count as empty cells
-    low: float | None = None  # these two stand in for any numbers beyond them
-    high: float | None = None
-    sizes: list[float] | None = None  # the median and the largest magnitude in training, without 0
-
-    @property
-    def width(self) -> int:
-        return 1 + (self.empty_cells > 0) if self.categories is None else len(self.categories)
-
-    def describe(self) -> str:
-        if self.categories is not None:
-            first = [repr(category) for category in self.categories[:4]]
-            more = ", ..." if self.width > len(first) else ""
-            return f"{self.width:,} categories ({', '.join(first)}{more})"
-        empty = " or ".join(["empty", *map(repr, self.placeholders or [])])
-        return f"numbers, {self.empty_cells:,} of them {empty}" if self.empty_cells else "numbers"
 
 
 class Features:

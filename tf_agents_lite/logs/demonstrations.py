@@ -1,24 +1,34 @@
 """The file of demonstrations: an NPZ with one row a step, episode after episode.
 
-It may also hold the observations that episodes ended in, with one row an episode.
+It may also hold the observations that episodes ended in, with one row an episode, and each step's
+cost. The archive's comment may describe the spaces.
 A local Minari data set is read into the same arrays.
 """
 
+import io
+import json
 import zipfile
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
+from gymnasium import spaces
 
 from tf_agents_lite.backend import runtime
-from tf_agents_lite.data import FINAL
+from tf_agents_lite.data import COST, FINAL
 from tf_agents_lite.errors import InputError, missing_extra, notice, suggest
-from tf_agents_lite.spaces import MASK, Arrays, EnvSpec, Leaf
+from tf_agents_lite.spaces import MASK, Arrays, EnvSpec, Leaf, spec_from_json, spec_to_json
 from tf_agents_lite.spaces.env_spec import Observed
 
 ENDINGS = ("terminated", "truncated")
 _MINARI = "minari:"
+_LONGEST_COMMENT = 2**16 - 1  # bytes, in a zip file
+
+
+def are_demonstrations(source: object) -> bool:
+    return isinstance(source, str) and (source.startswith(_MINARI) or source.endswith(".npz"))
 
 
 def read_demonstrations(path: str, spec: EnvSpec) -> Arrays:
@@ -29,6 +39,54 @@ def read_demonstrations(path: str, spec: EnvSpec) -> Arrays:
         return checked(arrays, spec)
     except ValueError as error:
         raise InputError(f"{path} does not fit the environment: {error}") from None
+
+
+def write_demonstrations(file: IO[bytes], arrays: Any, spec: EnvSpec) -> None:
+    """The spaces go in the archive's comment, so that `np.load` gives nothing but the steps."""
+    np.savez_compressed(packed := io.BytesIO(), **arrays)
+    described = json.dumps(spec_to_json(spec)).encode()
+    with zipfile.ZipFile(packed, "a") as archive:
+        archive.comment = described if len(described) <= _LONGEST_COMMENT else b""
+    file.write(packed.getbuffer())
+
+
+def spec_of(path: str) -> EnvSpec:
+    """The spaces that demonstrations were recorded in, or else those that their arrays suggest."""
+    if path.startswith(_MINARI):
+        dataset = _open_minari(path.removeprefix(_MINARI))
+        has_mask = any(MASK in (episode.infos or {}) for episode in dataset.iterate_episodes([0]))
+        return EnvSpec(dataset.observation_space, dataset.action_space, has_mask)
+    arrays = _read_file(path)
+    with zipfile.ZipFile(Path(path).expanduser()) as archive:
+        if archive.comment.startswith(b'{"observation_space"'):
+            return spec_from_json(json.loads(archive.comment))
+    sides = []
+    for side in ("observation", "action"):
+        own = {k: x for k, x in arrays.items() if k.startswith(side) and k != MASK}
+        if not own or any(
+            x.dtype.kind not in "biuf" or not (x.ndim and x.size) for x in own.values()
+        ):
+            raise InputError(f"{path} needs a field {side}, of numbers with one row a step.")
+        parts = {k.removeprefix(f"{side}_"): _space_of(x, side == "action") for k, x in own.items()}
+        sides.append(parts.get(side, spaces.Dict(parts)))
+    if MASK in arrays and isinstance(sides[1], spaces.Discrete):
+        sides[1] = spaces.Discrete(arrays[MASK].shape[-1], start=min(sides[1].start, 0))
+    return EnvSpec(sides[0], sides[1], MASK in arrays)
+
+
+def _space_of(values: np.ndarray, is_action: bool) -> spaces.Space:
+    """Integers are choices, but for the bytes of images. Actions stay within those recorded."""
+    low, high, shape = values.min(0), values.max(0), values.shape[1:]
+    if values.dtype == np.uint8 and len(shape) > 1:
+        return spaces.Box(0, 255, shape, np.uint8)
+    if values.dtype.kind != "f":
+        start = np.minimum(low.astype(int), 0)
+        if shape:
+            return spaces.MultiDiscrete(high - start + 1, start=start)
+        return spaces.Discrete(int(high - start + 1), start=int(start))
+    if is_action and np.isfinite(values).all():
+        return spaces.Box(np.asarray(low, np.float32), np.asarray(high, np.float32), shape)
+    return spaces.Box(-np.inf, np.inf, shape)
 
 
 def _read_file(path: str) -> Arrays:
@@ -44,14 +102,14 @@ def _read_file(path: str) -> Arrays:
         raise InputError(message) from error
 
 
-def _read_minari(dataset_id: str, spec: EnvSpec) -> Arrays:
-    """Return the steps of a data set that has the spaces of `spec`. Nothing is fetched."""
+def _open_minari(dataset_id: str) -> Any:
+    """Nothing is fetched."""
     try:
         import minari
     except ImportError as error:
         raise missing_extra(f"demonstrations={_MINARI}ID", "minari") from error
     try:
-        dataset = minari.load_dataset(dataset_id, download=False)
+        return minari.load_dataset(dataset_id, download=False)
     except FileNotFoundError:
         raise InputError(
             f"demonstrations: there is no local Minari data set {dataset_id!r}. See those with "
@@ -59,6 +117,11 @@ def _read_minari(dataset_id: str, spec: EnvSpec) -> Arrays:
         ) from None
     except Exception as error:
         raise InputError(f"demonstrations: Minari cannot read {dataset_id} ({error}).") from error
+
+
+def _read_minari(dataset_id: str, spec: EnvSpec) -> Arrays:
+    """Return the steps of a data set that has the spaces of `spec`."""
+    dataset = _open_minari(dataset_id)
     own = EnvSpec(dataset.observation_space, dataset.action_space)
     for theirs, ours in ((own.observation, spec.observation), (own.action, spec.action)):
         if theirs.outline() != ours.outline():
@@ -129,6 +192,7 @@ def _checked_steps(arrays: Arrays, spec: EnvSpec) -> Arrays:
     leaves = [*spec.observation.leaves, *spec.action.leaves]
     specs = {leaf.name: (leaf.shape, leaf.dtype) for leaf in leaves} | spec.observed
     specs |= {"reward": ((), np.float32)} | dict.fromkeys(ENDINGS, ((), np.bool_))
+    specs |= {COST: ((), np.float32)} if COST in arrays else {}
     if unknown := sorted(arrays.keys() - specs.keys()):
         hint = suggest(unknown[0], specs.keys() - arrays.keys())
         hint = hint or f" The fields are {', '.join(specs)}."
@@ -191,15 +255,6 @@ def checksum(arrays: Arrays) -> np.ndarray:
     """Identifies the demonstrations, wherever their file is and however it is compressed."""
     names = sorted(name for name in arrays if not name.startswith(FINAL))
     return np.array([zlib.crc32(arrays[name].tobytes()) for name in names])
-
-
-def held_out_from(arrays: Arrays, share: float) -> int:
-    """The first row of the last episodes, which are for validation."""
-    ends = np.flatnonzero(arrays["terminated"] | arrays["truncated"]) + 1
-    if share and len(ends) < 2:
-        raise InputError("A single episode leaves none to validate on. Add --validation_share=0.")
-    held = min(max(round(share * len(ends)), 1), len(ends) - 1) if share else 0
-    return int(ends[-1 - held])
 
 
 def is_inside(values: np.ndarray, leaf: Leaf) -> np.ndarray:

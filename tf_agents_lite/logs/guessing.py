@@ -1,7 +1,7 @@
 """Decides each column's type: by the user's word, or else the source's, or else by its cells."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -15,6 +15,8 @@ TYPES = ("number", "category", "ignore", "decimal_point", "decimal_comma")
 FEW_ROWS = 50  # below this, ids cannot be told from chance
 _FEW_VALUES = 12  # below this, numbers among text are categories
 _MAX_PLACEHOLDERS = 3
+_MOST_CHOICES = 50  # whole numbers of an action, beyond which they are amounts
+_MOST_NAMES = 1000  # of an action
 _FAR = 20  # times the range of a column's other values
 _SAMPLE_ROWS = 300  # in which times are looked for
 _ID = r"(\b|_)(?i:id)$|[a-z]I[dD]$"
@@ -79,6 +81,41 @@ def columns_of(
                 "as the nearest of those."
             )
     return columns, warnings
+
+
+def action_column(table: Table, name: str, kind: str | None) -> Column:
+    """Numbers are amounts, unless the log has so few that nothing is known of those between."""
+    numbers = table.numerals(name).by_point
+    distinct = pd.unique(numbers[~np.isnan(numbers)])
+    most = _MOST_CHOICES if np.array_equal(distinct, distinct.round()) else _FEW_VALUES
+    is_few = len(distinct) <= min(most, max(2, len(numbers) / 2))
+    if not (kind == "category" if kind else is_few or _is_category(table, name)):
+        column = _numbers(table, name)
+        return column._replace(empty_cells=0, placeholders=None, low=None, high=None)
+    is_empty, (codes, values) = table.is_empty(name), table.categories(name)
+    filled = [values[code] for code in np.unique(codes[~is_empty])]
+    if len(filled) > _MOST_NAMES:
+        raise InputError(
+            f"{name} has {len(filled):,} different names, and the limit is {_MOST_NAMES:,}. Merge "
+            "the rare ones, or give each part of the action a column."
+        )
+    return Column(name, in_order([label(x) if isinstance(x, str) else x for x in filled]))
+
+
+def are_codes(numbers: np.ndarray, signals: Sequence[np.ndarray]) -> bool:
+    """Whether whole `numbers` `[N]` name states, and are no amounts: they say something of the next
+    row's or of other `signals` `[N]`, and two neighbours say nothing more alike than any two."""
+    if not (np.isfinite(numbers).all() and np.array_equal(numbers, numbers.round())):
+        return False
+    _, groups, counts = np.unique(numbers, return_inverse=True, return_counts=True)
+    is_common, roughness = counts >= 10, []
+    if is_common.sum() < max(2 * _FEW_VALUES, len(counts) / 2):
+        return False
+    for signal in (np.roll(groups, -1), *signals):
+        means = (np.bincount(groups, signal) / counts)[is_common]
+        if means.var() > 3 * signal.var() * np.mean(1 / counts[is_common]) > 0:  # more than chance
+            roughness.append(np.mean(np.diff(means) ** 2) / 2 / means.var())
+    return bool(roughness) and bool(min(roughness) > 0.6)
 
 
 def _categories(table: Table, name: str) -> Column:

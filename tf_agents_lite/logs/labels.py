@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from tf_agents_lite.errors import InputError
-
-Name = str | int | float  # of an arm or a category
+from tf_agents_lite.spaces.columns import Name
 
 
 def label(value: object) -> str:

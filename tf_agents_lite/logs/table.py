@@ -57,7 +57,7 @@ class Table:
         return self._columns[column_key(name)]
 
     def keep(self, is_kept: np.ndarray) -> None:
-        """Drop the other rows."""
+        """Drop the other rows. Indices in place of flags also put the rows in their order."""
         self._columns = {key: cells[is_kept] for key, cells in self._columns.items()}
         self.rows, self._numerals = self.rows[is_kept], {}
 
@@ -103,6 +103,14 @@ class Table:
             if len(set(numbers.values())) == len(numbers):  # unlike the versions 1.1 and 1.10
                 values = [numbers.get(label(value), "") for value in values]
         return codes, values
+
+    def is_empty(self, name: str) -> np.ndarray:
+        """`[N]`. In a column of names, such words as "none" are names too."""
+        numbers = self.numerals(name).by_point
+        if np.isfinite(numbers).any() and not np.isinf(numbers).any():
+            return np.isnan(numbers)
+        codes, values = self.categories(name)
+        return np.array([value == "" for value in values])[codes]
 
     def lists(self, name: str, known: Sequence[Name]) -> tuple[np.ndarray, list[Name]]:
         """Flags `[N, M]` of the names that each cell lists, and those M names, the `known` first.

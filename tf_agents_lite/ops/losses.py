@@ -48,6 +48,14 @@ def value_loss(value: tf.Tensor, target: tf.Tensor, weight: tf.Tensor) -> tf.Ten
     return weighted_mean(tf.square(value - target), weight)
 
 
+def expectile_loss(
+    errors: tf.Tensor, advantage: tf.Tensor, weight: tf.Tensor, expectile: tf.Tensor | float
+) -> tf.Tensor:
+    """`E[|expectile - 1(advantage < 0)| * errors^2]`, summed over the last axis of `errors`."""
+    side = tf.abs(expectile - tf.cast(advantage < 0, tf.float32))
+    return weighted_mean(side * tf.reduce_sum(tf.square(errors), -1), weight)
+
+
 def clipped_value_loss(
     value: tf.Tensor, old_value: tf.Tensor, target: tf.Tensor, weight: tf.Tensor, clip_range: float
 ) -> tf.Tensor:

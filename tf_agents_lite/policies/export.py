@@ -14,7 +14,8 @@ from tf_agents_lite.errors import InputError
 from tf_agents_lite.networks.blocks import is_symbolic
 from tf_agents_lite.ops.shapes import flatten
 from tf_agents_lite.policies.actor import Actor, SingleAgentActor
-from tf_agents_lite.spaces import TURN
+from tf_agents_lite.spaces import TURN, EnvSpec, Layout
+from tf_agents_lite.spaces.columns import Name
 
 _LEAST_NOISE = 2.0**-24  # samplers take the logarithm of noise, and of that logarithm
 RECORDED = "recorded_"  # before the names of an action's leaves
@@ -58,9 +59,28 @@ def input_specs(actor: Actor) -> dict[str, tf.TensorSpec]:
     return {k: tf.TensorSpec([None, *v.shape[1:]], v.dtype, k) for k, v in examples.items()}
 
 
+def exported_observation(spec: EnvSpec) -> Layout:
+    """A policy that learned from a table has an input for each of its columns."""
+    return spec.columns.row if spec.columns else spec.observation
+
+
+def exported_names(spec: EnvSpec) -> dict[str, list[Name]]:
+    """By input or output, the names of a table's categories, for which it holds their indices."""
+    if not (columns := spec.columns):
+        return {}
+    names = columns.row.export_names() | spec.action.export_names()
+    leaves = [*columns.row.leaves, *columns.action_leaves(spec.action)]
+    pairs = zip([*columns.features, *columns.actions], leaves, strict=True)
+    return {names[leaf.name]: x.categories or [] for x, leaf in pairs if x.has_names}
+
+
 def export_specs(actor: Actor) -> dict[str, tf.TensorSpec]:
-    names = actor.spec.observation.export_names()
-    specs = {names.get(name, name): spec for name, spec in input_specs(actor).items()}
+    specs = input_specs(actor)
+    if columns := actor.spec.columns:
+        specs = {name: spec for name, spec in specs.items() if name not in actor.spec.observed}
+        specs |= {leaf.name: tf.TensorSpec([None], leaf.space.dtype) for leaf in columns.row.leaves}
+    names = exported_observation(actor.spec).export_names()
+    specs = {names.get(name, name): spec for name, spec in specs.items()}
     return {name: tf.TensorSpec.from_spec(spec, name) for name, spec in specs.items()}
 
 
@@ -69,13 +89,22 @@ def exported_step(actor: Actor, inputs: Tensors, noise: np.ndarray | None = None
 
     An actor that samples draws its own noise, unless `noise` `[1, noise_size]` stands in for it.
     """
-    own = {public: name for name, public in actor.spec.observation.export_names().items()}
+    own = {public: name for name, public in exported_observation(actor.spec).export_names().items()}
     names = actor.spec.action.export_names()
     names |= {f"{name}_probabilities": f"{public}_probabilities" for name, public in names.items()}
     zeros = ops.zeros_like(flatten(next(iter(inputs.values())))[:, :1], "float32")  # [N, 1]
     if actor.stochastic:
         noise = _uniform(ops.tile(zeros, [1, actor.noise_size])) if noise is None else zeros + noise
-    outputs = serve(actor, {own.get(name, name): part for name, part in inputs.items()}, noise)
+    inputs = {own.get(name, name): part for name, part in inputs.items()}
+    if columns := actor.spec.columns:
+        pairs = zip(columns.features, columns.row.leaves, strict=True)
+        inputs |= columns.observation(
+            [x.decoded(inputs.pop(leaf.name), ops) for x, leaf in pairs], ops
+        )
+    outputs = serve(actor, inputs, noise)
+    if columns:
+        pairs = zip(columns.actions, columns.action_leaves(actor.spec.action), strict=True)
+        outputs |= {leaf.name: x.encoded(outputs[leaf.name], ops) for x, leaf in pairs}
     outputs["input_is_finite"] = _is_finite(inputs, zeros)
     return {names.get(name, name): part for name, part in outputs.items()}
 

@@ -1,5 +1,6 @@
 """Writes a policy in the formats that run without this package, and checks what it wrote."""
 
+import json
 import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -15,7 +16,13 @@ from tf_agents_lite.data import Tensors
 from tf_agents_lite.errors import InputError, RunError
 from tf_agents_lite.ops.random import open_uniform
 from tf_agents_lite.policies.actor import Actor
-from tf_agents_lite.policies.export import export_specs, exported_step, functional_model
+from tf_agents_lite.policies.export import (
+    export_specs,
+    exported_names,
+    exported_observation,
+    exported_step,
+    functional_model,
+)
 from tf_agents_lite.runs.outputs import move_whole
 from tf_agents_lite.spaces import Arrays, Layout, Leaf
 
@@ -52,12 +59,18 @@ def write_export(actor: Actor, format: str, output: Path) -> dict[str, Any]:
     # TensorFlow reads brackets in a path as a pattern, so it writes to a folder that has none.
     with tempfile.TemporaryDirectory() as scratch:
         written = Path(scratch, f"policy.{format}")
-        _compare(write(checked, written), _with_arrays(reference), specs, actor.spec.observation)
+        _compare(
+            write(checked, written),
+            _with_arrays(reference),
+            specs,
+            exported_observation(actor.spec),
+        )
         if actor.stochastic:
             written = written.with_stem("sampling")
             write(Export(actor), written)
         move_whole(written, output)
-    return {"inputs": _described(specs), "outputs": _described(reference.structured_outputs)}
+    sides = {"inputs": specs, "outputs": reference.structured_outputs}
+    return {side: _described(x, exported_names(actor.spec)) for side, x in sides.items()}
 
 
 def _write_saved_model(export: Export, path: Path) -> Step:
@@ -103,11 +116,16 @@ def _write_keras(export: Export, path: Path) -> Step:
 
 
 def _write_onnx(export: Export, path: Path) -> Step:
-    from tf_agents_lite.backend import onnx_models  # which needs the extra
+    import onnx  # which is in an extra
+
+    from tf_agents_lite.backend import onnx_models
 
     try:
         model = onnx_models.convert(export.step, export_specs(export.actor))
-        path.write_bytes(model)
+        names = {k: json.dumps(x) for k, x in exported_names(export.actor.spec).items()}
+        proto = onnx.load_from_string(model)
+        onnx.helper.set_model_props(proto, names)  # so that the file can be served by itself
+        path.write_bytes(model := proto.SerializeToString())
         return onnx_models.load(model)
     except onnx_models.NotConvertibleError as error:
         raise RunError(
@@ -136,9 +154,12 @@ def _with_arrays(function: Callable[..., Tensors]) -> Step:
     return lambda inputs: function(**{name: tf.constant(part) for name, part in inputs.items()})
 
 
-def _described(tensors: Tensors) -> dict[str, Any]:
-    parts = sorted(tensors.items())
-    return {name: {"shape": [None, *x.shape[1:]], "dtype": x.dtype.name} for name, x in parts}
+def _described(tensors: Tensors, names: Mapping[str, object]) -> dict[str, Any]:
+    return {
+        name: {"shape": [None, *x.shape[1:]], "dtype": x.dtype.name}
+        | ({"names": names[name]} if name in names else {})
+        for name, x in sorted(tensors.items())
+    }
 
 
 def _compare(

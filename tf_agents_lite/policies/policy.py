@@ -9,6 +9,7 @@ import numpy as np
 from tf_agents_lite.errors import InputError, notice, refuse_obstacles
 from tf_agents_lite.ops.random import open_uniform
 from tf_agents_lite.policies.actor import Actor
+from tf_agents_lite.policies.columns import NamedValues
 from tf_agents_lite.policies.export import functional_model, input_specs
 from tf_agents_lite.policies.inputs import PolicyInputs, per_row, steps_of
 from tf_agents_lite.policies.step_function import StepFunction
@@ -21,6 +22,8 @@ class Policy:
     Its methods share these arguments. Each is one value, or one for each row of a batch:
         observation: as the environment gives it. A batch of Dicts is one dict of stacked arrays.
             Where agents take turns, it is `{agent: observation}` of the one that is to move.
+            A policy that learned from a table takes a dict of its columns, or a DataFrame, and
+            gives its action as a dict of the log's own columns and names.
         state: what `act` or `observe` last returned; None for empty memory.
         reward: for the previous action; a meta policy needs it after its first step.
         **context: any of the next three.
@@ -32,6 +35,8 @@ class Policy:
     Attributes:
         observation_space, action_space: those that it was trained on.
         agents: the agents' names, if there are several.
+        categories: if it learned from a table, the values of each column that is no amount, in
+            the order of `action_probabilities`.
     """
 
     def __init__(self, actor: Actor, seed: int | None = None, is_training: bool = False) -> None:
@@ -40,8 +45,11 @@ class Policy:
         self.observation_space = actor.spec.observation.space
         self.action_space = actor.spec.action.space
         self.agents = actor.spec.agents
+        self.categories = actor.spec.columns.categories if actor.spec.columns else {}
         self._random = np.random.default_rng(seed)
         self._inputs = PolicyInputs(actor)
+        columns = actor.spec.columns
+        self._named = NamedValues(actor.spec, columns) if columns else None
         self._mentioned: set[str] = set()
         self._specs = input_specs(actor)
         self._step = StepFunction(actor, has_fixed_weights=not is_training)
@@ -78,6 +86,8 @@ class Policy:
                 f"This policy was trained with an {MASK}. Without one, any action may come."
             )
         exact, state = self._spec.exact_actions(outputs), self._next_state(outputs)
+        if self._named:
+            return self._named.action(exact, is_batch), state
         if is_batch:
             return self._spec.action.nest(exact), state
         action = self._spec.single_action(exact, 0)
@@ -99,8 +109,8 @@ class Policy:
             action: the one that was taken on `observation`, or a batch of them.
         """
         refuse_obstacles("observe", {"a policy of one agent": self.agents})
-        _, batch = self._inputs.observation(observation, None)
-        recorded = self._inputs.action(action, batch)
+        _, batch = self._observation(observation, None)
+        recorded = self._action(action, batch)
         if not self._actor.architecture.reads_last_action:
             recorded = {}
         return self._next_state(self._run(observation, state, reward, True, recorded, **context)[0])
@@ -142,7 +152,7 @@ class Policy:
         )
         found, state, last_reward = [], None, None
         for observation, action, reward, is_start, mask in steps:
-            recorded = self._inputs.action(action, ())
+            recorded = self._action(action, ())
             given = (observation, state, last_reward, True, recorded, mask, bool(is_start))
             outputs, _ = self._run(*given)
             found.append(outputs["log_likelihood"][0])
@@ -198,7 +208,7 @@ class Policy:
         episode_start: Any = False,
         trial_start: Any = False,
     ) -> tuple[Any, bool]:
-        arrays, batch = self._inputs.observation(observation, action_mask)
+        arrays, batch = self._observation(observation, action_mask)
         size = batch[0] if batch else 1
         state = self._inputs.state(state, size)
         new_episode = per_row(episode_start, "episode_start", bool, size)
@@ -216,6 +226,13 @@ class Policy:
         outputs = self._step(inputs | (recorded or {}), noise)
         self._mention_horizon(self._next_state(outputs))
         return outputs | {"is_masked": MASK in arrays}, bool(batch)
+
+    def _observation(self, observation: Any, mask: Any) -> tuple[Arrays, tuple[int, ...]]:
+        observation = self._named.observation(observation) if self._named else observation
+        return self._inputs.observation(observation, mask)
+
+    def _action(self, action: Any, batch: tuple[int, ...]) -> Arrays:
+        return self._inputs.action(self._named.recorded(action) if self._named else action, batch)
 
     def _next_state(self, outputs: Arrays) -> Arrays:
         return {name: outputs[f"next_state_{name}"] for name in self._inputs.blank_state}

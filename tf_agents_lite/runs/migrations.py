@@ -123,7 +123,7 @@ def migrated(header: Json, arrays: Arrays) -> tuple[Json, Arrays]:
     if header["format"] <= 4 and "architecture" in header:
         _split_head_spec(header["architecture"])
         arrays = _with_first_critics(header, arrays)
-    arrays = _without_bounds(arrays)
+    arrays = _without_collector(_without_bounds(arrays))
     return header, _with_goal_endings(header, _without_statistics_of_sums(arrays))
 
 
@@ -162,6 +162,14 @@ def _without_bounds(arrays: Arrays) -> Arrays:
         bounds = np.full((2, len(arrays[name])), [[-largest], [largest]], np.float32)
         arrays = {f"{network}bounds": bounds, f"{network}limit": np.array(10, np.float32)} | arrays
     return arrays
+
+
+def _without_collector(arrays: Arrays) -> Arrays:
+    """Cloning read its demonstrations through the collector, as if they were environments."""
+    if "env/checksum" not in arrays:
+        return arrays
+    renamed = {re.sub("^collector/policy/", "log/state/", k): v for k, v in arrays.items()}
+    return renamed | {"log/checksum": arrays["env/checksum"]}
 
 
 def _with_goal_endings(header: Json, arrays: Arrays) -> Arrays:

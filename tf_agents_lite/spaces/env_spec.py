@@ -10,6 +10,7 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike
 
 from tf_agents_lite.errors import InputError
+from tf_agents_lite.spaces.columns import Columns
 from tf_agents_lite.spaces.graphs import GraphSize
 from tf_agents_lite.spaces.layout import Layout
 from tf_agents_lite.spaces.leaf import MASK, STATE, TURN, Arrays, Leaf, Path
@@ -28,6 +29,7 @@ class EnvSpec:
     graph_size: GraphSize | None = None  # what Graph observations are padded to
     takes_turns: bool = False  # of its several agents, one acts at each step
     state_size: int = 0  # of the state that it gives a central critic; a policy's spec has none
+    columns: Columns | None = None  # of the log that the spaces were worked out from
 
     def __post_init__(self) -> None:
         seen = self.observation_space

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from tf_agents_lite.spaces.columns import Columns
 from tf_agents_lite.spaces.env_spec import EnvSpec
 from tf_agents_lite.spaces.graphs import GraphSize, is_encodable_graph
 from tf_agents_lite.spaces.leaf import ENCODABLE, Leaf
@@ -22,6 +23,7 @@ def spec_to_json(spec: EnvSpec) -> dict[str, Any]:
     }
     data |= {"graph_size": list(size)} if size else {}
     data |= {"takes_turns": True} if spec.takes_turns else {}
+    data |= {"columns": spec.columns.to_json()} if spec.columns else {}
     return data | ({"has_agents": True} if spec.agents else {})
 
 
@@ -29,8 +31,9 @@ def spec_from_json(data: Mapping[str, Any]) -> EnvSpec:
     observation, action = (_space_from_json(data[f"{k}_space"]) for k in ("observation", "action"))
     size = GraphSize(*data["graph_size"]) if "graph_size" in data else None
     kind = MultiAgentSpec if data.get("has_agents") else EnvSpec
-    takes_turns = data.get("takes_turns", False)
-    return kind(observation, action, data["masked"], data["time_limit"], size, takes_turns)
+    traits = (data["masked"], data["time_limit"], size, data.get("takes_turns", False))
+    columns = Columns.from_json(data["columns"]) if "columns" in data else None
+    return kind(observation, action, *traits, columns=columns)
 
 
 def _space_to_json(space: spaces.Space, graphs: bool = False) -> dict[str, Any]:

@@ -13,7 +13,6 @@ from tf_agents_lite.data import Nest, Tensors, Trajectory, named_parts
 from tf_agents_lite.envs.assignments import as_requests
 from tf_agents_lite.envs.compiled.env import FAULT
 from tf_agents_lite.envs.requests import Request
-from tf_agents_lite.errors import InputError
 from tf_agents_lite.networks.reward_units import NEW_TASK
 from tf_agents_lite.policies.random_policy import RandomPolicy
 from tf_agents_lite.spaces import Arrays, under
@@ -55,7 +54,7 @@ class Runner(BaseRunner):
             settings.num_steps,
             settings.seed,
             driver,
-            () if settings.is_offline else learner.env_def.episode_sums,
+            learner.env_def.episode_sums,
             learner.bootstrap_value,
             learner.needs_final_observations,
             learner.bootstrap_shape,
@@ -134,8 +133,6 @@ class Runner(BaseRunner):
         return None
 
     def request(self, requests: Sequence[Request]) -> list[object]:
-        if self.settings.is_offline:
-            raise InputError(f"{self.settings.algo} trains on no environment. Use eval_envs.")
         answers = self.env.request(requests)
         if self.env.changes > self.changes:
             self.changes = self.env.changes

@@ -1,113 +1,124 @@
-"""Behaviour cloning. Demonstrations act as environments, so the collector makes its rollouts."""
-
-from collections.abc import Callable
-from typing import Any
+"""Behaviour cloning: an on-policy update, on rollouts that are read from recorded episodes."""
 
 import numpy as np
 import tensorflow as tf
 
 from tf_agents_lite.algorithms.bc import BC
+from tf_agents_lite.algorithms.offline import episodes_of
 from tf_agents_lite.algorithms.on_policy.agent import Agent
 from tf_agents_lite.algorithms.on_policy.learner import OnPolicyLearner, record_step
-from tf_agents_lite.backend.strategy import Shard, Strategy
-from tf_agents_lite.data import FINAL, Batch, PolicyInput, PolicyStep, Rollout, Tensors, TimeStep
+from tf_agents_lite.backend.strategy import Strategy
+from tf_agents_lite.data import Batch, Nest, PolicyInput, Rollout, Tensors, Trajectory, Variables
 from tf_agents_lite.envs.definition import EnvDefinition
-from tf_agents_lite.envs.vector_env import VectorEnv
-from tf_agents_lite.logs.demonstrations import ENDINGS, checksum, held_out_from, read_demonstrations
 from tf_agents_lite.ops import losses
 from tf_agents_lite.ops.loops import scan
 from tf_agents_lite.policies.actor import SingleAgentActor
-from tf_agents_lite.policies.collect_policy import ActorPolicy
-from tf_agents_lite.spaces import Arrays, EnvSpec
+from tf_agents_lite.training.offline import LogLearner, Rows
 
-SHOWN = "shown_"  # in an observation, before the name of each part of the action taken in it
 HELD_OUT = "held_out"  # in info
 
 
-class DemonstrationVectorEnv(VectorEnv):
-    """Each environment goes round the training episodes or the held-out ones, whatever it is told
-    to do. They start evenly spread, and the state is the row that each has reached."""
+class CloningLearner(LogLearner):
+    """Each of N sequences goes round the training steps or the held-out ones. They start evenly
+    spread, and the state is the actor's, so that memory runs on from one update to the next."""
 
-    in_graph = True
-
-    def __init__(self, spec: EnvSpec, settings: BC) -> None:
-        super().__init__(spec, settings.num_processes, Shard())
-        arrays = read_demonstrations(settings.demonstrations or "", spec)
-        split, steps = held_out_from(arrays, settings.validation_share), len(arrays["reward"])
-        held = 0
-        if split < steps:
-            held = int(np.clip(round(settings.validation_share * self.size), 1, self.size - 1))
-        spans = ((0, split, self.size - held), (split, steps, held))
-        self._first = np.concatenate(
-            [np.linspace(*span, endpoint=False, dtype=np.int64) for span in spans]
-        )
-        following = np.arange(1, steps + 1)
-        following[-1], following[split - 1] = split, 0
-        self._checksum = checksum(arrays)
-        # Final observations follow the steps' own. Without them, an episode's last one stands in.
-        is_end, reached = arrays["terminated"] | arrays["truncated"], following.copy()
-        reached[is_end] = np.flatnonzero(is_end)
-        for name in [name for name in spec.observed if FINAL + name in arrays]:
-            arrays[name] = np.concatenate([arrays[name], arrays.pop(FINAL + name)])
-            reached[is_end] = steps + np.arange(np.count_nonzero(is_end))
-        self._arrays = {name: tf.constant(array) for name, array in arrays.items()}
-        self._reached = tf.constant(reached)
-        self._following, self._split = tf.constant(following), split
-
-    def reset(self, index: tf.Tensor) -> tuple[Any, Tensors]:
-        return tf.constant(self._first), self._observe(self._first)
-
-    def step(
-        self, state: Any, action: Tensors, noise: tf.Tensor, clock: tf.Tensor
-    ) -> tuple[Any, TimeStep]:
-        reward, *ends = (tf.gather(self._arrays[name], state) for name in ("reward", *ENDINGS))
-        following = tf.gather(self._following, state)
-        reached = tf.gather(self._reached, state)
-        final = self._observe(state) | {
-            x: tf.gather(self._arrays[x], reached) for x in self.spec.observed
-        }
-        info = {HELD_OUT: tf.cast(state >= self._split, tf.float32)}
-        return following, TimeStep(self._observe(following), final, reward, ends[0], ends[1], info)
-
-    def snapshot(self) -> Callable[[], Arrays]:
-        return lambda: {"checksum": self._checksum}
-
-    def restore(self, arrays: Arrays) -> str | None:
-        is_same = np.array_equal(arrays["checksum"], self._checksum)
-        return None if is_same else "the demonstrations have changed"
-
-    def _observe(self, rows: Any) -> Tensors:
-        names = {name: name for name in self.spec.observed}
-        names |= {SHOWN + leaf.name: leaf.name for leaf in self.spec.action.leaves}
-        return {key: tf.gather(self._arrays[name], rows) for key, name in names.items()}
-
-
-class TeacherForcing(ActorPolicy):
-    """Takes the demonstrated action, so that memory and meta inputs follow the demonstration."""
-
-    actor: SingleAgentActor
-
-    def step(self, state: Tensors, policy_input: PolicyInput, noise: tf.Tensor) -> PolicyStep:
-        heads = self.actor.network.heads
-        shown = {name: policy_input.observation[SHOWN + name] for name in heads.leaves}
-        return self.actor.step(state, policy_input, sample=heads.from_env(shown))
-
-
-class CloningLearner(OnPolicyLearner):
     settings: BC
 
     def __init__(
         self, actor: SingleAgentActor, settings: BC, strategy: Strategy, env_def: EnvDefinition
     ) -> None:
-        super().__init__(actor, settings, strategy, env_def, CloningAgent)
-        self.collect_policy = TeacherForcing(self.actor, record=record_step)
+        log = episodes_of(env_def)
+        super().__init__(actor, settings, strategy, env_def, log, settings.held_out(log))
+        self._learner = OnPolicyLearner(actor, settings, strategy, env_def, CloningAgent)
+        is_step, is_held = log.arrays["is_step"], self.is_held_out[log.episode]
+        trained, held = (np.flatnonzero(is_step & flags) for flags in (~is_held, is_held))
+        size, readers = settings.num_processes, 0
+        if len(held):
+            readers = int(np.clip(round(settings.validation_share * size), 1, size - 1))
+        assert isinstance(self._learner.agent, CloningAgent)
+        self._learner.agent.validates = readers > 0
+        parts = [(len(trained), size - readers), (len(held), readers)]
+        shifts = [np.linspace(0, span, count, endpoint=False, dtype=int) for span, count in parts]
+        self._rows = Rows(
+            log.arrays
+            | {
+                "order": np.concatenate([trained, held]),
+                # Each sequence's place in `order`, and the part of that which it goes round.
+                "shift": np.concatenate(shifts),
+                "offset": np.repeat([0, len(trained)], [size - readers, readers]),
+                "span": np.repeat([len(trained), len(held)], [size - readers, readers]),
+                # Without a final observation, an episode's last one stands in.
+                "reached": np.arange(len(is_step)) + log.goes_on,
+                "done": ~(log.goes_on & np.roll(is_step, -1)),
+                "length": log.step + 1.0,
+                HELD_OUT: is_held.astype(np.float32),
+            }
+        )
 
-    def make_env(self) -> VectorEnv:
-        return DemonstrationVectorEnv(self.env_def.spec, self.settings)
+    def variables(self) -> Variables:
+        return self._learner.variables()
+
+    def weights_loaded(self) -> None:
+        self._learner.weights_loaded()
+
+    def initial_state(self) -> Tensors:
+        return self.actor.initial_state(self.settings.num_processes)
+
+    def start(self) -> None:
+        self.actor.initialize_statistics(self._input(tf.constant(0, tf.int64)), self.strategy)
+
+    def update(
+        self, state: Tensors, update: tf.Tensor, total: tf.Tensor
+    ) -> tuple[Tensors, Tensors]:
+        length = self.settings.num_steps
+        first = update * length
+        after, trajectory = scan(
+            lambda state, t: self._step(state, first + tf.cast(t, tf.int64)), state, length
+        )
+        ends = {
+            "first_state": state,
+            "last_state": after,
+            "next_input": self._input(first + length),
+        }
+        return after, self._learner.learn(trajectory._replace(**ends), update, total)
+
+    def _step(self, state: Tensors, clock: tf.Tensor) -> tuple[Tensors, Nest]:
+        """Take the recorded actions, so that memory and meta inputs follow the episodes."""
+        read, rows, heads = self._rows, self._rows_at(clock), self.actor.network.heads
+        policy_input = self._input(clock)
+        shown = heads.from_env({name: read(name, rows) for name in heads.leaves})
+        step = self.actor.step(state, policy_input, sample=shown)
+        reward, done, terminated = (read(x, rows) for x in ("reward", "done", "terminated"))
+        final = PolicyInput(self._observation(read("reached", rows)), reward, done & False)
+        bootstrap = tf.cond(
+            tf.reduce_any(done & ~terminated),
+            lambda: self._learner.bootstrap_value(step.state, final),
+            lambda: tf.zeros([*rows.shape, *self._learner.bootstrap_shape]),
+        )
+        totals, info = ({name: read(name, rows)} for name in ("length", HELD_OUT))
+        recorded = record_step(self.actor, policy_input, step)
+        return step.state, Trajectory(
+            recorded, reward, done, terminated, bootstrap, {}, totals, info
+        )
+
+    def _input(self, clock: tf.Tensor) -> PolicyInput:
+        before = self._rows_at(clock - 1)
+        seen = self._observation(self._rows_at(clock))
+        return PolicyInput(seen, self._rows("reward", before), self._rows("done", before))
+
+    def _observation(self, rows: tf.Tensor) -> Tensors:
+        return {name: self._rows(name, rows) for name in self.actor.spec.observed}
+
+    def _rows_at(self, clock: tf.Tensor) -> tf.Tensor:
+        """`[N]`: where the sequences stand after so many steps."""
+        each = tf.range(self.settings.num_processes)
+        shift, offset, span = (self._rows(name, each) for name in ("shift", "offset", "span"))
+        return self._rows("order", offset + (shift + clock) % span)
 
 
 class CloningAgent(Agent):
     settings: BC
+    validates = False  # some of the sequences are held out
 
     def prepare(self, rollout: Rollout) -> Batch:
         return self.make_batch(rollout, self.advantages(rollout, 1.0), 1 - rollout.info[HELD_OUT])
@@ -124,7 +135,7 @@ class CloningAgent(Agent):
             lambda _, i: ((), self.gradient_step(minibatches[i], progress)), (), len(minibatches)
         )
         metrics = {name: tf.reduce_mean(column) for name, column in rows.items()}
-        if self.settings.validation_share:
+        if self.validates:
             held_out = 1 - batch.weight
             metrics["validation/action_loss"] = -losses.weighted_mean(batch.log_prob, held_out)
             metrics["validation/value_loss"] = losses.value_loss(

@@ -1,0 +1,3 @@
+# The first automatic preset whose `envs` (id patterns or families) fit is used.
+
+[]
