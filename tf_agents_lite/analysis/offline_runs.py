@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from tf_agents_lite.analysis import verdict
 from tf_agents_lite.config.fields import Values
 from tf_agents_lite.ops.means import Mean
 from tf_agents_lite.policies.on_log import ActionsOnLog
@@ -23,6 +22,8 @@ def judge_by_log(loop: TrainingLoop, folder: RunFolder, stochastic: bool) -> Fin
     """Judge the final policy by the episodes that were held out, if the run learned offline."""
     if not isinstance(runner := loop.runner, OfflineRunner):
         return Findings({}, [])
+    from tf_agents_lite.analysis import verdict  # SciPy is slow to load, and other runs need none
+
     log, settings, limit = runner.learner.episodes, loop.settings, loop.settings.max_cost
     runner.actor.stochastic = stochastic
     found = verdict.judge(log, ActionsOnLog(runner.actor), runner.learner.is_held_out)

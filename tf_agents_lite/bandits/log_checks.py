@@ -9,7 +9,7 @@ import numpy as np
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.logs.columns import Column, Features
 from tf_agents_lite.logs.guessing import FEW_ROWS, is_time
-from tf_agents_lite.logs.labels import Name, column_key, label
+from tf_agents_lite.logs.labels import column_key
 from tf_agents_lite.logs.numerals import pd
 from tf_agents_lite.logs.table import Table
 
@@ -155,12 +155,3 @@ def _gives_away(column: Column, values: np.ndarray, rewards: np.ndarray) -> bool
         return False
     residuals = rewards - (np.bincount(groups, rewards) / counts)[groups]
     return bool((residuals**2).sum() / (len(rewards) - len(counts)) < 0.05 * rewards.var())
-
-
-def alike(name: str, values: Sequence[Name]) -> list[str]:
-    """A warning, if two of a column's values differ only in letter case or spaces."""
-    first: dict[str, Name] = {}
-    for value in values:
-        if (other := first.setdefault("".join(label(value).casefold().split()), value)) != value:
-            return [f"{name} has both {other!r} and {value!r}, which count as different."]
-    return []

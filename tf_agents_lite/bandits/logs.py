@@ -15,7 +15,7 @@ from tf_agents_lite.errors import InputError, counted
 from tf_agents_lite.logs.columns import MAX_MAGNITUDE, Column, Features, change_of, chunks, encode
 from tf_agents_lite.logs.files import read_table
 from tf_agents_lite.logs.guessing import columns_of, declared_types
-from tf_agents_lite.logs.labels import Labels, Name, column_key, joined
+from tf_agents_lite.logs.labels import Labels, Name, alike, column_key, joined
 from tf_agents_lite.logs.numerals import pyarrow
 from tf_agents_lite.logs.overlap import Hashes, hashes_of
 from tf_agents_lite.logs.table import Table
@@ -190,7 +190,7 @@ def read_log(
     pyarrow.default_memory_pool().release_unused()  # or it would keep what the text took
     warnings += log_checks.doubts(context, rewards) if columns is None else []
     for name, values in [(names.action, arms), *(column[:2] for column in context.columns)]:
-        warnings += log_checks.alike(name, values or [])
+        warnings += alike(name, values or [])
 
     pulls = context, actions, rewards, propensities, np.ones(len(actions))
     rows = np.arange(len(actions))

@@ -15,7 +15,7 @@ from tf_agents_lite.logs.columns import MAX_MAGNITUDE, encode
 from tf_agents_lite.logs.episodes import Episodes
 from tf_agents_lite.logs.files import read_table
 from tf_agents_lite.logs.guessing import action_column, are_codes, columns_of, declared_types
-from tf_agents_lite.logs.labels import column_key
+from tf_agents_lite.logs.labels import alike, column_key
 from tf_agents_lite.logs.numerals import pyarrow
 from tf_agents_lite.logs.table import Table
 from tf_agents_lite.spaces import Arrays, EnvSpec, Layout
@@ -94,6 +94,10 @@ def read_episodes(table: Table, names: EpisodeSettings, spec: EnvSpec | None = N
         raise InputError(f"{table.name} needs at least 2 rows below its header.")
     free = [name for name in table.names if column_key(name) not in roles.keys]
     episode = _episodes(table, roles)
+    # A line of units or a footer would be an episode of one row, with no action.
+    is_stray = (np.bincount(episode)[episode] == 1) & table.is_empty(roles.actions[0])
+    table.keep(~is_stray | is_stray.all())
+    episode = episode[~is_stray | is_stray.all()]
     is_mixed = np.count_nonzero(np.diff(episode)) > 2 * episode.max() + 1
     order = names.step_column or ordering.step_column(table, free, episode)
     episode, step = ordering.put_in_order(table, episode, order)
@@ -107,6 +111,7 @@ def read_episodes(table: Table, names: EpisodeSettings, spec: EnvSpec | None = N
         signals = [arrays["reward"], *np.nan_to_num(encode(actions, table)[0].values)]
         features, warnings = _features(table, names, roles, order, signals)
         columns = Columns(features, actions)
+        warnings += [x for name, own in columns.categories.items() for x in alike(name, own)]
     elif len(roles.actions) != len(columns.actions):
         raise InputError(f"action_column must name {listed(x.name for x in columns.actions)}.")
     own = {column_key(name): name for name in roles.actions}

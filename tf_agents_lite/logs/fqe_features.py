@@ -8,7 +8,7 @@ policy that samples is as good as a deterministic one's.
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from scipy import linalg, signal, sparse
+from scipy import linalg, sparse
 
 from tf_agents_lite.logs.episodes import Episodes
 from tf_agents_lite.spaces import Arrays, Leaf
@@ -167,10 +167,13 @@ def _what_the_past_adds(log: Episodes, seen: Values, taken: Values) -> np.ndarra
 
 def _trace(log: Episodes, values: np.ndarray, decay: float) -> np.ndarray:
     """`[N, D]`: the decaying sum of the `values` in the rows before, back to the last start."""
-    sums = signal.lfilter([0, 1], [1, -decay], values, axis=0)
     rows = np.arange(len(values))
-    first = np.maximum.accumulate(np.where(log.starts, rows, 0))
-    return np.asarray(sums - decay ** (rows - first)[:, None] * sums[first], np.float32)
+    earlier = (rows - np.maximum.accumulate(np.where(log.starts, rows, 0)))[:, None]
+    sums, span = np.roll(values, 1, 0) * (earlier > 0), 1
+    while decay**span > 0.01:  # each pass doubles the rows that a sum covers
+        sums += np.float32(decay**span) * np.roll(sums, span, 0) * (earlier > span)
+        span *= 2
+    return np.asarray(sums)
 
 
 def _ridge(inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -65,6 +65,17 @@ def joined(known: Sequence[Name], names: Sequence[Name]) -> list[Name]:
     return [*known, *in_order([name for name in names if labels.find(name) is None])]
 
 
+def alike(name: str, values: Sequence[Name]) -> list[str]:
+    """A warning, if two of a column's values differ only in letter case, spaces or a full stop."""
+    first: dict[str, Name] = {}
+    for value in values:
+        if (
+            other := first.setdefault(re.sub(r"\s|\.$", "", label(value).casefold()), value)
+        ) != value:
+            return [f"{name} has both {other!r} and {value!r}, which count as different."]
+    return []
+
+
 def _number(value: object) -> float | None:
     text = re.sub(r",(\d\d?)$", r".\1", str(value))
     with contextlib.suppress(ValueError):
