@@ -51,6 +51,11 @@ def has_rules(id: str) -> bool:
     return id in GRAPH_ENVS and gym.registry.get(id) is _SPECS[id]
 
 
+def has_users_rules(id: str) -> bool:
+    """Whether the user registered them, perhaps in place of built-in ones."""
+    return id in GRAPH_ENVS and not str(GRAPH_ENVS[id]).startswith("tf_agents_lite.")
+
+
 def obstacle(env_def: EnvDefinition) -> str | None:
     """Say why `env_def` cannot run in-graph, if it cannot."""
     if not env_def.has_graph_rules:
