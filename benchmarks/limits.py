@@ -64,7 +64,7 @@ def cheetah() -> None:
 
 
 def hopper() -> None:
-    running("Hopper-v5", 30, algo="ppo", preset="mujoco", max_timesteps=2_000_000)
+    running("Hopper-v5", 30, algo="ppo", max_timesteps=1_000_000)
 
 
 if __name__ == "__main__":

@@ -88,12 +88,25 @@ def test_the_aim_lies_under_the_limit_by_the_error_of_the_last_episodes():
     done, cost = np.array([[0, 0], [1, 1]], bool), np.float32([[1, 3], [1, 3]])
     totals = {"length": np.cumsum(np.ones((2, 2)), 0), "cost": np.cumsum(cost, 0, float)}
     steps = Trajectory({}, cost, done, done, None, {}, totals, {"cost": cost})
-    metrics = constraint.observe(steps, tf.constant(500, tf.int64))
+    metrics = constraint.observe(steps, *tf.constant([0, 500], tf.int64))
     # Episodes cost 2 and 6, and the last tenth of the run will hold 100 of them.
     assert float(metrics["cost/aim"]) == pytest.approx(4 - 1.5 * 2 / 10)
     error = (4 - 3.7) / 3.7
     expected = 0.01 * np.expm1(4 + 50 / 500 * error + 3 * np.log(4 / 3.7))
     assert float(metrics["cost/multiplier"]) == pytest.approx(expected, 1e-4)
+
+
+def test_a_budget_that_will_not_be_spent_does_not_stall_the_controller_and_a_warm_up_does():
+    done, ones = np.ones((1, 1), bool), np.ones((1, 1))
+    steps = Trajectory(
+        {}, ones, done, done, None, {}, {"length": ones, "cost": ones}, {"cost": ones}
+    )
+    constraint = Constraint(A2C(cost_limit=0.0, num_processes=1, num_steps=1), SINGLE)
+    clock = tf.constant([0, 10**12], tf.int64)
+    constraint.observe(steps, *clock, is_learning=False)
+    assert constraint.multiplier.integral == 0
+    constraint.observe(steps, *clock)
+    assert float(constraint.multiplier.integral) == pytest.approx(4 + 50 * 3 / 4000)
 
 
 def test_on_policy_costs_are_bootstrapped_at_a_truncation_and_lower_the_advantage():
@@ -114,7 +127,7 @@ def test_on_policy_costs_are_bootstrapped_at_a_truncation_and_lower_the_advantag
     steps = Trajectory(
         info, tf.ones([2, 1]), done, done & False, finals, {}, {}, costs, {}, {}, ahead
     )
-    rollout = learner._costs.transform(learner.rollout_of(steps))
+    rollout = learner._costs.transform(learner.rollout_of(steps), 0.0)
     assert rollout.extras["cost_target"][:, 0].numpy().tolist() == [2 + 6 / 2, 0 + 4 / 2]
     learner.agent.settings = SimpleNamespace(**vars(settings) | {"normalize_advantages": False})
     advantage = learner.agent.prepare(rollout).advantage[:, 0].numpy()
@@ -137,9 +150,15 @@ def test_both_of_sac_s_targets_come_from_the_critic_with_the_lower_lagrangian():
 )
 def test_the_policy_that_the_user_gets_is_the_constrained_optimum(train, algo, name, limit, best):
     sizes = {"num_processes": 64, "num_steps": 10, "max_timesteps": 640 * 200}
-    sizes |= {"num_epochs": 1, "num_minibatches": 1} if algo == "ppo" else {}
-    rates = {"learning_rate": 0.02, "optimizer": "adam", "gamma": 0.5, "entropy_coef": 0}
-    run = train(algo=algo, env_name=name, cost_limit=limit, **sizes, **rates)
+    rates = {
+        "learning_rate": 0.02,
+        "optimizer": "adam",
+        "gamma": 0.5,
+        "entropy_coef": 0,
+    }
+    if algo == "ppo":
+        rates |= {"num_epochs": 3, "max_timesteps": 640 * 60, "learning_rate": 0.003}
+    run = train(algo=algo, env_name=name, cost_limit=limit, **sizes | rates)
     assert run.summary["keeps_limit"] and not run.summary["warnings"]
     policy, seen = tal.load(run, seed=0), np.zeros(20_000, int)
     action = policy.act(seen)[0]

@@ -8,8 +8,10 @@ import pytest
 import tf_agents_lite as tal
 from tests.support import Counter, Faulty
 from tf_agents_lite.analysis import plots
+from tf_agents_lite.analysis.limits import _agree
 from tf_agents_lite.cli.reports import _info_lines
 from tf_agents_lite.runs.verdict import Verdict, broken_limit, rank, should_sample
+from tf_agents_lite.training.evaluation import Scores
 from tf_agents_lite.training.periodic_evaluation import EvaluationState, PeriodicEvaluator
 
 
@@ -39,6 +41,17 @@ def test_the_likeliest_actions_are_taken_only_if_they_are_as_safe(greedy, sample
     assert should_sample(totals(*greedy), totals(*sampled), limit=5) == samples
 
 
+def test_a_few_episodes_do_not_rule_out_a_cost_that_training_met():
+    assert not Verdict.of(totals(1, 0), limit=0.05, spread=0.4).clearly_keeps_limit
+    assert should_sample(totals(1, 0), totals(1, 0), limit=0.05, spread=0.4)
+
+
+def test_training_episodes_do_not_outvote_a_final_policy_that_breaks_the_limit():
+    training = np.tile([5.0, 20, 35], 5)
+    assert not _agree(np.array([30.0, 34, 38]), training, 25)
+    assert _agree(np.array([10.0, 30, 38]), training, 25)
+
+
 def test_best_is_no_lucky_policy_and_no_final_one_that_breaks_the_limit():
     saved, evaluator = [], object.__new__(PeriodicEvaluator)
     evaluator.state, evaluator.best_verdict = EvaluationState(), None
@@ -48,9 +61,9 @@ def test_best_is_no_lucky_policy_and_no_final_one_that_breaks_the_limit():
         saved.append(score)
         evaluator.best_verdict = verdict
 
-    evaluator._keep = keep
-    for played in [(9, 9), (8, 7), (7, 8), (1, 2), (6, 4.5, 3), (2, 2, 3), (99, 6)]:
-        evaluator._totals = {False: totals(*played)}
+    evaluator._keep, evaluator._cost_spread = keep, 0
+    for played in [(9, 9), (8, 7), (7, 8), (1, 2), (6, 4.5, 3), (2, 2, 3), (99, 6), (98, 0)]:
+        evaluator._played = {False: Scores(totals(*played), None, played[0] == 98, 0)}
         evaluator.keep_if_best(played[0], None)
     for played in [(50, 5.1), (1.5, 0), (5, 4.9, 3)]:
         evaluator.keep_final_if_best(Verdict.of(totals(*played), 5), True, None)
@@ -67,6 +80,7 @@ def test_a_rule_s_costs_are_totalled_over_its_episodes_and_a_gap_is_not_taken_as
     assert (result["mean_cost"], result["cost_interval"]) == (1 + 2 + 3, [6, 6])
     limit = {"cost_limit": 5, "keeps_limit": False}
     assert _info_lines(result | limit) == ["Cost: 6.00 +/- 0.00. The limit of 5 is NOT kept."]
+    assert "too near the limit" in _info_lines(result | limit | {"cost_interval": [4, 8]})[0]
     result = tal.evaluate(lambda _: 0, env=lambda: env(2), log_info=["cost", "x"], num_episodes=1)
     assert "mean_cost" not in result and result["info"].keys() == {"cost"}
     said = capfd.readouterr().err

@@ -40,6 +40,7 @@ _IN_GRAPH, _ON_HOST = Limits(1024, 1024, 50_000, 10), Limits(8, 512, 2000, 2)
 class Played(NamedTuple):
     totals: Arrays  # return, length and other sums, one entry per finished episode
     actions: Arrays  # `[steps, components]` for each leaf that the policy recorded
+    got_stuck: bool = False  # an episode that had not ended counts as it stood
 
 
 class ComparisonPlay:
@@ -120,8 +121,10 @@ class ComparisonPlay:
                 break
         done = np.concatenate([chunk.done for chunk in chunks])
         totals = _joined([chunk.totals for chunk in chunks])
+        is_stuck = np.zeros_like(done)
         if may_get_stuck and self._mean_length:
-            done[-1] |= totals["length"][-1] >= _STUCK * self._mean_length
+            is_stuck[-1] = ~done[-1] & (totals["length"][-1] >= _STUCK * self._mean_length)
+        done |= is_stuck
         # The same number from every copy: taking all that ended would favour short episodes.
         each = done.sum(0).min() // per_trial * per_trial
         if not each:
@@ -131,7 +134,8 @@ class ComparisonPlay:
         totals = {name: total[counts].astype(float) for name, total in totals.items()}
         if self._settings.plays_against_itself:
             _, totals["return"], _ = returns_by_side(self.env_def.spec, totals, counts.nonzero()[1])
-        return Played(totals, {name: x.reshape(len(x) * size, -1) for name, x in actions.items()})
+        actions = {name: x.reshape(len(x) * size, -1) for name, x in actions.items()}
+        return Played(totals, actions, bool(is_stuck[counts].any()))
 
 
 def _joined(parts: list[Arrays]) -> Arrays:

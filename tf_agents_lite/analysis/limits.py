@@ -13,6 +13,8 @@ from tf_agents_lite.runs.verdict import Verdict, broken_limit, should_sample
 from tf_agents_lite.spaces import Arrays
 from tf_agents_lite.training.loop import TrainingLoop
 
+_FEWEST = 3  # episodes, whose mean has a standard error worth heeding
+
 
 class Judgement(NamedTuple):
     stochastic: bool  # whether the final policy is to sample its actions
@@ -32,11 +34,12 @@ def judge_limit(
     """
     evaluator, ways = loop.evaluator, {}
     for stochastic in (False, True):
-        played = play(stochastic)
-        parts = [played.totals if played else None, evaluator.present_totals(stochastic)]
-        own = _joined([part for part in parts if part])
+        played, scores = play(stochastic), evaluator.present_scores(stochastic)
+        if not stochastic and ((played and played.got_stuck) or (scores and scores.capped)):
+            continue  # only a part of those episodes' costs is known
+        own = _joined([part.totals for part in (played, scores) if part])
         # The last training episodes are further samples, unless the policy has changed since.
-        if stochastic and not loop.settings.is_offline and _agree(own, training):
+        if stochastic and not loop.settings.is_offline and _agree(own[COST], training[COST], limit):
             own = _joined([own, training])
         if len(own[COST]):
             ways[stochastic] = own
@@ -65,8 +68,11 @@ def _joined(parts: list[Arrays]) -> Arrays:
     return {name: np.concatenate([[], *(x[name] for x in parts)]) for name in ("return", COST)}
 
 
-def _agree(one: Arrays, other: Arrays) -> bool:
-    first, second = one[COST], other[COST]
-    if not (len(first) and len(second)):
+def _agree(own: np.ndarray, training: np.ndarray, limit: float) -> bool:
+    """Whether the policy's `own` costs may be pooled with `training`'s, and not be outvoted."""
+    if not (len(own) and len(training)):
         return True
-    return not (are_clearly_above(first, second) or are_clearly_above(second, first))
+    mean = Mean.of(own)
+    if len(own) >= _FEWEST and mean.value - mean.error > limit:
+        return False
+    return not (are_clearly_above(own, training) or are_clearly_above(training, own))

@@ -148,6 +148,9 @@ def tuning_report(result: Mapping[str, Any]) -> str:
     else:
         cause = f"{best} was not ahead on fresh seeds" if check["seeds"] else "No trial was ahead"
         lines.append(f"{cause}, so there is no gain, and best.yaml keeps the defaults.")
+    chosen = "cost_tuned" if result["beat_defaults"] else "cost_defaults"
+    if result["cost_limit"] is not None and (check.get(chosen) or 0) > result["cost_limit"]:
+        lines.append(f"Warning: those settings do not keep the limit of {result['cost_limit']:g}.")
     config = shlex.quote(str(Path(result["directory"], "best.yaml")))
     lines += ["", f"The study is in {result['directory']}. To train with the best settings:"]
     return "\n".join([*lines, f"  {program()} --config={config}"])
@@ -177,7 +180,9 @@ def comparison_report(result: Mapping[str, Any]) -> str:
         ends = row["difference_ci95"]
         interval = f" (95% interval {' to '.join(map(_number, ends))})" if ends else ""
         gap = f"{_number(row['difference'])}{interval}"
-        lines.append(f"{row['group']} less {row['against']}: {gap}: {row['verdict']}.")
+        lines.append(
+            f"{row['group']} against {row['against']}: {row['verdict']}. The difference is {gap}."
+        )
     lines += [f"Unfinished: {path}" for path in result["unfinished"]]
     lines += [f"Left out, as no episode has ended: {path}" for path in result["without_episodes"]]
     return "\n".join(lines + [f"Saved {path}" for path in result["files"].values()])
@@ -249,6 +254,11 @@ def _info_lines(result: Mapping[str, Any]) -> list[str]:
 def _against_limit(result: Mapping[str, Any]) -> str:
     if "cost_limit" not in result:
         return ""
+    low, high = result.get("cost_interval") or (0, 0)
+    if low <= result["cost_limit"] < high:
+        return (
+            f". It is too near the limit of {result['cost_limit']:g} to tell; play more episodes."
+        )
     verdict = "is kept" if result["keeps_limit"] else "is NOT kept"
     by_whom = " by every seed" if "seeds" in result else ""
     return f". The limit of {result['cost_limit']:g} {verdict}{by_whom}."

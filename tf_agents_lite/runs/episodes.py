@@ -69,8 +69,9 @@ class EpisodeLog:
         """Over the last `RECENT` episodes."""
         return float(self._recent[:, self.names.index(name)].mean()) if self.count else None
 
-    def recent_returns(self) -> np.ndarray:
-        return self._recent[:, 0]
+    def recent(self) -> Arrays:
+        """The totals of the last `RECENT` episodes."""
+        return dict(zip(self.names, self._recent.T, strict=True))
 
     def state(self) -> dict[str, Any]:
         return {

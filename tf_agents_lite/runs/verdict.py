@@ -1,5 +1,6 @@
 """Whether a policy keeps its `cost_limit`, and which of several is the better."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -28,9 +29,15 @@ class Verdict(NamedTuple):
     limit: float
 
     @classmethod
-    def of(cls, totals: Mapping[str, np.ndarray], limit: float) -> "Verdict":
-        """`totals` holds each episode's return and cost."""
-        return cls(float(totals["return"].mean()), Mean.of(totals[COST]), limit)
+    def of(cls, totals: Mapping[str, np.ndarray], limit: float, spread: float = 0.0) -> "Verdict":
+        """`totals` holds each episode's return and cost.
+
+        A few episodes may all miss a rare cost, so the `spread` of other episodes' costs stands in
+        for theirs if it is wider.
+        """
+        cost = Mean.of(totals[COST])
+        error = max(cost.error, spread / math.sqrt(len(totals[COST])))
+        return cls(float(totals["return"].mean()), Mean(cost.value, error), limit)
 
     @property
     def keeps_limit(self) -> bool:
@@ -38,7 +45,7 @@ class Verdict(NamedTuple):
 
     @property
     def clearly_keeps_limit(self) -> bool:
-        """Among many policies that break it a little, a few episodes would let some seem not to."""
+        """Whether it is under the limit by more than luck could explain."""
         return self.cost.upper_bound <= self.limit
 
     @property
@@ -47,19 +54,21 @@ class Verdict(NamedTuple):
 
 
 def should_sample(
-    greedy: Mapping[str, np.ndarray], sampled: Mapping[str, np.ndarray], limit: float
+    greedy: Mapping[str, np.ndarray],
+    sampled: Mapping[str, np.ndarray],
+    limit: float,
+    spread: float = 0.0,
 ) -> bool:
     """Choose how a policy acts, given the totals of episodes of each way.
 
     Training holds the sampled actions to the limit. The most likely ones can cost far more, so they
-    must clearly keep it, by the wider of the two spreads.
+    must clearly keep it, by the widest of the two spreads of cost and a further `spread`.
     """
-    cost, sampled_cost = greedy[COST].mean(), sampled[COST].mean()
-    spread = max(greedy[COST].std(), sampled[COST].std())
-    is_safe = Mean(cost, spread / np.sqrt(len(greedy[COST]))).upper_bound <= limit
-    if sampled_cost > limit:
-        return bool(sampled_cost < cost)
-    return not is_safe or are_clearly_above(sampled["return"], greedy["return"])
+    own = Verdict.of(greedy, limit, max(spread, float(sampled[COST].std())))
+    other = Verdict.of(sampled, limit)
+    if not other.keeps_limit:
+        return other.cost.value < own.cost.value
+    return not own.clearly_keeps_limit or are_clearly_above(sampled["return"], greedy["return"])
 
 
 def broken_limit(cost: float, limit: float, best_cost: float | None) -> str:

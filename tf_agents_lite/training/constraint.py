@@ -10,10 +10,13 @@ from tf_agents_lite.networks.blocks import Block
 from tf_agents_lite.training.multiplier import Multiplier
 
 _STEPS_WINDOW, _EPISODES_WINDOW = 0.015, 0.05  # shares of the budget
-_PRECISION = 0.1  # that is enough for the estimate, as a share of the aim
-_JUDGED_SHARE = 0.1  # of the budget, at its end, by whose episodes a run is judged
-_STANDARD_ERRORS = 1.5  # of their mean cost, by which the aim lies under the limit
-_MARGINS = (0.02, 0.5)  # the least and the most, as shares of the limit
+_PRECISION = 0.1  # the estimate needs no smaller standard error than this share of the aim
+_JUDGED_SHARE = 0.1  # a run is judged by the episodes in this last share of its budget
+_STANDARD_ERRORS = 1.5  # the aim lies under the limit by so many errors of their mean cost
+_MARGINS = (0.02, 0.5)  # but by no less and no more than these shares of the limit
+# Another limit may end a run long before its budget. So the budget counts as at most this many
+# rollouts, or this many times those so far.
+_LONGEST, _OUTLOOK = 4000, 4
 
 
 class Constraint(Block):
@@ -34,40 +37,42 @@ class Constraint(Block):
         )
 
     def observe(
-        self, trajectory: Trajectory, total: tf.Tensor, is_learning: tf.Tensor | bool = True
+        self,
+        trajectory: Trajectory,
+        update: tf.Tensor,
+        total: tf.Tensor,
+        is_learning: tf.Tensor | bool = True,
     ) -> Tensors:
-        """Take one of the run's `total` rollouts, and return scalars to log.
+        """Take the rollout of update number `update` of `total`, and return scalars to log.
 
         Until the policy `is_learning`, it cannot answer a price, so that must not build up.
         """
-        settings, totals = self._settings, trajectory.totals
-        share = 1 / tf.cast(total, tf.float64)
-        ended = self._sums(
-            trajectory.ends_episode, totals["length"], totals[COST], totals[COST] ** 2
-        )
-        self.episodes.assign(tf.exp(-share / _EPISODES_WINDOW) * self.episodes + ended)
-        length, mean, square = tf.unstack(_means(self.episodes))
-        so_far = self._strategy.mean(tf.reduce_mean(totals["length"][-1]))
-        length = tf.where(length > 0, length, so_far)
-        spread, limit = (
-            tf.sqrt(tf.nn.relu(square - mean**2)),
-            tf.cast(settings.max_cost, tf.float64),
-        )
+        settings, limit = self._settings, tf.cast(self._settings.max_cost, tf.float64)
+        share = 1 / tf.cast(tf.minimum(total, tf.maximum(_OUTLOOK * update, _LONGEST)), tf.float64)
+        length, spread = self._add_episodes(trajectory, share)
         per_rollout = settings.rollout_size / length  # episodes
         error = spread / tf.sqrt(_JUDGED_SHARE / share * per_rollout)
         aim = limit - tf.clip_by_value(_STANDARD_ERRORS * error, *(x * limit for x in _MARGINS))
         # In rollouts, and as short as the noise allows, since a late answer makes the policy swing.
         # Copies often run in step, so it must still span the phases of an episode.
         precise = (spread / (_PRECISION * aim + 1e-30)) ** 2 / per_rollout
-        window = tf.maximum(
-            tf.minimum(precise, _STEPS_WINDOW / share), length / settings.num_steps / 2
-        )
+        window = tf.minimum(precise, _STEPS_WINDOW / share)
+        window = tf.maximum(window, length / settings.num_steps / 2)
         taken = self._sums(trajectory.is_real, trajectory.info[COST])
         self.steps.assign(tf.exp(-1 / window) * self.steps + taken)
         cost = _means(self.steps)[0] * length
         cost, aim, limit, share = (tf.cast(x, tf.float32) for x in (cost, aim, limit, share))
         share = tf.where(is_learning, share, 0.0)
         return self.multiplier.steer(cost, aim, share) | {"cost/aim": aim, "cost/limit": limit}
+
+    def _add_episodes(self, steps: Trajectory, share: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Return a recent episode's length, and the standard deviation of its cost."""
+        lengths, costs = steps.totals["length"], steps.totals[COST]
+        ended = self._sums(steps.ends_episode, lengths, costs, costs**2)
+        self.episodes.assign(tf.exp(-share / _EPISODES_WINDOW) * self.episodes + ended)
+        length, mean, square = tf.unstack(_means(self.episodes))
+        so_far = self._strategy.mean(tf.reduce_mean(lengths[-1]))  # until the first one ends
+        return tf.where(length > 0, length, so_far), tf.sqrt(tf.nn.relu(square - mean**2))
 
     def _sums(self, counts: tf.Tensor, *values: tf.Tensor) -> tf.Tensor:
         """How many steps `counts` flags, then the sum of each of `values` there. All `[T, N]`."""

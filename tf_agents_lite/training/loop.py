@@ -276,12 +276,13 @@ class TrainingLoop:
             return
         with self._clock.timing("evaluation"):
             with self._signals.allowed():
-                totals = self.evaluator.run(length, episodes.recent_returns())
+                totals = self.evaluator.run(length, episodes.recent())
             if totals is not None:
                 score, ones = float(totals["return"].mean()), np.ones(len(totals["return"]))
                 if self.settings.is_offline:  # it plays no others, so these are the run's own
                     episodes.add(self.steps * ones, self._clock.seconds * ones, totals)
-                self.evaluator.keep_if_best(score, self.header)
+                if not is_last or self.settings.max_cost is None:  # else more play will judge it
+                    self.evaluator.keep_if_best(score, self.header)
                 shown = [name for name in ("return", COST) if name in totals]
                 self._unreported = {f"eval/{name}": float(totals[name].mean()) for name in shown}
                 self.logger.board.scalars(self._unreported, self.steps)

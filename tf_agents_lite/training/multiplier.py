@@ -8,7 +8,7 @@ from tf_agents_lite.networks.blocks import Block
 
 # The gains have no units: errors are relative, and time is a share of the budget.
 _PROPORTIONAL, _INTEGRAL = 3.0, 50.0
-_SMALL = 0.01  # below this the multiplier moves by sums, and above it by factors
+_SMALL = 0.01  # the multiplier is this times (exp(output) - 1), so it can be 0
 _HIGHEST = 9.2  # of the controller's output, for a multiplier of 100
 _FIRST = 4.0  # of its integral once the limit binds, for a multiplier of about 0.5
 _LEAST_WEIGHT = 1e-4
@@ -18,7 +18,7 @@ class Multiplier(Block):
     """The price of a cost in reward, where each is divided by its own typical return.
 
     It is steered as in PID-Lagrangian (Stooke et al. 2020), but on a logarithmic scale, so one set
-    of gains finds a price of any size. It is exactly 0 for as long as costs stay under the limit.
+    of gains finds a price of any size. It is exactly 0 for as long as costs stay under the aim.
     """
 
     def __init__(self) -> None:
@@ -42,8 +42,9 @@ class Multiplier(Block):
             share: the part of the budget that has passed since the last call.
         """
         error = tf.math.divide_no_nan(cost - aim, tf.maximum(aim, cost / 3))  # from -1 to 3
-        # While the price rose from 0, a quick policy could lose the actions that keep the limit.
-        has_bound = tf.maximum(self.has_bound, tf.cast(error > 0, tf.float32))
+        # At the first breach, the price jumps to a typical size. Climbing there takes time, in
+        # which the policy could stop trying the actions that keep the limit.
+        has_bound = tf.maximum(self.has_bound, tf.cast((error > 0) & (share > 0), tf.float32))
         integral = self.integral + _FIRST * (has_bound - self.has_bound) + _INTEGRAL * share * error
         self.has_bound.assign(has_bound)
         self.integral.assign(tf.clip_by_value(integral, 0.0, _HIGHEST))

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tf_agents_lite.backend.seeds import derive_seed
-from tf_agents_lite.data import CollectPolicy
+from tf_agents_lite.data import COST, CollectPolicy
 from tf_agents_lite.envs import assignments
 from tf_agents_lite.envs.definition import EPISODE_CAP, EnvDefinition
 from tf_agents_lite.envs.host.recording import recorded
@@ -53,7 +53,8 @@ class PeriodicEvaluator:
             self.best_verdict = Verdict(self.best, Mean(*best.cost), limit)
         # Training holds the sampled actions to the limit, and the most likely ones are untried.
         state.stochastic |= limit is not None and not (state.last_update or settings.is_offline)
-        self._totals: dict[bool, Arrays] = {}  # of the last evaluation, by whether it sampled
+        self._played: dict[bool, Scores] = {}  # in the last evaluation, by whether it sampled
+        self._cost_spread = 0.0  # of the training episodes before it
         requests = assignments.as_requests(state.assigned)
         assignments.mention_lost(state.assigned.keys() - {batch[0].name for batch in requests})
         # With the requests so far, for any further copies.
@@ -138,15 +139,15 @@ class PeriodicEvaluator:
             self.env_def = self.env_def.with_requests(requests)
             self.state.assigned = self.state.assigned | env.assigned
             self.best, self.best_verdict, self.state.is_best_outdated = None, None, True
-            self._totals = {}
+            self._played = {}
             self.state.task_step = self._runner.steps
         return answers
 
-    def run(self, mean_length: float | None, training: np.ndarray) -> Arrays | None:
+    def run(self, mean_length: float | None, training: Arrays) -> Arrays | None:
         """Play the same episodes as always, and return their totals, or None if abandoned.
 
         They are of the most likely actions, unless sampled ones are clearly better, or keep a
-        `cost_limit` better. `training` holds the returns of the latest training episodes.
+        `cost_limit` better. `training` holds the totals of the latest training episodes.
         """
         if not self._has_copies():
             return None
@@ -155,16 +156,17 @@ class PeriodicEvaluator:
         # A greedy policy can get stuck where the sampling one never does.
         cap = min(limit, max(1000, math.ceil(10 * (mean_length or 0))))
         scores = self._play(self.copies(), cap)
-        self._totals = {}
+        self._played, costs = {}, training.get(COST, ())
+        self._cost_spread = float(np.std(costs)) if len(costs) else 0.0
         if scores is not None:
-            greedy = self._totals[False] = scores.totals
+            greedy = self._played[False] = scores
             state.stochastic = False
-            if self._may_sample_better(greedy, training):
+            if self._may_sample_better(greedy.totals["return"], training["return"]):
                 self._sampler = self._sampler or self.copies().for_policy(ActorPolicy(self._actor))
                 sampled = self._play(self._sampler, cap)
                 if sampled is not None:
-                    self._totals[True] = sampled.totals
-                    if self._samples_better(greedy, sampled.totals):
+                    self._played[True] = sampled
+                    if self._samples_better(greedy, sampled):
                         scores, state.stochastic = sampled, True
                 elif settings.max_cost is not None:  # nothing shows that the likeliest are safe
                     scores, state.stochastic = None, True
@@ -178,10 +180,10 @@ class PeriodicEvaluator:
             self._record(cap)
         return scores.totals
 
-    def present_totals(self, stochastic: bool) -> Arrays | None:
+    def present_scores(self, stochastic: bool) -> Scores | None:
         """Return those of the last evaluation, if it played the present policy in that way."""
         is_present = self.state.last_update == self._runner.updates
-        return self._totals.get(stochastic) if is_present else None
+        return self._played.get(stochastic) if is_present else None
 
     def keep_if_best(self, score: float, header: Header) -> None:
         """Take the policy that `run` has just played. On a tie, the longer-trained one is kept."""
@@ -190,16 +192,17 @@ class PeriodicEvaluator:
             if self.best is None or score >= self.best:
                 self._keep(score, stochastic, header)
             return
-        verdict = Verdict.of(self._totals[stochastic], limit)
+        if self._played[stochastic].capped:  # only a part of those episodes' costs is known
+            return
+        verdict = Verdict.of(self._played[stochastic].totals, limit, self._cost_spread)
         if self.best_verdict is None or verdict.rank >= self.best_verdict.rank:
             self._keep(score, stochastic, header, verdict)
 
     def keep_final_if_best(self, verdict: Verdict, stochastic: bool, header: Header) -> None:
         """The final policy was not picked from many, so it need not keep the limit clearly."""
-        if (best := self.best_verdict) is None:
+        if (best := self.best_verdict) is None and self._settings.eval_interval == 0:
             return
-        is_same = self.state.best_step == self._runner.steps  # now judged on more episodes
-        if is_same or (verdict.keeps_limit, *verdict.rank[1:]) >= best.rank:
+        if best is None or (verdict.keeps_limit, *verdict.rank[1:]) >= best.rank:
             self._keep(verdict.score, stochastic, header, verdict)
 
     def close(self) -> None:
@@ -226,18 +229,19 @@ class PeriodicEvaluator:
         self.state.steps_spent += scores.steps
         return scores if scores.is_complete else None
 
-    def _may_sample_better(self, greedy: Arrays, training: np.ndarray) -> bool:
+    def _may_sample_better(self, greedy: np.ndarray, training: np.ndarray) -> bool:
         """Training samples its actions, so its returns tell when that is worth trying."""
         if self._settings.plays_against_itself or not self._settings.learns_from_reward:
             return False  # what it earns in training is no measure of these
         if self._settings.is_offline or self._settings.max_cost is not None:
             return True
-        return are_clearly_above(training, greedy["return"])
+        return are_clearly_above(training, greedy)
 
-    def _samples_better(self, greedy: Arrays, sampled: Arrays) -> bool:
+    def _samples_better(self, greedy: Scores, sampled: Scores) -> bool:
         if (limit := self._settings.max_cost) is not None:
-            return should_sample(greedy, sampled, limit)
-        return are_clearly_above(sampled["return"], greedy["return"])
+            totals = (greedy.totals, sampled.totals)
+            return bool(greedy.capped) or should_sample(*totals, limit, self._cost_spread)
+        return are_clearly_above(sampled.totals["return"], greedy.totals["return"])
 
     def _for_every_seat(self, count: int) -> int:
         is_match = self._settings.plays_against_itself

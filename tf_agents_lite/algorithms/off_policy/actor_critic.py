@@ -53,7 +53,7 @@ class TwinCriticAgent(OffPolicyAgent):
         return super().variables() | named_weights(self._objective.state, "rewards/cost")
 
     def learn(self, trajectory: Trajectory, update: tf.Tensor, total: tf.Tensor) -> Tensors:
-        metrics = self._objective.observe(trajectory, total, self.is_warm())
+        metrics = self._objective.observe(trajectory, update, total, self.is_warm())
         return metrics | super().learn(trajectory, update, total)
 
     def update(self, batch: Transitions, progress: tf.Tensor, step: tf.Tensor) -> Tensors:

@@ -32,8 +32,10 @@ class Objective:
         """Bootstrap from the lower of two critics' values of the next steps, and a `bonus`."""
         return batch.reward + batch.discount * (tf.minimum(first, second) + bonus)
 
-    def observe(self, trajectory: Trajectory, total: tf.Tensor, is_warm: tf.Tensor) -> Tensors:
-        """Take one of the run's `total` rollouts, and return scalars to log."""
+    def observe(
+        self, trajectory: Trajectory, update: tf.Tensor, total: tf.Tensor, is_warm: tf.Tensor
+    ) -> Tensors:
+        """Take the rollout of update number `update` of `total`, and return scalars to log."""
         return {}
 
 
@@ -63,7 +65,9 @@ class Lagrangian(Objective):
         of_reward = batch.reward + batch.discount * (lower[:, 0] + bonus)
         return tf.stack([of_reward, batch.cost / self._unit + batch.discount * lower[:, 1]], 1)
 
-    def observe(self, trajectory: Trajectory, total: tf.Tensor, is_warm: tf.Tensor) -> Tensors:
+    def observe(
+        self, trajectory: Trajectory, update: tf.Tensor, total: tf.Tensor, is_warm: tf.Tensor
+    ) -> Tensors:
         steps = (trajectory.info[COST], trajectory.terminated, trajectory.is_real)
         self._unit.assign(self._scale.update(*steps))
-        return self._constraint.observe(trajectory, total, is_warm)
+        return self._constraint.observe(trajectory, update, total, is_warm)

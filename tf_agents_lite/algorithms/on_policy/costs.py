@@ -6,9 +6,15 @@ from tf_agents_lite.backend.strategy import Strategy
 from tf_agents_lite.config.learning import GAESettings, NeuralSettings
 from tf_agents_lite.data import ACTIVE_INFO, COST, Batch, Rollout, Tensors
 from tf_agents_lite.intrinsic.streams import stream_loss, with_stream
-from tf_agents_lite.networks.network import NetworkOutput
+from tf_agents_lite.networks.network import Network, NetworkOutput
 from tf_agents_lite.networks.normalizers import RewardNormalizer
+from tf_agents_lite.ops.losses import weighted_mean
 from tf_agents_lite.training.constraint import Constraint
+
+# A price makes a policy narrow on the first safe thing that it finds, such as standing still. So
+# once the limit has bound, this is added to `entropy_coef`. It falls to 0 over part of the run.
+_ENTROPY_COEF, _EXPLORING_SHARE = 0.02, 0.6
+_ENTROPY = "cost_entropy_coef"  # in a rollout's `extras`
 
 
 class CostStream(Constraint):
@@ -16,17 +22,23 @@ class CostStream(Constraint):
 
     _settings: GAESettings
 
-    def __init__(self, settings: NeuralSettings, strategy: Strategy) -> None:
+    def __init__(self, network: Network, settings: NeuralSettings, strategy: Strategy) -> None:
         super().__init__(settings, strategy)
+        self._entropy = network.heads.entropy
         self.normalizer = RewardNormalizer(settings.gamma, settings.num_processes, strategy)
 
-    def transform(self, rollout: Rollout) -> Rollout:
+    def transform(self, rollout: Rollout, progress: tf.Tensor) -> Rollout:
         settings, info = self._settings, rollout.info
         cost, _ = self.normalizer(info[COST], rollout.done, info.get(ACTIVE_INFO))
         weights = self.multiplier.combined(1.0, 0.0), self.multiplier.combined(0.0, 1.0)
+        bonus = (
+            _ENTROPY_COEF * self.multiplier.has_bound * tf.nn.relu(1 - progress / _EXPLORING_SHARE)
+        )
+        rollout = rollout._replace(extras=rollout.extras | {_ENTROPY: tf.fill(cost.shape, bonus)})
         return with_stream(rollout, COST, cost, (settings.gamma, settings.gae_lambda), weights)
 
     def loss(self, batch: Batch, outputs: NetworkOutput) -> tuple[tf.Tensor, Tensors]:
         loss = stream_loss(COST, batch, outputs)
         weight = self._settings.value_loss_coef * self.multiplier.loss_weight
-        return weight * loss, {"cost/value_loss": loss}
+        bonus = batch.extras[_ENTROPY] * self._entropy(outputs.parameters)
+        return weight * loss - weighted_mean(bonus, batch.weight), {"cost/value_loss": loss}

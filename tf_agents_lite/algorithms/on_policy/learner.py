@@ -25,8 +25,8 @@ from tf_agents_lite.data import (
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import RunError, listed, notice
 from tf_agents_lite.intrinsic.bonus import ExplorationBonus
-from tf_agents_lite.intrinsic.costs import CostWeight
 from tf_agents_lite.intrinsic.registry import auxiliary_losses
+from tf_agents_lite.intrinsic.task_weight import TaskWeight
 from tf_agents_lite.networks.blocks import named_weights
 from tf_agents_lite.networks.network import NetworkOutput
 from tf_agents_lite.networks.normalizers import RewardNormalizer
@@ -64,12 +64,12 @@ class OnPolicyLearner(Learner):
             )
             if settings.removes_reward_offset and settings.learning_signal == "reward":
                 self.offset = RewardOffset(strategy)
-        self._cost_weight = None
+        self._task_weight = None
         if self.offset is not None and any(
             isinstance(x, ExplorationBonus) for x in self._auxiliary.values()
         ):
-            self._cost_weight = CostWeight(self.offset, strategy)
-        self._costs = None if settings.max_cost is None else CostStream(settings, strategy)
+            self._task_weight = TaskWeight(self.offset, strategy)
+        self._costs = None if settings.max_cost is None else CostStream(network, settings, strategy)
         outputs = settings.outputs
         self.bootstrap_shape = (1 + outputs.intrinsic_value + outputs.cost_value,)
         self.observation_steps = max((x.warmup_steps for x in self._auxiliary.values()), default=0)
@@ -84,7 +84,7 @@ class OnPolicyLearner(Learner):
     def variables(self) -> Variables:
         rewards = {"normalize": self.normalizer, "cost": self._costs, **self._auxiliary}
         parts = {"optimizer": self.updater, "rewards": rewards, "reward_offset": self.offset}
-        parts["cost_weight"] = self._cost_weight
+        parts["cost_weight"] = self._task_weight
         return self.actor.weights | named_weights(parts) | self._agent_variables()
 
     def weights_loaded(self) -> None:
@@ -101,17 +101,17 @@ class OnPolicyLearner(Learner):
         rollout = self.rollout_of(trajectory)
         metrics: Tensors = {}
         self.observe(trajectory)
-        if self._cost_weight is not None:
+        if self._task_weight is not None:
             progress = tf.cast(update / total, tf.float32)
-            weight = self._cost_weight(trajectory.reward, update, progress)
+            weight = self._task_weight(trajectory.reward, update, progress)
             rollout = rollout._replace(reward=weight * rollout.reward)
             metrics["intrinsic/task_weight"] = weight
         for part in self._auxiliary.values():
             rollout, more = part.transform(rollout, update)
             metrics |= more
         if self._costs is not None:
-            metrics |= self._costs.observe(trajectory, total)
-            rollout = self._costs.transform(rollout)
+            metrics |= self._costs.observe(trajectory, update, total)
+            rollout = self._costs.transform(rollout, tf.cast(update / total, tf.float32))
         return metrics | self.update_on(self.agent.prepare(rollout), rollout, update, total)
 
     def rollout_of(self, trajectory: Trajectory) -> Rollout:

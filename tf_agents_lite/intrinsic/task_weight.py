@@ -15,7 +15,7 @@ _STANDS_OUT = 3.0  # in standard deviations of the first rewards
 _CORRELATED = 0.5
 
 
-class CostWeight(Block):
+class TaskWeight(Block):
     """The weight of the task's reward: 1, unless all rewards so far look like step costs.
 
     They do while none is positive or stands out above those of the first rollout, and no episode
