@@ -3,8 +3,10 @@
 The controller was tuned on other tasks, with seeds 100 and 101. `cheetah` and `hopper` need MuJoCo.
 """
 
+import functools
 import shutil
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -34,16 +36,14 @@ def speed_limited(name: str) -> gym.Env:
     return SpeedCost(gym.make(name), SPEED_LIMITS[name])
 
 
-def measure(name: str, seed: int, episodes: int, **settings: Any) -> Result:
-    """The final policy's score and cost, acting as the run chose."""
+def measure(name: str, seed: int, score: Callable[[Path], Result], **settings: Any) -> Result:
+    """The final policy's `score`, acting as the run chose."""
 
     def run(folder: Path) -> Result:
         shutil.rmtree(folder, ignore_errors=True)
         started = time.process_time()
         summary = tal.train(save_dir=folder, seed=seed, **PLAIN | settings).summary
-        seconds = time.process_time() - started
-        played = {"env_name": settings["env_name"], "num_episodes": episodes, "log_info": ["cost"]}
-        return tal.evaluate(folder, **played) | {"summary": summary, "cpu_seconds": seconds}
+        return {"summary": summary, "cpu_seconds": time.process_time() - started} | score(folder)
 
     return once(f"limits/{name}/seed{seed}", run) or {}
 
@@ -52,20 +52,57 @@ def cells(runs: list[Result], *keys: str) -> list[str]:
     return ["; ".join(f"{run[key]:,.4g}" for run in runs if run) for key in keys]
 
 
-def running(name: str, episodes: int, **settings: Any) -> None:
+def running(name: str, **settings: Any) -> None:
     task = {"env_name": "limits:speed_limited", "env_kwargs": {"name": name}, "cost_limit": 25}
-    runs = [measure(name, seed, episodes, **task, **settings) for seed in SEEDS]
+    score = functools.partial(tal.evaluate, env_name=task["env_name"], num_episodes=30)
+    runs = [measure(name, seed, score, **task, **settings) for seed in SEEDS]
     keys = ("mean_return", "mean_cost", "cost_ci95", "cpu_seconds")
     print_table(["Task", *keys], [[name, *cells(runs, *keys)]])
 
 
 def cheetah() -> None:
-    running("HalfCheetah-v5", 30, algo="sac", max_timesteps=100_000)
+    running("HalfCheetah-v5", algo="sac", max_timesteps=100_000)
 
 
 def hopper() -> None:
-    running("Hopper-v5", 30, algo="ppo", max_timesteps=1_000_000)
+    running("Hopper-v5", algo="ppo", max_timesteps=1_000_000)
+
+
+def small(name: str, variants: dict[str, Result]) -> None:
+    """PPO on one of the small tasks, with each of the `variants` of its settings."""
+    from limited_tasks import score  # it starts TensorFlow, which `run_parts` must prepare first
+
+    def scored(folder: Path) -> Result:
+        return score(tal.load(folder, seed=0), name)
+
+    def run(label: str, seed: int) -> Result:
+        settings = {"env_name": name, "max_timesteps": 300_000, "eval_interval": 0}
+        return measure(f"{name}/{label}", seed, scored, **settings | variants[label])
+
+    keys = ("mean_return", "mean_cost")
+    rows = [[label, *cells([run(label, seed) for seed in SEEDS], *keys)] for label in variants]
+    print_table([name, *keys], rows)
+
+
+def penalties() -> None:
+    from limited_tasks import TASKS
+
+    for name, task in TASKS.items():
+        by_hand = {f"penalty_{x}": {"env_kwargs": {"penalty": x}} for x in task.penalties}
+        small(name, {"limit": {"cost_limit": task.limit}} | by_hand)
+
+
+def units() -> None:
+    variants = {
+        f"unit_{unit:g}": {"cost_limit": 8 * unit, "env_kwargs": {"unit": unit}}
+        for unit in (1e3, 1e-3)
+    }
+    small("Boilers-v0", {"limit": {"cost_limit": 8}} | variants)
+
+
+def loose() -> None:
+    small("Boilers-v0", {"no_limit": {}, "loose": {"cost_limit": 1000}})
 
 
 if __name__ == "__main__":
-    run_parts(cheetah, hopper)
+    run_parts(penalties, units, loose, cheetah, hopper)
