@@ -17,7 +17,6 @@ from gymnasium.envs.registration import EnvSpec as GymSpec
 from tf_agents_lite.backend.processes.worker import Worker, close_all, pickled
 from tf_agents_lite.data import TimeStep
 from tf_agents_lite.envs import registry
-from tf_agents_lite.envs.families import BUILT_IN_IDS
 from tf_agents_lite.envs.host.group import EnvGroup, GymnasiumGroup
 from tf_agents_lite.envs.host.trials import CopyState, Trial
 from tf_agents_lite.envs.requests import Request, T
@@ -89,7 +88,7 @@ class WorkerGroup(EnvGroup):
 
 def registrations(env_name: str | None = None) -> bytes:
     """A step for `Worker.start`, after which the worker knows the ids that this process does."""
-    own = registry.GRAPH_ENVS.keys() - BUILT_IN_IDS
+    own = filter(registry.has_users_rules, registry.GRAPH_ENVS)
     rules = {id: pickled(registry.GRAPH_ENVS[id]) for id in own if id == env_name}  # type: ignore[arg-type]
     module = (env_name or "").rpartition(":")[0]
     return pickled(functools.partial(_register, module, _registered_specs(), rules))
