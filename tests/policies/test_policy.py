@@ -113,6 +113,16 @@ def test_a_policy_serves_many_threads_and_follows_changes_to_its_model(plain):
     assert values[0] != 0 == policy.value(observations[0])
 
 
+@pytest.mark.acts_in_litert
+def test_one_observation_is_sampled_with_the_probabilities_that_are_reported(train):
+    run = train(env_name="CartPole-v1", learning_rate=1, max_timesteps=32, debug=True)
+    policy, seen = tal.load(run, seed=0), [0, 0, 0.1, 0.5]
+    chances = policy.action_probabilities(seen)
+    assert chances.max() > 0.95  # taken for logits, these would be at most 0.73
+    actions = [policy.act(seen, deterministic=False)[0] for _ in range(1000)]
+    assert np.mean(actions) == pytest.approx(chances[1], abs=0.03)
+
+
 def test_many_batch_sizes_reach_the_network_as_few(bandit, monkeypatch):
     policy, rewards, sizes = tal.load(bandit), np.linspace(0, 1, 200), set()
     traced = step_function.traced

@@ -53,8 +53,10 @@ def without_overflow(function: Function) -> Function:
     return private_api.with_substitutes(function, {"Softplus": softplus})
 
 
-def interpreter(model: bytes) -> Any:
-    if (found := private_api.litert_interpreter(model)) is None:
+def interpreter(model: bytes, in_place: bool = True) -> Any:
+    """By default LiteRT computes `in_place`, and so can overwrite a tensor through a reshaped view
+    of it, although another operation has yet to read it. An export is checked in that way too."""
+    if (found := private_api.litert_interpreter(model, in_place)) is None:
         raise NotConvertibleError("this TensorFlow has no LiteRT interpreter")
     return found
 
@@ -101,7 +103,10 @@ class LiteFunction:
         converted = cache.recall(entry, make) if (entry := key.entry((inputs, specs))) else make()
         with key.building():
             self._read = Compute(xla=False).compiled(self.flat_weights)
-        self._model, self._structure = interpreter(converted.model), converted.outputs
+        self._model, self._structure = (
+            interpreter(converted.model, in_place=False),
+            converted.outputs,
+        )
         self._model.allocate_tensors()
         slots = _slots(self._model.get_input_details(), [x.shape.as_list() for x in specs])
         self._leaves_of: Function = inputs.flatten_up_to

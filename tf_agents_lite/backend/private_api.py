@@ -77,12 +77,15 @@ def loop_by_index(kind: type) -> None:
         control_flow.for_loop_registry.register(kind, loop)
 
 
-def litert_interpreter(model: bytes) -> Any:
+def litert_interpreter(model: bytes, in_place: bool) -> Any:
     """Return an interpreter of `model` that uses one thread and no delegate, or None."""
     with contextlib.suppress(AttributeError), warnings.catch_warnings(action="ignore"):
         plain = tf.lite.experimental.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
         return tf.lite.Interpreter(
-            model_content=model, num_threads=1, experimental_op_resolver_type=plain
+            model_content=model,
+            num_threads=1,
+            experimental_op_resolver_type=plain,
+            experimental_preserve_all_tensors=not in_place,
         )
     return None
 
