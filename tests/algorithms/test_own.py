@@ -130,17 +130,19 @@ class Looping(tal.A2CAgent):
         return metrics
 
 
-class Listing(Looping):
+class Counting(Looping):
     def learn(self, batch, progress, update):
-        rows = []
+        numbers, total = iter(range(10)), 0
         for minibatch in self.minibatches(batch, 3, 2, update):
-            rows.append(self.gradient_step(minibatch, progress))
-        return rows[-1]
+            metrics = self.gradient_step(minibatch, progress)
+            total += next(numbers)
+        assert total == 15
+        return metrics
 
 
 def test_a_loop_over_minibatches_is_not_unrolled_unless_it_must_be(train):
     runs = []
-    for algo, allowed in ((Looping, range(1, 3)), (Listing, range(6, 9))):
+    for algo, allowed in ((Looping, range(1, 3)), (Counting, [6])):
         Looping.traces = 0
         runs.append(arrays_of(train(algo=algo, env=Counter, max_timesteps=8)))
         assert Looping.traces in allowed

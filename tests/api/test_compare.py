@@ -8,6 +8,7 @@ import pytest
 import tf_agents_lite as tal
 from tests.support import Counter
 from tf_agents_lite.analysis.curves import Curve, band
+from tf_agents_lite.analysis.differences import differences
 from tf_agents_lite.analysis.statistics import bootstrapped, interquartile_mean
 from tf_agents_lite.cli import main
 from tf_agents_lite.config import yaml_files
@@ -199,7 +200,7 @@ def test_the_difference_has_an_interval_and_a_verdict(tmp_path, capfd):
     assert (near["verdict"], far["verdict"]) == ("no clear difference", "higher")
     assert far["difference_ci95"][0] < 9 - reach  # it allows for three pairs
     assert main.run(["compare", str(tmp_path / "0.9"), str(tmp_path / "0.8/0")]) == 0
-    assert "11: too few runs" in capfd.readouterr().out
+    assert "too few runs" in capfd.readouterr().out
 
 
 def test_the_user_s_own_algorithm_is_labelled_with_the_settings_that_differ_too(tmp_path):
@@ -207,3 +208,38 @@ def test_the_user_s_own_algorithm_is_labelled_with_the_settings_that_differ_too(
     write_run(tmp_path / "b", [1] * 20, gamma=0.99, gae_lambda=0.9, algo="mine:Agent")
     labels = [group["label"] for group in tal.compare(tmp_path)["groups"]]
     assert labels == ["algo=mine:Agent, gamma=0.99", "algo=ppo, gamma=0.95"]
+
+
+@pytest.mark.parametrize(
+    ("upper", "lower", "verdict"),
+    [
+        ([1, 1, 1, 0], [0, 0, 0, 1], "no clear difference"),
+        ([1] * 3, [0] * 3, "too few runs"),  # 2 of the 20 ways to deal them out are as uneven
+        ([1] * 4, [0] * 4, "higher"),
+        ([1] * 3, [1] * 3, "no clear difference"),
+    ],
+)
+def test_ties_are_no_proof(upper, lower, verdict):
+    (row,) = differences({"a": np.array(upper, float), "b": np.array(lower, float)})
+    assert row["verdict"] == verdict
+
+
+def test_a_group_that_breaks_its_limit_ranks_below_one_that_keeps_it(tmp_path):
+    for limit, score in {1: 10, 2: 20}.items():
+        write_run(tmp_path / str(limit), [score] * 20, cost_limit=limit)
+        RunFolder(tmp_path / str(limit)).save_summary({"keeps_limit": limit == 1})
+    (row,) = tal.compare(tmp_path)["differences"]
+    assert (row["group"], row["difference"]) == ("cost_limit=1.0", -10)
+    assert row["verdict"] == "only the second breaks the cost limit"
+
+
+def test_a_sum_over_episodes_is_not_compared_with_a_mean_over_steps(tmp_path, monkeypatch):
+    write_run(tmp_path / "logged", [1] * 20)
+    write_run(tmp_path / "summed", [1] * 20, cost_limit=1)
+    labels = [group["label"] for group in tal.compare(tmp_path)["groups"]]
+    assert labels == ["cost_limit=1.0", "cost_limit=none"]
+    episodes = RunFolder(tmp_path / "summed").episodes
+    episodes.write_text("step,return,length,seconds,episodes,cost\n10,1,10,2,1,5\n")
+    monkeypatch.setattr("tf_agents_lite.api.compare._logged_scalar", lambda *_: np.ones((2, 3)))
+    with pytest.raises(tal.InputError, match="logged has 'cost' only as a mean over steps"):
+        tal.compare(tmp_path, metric="cost")

@@ -52,6 +52,7 @@ def test_it_reaches_an_agent_of_the_user_s_own_and_its_settings(tmp_path):
         with pytest.raises(InputError, match="cannot change gamma"):
             trainer.set(gamma=0.5)
     names = ("calm", "schedules/learning_rate", "schedules/entropy_coef")
+    assert seen[1].metrics["schedules/critic_learning_rate"] == 0.25
     assert seen[0].metrics["calm"] == 0.5
     assert [seen[1].metrics[name] for name in names] == [2, 0.25, 0.125]
 

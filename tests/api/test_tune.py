@@ -88,6 +88,18 @@ def test_best_yaml_holds_only_what_beat_the_defaults_on_fresh_seeds(
     assert result["beat_defaults"] == has_won != ("keeps the defaults" in tuning_report(result))
 
 
+def test_one_failed_run_of_the_defaults_does_not_make_a_worse_trial_win(local, tune, monkeypatch):
+    def score(trainer, *_):
+        is_trial, seed = trainer.values["learning_rate"] == 1, trainer.values["seed"]
+        if seed == 3 and not is_trial:
+            raise tal.RunError("Killed.")
+        return 10 if is_trial else 500 * (1 <= seed <= 5), None
+
+    monkeypatch.setattr(Formula, "score", score)
+    result = tune(search={"learning_rate": [1]}, trials=1)
+    assert result["confirmation"]["defaults"][2] is None and not result["beat_defaults"]
+
+
 def test_a_trial_that_keeps_the_limit_beats_one_with_a_higher_return(local, tune, monkeypatch):
     def score(trainer, *_):
         rate = trainer.values["learning_rate"]

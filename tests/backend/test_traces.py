@@ -11,6 +11,7 @@ from tf_agents_lite.algorithms.registry import find_algorithm
 from tf_agents_lite.backend import cache, runtime, traces
 from tf_agents_lite.backend.compute import Compute
 from tf_agents_lite.config.fields import fields_of
+from tf_agents_lite.envs import registry
 from tf_agents_lite.experiment import trace_keys
 
 REPLAY = {"warmup_steps": 4, "batch_size": 4, "replay_ratio": 0.25}
@@ -82,6 +83,26 @@ def test_the_user_s_code_is_always_traced(train, traced_graphs, like_a_command):
         traced_graphs.clear()
         train(env_name="CartPole-v1", encoder=lambda _: keras.Sequential([keras.layers.Dense(2)]))
         assert traced_graphs
+
+
+def test_a_twin_of_a_built_in_id_is_the_user_s_code(
+    train, traced_graphs, like_a_command, monkeypatch
+):
+    train(env_name="CartPole-v1")
+    traced_graphs.clear()
+    stock = runtime.import_object(registry.GRAPH_ENVS["CartPole-v1"])
+    monkeypatch.setitem(registry.GRAPH_ENVS, "CartPole-v1", type("Mine", (stock,), {}))
+    train(env_name="CartPole-v1")
+    assert traced_graphs
+
+
+def test_a_call_of_python_outlives_a_collection():
+    double = Compute(xla=False).compiled(
+        lambda x: tf.numpy_function(lambda y: 2 * y, [x], tf.float32, stateful=False)
+    )
+    double(np.float32(1))
+    gc.collect()
+    assert double(np.float32(2)) == 4
 
 
 def test_equal_graphs_share_a_name_but_not_their_variables(traced_graphs):

@@ -43,10 +43,16 @@ class _Run(NamedTuple):
     curve: Curve
     cost: Curve | None  # if its episodes have one
     summary: Values | None  # None if it is unfinished
+    is_of_episodes: bool  # the metric is a sum over each, and not a mean of logged values
 
     @property
     def is_finished(self) -> bool:
         return self.summary is not None
+
+    @property
+    def keeps_limit(self) -> object:
+        """Whether its final policy does. None without a limit, or until it has finished."""
+        return (self.summary or {}).get("keeps_limit")
 
 
 @keyword_errors()
@@ -69,6 +75,12 @@ def compare(*directories: str | os.PathLike[str], **settings: object) -> dict[st
         groups.setdefault(repr(run.settings), []).append(run)
     if not groups:
         raise InputError("None of these runs has finished an episode yet.")
+    if len({run.is_of_episodes for run in runs}) > 1:
+        path = next(run.path for run in runs if not run.is_of_episodes)
+        raise InputError(
+            f"metric: {path} has {wanted.metric!r} only as a mean over steps, and other runs as a "
+            "sum over each episode. Compare them apart."
+        )
     if len(groups) > MAX_GROUPS:
         raise InputError(f"These are {len(groups)} groups of settings; name at most {MAX_GROUPS}.")
     for group in groups.values():
@@ -90,7 +102,7 @@ def compare(*directories: str | os.PathLike[str], **settings: object) -> dict[st
         "without_episodes": [str(x.path) for x in folders.values() if x.path not in paths],
         "files": {},
         "groups": [{"label": k, **_figures(x, threshold, end)} for k, x in labelled.items()],
-        "differences": [row for env in envs for row in differences(_finals_on(env, labelled))],
+        "differences": [row for env in envs for row in _differences_on(env, labelled)],
     }
     if output is not None:
         from tf_agents_lite.analysis.plots import draw_comparison
@@ -143,7 +155,7 @@ def _read(folder: RunFolder, wanted: CompareSettings) -> _Run | None:
     if COST in columns and wanted.metric != COST:
         ends = columns["step"] if wanted.x_axis == "steps" else clock
         cost = Curve(np.maximum(ends, 1e-9), columns[COST], columns["episodes"])
-    return _Run(folder.path, settings, seed, curve, cost, summary)
+    return _Run(folder.path, settings, seed, curve, cost, summary, wanted.metric in columns)
 
 
 def _logged_scalar(folder: RunFolder, name: str, columns: Iterable[str]) -> np.ndarray:
@@ -234,7 +246,8 @@ def _labels(groups: Sequence[Values]) -> list[str]:
             names = [name for name in names if name in telling + spare]
         shown = [name for name in kinds + names if group.get(name) is not None]
         words = [f"{x}={_shown(group[x], [peer.get(x) for peer in peers])}" for x in shown]
-        labels.append(", ".join(words) or f"algo={group['algo']}")
+        unset = f"{names[0]}=none" if names else f"algo={group['algo']}"
+        labels.append(", ".join(words) or unset)
     # A label leaves out what is unset, which may have been all that differed.
     return [x if labels.count(x) == 1 else f"{x} [{i + 1}]" for i, x in enumerate(labels)]
 
@@ -254,9 +267,10 @@ def _finals(group: Sequence[_Run]) -> np.ndarray:
     return np.array([x.curve.final() for x in [x for x in group if x.is_finished] or group])
 
 
-def _finals_on(env: str, groups: Mapping[str, Sequence[_Run]]) -> dict[str, np.ndarray]:
+def _differences_on(env: str, groups: Mapping[str, Sequence[_Run]]) -> list[Values]:
     own = {k: x for k, x in groups.items() if str(x[0].settings["env_name"] or "") == env}
-    return {label: _finals(group) for label, group in own.items()}
+    over_limit = [k for k, group in own.items() if any(x.keeps_limit is False for x in group)]
+    return differences({label: _finals(group) for label, group in own.items()}, over_limit)
 
 
 def _costs(group: Sequence[_Run]) -> list[Curve]:
@@ -267,7 +281,7 @@ def _cost_figures(group: Sequence[_Run]) -> Values:
     if not (costs := _costs(group)):
         return {}
     limit = group[0].settings.get("cost_limit")
-    kept = sum(bool(run.summary and run.summary.get("keeps_limit")) for run in group)
+    kept = sum(bool(run.keeps_limit) for run in group)
     final = bootstrapped(np.array([curve.final() for curve in costs]))[0]
     return {"cost": final, "cost_limit": limit, "keeps_limit": None if limit is None else kept}
 

@@ -27,6 +27,7 @@ from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs.definition import GivenEnv
 from tf_agents_lite.envs.families import BUILT_IN_IDS
 from tf_agents_lite.envs.host.given import EnvSource
+from tf_agents_lite.envs.registry import has_users_rules
 from tf_agents_lite.errors import InputError, notice
 from tf_agents_lite.experiment import changes, loading, planning, reporting, resources, resuming
 from tf_agents_lite.runs.folder import RunFolder
@@ -379,7 +380,9 @@ class PooledTrainer(OneShotTrainer):
         env_def = self._plan.env_def
         registered = gym.registry.get(env_def.name)
         is_imported = registered is None or isinstance(registered.entry_point, str)
-        is_given = self._env is not None or self._encoder is not None
+        is_given = (
+            self._env is not None or self._encoder is not None or has_users_rules(env_def.name)
+        )
         is_installed = is_imported or env_def.name in BUILT_IN_IDS
         return is_given or not (is_installed and runtime.runs_only_installed_code())
 

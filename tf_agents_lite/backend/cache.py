@@ -15,7 +15,6 @@ import platform
 import shutil
 import tempfile
 from collections.abc import Callable
-from importlib import metadata
 from pathlib import Path
 from typing import TypeVar
 
@@ -34,14 +33,17 @@ _in_memory: collections.OrderedDict[str, object] = collections.OrderedDict()
 _folder: Path | None = None
 
 
-def open_folder() -> None:
-    """Keep entries on disk, if there is a safe place. It must precede TensorFlow's import."""
+def open_folder(*compiler: object) -> None:
+    """Keep entries on disk, if there is a safe place. It must precede TensorFlow's import.
+
+    `compiler` tells one installation of XLA, with its flags, from another.
+    """
     global _folder
     root = platformdirs.user_cache_path("tf_agents_lite", appauthor=False)
     with contextlib.suppress(OSError):
         if root.is_absolute() and _is_usable(root):
             _prune(root)
-            _folder = root / _machine()
+            _folder = root / _machine(compiler)
             flags = os.getenv("TF_XLA_FLAGS", "")
             if _XLA_FLAG not in flags:
                 quoted = json.dumps(str(_folder), ensure_ascii=False)
@@ -59,7 +61,7 @@ def key_of(*parts: object) -> str:
 
 def find(key: str) -> object | None:
     if key not in _in_memory and _folder is not None:
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(Exception):  # whatever is wrong with it, it can be made again
             data = (_folder / key).read_bytes()
             if hashlib.sha256(data[_DIGEST_BYTES:]).digest() == data[:_DIGEST_BYTES]:
                 _hold(key, pickle.loads(data[_DIGEST_BYTES:]))
@@ -108,11 +110,10 @@ def _hold(key: str, entry: object) -> None:
         _in_memory.popitem(last=False)
 
 
-def _machine() -> str:
+def _machine(compiler: object) -> str:
     """An executable suits one processor, and several machines may share a home folder."""
-    versions = [found.version for found in metadata.distributions(name="tensorflow")]
     flags = [os.getenv("XLA_FLAGS"), os.getenv("TF_XLA_FLAGS", "").partition(f" {_XLA_FLAG}")[0]]
-    return key_of(sorted(processor_features()), platform.machine(), versions, flags)[:12]
+    return key_of(sorted(processor_features()), platform.machine(), compiler, flags)[:12]
 
 
 def _is_usable(root: Path) -> bool:

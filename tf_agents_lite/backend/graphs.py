@@ -12,7 +12,7 @@ import tensorflow as tf
 from tensorflow.core.framework.attr_value_pb2 import NameAttrList
 from tensorflow.core.framework.function_pb2 import FunctionDef
 
-from tf_agents_lite.backend import cache, private_api
+from tf_agents_lite.backend import cache, private_api, runtime
 
 # Operations whose only state is the variables that they are given. The kernels of others, such as
 # a seeded `tf.random.uniform` or a `py_function`, must not pass from one run to the next.
@@ -31,10 +31,10 @@ class Graph(NamedTuple):
         attributes = FunctionDef.FromString(self.functions[self.name]).attr
         return "_XlaMustCompile" in attributes and attributes["_XlaMustCompile"].b
 
-    def renamed(self, *reason: object) -> "Graph":
-        """Return the same graph, as one that has to be compiled by itself."""
+    def renamed(self) -> "Graph":
+        """Return the same graph, as one that has to be compiled anew."""
         function = FunctionDef.FromString(self.functions[self.name])
-        name = function.signature.name = f"graph_{cache.key_of(self.name, *reason)}"
+        name = function.signature.name = f"graph_{cache.key_of(self.name)}"
         callees = {key: data for key, data in self.functions.items() if key != self.name}
         return Graph(name, callees | {name: function.SerializeToString()}, self.outputs)
 
@@ -48,6 +48,7 @@ def graph_of(concrete: tf.types.experimental.ConcreteFunction) -> Graph | None:
     kinds = {node.op for function in library.values() for node in function.node_def}
     if any(map(_keeps_state, kinds)):
         return None
+    threads = runtime.threads_in_use()
     names: dict[str, str] = {}
     functions: dict[str, bytes] = {}
 
@@ -58,7 +59,8 @@ def graph_of(concrete: tf.types.experimental.ConcreteFunction) -> Graph | None:
                 callee.name = renamed(callee.name)
             _number_nodes(function)
             function.signature.name = ""
-            digest = cache.key_of(function.SerializeToString(deterministic=True))
+            # XLA divides its work by the number of threads.
+            digest = cache.key_of(function.SerializeToString(deterministic=True), threads)
             names[old] = function.signature.name = f"graph_{digest}"
             functions[names[old]] = function.SerializeToString(deterministic=True)
         return names[old]
@@ -68,6 +70,8 @@ def graph_of(concrete: tf.types.experimental.ConcreteFunction) -> Graph | None:
 
 @functools.cache
 def _keeps_state(kind: str) -> bool:
+    if "PyFunc" in kind:  # it names a function that lives only as long as its own graph
+        return True
     is_of_variables = kind.endswith("VariableOp") or kind.startswith("Resource")
     return not is_of_variables and kind not in _PASSING_STATE and private_api.may_be_stateful(kind)
 

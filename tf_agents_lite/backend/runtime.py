@@ -78,7 +78,7 @@ class _QuickImport(SourceFileLoader):
 
     def exec_module(self, module: ModuleType) -> None:
         if self.name == "tensorflow":
-            cache.open_folder()
+            cache.open_folder(self.path, os.stat(self.path).st_ctime_ns, _XLA_FLAGS)
         # Imported before TensorFlow, TFP loads only the parts that are asked for.
         importlib.import_module("tensorflow_probability")
         hidden = [name for name in _UNUSED[self.name] if name not in sys.modules]
@@ -97,7 +97,8 @@ class _QuickImport(SourceFileLoader):
 def runs_only_installed_code() -> bool:
     """Whether the process is our own, and has loaded no module or object of the user's."""
     package, python = str(Path(__file__).parents[1]), sysconfig.get_path("stdlib")
-    places = (package, python, *site.getsitepackages(), site.getusersitepackages())
+    folders = (package, python, *site.getsitepackages(), site.getusersitepackages())
+    places = tuple(os.path.join(folder, "") for folder in folders)
     # Left out: our own command, and what AutoGraph writes.
     modules = [x for name, x in list(sys.modules.items()) if not name.startswith("__")]
     files = [getattr(module, "__dict__", {}).get("__file__") for module in modules]

@@ -93,7 +93,7 @@ def traced(
     """
     leaves, inputs = optree.tree_flatten(example)
     specs, key = [tf.TensorSpec(x.shape, x.dtype) for x in leaves], key or TraceKey()
-    entry = key.entry((inputs, specs, device, xla))
+    entry = key.entry((inputs, specs, device, xla, runtime.threads_in_use()))
     call = None
     if entry and isinstance(trace := cache.find(entry), _Trace):
         call, outputs = (
@@ -126,12 +126,10 @@ def _concrete(
 
 
 def _shared_call(graph: Graph, captures: list[tf.Tensor], device: str) -> FlatCall | None:
-    def named(*reason: object) -> FlatCall | None:
-        # XLA divides its work by the number of threads.
-        own = graph.renamed(runtime.threads_in_use(), *reason)
+    def call_of(own: Graph) -> FlatCall | None:
         return private_api.call_by_name(own.name, own.functions, captures, own.outputs, device)
 
-    call, has_run = named(), False
+    call, has_run = call_of(graph), False
 
     def run(arrays: Sequence[tf.Tensor]) -> Sequence[tf.Tensor]:
         nonlocal call, has_run
@@ -141,7 +139,7 @@ def _shared_call(graph: Graph, captures: list[tf.Tensor], device: str) -> FlatCa
         except tf.errors.OpError:
             if has_run or not cache.discard_executables() or not graph.is_compiled_whole:
                 raise
-            call = named("again") or call  # XLA remembers a failure
+            call = call_of(graph.renamed()) or call  # XLA remembers a failure
             return call(arrays)
         finally:
             has_run = True

@@ -56,14 +56,17 @@ def build_runner(
     if as_variables:
         compute = dataclasses.replace(compute, key=trace_key(plan, compute, checkpoint))
     with compute.building(compute.key), _refusing_if_too_large(compute.device):
-        numbers = Hyperparameters(settings, as_variables)
+        numbers = Hyperparameters(settings, as_variables) if is_alone else None
         learner = _learner_for(
-            plan._replace(settings=numbers.for_learner), encoder, checkpoint, strategy
+            plan._replace(settings=numbers.for_learner if numbers else settings),
+            encoder,
+            checkpoint,
+            strategy,
         )
         if isinstance(strategy, ReplicaStrategy) and strategy.size > 1:
             return SyncRunner(learner, compute, strategy, signals)
         runner: BaseRunner = runtime.import_object(entry_of(settings.algo).runner)(learner, compute)
-    runner.settings, runner.hyperparameters = settings, numbers if is_alone else None
+    runner.settings, runner.hyperparameters = settings, numbers
     return runner
 
 

@@ -9,9 +9,6 @@ from tf_agents_lite.errors import InputError, listed, notice, suggest
 from tf_agents_lite.experiment.planning import Plan, task_of
 from tf_agents_lite.runs.checkpoints import Checkpoint
 
-# Where they are not variables, parts of the learner copy these as they are built.
-_COPIED = ("gamma", "critic_learning_rate")
-
 
 def checked(
     plan: Plan, wanted: Mapping[str, object], changed: Mapping[str, float]
@@ -48,5 +45,6 @@ def _changeable(plan: Plan) -> list[str]:
     names, fields = variable_settings(settings), fields_of(type(settings))
     if settings.debug or settings.algo not in ALGORITHMS:
         own = [x.name for x in declared_by_user(type(settings)) if x.kind is float]
-        names = [name for name in names if name not in _COPIED] + own
+        # Where gamma is no variable, parts of the learner have copied it.
+        names = [name for name in names if name != "gamma"] + own
     return sorted({name for name in names if not fields[name].unmet_need(settings, task)})

@@ -112,14 +112,15 @@ class HostDriver:
             return self.part(function)
         packer = ArrayPacker()
         part = self.part(
-            lambda packed: (
+            lambda packed, _: (
                 function(*packer.unpack(packed)),
                 [x.flat_weights() for x in self._lite],
             )
         )
 
         def run(*args: Nest) -> Nest:
-            result, weights = part(packer.pack(args))
+            # A cached graph is found by its arguments, so they must tell how many weights it gives.
+            result, weights = part(packer.pack(args), [()] * len(self._lite))
             for lite, vector in zip(self._lite, weights, strict=True):
                 lite.refresh(vector)
             return result

@@ -12,11 +12,13 @@ from tf_agents_lite.config.settings import BaseSettings
 
 Settings = TypeVar("Settings", bound=BaseSettings)
 
+_ALWAYS = ("critic_learning_rate",)  # only an `Updater` reads it, which keeps what it is given
+
 
 class Hyperparameters(Generic[Settings]):
     def __init__(self, settings: Settings, as_variables: bool) -> None:
         """Without `as_variables` they stay Python's numbers, which the user's own code expects."""
-        names = variable_settings(settings) if as_variables else ()
+        names = [x for x in variable_settings(settings) if as_variables or x in _ALWAYS]
         self._variables = {x: tf.Variable(float(getattr(settings, x)), False) for x in names}
         self.for_learner = copy.copy(settings)
         vars(self.for_learner).update(self._variables)

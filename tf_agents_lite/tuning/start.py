@@ -11,7 +11,7 @@ from tf_agents_lite.tuning.search_space import SearchSpace, contains
 
 class Start(NamedTuple):
     searched: Values  # the defaults of the searched settings, less any outside the user's space
-    held: Values  # other defaults, which would be lost by merely giving those
+    held: Values  # other defaults, which apply only while no searched setting is given
 
 
 def starting_point(

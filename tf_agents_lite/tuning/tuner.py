@@ -47,11 +47,6 @@ class Score(NamedTuple):
         mean_return = statistics.mean(score.mean_return for score in known)
         return cls(mean_return, statistics.mean(costs) if costs else None)
 
-    def __str__(self) -> str:
-        return f"{self.mean_return:.4g}" + (
-            "" if self.cost is None else f" at a cost of {self.cost:.4g}"
-        )
-
 
 @dataclasses.dataclass
 class Tuner:
@@ -67,9 +62,14 @@ class Tuner:
 
     def run(self, kept: Values) -> Values:
         """Return what `tune.json` holds. `kept` are the user's settings, for `best.yaml`."""
-        self._say(f"Tuning {self.settings.algo} in {self.folder}")
+        each = f"{counted(self.wanted.trials, 'trial')} of 1 to {len(_RACING_SEEDS)} runs"
+        self._say(f"Tuning {self.settings.algo} in {self.folder}: the defaults, then {each}.")
         (defaults,) = self._train_on(self._seeds(_RACING_SEEDS), {"defaults": {}})
-        self._defaults = Score.mean(defaults) if all(defaults) else None
+        self._defaults = Score.mean(defaults)
+        if self._defaults:
+            self._say(
+                f"Defaults: {self._shown(self._defaults)}, with {shown(self._default_values())}"
+            )
         self.pool.each([self._trial] * (self.wanted.trials - len(self.study.ended_trials())))
         trials = self.study.ended_trials()
         if all(trial["state"] == "failed" for trial in trials):
@@ -106,7 +106,8 @@ class Tuner:
 
     def _trial(self) -> None:
         leader = self._winner()
-        trial, settings = self.study.ask(leader["settings"] if leader else self.start.searched)
+        start = leader["settings"] if leader else self.start.searched
+        trial, settings = self.study.ask(start)
         try:
             scores = self._race(trial, self.start.held | settings)
         except (InputError, RunError) as failure:
@@ -115,8 +116,10 @@ class Tuner:
         else:
             mean = Score.mean(scores)
             self.study.tell(trial, [score.mean_return for score in scores], mean and mean.cost)
-            outcome = f"{mean} on {counted(len(scores), 'seed')}" if mean else "pruned"
-        self._say(f"Trial {trial.number}: {outcome}, with {shown(settings)}")
+            outcome = f"{self._shown(mean)} on {counted(len(scores), 'seed')}" if mean else "pruned"
+        changes = {name: x for name, x in settings.items() if name not in start or start[name] != x}
+        origin = f"trial {leader['number']}" if leader else "the defaults"
+        self._say(f"Trial {trial.number}: {outcome}. It is {origin} with {shown(changes)}")
 
     def _race(self, trial: Trial, settings: Values) -> list[Score]:
         """Train on one seed after another, for as long as it is ahead of the best so far."""
@@ -159,12 +162,12 @@ class Tuner:
 
     def _is_confirmed(self, tuned: list[Score | None], defaults: list[Score | None]) -> bool:
         """Whether it never failed, and is ahead by more than a standard error."""
-        if not (all(tuned) and all(defaults)):
+        if not (all(tuned) and any(defaults)):
             return all(tuned)
         ours, theirs = (self._rank(Score.mean(scores)) for scores in (tuned, defaults))
         if not (ours[0] and theirs[0]):  # one of them breaks the limit
             return ours > theirs
-        pairs = zip(filter(None, tuned), filter(None, defaults), strict=True)
+        pairs = [(x, y) for x, y in zip(tuned, defaults, strict=True) if x and y]
         gain = Mean.of(np.array([x.mean_return - y.mean_return for x, y in pairs]))
         return gain.value > gain.error
 
@@ -181,7 +184,7 @@ class Tuner:
                     study.remember(f"{place}/cost", cost)
                     study.remember(place, known)
                 scores[side, seed] = Score(known, study.recall(f"{place}/cost"))
-                self._say(f"{place}: {scores[side, seed]}")
+                self._say(f"{place}: {self._shown(scores[side, seed])}")
             except (InputError, RunError) as error:
                 say(f"{place}: failed ({str(error).splitlines()[0]})")
 
@@ -214,6 +217,11 @@ class Tuner:
 
     def _rank(self, score: Score | None) -> tuple[bool, float]:
         return (False, -np.inf) if score is None else rank(*score, self.settings.max_cost)
+
+    def _shown(self, score: Score) -> str:
+        over = "" if self._rank(score)[0] else f", over the limit of {self.settings.max_cost:g}"
+        cost = "" if score.cost is None else f" at a cost of {score.cost:.4g}{over}"
+        return f"{score.mean_return:.4g}{cost}"
 
     def _say(self, text: str) -> None:
         if not self.settings.quiet:
