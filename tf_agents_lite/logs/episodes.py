@@ -85,8 +85,8 @@ class Episodes:
         values = self.arrays[stream] * self.arrays["is_step"]
         missing = self.lengths - np.bincount(self.episode, self.arrays["is_step"])
         is_earlier = self.step < self.lengths[self.episode] - 1
-        usual = np.bincount(self.episode, values * is_earlier)
-        usual = usual / np.maximum(np.bincount(self.episode, is_earlier), 1)
+        earlier = np.maximum(np.bincount(self.episode, is_earlier), 1)
+        usual = np.bincount(self.episode, values * is_earlier) / earlier
         return np.asarray(np.bincount(self.episode, values) + missing * usual)
 
     def take(self, is_kept: np.ndarray) -> "Episodes":
