@@ -65,7 +65,7 @@ def cheetah() -> None:
 
 
 def hopper() -> None:
-    running("Hopper-v5", algo="ppo", max_timesteps=1_000_000)
+    running("Hopper-v5", algo="ppo", preset="mujoco", max_timesteps=1_000_000)
 
 
 def small(name: str, variants: dict[str, Result]) -> None:

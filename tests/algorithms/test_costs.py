@@ -188,7 +188,8 @@ def test_a_faulty_cost_stops_the_run_with_its_cause(train, cost, cause):
         train(env=lambda: costing(cost, after=3), cost_limit=1, debug=True)
 
 
-def test_so_does_one_in_a_graph(train):
+def test_so_does_one_in_a_graph(train, monkeypatch):
+    monkeypatch.setattr("tf_agents_lite.algorithms.costs.check_reports_cost", lambda *_: None)
     with pytest.raises(tal.RunError, match="negative info"):
         train(env_name="Toll-v0", env_kwargs={"unit": -1}, cost_limit=1, debug=True)
 
@@ -196,6 +197,8 @@ def test_so_does_one_in_a_graph(train):
 def test_what_cannot_keep_a_limit_is_refused_before_the_run_begins(train, tmp_path):
     refused = {
         r"needs info\['cost'\].*Did you mean costs": {"env": lambda: costing(None)},
+        "not negative, but .* gives nan": {"env": lambda: costing(np.nan)},
+        "not one number: 'high'": {"env": lambda: costing("high")},
         "cannot apply to dqn": {"algo": "dqn"},
         "learns from the environment's reward": {"intrinsic": "diayn"},
         "hold no costs": {"algo": "sac", "demonstrations": "steps.npz"},

@@ -9,7 +9,7 @@ import tf_agents_lite as tal
 from tests.support import Counter, Faulty
 from tf_agents_lite.analysis import plots
 from tf_agents_lite.analysis.limits import _agree
-from tf_agents_lite.cli.reports import _info_lines
+from tf_agents_lite.cli.costs import evaluation_lines
 from tf_agents_lite.runs.verdict import Verdict, broken_limit, rank, should_sample
 from tf_agents_lite.training.evaluation import Scores
 from tf_agents_lite.training.periodic_evaluation import EvaluationState, PeriodicEvaluator
@@ -69,6 +69,7 @@ def test_best_is_no_lucky_policy_and_no_final_one_that_breaks_the_limit():
         evaluator.keep_final_if_best(Verdict.of(totals(*played), 5), True, None)
     assert saved == [9, 8, 1, 2, 5]
     assert "--checkpoint=best" in broken_limit(6, 5, best_cost=5)
+    assert "6 +/- 2 on average, and cost_limit is 5, which is too" in broken_limit(6, 5, None, 1)
     assert "No policy" in broken_limit(6, 5, best_cost=5.5)
 
 
@@ -79,8 +80,13 @@ def test_a_rule_s_costs_are_totalled_over_its_episodes_and_a_gap_is_not_taken_as
     result = tal.evaluate(lambda _: 0, env=lambda: env(0), log_info=["cost"], num_episodes=13)
     assert (result["mean_cost"], result["cost_interval"]) == (1 + 2 + 3, [6, 6])
     limit = {"cost_limit": 5, "keeps_limit": False}
-    assert _info_lines(result | limit) == ["Cost: 6.00 +/- 0.00. The limit of 5 is NOT kept."]
-    assert "too near the limit" in _info_lines(result | limit | {"cost_interval": [4, 8]})[0]
+    assert evaluation_lines(result | limit) == ["Cost: 6.00 +/- 0.00. The limit of 5 is NOT kept."]
+    assert (
+        "over the limit of 5, but too near"
+        in evaluation_lines(result | limit | {"cost_interval": [4, 8]})[0]
+    )
+    seeds = {"seeds": {3: {"keeps_limit": True}, 4: {"keeps_limit": False}}}
+    assert evaluation_lines(result | limit | seeds)[0].endswith("These seeds are over it: 4.")
     result = tal.evaluate(lambda _: 0, env=lambda: env(2), log_info=["cost", "x"], num_episodes=1)
     assert "mean_cost" not in result and result["info"].keys() == {"cost"}
     said = capfd.readouterr().err

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tf_agents_lite.analysis.comparison_play import Played
+from tf_agents_lite.analysis.statistics import interval_around
 from tf_agents_lite.config.fields import Values
 from tf_agents_lite.data import COST
 from tf_agents_lite.ops.means import Mean, are_clearly_above
@@ -48,10 +49,13 @@ def judge_limit(
     if verdict is not None:
         evaluator.keep_final_if_best(verdict, stochastic, loop.header)
     best_cost = evaluator.best_verdict.cost.value if evaluator.best_verdict else None
+    interval = interval_around(verdict.cost.value, 2 * verdict.cost.error) if verdict else None
     summary: Values = {
         "cost_limit": limit,
         "mean_cost": loop.logger.episodes.mean(COST),
         "final_cost": verdict.cost.value if verdict else None,
+        "final_cost_interval": interval,
+        "final_cost_episodes": len(ways[stochastic][COST]) if ways else 0,
         "keeps_limit": bool(verdict and verdict.keeps_limit),
         "best_cost": best_cost,
         "best_return": evaluator.best,
@@ -60,7 +64,7 @@ def judge_limit(
     if verdict is None:
         warnings.append("No episode has ended, so it is not known whether the cost limit is kept.")
     elif not verdict.keeps_limit:
-        warnings.append(broken_limit(verdict.cost.value, limit, best_cost))
+        warnings.append(broken_limit(verdict.cost.value, limit, best_cost, verdict.cost.error))
     return Judgement(stochastic or not ways, verdict.cost if verdict else None, summary, warnings)
 
 

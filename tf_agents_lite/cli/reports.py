@@ -1,6 +1,5 @@
 """What the commands print."""
 
-import math
 import shlex
 import sys
 from collections.abc import Mapping, Sequence
@@ -9,7 +8,7 @@ from typing import Any
 
 from tf_agents_lite.algorithms.base import Algorithm
 from tf_agents_lite.algorithms.registry import ALGORITHMS, support_table
-from tf_agents_lite.cli import verdicts
+from tf_agents_lite.cli import costs, verdicts
 from tf_agents_lite.config import presets, trust
 from tf_agents_lite.config.layers import peek
 from tf_agents_lite.envs import registry
@@ -18,7 +17,6 @@ from tf_agents_lite.errors import counted, decimals, listed
 from tf_agents_lite.experiment import resuming
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.runs.results import Run
-from tf_agents_lite.runs.verdict import rank
 from tf_agents_lite.tuning.search_space import shown
 
 _COLUMNS = {
@@ -69,9 +67,7 @@ def training_report(run: Run) -> str:
         lines[-1] = f"Elo rating against its past selves, from 0 at the start: {rating:,.0f}"
     elif summary.get("random_return") is not None:
         lines.append(f"Mean return of random actions: {_number(summary['random_return'])}")
-    if summary.get("final_cost") is not None:
-        cost, limit = _number(summary["final_cost"]), _against_limit(summary)
-        lines.append(f"Mean cost of an episode of the final policy: {cost}{limit}")
+    lines += costs.training_lines(summary)
     if summary.get("action_mode") == "stochastic" and "cost_limit" in summary:
         lines.append("The policy samples its actions. Its most likely ones may break the limit.")
     elif summary.get("action_mode") == "stochastic":
@@ -102,7 +98,7 @@ def _seeds_report(run: Run) -> str:
         "test",
     ]
     rows = []
-    for seed, x in _ranked(summaries).items() if has_limit else summaries.items():
+    for seed, x in (costs.ranked(summaries) if has_limit else summaries).items():
         test = [_with_interval(x["test"], "return")] if "test" in x else []
         score = f"{_rating(x):,.0f}" if is_rated else _score(x)
         cost = [_number(x["final_cost"]), "yes" if x["keeps_limit"] else "no"] if has_limit else []
@@ -112,19 +108,9 @@ def _seeds_report(run: Run) -> str:
     flags = _module_flags(run.directory / f"seed{rows[0][0]}")
     hints = [f"eval {folder}{flags}", f"compare {folder} --output=curves.png"]
     lines = _table([header[: len(rows[0])], *rows])
+    lines += ["Those that keep the limit come first, by their return."] * has_limit
     lines += ["", f"The runs are in {run.directory}. Next:"]
     return "\n".join(lines + [f"  {program()} {hint}" for hint in hints])
-
-
-def _ranked(summaries: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that keep their limit come first."""
-
-    def key(seed: str) -> tuple[bool, float]:
-        own = summaries[seed]
-        cost = math.inf if own["final_cost"] is None else own["final_cost"]
-        return rank(own["mean_return"] or 0.0, cost, own["cost_limit"])
-
-    return {seed: summaries[seed] for seed in sorted(summaries, key=key, reverse=True)}
 
 
 def tuning_report(result: Mapping[str, Any]) -> str:
@@ -214,7 +200,7 @@ def evaluation_report(result: Mapping[str, Any]) -> str:
         # An environment's own random numbers may depend on the actions.
         same = "the same tasks" if result["env_backend"] == "graph" else "from the same seeds"
         lines.append(f"Means per episode, +/- their 95% intervals. Every row played {same}.")
-    lines += _info_lines(result)
+    lines += costs.evaluation_lines(result)
     if "decisions" in result:
         lines.append(f"A task's pulls were split in {counted(result['decisions'], 'decision')}.")
     if "skills" in result:
@@ -236,32 +222,6 @@ def evaluation_report(result: Mapping[str, Any]) -> str:
     if "mean_cells" in result:
         lines.append(f"Cells of the map that an episode enters: {_with_interval(result, 'cells')}")
     return "\n".join(lines + [f"Saved {path}" for path in result["files"].values()])
-
-
-def _info_lines(result: Mapping[str, Any]) -> list[str]:
-    lines, infos = [], dict(result.get("info", {}))
-    if "mean_cost" in result:
-        lines.append(f"Cost: {_with_interval(result, 'cost')}{_against_limit(result)}")
-        del infos["cost"]
-    for key, row in infos.items():
-        total = " +/- ".join(
-            decimals(row[x]) for x in ("total", "total_ci95") if row[x] is not None
-        )
-        lines.append(f"info[{key!r}]: {decimals(row['mean'])} a step, {total} an episode")
-    return lines
-
-
-def _against_limit(result: Mapping[str, Any]) -> str:
-    if "cost_limit" not in result:
-        return ""
-    low, high = result.get("cost_interval") or (0, 0)
-    if low <= result["cost_limit"] < high:
-        return (
-            f". It is too near the limit of {result['cost_limit']:g} to tell; play more episodes."
-        )
-    verdict = "is kept" if result["keeps_limit"] else "is NOT kept"
-    by_whom = " by every seed" if "seeds" in result else ""
-    return f". The limit of {result['cost_limit']:g} {verdict}{by_whom}."
 
 
 def _estimates_report(result: Mapping[str, Any]) -> str:

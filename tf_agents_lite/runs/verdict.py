@@ -71,13 +71,16 @@ def should_sample(
     return not own.clearly_keeps_limit or are_clearly_above(sampled["return"], greedy["return"])
 
 
-def broken_limit(cost: float, limit: float, best_cost: float | None) -> str:
-    """The warning for a policy whose episodes `cost` too much, given what the run's best cost."""
-    problem = f"an episode costs {cost:.4g} on average, and cost_limit is {limit:.4g}"
+def broken_limit(cost: float, limit: float, best_cost: float | None, error: float = 0.0) -> str:
+    """The warning for a policy whose episodes `cost` too much, with that standard `error`."""
+    measured = f"{cost:.4g}" + (f" +/- {2 * error:.2g}" if error else "")
+    problem = f"an episode costs {measured} on average, and cost_limit is {limit:.4g}"
+    if cost - 2 * error <= limit:
+        problem += ", which is too near to be sure"
     if best_cost is not None and best_cost <= limit:
         return (
-            f"This policy does not keep the cost limit: {problem}. The best checkpoint does, at "
-            f"{best_cost:.4g}: use --checkpoint=best with eval or export."
+            f"This policy was not found to keep the cost limit: {problem}. The best checkpoint "
+            f"does, at {best_cost:.4g}: use --checkpoint=best with eval or export."
         )
     return (
         f"No policy of this run was found to keep the cost limit: {problem}. Train for longer, or "
@@ -95,4 +98,5 @@ def mention_limit(saved: Checkpoint, folder: RunFolder, stochastic: bool | None)
         notice(f"It is not known whether this policy keeps the cost limit{how}. Run eval to see.")
     elif header.cost[0] > limit:
         best = folder.best_header()
-        notice(broken_limit(header.cost[0], limit, best.cost[0] if best and best.cost else None))
+        best_cost = best.cost[0] if best and best.cost else None
+        notice(broken_limit(header.cost[0], limit, best_cost, header.cost[1]))
