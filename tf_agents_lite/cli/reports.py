@@ -318,6 +318,8 @@ def _number(value: float | None) -> str:
 
 def _score(summary: Mapping[str, Any]) -> str:
     score = summary["mean_return"]
+    if score is None and "verdict" in summary:
+        return f"by the log: {summary['verdict']}"
     return "no episode finished" if score is None else decimals(score)
 
 
