@@ -43,7 +43,7 @@ def rules_for(env_def: EnvDefinition, episodes_per_trial: int = 1) -> dict[str, 
     if env_def.reports_means:
         rules |= learning | {"thompson": _thompson_for(fitted_problem(env_def), arms)}
         return {name: RulePolicy(rule, spec, episodes_per_trial) for name, rule in rules.items()}
-    if not env_def.family.is_meta_task:
+    if not (env_def.family.is_meta_task and spec.choices):
         return {}
     if env_def.problem and env_def.problem.batch > 1 and not env_def.decisions:
         return {}  # through Gymnasium, they could not split a batch

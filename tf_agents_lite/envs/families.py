@@ -28,7 +28,11 @@ ADAPTATION = EnvFamily(
     "meta",
     is_meta_task=True,
     default_episodes=2000,
-    rules={"Harlow-v0": "mdps:Harlow", "DarkRoom-v0": "mdps:DarkRoom"},
+    rules={
+        "Harlow-v0": "mdps:Harlow",
+        "DarkRoom-v0": "mdps:DarkRoom",
+        "PointMass-v0": "mdps:PointMass",
+    },
 )
 BANDITS = replace(
     ADAPTATION,
@@ -76,6 +80,9 @@ def register_builtins() -> None:
     gym.register(
         places.DOOM_ID, f"{places.__name__}:make_doom", max_episode_steps=places.DOOM_STEPS
     )
+    if "HalfCheetahVel-v0" not in gym.registry:  # other packages use the name too
+        cheetah = "tf_agents_lite.envs.simulators.mujoco:HalfCheetahVel"
+        gym.register("HalfCheetahVel-v0", cheetah, max_episode_steps=200)
     for family in FAMILIES:
         register_rules(family)
 

@@ -118,3 +118,43 @@ class DarkRoom(MetaTask):
         ends_round = tf.equal((state["time"] + 1) % self.round_steps, 0)
         place = tf.where(ends_round[:, None], self._size // 2, place)
         return {"place": place}, reward, {"task": self._size * goal[:, 0] + goal[:, 1]}
+
+
+class PointMass(MetaTask):
+    """A point starts at the origin, and each step costs its distance from a goal 1 away.
+
+    It sees its place, and moves by up to 0.2 along each axis. One angle is `hidden`: the direction
+    of the "goal", or with "dynamics" how far its moves are turned from what it chose.
+    """
+
+    SPEED = 0.2
+    reset_noise = 1
+
+    def __init__(self, hidden: str = "goal", steps: int = 20) -> None:
+        if hidden not in ("goal", "dynamics"):
+            raise ValueError(f"hidden must be goal or dynamics, not {hidden!r}")
+        super().__init__(1, 1, whole_number("steps", steps, 1, MAX_STEPS))
+        self._hides_goal = hidden == "goal"
+        self.observation_space = spaces.Box(-np.inf, np.inf, (2,), np.float32)
+        self.action_space = spaces.Box(-1, 1, (2,), np.float32)
+
+    def draw(self, noise: tf.Tensor) -> Tensors:
+        return {"angle": 2 * np.pi * noise[:, 0]}
+
+    def reset(self, noise: tf.Tensor) -> Tensors:
+        return super().reset(noise) | {"place": tf.zeros([noise.shape[0], 2])}
+
+    def play(self, state: Tensors, action: tf.Tensor, noise: tf.Tensor) -> TaskStep:
+        move, goal = self.SPEED * tf.clip_by_value(action, -1, 1), tf.constant([[1.0, 0.0]])
+        if self._hides_goal:
+            goal = _turned(goal, state["angle"])
+        else:
+            move = _turned(move, state["angle"])
+        place = state["place"] + move
+        return {"place": place}, -tf.norm(place - goal, axis=1), {"task": state["angle"]}
+
+
+def _turned(vectors: tf.Tensor, angle: tf.Tensor) -> tf.Tensor:
+    """Turn `vectors` `[N, 2]` anticlockwise by `angle` `[N]`."""
+    (x, y), cos, sin = tf.unstack(vectors, axis=1), tf.cos(angle), tf.sin(angle)
+    return tf.stack([cos * x - sin * y, sin * x + cos * y], 1)
