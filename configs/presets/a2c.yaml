@@ -1,15 +1,11 @@
 # The first automatic preset whose `envs` (id patterns or families) and `up_to` fit is used.
 # With `whole_tasks`, a rollout is one task and gamma is 1 - 1 / its steps, up to `most_steps`.
-# With `rollout_size` too, it is as many tasks as make about that many steps in all.
 
 # `meta` is any environment under --meta, unless it shows images or has a meta preset of its own.
+# algorithms/meta_rule.py then fits it to the task and the budget.
 - name: meta
   envs: [meta]
-  up_to: {steps: 30}
-  whole_tasks: true
-  rollout_size: 1600
-  settings: &meta
-    max_timesteps: 1.5e6
+  settings:
     num_processes: 16
     optimizer: adam
     normalize_advantages: true
@@ -17,42 +13,13 @@
     activation: relu
     layer_norm: true
     shared_network: true
-    memory: lstm
     memory_norm: true
     meta: true
-    meta_products: true
     gae_lambda: 0.8
     learning_rate: 3e-3
     critic_learning_rate: null
     entropy_coef: 0.03
     entropy_schedule: linear
-    eval_episodes: 200
-- name: meta  # nothing to observe but the rewards
-  envs: [meta]
-  up_to: {steps: 150, states: 1}
-  whole_tasks: true
-  rollout_size: 1600
-  base: *meta
-  settings:
-    {max_timesteps: 3e6, hidden_sizes: [32], memory_size: 32,
-     gamma: 0.97, entropy_coef: 0.04}
-- name: meta
-  envs: [meta]
-  up_to: {steps: 150}
-  whole_tasks: true
-  rollout_size: 1600
-  base: *meta
-  settings:
-    {max_timesteps: 1.2e7, gamma: 0.98, entropy_coef: 0.04, entropy_schedule: constant, meta_clock: 10}
-- name: meta
-  envs: [meta]
-  whole_tasks: true
-  most_steps: 400
-  rollout_size: 1600
-  base: *meta
-  settings:
-    {max_timesteps: 1.2e7, num_processes: 8, gamma: 0.99, entropy_schedule: constant,
-     meta_clock: 10, eval_episodes: 20}
 
 - name: cartpole
   envs: [CartPole-v*]

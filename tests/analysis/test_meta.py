@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
+import yaml
 from gymnasium import spaces
 from scipy import stats
 
@@ -92,6 +93,12 @@ def wrapped_vector(env):
     return lambda: gym.vector.VectorWrapper(gym.vector.SyncVectorEnv([env] * 2))
 
 
+def config_with(folder, **settings):
+    """Only a config file can give the settings that the product chooses."""
+    (folder / "given.yaml").write_text(yaml.safe_dump(settings))
+    return folder / "given.yaml"
+
+
 def plan(env=None, **given):
     return planning.make_plan(planning.gather(given), env).settings
 
@@ -99,11 +106,11 @@ def plan(env=None, **given):
 @pytest.mark.parametrize(
     ("env", "given", "expected"),
     [
-        (Counter, {"meta": True}, {"preset": "meta", "num_steps": 99, "meta_horizon": 3}),
+        (Counter, {"meta": True}, {"preset": "meta", "num_steps": 78, "meta_horizon": 3}),
         (
             lambda: Counter(20),
             {"meta": True, "episodes_per_trial": 5, "num_processes": 16},
-            {"memory": "lstm", "num_steps": 400, "gamma": 0.98, "learning_signal": "reward"},
+            {"memory": "transformer", "num_steps": 400, "gamma": 0.98, "learning_signal": "reward"},
         ),
         (lambda: Counter(10**9), {"meta": True}, {"num_steps": 400, "meta_horizon": None}),
         (None, {"meta": True, "env_name": "CartPole-v1"}, {"preset": "meta", "memory": "lstm"}),
@@ -284,8 +291,9 @@ def test_products_are_of_the_observation_that_was_acted_on():
 
 
 def test_a_policy_is_run_over_recorded_choices(train, tmp_path):
-    sharp = {"logit_scale": 30, "learning_rate": 0, "meta_products": True, "episodes_per_trial": 2}
-    run = train(env=lambda: Arms(3), **META, **sharp, debug=True)
+    sharp = {"logit_scale": 30, "learning_rate": 0, "episodes_per_trial": 2}
+    config = config_with(tmp_path, meta_products=True)
+    run = train(env=lambda: Arms(3), **META, **sharp, config=config, debug=True)
     path = tmp_path / "trace.npz"
     tal.evaluate(run, env=Arms, num_episodes=2, stochastic=True, trace=path, baselines=False)
     trace, policy = np.load(path), tal.load(run)
@@ -319,20 +327,17 @@ def test_a_box_action_has_its_density_in_its_own_units(train):
     assert policy.log_likelihood([[1.0]], [[8.0]]) == pytest.approx(stats.norm.logpdf(8, mean, 5))
 
 
-def test_products_replay_exactly_across_rollouts_and_trials(spy):
-    products = {
-        "meta_products": True,
-        "memory_norm": True,
-        "meta_clock": 3,
-        "shared_network": False,
-    }
+def test_products_replay_exactly_across_rollouts_and_trials(spy, tmp_path):
+    config = config_with(tmp_path, meta_products=True, memory_norm=True, meta_clock=3)
+    products = {"config": config, "shared_network": False}
     _, seen = spy(steps=4, envs=2, updates=3, env_name="Harlow-v0", **META, **products)
     np.testing.assert_allclose(seen.log_ratios, 0, atol=1e-6)
 
 
 def test_the_recipe_s_network_exports(train, tmp_path):
     task = {"env_name": "Harlow-v0", "env_kwargs": {"features": 1}}
-    harlow = train(**task, preset="meta", meta_clock=2, logit_scale=30, debug=True)
+    config = config_with(tmp_path, memory="lstm", meta_clock=2)
+    harlow = train(**task, preset="meta", config=config, logit_scale=30, debug=True)
     tal.export(harlow, output=tmp_path / "policy.keras")
     model, policy = keras.saving.load_model(tmp_path / "policy.keras"), tal.load(harlow)
     seen = np.float32([[0.5, -0.5]])

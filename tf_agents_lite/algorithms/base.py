@@ -85,6 +85,12 @@ class Algorithm(BaseSettings):
         """Return the environment as the algorithm wants to train on it."""
         return env_def
 
+    def meta_defaults(
+        self, spec: EnvSpec, steps: int, usual_copies: int, given: Container[str]
+    ) -> Values:
+        """Fit the preset `meta`, which has `usual_copies`, to a task with trials of `steps`."""
+        return {}
+
     def budget_defaults(self, spec: EnvSpec, given: Container[str]) -> Values:
         """Return the defaults that a small budget changes. `given` names what the user gave."""
         return {}
@@ -128,6 +134,8 @@ class NeuralAlgorithm(NeuralSettings, Algorithm):
 
     def derived_defaults(self, env_def: EnvDefinition, given: Container[str]) -> Values:
         values: Values = {"layer_norm": False} if self.batch_norm or not self.hidden_sizes else {}
+        if self.memory in ("lru", "transformer"):  # their outputs have no bound
+            values["memory_norm"] = True
         if self.memory == "transformer" and self.memory_window is None:
             episode = env_def.spec.time_limit or self.meta_horizon or self.longest_window
             steps = episode * self.episodes_per_trial

@@ -121,19 +121,20 @@ class MemorySettings:
         "steps, or up to 32 with a replay.", low=2, high=4096,
         needs=[choice("memory", "transformer")], unset="auto")
     memory_norm: bool = setting(
-        False, "Normalise the memory's output.", needs=[_MEMORY, PLAIN])
+        False, "Normalise the memory's output.", needs=[_MEMORY, PLAIN], recorded=True)
     meta: bool = setting(
         False, "Meta-learn: also feed the network its last action, last reward and time. The "
         "presets then add memory.", needs=[_TRIALS, ONE_AGENT], main=True)
     meta_products: bool = setting(
         False, "Also feed the last action times its reward and, if the observation is a short "
-        "vector, the last one and its products with those.", needs=[flag("meta"), _MEMORY, PLAIN])
+        "vector, the last one and its products with those.", needs=[flag("meta"), _MEMORY, PLAIN],
+        recorded=True)
     meta_clock: int = setting(
         0, "Also feed the time as so many cosines of rising frequency, which set the parts of a "
-        "trial apart.", low=0, high=256, needs=[flag("meta"), _MEMORY, PLAIN])
+        "trial apart.", low=0, high=256, needs=[flag("meta"), _MEMORY, PLAIN], recorded=True)
     meta_horizon: int | None = setting(
         None, "The steps of an episode over which the time input rises. Default: the time limit, "
-        "else 1,000.", low=1, high=2**31 - 1, needs=[flag("meta")], unset="auto")
+        "else 1,000.", low=1, high=2**31 - 1, needs=[flag("meta")], unset="auto", recorded=True)
     episodes_per_trial: int = setting(
         1, "Episodes across which memory and returns run.", low=1, high=10**6,
         needs=[_MEMORY, _TRIALS, ONE_AGENT, ONLINE])

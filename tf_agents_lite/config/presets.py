@@ -29,7 +29,6 @@ class Preset:
     up_to: dict[str, int] = field(default_factory=dict)  # the largest environment it is meant for
     whole_tasks: bool = False  # a rollout is one task, and gamma follows its length
     most_steps: int = 10**6  # of such a rollout
-    rollout_size: int = 0  # if tasks are short, a rollout holds enough of them for so many steps
 
     @property
     def is_general(self) -> bool:
@@ -47,9 +46,7 @@ class Preset:
         values = {**self.base, **self.settings}
         if not (self.whole_tasks and (steps := min(size["steps"], self.most_steps))):
             return values
-        envs = size.get("envs") or values.get("num_processes", 1)
-        tasks = max(1, round(self.rollout_size / (steps * envs)))
-        return {"num_steps": tasks * steps, "gamma": 1 - 1 / steps, **values}
+        return {"num_steps": steps, "gamma": 1 - 1 / steps, **values}
 
 
 def defaults(algo: str) -> dict[str, Any]:
@@ -67,8 +64,8 @@ def choose(algo: str, name: str, env_names: list[str], size: dict[str, int]) -> 
 
     Args:
         env_names: the environment's id, family and kinds, to match against each preset's `envs`.
-        size: a trial's "steps", how many choices ("arms") and observations ("states") there are,
-            and the "numbers" in one observation.
+        size: a trial's "steps", how many choices ("arms") there are, and the "numbers" in one
+            observation.
     """
     known = presets(algo)
     if name == "auto":

@@ -5,7 +5,6 @@ Everything that can be refused is refused here, before any work starts or any fi
 
 import dataclasses
 import functools
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -126,7 +125,12 @@ def make_plan(
     preset = presets.choose(built_in_parent(type(settings)), settings.preset, kinds, size)
 
     layers.add_defaults(_ENVIRONMENT, implied)
-    layers.add_defaults(f"preset {preset.name}", preset.values(size))
+    settings = layers.add_defaults(f"preset {preset.name}", preset.values(size))
+    if preset.name == "meta":
+        usual_copies = preset.settings.get("num_processes", 1)
+        steps = size["steps"] or DEFAULT_HORIZON
+        fitted = settings.meta_defaults(env_def.spec, steps, usual_copies, layers.given)
+        layers.add_defaults("the rule of --meta", fitted)
     if env_def.family.is_atari:
         inherited = {"screen_size": origin.settings["screen_size"]} if origin else {}
         screened = layers.add_defaults("the run that it builds on", inherited)
@@ -245,8 +249,9 @@ def _profile_of(
     }
     # The presets of bandits and of the built-in tasks were tuned for a gated cell.
     has_other_memory = memory not in ("none", *CELLS)
-    kinds["meta"] = is_meta and not (images or (kinds["bandit"] and not has_other_memory))
-    kinds["meta"] |= env_def.family.is_meta_task and has_other_memory
+    has_own_preset = images or (kinds["bandit"] and not has_other_memory)
+    is_built_in = env_def.family.is_meta_task
+    kinds["meta"] = has_other_memory if is_built_in else is_meta and not has_own_preset
     implied: Values = {}
     if is_meta:
         steps = steps or DEFAULT_HORIZON
@@ -254,9 +259,8 @@ def _profile_of(
         implied |= {} if spec.time_limit else {"meta_horizon": played.longest}
     if is_judged_by_regret and settings.preset in ("auto", "meta"):
         implied |= {"learning_signal": "regret"}
-    size = {"steps": steps, "arms": spec.mask_size, "envs": given.get("num_processes", 0)}
+    size = {"steps": steps, "arms": spec.mask_size}
     size["numbers"] = sum(leaf.size for leaf in spec.observation.leaves)
-    size["states"] = int(seen.n) if isinstance(seen, spaces.Discrete) else sys.maxsize
     names = [env_def.family.name, *(name for name, applies in kinds.items() if applies)]
     return _Profile(names, size, implied)
 

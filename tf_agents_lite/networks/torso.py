@@ -63,7 +63,9 @@ def new_memory(settings: NetworkSettings) -> Memory:
     if settings.memory == "transformer":
         assert settings.memory_window is not None  # planning settles it
         return Transformer(settings.memory_size, settings.memory_window)
-    return {**CELLS, "lru": LRU}[settings.memory](settings.memory_size)
+    if settings.memory == "lru":
+        return LRU(settings.memory_size)
+    return CELLS[settings.memory](settings.memory_size)
 
 
 class Torso(Block):

@@ -3,6 +3,7 @@
 from collections.abc import Container
 from dataclasses import dataclass, replace
 
+from tf_agents_lite.algorithms import meta_rule
 from tf_agents_lite.algorithms.base import MemoryNeed, NeuralAlgorithm, Support
 from tf_agents_lite.config.fields import Values, setting
 from tf_agents_lite.config.needs import choice, flag
@@ -13,6 +14,7 @@ from tf_agents_lite.envs.host.infos import WHOLE_INFO
 from tf_agents_lite.errors import InputError, refuse_obstacles
 from tf_agents_lite.logs.demonstrations import read_for_training, replay_rows
 from tf_agents_lite.networks.architecture import ActorCritic, Outputs
+from tf_agents_lite.spaces import EnvSpec
 
 _MAX_ROLLOUT = 2**22  # the buffer keeps distances between rows as float32
 
@@ -91,6 +93,14 @@ class ReplayAlgorithm(NeuralAlgorithm):
             return env_def
         keys = env_def.family.learner_info + SUCCESS_KEYS + (WHOLE_INFO,)
         return replace(env_def, family=replace(env_def.family, learner_info=keys))
+
+    def meta_defaults(
+        self, spec: EnvSpec, steps: int, usual_copies: int, given: Container[str]
+    ) -> Values:
+        # A built-in task chooses the preset unasked, and these rule meta-learning out.
+        can_adapt = not (self.memory == "none" or self.her or self.demonstrations)
+        fitted = meta_rule.with_replay(steps, self.max_timesteps, self.replay_ratio)
+        return fitted | {"meta": can_adapt}
 
     def derived_defaults(self, env_def: EnvDefinition, given: Container[str]) -> Values:
         # The later actions of an n-step return were chosen for another goal.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from gymnasium import spaces
 
+from tf_agents_lite.algorithms import meta_rule
 from tf_agents_lite.algorithms.base import MemoryNeed, NeuralAlgorithm
 from tf_agents_lite.config import cluster
 from tf_agents_lite.config.fields import Values, setting
@@ -14,6 +15,7 @@ from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import InputError, refuse_obstacles
 from tf_agents_lite.intrinsic.settings import IntrinsicSettings
 from tf_agents_lite.networks.architecture import ActorCritic
+from tf_agents_lite.spaces import EnvSpec
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,11 @@ class OnPolicyAlgorithm(
     def intrinsic_settings(self) -> IntrinsicSettings | None:
         """Those of the intrinsic rewards and auxiliary losses that train beside it, if any can."""
         return None
+
+    def meta_defaults(
+        self, spec: EnvSpec, steps: int, usual_copies: int, given: Container[str]
+    ) -> Values:
+        return meta_rule.on_policy(self, spec, steps, usual_copies, given)
 
     def derived_defaults(self, env_def: EnvDefinition, given: Container[str]) -> Values:
         values = super().derived_defaults(env_def, given)

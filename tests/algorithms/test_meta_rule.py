@@ -1,0 +1,60 @@
+"""What `--meta` chooses for a task and a budget."""
+
+import pytest
+from gymnasium import spaces
+
+import tf_agents_lite as tal
+from tests.support import Counter
+from tf_agents_lite.experiment import planning
+
+
+def plan(steps, action_space=None, **given):
+    given = {"meta": True, "max_episode_steps": steps} | given
+    return planning.make_plan(
+        planning.gather(given), lambda: Counter(-1, action_space=action_space)
+    ).settings
+
+
+def built_in(name, **given):
+    return planning.make_plan(planning.gather({"env_name": name, **given})).settings
+
+
+def test_attention_is_chosen_where_its_window_holds_the_trial_and_there_is_something_to_look_up():
+    assert (plan(256).memory, plan(256).memory_window) == ("transformer", 256)
+    assert plan(100, episodes_per_trial=3).memory == "lstm"
+    assert plan(20, spaces.Box(-1, 1, (1,))).memory == "lstm"
+    assert built_in("ReversalBandit-v0").memory == "lstm"
+
+
+def test_the_other_choices_follow_a_memory_that_is_given():
+    cell, attention = plan(100, memory="gru"), plan(100)
+    assert (cell.meta_products, cell.meta_clock, cell.max_timesteps) == (True, 10, 12e6)
+    assert (attention.meta_products, attention.meta_clock, attention.max_timesteps) == (
+        False,
+        0,
+        3e6,
+    )
+
+
+@pytest.mark.parametrize("algo", ["ppo", "a2c"])
+@pytest.mark.parametrize("steps", [1, 7, 96, 400, 5000])
+def test_any_budget_makes_enough_updates_and_whole_trials_where_it_can(algo, steps):
+    for budget in (2_000, 20_000, 200_000, 2_000_000):
+        settings = plan(steps, algo=algo, max_timesteps=budget)
+        assert settings.total_updates >= 60 and 0 <= settings.gamma < 1
+        if 4 * 60 * steps <= budget and steps <= 400:
+            assert settings.num_steps % steps == 0
+
+
+def test_a_small_budget_learns_more_often_from_each_step():
+    assert [plan(20, max_timesteps=n).num_epochs for n in (1e4, 1e5, 1e6)] == [8, 4, 2]
+    ratios = [plan(20, algo="sac", max_timesteps=n).replay_ratio for n in (1e3, 1e4, 1e5)]
+    assert ratios == [4, 1.5, 0.5]
+
+
+def test_a_replay_is_refused_what_a_meta_policy_cannot_learn_from():
+    assert not built_in("Harlow-v0", algo="dqn", memory="none").meta  # which nobody asked for
+    with pytest.raises(tal.InputError, match="needs --memory"):
+        plan(20, algo="dqn", memory="none")
+    with pytest.raises(tal.InputError, match="needs a single frame"):
+        plan(20, algo="dqn", episodes_per_trial=2, frame_stack=2)
