@@ -1,6 +1,7 @@
 """Meta-learning with no flag but the problem. Times are this process's CPU seconds, from the call
 of `train` to its return. Presets were tuned on seed 100, in training and in evaluation."""
 
+import os
 import shutil
 import time
 from pathlib import Path
@@ -12,7 +13,7 @@ from common import Result, once, print_table, run_parts
 
 import tf_agents_lite as tal
 
-SEEDS = (0, 1, 2)
+SEEDS = range(int(os.getenv("SEEDS", "3")))
 LOW_RATES = {"beta": [2, 80]}
 CAMPAIGNS = {
     "2,000 single pulls": {"arms": 6, "pulls": 2000, "prior": LOW_RATES},
@@ -25,13 +26,13 @@ CAMPAIGNS = {
 }
 
 
-def measured(name: str, scoring: dict[str, Any], **settings: Any) -> Result:
+def measured(name: str, scoring: dict[str, Any] | None, **settings: Any) -> Result:
     def measure(folder: Path) -> Result:
         shutil.rmtree(folder, ignore_errors=True)
         started = time.process_time()
         run = tal.train(save_dir=folder, quiet=True, threads=1, **settings)
         cost = {"cpu_seconds": time.process_time() - started}
-        return run.summary | cost | {"eval": tal.evaluate(run, **scoring)}
+        return run.summary | cost | {"eval": scoring and tal.evaluate(run, **scoring)}
 
     if (result := once(name, measure)) is None:
         raise SystemExit(f"Another process is measuring {name}.")
@@ -120,30 +121,6 @@ def harlow() -> None:
     print_table(["First trial", "Second", "Second to sixth", "CPU, s"], [[*cells, seconds(runs)]])
 
 
-def sweep_and_return(goal: tuple[int, int]) -> int:
-    """The reward of a script on the dark room, with the centre as (0, 0). Four blocks of 4 x 5
-    cells tile the rest, so until it finds the goal, its every step is onto a new cell."""
-    path = [(x, y) for x in range(1, 5) for y in range(5)[:: 1 if x % 2 else -1]]
-    for episode in range(4):
-        if goal in path:
-            return 20 - path.index(goal) + (4 - episode) * (21 - abs(goal[0]) - abs(goal[1]))
-        path = [(-y, x) for x, y in path]
-    return 20  # only the centre is left
-
-
-def dark_room() -> None:
-    script = np.mean([sweep_and_return((x, y)) for x in range(-4, 5) for y in range(-4, 5)])
-    runs = [recipe("DarkRoom", seed) for seed in (6, 7, 8)]  # it was revised after the others
-    returns = [run["eval"]["mean_return"] for run in runs]
-    ours, shares = (
-        ", ".join(x)
-        for x in zip(*((f"{r:.1f}", f"{r / script:.0%}") for r in returns), strict=True)
-    )
-    print_table(
-        ["Agent", "Script", "Share", "CPU, s"], [[ours, f"{script:.1f}", shares, seconds(runs)]]
-    )
-
-
 def reversal() -> None:
     """The better arm's expected total is 80, so 80 less the regret is the expected reward."""
     runs = [recipe("ReversalBandit", seed) for seed in SEEDS]
@@ -177,4 +154,4 @@ def neurogym() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(campaigns, random_problems, rl2, harlow, dark_room, reversal, count_recall, neurogym)
+    run_parts(campaigns, random_problems, rl2, harlow, reversal, count_recall, neurogym)
