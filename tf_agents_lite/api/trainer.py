@@ -160,6 +160,10 @@ class Trainer:
             env, custom_objects: as for `evaluate`.
             **settings: the other keywords of `evaluate`, such as `num_episodes`.
         """
+        if settings.get("logged_data") is not None:
+            raise InputError(
+                "To judge it by a log, call evaluate(trainer.directory, logged_data=...)."
+            )
         objects = {**self._objects(), **(custom_objects or {})}
         is_own_env = env is None and not settings.get("env_name")
         if is_own_env:

@@ -64,6 +64,7 @@ def tune(
     refuse_obstacles("tune", obstacles)
     make_trainer = functools.partial(PooledTrainer, pickled(lambda: (env, encoder)))
     plan = planning.make_plan(given, env)
+    refuse_obstacles("tune", {"an env_name to score trials in": not plan.env_def.can_be_made})
     if entries is None:
         space = search_space.declared_space(plan, given)
     else:
