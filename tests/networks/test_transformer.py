@@ -123,10 +123,11 @@ def test_the_linear_recurrence_sums_its_inputs_times_powers_of_the_eigenvalues()
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
-def test_huge_scores_leave_the_outputs_finite():
-    layer, state = used("transformer")
-    outputs, _ = whole(layer, 1e3 * normal(STEPS, ROWS, FEATURES), state, resets())
+def test_huge_scores_stay_finite_and_reach_neither_the_future_nor_beyond_the_window():
+    (layer, state), inputs = used("transformer"), 1e3 * normal(STEPS, ROWS, FEATURES)
+    outputs, expected = (run(layer, inputs, state, resets())[0] for run in (whole, stepped))
     assert np.isfinite(outputs).all()
+    np.testing.assert_allclose(outputs, expected, rtol=1e-3, atol=0.1)
 
 
 @each_kind

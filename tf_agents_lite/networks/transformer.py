@@ -22,12 +22,11 @@ from tf_agents_lite.ops.loops import scan
 from tf_agents_lite.ops.shapes import merge_time, split_time
 
 HEADS = 4
-CHUNK = 32  # steps of a sequence that share one span of entries; most of the rest are out of sight
-# Adam moves each weight at about one rate. These act singly, so they must be scaled to keep up.
-# With twice as much, their random drift drowns a lookup before it is learned.
+CHUNK = 32  # in training, so many steps attend together to the entries that their windows cover
+# Adam changes every weight by about the learning rate. A dense layer adds up many such changes, and
+# a bias or an embedding only one, so these are scaled up. At twice this, noise slows learning.
 _BIAS_GAIN, _POSITION_GAIN = 10.0, 1.5
 _HIGHEST_SCORE = 50.0  # with a cap, the softmax needs no pass to find the largest
-_OUT_OF_SIGHT = -1e4
 
 
 class Transformer(Memory):
@@ -48,7 +47,7 @@ class Transformer(Memory):
         self.built = False
 
     def build(self, input_shape: tuple[int | None, ...]) -> None:
-        # Features that a ReLU gave share a mean, which would make all steps look alike.
+        # Features that a ReLU gave share a mean, which would make all steps look matching.
         for layer in (self.entry, self.next_entry, self.queries):
             layer.build(input_shape)
             layer.kernel.assign(layer.kernel - ops.mean(layer.kernel, 0))
@@ -65,15 +64,15 @@ class Transformer(Memory):
         self, features: tf.Tensor, state: Tensors, starts: tf.Tensor, length: int = 1
     ) -> tuple[tf.Tensor, Tensors]:
         keep = 1 - ops.cast(starts, "float32")[:, None]
-        own, handed_on = self.entry(features), self.next_entry(features)
-        received, position = _along_time(state, handed_on, keep, length)
+        own, for_next = self.entry(features), self.next_entry(features)
+        from_last, position = _along_time(state, for_next, keep, length)
         index = ops.cast(ops.minimum(position[:, 0], self._window), "int32") - 1
         cuts = [self._width, (1 + HEADS) * self._width]
         in_entry, in_query, in_output = ops.split(_POSITION_GAIN * self.positions(index), cuts, 1)
-        entries = own + keep * received + in_entry
+        entries = own + keep * from_last + in_entry
         # From the start, one head seeks steps like this one, and another the steps after those.
-        alike = ops.pad(ops.concatenate([own, handed_on], 1), [[0, 0], [0, 2 * self._width]])
-        queries = (self.queries(features) + alike + in_query) / self._width**0.5
+        matching = ops.pad(ops.concatenate([own, for_next], 1), [[0, 0], [0, 2 * self._width]])
+        queries = (self.queries(features) + matching + in_query) / self._width**0.5
         queries = ops.reshape(queries, (-1, HEADS, self._width))
 
         attend = _attend_once if length == 1 else _attend_in_chunks
@@ -85,7 +84,7 @@ class Transformer(Memory):
         outputs = outputs + in_output
         outputs = outputs + self.feedforward[1](self.feedforward[0](self.norm(outputs)))
 
-        last = {"next_entry": handed_on, "position": position, "h": outputs}
+        last = {"next_entry": for_next, "position": position, "h": outputs}
         if length > 1:
             last = {name: steps[-1] for name, steps in split_time(last, length).items()}
         return outputs, last | {CACHE: cache}
@@ -100,9 +99,9 @@ def _first_bias(window: int) -> np.ndarray:
 
 
 def _along_time(
-    state: Tensors, handed_on: tf.Tensor, keep: tf.Tensor, length: int
+    state: Tensors, for_next: tf.Tensor, keep: tf.Tensor, length: int
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Return what the step before each one has `handed_on`, and each one's position, from 1.
+    """Return the `for_next` of the step before each one, and each one's position, from 1.
 
     All but the state are `[length * B, ...]`.
     """
@@ -115,7 +114,7 @@ def _along_time(
         return position, position
 
     _, positions = scan(count, tf.stop_gradient(state["position"]), length)
-    earlier = merge_time(split_time(handed_on, length)[:-1])
+    earlier = merge_time(split_time(for_next, length)[:-1])
     return tf.concat([state["next_entry"], earlier], 0), merge_time(positions)
 
 
@@ -166,8 +165,8 @@ def _attend_in_chunks(
     queries = tf.reshape(by_sequence(queries), [-1, chunk * HEADS, width])
     scores = tf.reshape(tf.matmul(queries, spans, transpose_b=True), [-1, chunk, HEADS, span])
     distance = np.float32(window - 1 + np.arange(chunk)[:, None, None] - np.arange(span))
-    is_since_reset = tf.reshape(by_sequence(position), [-1, chunk, 1, 1]) > distance
-    weights = _weights(scores + _sliding(bias, chunk), is_since_reset)
+    reach = tf.reshape(by_sequence(tf.minimum(position, window)), [-1, chunk, 1, 1])
+    weights = _weights(scores + _sliding(bias, chunk), (reach > distance) & (distance >= 0))
     with_ones = tf.pad(spans, [[0, 0], [0, 0], [0, 1]], constant_values=1)  # gives the totals too
     sums = tf.reshape(weights, [-1, chunk * HEADS, span]) @ with_ones
     sums = tf.reshape(sums, [-1, chunks * chunk, HEADS, width + 1])[:, :length]
@@ -178,10 +177,10 @@ def _attend_in_chunks(
 def _sliding(bias: tf.Tensor, chunk: int) -> tf.Tensor:
     """`[HEADS, window]` to `[chunk, HEADS, span]`, one place further along for each step.
 
-    Rows that are one longer than the span slide by one when they are cut at the span.
+    This is the relative shift: copies padded to `span + 1` are joined, and cut into rows of `span`.
     """
     span = bias.shape[1] - 1 + chunk
-    rows = tf.tile(tf.pad(bias, [[0, 0], [0, chunk]], constant_values=_OUT_OF_SIGHT), [1, chunk])
+    rows = tf.tile(tf.pad(bias, [[0, 0], [0, chunk]]), [1, chunk])
     return ops.swapaxes(tf.reshape(rows[:, : chunk * span], [HEADS, chunk, span]), 0, 1)
 
 
