@@ -1,7 +1,8 @@
 """The memories, and what `--meta` chooses. Times are this process's CPU seconds on one thread.
 
 A task's first seed includes compiling, and later ones reuse that. Defaults were tuned on seed 100.
-SEEDS=1 runs fewer seeds, and POPGYM_SECONDS=30 shortens each of those runs from 10 minutes.
+SEEDS=1 runs fewer seeds, POPGYM_TASKS=A,B fewer of POPGym's tasks, and POPGYM_SECONDS=30 shortens
+each run on them from 10 minutes.
 """
 
 import os
@@ -56,7 +57,8 @@ def timed(name: str, limit: float, scoring: Result | None = None, **settings: An
 
     def measure(folder: Path) -> Result:
         shutil.rmtree(folder, ignore_errors=True)
-        watch, fixed = Stopwatch(limit), {"quiet": True, "threads": 1, "eval_interval": 0}
+        watch, fixed = Stopwatch(limit), {"quiet": True, "threads": 1}
+        fixed |= {"eval_interval": 0, "log_interval": 2}
         run = tal.train(save_dir=folder, callbacks=[watch], **fixed, **settings)
         cost = {"cpu_seconds": watch.seconds, "rate": watch.steps / watch.seconds}
         return run.summary | cost | {"eval": scoring and tal.evaluate(run, **scoring)}
@@ -69,7 +71,7 @@ def timed(name: str, limit: float, scoring: Result | None = None, **settings: An
 def speed() -> None:
     """PPO in-graph, with the preset `memory` at 64 units and 128-step rollouts."""
     task = {"env_name": "CartPoleNoVelocity-v0", "preset": "memory", "num_steps": 128}
-    task |= {"max_timesteps": 1e7, "log_interval": 8192}
+    task |= {"max_timesteps": 1e7}
     kinds = {"lstm": {}, "lru": {}, "transformer": {"memory_window": 128}}
     rates: dict[str, list[float]] = {memory: [] for memory in kinds}
     for seed in SEEDS:  # in turns, so that all meet the same load
@@ -133,11 +135,12 @@ def popgym() -> None:
     Schedules follow a budget in steps, so each memory is given about as many as fit the time.
     """
     rows, gains = [], []
-    for task, length in POPGYM_STEPS.items():
+    for task in os.getenv("POPGYM_TASKS", ",".join(POPGYM_STEPS)).split(","):
+        length = POPGYM_STEPS[task]
         env, runs = {"env_name": f"popgym:popgym-{task}-v0"}, {}
         microseconds = {"transformer": 40 + min(length, 256) / 4, "lstm": 40}
         for memory, cost in microseconds.items():
-            settings = env | {"meta": True, "memory": memory, "log_interval": 10_000}
+            settings = env | {"meta": True, "memory": memory, "max_episode_steps": length}
             settings["max_timesteps"] = round(1e6 * POPGYM_SECONDS / cost, -4)
             name, scoring = f"{task}_{memory}_{POPGYM_SECONDS}", env | {"num_episodes": 100}
             runs[memory] = [
