@@ -2,6 +2,7 @@
 
 import pytest
 from gymnasium import spaces
+from gymnasium.envs.classic_control import CartPoleEnv
 
 import tf_agents_lite as tal
 from tests.support import Counter
@@ -24,6 +25,27 @@ def test_attention_is_chosen_where_its_window_holds_the_trial_and_there_is_somet
     assert plan(100, episodes_per_trial=3).memory == "lstm"
     assert plan(20, spaces.Box(-1, 1, (1,))).memory == "lstm"
     assert built_in("ReversalBandit-v0").memory == "lstm"
+
+
+def test_without_a_time_limit_no_window_follows_a_random_policy_s_episodes():
+    def unlimited(env):
+        return planning.make_plan(planning.gather({"meta": True}), env).settings
+
+    assert unlimited(CartPoleEnv).memory == "lstm"  # a better policy lasts longer
+    fixed_length = unlimited(lambda: Counter(20))
+    assert (fixed_length.memory, fixed_length.memory_window) == ("transformer", 256)
+    assert plan(20, meta_horizon=7).meta_horizon == 7
+
+
+def test_an_armwise_network_gets_a_cell():
+    assert built_in("TwoStep-v0", preset="meta", network="armwise").memory == "lstm"
+
+
+def test_a_run_that_builds_on_an_lstm_gets_an_lstm_s_budget_and_keeps_its_inputs(train):
+    origin = train(env_name="Harlow-v0", meta=True, memory="lstm", max_timesteps=8, debug=True)
+    settings = built_in("Harlow-v0", init_from=str(origin.directory))
+    assert (settings.memory, settings.meta_products) == ("lstm", False)
+    assert settings.max_timesteps == built_in("Harlow-v0", memory="lstm").max_timesteps == 1.5e6
 
 
 def test_the_other_choices_follow_a_memory_that_is_given():

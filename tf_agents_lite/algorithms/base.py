@@ -6,7 +6,7 @@ from typing import ClassVar, Literal, NamedTuple
 
 from tf_agents_lite.config.fields import Values
 from tf_agents_lite.config.learning import NeuralSettings
-from tf_agents_lite.config.network import CELLS
+from tf_agents_lite.config.network import GATED_CELLS
 from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import InputError, refuse_obstacles
@@ -33,6 +33,13 @@ class Support(NamedTuple):
     distribute: bool = False
     asynchronous: bool = False
     meta: bool = True
+
+
+class Trial(NamedTuple):
+    """How long one task of meta-learning lasts."""
+
+    steps: int
+    is_bounded: bool  # or else `steps` is a random policy's, and a better one may last longer
 
 
 class MemoryNeed(NamedTuple):
@@ -86,9 +93,9 @@ class Algorithm(BaseSettings):
         return env_def
 
     def meta_defaults(
-        self, spec: EnvSpec, steps: int, usual_copies: int, given: Container[str]
+        self, spec: EnvSpec, trial: Trial, usual_copies: int, given: Container[str]
     ) -> Values:
-        """Fit the preset `meta`, which has `usual_copies`, to a task with trials of `steps`."""
+        """Fit the preset `meta`, which has `usual_copies`, to the task and the budget."""
         return {}
 
     def budget_defaults(self, spec: EnvSpec, given: Container[str]) -> Values:
@@ -137,7 +144,7 @@ class NeuralAlgorithm(NeuralSettings, Algorithm):
         if self.memory in ("lru", "transformer"):  # their outputs have no bound
             values["memory_norm"] = True
         if self.memory == "transformer" and self.memory_window is None:
-            episode = env_def.spec.time_limit or self.meta_horizon or self.longest_window
+            episode = env_def.spec.time_limit or self.longest_window
             steps = episode * self.episodes_per_trial
             values["memory_window"] = max(2, min(steps, self.longest_window))
         return values
@@ -148,7 +155,7 @@ class NeuralAlgorithm(NeuralSettings, Algorithm):
         has_images = convolves(spec, network)
         if len(self.hidden_sizes) > 32:
             raise InputError("hidden_sizes may have at most 32 layers.")
-        if network.network == "armwise" and self.memory not in ("none", *CELLS):
+        if network.network == "armwise" and self.memory not in ("none", *GATED_CELLS):
             raise InputError("network=armwise needs --memory=lstm or gru.")
         if self.layer_norm:
             refuse_obstacles("layer_norm", {"hidden_sizes": not self.hidden_sizes})

@@ -5,14 +5,14 @@ from collections.abc import Container
 
 from gymnasium import spaces
 
-from tf_agents_lite.algorithms.base import NeuralAlgorithm
+from tf_agents_lite.algorithms.base import NeuralAlgorithm, Trial
 from tf_agents_lite.config.fields import Values
 from tf_agents_lite.spaces import EnvSpec
 
 _SHORT_TRIAL, _LONGEST_SEQUENCE = 30, 400  # in steps of one copy
 _LEAST_BUDGET = 1_500_000
 _STEPS_PER_COPY = 100  # of a full rollout, for each copy that the preset has
-_UPDATES, _FEWEST_UPDATES = 150, 60  # that a small budget aims for, and insists on
+_UPDATES, _FEWEST_UPDATES = 150, 60  # rollouts shrink to give so many
 _FEWEST_COPIES, _FEWEST_STEPS = 4, 8
 _SMALL_BUDGET, _MOST_EPOCHS = 500_000, 8
 _EVALUATED_STEPS = 20_000
@@ -22,20 +22,21 @@ _SHORTEST_HORIZON = 10
 
 
 def on_policy(
-    settings: NeuralAlgorithm, spec: EnvSpec, steps: int, usual_copies: int, given: Container[str]
+    settings: NeuralAlgorithm, spec: EnvSpec, trial: Trial, usual_copies: int, given: Container[str]
 ) -> Values:
     """Return the settings of an on-policy algorithm.
 
     Args:
-        settings: the preset's, under the user's.
-        steps: of a trial.
+        settings: the preset's, under those that are `given`.
         usual_copies: the preset's `num_processes`.
-        given: the names of the user's settings.
+        given: the names of the user's settings, and of those inherited from another run.
     """
+    steps = trial.steps
     is_blind = spec.observation.space == spaces.Discrete(1)  # it sees only its actions' rewards
     # Attention looks things up. A cell is better at a running estimate, and has no window.
     has_box_actions = any(leaf.is_box for leaf in spec.action.leaves)
-    attends = not (is_blind or has_box_actions) and steps <= settings.longest_window
+    attends = trial.is_bounded and steps <= settings.longest_window
+    attends &= settings.network_settings.network == "plain" and not (is_blind or has_box_actions)
     memory = settings.memory if "memory" in given else "transformer" if attends else "lstm"
     values: Values = {"memory": memory, "gamma": round(1 - 1 / _horizon(steps), 3)}
     values["eval_episodes"] = min(max(_EVALUATED_STEPS // steps, 20), 200)
@@ -43,7 +44,7 @@ def on_policy(
         values["entropy_coef"] = 0.05
     if is_blind:
         values |= {"hidden_sizes": [32], "memory_size": 32, "learning_rate": 6e-3}
-    # A transformer has positions and pairs of its own, and more inputs would blur its matches.
+    # A transformer has positions and the last step already. More inputs slow its lookups.
     if memory != "transformer":
         has_clock = steps > _SHORT_TRIAL and not is_blind
         values |= {"meta_products": True, "meta_clock": 10 if has_clock else 0}

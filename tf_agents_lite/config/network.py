@@ -21,7 +21,7 @@ def _can_pick_nodes(spec: EnvSpec) -> bool:
     return isinstance(spec.action.space, spaces.Discrete)
 
 
-CELLS = ("lstm", "gru")  # the memories that an armwise network can have
+GATED_CELLS = ("lstm", "gru")  # the memories that an armwise network can have
 PLAIN = Need("--network=plain", lambda settings, _: settings.network_settings.network == "plain")
 _BOX_ACTIONS = Need("Box actions", lambda _, task: any(x.is_box for x in task.spec.action.leaves))
 _CENTRED_PIXELS = Need("a newer run", lambda settings, _: settings.preprocessing_version > 1)
@@ -30,7 +30,7 @@ _IMAGES = Need("images", lambda _, task: task.has_images)
 _LIKE_AGENTS = Need(
     "several agents with the same spaces", lambda _, task: task.spec.has_homogeneous_agents
 )
-_MEMORY = choice("memory", *CELLS, "lru", "transformer")
+_MEMORY = choice("memory", *GATED_CELLS, "lru", "transformer")
 _NODES = Need(
     "one Graph in an agent's observation, and Discrete actions; with a mask, also several agents, "
     "or MultiDiscrete actions whose components are alike",
@@ -114,7 +114,7 @@ class MemorySettings:
     memory: str = setting(
         "none", "What remembers earlier steps. 'lru' is a linear recurrence, and the quickest; "
         "'transformer' attends to them, and recalls the most.",
-        choices=("none", *CELLS, "lru", "transformer"), needs=[_RECURRENT], main=True)
+        choices=("none", *GATED_CELLS, "lru", "transformer"), needs=[_RECURRENT], main=True)
     memory_size: int = setting(64, "Units in the memory.", low=1, high=4096, needs=[_MEMORY])
     memory_window: int | None = setting(
         None, "The latest steps that a transformer attends to. Default: a whole trial, up to 256 "
@@ -134,7 +134,7 @@ class MemorySettings:
         "trial apart.", low=0, high=256, needs=[flag("meta"), _MEMORY, PLAIN], recorded=True)
     meta_horizon: int | None = setting(
         None, "The steps of an episode over which the time input rises. Default: the time limit, "
-        "else 1,000.", low=1, high=2**31 - 1, needs=[flag("meta")], unset="auto", recorded=True)
+        "else 1,000.", low=1, high=2**31 - 1, needs=[flag("meta")], unset="auto")
     episodes_per_trial: int = setting(
         1, "Episodes across which memory and returns run.", low=1, high=10**6,
         needs=[_MEMORY, _TRIALS, ONE_AGENT, ONLINE])

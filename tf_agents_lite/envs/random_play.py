@@ -75,6 +75,7 @@ class RandomPlay(NamedTuple):
     has_long_episode: bool = False  # one took more than a step, whether or not it ended
     is_contextual: bool = False  # within an episode, the arms' means moved with the observation
     pulls_change_means: bool = False  # or which arms are allowed, or how long the episode lasts
+    has_one_length: bool = False  # several episodes ended, all at the same step
 
 
 class _Trial(NamedTuple):
@@ -100,11 +101,13 @@ def play_at_random(
     except Exception:  # training will meet the same fault, and name its step
         return RandomPlay()
     trials = alike + others
+    lengths = [length for trial in trials for length in trial.lengths]
     return RandomPlay(
-        max((length for trial in trials for length in trial.lengths), default=None),
+        max(lengths, default=None),
         any(len(trial.truth) > max(1, len(trial.lengths)) for trial in trials),
         any(trial.is_contextual for trial in trials),
         env_def.reports_means and _pulls_change_means(alike, episodes_per_trial),
+        len(lengths) > 2 and len(set(lengths)) == 1,
     )
 
 

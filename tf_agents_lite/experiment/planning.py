@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 from gymnasium import spaces
 
-from tf_agents_lite.algorithms.base import Algorithm
+from tf_agents_lite.algorithms.base import Algorithm, Trial
 from tf_agents_lite.algorithms.registry import ALGORITHMS, built_in_parent, find_algorithm
 from tf_agents_lite.config import cluster, presets, trust, yaml_files
 from tf_agents_lite.config.fields import Given, Values, fields_of, parse_all
 from tf_agents_lite.config.layers import Layers, peek
 from tf_agents_lite.config.needs import Task
-from tf_agents_lite.config.network import CELLS, NetworkSettings
+from tf_agents_lite.config.network import GATED_CELLS, NetworkSettings
 from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.backends import backend_for
 from tf_agents_lite.envs.definition import EnvDefinition, GivenEnv
@@ -121,22 +121,23 @@ def make_plan(
     if not has_checkpoint:  # a run that has begun may go on
         check_keeps_no_statistics(env_def, settings.network_settings.allowed_actions)
     origin = None if has_checkpoint else transfer.read_origin(settings)
-    kinds, size, implied = _profile_of(env_def, settings, layers.given, origin, has_checkpoint)
+    profile = _profile_of(env_def, settings, layers.given, origin, has_checkpoint)
+    kinds, size, implied, trial = profile
     preset = presets.choose(built_in_parent(type(settings)), settings.preset, kinds, size)
 
     layers.add_defaults(_ENVIRONMENT, implied)
-    settings = layers.add_defaults(f"preset {preset.name}", preset.values(size))
-    if preset.name == "meta":
-        usual_copies = preset.settings.get("num_processes", 1)
-        steps = size["steps"] or DEFAULT_HORIZON
-        fitted = settings.meta_defaults(env_def.spec, steps, usual_copies, layers.given)
-        layers.add_defaults("the rule of --meta", fitted)
+    layers.add_defaults(f"preset {preset.name}", preset.values(size))
     if env_def.family.is_atari:
         inherited = {"screen_size": origin.settings["screen_size"]} if origin else {}
         screened = layers.add_defaults("the run that it builds on", inherited)
         env_def = _env_of(screened, factory, logged_data)
     inherited = transfer.inherited(origin, settings, env_def.spec)
     settings = layers.add_defaults("the run that it builds on", inherited)
+    if preset.name == "meta":
+        usual_copies, fixed = preset.settings.get("num_processes", 1), {*layers.given, *inherited}
+        fitted = settings.meta_defaults(env_def.spec, trial, usual_copies, fixed)
+        fitted = {name: value for name, value in fitted.items() if name not in inherited}
+        settings = layers.add_defaults("the rule of --meta", fitted)
     if preset.is_general:
         changed = settings.budget_defaults(env_def.spec, layers.given)
         settings = layers.add_defaults("the budget", changed)
@@ -206,6 +207,7 @@ class _Profile(NamedTuple):
     kinds: list[str]  # its family, its id and others, for a preset's `envs`
     size: dict[str, int]  # for its `up_to`
     implied: Values  # settings that stand where the preset says nothing
+    trial: Trial
 
 
 def _profile_of(
@@ -248,7 +250,7 @@ def _profile_of(
         "bandit": is_judged_by_regret and seen == spaces.Discrete(1),
     }
     # The presets of bandits and of the built-in tasks were tuned for a gated cell.
-    has_other_memory = memory not in ("none", *CELLS)
+    has_other_memory = memory not in ("none", *GATED_CELLS)
     has_own_preset = images or (kinds["bandit"] and not has_other_memory)
     is_built_in = env_def.family.is_meta_task
     kinds["meta"] = has_other_memory if is_built_in else is_meta and not has_own_preset
@@ -262,7 +264,8 @@ def _profile_of(
     size = {"steps": steps, "arms": spec.mask_size}
     size["numbers"] = sum(leaf.size for leaf in spec.observation.leaves)
     names = [env_def.family.name, *(name for name, applies in kinds.items() if applies)]
-    return _Profile(names, size, implied)
+    trial = Trial(steps or DEFAULT_HORIZON, bool(spec.time_limit) or played.has_one_length)
+    return _Profile(names, size, implied, trial)
 
 
 def _wants_posterior(

@@ -4,7 +4,7 @@ from collections.abc import Container
 from dataclasses import dataclass, replace
 
 from tf_agents_lite.algorithms import meta_rule
-from tf_agents_lite.algorithms.base import MemoryNeed, NeuralAlgorithm, Support
+from tf_agents_lite.algorithms.base import MemoryNeed, NeuralAlgorithm, Support, Trial
 from tf_agents_lite.config.fields import Values, setting
 from tf_agents_lite.config.needs import choice, flag
 from tf_agents_lite.config.network import ActorSettings, GaussianSettings
@@ -95,11 +95,11 @@ class ReplayAlgorithm(NeuralAlgorithm):
         return replace(env_def, family=replace(env_def.family, learner_info=keys))
 
     def meta_defaults(
-        self, spec: EnvSpec, steps: int, usual_copies: int, given: Container[str]
+        self, spec: EnvSpec, trial: Trial, usual_copies: int, given: Container[str]
     ) -> Values:
         # A built-in task chooses the preset unasked, and these rule meta-learning out.
         can_adapt = not (self.memory == "none" or self.her or self.demonstrations)
-        fitted = meta_rule.with_replay(steps, self.max_timesteps, self.replay_ratio)
+        fitted = meta_rule.with_replay(trial.steps, self.max_timesteps, self.replay_ratio)
         return fitted | {"meta": can_adapt}
 
     def derived_defaults(self, env_def: EnvDefinition, given: Container[str]) -> Values:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from gymnasium import spaces
 
 from tf_agents_lite.algorithms import meta_rule
-from tf_agents_lite.algorithms.base import MemoryNeed, NeuralAlgorithm
+from tf_agents_lite.algorithms.base import MemoryNeed, NeuralAlgorithm, Trial
 from tf_agents_lite.config import cluster
 from tf_agents_lite.config.fields import Values, setting
 from tf_agents_lite.config.learning import GAESettings, PolicyGradientSettings
@@ -34,9 +34,9 @@ class OnPolicyAlgorithm(
         return None
 
     def meta_defaults(
-        self, spec: EnvSpec, steps: int, usual_copies: int, given: Container[str]
+        self, spec: EnvSpec, trial: Trial, usual_copies: int, given: Container[str]
     ) -> Values:
-        return meta_rule.on_policy(self, spec, steps, usual_copies, given)
+        return meta_rule.on_policy(self, spec, trial, usual_copies, given)
 
     def derived_defaults(self, env_def: EnvDefinition, given: Container[str]) -> Values:
         values = super().derived_defaults(env_def, given)
