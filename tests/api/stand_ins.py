@@ -19,7 +19,7 @@ def compute_eagerly(monkeypatch):
 
 def train_in_this_process(monkeypatch):
     monkeypatch.setattr("tf_agents_lite.experiment.run_pool.Worker", LocalWorker)
-    monkeypatch.setattr("tf_agents_lite.api.trainer.report_progress", lambda _: None)
+    monkeypatch.setattr("tf_agents_lite.api.pooled_trainer.report_progress", lambda _: None)
 
 
 class LocalWorker:

@@ -1,10 +1,9 @@
 """`compare`: learning curves and scores of runs, grouped by their settings."""
 
 import contextlib
-import functools
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,7 +19,7 @@ from tf_agents_lite.api.keywords import keyword_errors
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.config import yaml_files
 from tf_agents_lite.config.commands import CompareSettings
-from tf_agents_lite.config.fields import Field, Given, Values, fields_of, parsed
+from tf_agents_lite.config.fields import Given, Values, fields_of, parsed
 from tf_agents_lite.data import COST
 from tf_agents_lite.envs.registry import bare_id
 from tf_agents_lite.errors import InputError, counted, listed, notice, suggest
@@ -33,7 +32,6 @@ from tf_agents_lite.training.stopping import LIMITS
 MAX_GROUPS = 30
 _MOST_NAMED = 6
 _NAMED_FIRST = ("algo", "env_name", "intrinsic", "progressive_from", "init_from")
-_fields_of: Callable[[type], dict[str, Field]] = functools.cache(fields_of)
 
 
 class _Run(NamedTuple):
@@ -182,7 +180,7 @@ def _learning_settings(saved: Mapping[str, Given]) -> Values:
     """Nothing is imported, so all of a custom agent's own settings count."""
     algo = str(saved["algo"].value) if "algo" in saved else ""
     algorithm = ALGORITHMS.get(algo, OnPolicyAlgorithm)
-    fields = _fields_of(algorithm)
+    fields = fields_of(algorithm)
     counts = (*LIMITS, "num_workers") if algorithm.support.asynchronous else LIMITS
     values = {
         name: field.parse(saved[name]) if name in saved else field.default
@@ -205,7 +203,7 @@ def _typed(name: str, saved: Given) -> object:
     """Read a custom agent's setting as a built-in one's of that name, so that they compare."""
     for kind in ALGORITHMS.values():
         with contextlib.suppress(KeyError, InputError):
-            return _fields_of(kind)[name].parse(saved)
+            return fields_of(kind)[name].parse(saved)
     return saved.value
 
 

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 
 from tf_agents_lite.algorithms.registry import find_algorithm
-from tf_agents_lite.api.trainer import PooledTrainer
+from tf_agents_lite.api.pooled_trainer import PooledTrainer
 from tf_agents_lite.backend.processes.worker import Worker, pickled
 from tf_agents_lite.config import cluster, trust, yaml_files
 from tf_agents_lite.config.fields import Given, Values

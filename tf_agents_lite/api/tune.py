@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from tf_agents_lite.api.keywords import keyword_errors
-from tf_agents_lite.api.trainer import PooledTrainer, read_keywords
+from tf_agents_lite.api.pooled_trainer import PooledTrainer
+from tf_agents_lite.api.trainer import read_keywords
 from tf_agents_lite.backend.processes.worker import pickled
 from tf_agents_lite.config import cluster, trust, yaml_files
 from tf_agents_lite.config.commands import TuneSettings

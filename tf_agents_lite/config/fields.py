@@ -1,6 +1,7 @@
 """How a setting is declared, and how text or a Python value becomes its typed value."""
 
 import dataclasses
+import functools
 import inspect
 import math
 import numbers
@@ -126,6 +127,11 @@ class Field(NamedTuple):
 
 
 def fields_of(settings_class: type) -> dict[str, Field]:
+    return dict(_fields_of(settings_class))
+
+
+@functools.lru_cache(64)  # reading type hints is slow, and a run asks many times
+def _fields_of(settings_class: type) -> dict[str, Field]:
     hints = typing.get_type_hints(settings_class)
     found = {}
     for field in dataclasses.fields(settings_class):
