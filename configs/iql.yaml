@@ -1,5 +1,5 @@
 # IQL. Its steps are rows drawn from the log, and a small log gets fewer.
-max_timesteps: 3_000_000
+max_timesteps: 2_000_000
 num_steps: 1
 hidden_sizes: [128, 128]
 activation: relu

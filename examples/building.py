@@ -1,9 +1,9 @@
 """A heated building with a battery, and the log that its old controller has left.
 
-`python examples/building.py plant.csv` writes 30,000 rows. The tutorial on logs learns from them.
+The tutorial on offline RL learns from that log.
 """
 
-import sys
+import csv
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 
 STEPS = 96  # quarters of an hour
 MODES = ("charge", "discharge", "hold")
+OBSERVED = ("hour", "air", "outside", "price", "stored")
 Row = dict[str, Any]
 
 
@@ -22,10 +23,7 @@ class Building(gym.Env[Any, Any]):
     """
 
     observation_space = gym.spaces.Dict(
-        {
-            name: gym.spaces.Box(-np.inf, np.inf, ())
-            for name in ("air", "outside", "price", "stored")
-        }
+        {name: gym.spaces.Box(-np.inf, np.inf, ()) for name in OBSERVED}
     )
     action_space = gym.spaces.Dict(mode=gym.spaces.Discrete(3), level=gym.spaces.Box(0, 1, ()))
 
@@ -48,17 +46,17 @@ class Building(gym.Env[Any, Any]):
         return self._observe(), reward, False, self.time == STEPS, {"cost": max(drawn - 0.6, 0)}
 
     def _observe(self) -> Row:
-        turn = 2 * np.pi * self.time / STEPS
+        self.hour, turn = self.time / 4, 2 * np.pi * self.time / STEPS
         self.outside = self.weather - 3 * np.cos(turn)
         self.price = 0.25 - 0.1 * np.cos(2 * turn) + self.np_random.normal(0, 0.03)
-        return {name: np.array(vars(self)[name], np.float32) for name in self.observation_space}
+        return {name: np.array(vars(self)[name], np.float32) for name in OBSERVED}
 
 
 def old_controller(row: Row, random: np.random.Generator) -> Row:
     """A thermostat that is set too low, a timid rule for the battery, and staff who meddle."""
     mode = "charge" if row["price"] < 0.13 else "discharge" if row["price"] > 0.37 else "hold"
-    level = 0.4 + 0.3 * (19.5 - row["air"]) + random.normal(0, 0.2)
-    mode = str(random.choice(MODES)) if random.random() < 0.4 else mode
+    level = 0.4 + 0.3 * (19.5 - row["air"]) + random.normal(0, 0.3)
+    mode = str(random.choice(MODES)) if random.random() < 0.6 else mode
     return {"mode": mode, "level": round(float(np.clip(level, 0, 1)), 2)}
 
 
@@ -76,12 +74,13 @@ def play(controller: Callable[[Row], Row], days: int, seed: int = 0) -> list[Row
     return rows
 
 
-gym.register("Building-v0", Building)
-
-if __name__ == "__main__":
-    import pandas as pd
-
-    seed = int(sys.argv[2]) if len(sys.argv) > 2 else 0
+def write_log(path: str, days: int = 313, seed: int = 0) -> None:
     random = np.random.default_rng(seed)
-    log = play(lambda row: old_controller(row, random), 313, seed)
-    pd.DataFrame(log).to_csv(sys.argv[1], index=False)
+    rows = play(lambda row: old_controller(row, random), days, seed)
+    with open(path, "w", newline="") as file:
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+gym.register("Building-v0", Building)

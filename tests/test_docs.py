@@ -99,7 +99,8 @@ def shrunk(command):
     command = [word.replace("pulls: 50000", "pulls: 2000") for word in command]
     text = " ".join(command)
     if "--logged_data" in text:
-        return command
+        is_offline = "--algo=iql" in text
+        return command + flags(max_timesteps=1024, hidden_sizes=8, debug=True) * is_offline
     is_bandit = "Bandit" in text or re.search("logs/(five|reversal)", text)
     brief = ["--env_kwargs={pulls: 4}"] if is_bandit else ["--max_episode_steps=4"]
     has_own_length = ("--env_kwargs" in text and is_bandit) or re.search(
@@ -161,6 +162,7 @@ def test_each_command_runs_on_a_tiny_budget(chain, run_command, tmp_path):
 
 # Lines that only a whole budget brings about.
 NEEDS_BUDGET = r"\.\.\.$|Warning|Mean return of|return on fresh|tuned|defaults|The best was|buy$"
+NEEDS_BUDGET += r"|Estimated|Verdict|\{'mode'"
 
 
 def outline(line):
@@ -173,6 +175,7 @@ def test_each_tutorial_runs_in_order_and_prints_what_it_shows(page, runs, run_co
     names, printed = {}, ""
     for language, code in re.findall(r"```(\w+)\n(.*?)```", PAGES[page], re.DOTALL):
         if language == "python":
+            code = code.replace("days=313", "days=3")
             exec(code.replace("num_episodes=100", "num_episodes=2, max_episode_steps=4"), names)
             printed = "".join(capfd.readouterr())
         elif language == "bash":

@@ -12,6 +12,8 @@ from gymnasium import spaces
 import tf_agents_lite as tal
 from tests.support import Quiz, learner_state, scalars, stopped
 from tf_agents_lite.cli import main
+from tf_agents_lite.config.logs import Frame
+from tf_agents_lite.experiment.planning import gather, make_plan
 from tf_agents_lite.ops.losses import expectile_loss
 
 QUICK = {"algo": "iql", "hidden_sizes": [16], "batch_size": 64, "learning_rate": 0.01, "xla": False}
@@ -71,6 +73,7 @@ def test_it_learns_to_wait_for_a_reward_and_answers_in_the_log_s_own_words(run):
     assert policy.act(FIRST)[0] == {"job": "plant", "water": pytest.approx(12, abs=1.2)}
     assert policy.act(SECOND)[0] == {"job": "rest", "water": pytest.approx(18, abs=1.2)}
     assert policy.act({"Day": "1", "Height": 0, "Sky": "rain", "more": 1}) == policy.act(FIRST)
+    assert policy.act(FIRST | {"sky": "RAIN"}) == policy.act(FIRST)
     assert policy.act(pd.DataFrame([FIRST, SECOND]))[0]["job"].tolist() == ["plant", "rest"]
     for row, message in ((FIRST | {"height": None}, "height is empty"), ({}, "day is missing")):
         with pytest.raises(tal.InputError, match=message):
@@ -111,6 +114,26 @@ def test_it_plays_in_an_environment_and_sac_begins_with_its_very_actions(run, tr
         train(env=Garden, init_from=run.directory)
 
 
+def test_a_run_answers_for_what_its_origin_learned_from(run, train):
+    shown = {"logged_data": garden(), "action_column": "job,water", "validation_share": 0.3}
+    again = train(
+        algo="iql", init_from=run.directory, **shown, hidden_sizes=[16], debug=True, num_processes=8
+    )
+    assert tal.evaluate(again.directory, logged_data=garden())["judged_episodes"] == 80
+
+
+def test_a_transformer_reads_its_whole_window_before_it_learns():
+    table = Frame.of(
+        pd.DataFrame(
+            {"episode": 0, "x": np.arange(99) / 7, "action": np.arange(99) % 2, "reward": 1}
+        )
+    )
+    for asked, window in (({}, 32), ({"memory_window": 50}, 50)):
+        given = gather({"algo": "iql", "logged_data": table, "memory": "transformer", **asked})
+        settings = make_plan(given).settings
+        assert settings.memory_window == settings.burn_in == window
+
+
 def cues(episodes=200):
     """Only the first of three steps shows which action the last one pays for."""
     random = np.random.default_rng(0)
@@ -137,6 +160,20 @@ def test_a_memory_or_a_stack_recalls_a_cue_and_sac_keeps_that(past, tmp_path, tr
         for t in range(3):
             action, state = policy.act([[-1.0 * (t == 0), t], [1.0 * (t == 0), t]], state)
         assert list(action["action"] if folder == run.directory else action) == [0, 1]
+
+
+def test_sac_reads_again_all_that_a_frozen_transformer_attends_to(tmp_path):
+    memory = {"memory": "transformer", "memory_size": 2, "memory_window": 40, "debug": True}
+    run = tal.train(**QUICK | memory, logged_data=cues(20), max_timesteps=1, save_dir=tmp_path)
+
+    def plan(**given):
+        given = gather({"algo": "sac", "init_from": str(run.directory), **given})
+        return make_plan(given, lambda: Quiz(spaces.Box(-9, 9, (2,)), lambda _: [0, 0]))
+
+    assert plan().settings.history == 40
+    for shorter in ({"memory": "lstm"}, {"memory_window": 32}):
+        with pytest.raises(tal.InputError, match="attends to 40 steps"):
+            plan(**shorter)
 
 
 @pytest.mark.assesses

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import tf_agents_lite as tal
-from tf_agents_lite.analysis.verdict import judge
+from tf_agents_lite.analysis.verdict import judge, recognised
 from tf_agents_lite.cli.reports import evaluation_report
 from tf_agents_lite.config.logs import EpisodeSettings
 from tf_agents_lite.logs.episode_tables import open_table, read_episodes
@@ -74,8 +74,8 @@ def test_numbers_are_valued_between_those_that_were_logged():
 @pytest.mark.parametrize(
     ("log", "action", "reason"),
     [
-        (drift(0.02), 0.5, "hardly did as it does"),
-        (savings(chance=0), "save", "hardly did as it does"),
+        (drift(0.02), 0.5, "too few rows with its action"),
+        (savings(chance=0), "save", "too few rows with its action"),
         (savings(1, 500), "save", "a single episode"),
         (savings(5, 100), "save", "an interval needs 8"),
     ],
@@ -100,6 +100,45 @@ def test_luck_that_a_policy_learned_by_heart_does_not_count():
     assert judge(log, act, is_fresh | True).summary["verdict"] == "better"
     honest = judge(log, act, is_fresh).summary
     assert honest["verdict"] == "no clear difference" and holds(honest, 0, 0.3)
+
+
+def read(table):
+    return read_episodes(open_table(table, EpisodeSettings()), EpisodeSettings())
+
+
+def test_a_column_that_the_logger_acted_on_may_not_be_left_out():
+    random = np.random.default_rng(0)
+    demand, noise = random.integers(2, size=2000), random.normal(size=2000)
+    action = 1 * (random.random(2000) < 0.15 + 0.7 * demand)
+    log = frame(100, 20, x=0 * demand, noise=noise, demand=demand, action=action)
+    log["reward"] = demand - 0.2 * action
+    blind = tal.evaluate(lambda _: 1, logged_data=log, feature_columns=["x"])
+    assert blind["verdict"] == "cannot tell" and "does not read demand" in blind["reason"]
+    assert holds(tal.evaluate(lambda _: 1, logged_data=log, feature_columns=["demand"]), 6, 1.5)
+
+
+@pytest.mark.parametrize(("trained", "word"), [(40, "worse"), (70, "no clear difference")])
+def test_a_better_season_since_training_is_not_the_policy_s_doing(trained, word):
+    action = np.random.default_rng(0).integers(2, size=2000)
+    season = np.arange(2000) >= 20 * trained
+    log = read(frame(100, 20, season=1 * season, action=action, reward=season - 0.2 * action))
+    found = judge(log, lambda x: {"action": 1 + 0 * x.episode}, np.arange(100) >= trained).summary
+    assert found["verdict"] in (word, "cannot tell" if trained == 70 else word)
+
+
+def test_ends_that_an_action_brings_about_must_be_flagged():
+    random = np.random.default_rng(0)
+    action = 1 * (random.random(4000) < 0.3)
+    for chance, word in ((0.2 * action, "cannot tell"), (0.06, "better")):
+        ends = random.random(4000) < chance
+        log = pd.DataFrame({"episode": ends.cumsum() - ends, "x": 0, "action": action})
+        found = tal.evaluate(lambda _: 1, logged_data=log.assign(reward=1 + action))
+        assert found["verdict"] == word
+
+
+def test_the_episodes_that_were_learned_from_are_known_again_in_a_small_log():
+    log = read(drift(1).head(100))
+    assert recognised(log, log.hashes()[2:]).tolist() == [False] * 2 + [True] * 8
 
 
 def test_a_function_that_gives_no_action_is_told_what_to_give():

@@ -3,14 +3,17 @@
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow as tf
 from gymnasium import spaces
 
 import tf_agents_lite as tal
 from tests.support import Counter
 from tf_agents_lite.config.logs import EpisodeSettings
+from tf_agents_lite.config.network import NetworkSettings
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.logs import demonstrations
 from tf_agents_lite.logs.episode_tables import open_table, read_episodes
+from tf_agents_lite.networks.action_heads import ActionHeads
 from tf_agents_lite.spaces import EnvSpec
 
 RANDOM = np.random.default_rng(0)
@@ -87,6 +90,57 @@ def test_without_those_episodes_may_be_interleaved_but_not_shuffled():
         read(interleaved.sample(frac=1, random_state=0))
 
 
+def test_rows_that_seem_shuffled_within_their_episodes_are_warned_of():
+    log = LOG.drop(columns="step").sample(frac=1, random_state=0).sort_values("episode")
+    assert "seem shuffled" in read(log).warnings[0]
+
+
+HOURS = pd.Series(pd.date_range("2026-01-01", periods=400, freq="h")).astype(str)
+
+
+def test_a_file_with_the_newest_row_first_is_not_learned_backwards():
+    log = LOG.drop(columns="step")
+    found = read(log.assign(created_at=HOURS)[::-1])
+    assert found.arrays["reward"] == pytest.approx(LOG.reward.to_numpy())
+    with pytest.raises(InputError, match=r'hour falls from row to row.*step_column="hour"'):
+        read(log.assign(hour=LOG.step)[::-1])
+    with pytest.raises(InputError, match="timestamp is empty"):
+        read(log.assign(timestamp=HOURS.mask(HOURS.index == 5, ""))[::-1])
+
+
+def test_many_gaps_are_still_gaps_and_uneven_times_are_named():
+    log = LOG.drop(columns="step").assign(timestamp=HOURS, reward=1)
+    assert set(read(log[LOG.step % 4 != 2]).totals()) == {20}
+    uneven = read(log.assign(timestamp=1.7e9 + np.cumsum(RANDOM.integers(1, 9000, 400))))
+    assert uneven.goes_on.sum() == 380 and "not evenly spaced" in uneven.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "names", [("terminated", "done"), ("terminals", "timeouts"), ("done", "truncated")]
+)
+def test_ends_are_told_from_cuts_under_any_of_their_names(names):
+    is_last = LOG.step == 19
+    ends = is_last & (LOG.episode < 5)
+    flags = dict.fromkeys(names, is_last & ~ends) | {names[0]: ends}
+    log = read(LOG.assign(**flags | ({"done": is_last} if "done" in names else {})))
+    assert log.arrays["terminated"].sum() == 5 and len(log.spec.columns.features) == 3
+
+
+def test_text_that_says_nothing_is_not_observed():
+    log = read(LOG.assign(quality="good", comment=np.where(LOG.index == 7, "leak!", "")))
+    assert [column.name for column in log.spec.columns.features] == ["step", "air", "sky"]
+    assert "quality never changes" in log.warnings[1] and "nearly always empty" in log.warnings[0]
+
+
+def test_a_level_keeps_to_what_was_logged_with_each_mode():
+    spec = read(LOG.assign(level=LOG.level.mask(LOG["mode"] == "none", 0))).spec
+    heads = ActionHeads(spec, NetworkSettings())
+    parameters = {"action_level": tf.constant([[-1.0], [0.5], [0.5]]), "action_mode": tf.eye(3)}
+    action = heads.to_env(sample := heads.choose(parameters, None))
+    assert action["action_level"].numpy() == pytest.approx([0.2, 0.525, 0], abs=0.011)
+    assert float(heads.log_prob(parameters, sample)[2]) == pytest.approx(np.log(np.e / (np.e + 2)))
+
+
 def test_a_temperature_named_t_orders_nothing():
     log = read(LOG.drop(columns="step").assign(T=RANDOM.integers(15, 25, 400)))
     assert log.arrays["reward"] == pytest.approx(LOG.reward.to_numpy())
@@ -130,6 +184,7 @@ def test_numbered_states_are_categories_but_amounts_are_not():
         (changed(3, step=2), "another row for that step"),
         (changed(3, episode=None), "row 4: episode is empty"),
         (LOG.assign(terminated=LOG.index == 3), "row 4: terminated .* its episode goes on"),
+        (LOG.assign(truncated=LOG.step == 9), "row 10: truncated .* its episode goes on"),
         (LOG.rename(columns={"episode": "day"}), "no column 'episode'.*episode_column"),
         (LOG.drop(columns=["step", "air", "sky"]), "no column left to observe"),
     ],

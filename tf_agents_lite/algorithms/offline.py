@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from tf_agents_lite.spaces import Arrays
 
 _EVALUATIONS = 5  # at most
 _EVALUATION_SHARE = 0.06  # of the budget, if episodes are as long as the recorded ones
-_OF_PLAYING = (
+_NEED_AN_ENVIRONMENT = (
     "env_kwargs", "max_episode_steps", "test_env", "max_episodes", "target_return", "eval_episodes",
     "eval_clips", "eval_interval",
 )  # fmt: skip
@@ -39,7 +39,6 @@ class OfflineAlgorithm(EpisodeSettings, NeuralAlgorithm):
     """Learning from recorded episodes"""
 
     is_offline = True
-    needs_rewards: ClassVar[bool] = True
 
     # fmt: off
     demonstrations: str | None = setting(
@@ -93,7 +92,7 @@ class OfflineAlgorithm(EpisodeSettings, NeuralAlgorithm):
         if self.allowed_actions and env_def.spec.columns:
             raise InputError("allowed_actions cannot apply: a log's policy has the log's actions.")
         fields = fields_of(type(self))
-        for name in () if env_def.can_be_made else _OF_PLAYING:
+        for name in () if env_def.can_be_made else _NEED_AN_ENVIRONMENT:
             if (value := vars(self)[name]) and value != fields[name].default:
                 raise InputError(f"{name} cannot apply: it needs an environment, as --env_name.")
         if not self.eval_interval and (self.max_episodes or self.target_return is not None):
@@ -103,7 +102,14 @@ class OfflineAlgorithm(EpisodeSettings, NeuralAlgorithm):
         super().check_settings(env_def)
 
     def startup_notices(self, env_def: EnvDefinition) -> list[str]:
-        return [*super().startup_notices(env_def), *episodes_of(env_def).warnings]
+        log = episodes_of(env_def)
+        notices = [*super().startup_notices(env_def), *log.warnings]
+        if not log.flags_ends and np.mean(log.lengths == log.lengths.max()) < 0.5:
+            notices.append(
+                "The episodes differ in length, and all count as cut short. If some came to an "
+                "end, flag their last rows in a column named terminated."
+            )
+        return notices
 
     def describe_task(self, env_def: EnvDefinition) -> list[str]:
         return episodes_of(env_def).describe(self.held_out(episodes_of(env_def)))
@@ -124,7 +130,7 @@ class OfflineAlgorithm(EpisodeSettings, NeuralAlgorithm):
 
         if isinstance(table := source_of(table), str) and table == FRAME:
             raise InputError("This run learned from a DataFrame. Pass it as logged_data again.")
-        opened = episode_tables.open_table(table, self, self.needs_rewards)
+        opened = episode_tables.open_table(table, self)
         return episode_tables.read_episodes(opened, self)
 
     def _evaluations(self, episodes: Episodes, given: Container[str]) -> dict[str, int]:

@@ -7,6 +7,7 @@ from tf_agents_lite.config.fields import Values
 from tf_agents_lite.ops.means import Mean
 from tf_agents_lite.policies.on_log import ActionsOnLog
 from tf_agents_lite.runs.folder import RunFolder
+from tf_agents_lite.runs.lineage import trained_on
 from tf_agents_lite.runs.verdict import broken_limit
 from tf_agents_lite.training.loop import TrainingLoop
 from tf_agents_lite.training.offline import OfflineRunner
@@ -26,14 +27,21 @@ def judge_by_log(loop: TrainingLoop, folder: RunFolder, stochastic: bool) -> Fin
 
     log, settings, limit = runner.learner.episodes, loop.settings, loop.settings.max_cost
     runner.actor.stochastic = stochastic
-    found = verdict.judge(log, ActionsOnLog(runner.actor), runner.learner.is_held_out)
+    is_fresh = runner.learner.is_held_out
+    if settings.origin is not None:  # which may have learned from those
+        is_fresh = is_fresh & ~verdict.recognised(log, trained_on(folder))
+    found = verdict.judge(log, ActionsOnLog(runner.actor), is_fresh)
     picture = folder.path / f"verdict.{settings.curves_format}"
     verdict.draw(found, picture, f"{settings.algo} on {Path(log.name).name}", is_replaced=True)
     if limit is None or loop.env_def.can_be_made:
         return Findings(found.summary, [])
-    summary = found.summary | {"cost_limit": limit, "final_cost": None, "keeps_limit": False}
+    summary = found.summary | {"cost_limit": limit, "final_cost": None, "keeps_limit": None}
+    unknown = Findings(summary, ["The log cannot tell whether the cost limit is kept."])
     if found.estimate is None or found.summary["reason"]:
-        return Findings(summary, ["The log cannot tell whether the cost limit is kept."])
-    cost = Mean(float(found.estimate.value[1]), float(found.estimate.margin[1]) / 2)
-    summary |= {"final_cost": cost.value, "keeps_limit": cost.value <= limit}
-    return Findings(summary, [broken_limit(cost.value, limit, None)] * (cost.value > limit), cost)
+        return unknown
+    cost, margin = float(found.estimate.value[1]), float(found.estimate.margin[1])
+    if cost - margin <= limit < cost + margin:
+        return unknown
+    summary |= {"final_cost": cost, "keeps_limit": cost <= limit}
+    warnings = [] if cost <= limit else [broken_limit(cost, limit, None)]
+    return Findings(summary, warnings, Mean(cost, margin / 2))

@@ -9,14 +9,14 @@ import numpy as np
 from tf_agents_lite.config.fields import Values
 from tf_agents_lite.data import COST
 from tf_agents_lite.errors import counted
-from tf_agents_lite.logs import fqe
+from tf_agents_lite.logs import doubts, fqe
 from tf_agents_lite.logs.episodes import Episodes
 from tf_agents_lite.spaces import Arrays
 
 CANNOT_TELL = "cannot tell"
 _LEAST_EPISODES = 8  # for an interval
 _MOST_ROWS, _MOST_CHOICE_ROWS = (
-    100_000,
+    60_000,
     1_000_000,
 )  # that are used, with Box observations and without
 _MOST_NUMBERS = 256  # in an observation
@@ -38,37 +38,44 @@ def judge(log: Episodes, act: Callable[[Episodes], Arrays], is_fresh: np.ndarray
         act: gives the policy's action in each row of some of its episodes.
         is_fresh: `[E]`, flags of the episodes that the policy has not learned from.
     """
+    if is_fresh.mean() >= 0.5:  # then the others are not needed, and may be of another time
+        log, is_fresh = log.take(is_fresh), is_fresh[is_fresh]
     returns, estimate = log.totals(), None
     summary: Values = {
         "rows": int(log.arrays["is_step"].sum()),
         "logged_episodes": log.count,
-        "judged_episodes": int(is_fresh.sum()),
         "logged_return": float(returns.mean()),
     }
     if not (reason := _why_no_estimate(log, is_fresh)):
-        has_numbers = any(
-            leaf.is_box for leaf in log.spec.observation.leaves + log.spec.action.leaves
-        )
-        most = _MOST_ROWS if has_numbers else _MOST_CHOICE_ROWS
-        if is_fresh.mean() >= 0.5:  # which is enough to fit the values to as well
-            is_kept = is_fresh & log.sample(most, is_fresh)
-        else:
-            is_kept = is_fresh & log.sample(most // 2, is_fresh)
-            is_kept |= ~is_fresh & log.sample(most, ~is_fresh)
+        leaves = log.spec.observation.leaves + log.spec.action.leaves
+        most = _MOST_ROWS if any(leaf.is_box for leaf in leaves) else _MOST_CHOICE_ROWS
+        is_kept = ~is_fresh & log.sample(most, ~is_fresh)
+        is_kept |= is_fresh & log.sample(most if is_fresh.all() else most // 2, is_fresh)
         used = log.take(is_kept)
         estimate = fqe.evaluate(used, act(used), is_fresh[is_kept])
-        summary |= {"judged_episodes": int(is_fresh[is_kept].sum())}
-        summary |= {"matching_share": float(estimate.matching)}
-        reason = _why_no_trust(used, estimate)
+        summary["matching_share"] = float(estimate.matching)
+        reason, is_fresh = _why_no_trust(used, estimate), is_fresh & is_kept
     trusted = None if reason else estimate
-    summary |= {"fqe": _interval(trusted, 0), "reason": reason}
-    summary["verdict"] = _word(trusted, float(returns.mean()))
+    summary |= {"judged_episodes": int(is_fresh.sum()), "fqe": _interval(trusted, 0)}
+    summary |= {"verdict": _word(trusted, returns, is_fresh), "reason": reason}
     if COST in log.arrays:
         summary |= {
             "logged_cost": float(log.totals(COST).mean()),
             "fqe_cost": _interval(trusted, 1),
         }
     return Verdict(summary, returns, estimate)
+
+
+def recognised(log: Episodes, trained: np.ndarray) -> np.ndarray:
+    """`[E]`: flags of the episodes whose hashes are among those that a policy was `trained` on."""
+    hashes = log.hashes()
+    if len(np.unique(hashes)) >= 0.9 * log.count or not len(trained):
+        return np.isin(hashes, trained)
+    from tf_agents_lite.logs.overlap import Hashes, overlap  # which needs pandas
+
+    # Short episodes among few states come again by chance.
+    found = overlap(Hashes(hashes, None), Hashes(trained, None), log.totals())
+    return np.zeros(log.count, bool) if found is None else found.is_seen
 
 
 def draw(verdict: Verdict, output: Path, title: str, is_replaced: bool = False) -> dict[str, str]:
@@ -123,6 +130,17 @@ def _why_no_estimate(log: Episodes, is_fresh: np.ndarray) -> str | None:
         return "The log has no rewards."
     if log.spec.graph_size or sum(x.size for x in log.spec.observation.leaves) > _MOST_NUMBERS:
         return f"An estimate takes observations of up to {_MOST_NUMBERS} numbers, and no Graphs."
+    if name := doubts.confounder(log):
+        return (
+            f"The policy does not read {name}, which goes with both the logged actions and their "
+            "outcomes. If it was known before each action, learn with it as a feature. If only "
+            f'afterwards, give column_types="{{{name}: ignore}}".'
+        )
+    if doubts.has_unflagged_ends(log):
+        return (
+            "Episodes seem to end because of what happens in them, but all count as cut short. "
+            "Add a column named terminated, which is true in the last row of those that ended."
+        )
     return None
 
 
@@ -130,7 +148,10 @@ def _why_no_trust(log: Episodes, estimate: fqe.Estimate) -> str | None:
     thin = estimate.thin.sum() / estimate.playing.sum()
     fix = "Log some episodes that try its actions."
     if not thin <= _MOST_THIN:
-        return f"In {min(thin, 1):.0%} of the policy's steps, the log hardly did as it does. {fix}"
+        return (
+            f"In {min(thin, 1):.1%} of the policy's steps, the log has too few rows with its "
+            f"action, and {_MOST_THIN:.0%} is the most that an estimate can bear. {fix}"
+        )
     if not estimate.unseen <= _MOST_UNSEEN:
         return f"In many of its episodes, the policy does something that the log never did. {fix}"
     returns = log.totals()
@@ -150,10 +171,12 @@ def _interval(estimate: fqe.Estimate | None, stream: int) -> dict[str, float | N
     return {"value": value, "low": value - margin, "high": value + margin}
 
 
-def _word(estimate: fqe.Estimate | None, logged: float) -> str:
+def _word(estimate: fqe.Estimate | None, returns: np.ndarray, is_judged: np.ndarray) -> str:
+    """The policy must differ from the episodes that judged it, and from the log as a whole."""
     if estimate is None:
         return CANNOT_TELL
-    # The log's own mean is uncertain too.
-    if abs(estimate.value[0] - logged) <= max(estimate.margin[0], estimate.difference_margin[0]):
-        return "no clear difference"
-    return "better" if estimate.value[0] > logged else "worse"
+    gains = estimate.value[0] - np.array([returns[is_judged].mean(), returns.mean()])
+    margins = np.array([estimate.difference_margin[0], estimate.margin[0]])
+    if (gains > margins).all():
+        return "better"
+    return "worse" if (gains < -margins).all() else "no clear difference"

@@ -15,13 +15,13 @@ from tf_agents_lite.errors import InputError, counted, listed, notice, refuse_ob
 from tf_agents_lite.experiment import loading
 from tf_agents_lite.experiment.loading import CustomObjects
 from tf_agents_lite.logs import demonstrations, episode_tables
-from tf_agents_lite.logs.episodes import TRAINED_ON, Episodes
+from tf_agents_lite.logs.episodes import Episodes
 from tf_agents_lite.logs.labels import Labels, column_key
-from tf_agents_lite.logs.overlap import Hashes, overlap
 from tf_agents_lite.logs.table import Table
 from tf_agents_lite.networks.architecture import SKILL
 from tf_agents_lite.runs.checkpoints import Checkpoint
 from tf_agents_lite.runs.folder import RunFolder
+from tf_agents_lite.runs.lineage import trained_on
 from tf_agents_lite.spaces import Arrays
 
 _ROW = "row"  # among a log's arrays: the index in its table
@@ -50,11 +50,12 @@ def judge_run(
         log = episode_tables.read_episodes(table, _names(wanted, saved, table), saved.spec)
     for text in log.warnings:
         notice(text)
-    is_fresh = _fresh_episodes(log, folder)
+    if seen := int(np.sum(is_seen := verdict.recognised(log, trained_on(folder)))):
+        notice(f"The policy learned from {counted(seen, 'episode')} here, which cannot judge it.")
     actor = loading.actor_of(saved, wanted, objects)
     from tf_agents_lite.policies.on_log import ActionsOnLog
 
-    return verdict.judge(log, ActionsOnLog(actor), is_fresh)
+    return verdict.judge(log, ActionsOnLog(actor), ~is_seen)
 
 
 def judge_function(
@@ -139,16 +140,3 @@ def _names(wanted: EvalSettings, saved: Checkpoint, table: Table | None) -> Epis
         types = trained.get("column_types", {})
         names["column_types"] = {k: x for k, x in types.items() if k in table} | wanted.column_types
     return EpisodeSettings(**names)
-
-
-def _fresh_episodes(log: Episodes, folder: RunFolder) -> np.ndarray:
-    """`[E]`: flags of those that the run has not learned from, and so cannot flatter it."""
-    trained = folder.read_policy("final").arrays.get(TRAINED_ON)
-    found = None
-    if trained is not None:
-        found = overlap(Hashes(log.hashes(), None), Hashes(trained, None), log.totals())
-    if found is None:
-        return np.ones(log.count, bool)
-    seen = counted(int(found.is_seen.sum()), "episode")
-    notice(f"The policy learned from {seen} of this log, so only the others judge it.")
-    return ~found.is_seen

@@ -12,7 +12,7 @@ from tf_agents_lite.runs.folder import RunFolder
 _SENTENCES = {
     "better": "The policy is better than the one that made the log.",
     "worse": "The policy is worse than the one that made the log.",
-    "no clear difference": "The log's own mean is within reach of the estimate's error.",
+    "no clear difference": "The estimate is too uncertain to say which is better.",
 }
 
 

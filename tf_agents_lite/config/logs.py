@@ -10,7 +10,7 @@ _LOG = [flag("logged_data")]
 
 
 class Frame(str):
-    """That word, holding the DataFrame that was passed from Python."""
+    """Stands for a DataFrame among the settings, which are plain values, and holds it."""
 
     data: object
 

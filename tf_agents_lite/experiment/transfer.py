@@ -59,7 +59,8 @@ def inherited(origin: Checkpoint | None, settings: Algorithm, spec: EnvSpec) -> 
     is_residual = is_frozen(origin, settings, spec) and isinstance(settings.outputs, TwinCritics)
     if is_residual and not isinstance(origin.architecture.outputs, TwinCritics):
         network = origin.network  # the new layers are SAC's own, and read what these do
-        return {x: getattr(network, x) for x in ("frame_stack", "memory")} | _LITTLE_NOISE
+        kept = ("frame_stack", "memory", "memory_window")
+        return {name: getattr(network, name) for name in kept} | _LITTLE_NOISE
     if isinstance(spec, MultiAgentSpec) and len(spec.like_agents) == 1 and not origin.spec.agents:
         spec = spec.members[0]  # each agent starts from the lone one
     if not _sees_the_same(origin, spec):  # some of its layers may still fit
@@ -106,6 +107,11 @@ def _check_frozen(origin: Checkpoint, settings: Algorithm, spec: EnvSpec) -> Non
     if now.frame_stack != before.frame_stack:
         raise InputError(
             f"frame_stack must stay {before.frame_stack}, as in init_from. Leave it out."
+        )
+    if before.memory_window and (now.memory_window or 0) < before.memory_window:
+        raise InputError(
+            f"The policy of init_from attends to {before.memory_window} steps, so this run needs "
+            "--memory=transformer with as long a memory_window. Leave both out."
         )
     if now.memory == "none" != before.memory:
         raise InputError("The policy of init_from has a memory, so this run needs one too.")

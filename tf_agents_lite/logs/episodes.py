@@ -14,6 +14,7 @@ from tf_agents_lite.spaces import Arrays, EnvSpec
 
 # In a checkpoint: the `checksum`, and the `hashes` of the episodes that were learned from.
 CHECKSUM, TRAINED_ON = "log/checksum", "log/trained_on"
+UNREAD = "unread/"  # among the arrays, before the name of a column that the policy does not read
 _HASHED_ROWS = 12
 
 
@@ -32,6 +33,7 @@ class Episodes:
     checksum: np.ndarray  # of what was read
     readings: Mapping[str, str] = dataclasses.field(default_factory=dict)  # of a table's columns
     warnings: Sequence[str] = ()
+    flags_ends: bool = True  # or else its source does not say how any episode ended
 
     @classmethod
     def of_demonstrations(cls, name: str, spec: EnvSpec, arrays: Arrays) -> "Episodes":
@@ -60,6 +62,11 @@ class Episodes:
     def starts(self) -> np.ndarray:
         """`[N]`: whether a row begins an episode or follows a gap, so that no history is known."""
         return np.append(True, ~self.goes_on[:-1])
+
+    @property
+    def last_starts(self) -> np.ndarray:
+        """`[N]`: the earliest row of each row's known history."""
+        return np.maximum.accumulate(np.where(self.starts, np.arange(len(self.step)), 0))
 
     @functools.cached_property
     def first_rows(self) -> np.ndarray:

@@ -19,7 +19,7 @@ _RIDGE, _SLIGHT_RIDGE = 3.0, 0.05  # in rows. The first keeps backups of smooth 
 # A leverage of 1 means that a state's value rests on about one row.
 _THIN, _UNSEEN = 1.0, 10.0
 _FAR, _NEAR = 2.5, 0.02  # in deviations of the logged numbers, and as a share of their range
-_DRAWS = (Draw(0, 1.0, 0.3, True), Draw(1, 1.0, 0.25, False), Draw(2, 0.7, 0.15, True))
+_DRAWS = (Draw(0, 0.4, True), Draw(1, 0.3, False), Draw(2, 0.2, True))
 
 
 class Estimate(NamedTuple):
@@ -27,7 +27,7 @@ class Estimate(NamedTuple):
 
     value: np.ndarray
     margin: np.ndarray  # half the width of its 95% interval
-    difference_margin: np.ndarray  # the same, of its difference from the log's own mean
+    difference_margin: np.ndarray  # the same, of its difference from the judged episodes' mean
     playing: np.ndarray  # [T]: the chance that an episode of the policy reaches each step
     thin: np.ndarray  # [T]: and that it is then in a state with hardly any rows of its action
     unseen: float  # the expected number of its steps that are in a state with none at all
@@ -41,8 +41,8 @@ def evaluate(
 
     Args:
         is_judged: `[E]`, the episodes that the policy did not learn from. If there are others, the
-            values are fitted to those, and then corrected by their errors on these. So luck that
-            the policy has learned by heart does not count.
+            values are fitted to those, and then corrected by their errors on these. So a policy
+            gains nothing by having fitted the noise in its own episodes.
         is_quick: fit only once, which leaves the error of approximation out of the interval.
     """
     log = _with_time_limit(log)
@@ -112,7 +112,7 @@ class _Fit:
     def estimate(self, is_judged: np.ndarray) -> Estimate:
         log, size = self._log, self._size
         step, uncut = self._step_model[:size], _share_not_cut(log)
-        first = self._states[log.first_rows]
+        first = self._states[first_rows := log.first_rows[is_judged]]
         visits = np.zeros((len(uncut), size))  # the mean features of the policy's states, by step
         visits[0] = first.mean(0)
         values = np.zeros((len(uncut) + 1, size, len(log.streams)))  # their coefficients, by step
@@ -121,19 +121,14 @@ class _Fit:
                 visits[t] = visits[t - 1] @ step
             for t in reversed(range(len(uncut))):
                 values[t] = uncut[t] * self._reward_model[:size] + step @ values[t + 1]
-            errors = self._errors(visits, values, uncut) * is_judged[:, None] / is_judged.sum()
-            errors -= is_judged[:, None] * (correction := errors.sum(0)) / is_judged.sum()
-            starts = _dense(first @ values[0])
-            totals = np.column_stack([log.totals(name) for name in log.streams])
-            margin, of_difference = (
-                _margin(errors + (own - own.mean(0)) / log.count, int(is_judged.sum()))
-                for own in (starts, starts - totals)
-            )
-            thin, unseen = self._chances_of_gaps(visits) * uncut
+            # Each judged episode gives an estimate of its own.
+            estimates = _dense(first @ values[0]) + self._errors(visits, values, uncut)[is_judged]
+            totals = np.column_stack([log.totals(name)[is_judged] for name in log.streams])
+            margins = _margin(estimates), _margin(estimates - totals)
+            thin, unseen = self._chances_of_gaps(first_rows, visits) * uncut
             playing = visits[:, 0].clip(0, 1) * uncut
-            value = starts.mean(0) + correction
             return Estimate(
-                value, margin, of_difference, playing, thin, unseen.sum(), self._matching
+                estimates.mean(0), *margins, playing, thin, unseen.sum(), self._matching
             )
 
     def _errors(self, visits: np.ndarray, values: np.ndarray, uncut: np.ndarray) -> np.ndarray:
@@ -158,7 +153,7 @@ class _Fit:
             np.add.at(errors, log.episode[fit.rows], own * fit.weights[:, None])
         return errors * self._fitted_episodes
 
-    def _chances_of_gaps(self, visits: np.ndarray) -> np.ndarray:
+    def _chances_of_gaps(self, first_rows: np.ndarray, visits: np.ndarray) -> np.ndarray:
         """`[2, T]`: that the policy is in a thin state at each step, and in an unseen one."""
         inverse = self._paid.inverted(_SLIGHT_RIDGE)[: self._size, : self._size]
         if sparse.issparse(self._states):  # a constant, and one feature for each state
@@ -172,7 +167,7 @@ class _Fit:
         later = (
             visits[:-1] @ self._moved.solve(flags[self._following] * self._goes_on)[: self._size]
         )
-        chances = np.vstack([flags[self._log.first_rows].mean(0), later]).T
+        chances = np.vstack([flags[first_rows].mean(0), later]).T
         return np.nan_to_num(chances, nan=1).clip(0, 1)
 
     def _is_beyond_logged(self) -> np.ndarray:
@@ -203,10 +198,10 @@ def _share_not_cut(log: Episodes) -> np.ndarray:
     return np.cumprod(1 - cuts / np.maximum(running, 1))[:steps]
 
 
-def _margin(shares: np.ndarray, count: int) -> np.ndarray:
-    """Of a sum of centred `shares` `[E, streams]`, which `count` episodes decide."""
-    variance = np.square(shares).sum(0) * count / max(count - 1, 1)
-    return np.asarray(special.stdtrit(max(count - 1, 1), 0.975) * np.sqrt(variance))
+def _margin(samples: np.ndarray) -> np.ndarray:
+    """Half the width of the 95% interval of the mean of `samples` `[E, streams]`."""
+    freedom = max(len(samples) - 1, 1)
+    return np.asarray(special.stdtrit(freedom, 0.975) * samples.std(0) / np.sqrt(freedom))
 
 
 def _dense(matrix: Matrix) -> np.ndarray:

@@ -40,7 +40,6 @@ class Draw(NamedTuple):
     """One way to make features. How far the estimates of several differ widens the interval."""
 
     seed: int
-    share: float  # of the usual number of features
     reach: float  # as a share of an action's range: how far a logged one may lie from the policy's
     has_past: bool
 
@@ -63,12 +62,12 @@ class Features:
         ranges = np.maximum(np.ptp(logged, axis=0), 1e-5 * abs(logged).max(0) + 1e-30)
         self._offsets = ((taken.numbers - wanted.numbers) / ranges).clip(-9, 9).astype(np.float32)
         self._is_same = (taken.choices == wanted.choices).all(1) & log.arrays["is_step"]
-        self._past = _standardized(_what_the_past_adds(log, seen, taken))
-        present = _standardized(np.hstack([seen.numbers, wanted.numbers]))
-        self._choices = _numbered(np.hstack([seen.choices, wanted.choices]))
+        self._past = standardized(_what_the_past_adds(log, seen, taken))
+        present = standardized(np.hstack([seen.numbers, wanted.numbers]))
+        self._choices = numbered(np.hstack([seen.choices, wanted.choices]))
         self._states = _distinct_states(np.hstack([present, self._past, self._choices]))
         # Where episodes have a set length, much that is not observed follows their clock.
-        self._numbers = np.hstack([present, _standardized(log.step[:, None] * log.has_time_limit)])
+        self._numbers = np.hstack([present, standardized(log.step[:, None] * log.has_time_limit)])
 
     @property
     def is_exact(self) -> bool:
@@ -81,9 +80,9 @@ class Features:
         distances = np.square(offsets).sum(1) / max(offsets.shape[1], 1)
         weights = self._is_same * np.maximum(1.0 - distances, 0, dtype=float) ** 2
         usual = np.clip(weights[is_fitted].sum() / _ROWS_PER_FEATURE, 60, _MOST_FEATURES)
-        count = int(draw.share * usual) if self._states is None else 0
+        count = int(usual) if self._states is None else 0
         numbers = np.hstack([self._numbers, self._past]) if draw.has_past else self._numbers
-        states = smooth = _random_features(numbers, self._choices, count, draw.seed)
+        states = smooth = random_features(numbers, self._choices, count, draw.seed)
         if self._states is not None:
             places = (np.arange(len(self._states)), self._states)
             one_hot = sparse.csr_array((np.ones(len(self._states)), places))
@@ -93,12 +92,12 @@ class Features:
         return Design(states, np.hstack([slopes, offsets**2]), weights, self._offsets)
 
 
-def _standardized(numbers: np.ndarray) -> np.ndarray:
+def standardized(numbers: np.ndarray) -> np.ndarray:
     varied = numbers[:, np.ptp(numbers, axis=0) > 0]
     return np.asarray((varied - varied.mean(0)) / varied.std(0), np.float32).clip(-8, 8)
 
 
-def _numbered(choices: np.ndarray) -> np.ndarray:
+def numbered(choices: np.ndarray) -> np.ndarray:
     """Each column of `choices` `[N, C]` as indices from 0."""
     columns = [np.unique(column, return_inverse=True)[1] for column in choices.T]
     return np.array(columns, int).reshape(-1, len(choices)).T
@@ -115,7 +114,7 @@ def _distinct_states(rows: np.ndarray) -> np.ndarray | None:
     return states
 
 
-def _random_features(numbers: np.ndarray, choices: np.ndarray, count: int, seed: int) -> np.ndarray:
+def random_features(numbers: np.ndarray, choices: np.ndarray, count: int, seed: int) -> np.ndarray:
     """`[N, K]`: a constant, the inputs themselves, and about `count` Fourier features.
 
     Each wave runs along only a few inputs, since most effects involve few at a time.
@@ -138,15 +137,15 @@ def _random_features(numbers: np.ndarray, choices: np.ndarray, count: int, seed:
 def _what_the_past_adds(log: Episodes, seen: Values, taken: Values) -> np.ndarray:
     """`[N, H]`: for the reward and each observed number, a linear prediction of it from the
     episode's past and its clock, wherever those explain what the row itself does not."""
-    numbers = _standardized(np.hstack([seen.numbers, taken.numbers]))
-    choices = _numbered(np.hstack([seen.choices, taken.choices]))
-    rewards = _standardized(log.arrays["reward"][:, None])
-    steps = np.hstack([_random_features(numbers, choices, 0, 0)[:, 1:], rewards])
+    numbers = standardized(np.hstack([seen.numbers, taken.numbers]))
+    choices = numbered(np.hstack([seen.choices, taken.choices]))
+    rewards = standardized(log.arrays["reward"][:, None])
+    steps = np.hstack([random_features(numbers, choices, 0, 0)[:, 1:], rewards])
     clock = np.column_stack([log.step, log.step == log.lengths.max() - 1, log.starts])
     clock = clock if log.has_time_limit else clock[:, ::2]
-    past = _standardized(np.hstack([clock, *(_trace(log, steps, x) for x in _DECAYS)]))
+    past = standardized(np.hstack([clock, *(_trace(log, steps, x) for x in _DECAYS)]))
     past = np.hstack([past, np.ones((len(past), 1), np.float32)])
-    own = _standardized(seen.numbers)
+    own = standardized(seen.numbers)
     changes = np.diff(own, axis=0, append=own[-1:])
     found = [np.zeros((len(past), 0))]
     for targets, is_known in ((rewards, log.arrays["is_step"]), (changes, log.goes_on)):
@@ -154,10 +153,10 @@ def _what_the_past_adds(log: Episodes, seen: Values, taken: Values) -> np.ndarra
         rows = np.random.default_rng(0).permutation(rows)[:_HISTORY_ROWS]
         if len(rows) < 10 * past.shape[1]:
             continue
-        present = _random_features(numbers[rows], choices[rows], min(200, len(rows) // 20), 0)
+        present = random_features(numbers[rows], choices[rows], min(200, len(rows) // 20), 0)
         both = np.hstack([past[rows], targets[rows]])
-        unexplained, left = np.split(both - present @ _ridge(present, both), [past.shape[1]], 1)
-        slopes = _ridge(unexplained, left)
+        unexplained, left = np.split(both - present @ ridge(present, both), [past.shape[1]], 1)
+        slopes = ridge(unexplained, left)
         gain = left.var(0) - (left - unexplained @ slopes).var(0)
         chance = past.shape[1] / len(rows)
         least = np.maximum((0.05 + 2 * chance) * left.var(0), 0.01 * targets[rows].var(0))
@@ -167,8 +166,7 @@ def _what_the_past_adds(log: Episodes, seen: Values, taken: Values) -> np.ndarra
 
 def _trace(log: Episodes, values: np.ndarray, decay: float) -> np.ndarray:
     """`[N, D]`: the decaying sum of the `values` in the rows before, back to the last start."""
-    rows = np.arange(len(values))
-    earlier = (rows - np.maximum.accumulate(np.where(log.starts, rows, 0)))[:, None]
+    earlier = (np.arange(len(values)) - log.last_starts)[:, None]
     sums, span = np.roll(values, 1, 0) * (earlier > 0), 1
     while decay**span > 0.01:  # each pass doubles the rows that a sum covers
         sums += np.float32(decay**span) * np.roll(sums, span, 0) * (earlier > span)
@@ -176,7 +174,7 @@ def _trace(log: Episodes, values: np.ndarray, decay: float) -> np.ndarray:
     return np.asarray(sums)
 
 
-def _ridge(inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def ridge(inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
     inputs = inputs.astype(float)
     gram = inputs.T @ inputs + np.eye(inputs.shape[1])
     return np.asarray(linalg.solve(gram, inputs.T @ targets, assume_a="pos"))

@@ -16,6 +16,7 @@ FEW_ROWS = 50  # below this, ids cannot be told from chance
 _FEW_VALUES = 12  # below this, numbers among text are categories
 _MAX_PLACEHOLDERS = 3
 _MOST_CHOICES = 50  # whole numbers of an action, beyond which they are amounts
+_NARROWER = 0.6  # of an action's whole range, which fewer rows alone would seldom narrow so far
 _MOST_NAMES = 1000  # of an action
 _FAR = 20  # times the range of a column's other values
 _SAMPLE_ROWS = 300  # in which times are looked for
@@ -102,6 +103,24 @@ def action_column(table: Table, name: str, kind: str | None) -> Column:
     return Column(name, in_order([label(x) if isinstance(x, str) else x for x in filled]))
 
 
+def with_ranges(actions: Sequence[Column], values: np.ndarray) -> list[Column]:
+    """Note which of the `actions` keep to other ranges with each category of another, as a level
+    does that is 0 while the mode is "idle". `values` are `[actions, N]`."""
+    found = list(actions)
+    for index, (column, own) in enumerate(zip(actions, values, strict=True)):
+        least = _NARROWER * np.ptp(own)
+        for leader, codes in zip(actions, values, strict=True):
+            is_amount = column.categories is None or (leader.has_names and not column.has_names)
+            if leader.categories is None or not is_amount:
+                continue
+            groups = (own[codes == code] for code in range(leader.width))
+            known = (group if len(group) >= FEW_ROWS else own for group in groups)
+            ranges = [[float(group.min()), float(group.max())] for group in known]
+            if (narrowest := np.ptp(ranges, axis=1).min()) < least:
+                found[index], least = column._replace(follows=leader.name, ranges=ranges), narrowest
+    return found
+
+
 def are_codes(numbers: np.ndarray, signals: Sequence[np.ndarray]) -> bool:
     """Whether whole `numbers` `[N]` name states, and are no amounts: they say something of the next
     row's or of other `signals` `[N]`, and two neighbours say nothing more alike than any two."""
@@ -111,7 +130,9 @@ def are_codes(numbers: np.ndarray, signals: Sequence[np.ndarray]) -> bool:
     is_common, roughness = counts >= 10, []
     if is_common.sum() < max(2 * _FEW_VALUES, len(counts) / 2):
         return False
-    for signal in (np.roll(groups, -1), *signals):
+    following = np.roll(groups, -1)
+    following = np.where(following == groups, groups.mean(), following)  # any state may stay
+    for signal in (following, *signals):
         means = (np.bincount(groups, signal) / counts)[is_common]
         if means.var() > 3 * signal.var() * np.mean(1 / counts[is_common]) > 0:  # more than chance
             roughness.append(np.mean(np.diff(means) ** 2) / 2 / means.var())

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tf_agents_lite.errors import InputError
+from tf_agents_lite.errors import InputError, counted
 from tf_agents_lite.logs.guessing import is_time
 from tf_agents_lite.logs.labels import Labels, column_key, in_order
 from tf_agents_lite.logs.numerals import pd
@@ -14,8 +14,9 @@ from tf_agents_lite.logs.table import Table
 
 _COUNTER = r"(time ?)?step( (no|nr|number|index|idx|id))?"
 _CLOCK = r"t|time|date|date ?time|time ?stamp"
-_REGULAR = 0.8  # the share of equal intervals from which a longer one is a gap
-_FEW_PAIRS = 200
+_OF_TIME = r"t|time|tick|second|minute|hour|day|week|month|period"
+_REGULAR = 0.9  # the share of intervals that are whole steps, from which a longer one is a gap
+_FEW_PAIRS, _FEW_FALLS = 200, 20
 
 
 def episode_numbers(table: Table, name: str) -> np.ndarray:
@@ -30,48 +31,65 @@ def step_column(table: Table, free: Sequence[str], episode: np.ndarray) -> str |
     """The one of the `free` columns that says in which order an episode's rows came, if any."""
     for name in (x for x in free if re.fullmatch(_COUNTER, column_key(x))):
         return name
-    for name in (x for x in free if re.fullmatch(_CLOCK, column_key(x))):
-        if not np.isfinite(times := _times(table, name, episode)).all():
-            continue
-        if is_time(table, name):
-            return name
+    clocks = [name for name in free if re.fullmatch(_CLOCK, column_key(name))]
+    in_file = np.argsort(episode, kind="stable")
+    times = [name for name in clocks if is_time(table, name)] or [
+        name for name in free if is_time(table, name)
+    ]
+    # A date of birth, say, stays the same within an episode.
+    times = [
+        x
+        for x in times
+        if np.nan_to_num(_intervals(_times(table, x, episode)[in_file], episode[in_file])).any()
+    ]
+    if len(times) == 1 or (times and times[0] in clocks):
+        return times[0]
+    for name in (x for x in free if re.fullmatch(_OF_TIME, column_key(x))):
+        own = _times(table, name, episode)
         # A t may be a temperature, and a time one of day, which begins again at midnight.
-        is_counter = column_key(name) == "t" and np.array_equal(times, times.round())
-        order = np.lexsort((times, episode)) if is_counter else np.argsort(episode, kind="stable")
-        intervals = _intervals(times[order], episode[order])
-        if (
-            _regularity(intervals) > 0.5
-            and (intervals >= 0).all()
-            and np.mean(intervals == 0) < 0.1
-        ):
+        is_counter = column_key(name) == "t" and np.array_equal(own, own.round())
+        order = np.lexsort((own, episode)) if is_counter else in_file
+        intervals = _intervals(own[order], episode[order])
+        if name in clocks and (intervals >= 0).all() and _step_size(intervals):
             return name
+        if len(intervals) >= _FEW_FALLS and np.mean(intervals < 0) > 0.9:
+            raise InputError(
+                f"{name} falls from row to row. If the newest row comes first, give "
+                f'step_column="{name}". If not, give column_types="{{{name}: number}}".'
+            )
     return None
 
 
-def put_in_order(table: Table, episode: np.ndarray, name: str | None) -> tuple[np.ndarray, ...]:
+def put_in_order(
+    table: Table, episode: np.ndarray, name: str | None
+) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """Sort `table` by episode, and by the column `name` if there is one.
 
-    Returns each row's episode and step `[N]`. Steps skip where rows are missing.
+    Returns each row's episode and step `[N]`, and warnings. Steps skip where rows are missing.
     """
     times = np.arange(len(episode), dtype=float) if name is None else _times(table, name, episode)
     if name is not None:
         table.refuse(name, ~np.isfinite(times), "Each row needs its step's number or time.")
     order = np.lexsort((times, episode))
     table.keep(order)
-    times, episode = times[order], episode[order]
+    times, episode, warnings = times[order], episode[order], []
     intervals, steps = _intervals(times, episode), np.ones(len(episode), int)
-    is_within = np.append(False, np.diff(episode) == 0)
-    is_counter = name and re.fullmatch(f"t|{_COUNTER}", column_key(name))
-    if name and len(intervals) and (is_counter or _regularity(intervals) >= _REGULAR):
-        need = "Its episode has another row for that step. Remove one, or tell the episodes apart."
-        table.refuse(name, is_within & (np.diff(times, prepend=np.nan) == 0), need)
-        steps[is_within] = np.round(intervals / np.quantile(intervals, 0.25))
-    counted = np.cumsum(np.maximum(steps, 1))
-    return episode, counted - counted[np.searchsorted(episode, episode)]
+    if name is not None and len(intervals):
+        is_within, size = np.append(False, np.diff(episode) == 0), _step_size(intervals)
+        if size or re.fullmatch(_COUNTER, column_key(name)):
+            need = "Its episode has another row for that step. Remove one, or tell episodes apart."
+            table.refuse(name, is_within & (np.diff(times, prepend=np.nan) == 0), need)
+            steps[is_within] = np.maximum(np.round(intervals / (size or intervals.min())), 1)
+        else:
+            warnings.append(f"{name} is not evenly spaced, so each row counts as the next step.")
+    if gaps := int(np.sum(steps > 1)):
+        warnings.append(f"By {name}, the episodes have {counted(gaps, 'gap')}. No step spans one.")
+    so_far = np.cumsum(steps)
+    return episode, so_far - so_far[np.searchsorted(episode, episode)], warnings
 
 
-def refuse_shuffled(table: Table, episode: np.ndarray, values: np.ndarray) -> None:
-    """For a log without a step column, whose episodes' rows lay among each other.
+def seem_shuffled(episode: np.ndarray, values: np.ndarray) -> bool:
+    """Whether a row is no more like the next of its episode than like a later one.
 
     Args:
         episode: `[N]`, in order.
@@ -79,16 +97,13 @@ def refuse_shuffled(table: Table, episode: np.ndarray, values: np.ndarray) -> No
     """
     rows = np.flatnonzero(episode[:-2] == episode[2:])
     if len(rows) < _FEW_PAIRS:
-        return
+        return False
     for own in np.nan_to_num(values):
         for change in (np.abs, lambda x: x != 0):
             near, far = (change(own[rows + lag] - own[rows]) * 1.0 for lag in (1, 2))
             if abs((far - near).mean()) > 4 * (far - near).std() / np.sqrt(len(rows)):
-                return
-    raise InputError(
-        f"The rows of {table.name} seem shuffled: its episodes are mixed, and a row is no more "
-        "like the next of its episode than like a later one. Add a column named step."
-    )
+                return False
+    return True
 
 
 def _times(table: Table, name: str, episode: np.ndarray) -> np.ndarray:
@@ -115,7 +130,11 @@ def _intervals(times: np.ndarray, episode: np.ndarray) -> np.ndarray:
     return np.asarray(np.diff(times)[np.diff(episode) == 0])
 
 
-def _regularity(intervals: np.ndarray) -> float:
-    """The share that lie within a quarter of the usual one."""
-    usual = np.median(intervals) if len(intervals) else 0
-    return float(np.mean(abs(intervals - usual) <= usual / 4)) if usual > 0 else 0.0
+def _step_size(intervals: np.ndarray) -> float | None:
+    """The usual interval, if many are about that and nearly all are whole multiples of it."""
+    if not len(intervals) or not (size := float(np.quantile(intervals, 0.15))) > 0:
+        return None
+    size = float(np.median(intervals[intervals < 1.5 * size]))
+    steps = np.round(intervals / size)
+    is_whole = abs(intervals / size - steps) <= 0.2
+    return size if is_whole.mean() >= _REGULAR and np.mean(steps == 1) >= 0.4 else None

@@ -44,6 +44,19 @@ class ActionHeads(Block):
         if settings.allowed_actions:
             actions = np.arange(self.size) + leaves[0].bounds[0]
             self._allowed = np.isin(actions, settings.allowed_actions)
+        # A log's level may be 0 whenever its mode is "idle". By leaf: the leaf that it follows,
+        # and its lowest and highest sample with each choice of that one.
+        ranges: dict[str, tuple[str, np.ndarray]] = {}
+        if columns := spec.columns:
+            names = {
+                x.name: leaf.name
+                for x, leaf in zip(columns.actions, columns.action_leaves(spec.action), strict=True)
+            }
+            for column in (x for x in columns.actions if x.follows):
+                own, kind = names[column.name], np.int32 if column.categories else np.float32
+                bounds = self.leaves[own].from_env(np.array(column.ranges, kind))
+                ranges[own] = names[column.follows or ""], np.asarray(bounds, kind)
+        self._ranges = ranges.items  # hidden from Keras, which would wrap its parts
 
     def parameters(self, outputs: tf.Tensor, mask: tf.Tensor | None) -> Tensors:
         """Scale, mask and split the network's `outputs` `[..., size]`."""
@@ -60,8 +73,13 @@ class ActionHeads(Block):
     def choose(self, parameters: Tensors, noise: tf.Tensor | None) -> Tensors:
         """Sample with `noise` `[..., noise_size]`, or without it take the most likely action."""
         if noise is None:
-            return self._each("mode", parameters)
-        return self._each("sample", parameters, self._split(noise, "noise_size"))
+            sample = self._each("mode", parameters)
+        else:
+            sample = self._each("sample", parameters, self._split(noise, "noise_size"))
+        for name, (leader, bounds) in self._ranges():
+            low, high = (ops.take(side, sample[leader]) for side in bounds.T)
+            sample[name] = ops.minimum(ops.maximum(sample[name], low), high)
+        return sample
 
     def for_critic(self, sample: Tensors) -> Tensors:
         return self._each("for_critic", sample)
@@ -76,7 +94,10 @@ class ActionHeads(Block):
         return {k: standard_normal(part) for k, part in self._split(noise, "noise_size").items()}
 
     def log_prob(self, parameters: Tensors, sample: Tensors) -> tf.Tensor:
-        return tf.add_n(list(self._each("log_prob", parameters, sample).values()))
+        each = self._each("log_prob", parameters, sample)
+        for name, (leader, bounds) in self._ranges():  # a part that is fixed is no choice
+            each[name] *= tf.gather(np.float32(bounds[:, 0] < bounds[:, 1]), sample[leader][..., 0])
+        return tf.add_n(list(each.values()))
 
     def log_likelihood(self, parameters: Tensors, sample: Tensors) -> tf.Tensor:
         return tf.add_n(list(self._each("log_likelihood", parameters, sample).values()))

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from tf_agents_lite.errors import InputError, listed, notice
-from tf_agents_lite.logs.columns import checked_numbers
+from tf_agents_lite.logs.columns import checked_numbers, words_of
 from tf_agents_lite.logs.labels import Labels, as_written, column_key
 from tf_agents_lite.spaces import Arrays, EnvSpec
 from tf_agents_lite.spaces.columns import Column, Columns
+
+_MOST_NOTICES = 20
 
 
 class NamedValues:
@@ -20,7 +22,7 @@ class NamedValues:
         self._spec, self._columns = spec, columns
         self._leaves = columns.action_leaves(spec.action)
         self._labels = {x.name: Labels(x.categories or ()) for side in columns for x in side}
-        self._mentioned: set[str] = set()
+        self._mentioned: set[tuple[str, object]] = set()
 
     def observation(self, row: Any) -> object:
         """Return it as a value of the observation space, or a batch of those."""
@@ -28,11 +30,6 @@ class NamedValues:
         for column, own in zip(self._columns.features, values, strict=True):
             if column.categories is None and not column.empty_cells and np.isnan(own).any():
                 raise InputError(f"{column.name} is empty or NaN, which in the log it never was.")
-            if column.categories and (own < 0).any() and column.name not in self._mentioned:
-                self._mentioned.add(column.name)
-                notice(
-                    f"{column.name} has a category that the log did not have. It counts as none."
-                )
         return self._spec.observation.nest(self._columns.observation(values, np))
 
     def recorded(self, action: Any) -> object:
@@ -78,9 +75,7 @@ class NamedValues:
     def _read(self, column: Column, cells: Any) -> np.ndarray:
         cells = np.asarray(cells, object if isinstance(cells, list | tuple) else None)
         if column.categories is not None:
-            find = self._labels[column.name].find
-            found = [find("" if x is None or x != x else x) for x in cells.ravel().tolist()]
-            return np.reshape([-1 if index is None else index for index in found], cells.shape)
+            return np.reshape([self._index(column, x) for x in cells.ravel().tolist()], cells.shape)
         if cells.dtype.kind in "biuf" or not any(isinstance(x, str) for x in cells.flat):
             try:
                 return cells.astype(float)
@@ -89,4 +84,23 @@ class NamedValues:
         from tf_agents_lite.logs.table import Table  # which needs pandas
 
         table = Table([(column.name, cells.ravel().astype(object))], "The observation")
+        if np.isinf(numbers := table.numbers(column.name, column.decimal_mark)).any():
+            words = cells.ravel()[np.isinf(numbers)]
+            if strays := set(words_of(words)) - set(column.placeholders or ()):
+                raise InputError(f"{column.name} must be a number, not {strays.pop()!r}.")
         return checked_numbers(column, table).reshape(cells.shape)
+
+    def _index(self, column: Column, value: object) -> int:
+        """Letter case counts only where the log's own categories differ by it."""
+        value, known = "" if value is None or value != value else value, column.categories or []
+        if (index := self._labels[column.name].find(value)) is not None:
+            return index
+        if (
+            len(alike := [i for i, x in enumerate(words_of(known)) if x == words_of([value])[0]])
+            == 1
+        ):
+            return alike[0]
+        if (column.name, value) not in self._mentioned and len(self._mentioned) < _MOST_NOTICES:
+            self._mentioned.add((column.name, value))
+            notice(f"{column.name} is {value!r}, which is not among the log's {column.describe()}.")
+        return -1

@@ -15,7 +15,7 @@ from tf_agents_lite.networks.blocks import is_symbolic
 from tf_agents_lite.ops.shapes import flatten
 from tf_agents_lite.policies.actor import Actor, SingleAgentActor
 from tf_agents_lite.spaces import TURN, EnvSpec, Layout
-from tf_agents_lite.spaces.columns import Name
+from tf_agents_lite.spaces.columns import Column
 
 _LEAST_NOISE = 2.0**-24  # samplers take the logarithm of noise, and of that logarithm
 RECORDED = "recorded_"  # before the names of an action's leaves
@@ -64,14 +64,14 @@ def exported_observation(spec: EnvSpec) -> Layout:
     return spec.columns.row if spec.columns else spec.observation
 
 
-def exported_names(spec: EnvSpec) -> dict[str, list[Name]]:
-    """By input or output, the names of a table's categories, for which it holds their indices."""
+def exported_columns(spec: EnvSpec) -> dict[str, Column]:
+    """The column of a table that each input or output stands for."""
     if not (columns := spec.columns):
         return {}
     names = columns.row.export_names() | spec.action.export_names()
     leaves = [*columns.row.leaves, *columns.action_leaves(spec.action)]
     pairs = zip([*columns.features, *columns.actions], leaves, strict=True)
-    return {names[leaf.name]: x.categories or [] for x, leaf in pairs if x.has_names}
+    return {names[leaf.name]: column for column, leaf in pairs}
 
 
 def export_specs(actor: Actor) -> dict[str, tf.TensorSpec]:

@@ -18,13 +18,14 @@ from tf_agents_lite.ops.random import open_uniform
 from tf_agents_lite.policies.actor import Actor
 from tf_agents_lite.policies.export import (
     export_specs,
-    exported_names,
+    exported_columns,
     exported_observation,
     exported_step,
     functional_model,
 )
 from tf_agents_lite.runs.outputs import move_whole
 from tf_agents_lite.spaces import Arrays, Layout, Leaf
+from tf_agents_lite.spaces.columns import Column
 
 Step = Callable[[Arrays], Mapping[str, Any]]  # from an export's inputs to its outputs
 
@@ -70,7 +71,7 @@ def write_export(actor: Actor, format: str, output: Path) -> dict[str, Any]:
             write(Export(actor), written)
         move_whole(written, output)
     sides = {"inputs": specs, "outputs": reference.structured_outputs}
-    return {side: _described(x, exported_names(actor.spec)) for side, x in sides.items()}
+    return {side: _described(x, exported_columns(actor.spec)) for side, x in sides.items()}
 
 
 def _write_saved_model(export: Export, path: Path) -> Step:
@@ -122,7 +123,9 @@ def _write_onnx(export: Export, path: Path) -> Step:
 
     try:
         model = onnx_models.convert(export.step, export_specs(export.actor))
-        names = {k: json.dumps(x) for k, x in exported_names(export.actor.spec).items()}
+        columns = exported_columns(export.actor.spec)
+        names = {k: json.dumps(x.categories) for k, x in columns.items() if x.has_names}
+        names |= {"columns": json.dumps({k: x.name for k, x in columns.items()})} if columns else {}
         proto = onnx.load_from_string(model)
         onnx.helper.set_model_props(proto, names)  # so that the file can be served by itself
         path.write_bytes(model := proto.SerializeToString())
@@ -154,12 +157,14 @@ def _with_arrays(function: Callable[..., Tensors]) -> Step:
     return lambda inputs: function(**{name: tf.constant(part) for name, part in inputs.items()})
 
 
-def _described(tensors: Tensors, names: Mapping[str, object]) -> dict[str, Any]:
-    return {
-        name: {"shape": [None, *x.shape[1:]], "dtype": x.dtype.name}
-        | ({"names": names[name]} if name in names else {})
-        for name, x in sorted(tensors.items())
-    }
+def _described(tensors: Tensors, columns: Mapping[str, Column]) -> dict[str, Any]:
+    described: dict[str, dict[str, object]] = {}
+    for name, x in sorted(tensors.items()):
+        described[name] = {"shape": [None, *x.shape[1:]], "dtype": x.dtype.name}
+        if column := columns.get(name):
+            described[name]["column"] = column.name
+            described[name] |= {"names": column.categories} if column.has_names else {}
+    return described
 
 
 def _compare(

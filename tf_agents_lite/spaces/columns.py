@@ -37,6 +37,10 @@ class Column(NamedTuple):
     low: float | None = None  # these two stand in for any numbers beyond them
     high: float | None = None
     sizes: list[float] | None = None  # the median and the largest magnitude in training, without 0
+    # Of an action whose range depends on another's category: that column's name, and this one's
+    # lowest and highest number (or index) with each category.
+    follows: str | None = None
+    ranges: list[list[float]] | None = None
 
     @property
     def width(self) -> int:
@@ -46,7 +50,8 @@ class Column(NamedTuple):
         if self.categories is not None:
             first = [repr(category) for category in self.categories[:4]]
             more = ", ..." if self.width > len(first) else ""
-            return f"{self.width:,} categories ({', '.join(first)}{more})"
+            kind = "category" if self.width == 1 else "categories"
+            return f"{self.width:,} {kind} ({', '.join(first)}{more})"
         empty = " or ".join(["empty", *map(repr, self.placeholders or [])])
         return f"numbers, {self.empty_cells:,} of them {empty}" if self.empty_cells else "numbers"
 
@@ -178,7 +183,7 @@ class Matching(NamedTuple):
                 raise InputError(
                     f"The log's columns {listed(names)} do not match the environment's "
                     f"{layout.space}. That must be a Dict with their names, or one array with as "
-                    "many numbers, in their order."
+                    "many numbers, in their order. A run's feature_columns chooses which it reads."
                 )
             found.append([places[name] for name in names])
         return cls(columns, *found)

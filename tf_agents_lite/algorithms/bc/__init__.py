@@ -17,7 +17,6 @@ class BC(OfflineAlgorithm, MinibatchAlgorithm):
     """Behaviour cloning"""
 
     support = Support(agents="one")
-    needs_rewards = False
     search_space = {  # noqa: RUF012
         "learning_rate": {"low": 1e-4, "high": 1e-2, "log": True},
         "weight_decay": {"low": 1e-4, "high": 0.1, "log": True},

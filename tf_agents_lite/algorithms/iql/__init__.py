@@ -7,11 +7,13 @@ from tf_agents_lite.algorithms.base import MemoryNeed, Support
 from tf_agents_lite.algorithms.offline import OfflineAlgorithm, episodes_of
 from tf_agents_lite.config.costs import CostSettings
 from tf_agents_lite.config.fields import Values, setting
+from tf_agents_lite.config.needs import Need
 from tf_agents_lite.data import COST
 from tf_agents_lite.envs.costs import check_reports_cost, with_costs
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import InputError
 
+_BOX_ACTIONS = Need("Box actions", lambda _, task: any(x.is_box for x in task.spec.action.leaves))
 _SEQUENCE = 32  # steps, with memory
 _MOST_PASSES, _LEAST_STEPS = 50, 500_000  # over a small log, beyond which it is learned by heart
 
@@ -21,6 +23,7 @@ class IQL(CostSettings, OfflineAlgorithm):
     """IQL"""
 
     support = Support(agents="one", meta=False)
+    longest_window = _SEQUENCE  # each batch reads it again
     search_space = {  # noqa: RUF012
         "learning_rate": {"low": 3e-4, "high": 3e-3, "log": True},
         "expectile": [0.6, 0.7, 0.8, 0.9],
@@ -35,7 +38,11 @@ class IQL(CostSettings, OfflineAlgorithm):
         "and 1 would be the best.", low=0.5, high=0.99, main=True, variable=True)
     advantage_weight: float = setting(
         2.0, "How strongly the policy prefers the better actions, for each standard deviation of "
-        "the advantages. 0 clones the log.", low=0, high=100, main=True, variable=True)
+        "the advantages.", low=0, high=100, main=True, variable=True)
+    q_weight: float = setting(
+        1.75, "How strongly numbers among the actions also move up the slope of Q, as in TD3+BC. "
+        "They go at most about one deviation of the logged ones. 0 is plain IQL.",
+        low=0, high=100, needs=[_BOX_ACTIONS], variable=True)
     tau: float = setting(
         0.03, "How far the target network moves to the trained one at each step.", above=0, high=1,
         variable=True)
@@ -49,7 +56,7 @@ class IQL(CostSettings, OfflineAlgorithm):
     @property
     def burn_in(self) -> int:
         """The rows that a memory reads before those that it learns from."""
-        return 0 if self.memory == "none" else self.num_steps
+        return 0 if self.memory == "none" else max(self.num_steps, self.memory_window or 0)
 
     def adapted_env(self, env_def: EnvDefinition) -> EnvDefinition:
         return env_def if self.cost_limit is None else with_costs(env_def)
@@ -70,6 +77,8 @@ class IQL(CostSettings, OfflineAlgorithm):
         log = episodes_of(env_def)
         if self.batch_size % self.num_steps:
             raise InputError("batch_size must be a multiple of num_steps, the rows of a sequence.")
+        if self.num_processes != IQL.num_processes and not env_def.can_be_made:
+            raise InputError("num_processes cannot apply: it needs an environment, as --env_name.")
         if self.cost_limit is not None and COST not in log.arrays:
             raise InputError(f"cost_limit needs the costs in {log.name}. Name its cost_column.")
         if self.cost_limit is not None and env_def.can_be_made:
@@ -87,7 +96,7 @@ class IQL(CostSettings, OfflineAlgorithm):
                 "each row stands alone, use --algo=lints."
             )
         if not log.arrays["reward"][log.has_outcome].any():
-            cause = "Its rewards are all 0. Check the reward_column, or use --algo=bc."
+            cause = "It has none but 0. Name its reward_column, or use --algo=bc."
             if log.arrays["reward"].any():
                 cause = (
                     "Only the last rows of episodes have a reward, and these count as cut short. "

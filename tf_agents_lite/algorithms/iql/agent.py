@@ -26,8 +26,12 @@ from tf_agents_lite.training.multiplier import Multiplier
 from tf_agents_lite.training.offline import LogLearner
 from tf_agents_lite.training.updater import Updater
 
-_WIDTH = 128  # of the layers that read the action
+_WIDTHS = (128, 64)  # of the layers that read the action
 _HIGHEST_WEIGHT = 100.0  # of a row in the policy's loss, as in the paper
+# In the policy's deviations, which widen as it leaves the log's actions. From 1 on, they would do
+# so without end.
+_FURTHEST = 0.7
+_CENTRED_GAIN = 4  # rewards about their mean mostly cancel, and small values drown in the noise
 _REVIEWS, _REVIEWED_ROWS = 50, 12_000  # for `cost_limit`
 _GAIN = 0.25  # this policy follows a price at once, so the full error would make that swing
 _COST_MARGIN = 0.05  # of the limit, since the policy is fitted to the rows that show its cost
@@ -40,7 +44,7 @@ class Critics(Block):
         super().__init__()
         self._network = network
         self.cost_value = dense(1, gain=0.1) if streams > 1 else None
-        self.hidden = [dense(_WIDTH, activation="relu") for _ in range(2)]
+        self.hidden = [dense(width, activation="relu") for width in _WIDTHS]
         self.q = dense(streams, gain=0.1)
 
     @property
@@ -131,7 +135,8 @@ class IQLLearner(LogLearner):
         preference = weight * tf.exp(tf.minimum(exponent, math.log(_HIGHEST_WEIGHT)))
         preference *= tf.math.divide_no_nan(tf.reduce_sum(weight), tf.reduce_sum(preference))
         action_loss = -weighted_mean(heads.log_prob(parameters, batch.action), preference)
-        return q_loss + value_loss + action_loss, {
+        ascent = self._ascent(parameters, tf.stop_gradient(features), spread, weight)
+        return q_loss + value_loss + action_loss - ascent, {
             "losses/q_loss": q_loss,
             "losses/value_loss": value_loss,
             "losses/action_loss": action_loss,
@@ -149,6 +154,31 @@ class IQLLearner(LogLearner):
         return self._multiplier.steer(aim + _GAIN * (cost - aim), aim, share) | {
             "cost/estimate": cost
         }
+
+    def _ascent(
+        self, parameters: Tensors, features: tf.Tensor, spread: tf.Tensor, weight: tf.Tensor
+    ) -> tf.Tensor:
+        """Return a scalar whose gradient moves the means of Box actions up the slope of Q.
+
+        The likelihood of the logged actions holds them back (Fujimoto and Gu 2021). Against it, a
+        slope of 1 over the policy's deviation moves a mean by one deviation.
+        """
+        heads = self._network.heads
+        own = heads.choose(parameters, None)
+        boxes = {x.name: own[x.name] for x in self.actor.spec.action.leaves if x.is_box}
+        total = tf.constant(0.0)
+        if not boxes:
+            return total
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(fixed := tf.nest.map_structure(tf.stop_gradient, boxes))
+            q = self._priced(self._critics.action_values(features, heads.features(own | fixed)))
+        slopes = tape.gradient(q, fixed, unconnected_gradients="zero")
+        for name, mean in boxes.items():
+            slope = self.settings.q_weight * slopes[name] / spread
+            moves = slope * tf.exp(heads.leaves[name].log_std)
+            slope /= tf.maximum(1.0, tf.sqrt(tf.reduce_mean(tf.square(moves), 0)) / _FURTHEST)
+            total += weighted_mean(tf.reduce_sum(tf.stop_gradient(slope) * mean, 1), weight)
+        return total
 
     def _priced(self, values: tf.Tensor) -> tf.Tensor:
         """`[B]`: the reward's value, less any cost's at its price."""
@@ -169,6 +199,7 @@ class IQLLearner(LogLearner):
                 offset = 0.0 if terminated.any() else float(values[is_step].mean(dtype=float))
                 steps = map(tf.constant, (values - offset, terminated, is_step))
                 scale = float(ReturnScale(float(settings.gamma)).update(*steps))
+                scale /= 1 if terminated.any() else _CENTRED_GAIN
             if name == "reward":
                 self._scale, self._offset = scale, offset
             columns.append((values - offset) / scale)

@@ -36,7 +36,6 @@ class Batches:
     def __init__(self, log: Episodes, signals: np.ndarray, network: Network, settings: IQL) -> None:
         self._settings, self._heads, self._observed = settings, network.heads, log.spec.observed
         self._random, self._size = Stream(settings.seed, "replay"), len(signals)
-        rows = np.arange(self._size)
         own = {name: log.arrays[name] for name in (*self._observed, *network.heads.leaves)}
         self._rows = Rows(
             own
@@ -44,7 +43,7 @@ class Batches:
                 "signals": signals,
                 "goes_on": log.goes_on.astype(np.float32),
                 "weight": log.has_outcome.astype(np.float32),
-                "first": np.maximum.accumulate(np.where(log.starts, rows, 0)),
+                "first": log.last_starts,
             }
         )
 
