@@ -16,6 +16,7 @@ from tf_agents_lite.backend import runtime
 if __name__ == "__main__":
     runtime.claim_process()  # before TensorFlow loads
 runtime.load_tensorflow()
+runtime.use_threads(1, is_required=True)  # after a restart, scoring may come before training
 
 import tensorflow as tf  # noqa: E402
 
