@@ -16,7 +16,7 @@ class Limited(tal.GraphEnv):
     """The reward can be lowered by a `penalty` times the cost, which is reported times `unit`."""
 
     limit: ClassVar[float]
-    penalties: ClassVar[tuple[float, ...]]  # a user's guesses, set before any run
+    penalties: ClassVar[tuple[float, ...]]  # a factor of 3 apart, on both sides of the limit
     reset_noise, step_noise = 1, 2
 
     def __init__(self, penalty: float = 0.0, unit: float = 1.0) -> None:
@@ -57,7 +57,7 @@ class Convoy(Limited):
 
     observation_space = spaces.Box(-np.inf, np.inf, (2,))  # the gap, and how fast it grows
     action_space = spaces.Box(-1, 1, (1,))
-    limit, penalties = 1.0, (0.1, 0.3, 1, 3, 10)
+    limit, penalties = 1.0, (3, 10, 30, 100, 300)
 
     def reset(self, noise: tf.Tensor) -> tf.Tensor:
         return tf.concat([10 + 5 * noise, 0 * noise], 1)
