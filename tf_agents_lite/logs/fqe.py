@@ -20,6 +20,7 @@ _RIDGE, _SLIGHT_RIDGE = 3.0, 0.05  # in rows. The first keeps backups of smooth 
 _THIN, _UNSEEN = 1.0, 10.0
 _FAR, _NEAR = 2.5, 0.02  # in deviations of the logged numbers, and as a share of their range
 _DRAWS = (Draw(0, 0.4, True), Draw(1, 0.3, False), Draw(2, 0.2, True))
+_DISAGREEMENT = 2.4  # standard deviations of those draws' estimates, which is about their range
 
 
 class Estimate(NamedTuple):
@@ -50,8 +51,12 @@ def evaluate(
     is_fitted = (is_judged if is_judged.all() else ~is_judged)[log.episode]
     draws = _DRAWS[:1] if is_quick or features.is_exact else _DRAWS
     fits = [_Fit(log, features.design(x, is_fitted), is_fitted).estimate(is_judged) for x in draws]
-    mean = Estimate(*(np.mean(parts, 0) for parts in zip(*fits, strict=True)))
-    spread = np.ptp([fit.value for fit in fits], axis=0)
+    # Backups with some features are unstable. Their own margin shows that, and they count less.
+    margins = np.nan_to_num([fit.margin[0] for fit in fits], nan=np.inf).clip(1e-30, 1e30)
+    shares = (margins.min() / margins) ** 2
+    mean = Estimate(*(np.average(parts, 0, shares) for parts in zip(*fits, strict=True)))
+    deviations = np.square([fit.value - mean.value for fit in fits])
+    spread = _DISAGREEMENT * np.sqrt(np.average(deviations, 0, shares))
     # Where the log has nothing to show, an episode might end as any of its own did.
     unknown = min(mean.unseen, 1) * np.array([np.ptp(log.totals(x)) for x in log.streams])
     return mean._replace(

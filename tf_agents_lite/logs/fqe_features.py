@@ -16,7 +16,7 @@ from tf_agents_lite.spaces import Arrays, Leaf
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
 
 _MOST_STATES = 1500  # that each get a value of their own
-_ROWS_PER_FEATURE, _MOST_FEATURES = 30, 200
+_ROWS_PER_FEATURE, _MOST_FEATURES = 12, 300
 _MOST_LEVELS = 64  # categories that each get a feature
 _HISTORY_ROWS = 10_000  # on which it is found out whether the past matters
 _DECAYS = (0.0, 0.7, 0.93)
