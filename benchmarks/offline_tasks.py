@@ -221,7 +221,7 @@ def pairs(seed: int) -> Iterator[Pair]:
             length = sum(len(step["episode"]) for step in steps) / 10_000
             log = pd.concat(pd.DataFrame(x) for x in task.play(logger, int(rows / length))[1])
             log = log.sort_values("episode", kind="stable", ignore_index=True)
-            is_covered = amount >= 1
+            is_covered = bool(amount >= 1)
             least, most = (0.1, 1) if is_covered else (0.7, 2)
             for knob in random.uniform(least, most, 4) * [1, -1, 1, -1]:
                 policy = functools.partial(task.rule, knob)

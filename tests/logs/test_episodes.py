@@ -95,6 +95,12 @@ def test_rows_that_seem_shuffled_within_their_episodes_are_warned_of():
     assert "seem shuffled" in read(log).warnings[0]
 
 
+def test_states_that_follow_each_other_without_being_alike_are_not_shuffled():
+    states = (RANDOM.integers(1, 3, 400).cumsum() * 7 % 30).astype(str)
+    log = LOG.drop(columns=["step", "air", "sky"]).assign(state=np.char.add("s", states))
+    assert not read(log).warnings
+
+
 HOURS = pd.Series(pd.date_range("2026-01-01", periods=400, freq="h")).astype(str)
 
 

@@ -99,6 +99,12 @@ def seem_shuffled(episode: np.ndarray, values: np.ndarray) -> bool:
     if len(rows) < _FEW_PAIRS:
         return False
     for own in np.nan_to_num(values):
+        # States that are numbered at random are never alike, but some pairs of them recur.
+        codes = pd.factorize(own)[0]
+        pairs = (codes[rows] * len(codes) + codes[rows + lag] for lag in (1, 2))
+        recurring, by_chance = (np.sum(pd.Series(x).value_counts() ** 2) for x in pairs)
+        if recurring > 1.2 * by_chance:
+            return False
         for change in (np.abs, lambda x: x != 0):
             near, far = (change(own[rows + lag] - own[rows]) * 1.0 for lag in (1, 2))
             if abs((far - near).mean()) > 4 * (far - near).std() / np.sqrt(len(rows)):
