@@ -191,7 +191,7 @@ def on_building(seed: int, days: int, settings: dict, folder: Path) -> Result:
 def plant() -> None:
     """30,000 rows to the verdict, ten times as many, and under a limit on costs."""
     cases = [(f"plant{seed}", seed, 313, {}) for seed in SEEDS]
-    cases += [("plant_large", 0, 3130, {}), ("plant_limit", 0, 313, {"cost_limit": 0.5})]
+    cases += [("plant_large", 0, 3130, {}), ("plant_limit", 0, 313, {"cost_limit": 2})]
     rows = []
     for name, *case in cases:
         if run := once(f"offline/{name}", functools.partial(on_building, *case)):

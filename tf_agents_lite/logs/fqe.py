@@ -54,7 +54,7 @@ def evaluate(
     # Backups with some features are unstable. Their own margin shows that, and they count less.
     margins = np.nan_to_num([fit.margin[0] for fit in fits], nan=np.inf).clip(1e-30, 1e30)
     shares = (margins.min() / margins) ** 2
-    mean = Estimate(*(np.average(parts, 0, shares) for parts in zip(*fits, strict=True)))
+    mean = Estimate._make(np.average(parts, 0, shares) for parts in zip(*fits, strict=True))
     deviations = np.square([fit.value - mean.value for fit in fits])
     spread = _DISAGREEMENT * np.sqrt(np.average(deviations, 0, shares))
     # Where the log has nothing to show, an episode might end as any of its own did.
