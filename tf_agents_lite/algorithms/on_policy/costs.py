@@ -14,6 +14,7 @@ from tf_agents_lite.training.constraint import Constraint
 # A price makes a policy narrow on the first safe thing that it finds, such as standing still. So
 # once the limit has bound, this is added to `entropy_coef`. It falls to 0 over part of the run.
 _ENTROPY_COEF, _EXPLORING_SHARE = 0.02, 0.6
+_NORMALIZING_SHARE = 0.5
 _ENTROPY = "cost_entropy_coef"  # in a rollout's `extras`
 
 
@@ -36,6 +37,14 @@ class CostStream(Constraint):
         )
         rollout = rollout._replace(extras=rollout.extras | {_ENTROPY: tf.fill(cost.shape, bonus)})
         return with_stream(rollout, COST, cost, (settings.gamma, settings.gae_lambda), weights)
+
+    def holds_statistics(self, progress: tf.Tensor) -> tf.Tensor:
+        """Whether the observations' normalisers must stand still.
+
+        As they move, so does the policy. Late in a run, its falling rate could not undo that, and
+        the cost would drift past the limit at any price.
+        """
+        return (self.multiplier.has_bound > 0) & (progress >= _NORMALIZING_SHARE)
 
     def loss(self, batch: Batch, outputs: NetworkOutput) -> tuple[tf.Tensor, Tensors]:
         loss = stream_loss(COST, batch, outputs)

@@ -1,5 +1,7 @@
 """Turns each trajectory into a rollout, and has an `Agent` learn from it."""
 
+import functools
+
 import keras
 import numpy as np
 import tensorflow as tf
@@ -174,12 +176,19 @@ class OnPolicyLearner(Learner):
         self, batch: Batch, rollout: Rollout, update: tf.Tensor, total: tf.Tensor
     ) -> Tensors:
         """Have the agent learn from `batch`, which is what it made of `rollout`."""
-        metrics = rolled(self.agent.learn)(batch, tf.cast(update / total, tf.float32), update)
+        progress = tf.cast(update / total, tf.float32)
+        metrics = rolled(self.agent.learn)(batch, progress, update)
         if not isinstance(metrics, dict):
             raise RunError("learn must return a dict of scalars to log, as gradient_step does.")
         # Statistics move only now, so that the update saw the observations as the rollout did.
         is_real = rollout.extras.get(ACTIVE)
-        self.network.update_statistics(rollout.inputs, self.strategy, is_real)
+        measure = functools.partial(
+            self.network.update_statistics, rollout.inputs, self.strategy, is_real
+        )
+        if self._costs is None:
+            measure()
+        else:
+            tf.cond(self._costs.holds_statistics(progress), lambda: None, measure)
         if self.agent.uses_probability_ratio:
             steps = metrics.get(GRADIENT_STEPS, 1.0)
             self.network.update_layer_state(rollout.inputs, rollout.carry, steps, self.strategy)
