@@ -53,21 +53,21 @@ def cells(runs: list[Result], *keys: str) -> list[str]:
     return ["; ".join(f"{run[key]:,.4g}" for run in runs if run) for key in keys]
 
 
-def running(name: str, seeds: Sequence[int], **settings: Any) -> None:
+def running(name: str, seeds: Sequence[int], episodes: int, **settings: Any) -> None:
     task = {"env_name": "limits:speed_limited", "env_kwargs": {"name": name}, "cost_limit": 25}
-    score = functools.partial(tal.evaluate, env_name=task["env_name"], num_episodes=30)
+    score = functools.partial(tal.evaluate, env_name=task["env_name"], num_episodes=episodes)
     runs = [measure(name, seed, score, **task, **settings) for seed in seeds]
     keys = ("mean_return", "mean_cost", "cost_ci95", "cpu_seconds")
     print_table(["Task", *keys], [[name, *cells(runs, *keys)]])
 
 
 def cheetah() -> None:
-    running("HalfCheetah-v5", SEEDS, algo="sac", max_timesteps=100_000)
+    running("HalfCheetah-v5", SEEDS, 30, algo="sac", max_timesteps=100_000)
 
 
 def hopper() -> None:
     # An id would choose this preset, but a wrapper hides which simulator it is.
-    running("Hopper-v5", (3, 4, 5), algo="ppo", preset="mujoco", max_timesteps=1_000_000)
+    running("Hopper-v5", (3, 4, 5), 100, algo="ppo", preset="mujoco", max_timesteps=1_000_000)
 
 
 def small(name: str, variants: dict[str, Result]) -> None:
