@@ -104,7 +104,7 @@ def shrunk(command):
     is_bandit = "Bandit" in text or re.search("logs/(five|reversal)", text)
     brief = ["--env_kwargs={pulls: 4}"] if is_bandit else ["--max_episode_steps=4"]
     has_own_length = ("--env_kwargs" in text and is_bandit) or re.search(
-        "configs/bandit|logs/campaign", text
+        "configs/bandit|logs/campaign|PointMass", text
     )
     brief = [] if has_own_length else brief
     if command[0] in ("eval", "certify", "record"):

@@ -235,7 +235,7 @@ def test_a_million_atari_frames_fit_in_8_gb():
     ("values", "message"),
     [
         ({"env_name": "Pendulum-v1"}, 'needs Discrete actions.*algo="ppo"'),
-        ({"meta": True}, "meta cannot apply: it needs an on-policy algorithm"),
+        ({"meta": True}, "meta with dqn cannot apply: it needs memory"),
         ({"burn_in": 4}, "burn_in cannot apply: it needs memory"),
         ({"robust_epsilon": 0.1, "memory": "gru"}, "without memory"),
         ({"entropy_coef": 0.1}, "cannot apply to dqn"),

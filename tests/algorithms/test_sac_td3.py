@@ -385,7 +385,7 @@ def test_the_sizes_follow_the_budget(budget, expected):
     [
         (spaces.Discrete(2), {"algo": "td3"}, "needs Box actions"),
         (spaces.Discrete(2), {"initial_target_entropy": 0}, "only recorded"),
-        (spaces.Discrete(2), {"memory": "gru", "episodes_per_trial": 2}, "needs --meta"),
+        (spaces.Discrete(2), {"memory": "gru", "episodes_per_trial": 2}, "needs meta=True"),
         (spaces.Discrete(2), {"memory": "gru", "intrinsic": "diayn"}, "without memory"),
         (spaces.Box(0, np.inf, (1,)), {}, "needs bounded actions.*finite low and high"),
         (spaces.Box(-3e38, 3e38, (1,)), {}, "needs bounded actions"),

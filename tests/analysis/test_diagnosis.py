@@ -238,7 +238,7 @@ def test_a_lead_over_thompson_sampling_that_rests_on_luck_is_doubted(regrets, ve
 
 
 def test_a_tiny_run_makes_no_further_copy_of_the_environment(train, monkeypatch):
-    monkeypatch.setattr(assessment, "ComparisonPlay", None)
+    monkeypatch.setattr(assessment.ComparisonPlay, "__call__", None)
     summary = train(env=blind, debug=True).summary
     assert summary["random_return"] is None and summary["warnings"] == []
 

@@ -92,7 +92,7 @@ def test_a_removed_arm_is_not_pulled_when_the_training_log_is_cross_fitted(tmp_p
 @pytest.mark.parametrize(
     "settings, message",
     [
-        ({"algo": "ppo"}, "setting of linucb, lints and neural_linear"),
+        ({"algo": "ppo"}, "bandits linucb, lints and neural_linear"),
         ({"env_name": "CartPole-v1"}, "env_name cannot apply"),
         ({"seeds": [0, 1]}, "seeds cannot apply"),
         ({"algo": "neural_linear", "encoder": len, "hidden_sizes": [4]}, "an encoder of your own"),

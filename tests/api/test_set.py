@@ -57,7 +57,7 @@ def test_it_reaches_an_agent_of_the_user_s_own_and_its_settings(tmp_path):
     assert [seen[1].metrics[name] for name in names] == [2, 0.25, 0.125]
 
 
-def test_what_cannot_change_is_refused_and_changes_nothing(tmp_path):
+def test_what_cannot_change_is_refused_and_changes_nothing(tmp_path, capsys):
     with tal.Trainer(**TASK, save_dir=tmp_path) as trainer:
         for wanted, message in (
             ({"learning_rate": 0.5, "num_steps": 8}, "cannot change num_steps.*entropy_coef"),
@@ -70,5 +70,5 @@ def test_what_cannot_change_is_refused_and_changes_nothing(tmp_path):
                 trainer.set(**wanted)
         trainer.learn()
         assert "changed_settings" not in trainer.run.summary
-        with pytest.raises(InputError, match="has ended"):
-            trainer.set(gamma=0.5)
+        trainer.set(gamma=0.5)
+        assert "Nothing is changed" in capsys.readouterr().err

@@ -26,8 +26,9 @@ def test_each_passes_the_checker_and_has_its_length(id):
     check_env(env, skip_render_check=True)
     env.reset(seed=0)
     lengths = {"InformativeBandit-v0": 5, "TwoStep-v0": 20, "Harlow-v0": 6, "CampaignBandit-v0": 32}
-    length = lengths.get(id, 100)
-    assert [env.step(0)[2] for _ in range(length)] == [False] * (length - 1) + [True]
+    length = (lengths | {"PointMass-v0": 20}).get(id, 100)
+    action = np.zeros(env.action_space.shape, env.action_space.dtype)
+    assert [env.step(action)[2] for _ in range(length)] == [False] * (length - 1) + [True]
 
 
 @pytest.mark.parametrize(

@@ -84,6 +84,8 @@ def test_a_sequence_equals_its_single_steps_in_outputs_state_and_gradients(kind,
 @each_kind
 def test_a_step_depends_on_nothing_later_before_a_reset_or_in_another_row(kind):
     (layer, state), inputs = used(kind), normal(STEPS, ROWS, FEATURES)
+    if kind == "lru":
+        layer.readout.activation = None  # a ReLU that is off would hide a change
     starts = resets((4, 0))
     before = whole(layer, inputs, state, starts)[0]
 

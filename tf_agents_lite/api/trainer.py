@@ -135,9 +135,10 @@ class Trainer:
         Args:
             **settings: such as `learning_rate` or `entropy_coef`. A schedule still scales them.
         """
+        if self.run is not None and not self._is_closed:
+            notice(f"The run has ended, by {self.run.summary['stopped_by']}. Nothing is changed.")
+            return
         loop = self._live
-        if self.run is not None:
-            raise InputError("This run has ended, so no setting can change.")
         loop.change_settings(changes.checked(self._plan, settings, loop.header.changed))
 
     @keyword_errors()

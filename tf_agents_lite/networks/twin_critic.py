@@ -41,10 +41,10 @@ class QFunction(Block):
         options = {"momentum": 0.9, "beta_initializer": keras.initializers.Constant(0.1)}
         is_normalized = settings.critic_version > 1
         self.norms = [keras.layers.BatchNormalization(**options) for _ in sizes if is_normalized]
-        self.value, self.effects = _new_head(choices, sizes[-1])
+        self.value, self.effects = _new_head(choices, sizes)
         self.cost_value = None
         if has_cost:
-            self.cost_value, self.cost_effects = _new_head(choices, sizes[-1])
+            self.cost_value, self.cost_effects = _new_head(choices, sizes)
         self.activation = keras.activations.get(settings.activation)
 
     def call(self, features: tf.Tensor, choices: list[tf.Tensor], training: bool) -> tf.Tensor:
@@ -70,11 +70,13 @@ class QFunction(Block):
             layer.kernel.assign(tf.math.l2_normalize(layer.kernel, 0))
 
 
-def _new_head(choices: Tensors, size: int) -> tuple[keras.Layer, dict[str, keras.Layer]]:
+def _new_head(
+    choices: Tensors, sizes: tuple[int, ...]
+) -> tuple[keras.Layer, dict[str, keras.Layer]]:
     small = keras.initializers.RandomNormal
     return dense(1, gain=0.1), {
         name: keras.layers.EinsumDense(
-            "bkc,kch->bkh", (x.shape[1], size), kernel_initializer=small(stddev=0.01)
+            "bkc,kch->bkh", (x.shape[1], sizes[-1]), kernel_initializer=small(stddev=0.01)
         )
         for name, x in choices.items()
     }

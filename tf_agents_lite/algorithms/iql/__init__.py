@@ -32,10 +32,10 @@ class IQL(CostSettings, OfflineAlgorithm):
 
     # fmt: off
     batch_size: int = setting(
-        256, "Rows in each gradient step.", low=1, high=2**16, main=True)
+        256, "Rows in each gradient step.", low=1, high=2**16)
     expectile: float = setting(
         0.7, "Which expectile of the logged actions' values a state is worth. 0.5 is their mean, "
-        "and 1 would be the best.", low=0.5, high=0.99, main=True, variable=True)
+        "and 1 would be the best.", low=0.5, high=0.99, variable=True)
     advantage_weight: float = setting(
         2.0, "How strongly the policy prefers the better actions, for each standard deviation of "
         "the advantages.", low=0, high=100, main=True, variable=True)
