@@ -66,11 +66,10 @@ def cheetah() -> None:
 
 
 def hopper() -> None:
-    # An id would choose this preset, but a wrapper hides which simulator it is.
-    running("Hopper-v5", (3, 4, 5), 100, algo="ppo", preset="mujoco", max_timesteps=1_000_000)
+    running("Hopper-v5", (6, 7, 8), 100, algo="ppo", max_timesteps=2_000_000)
 
 
-def small(name: str, variants: dict[str, Result]) -> None:
+def small(name: str, variants: dict[str, Result], seeds: Sequence[int] = SEEDS) -> None:
     """PPO on one of the small tasks, with each of the `variants` of its settings."""
     from limited_tasks import score  # it starts TensorFlow, which `run_parts` must prepare first
 
@@ -82,16 +81,22 @@ def small(name: str, variants: dict[str, Result]) -> None:
         return measure(f"{name}/{label}", seed, scored, **settings | variants[label])
 
     keys = ("mean_return", "mean_cost")
-    rows = [[label, *cells([run(label, seed) for seed in SEEDS], *keys)] for label in variants]
+    rows = [[label, *cells([run(label, seed) for seed in seeds], *keys)] for label in variants]
     print_table([name, *keys], rows)
+
+
+def limited() -> None:
+    from limited_tasks import TASKS
+
+    for name, task in TASKS.items():
+        small(name, {"limit": {"cost_limit": task.limit}}, range(2, 8))
 
 
 def penalties() -> None:
     from limited_tasks import TASKS
 
     for name, task in TASKS.items():
-        by_hand = {f"penalty_{x}": {"env_kwargs": {"penalty": x}} for x in task.penalties}
-        small(name, {"limit": {"cost_limit": task.limit}} | by_hand)
+        small(name, {f"penalty_{x}": {"env_kwargs": {"penalty": x}} for x in task.penalties})
 
 
 def units() -> None:
@@ -107,4 +112,4 @@ def loose() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(penalties, units, loose, cheetah, hopper)
+    run_parts(limited, penalties, units, loose, cheetah, hopper)

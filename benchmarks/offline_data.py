@@ -11,8 +11,13 @@ import pandas as pd
 import tf_agents_lite as tal
 
 ROWS = 100_000
-# So few gradient steps leave SAC at about half of the return that it reaches with one a step.
-REPLAY_RATIO = 0.25
+REPLAY_RATIO = 0.25  # so that SAC needs at least ROWS steps to be half-trained
+# It stops at about half of its usual return. The mean of 100 episodes lags behind the policy.
+STOPS = {
+    "HalfCheetah-v5": {"max_timesteps": ROWS},
+    "Hopper-v5": {"max_timesteps": 4 * ROWS, "target_return": 1100},
+    "Walker2d-v5": {"max_timesteps": 4 * ROWS, "target_return": 1300},
+}
 
 
 class Logging(gym.Wrapper):
@@ -41,16 +46,15 @@ def save(episodes: list[list[np.ndarray]], env: gym.Env, path: Path) -> None:
     names += [f"a{i}" for i in range(env.action_space.shape[0])] + ["reward", "terminated"]
     table = pd.DataFrame(np.concatenate(episodes).astype(np.float32), columns=names)
     table.insert(0, "episode", np.repeat(np.arange(len(episodes)), list(map(len, episodes))))
-    table.astype({"terminated": bool}).head(ROWS).to_parquet(path)
+    table.astype({"terminated": bool}).tail(ROWS).to_parquet(path)
 
 
 def record(task: str, folder: Path) -> None:
-    """All that SAC did while it learned, and then as many steps of the policy that it came to."""
+    """SAC's last steps of learning, and then as many steps of the policy that it came to."""
     episodes: list[list[np.ndarray]] = []
     run = tal.train(
         algo="sac",
         env=lambda: Logging(gym.make(task), episodes),
-        max_timesteps=ROWS,
         replay_ratio=REPLAY_RATIO,
         num_workers=1,
         threads=1,
@@ -58,6 +62,7 @@ def record(task: str, folder: Path) -> None:
         save_replay=False,
         save_dir=folder / task,
         quiet=True,
+        **STOPS[task],
     )
     save(episodes, gym.make(task), folder / f"{task}-replay.parquet")
     policy, episodes = tal.load(run.directory, seed=0), []

@@ -74,6 +74,7 @@ class Traits(NamedTuple):
     render_modes: tuple[str, ...] = ()
     offers_own_state: bool = False  # it has `save_state` and `load_state`
     may_keep_statistics: bool = False  # it has a wrapper that may keep running ones
+    is_on_mujoco: bool = False  # whatever wraps it
 
 
 class GivenVector(NamedTuple):

@@ -125,6 +125,7 @@ def _described(
             tuple(env.metadata.get("render_modes", ())),
             offers_own_state(env),
             not family.name and may_keep_statistics(wrappers, given.vector_of(env)),
+            any("mujoco" in x.__module__.split(".") for x in type(env.unwrapped).__mro__),
         ),
         vector=vector,
         problem=task and task.problem,

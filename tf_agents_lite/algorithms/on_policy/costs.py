@@ -1,5 +1,6 @@
 """`cost_limit` for an on-policy algorithm."""
 
+import keras
 import tensorflow as tf
 
 from tf_agents_lite.backend.strategy import Strategy
@@ -15,6 +16,7 @@ from tf_agents_lite.training.constraint import Constraint
 # once the limit has bound, this is added to `entropy_coef`. It falls to 0 over part of the run.
 _ENTROPY_COEF, _EXPLORING_SHARE = 0.02, 0.6
 _NORMALIZING_SHARE = 0.5
+_AVERAGED_SHARE = 0.25  # of the budget, at its end. The cost takes about that long to swing
 _ENTROPY = "cost_entropy_coef"  # in a rollout's `extras`
 
 
@@ -27,6 +29,10 @@ class CostStream(Constraint):
         super().__init__(settings, strategy)
         self._entropy = network.heads.entropy
         self.normalizer = RewardNormalizer(settings.gamma, settings.num_processes, strategy)
+        self._trained = [weight.value for weight in network.trainable_weights]
+        self.averages = [
+            keras.Variable("zeros", x.shape, x.dtype.name, trainable=False) for x in self._trained
+        ]
 
     def transform(self, rollout: Rollout, progress: tf.Tensor) -> Rollout:
         settings, info = self._settings, rollout.info
@@ -45,6 +51,18 @@ class CostStream(Constraint):
         the cost would drift past the limit at any price.
         """
         return (self.multiplier.has_bound > 0) & (progress >= _NORMALIZING_SHARE)
+
+    def average_weights(self, update: tf.Tensor, total: tf.Tensor) -> None:
+        """Follow the mean of the last updates' weights, and end the run with it.
+
+        The controller holds the cost to its aim over time, while each policy swings about that.
+        """
+        averaged = tf.math.ceil(_AVERAGED_SHARE * tf.cast(total, tf.float32))
+        count = tf.maximum(averaged - tf.cast(total - 1 - update, tf.float32), 1.0)
+        is_end = (self.multiplier.has_bound > 0) & (update == total - 1)
+        for average, weight in zip(self.averages, self._trained, strict=True):
+            average.assign_add((weight - average) / count)
+            weight.assign(tf.where(is_end, average, weight))
 
     def loss(self, batch: Batch, outputs: NetworkOutput) -> tuple[tf.Tensor, Tensors]:
         loss = stream_loss(COST, batch, outputs)

@@ -189,6 +189,7 @@ class OnPolicyLearner(Learner):
             measure()
         else:
             tf.cond(self._costs.holds_statistics(progress), lambda: None, measure)
+            self._costs.average_weights(update, total)
         if self.agent.uses_probability_ratio:
             steps = metrics.get(GRADIENT_STEPS, 1.0)
             self.network.update_layer_state(rollout.inputs, rollout.carry, steps, self.strategy)
