@@ -16,18 +16,11 @@ import pandas as pd
 import torch
 
 STEPS, EPISODES = 10_000, 10
-# ReBRAC's penalties on the actor and the critic, which its paper tunes for each data set.
-BETAS = {
-    "HalfCheetah-v5-medium": (0.001, 0.01),
-    "HalfCheetah-v5-replay": (0.01, 0.001),
-    "Hopper-v5-medium": (0.01, 0.01),
-    "Hopper-v5-replay": (0.05, 0.5),
-    "Walker2d-v5-medium": (0.05, 0.1),
-    "Walker2d-v5-replay": (0.05, 0.01),
-}
+# Its paper's penalties, from 0.001, suit a million steps. In so few they scored below random play.
+REBRAC_PENALTIES = {"actor_beta": 0.1, "critic_beta": 0.01}
 
 
-def config_of(algo: str, name: str) -> d3rlpy.base.LearnableConfig:
+def config_of(algo: str) -> d3rlpy.base.LearnableConfig:
     shared = {
         "observation_scaler": d3rlpy.preprocessing.StandardObservationScaler(),
         "actor_learning_rate": 1e-3,
@@ -45,8 +38,7 @@ def config_of(algo: str, name: str) -> d3rlpy.base.LearnableConfig:
     return d3rlpy.algos.ReBRACConfig(
         actor_encoder_factory=d3rlpy.models.VectorEncoderFactory([256] * 3),
         critic_encoder_factory=d3rlpy.models.VectorEncoderFactory([256] * 3, use_layer_norm=True),
-        actor_beta=BETAS[name][0],
-        critic_beta=BETAS[name][1],
+        **REBRAC_PENALTIES,
         **shared,
     )
 
@@ -60,7 +52,7 @@ def main(algo: str, path: Path, seed: int) -> None:
     dataset = d3rlpy.dataset.MDPDataset(
         *(part.to_numpy(np.float32) for part in (*parts, is_last & ~log.terminated))
     )
-    learner = config_of(algo, path.stem).create()
+    learner = config_of(algo).create()
     quiet = {"logger_adapter": d3rlpy.logging.NoopAdapterFactory(), "show_progress": False}
     learner.fit(dataset, STEPS, STEPS, **quiet)
     seconds = time.process_time()

@@ -94,7 +94,7 @@ def _train(
             _, budgets, returns, ratings = zip(*reports.values(), strict=True)
             ended = {*summaries, *failed}
             steps = len(ended) * budgets[0] + sum(reports[x][0] for x in reports.keys() - ended)
-            done = f", {len(ended)} of {len(seeds)} seeds done"
+            done = [f"{len(ended)} of {len(seeds)} seeds done"]
             display(budgets[0]).show(steps, _mean(returns), None, done, _mean(ratings))
 
     with contextlib.ExitStack() as stack:

@@ -86,7 +86,7 @@ class TrainingLoop:
                     speed = self._speed() if self._clock.has_timed(self.steps) else None
                     mean_return = self.logger.episodes.mean("return")
                     cost = self._mean_cost()
-                    more = "" if cost is None else f", cost {decimals(cost)}"
+                    more = [] if cost is None else [f"cost {decimals(cost)}"]
                     display.show(self.steps, mean_return, speed, more, self._rating())
         finally:
             with self._clock.running():

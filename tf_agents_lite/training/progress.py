@@ -3,7 +3,7 @@
 import dataclasses
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tqdm import tqdm
@@ -81,18 +81,21 @@ class Display:
         steps: int,
         mean_return: float | None,
         speed: float | None,
-        more: str = "",
+        more: Sequence[str] = (),
         rating: float | None = None,
     ) -> None:
-        score = "-" if mean_return is None else decimals(mean_return)
-        figure = f"return {score}" if rating is None else f"rating {rating:,.0f}"
-        status = figure + ("" if speed is None else f", {speed:,.0f} steps/s") + more
+        figures = [] if mean_return is None else [f"return {decimals(mean_return)}"]
+        if rating is not None:
+            figures = [f"rating {rating:,.0f}"]
+        if speed is not None:
+            figures.append(f"{speed:,.0f} steps/s")
+        figures += more
         if not self._bar.disable:
-            self._bar.set_postfix_str(status, refresh=False)
+            self._bar.set_postfix_str(", ".join(figures), refresh=False)
             self._bar.update(steps - self._bar.n)
         elif not self._quiet and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
-            say(f"{steps:,} of {self._total:,} steps, {status}")
+            say(", ".join([f"{steps:,} of {self._total:,} steps", *figures]))
 
     def close(self) -> None:
         self._bar.close()
