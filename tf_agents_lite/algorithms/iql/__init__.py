@@ -14,6 +14,9 @@ from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import InputError
 
 _BOX_ACTIONS = Need("Box actions", lambda _, task: any(x.is_box for x in task.spec.action.leaves))
+# Preference and the slope of Q push numbers the same way. With both in full, a policy soon leaves
+# the states that a narrow log has.
+_WEIGHT_BESIDE_ASCENT = 0.5
 _SEQUENCE = 32  # steps, with memory
 _MOST_PASSES, _LEAST_STEPS = 50, 500_000  # over a small log, beyond which it is learned by heart
 
@@ -38,7 +41,8 @@ class IQL(CostSettings, OfflineAlgorithm):
         "and 1 would be the best.", low=0.5, high=0.99, variable=True)
     advantage_weight: float = setting(
         2.0, "How strongly the policy prefers the better actions, for each standard deviation of "
-        "the advantages.", low=0, high=100, main=True, variable=True)
+        "the advantages. 0.5 by default if all actions are numbers.", low=0, high=100, main=True,
+        variable=True)
     q_weight: float = setting(
         1.75, "How strongly numbers among the actions also move up the slope of Q, as in TD3+BC. "
         "They go at most about one deviation of the logged ones. 0 is plain IQL.",
@@ -67,6 +71,8 @@ class IQL(CostSettings, OfflineAlgorithm):
             smaller = replace(self, max_timesteps=budget)
             return smaller.derived_defaults(env_def, given) | {"max_timesteps": budget}
         values = super().derived_defaults(env_def, given)
+        if self.q_weight and all(leaf.is_box for leaf in env_def.spec.action.leaves):
+            values["advantage_weight"] = _WEIGHT_BESIDE_ASCENT
         if self.memory != "none":
             longest = min(int(episodes_of(env_def).lengths.max()), _SEQUENCE)
             fitting = (x for x in range(longest, 0, -1) if self.batch_size % x == 0)

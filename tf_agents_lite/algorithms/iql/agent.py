@@ -176,7 +176,7 @@ class IQLLearner(LogLearner):
         for name, mean in boxes.items():
             slope = self.settings.q_weight * slopes[name] / spread
             moves = slope * tf.exp(heads.leaves[name].log_std)
-            slope /= tf.maximum(1.0, tf.sqrt(tf.reduce_mean(tf.square(moves), 0)) / _FURTHEST)
+            slope /= tf.maximum(1.0, tf.abs(moves) / _FURTHEST)
             total += weighted_mean(tf.reduce_sum(tf.stop_gradient(slope) * mean, 1), weight)
         return total
 
