@@ -134,6 +134,18 @@ def test_on_policy_costs_are_bootstrapped_at_a_truncation_and_lower_the_advantag
     assert advantage == pytest.approx([(1 + 2 / 2 - 3 * 4) / 4, (1 - 3 * 1) / 4])
 
 
+@pytest.mark.parametrize(("has_bound", "last"), [(1.0, (9 + 10 + 11) / 3), (0.0, 11)])
+def test_a_run_whose_limit_bound_ends_with_the_mean_of_its_last_quarter(has_bound, last):
+    learner = learner_for(find_env(None, {}, Counter).spec, A2C(cost_limit=1.0, hidden_sizes=(2,)))
+    bias, seen = learner.network.policy.bias, []
+    learner._costs.multiplier.has_bound.assign(has_bound)
+    for update in range(12):
+        bias.assign([update, 0])
+        learner._costs.average_weights(*tf.constant([update, 12], tf.int64))
+        seen.append(float(bias[0]))
+    assert seen == pytest.approx([*range(11), last])
+
+
 def test_both_of_sac_s_targets_come_from_the_critic_with_the_lower_lagrangian():
     objective = Lagrangian(SAC(cost_limit=1.0), SINGLE)
     objective.state["constraint"].multiplier.value.assign(2.0)

@@ -134,6 +134,19 @@ def test_a_transformer_reads_its_whole_window_before_it_learns():
         assert settings.memory_window == settings.burn_in == window
 
 
+@pytest.mark.parametrize(
+    ("asked", "weight"),
+    [
+        ({"action_column": "water"}, 0.5),
+        ({"action_column": "water", "q_weight": 0}, 2),
+        ({"action_column": "water,job"}, 2),
+    ],
+)
+def test_numbers_that_move_up_the_slope_of_q_need_less_preference(asked, weight):
+    given = gather({"algo": "iql", "logged_data": Frame.of(garden(20)), **asked})
+    assert make_plan(given).settings.advantage_weight == weight
+
+
 def cues(episodes=200):
     """Only the first of three steps shows which action the last one pays for."""
     random = np.random.default_rng(0)

@@ -181,6 +181,13 @@ def test_memory_has_defaults_of_its_own_unless_the_task_has():
     assert plan(env_name="CartPoleNoVelocity-v0", memory="gru").preset == "cartpole_memory"
 
 
+def test_a_wrapped_task_has_its_simulator_s_preset():
+    core = type("Core", (Counter,), {"__module__": "gymnasium.envs.mujoco.mujoco_env"})
+    for kind, preset in ((type("Own", (core,), {}), "mujoco"), (Counter, "none")):
+        wrapped = planning.make_plan(planning.gather({}), lambda kind=kind: gym.Wrapper(kind()))
+        assert wrapped.settings.preset == preset
+
+
 def test_atari_standardises_pixels_but_an_older_run_s_config_does_not(tmp_path):
     task = {"algo": "ppo", "env_name": "PongNoFrameskip-v4"}
     assert plan(**task).standardize_pixels and not plan(**task, preset="paper").standardize_pixels
