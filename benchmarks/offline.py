@@ -202,5 +202,28 @@ def plant() -> None:
     print_table(["Run", "Rows", "Logged", "Return", "Verdict", "CPU seconds", "MiB", "Cost"], rows)
 
 
+def online() -> None:
+    """SAC goes on from seed 0's policies, and both play the same episodes."""
+
+    def measure(origin: Path, env_name: str, folder: Path) -> Result:
+        settings = {"env_name": env_name, "max_timesteps": 24_000, "num_workers": 1}
+        train(folder, algo="sac", init_from=origin, **settings, **ONE_CORE)
+        played = (tal.evaluate(x, env_name=env_name, num_episodes=20) for x in (origin, folder))
+        return {"returns": [x["mean_return"] for x in played]}
+
+    rows = []
+    for algo, name in (
+        ("iql", "Walker2d-v5-replay"),
+        ("iql", "Hopper-v5-replay"),
+        ("bc", "Hopper-v5-medium"),
+    ):
+        origin = f"offline/{algo}_{name}_0"
+        once(origin, functools.partial(on_mujoco, algo, name, 0))
+        going_on = functools.partial(measure, RESULTS / origin, name.rpartition("-")[0])
+        if run := once(f"{origin}_online", going_on):
+            rows.append([algo, name, *(f"{x:,.0f}" for x in run["returns"])])
+    print_table(["From", "Log", "Its return", "After 24,000 steps of SAC"], rows)
+
+
 if __name__ == "__main__":
-    run_parts(iql, cloning, d3rlpy, sepsis, honesty, plant)
+    run_parts(iql, cloning, d3rlpy, sepsis, honesty, plant, online)

@@ -24,11 +24,12 @@ from tf_agents_lite.spaces import MASK
 from tf_agents_lite.spaces.columns import Matching
 
 _PREVIOUS = "previous_"  # before the names of the frozen policy's carry
-_STEPS = 10_000  # after which the most that it may add is 1. That grows with their square
+_STEPS = 50_000  # after which the most that it may add is 1. That grows in proportion
 _EDGE = 0.99  # of a Box, since tanh never reaches 1
 _NARROW = -1.3  # the output for a spread of 0.1, which suits a policy that is good already
 _LEAD = 3.0  # of the frozen policy's choice in the logits, over all the others together
-_LOGIT_REACH = 4.0  # how much further a logit may move than a Box's mean
+_LOGIT_REACH = 10.0  # how much further a logit may move than a Box's mean
+_FREE = 1e9  # the reach of a spread
 
 
 class ResidualNetwork(TwinCriticNetwork):
@@ -54,10 +55,8 @@ class ResidualNetwork(TwinCriticNetwork):
         reaches = []
         for leaf in spec.action.leaves:
             size = self.heads.leaves[leaf.name].size
-            means = [1.0] * leaf.size + [1e9] * (
-                size - leaf.size
-            )  # then any spreads, which are free
-            reaches += means if leaf.is_box else [_LOGIT_REACH] * size
+            means, spreads = [1.0] * leaf.size, [_FREE] * (size - leaf.size)
+            reaches += means + spreads if leaf.is_box else [_LOGIT_REACH] * size
         self._reaches = np.array(reaches, np.float32)
 
     def call(
@@ -90,7 +89,7 @@ class ResidualNetwork(TwinCriticNetwork):
         if self.previous() is not None:
             size = self.heads.size
             base = inputs[MEMORY][:, -size:] if self.memory else self._base(inputs, {}, 1)[0]
-            reach = self._reaches * (1e-4 + (read(self.steps_seen, logits) / _STEPS) ** 2)
+            reach = self._reaches * (1e-4 + read(self.steps_seen, logits) / _STEPS)
             logits = base + logits / (1 + ops.abs(logits) / reach)
         return super()._output(inputs, logits, value, carry)
 
