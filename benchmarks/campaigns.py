@@ -14,10 +14,10 @@ from scipy import stats
 
 import tf_agents_lite as tal
 
-SEED = int(os.getenv("SEED", "2028"))
+SEED = int(os.getenv("SEED", "2029"))
 PLAYS, ROUND = int(os.getenv("PLAYS", "1000")), 100  # results are kept after each round
 # To save time, `forty` may merge the bandit's batches until they are this share of its pulls so
-# far. That handicaps it, since Thompson sampling still learns after every batch.
+# far. Thompson sampling still learns after every batch.
 MERGED = float(os.getenv("MERGED", "0"))
 SIGMA = 1.2  # of the log of an order's amount
 

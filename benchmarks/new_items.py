@@ -12,10 +12,13 @@ import numpy as np
 import pandas as pd
 from common import ROOT, once, peer_python, print_table, run_parts
 from peers.run_new_items import play
+from scipy import stats
 
 import tf_agents_lite as tal
 
-TUNING_SEEDS, SEEDS = [100, 101], range(5)
+TUNING_SEEDS, PEER_SEEDS = [100, 101], range(5)
+# By the number of user features. With none, a few unlucky seeds make much of the regret.
+SEEDS = {0: [*range(5), *range(1000, 1145)], 3: [*range(5), *range(1000, 1015)]}
 GRID = [
     f"{exploration} -l {rate}"
     for exploration in (
@@ -25,7 +28,7 @@ GRID = [
         "--squarecb --gamma_scale 100",
     )
     for rate in (0.003, 0.02, 0.1)
-]
+] + [f"--squarecb --gamma_scale 100 -l {rate}" for rate in (0.5, 2.5)]
 
 
 class Ours:
@@ -45,7 +48,7 @@ class Ours:
         self.items = set(items)
 
     def choose(self, users: np.ndarray) -> np.ndarray:
-        return self.bandit.choose(context=users)
+        return self.bandit.choose(len(users), context=users if users.size else None)
 
     def learn(self, users: np.ndarray, shown: np.ndarray, rewards: np.ndarray) -> None:
         self.bandit.update(shown, rewards, context=users)
@@ -59,17 +62,25 @@ def vowpal_wabbit(setting: str, seed: int, user_features: int) -> float:
     return once(name, lambda _: {"regret": float(subprocess.check_output(command))})["regret"]
 
 
+def ours(uses_features: bool, seed: int, user_features: int) -> float:
+    player = Ours(uses_features, user_features, seed)
+    name = f"new items/{user_features} {uses_features} {seed}"
+    return once(name, lambda _: {"regret": play(player, seed, user_features)})["regret"]
+
+
 def regret() -> None:
     rows = []
-    for users in (0, 3):
+    for users, seeds in SEEDS.items():
         best = min(GRID, key=lambda x: sum(vowpal_wabbit(x, seed, users) for seed in TUNING_SEEDS))
         found = {
-            "lints with arm_features": [play(Ours(True, users, x), x, users) for x in SEEDS],
-            "lints without": [play(Ours(False, users, x), x, users) for x in SEEDS],
-            f"Vowpal Wabbit {best}": [vowpal_wabbit(best, seed, users) for seed in SEEDS],
+            "lints with arm_features": [ours(True, seed, users) for seed in seeds],
+            "lints without": [ours(False, seed, users) for seed in seeds],
+            f"Vowpal Wabbit {best}": [vowpal_wabbit(best, seed, users) for seed in PEER_SEEDS],
         }
-        rows += [[users, name, f"{np.mean(runs):.0f}", runs] for name, runs in found.items()]
-    print_table(["User features", "Player", "Regret", "By seed"], rows)
+        for name, runs in found.items():
+            mean = f"{np.mean(runs):.1f} ± {stats.sem(runs):.1f}"
+            rows.append([users, name, len(runs), mean, runs[: len(PEER_SEEDS)]])
+    print_table(["User features", "Player", "Seeds", "Regret", "Of seeds 0 to 4"], rows)
 
 
 if __name__ == "__main__":

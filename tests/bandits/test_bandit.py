@@ -17,8 +17,12 @@ CLASSICAL = ["thompson", "gittins", "ucb1", "greedy", "epsilon_greedy"]
 WITHOUT_CONTEXT = ["learned", *CLASSICAL]
 CONTEXT = np.random.default_rng(0).normal(size=(60, 2))
 ARMS, REWARDS = np.arange(60) % 3, (CONTEXT[:, 0] > 0).astype(float)
-FIXTURES = ROOT / "tests" / "bandits" / "format_1"
-FROZEN = json.loads((FIXTURES / "values.json").read_text(encoding="utf-8"))
+FIXTURES = ROOT / "tests" / "bandits"
+FROZEN = {
+    f"{path.parent.name}/{name}": values
+    for path in sorted(FIXTURES.glob("format_*/values.json"))
+    for name, values in json.loads(path.read_text(encoding="utf-8")).items()
+}
 FORMAT_1 = {
     "thompson": [0.8844, 0.0, 0.1156],
     "lints": [0.2513, 0.0, 0.7487],
@@ -196,13 +200,13 @@ def test_a_damaged_or_newer_file_is_named(tmp_path, monkeypatch):
 @pytest.mark.parametrize("rule", ["thompson", "lints", "neural_linear"])
 def test_files_of_format_1_open(rule):
     """`FORMAT_1` is what their bandits gave when they were saved. Never write them again."""
-    bandit = tal.Bandit.load(FIXTURES / f"{rule}.npz")
+    bandit = tal.Bandit.load(FIXTURES / f"format_1/{rule}.npz")
     context = None if rule == "thompson" else [1.0, -1.0]
     assert bandit.probabilities(context) == pytest.approx(FORMAT_1[rule], abs=1e-3)
 
 
 @pytest.mark.parametrize("name", FROZEN)
-def test_files_of_format_1_go_on_as_they_did(name, tmp_path):
+def test_files_of_earlier_formats_go_on_as_they_did(name, tmp_path):
     """`FROZEN` is what the release that wrote them gave, before and after more pulls."""
     frozen, bandit = FROZEN[name], tal.Bandit.load(FIXTURES / f"{name}.npz")
     context = frozen["context"]
@@ -277,7 +281,7 @@ def test_a_batch_of_ucb1_is_what_it_would_pull_if_each_pull_paid_what_is_expecte
 
 @pytest.mark.parametrize("name", ["ucb1", "gittins", "linucb", "armwise_gru"])
 def test_a_batch_explores_and_its_propensities_say_how(name):
-    bandit = tal.Bandit.load(FIXTURES / f"{name}.npz")
+    bandit = tal.Bandit.load(FIXTURES / f"format_1/{name}.npz")
     context = np.zeros((4000, 2)) if name == "linucb" else None
     chosen = bandit.choose(4000, context=context)
     shares = {arm: np.mean(chosen == arm) for arm in bandit.arms}

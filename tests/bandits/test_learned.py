@@ -132,18 +132,18 @@ def test_a_million_pulls_leave_a_short_history():
     assert len(bandit.report().pulls_by_period) < 200
 
 
-def test_empirical_bayes_against_a_gaussian_model_written_out():
+@pytest.mark.parametrize("power", [0, 1])
+def test_empirical_bayes_against_a_gaussian_model_written_out(power):
     pulls, means = np.array([[40.0, 10, 200]]), np.array([[0.3, -0.4, 0.1]])
     noise = allocation.Noise(np.ones((1, 1)), np.ones((1, 3)))
     outlook = allocation.Outlook(*np.array([250.0, 1200, 1]).reshape(3, 1, 1))
-    beliefs = allocation.beliefs_without_prior(pulls, means, noise, outlook, np)
+    beliefs = allocation.beliefs_without_prior(pulls, means, noise, outlook, np, power)
     seen, weights, found = means[0] - np.average(means, weights=pulls), [], []
     for spread in np.geomspace(2 * np.sqrt(3 / 1200), 1.5 + abs(seen).max(), 6):
         prior = spread**2 * np.eye(3) + 1e6  # the centre is shared, and all but unknown
         total = prior + np.diag(1 / pulls[0])
-        weights.append(
-            np.exp(-seen @ np.linalg.solve(total, seen) / 2) / np.linalg.det(total) ** 0.5
-        )
+        fit = np.exp(-seen @ np.linalg.solve(total, seen) / 2) / np.linalg.det(total) ** 0.5
+        weights.append(spread**power * fit)
         found.append(prior @ np.linalg.solve(total, seen))
     assert beliefs.mean[0] == pytest.approx(np.average(found, 0, weights), abs=1e-5)
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 
 import tf_agents_lite as tal
 from tf_agents_lite.bandits import regression
@@ -50,6 +51,24 @@ def test_a_new_item_starts_from_what_is_known_of_others(rule, tmp_path):
     bandit.add_arm("atlas", features=ITEMS.iloc[3])
     chances = bandit.probabilities([[1], [0]], available=["doll", "atlas"])
     assert chances[:, 6:] == pytest.approx(np.eye(2), abs=0.05)
+
+
+def test_features_act_on_the_odds_of_a_click():
+    """A line through these rates is negative at one end, and far too low at the other."""
+    sizes = np.array([-2, -1.5, -1, -0.5, 0, 0.5, 1, 1.5, 2])
+    rates, bandit = expit(sizes - 4), tal.Bandit(arm_features=pd.DataFrame({"size": sizes}))
+    bandit.update(range(1, 8), np.rint(1e5 * rates[1:8]), counts=[100_000] * 7)
+    model = bandit.campaign.rule.reward_model()
+    assert model["bias"] == pytest.approx(rates, rel=0.05)
+
+
+def test_with_many_clicks_an_arm_gets_its_own_rates_in_a_rare_context_too():
+    rates, counts = np.array([0.002, 0.3, 0.01, 0.6]), np.array([1e7, 1e5, 1e5, 1e7])
+    bandit = tal.Bandit(arm_features=pd.DataFrame({"size": [1, 2]}), features=1)
+    bandit.update([0, 0, 1, 1], np.rint(rates * counts), counts=counts, context=[[0], [1]] * 2)
+    model = bandit.campaign.rule.reward_model()
+    found = ([[0], [1]] - model["origin"]) @ model["kernel"] + model["bias"]
+    assert found.T.ravel() == pytest.approx(rates, abs=0.002)
 
 
 def test_an_arm_s_own_pulls_overrule_its_features():

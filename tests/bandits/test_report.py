@@ -25,7 +25,8 @@ def test_a_report_of_known_totals(tmp_path):
     assert report.expected_loss[:2] == pytest.approx([loss + 0.01, loss], rel=0.15)
     assert str(report).splitlines()[1].split()[:3] == ["old", "10,000", "0.300"]
     assert report.in_play.tolist() == [True, True, False] and "untried (removed)" in str(report)
-    bandit.update(["old", "新 $1"], [2900, 3300], counts=[10_000, 10_000])
+    for clicks in (3150, 3120, 3190, 3141, 3170, 3200, 3133):
+        bandit.update(["old", "新 $1"], [3001, clicks], counts=[10_000, 10_000])
     assert str(bandit.report()).endswith("The winner is 新 $1.")
     bandit.report().plot(tmp_path / "report.svg")
     assert "share of the pulls" in (tmp_path / "report.svg").read_text(encoding="utf-8")
@@ -100,6 +101,56 @@ def test_totals_of_a_whole_price_are_not_taken_for_clicks(tmp_path):
 
     whole, odd = report(20), report(19.99)
     assert whole.high / 20 == pytest.approx(odd.high / 19.99) and not whole.has_changed
+
+
+def test_whole_totals_of_several_prices_win_only_by_more_than_their_noise():
+    random, named, doubted = np.random.default_rng(0), 0, 0
+    for _ in range(20):
+        bandit, reports = tal.Bandit("random", arms=2), []
+        for _ in range(8):
+            totals = [random.choice([9, 19, 30], orders).sum() for orders in random.poisson(20, 2)]
+            bandit.update([0, 1], totals, counts=[1000, 1000])
+            reports.append(bandit.report())
+        named += any(x.winner is not None for x in reports)
+        doubted += any("how noisy" in str(x) for x in reports)
+    assert named <= 1 and doubted > 5
+
+
+@pytest.mark.parametrize("slow_rate, winner", [(0.033, None), (0.01, 0)])
+def test_an_arm_does_not_win_by_paying_sooner(slow_rate, winner):
+    """Arm 0's conversions come at once, and arm 1's after eight days on average."""
+    bandit = tal.Bandit("random", arms=2)
+    for day in range(1, 17):
+        bandit.update([0, 1], [0, 0], counts=[3000, 3000])
+        come = np.rint([90, 3000 * slow_rate * -np.expm1(-day / 8)])
+        bandit.credit([0, 1], come, counts=come)
+        if day == 3:
+            assert "take longer to come" in str(bandit.report())
+    assert bandit.report().winner == winner
+
+
+def test_an_arm_is_not_beaten_by_less_than_a_few_of_the_largest_rewards():
+    """Arm 2 shows that a reward of 500 is possible, and arm 1 may just have missed those."""
+    bandit = tal.Bandit("random", arms=3)
+    bandit.update([0, 1] * 1000, [10, 0] * 170 + [0, 10] * 30 + [0, 0] * 800)
+    bandit.update([0] * 200_000, ([10] * 17 + [0] * 83) * 2000)
+    bandit.remove_arm(2)
+    assert bandit.report().winner == 0
+    bandit.update([2] * 100, [500] + [0] * 99)
+    assert bandit.report().winner is None and "large rewards" in bandit.report().doubt
+
+
+def test_zeros_that_are_held_back_make_no_winner_and_no_trend():
+    bandit, counts = tal.Bandit(arms=2), np.array([[1800, 200]] * 6 + [[200, 1800]] * 6)
+    for day, today in enumerate(counts):
+        conversions = np.rint(today * [0.065, 0.04])
+        bandit.update([0, 1], conversions, counts=conversions)
+        if day >= 5:
+            bandit.update([0, 1], [0, 0], counts=np.rint(counts[day - 5] * [0.935, 0.96]))
+    assert bandit.report().winner is None and "held back" in bandit.report().doubt
+    for today in counts[-5:]:
+        bandit.update([0, 1], [0, 0], counts=np.rint(today * [0.935, 0.96]))
+    assert bandit.report().mean == pytest.approx([0.065, 0.04])
 
 
 def test_an_arm_that_has_never_paid_revenue_is_not_beaten():

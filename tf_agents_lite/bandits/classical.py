@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from tf_agents_lite.bandits import gittins
-from tf_agents_lite.bandits.history import History, Sums
+from tf_agents_lite.bandits.history import ALL_PAID, History, Sums
 from tf_agents_lite.bandits.rule import (
     TAIL,
     Evidence,
@@ -31,7 +31,6 @@ from tf_agents_lite.spaces import Arrays
 # Many campaigns split a batch by draws, each for at most this share of all pulls so far.
 _FINEST_SHARE = 1 / 256
 _CONTRADICTION = 0.01  # a prior under which the best arms are less likely than this is dropped
-_ALL_PAID = 50  # so many pulls that all paid suggest that the failures are held back
 _PRETENDED_PULLS = 4  # at the arms' average, in what UCB1 expects of an arm during a batch
 
 
@@ -84,7 +83,7 @@ class Random(Rule):
         self._check(pulls.rewards, 1.0 if pulls.counts is None else pulls.counts)
         history, before = self.history, self.history.pulls.sum()
         history.add(pulls.arms, pulls.rewards, pulls.counts)
-        if before < _ALL_PAID <= history.pulls.sum() == history.rewards.sum() and history.is_binary:
+        if before < ALL_PAID <= history.pulls.sum() == history.rewards.sum() and history.is_binary:
             notice(
                 "Every pull so far has paid 1. If conversions come before you know which pulls "
                 "failed, that misleads the bandit: update each pull at once with 0, and credit its "

@@ -1,5 +1,6 @@
 """The pulls of a campaign without contexts: summed over periods, and whose rewards are due."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from tf_agents_lite.spaces import Arrays
 # A period ends once it holds so many pulls, and this share of those before it. So the file grows
 # only with the logarithm of the pulls.
 _LEAST_PULLS, _LEAST_SHARE = 50, 1 / 32
+ALL_PAID = 50  # so many pulls that all paid suggest that the failures are held back
 _UNLIKELY = 300  # to one
 # Delays are Weibull. Their scales are shares of the campaign so far; the first is no delay at all.
 _SCALES = [1e-9, *np.geomspace(1 / 100, 1, 8)]
@@ -17,7 +19,8 @@ _FACTORS = [0.7, 0.8, 0.9, 1.0, 1.12, 1.25, 1.4]  # by which the best of those i
 _SHAPES = [1.0, 2.5, 8.0, 30.0]  # from exponential to all but fixed
 _WAITS = [10.0, 2.0, 1.0, 0.5, 0.25, 0.0]  # since the last pull, in scales
 _STRAYS = 0.02  # the share of credits that may come at any time
-_EVIDENCE = 3.0  # the gain in log-likelihood for which a wait counts as over or not begun
+_EVIDENCE = 3.0  # the gain in log-likelihood that rules out a wait or a delay
+_OWN_SCALES = np.geomspace(1 / 300, 10, 29)  # of the delays that one arm may have
 
 
 class Sums(NamedTuple):
@@ -52,12 +55,21 @@ class History:
         self.pulls, self.rewards = np.zeros((2, arms))  # in all, with the credits
         self._could_be_clicks, self._has_price = True, False
         self.has_credits = False
+        self.largest = 0.0  # how far a reward has been from the mean of all
         self.batch = 1.0  # about how many pulls an update brings
 
     @property
     def is_binary(self) -> bool:
         """Whether, as far as can be told, every pull paid 0 or 1."""
         return self._could_be_clicks and not self._has_price
+
+    @property
+    def holds_back_zeros(self) -> bool:
+        """Whether every pull of the first period paid 1, though most pulls have paid 0."""
+        first = self.periods[0]
+        if self.has_credits or not first.rewards.sum() == first.pulls.sum() >= ALL_PAID:
+            return False
+        return self.is_binary and self.rewards.sum() < self.pulls.sum() / 2
 
     def add(self, arms: np.ndarray, rewards: np.ndarray, counts: np.ndarray | None) -> None:
         size, last = len(self.pulls), self.periods[-1]
@@ -76,9 +88,11 @@ class History:
         else:
             self.periods[-1] = last.plus(new)
         self.pulls, self.rewards = self.pulls + pulls, self.rewards + totals
+        mean = self.rewards.sum() / max(self.pulls.sum(), 1)
+        self.largest = abs(rewards / weights - mean).max(initial=self.largest)
         self._could_be_clicks = self._could_be_clicks and are_clicks(rewards, weights)
         if self._could_be_clicks and (counts is not None or self._has_price):
-            self._has_price = _are_multiples_of_a_price(self.table())
+            self._has_price = _are_multiples_of_a_price(self.periods)
         self.batch = max(float(pulls.sum()), 0.8 * self.batch)
 
     def credit(self, arms: np.ndarray, rewards: np.ndarray, counts: np.ndarray) -> None:
@@ -86,7 +100,7 @@ class History:
         size, last = len(self.pulls), self.periods[-1]
         gains = [np.bincount(arms, counts * x, size) for x in (rewards != 0, rewards, rewards**2)]
         self.periods[-1] = Sums(*last[:4], *np.add(last[4:], gains))
-        self.rewards = self.rewards + gains[1]
+        self.rewards, self.largest = self.rewards + gains[1], abs(rewards).max(initial=self.largest)
         self._could_be_clicks &= are_clicks(rewards, 1.0) and are_clicks(self.rewards, self.pulls)
         self.has_credits |= bool(rewards.any())
 
@@ -99,24 +113,28 @@ class History:
 
     def state(self) -> Arrays:
         flags = {"is_binary": np.array(self._could_be_clicks), "batch": np.array(self.batch)}
-        return {"periods": np.array(self.periods), **flags}
+        return {"periods": np.array(self.periods), "largest": np.array(self.largest), **flags}
 
     def restore(self, state: Arrays) -> None:
         self.periods = [Sums(*period) for period in state["periods"]]
         table = self.table()
         self.pulls, self.rewards = table.pulls.sum(0), (table.rewards + table.credited).sum(0)
         self._could_be_clicks, self.batch = bool(state["is_binary"]), float(state["batch"])
-        self._has_price = self._could_be_clicks and _are_multiples_of_a_price(table)
-        self.has_credits = bool(table.credits.any())
+        self._has_price = self._could_be_clicks and _are_multiples_of_a_price(self.periods)
+        self.has_credits, self.largest = bool(table.credits.any()), float(state["largest"])
 
 
-def _are_multiples_of_a_price(table: Sums) -> bool:
+def _are_multiples_of_a_price(periods: list[Sums]) -> bool:
     """Whether whole totals share a divisor that counts of clicks would hardly share by chance."""
-    totals = table.rewards[(table.rewards > 0) & (table.entries < table.pulls)].astype(np.int64)
-    divisor = np.gcd.reduce(totals)
-    if len(totals) < 2 or (len(table.pulls) <= 2 and not (table.pulls % divisor).any()):
+    count = divisor = 0
+    for sums in periods:
+        totals = sums.rewards[(sums.rewards > 0) & (sums.entries < sums.pulls)].astype(np.int64)
+        count, divisor = count + len(totals), math.gcd(divisor, *totals.tolist())
+        if divisor == 1:
+            return False
+    if count < 2 or (len(periods) <= 2 and not any((x.pulls % divisor).any() for x in periods)):
         return False  # too few to tell, or a short table of round figures
-    return bool(len(totals) * np.log(divisor) > np.log(_UNLIKELY))
+    return count * math.log(divisor) > math.log(_UNLIKELY)
 
 
 class Delay(NamedTuple):
@@ -144,7 +162,7 @@ def likeliest_delay(table: Sums) -> Delay:
     """Of equally likely delays, the shortest."""
 
     def fit(delay: Delay) -> float:
-        return round(_fit(table, delay.due(table)), 6)
+        return round(float(_fit(table, delay.due(table)).sum()), 6)
 
     total = max(table.pulls.sum(), 1)
     rough = max(
@@ -154,20 +172,32 @@ def likeliest_delay(table: Sums) -> Delay:
     return max(near, key=fit)
 
 
-def due_pulls(table: Sums, delay: Delay) -> np.ndarray:
+def due_pulls(table: Sums, delay: Delay, by_arm: bool = False) -> np.ndarray:
     """`[periods, arms]`. Credits go on when traffic stops, which no count of pulls can show, so
     the last period's length is fitted too. Rewards that came with their pulls need no wait."""
     due = delay.due(table)
     options = [np.vstack([due[:-1], delay.due(table, wait, len(due) - 1)]) for wait in _WAITS]
-    fits = np.array([_fit(table, option) for option in options])
+    fits = np.array([_fit(table, option).sum() for option in options])
     if fits.max() > fits[-1] + _EVIDENCE:
         due = options[fits.argmax()]
-    at_once, late = abs(table.rewards).sum(), abs(table.credited).sum()
-    late *= table.pulls.sum() / max(due.sum(), 1)  # with those that are still to come
-    return (at_once * table.pulls + late * due) / (at_once + late)
+    axis = 0 if by_arm else None
+    at_once, late = abs(table.rewards).sum(axis), abs(table.credited).sum(axis)
+    late *= table.pulls.sum(axis) / np.maximum(due.sum(axis), 1)  # with those still to come
+    return due + at_once / (at_once + late + 1e-300) * (table.pulls - due)
 
 
-def _fit(table: Sums, due: np.ndarray) -> float:
-    """The Poisson log-likelihood of the credits, where each arm has its own likeliest rate."""
+def due_pulls_against(table: Sums, leader: int) -> np.ndarray:
+    """As `due_pulls`, where each arm has a delay of its own. Of those that its credits allow, the
+    `leader` has the shortest, and the others have the longest."""
+    delays = [Delay(table.pulls.sum() * x, shape) for x in _OWN_SCALES for shape in _SHAPES]
+    dues = np.array([due_pulls(table, delay, by_arm=True) for delay in delays])
+    fits, arms = np.array([_fit(table, due) for due in dues]), np.arange(dues.shape[2])
+    totals = np.where(arms == leader, 1, -1) * dues.sum(1)
+    chosen = np.where(fits > fits.max(0) - _EVIDENCE, totals, -np.inf).argmax(0)
+    return dues[chosen, :, arms].T
+
+
+def _fit(table: Sums, due: np.ndarray) -> np.ndarray:
+    """`[arms]`: the Poisson log-likelihood of each one's credits, at its likeliest rate."""
     shares = (1 - _STRAYS) * due / (due.sum(0) + 1e-12) + _STRAYS / len(due)
-    return float((table.credits * np.log(shares)).sum())
+    return (table.credits * np.log(shares)).sum(0)

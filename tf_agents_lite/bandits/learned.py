@@ -28,8 +28,8 @@ _ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 # Training has no batch over so many times the pulls before it. Thompson sampling splits the rest.
 _LARGEST_GROWTH = 2
-# Of its logits, within a stated horizon: about 2% less mean regret than 1, for a tail 4% longer.
-_SHIPPED_SCALE = 1.1
+# The rule's options under which a policy plays as it did in training.
+_AS_TRAINED = {"planned_scale": 1, "planned_bonus": 0, "spread_power": 0}
 _ARMWISE_TASKS = BANDITS.rules.keys() - {"InformativeBandit-v0", "BanditTenArmedGaussian-v0"}
 _ONE_AT_A_TIME = (
     "{} cannot apply: an armwise policy reads each pull with its reward, in order. Give those to "
@@ -71,7 +71,11 @@ class Learned(_WithLayers, PriorRule):
     """
 
     horizon: int | None = None
-    planned_scale: float = _SHIPPED_SCALE
+    # Within a stated horizon, a factor on the logits and an addition to the index's bonus. The
+    # three defaults were tuned for the shipped weights, whose mean regret they lower by about 5%.
+    planned_scale: float = 1.5
+    planned_bonus: float = 0.06
+    spread_power: float = 1.0  # as in `beliefs_without_prior`
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -89,10 +93,11 @@ class Learned(_WithLayers, PriorRule):
         if len(allowed) > 1:
             beliefs = Beliefs(*(part.repeat(len(allowed), 0) for part in beliefs))
         standing = allocation.standing_of(beliefs, outlook, allowed * 1.0, NUMPY)
-        outputs = self._outputs(standing.features)
-        logits = self.logit_scale * allocation.logits_of(standing, outputs, NUMPY)
-        logits *= self.planned_scale if spent < outlook.horizon else 1
-        logits = np.where(allowed, logits, -np.inf)
+        outputs, scale = self._outputs(standing.features), self.logit_scale
+        if spent < outlook.horizon:
+            outputs[..., 0] += self.planned_bonus * standing.to_come
+            scale *= self.planned_scale
+        logits = np.where(allowed, scale * allocation.logits_of(standing, outputs, NUMPY), -np.inf)
         odds = np.exp(logits - logits.max(1, keepdims=True))
         chances = odds / odds.sum(1, keepdims=True)
         if 0 < (trusted := _LARGEST_GROWTH * spent.item() / batch.item()) < 1:
@@ -110,7 +115,9 @@ class Learned(_WithLayers, PriorRule):
             if not self.contradicts_prior(tally):
                 return allocation.beliefs_with_prior(self._problem, *tally[:2], NUMPY)
         noise = allocation.Noise(track.noise.pooled[None], track.noise.ratios[None])
-        return allocation.beliefs_without_prior(pulls, means, noise, outlook, NUMPY)
+        return allocation.beliefs_without_prior(
+            pulls, means, noise, outlook, NUMPY, self.spread_power
+        )
 
 
 @dataclasses.dataclass(eq=False)
@@ -221,4 +228,4 @@ def trained_rule(saved: Checkpoint) -> tuple[str, dict[str, object], Arrays]:
     if network.preprocessing_version < 3:
         return "posterior", options | {"batch": problem.batch}, weights
     options |= {"prior": problem.prior} if problem.has_prior else {"prior": None, "horizon": None}
-    return "learned", options | {"planned_scale": 1}, weights | {"batch": np.array(problem.batch)}
+    return "learned", options | _AS_TRAINED, weights | {"batch": np.array(problem.batch)}

@@ -18,6 +18,8 @@ from tf_agents_lite.logs.columns import chunks
 from tf_agents_lite.spaces import Arrays
 
 _UNAVAILABLE = -1e200  # as the mean of an arm
+# With arm features, what LinTS adds to a mean and how widely it draws, in the posterior's spreads.
+_OPTIMISM, _WIDTH = 2.4, 0.65
 
 
 @dataclasses.dataclass(eq=False)
@@ -31,6 +33,7 @@ class LinUCB(Rule):
     features: int
     exploration: float = 1.0
     arm_features: int | None = None  # how many
+    is_plain: bool | None = None  # with arm features: the hybrid model with none of its additions
 
     def __post_init__(self) -> None:
         self.arrays: Arrays = {}  # each `[arms, ...]`, and zero for a new arm
@@ -54,7 +57,9 @@ class LinUCB(Rule):
         """Worked out when it is first needed after a change."""
         if self._posterior is None:
             moments, averaged = self.arrays["moments"], self.arrays["averaged"].sum()
-            self._posterior = regression_of(moments, self.arrays.get("arm_features"), averaged)
+            self._posterior = regression_of(
+                moments, self.arrays.get("arm_features"), averaged, self.origin[-1], self.is_plain
+            )
         return self._posterior
 
     def probabilities(
@@ -144,4 +149,7 @@ class LinTS(LinUCB):
     exploration: float = 0.5
 
     def _explore(self, mean: np.ndarray, spread: np.ndarray, count: int | None) -> np.ndarray:
+        if self.arm_features is not None and not self.is_plain:
+            # Draws alone give up too soon on the features that the first pulls made look poor.
+            mean, spread = mean + _OPTIMISM * spread, _WIDTH * spread
         return chance_of_best_gaussian(mean, spread)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit, logit
 
 from tf_agents_lite.errors import InputError
 
@@ -13,6 +14,8 @@ _PENALTIES = np.geomspace(0.1, 1e5, 25)
 _STEPS = 12  # of MacKay's iteration
 # The variance of a weight, over the noise's, before any evidence. It counts as one weight seen.
 _FIRST_VARIANCE = 0.0005
+_LARGEST_STEP = 1.5  # of an arm's logit in one of those steps, as Newton's may overshoot
+_REACH = 2.5  # the standard deviations above an arm's logit to which its spread is matched
 
 
 def check_size(arms: int, features: int, arm_features: int = 0) -> None:
@@ -56,7 +59,11 @@ class Regression(NamedTuple):
 
 
 def regression_of(
-    moments: np.ndarray, arm_features: np.ndarray | None = None, averaged: float = 0.0
+    moments: np.ndarray,
+    arm_features: np.ndarray | None = None,
+    averaged: float = 0.0,
+    origin: float = 0.0,
+    is_plain: bool | None = None,
 ) -> Regression:
     """On features and rewards that are standardised over all arms' rows, so that the result does
     not depend on units or on order. The arms share the noise's variance.
@@ -65,6 +72,8 @@ def regression_of(
         moments: as `add_moments` gives them.
         arm_features: `[arms, K]`, if the arms are to learn from each other.
         averaged: how many of the pulls tell nothing of the noise, being averaged with others.
+        origin: from which the rewards were measured.
+        is_plain: take clicks like any other rewards.
     """
     total = moments.sum(0)
     count = max(total[0, 0], 1)
@@ -84,7 +93,11 @@ def regression_of(
     if arm_features is None:
         weights, roots, residuals = _ridge(moments, rows, prior_residual)
     else:
-        weights, roots, residuals = hybrid_posterior(moments, arm_features, rows, prior_residual)
+        rate = origin + mean[-1]
+        are_clicks = not is_plain and abs(rate * (1 - rate) / scale[-1] ** 2 - 1) < 1e-6
+        weights, roots, residuals = hybrid_posterior(
+            moments, arm_features, rows, prior_residual, rate if are_clicks else None
+        )
 
     to_raw = standardise[:-1, :-1] * scale[-1]
     to_raw[:, 1:] *= varies[:-1]  # nothing is known of a feature that has never changed
@@ -124,7 +137,11 @@ def _ridge(
 
 
 def hybrid_posterior(
-    moments: np.ndarray, arm_features: np.ndarray, rows: float, prior_residual: float
+    moments: np.ndarray,
+    arm_features: np.ndarray,
+    rows: float,
+    prior_residual: float,
+    rate: float | None = None,
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """For arms that have features `z`: the hybrid model of Li et al. (2010), with learned priors.
 
@@ -133,24 +150,41 @@ def hybrid_posterior(
     weights have a prior precision each: the shared and the own, on 1 and on `x`. Those are found
     by MacKay's iteration (Bishop 2006, section 3.5.2).
 
+    With clicks, those weights give a logit, and an arm's line is the logistic curve's tangent at
+    its mean row. So features act on the odds, and an arm with many pulls still gets least squares.
+
     Args:
         moments: `[A, P + 1, P + 1]`, of `[1, x, reward]`, standardised.
         arm_features: `[A, K]`.
         rows: from how many the noise is told.
         prior_residual: what the noise's prior adds to the sum of squared residuals.
+        rate: the share of the rewards that are 1, if the rest are 0.
 
     Returns:
         The weights `[P, A]`, the roots `[A, P, P]` of their covariances in units of the noise, and
         the sum of squared residuals.
     """
-    grams, targets = moments[:, :-1, :-1], moments[:, :-1, -1]
-    z = np.insert(_standardised(arm_features, grams[:, 0, 0] > 0), 0, 1.0, axis=1)
+    grams, targets = plain_grams, plain_targets = moments[:, :-1, :-1], moments[:, :-1, -1]
+    z = _standardised(arm_features, grams[:, 0, 0] > 0, margin=1.0 if rate else 0.0)
+    z = np.insert(z, 0, 1.0, axis=1)
     (arms, width), size = z.shape, targets.shape[1]
     pairs = (z[:, :, None] * z[:, None]).reshape(arms, -1)
     group, identity = np.minimum(np.arange(size), 1), np.eye(size)
     own_precision, shared_precision = np.full((2, size), 1 / _FIRST_VARIANCE)
+    centres = (grams[:, 0] + identity[0]) / (grams[:, 0, :1] + 1)  # each arm's mean row
+    weights, levels = np.zeros_like(targets), np.zeros((arms, 1))
 
     for _ in range(_STEPS):
+        if rate:
+            unit = np.sqrt(rate * (1 - rate))  # of the rewards, and so of the weights in a logit
+            steps = np.vecdot(centres, weights)[:, None] / unit - levels
+            levels = levels + steps.clip(-_LARGEST_STEP, _LARGEST_STEP)
+            rates = expit(logit(rate) + levels)
+            slopes = rates * (1 - rates) / unit**2
+            offsets = (rates - rate) / unit - slopes * levels * unit
+            grams = slopes[..., None] * plain_grams
+            targets = plain_targets - offsets * plain_grams[:, 0]
+
         # Integrate out the deviations, and solve for the shared weights.
         inverses = np.linalg.inv(grams + np.diag(own_precision))
         alone, kept = np.matvec(inverses, targets), inverses * own_precision
@@ -161,7 +195,7 @@ def hybrid_posterior(
         pull = (z.T @ (own_precision * alone)).ravel()
         shared = (covariance @ pull).reshape(width, size)
         residuals = moments[:, -1, -1].sum() - np.vdot(alone, targets) - np.vdot(shared, pull)
-        residuals = prior_residual + max(residuals, 0)
+        residuals = rows if rate else prior_residual + max(residuals, 0)  # a rate sets its noise
 
         means = z @ shared  # [A, P], which the features predict
         spreads = (pairs @ _swapped(covariance, (width, size, width, size))).reshape(grams.shape)
@@ -176,15 +210,22 @@ def hybrid_posterior(
             shared[1:] / noise, shared_variances, shared_precision, group
         )
     values, vectors = np.linalg.eigh(inverses + kept @ spreads @ kept.mT)
-    return weights.T, vectors * np.sqrt(values.clip(0))[:, None], float(residuals)
+    roots = vectors * np.sqrt(values.clip(0))[:, None]
+    if rate:
+        # The tangent would understate how good an arm of low and uncertain odds may be.
+        reach = _REACH / unit * np.linalg.norm(np.vecmat(centres, roots), axis=1, keepdims=True)
+        secants = (expit(logit(rate) + levels + reach) - rates) / reach / unit**2
+        weights, roots = slopes * weights + offsets * identity[0], secants[..., None] * roots
+    return weights.T, roots, float(residuals)
 
 
-def _standardised(features: np.ndarray, is_pulled: np.ndarray) -> np.ndarray:
-    """`[A, K]`, by the arms that were pulled. Nothing is known of values beyond theirs."""
+def _standardised(features: np.ndarray, is_pulled: np.ndarray, margin: float) -> np.ndarray:
+    """`[A, K]`, by the arms that were pulled. Nothing is known of values that lie more than
+    `margin` standard deviations beyond theirs."""
     known = features[is_pulled] if is_pulled.any() else features
-    low, high = known.min(0), known.max(0)
-    scale = np.where(high > low, known.std(0), np.inf)
-    return (features.clip(low, high) - known.mean(0)) / scale
+    low, high, std = known.min(0), known.max(0), known.std(0)
+    features = features.clip(low - margin * std, high + margin * std)
+    return (features - known.mean(0)) / np.where(high > low, std, np.inf)
 
 
 def _swapped(matrix: np.ndarray, shape: tuple[int, int, int, int]) -> np.ndarray:

@@ -16,6 +16,7 @@ from scipy import special
 
 from tf_agents_lite.bandits.arguments import Arms
 from tf_agents_lite.bandits.classical import Random
+from tf_agents_lite.bandits.history import due_pulls_against
 from tf_agents_lite.bandits.rule import chance_of_best_gaussian
 from tf_agents_lite.bandits.tracking import Period, in_common
 from tf_agents_lite.logs.labels import Name
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 ERROR = 0.05  # the chance that any interval ever misses, and that a wrong winner is ever named
 _COLUMNS = ("pulls", "mean", "low", "high", "probability_best", "expected_loss")
 _PLOTTED_ARMS = 10
+_UNSEEN = 3  # rewards of the largest size so far: an arm misses so many by luck once in 20 times
 _EFFECTS = 2.0 ** np.arange(1, -10, -1)[:, None, None]  # differences, in standard deviations
 
 
@@ -45,6 +47,7 @@ class Report:
             stop: one who looks often will see it pass 0.95 by luck.
         expected_loss: what a pull is expected to lose if this arm is kept for good.
         winner: the best arm in play, or None until that is known.
+        doubt: why there is no winner though an arm may seem far ahead, or None.
         has_changed: whether the rewards have moved over time, for some arms or for all.
         pulls_by_period: `[periods, arms]`.
     """
@@ -58,6 +61,7 @@ class Report:
     probability_best: np.ndarray
     expected_loss: np.ndarray
     winner: Name | None
+    doubt: str | None
     has_changed: bool
     pulls_by_period: np.ndarray
 
@@ -73,7 +77,9 @@ class Report:
         if self.has_changed:
             lines.append("The rewards have moved over time. These are the present means.")
         latest = self.pulls_by_period[-1]
-        if self.winner is None and latest.max() > 0.95 * latest.sum():
+        if self.doubt:
+            lines.append(self.doubt)
+        elif self.winner is None and latest.max() > 0.95 * latest.sum():
             lines.append("One arm gets nearly all pulls. To prove a winner, set min_probability.")
         return "\n".join([*lines, self._verdict])
 
@@ -151,9 +157,8 @@ def report_of(rule: Random, arms: Arms) -> Report:
     losses[arms.in_play] = _expected_losses(centres, errors)
 
     leader = int(chances.argmax())
-    recent = Period(*(part[track.last_jump :] for part in rule.tracker.periods()))
-    is_beaten = _log_evidence(recent, leader, track.noise, freedom) >= -np.log(error)
-    has_won = (arms.in_play & (~is_beaten | is_unbounded)).sum() == 1
+    rivals = arms.in_play & (np.arange(len(arms)) != leader)
+    has_won, doubt = (False, None) if is_unbounded[rivals].any() else _judged(rule, leader, rivals)
     return Report(
         arms=list(arms.names),
         in_play=arms.in_play,
@@ -164,9 +169,52 @@ def report_of(rule: Random, arms: Arms) -> Report:
         probability_best=chances,
         expected_loss=losses,
         winner=arms.names[leader] if has_won else None,
+        doubt=doubt,
         has_changed=bool(track.has_changed),
         pulls_by_period=history.table().pulls,
     )
+
+
+def _judged(rule: Random, leader: int, rivals: np.ndarray) -> tuple[bool, str | None]:
+    """Whether the `leader` has beaten the `rivals` `[arms]`, and if it only seems to have, why."""
+    history, track, periods = rule.history, rule.tracker.now(), rule.tracker.periods()
+
+    def wins(periods: Period, noise: Noise = track.noise, unseen: float = 0.0) -> bool:
+        recent = Period(*(part[track.last_jump :] for part in periods))
+        evidence = _log_evidence(recent, leader, noise, track.freedom.sum(), unseen)
+        return bool((evidence[rivals] >= np.log(len(rivals) / ERROR)).all())
+
+    if not rivals.any():
+        return True, None
+    if history.holds_back_zeros:
+        return False, "Zeros seem to be held back. Update each pull at once, and credit it later."
+    if not wins(periods):
+        return False, None
+    table = history.table()
+    if history.has_credits and not wins(rule.tracker.periods(due_pulls_against(table, leader))):
+        return False, "One arm leads, but another's rewards may just take longer to come."
+    if not history.is_binary and not wins(periods, unseen=_UNSEEN * history.largest):
+        return False, "One arm leads, but a few large rewards could still overturn that."
+    if history.is_binary and table.rewards[table.entries < table.pulls].any():
+        pooled, ratios = track.noise
+        excess = _excess_noise(periods, leader, pooled)
+        if excess is None or not wins(periods, Noise(excess * pooled, ratios)):
+            return False, "One arm leads, but totals need more updates to show how noisy they are."
+    return True, None
+
+
+def _excess_noise(periods: Period, arm: int, variance: np.ndarray) -> float | None:
+    """A factor on the `variance` of clicks that covers totals of revenue too: half of a 99% bound,
+    from how the differences of `arm` and the others vary between periods. The test has the slack
+    for the other half. None if no two periods show that."""
+    weights = in_common(periods.pulls[:, [arm]], np.delete(periods.pulls, arm, 1))
+    differences = periods.means[:, [arm]] - np.delete(periods.means, arm, 1)
+    centres = (weights * differences).sum(0) / (weights.sum(0) + 1e-300)
+    freedom = ((weights > 0).sum(0) - 1).clip(0).sum()
+    if not freedom:
+        return None
+    squares = (weights * (differences - centres) ** 2 / variance).sum()
+    return max(float(squares / special.chdtri(freedom, 0.99)) / 2, 1)
 
 
 def _rate_bounds(pulls: np.ndarray, rates: np.ndarray, error: float) -> np.ndarray:
@@ -192,8 +240,11 @@ def _mean_bounds(
     return np.stack([means - radius, means + radius])
 
 
-def _log_evidence(periods: Period, arm: int, noise: Noise, freedom: float) -> np.ndarray:
-    """`[arms]`: the most evidence that there has been that `arm` pays more than each other one.
+def _log_evidence(
+    periods: Period, arm: int, noise: Noise, freedom: float, unseen: float
+) -> np.ndarray:
+    """`[arms]`: the most evidence that there has been that `arm` pays more than each other one,
+    were that one given an `unseen` reward more.
 
     Two arms are compared only within a period, so whatever moves all arms alike cancels.
     """
@@ -201,7 +252,7 @@ def _log_evidence(periods: Period, arm: int, noise: Noise, freedom: float) -> np
     own_pulls, own_scatter, variances = pulls[:, [arm]], scatter[:, [arm]], _variances(noise)
     weights, differences = in_common(own_pulls, pulls), means[:, [arm]] - means
     share = own_pulls / (own_pulls + pulls + 1e-300)
-    lead = (weights * differences).cumsum(0)
+    lead = (weights * differences).cumsum(0) - unseen
     # The lead's variance, as expected and as it turned out: one rare reward must prove nothing.
     expected = weights * ((1 - share) * variances[arm] + share * variances)
     found = (1 - share) ** 2 * own_scatter + share**2 * scatter

@@ -6,6 +6,7 @@ of several sizes, and may hand over to one another (an interacting multiple mode
 Bar-Shalom 1988). Their answers are weighed by how well each has foretold the rewards.
 """
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -89,6 +90,12 @@ class Tracker:
         *closed, last = history.periods
         if last is self._open:
             return self._now
+        if history.holds_back_zeros:
+            # A period's conversions and zeros are then of different pulls, so only totals tell.
+            totals = self._period_of(functools.reduce(Sums.plus, history.periods))
+            self._basis, self._open = None, last
+            self._now = advanced(Track.start(len(history.pulls)), totals)
+            return self._now
         # With credits, each new period tells more of the delay, which all periods depend on.
         basis = (len(history.pulls), history.is_binary, history.has_credits and len(closed) + 1)
         if basis != self._basis:
@@ -96,6 +103,8 @@ class Tracker:
             if history.has_credits:
                 known = Sums(*np.stack(closed or [last], 1))
                 self._delay = likeliest_delay(known)
+        elif not history.has_credits and closed and closed[-1] is self._open:
+            self._closed = self._now  # the period that was open has ended as it stood
         done = self._closed.periods
         if history.has_credits:
             periods = [Period(*parts) for parts in zip(*self.periods(), strict=True)][done:]
@@ -111,12 +120,13 @@ class Tracker:
         self.now()
         return self._delay.scale if self._history.has_credits else 0.0
 
-    def periods(self) -> Period:
-        """`[periods, arms]`, as of the last call of `now`."""
+    def periods(self, due: np.ndarray | None = None) -> Period:
+        """`[periods, arms]`, as of the last call of `now`. `due` replaces the fitted pulls."""
         table = self._history.table()
         if not self._history.has_credits:
             return self._period_of(table)
-        totals, pulls = table.rewards + table.credited, due_pulls(table, self._delay)
+        totals = table.rewards + table.credited
+        pulls = due_pulls(table, self._delay) if due is None else due
         pulls = np.maximum(pulls, table.credits)  # a stray credit shows that its pull was due
         squares = table.scatter + table.rewards**2 / np.maximum(table.pulls, 1)
         means = totals / np.maximum(pulls, _TINY)

@@ -103,10 +103,11 @@ def noise_of(pulls: Array, means: Array, scatter: Array, freedom: Array, xp: Mod
 
 
 def beliefs_without_prior(
-    pulls: Array, means: Array, noise: Noise, outlook: Outlook, xp: ModuleType
+    pulls: Array, means: Array, noise: Noise, outlook: Outlook, xp: ModuleType, power: float = 0.0
 ) -> Beliefs:
     """Empirical Bayes: the arms' means come from one Gaussian, whose centre has a flat prior and
-    whose spread has a log-uniform one on a grid, from where differences begin to matter."""
+    whose spread lies on a grid, from where differences begin to matter. The spread's prior is
+    log-uniform where `power` is 0, and uniform where it is 1."""
     weights = pulls / noise.ratios
     centre = xp.sum(weights * means, axis=1, keepdims=True) / (
         xp.sum(weights, axis=1, keepdims=True) + _TINY
@@ -123,13 +124,14 @@ def beliefs_without_prior(
     errors = observed[:, None]
     errors = errors - xp.sum(precisions * errors, axis=2, keepdims=True) / precision
     fit = xp.sum(xp.log(shrinkage) - precisions * errors**2, axis=2, keepdims=True)
-    fit = (fit - xp.log(precision)) / 2
+    log_prior = xp.log(prior)
+    fit = (fit - xp.log(precision) + power * log_prior) / 2
     chances = xp.exp(fit - xp.max(fit, axis=1, keepdims=True))
     chances = chances / xp.sum(chances, axis=1, keepdims=True)
     shifts = shrinkage * errors
     shift = xp.sum(chances * shifts, axis=1)
     variance = xp.sum(chances * (shrinkage * prior + (shifts - shift[:, None]) ** 2), axis=1)
-    prior_variance = xp.exp(xp.sum(chances * xp.log(prior), axis=1))
+    prior_variance = xp.exp(xp.sum(chances * log_prior, axis=1))
     return Beliefs(observed - shift, variance, observed, pulls, noise.ratios, prior_variance)
 
 
