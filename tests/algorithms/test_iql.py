@@ -12,6 +12,7 @@ from gymnasium import spaces
 import tf_agents_lite as tal
 from tests.support import Quiz, learner_state, scalars, stopped
 from tf_agents_lite.cli import main
+from tf_agents_lite.cli.reports import training_report
 from tf_agents_lite.config.logs import Frame
 from tf_agents_lite.experiment.planning import gather, make_plan
 from tf_agents_lite.ops.losses import expectile_loss
@@ -89,6 +90,13 @@ def test_the_run_s_verdict_is_eval_s_on_its_own_log(run, capfd):
     printed, said = capfd.readouterr()
     assert "learned from 320 episodes" in said
     assert json.loads(printed)["fqe"] == pytest.approx(run.summary["fqe"])
+
+
+def test_a_report_of_seeds_gives_their_estimates_and_a_command_that_takes_a_log(run, tmp_path):
+    (tmp_path / "seed3").symlink_to(run.directory)
+    report = training_report(tal.Run(tmp_path, {"seeds": {3: run.summary}}))
+    assert f"{run.summary['fqe']['value']:.3f} (95% interval" in report
+    assert report.endswith(f"eval {tmp_path / 'seed3'} --logged_data=ANOTHER_LOG")
 
 
 def test_an_export_has_an_input_for_each_column_and_lists_the_names(run, tmp_path):

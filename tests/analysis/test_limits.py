@@ -41,6 +41,12 @@ def test_the_likeliest_actions_are_taken_only_if_they_are_as_safe(greedy, sample
     assert should_sample(totals(*greedy), totals(*sampled), limit=5) == samples
 
 
+def test_the_likeliest_actions_must_earn_as_much_even_if_few_episodes_show_it():
+    noise, cost = np.array([-9.0, 9] * 5), np.zeros(10)
+    less, more = ({"return": mean + noise, "cost": cost} for mean in (1.0, 1.3))
+    assert should_sample(less, more, limit=5) and not should_sample(more, less, limit=5)
+
+
 def test_a_few_episodes_do_not_rule_out_a_cost_that_training_met():
     assert not Verdict.of(totals(1, 0), limit=0.05, spread=0.4).clearly_keeps_limit
     assert should_sample(totals(1, 0), totals(1, 0), limit=0.05, spread=0.4)

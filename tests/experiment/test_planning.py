@@ -183,9 +183,15 @@ def test_memory_has_defaults_of_its_own_unless_the_task_has():
 
 def test_a_wrapped_task_has_its_simulator_s_preset():
     core = type("Core", (Counter,), {"__module__": "gymnasium.envs.mujoco.mujoco_env"})
-    for kind, preset in ((type("Own", (core,), {}), "mujoco"), (Counter, "none")):
-        wrapped = planning.make_plan(planning.gather({}), lambda kind=kind: gym.Wrapper(kind()))
-        assert wrapped.settings.preset == preset
+    own, given = type("Own", (core,), {}), planning.gather({"max_timesteps": 20_000})
+
+    def settings(kind, actions):
+        return planning.make_plan(given, lambda: gym.Wrapper(kind(action_space=actions))).settings
+
+    box = spaces.Box(-1, 1, (2,))
+    assert settings(own, box).preset == "mujoco" and settings(own, box).total_updates >= 60
+    assert settings(own, spaces.Discrete(3)).preset == "none"
+    assert settings(Counter, box).preset == "continuous"
 
 
 def test_atari_standardises_pixels_but_an_older_run_s_config_does_not(tmp_path):

@@ -58,7 +58,7 @@ def test_a_resumed_run_keeps_the_settings_that_it_began_with(tmp_path):
     before = planning.gather({"config": tmp_path / "run" / "config.yaml"})
     with tal.Trainer(**run, resume=True, max_timesteps=1e6) as trainer:
         trainer.learn(1)
-        assert trainer.timesteps == 64 + 32  # a new run of that budget takes 256 steps an update
+        assert trainer.timesteps == 64 + 8  # a new run of that budget takes 256 steps an update
     assert from_budget.search((tmp_path / "run" / "config.yaml").read_text())
     after = planning.gather({"config": tmp_path / "run" / "config.yaml"})
     assert [name for name in after if after[name].value != before[name].value] == ["max_timesteps"]

@@ -90,6 +90,12 @@ def test_without_those_episodes_may_be_interleaved_but_not_shuffled():
         read(interleaved.sample(frac=1, random_state=0))
 
 
+def test_a_no_break_space_splits_no_episode():
+    log = LOG.assign(episode=[f"day {number:02}" for number in LOG.episode])
+    log.loc[5, "episode"] = "day\N{NO-BREAK SPACE}00"
+    assert read(log).lengths.tolist() == [20] * 20
+
+
 def test_rows_that_seem_shuffled_within_their_episodes_are_warned_of():
     log = LOG.drop(columns="step").sample(frac=1, random_state=0).sort_values("episode")
     assert "seem shuffled" in read(log).warnings[0]

@@ -106,6 +106,16 @@ def test_minari_data_without_infos_forbids_no_action(in_minari):
     assert arrays["action_mask"].shape == (2, 6) and arrays["action_mask"].all()
 
 
+def test_minari_s_costs_are_those_of_its_steps_and_not_of_the_reset(in_minari):
+    spec = find_env("FrozenLake-v1", {}).spec
+    steps = {"observations": [0, 1, 2], "actions": [2, 2], "rewards": [0, 0]}
+    ends = {"terminations": [False, True], "truncations": [False, False]}
+    episode = EpisodeBuffer(**steps, **ends, infos={"cost": np.float32([0, 3, 5])})
+    both = {"observation_space": spec.observation_space, "action_space": spec.action_space}
+    minari.create_dataset_from_buffers("lake/shown-v0", [episode], **both)
+    assert read_demonstrations("minari:lake/shown-v0", spec)["cost"].tolist() == [3, 5]
+
+
 def test_a_run_with_them_and_correlated_noise_resumes_exactly(train, shown, tmp_path):
     values = TD3 | {"demonstrations": shown, "noise_correlation": 0.5, "max_timesteps": 24}
     values |= {"replay_ratio": 0.125, "batch_size": 8}

@@ -88,6 +88,8 @@ def _seeds_report(run: Run) -> str:
     folder, summaries = shlex.quote(str(run.directory)), run.summary["seeds"]
     is_rated = all(_rating(x) is not None for x in summaries.values())
     figure = "Elo rating" if is_rated else "last 100 training episodes"
+    is_judged = all("verdict" in x and x["mean_return"] is None for x in summaries.values())
+    figure = "return, estimated by the log" if is_judged else figure
     has_limit = all("cost_limit" in x for x in summaries.values())
     header = [
         "seed",
@@ -105,8 +107,11 @@ def _seeds_report(run: Run) -> str:
         rows.append(
             [seed, f"{x['timesteps']:,}", f"{x['train_seconds']:,.1f}", score, *cost, *test]
         )
-    flags = _module_flags(run.directory / f"seed{rows[0][0]}")
+    flags = _module_flags(first := run.directory / f"seed{rows[0][0]}")
     hints = [f"eval {folder}{flags}", f"compare {folder} --output=curves.png"]
+    is_offline = ALGORITHMS.get(summaries[rows[0][0]]["algo"], Algorithm).is_offline
+    if is_offline and (of_log := verdicts.eval_flags(first)):
+        hints = [f"eval {shlex.quote(str(first))}{flags}{of_log}"]
     lines = _table([header[: len(rows[0])], *rows])
     lines += ["Those that keep the limit come first, by their return."] * has_limit
     lines += ["", f"The runs are in {run.directory}. Next:"]
@@ -319,7 +324,7 @@ def _number(value: float | None) -> str:
 def _score(summary: Mapping[str, Any]) -> str:
     score = summary["mean_return"]
     if score is None and "verdict" in summary:
-        return f"by the log: {summary['verdict']}"
+        return verdicts.in_short(summary)
     return "no episode finished" if score is None else decimals(score)
 
 

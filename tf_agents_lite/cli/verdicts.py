@@ -30,6 +30,11 @@ def verdict_lines(result: Mapping[str, Any]) -> list[str]:
     return [*lines, f"Verdict: {word}. {result['reason'] or _SENTENCES[word]}"]
 
 
+def in_short(result: Mapping[str, Any]) -> str:
+    estimate = "" if result["reason"] else f"{_interval(result['fqe'])}: "
+    return f"{estimate}{result['verdict']}"
+
+
 def training_lines(summary: Mapping[str, Any], directory: Path) -> list[str]:
     last = summary["last_metrics"]
     lines = [f"Action loss: {last['losses/action_loss']:.4g}"]

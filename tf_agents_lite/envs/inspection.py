@@ -37,6 +37,7 @@ _NEUTRAL_WRAPPERS = {
     "TupleAgents",
     "GridWorld",
 }
+_MUJOCO = "gymnasium.envs.mujoco."
 _UNUSED_MASKS = "action_masks() is not used: it needs one agent with (Multi)Discrete actions."
 _LOST_FINALS = (
     "This environment reuses its observation's array, so in SameStep mode an AsyncVectorEnv loses "
@@ -125,7 +126,7 @@ def _described(
             tuple(env.metadata.get("render_modes", ())),
             offers_own_state(env),
             not family.name and may_keep_statistics(wrappers, given.vector_of(env)),
-            any("mujoco" in x.__module__.split(".") for x in type(env.unwrapped).__mro__),
+            any(x.__module__.startswith(_MUJOCO) for x in type(env.unwrapped).__mro__),
         ),
         vector=vector,
         problem=task and task.problem,

@@ -244,7 +244,7 @@ def _profile_of(
         "agents": spec.agents,
         "games": spec.takes_turns or settings.plays_against_itself,
         "images": images,
-        "mujoco": env_def.traits.is_on_mujoco,
+        "mujoco": env_def.traits.is_on_mujoco and isinstance(spec.action_space, spaces.Box),
         "continuous": any(leaf.is_box for leaf in spec.action.leaves),
         "memory": memory != "none" and has_many_copies and not spec.agents,
         "known prior": _wants_posterior(env_def, given, origin),

@@ -143,12 +143,15 @@ def _read_minari(dataset_id: str, spec: EnvSpec) -> Arrays:
         arrays = {name: part[:-1] for name, part in seen.items()}
         arrays |= {FINAL + name: part[-1:] for name, part in seen.items()}
         arrays |= {x.name: x.pick(episode.actions) for x in spec.action.leaves}
+        if COST in (episode.infos or {}):  # the first info may be the reset's
+            arrays[COST] = np.asarray(episode.infos[COST])[-len(episode) :]
         truncated = np.append(episode.truncations[:-1], not episode.terminations[-1])
         ends = {"terminated": episode.terminations, "truncated": truncated}
         episodes.append(arrays | {"reward": episode.rewards} | ends)
     if not episodes:
         raise InputError(f"demonstrations: {dataset_id} has no episodes.")
-    return {name: np.concatenate([arrays[name] for arrays in episodes]) for name in episodes[0]}
+    names = [name for name in episodes[0] if all(name in arrays for arrays in episodes)]
+    return {name: np.concatenate([arrays[name] for arrays in episodes]) for name in names}
 
 
 def checked(arrays: Arrays, spec: EnvSpec) -> Arrays:

@@ -66,12 +66,11 @@ def joined(known: Sequence[Name], names: Sequence[Name]) -> list[Name]:
 
 
 def alike(name: str, values: Sequence[Name]) -> list[str]:
-    """A warning, if two of a column's values differ only in letter case, spaces or a full stop."""
+    """A warning, if two of a column's values differ only in case, width, spaces or a full stop."""
     first: dict[str, Name] = {}
     for value in values:
-        if (
-            other := first.setdefault(re.sub(r"\s|\.$", "", label(value).casefold()), value)
-        ) != value:
+        plain = re.sub(r"\s|\.$", "", unicodedata.normalize("NFKC", label(value)).casefold())
+        if (other := first.setdefault(plain, value)) != value:
             return [f"{name} has both {other!r} and {value!r}, which count as different."]
     return []
 

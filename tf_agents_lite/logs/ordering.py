@@ -1,6 +1,7 @@
 """Puts the rows of a log in episodes and in order, and finds the gaps in them."""
 
 import re
+import unicodedata
 import warnings
 from collections.abc import Sequence
 
@@ -24,6 +25,8 @@ def episode_numbers(table: Table, name: str) -> np.ndarray:
     codes, values = table.categories(name)
     is_empty = np.array([value == "" for value in values])
     table.refuse(name, is_empty[codes], "Each row needs its episode.")
+    # A no-break space, say, must not split an episode.
+    values = [unicodedata.normalize("NFKC", x) if isinstance(x, str) else x for x in values]
     return np.array(list(map(Labels(in_order(values)).find, values)))[codes]
 
 

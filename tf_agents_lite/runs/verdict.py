@@ -8,7 +8,7 @@ import numpy as np
 
 from tf_agents_lite.data import COST
 from tf_agents_lite.errors import notice
-from tf_agents_lite.ops.means import Mean, are_clearly_above
+from tf_agents_lite.ops.means import Mean
 from tf_agents_lite.runs.checkpoints import Checkpoint
 from tf_agents_lite.runs.folder import RunFolder
 
@@ -68,7 +68,7 @@ def should_sample(
     other = Verdict.of(sampled, limit)
     if not other.keeps_limit:
         return other.cost.value < own.cost.value
-    return not own.clearly_keeps_limit or are_clearly_above(sampled["return"], greedy["return"])
+    return not own.clearly_keeps_limit or other.score > own.score
 
 
 def broken_limit(cost: float, limit: float, best_cost: float | None, error: float = 0.0) -> str:

@@ -1,10 +1,13 @@
 """Deep Q-learning (Mnih et al. 2015), whose variants combine freely."""
 
+from collections.abc import Container
 from dataclasses import dataclass
+
+from gymnasium import spaces
 
 from tf_agents_lite.algorithms.base import Support
 from tf_agents_lite.algorithms.off_policy import ReplayAlgorithm
-from tf_agents_lite.config.fields import setting
+from tf_agents_lite.config.fields import Values, setting
 from tf_agents_lite.config.needs import flag
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.networks.architecture import Outputs, QValues, check_can_bound
@@ -47,6 +50,13 @@ class DQN(ReplayAlgorithm):
     @property
     def outputs(self) -> Outputs:
         return QValues(dueling=self.dueling)
+
+    def derived_defaults(self, env_def: EnvDefinition, given: Container[str]) -> Values:
+        # With numbered states, a value of its own makes each next one a good target, while the
+        # exploring actions within an n-step return bias that.
+        is_tabular = isinstance(env_def.spec.observation_space, spaces.Discrete)
+        own = {"n_step": 1} if is_tabular and self.memory == "none" else {}
+        return super().derived_defaults(env_def, given) | own
 
     def check_settings(self, env_def: EnvDefinition) -> None:
         super().check_settings(env_def)

@@ -86,7 +86,8 @@ class IQL(CostSettings, OfflineAlgorithm):
         if self.num_processes != IQL.num_processes and not env_def.can_be_made:
             raise InputError("num_processes cannot apply: it needs an environment, as --env_name.")
         if self.cost_limit is not None and COST not in log.arrays:
-            raise InputError(f"cost_limit needs the costs in {log.name}. Name its cost_column.")
+            fix = "Name its cost_column" if log.spec.columns else 'Record info["cost"] with them'
+            raise InputError(f"cost_limit needs the costs in {log.name}. {fix}.")
         if self.cost_limit is not None and env_def.can_be_made:
             check_reports_cost(env_def, self.allowed_actions)
         steps = log.arrays["is_step"]
