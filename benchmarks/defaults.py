@@ -44,10 +44,10 @@ def measure_peer(algo: str, name: str, seed: int, folder: Path) -> Result:
     return dict(json.loads(output.splitlines()[-1]))
 
 
-def in_turns(algo: str, name: str) -> list[list[Result]]:
+def in_turns(algo: str, name: str, seeds: int) -> list[list[Result]]:
     """Our runs and SB3's. They alternate, since the machine's pace drifts."""
     sides: dict[str, list[Any]] = {algo: [], f"sb3_{algo}": []}
-    for seed in range(SEEDS[algo]):
+    for seed in range(seeds):
         for (side, runs), how in zip(sides.items(), (measure, measure_peer), strict=True):
             place = f"defaults/{side}/{name.replace('/', '_')}/seed{seed}"
             runs.append(once(place, functools.partial(how, algo, name, seed)))
@@ -64,7 +64,7 @@ def compare(algo: str) -> None:
     names = [name for name in HELD_OUT if algo != "dqn" or is_discrete(name)]
     rows = []
     for name in names:
-        ours, theirs = in_turns(algo, name)
+        ours, theirs = in_turns(algo, name, SEEDS[algo])
         rows.append([algo, name, *cells(ours), *cells(theirs)])
     print_table(["Algorithm", "Task", "Return", "CPU, s", "SB3's return", "SB3's CPU, s"], rows)
 
@@ -81,6 +81,15 @@ def dqn() -> None:
     compare("dqn")
 
 
+def lake() -> None:
+    """Five seeds, since they differ so much."""
+    rows = []
+    for algo in ("a2c", "dqn"):
+        ours, theirs = in_turns(algo, "FrozenLake-v1", 5)
+        rows.append([algo, *cells(ours), *cells(theirs)])
+    print_table(["Algorithm", "Return", "CPU, s", "SB3's return", "SB3's CPU, s"], rows)
+
+
 def pendulum() -> None:
     rows = []
     for algo, steps, seeds in (("ppo", 30_000, 5), ("a2c", 30_000, 3), ("ppo", 150_000, 1)):
@@ -91,4 +100,4 @@ def pendulum() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(ppo, pendulum, a2c, dqn)
+    run_parts(ppo, pendulum, a2c, dqn, lake)

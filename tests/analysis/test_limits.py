@@ -35,6 +35,8 @@ def test_what_keeps_the_limit_ranks_first_and_the_rest_by_cost():
         ((3, 4), (3, 4, 3), True),  # they may only seem to keep it
         ((1, 4), (3, 6), False),  # only they keep it
         ((9, 8), (3, 6), True),  # neither does
+        ((9, 6), (3, 8), False),  # and they are the cheaper
+        ((3, 4.9, 3), (3, 5.5, 3), True),  # they may only seem to
     ],
 )
 def test_the_likeliest_actions_are_taken_only_if_they_are_as_safe(greedy, sampled, samples):

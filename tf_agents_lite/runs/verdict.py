@@ -66,8 +66,8 @@ def should_sample(
     """
     own = Verdict.of(greedy, limit, max(spread, float(sampled[COST].std())))
     other = Verdict.of(sampled, limit)
-    if not other.keeps_limit:
-        return other.cost.value < own.cost.value
+    if not other.keeps_limit:  # a lucky few episodes of the other way must not hide that
+        return not (own.clearly_keeps_limit or other.cost.is_clearly_above(own.cost))
     return not own.clearly_keeps_limit or other.score > own.score
 
 
