@@ -10,7 +10,8 @@ from tests.support import Counter, Faulty
 from tf_agents_lite.analysis import plots
 from tf_agents_lite.analysis.limits import _agree
 from tf_agents_lite.cli.costs import evaluation_lines
-from tf_agents_lite.runs.verdict import Verdict, broken_limit, rank, should_sample
+from tf_agents_lite.ops.means import Mean
+from tf_agents_lite.runs.verdict import Verdict, broken_limit, mention_limit, rank, should_sample
 from tf_agents_lite.training.evaluation import Scores
 from tf_agents_lite.training.periodic_evaluation import EvaluationState, PeriodicEvaluator
 
@@ -76,9 +77,24 @@ def test_best_is_no_lucky_policy_and_no_final_one_that_breaks_the_limit():
     for played in [(50, 5.1), (1.5, 0), (5, 4.9, 3)]:
         evaluator.keep_final_if_best(Verdict.of(totals(*played), 5), True, None)
     assert saved == [9, 8, 1, 2, 5]
-    assert "--checkpoint=best" in broken_limit(6, 5, best_cost=5)
-    assert "6 +/- 2 on average, and cost_limit is 5, which is too" in broken_limit(6, 5, None, 1)
-    assert "No policy" in broken_limit(6, 5, best_cost=5.5)
+    assert "--checkpoint=best" in broken_limit(Mean(6, 0), 5, best=Mean(5, 0))
+    assert "6 +/- 2 on average, and cost_limit is 5, which is too" in broken_limit(
+        Mean(6, 1), 5, None
+    )
+    for unproven in (Mean(5.5, 0), Mean(1, 2)):
+        assert "No policy" in broken_limit(Mean(6, 0), 5, unproven)
+
+
+@pytest.mark.parametrize(
+    ("step", "error", "is_unsure"), [(4, 2, True), (4, 1, False), (9, 2, False)]
+)
+def test_a_policy_from_the_middle_of_a_run_must_keep_the_limit_clearly(
+    step, error, is_unsure, capfd
+):
+    header = SimpleNamespace(step=step, cost=(1, error), stochastic=True)
+    folder = SimpleNamespace(best_header=lambda: header, summary=lambda: {"timesteps": 9})
+    mention_limit(SimpleNamespace(settings={"cost_limit": 5}, header=header), folder, None)
+    assert ("Too few episodes" in capfd.readouterr().err) == is_unsure
 
 
 def test_a_rule_s_costs_are_totalled_over_its_episodes_and_a_gap_is_not_taken_as_zero(capfd):

@@ -48,7 +48,7 @@ def judge_limit(
     verdict = Verdict.of(ways[stochastic], limit) if ways else None
     if verdict is not None:
         evaluator.keep_final_if_best(verdict, stochastic, loop.header)
-    best_cost = evaluator.best_verdict.cost.value if evaluator.best_verdict else None
+    best = evaluator.best_verdict.cost if evaluator.best_verdict else None
     interval = interval_around(verdict.cost.value, 2 * verdict.cost.error) if verdict else None
     summary: Values = {
         "cost_limit": limit,
@@ -57,14 +57,14 @@ def judge_limit(
         "final_cost_interval": interval,
         "final_cost_episodes": len(ways[stochastic][COST]) if ways else 0,
         "keeps_limit": bool(verdict and verdict.keeps_limit),
-        "best_cost": best_cost,
+        "best_cost": best.value if best else None,
         "best_return": evaluator.best,
     }
     warnings = []
     if verdict is None:
         warnings.append("No episode has ended, so it is not known whether the cost limit is kept.")
     elif not verdict.keeps_limit:
-        warnings.append(broken_limit(verdict.cost.value, limit, best_cost, verdict.cost.error))
+        warnings.append(broken_limit(verdict.cost, limit, best))
     return Judgement(stochastic or not ways, verdict.cost if verdict else None, summary, warnings)
 
 

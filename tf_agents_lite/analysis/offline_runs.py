@@ -43,5 +43,5 @@ def judge_by_log(loop: TrainingLoop, folder: RunFolder, stochastic: bool) -> Fin
     if cost - margin <= limit < cost + margin:
         return unknown
     summary |= {"final_cost": cost, "keeps_limit": cost <= limit}
-    warnings = [] if cost <= limit else [broken_limit(cost, limit, None)]
+    warnings = [] if cost <= limit else [broken_limit(Mean(cost, margin / 2), limit, None)]
     return Findings(summary, warnings, Mean(cost, margin / 2))

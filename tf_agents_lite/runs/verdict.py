@@ -71,16 +71,17 @@ def should_sample(
     return not own.clearly_keeps_limit or other.score > own.score
 
 
-def broken_limit(cost: float, limit: float, best_cost: float | None, error: float = 0.0) -> str:
-    """The warning for a policy whose episodes `cost` too much, with that standard `error`."""
+def broken_limit(own: Mean, limit: float, best: Mean | None) -> str:
+    """The warning for a policy whose `own` cost is too high, given the `best` checkpoint's."""
+    cost, error = own
     measured = f"{cost:.4g}" + (f" +/- {2 * error:.2g}" if error else "")
     problem = f"an episode costs {measured} on average, and cost_limit is {limit:.4g}"
     if cost - 2 * error <= limit:
         problem += ", which is too near to be sure"
-    if best_cost is not None and best_cost <= limit:
+    if best is not None and best.upper_bound <= limit:  # it was picked from many, partly for luck
         return (
             f"This policy was not found to keep the cost limit: {problem}. The best checkpoint "
-            f"does, at {best_cost:.4g}: use --checkpoint=best with eval or export."
+            f"does, at {best.value:.4g}: use --checkpoint=best with eval or export."
         )
     return (
         f"No policy of this run was found to keep the cost limit: {problem}. Train for longer, or "
@@ -96,7 +97,10 @@ def mention_limit(saved: Checkpoint, folder: RunFolder, stochastic: bool | None)
     if header.cost is None or stochastic not in (None, header.stochastic):
         how = "" if header.cost is None else ", acting in this way"
         notice(f"It is not known whether this policy keeps the cost limit{how}. Run eval to see.")
-    elif header.cost[0] > limit:
-        best = folder.best_header()
-        best_cost = best.cost[0] if best and best.cost else None
-        notice(broken_limit(header.cost[0], limit, best_cost, header.cost[1]))
+        return
+    cost, best, summary = Mean(*header.cost), folder.best_header(), folder.summary()
+    is_final = summary is not None and header.step == summary["timesteps"]
+    if cost.value > limit:
+        notice(broken_limit(cost, limit, Mean(*best.cost) if best and best.cost else None))
+    elif not is_final and cost.upper_bound > limit:
+        notice("Too few episodes were played to show that this policy keeps the limit. Run eval.")
