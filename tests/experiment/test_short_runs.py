@@ -42,6 +42,12 @@ def test_settings_move_with_the_budget_and_the_time_limit():
     assert gammas == [0.99, 0.951, 0.985]
 
 
+def test_dqn_takes_one_step_returns_where_states_are_numbered():
+    lake = {"algo": "dqn", "env_name": "FrozenLake-v1"}
+    assert plan(**lake).n_step == 1
+    assert plan(**lake, memory="gru").n_step == plan(algo="dqn", env_name="Acrobot-v1").n_step == 3
+
+
 def test_what_the_user_or_a_named_preset_gives_stays():
     short = {**PENDULUM, "max_timesteps": 30_000}
     own = plan(**short, gamma=0.999, learning_rate=1e-5)
