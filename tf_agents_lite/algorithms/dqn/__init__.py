@@ -52,8 +52,8 @@ class DQN(ReplayAlgorithm):
         return QValues(dueling=self.dueling)
 
     def derived_defaults(self, env_def: EnvDefinition, given: Container[str]) -> Values:
-        # With numbered states, a value of its own makes each next one a good target, while the
-        # exploring actions within an n-step return bias that.
+        # Exploratory actions bias an n-step return. With numbered states it is not needed, since
+        # each state has a value of its own to bootstrap from.
         is_tabular = isinstance(env_def.spec.observation_space, spaces.Discrete)
         own = {"n_step": 1} if is_tabular and self.memory == "none" else {}
         return super().derived_defaults(env_def, given) | own
