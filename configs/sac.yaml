@@ -5,7 +5,7 @@ num_steps: 8
 hidden_sizes: [128, 128, 128]
 activation: relu
 layer_norm: true
-batch_size: 64
+batch_size: 128
 n_step: 1
 replay_ratio: 1
 learning_rate: 1e-3

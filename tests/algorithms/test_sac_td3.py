@@ -56,10 +56,10 @@ def policy(weights, seen):
 
 
 def last_layers(critics, now, following):
-    """Each critic's features of the `following` inputs, normalised together with those `now`."""
+    """Each critic's features of the `following` inputs, normalised as those `now` are."""
     for kernel, bias, gamma, beta, *_ in critics:
-        x = np.vstack([now, following]) @ kernel + bias
-        yield np.tanh(gamma * (x - x.mean(0)) / np.sqrt(x.var(0) + 1e-3) + beta)[len(now) :]
+        x, replayed = following @ kernel + bias, now @ kernel + bias
+        yield np.tanh(gamma * (x - replayed.mean(0)) / np.sqrt(replayed.var(0) + 1e-3) + beta)
 
 
 def lower_q(critics, next_action):
@@ -146,6 +146,18 @@ def test_a_nest_s_target_is_the_mean_over_every_combination_of_its_discrete_choi
     expected = REWARD + DISCOUNT * (means.min(0) - 0.3 * log_density)
     noise = np.hstack([NOISE, np.ones((6, 7), np.float32)])
     assert td_target(agent, batch, noise) == pytest.approx(expected, 1e-3)
+
+
+def test_a_target_and_the_loss_give_the_same_step_the_same_value():
+    agent = agent_for(TD3, hidden_sizes=(5, 4, 3))[0]
+    agent.weights_loaded()
+    rows = [3, 3, 3, 0, 1, 1]  # their own statistics differ from the batch's
+    batch = BATCH._replace(
+        next_inputs={"observation": SEEN[rows]}, reward=tf.zeros(6), discount=tf.ones(6)
+    )
+    values = agent.network.critic(agent.network.prepare(BATCH.inputs), ACTION, training=True)
+    target = agent.td_target(batch, {"action": ACTION["action"][rows]}, 0.0)
+    assert target.numpy() == pytest.approx(np.min(values, 0)[rows], 1e-4)
 
 
 def test_td3_s_target_smooths_the_target_policy_s_action():
@@ -351,10 +363,10 @@ def test_the_user_s_encoders_are_trained_in_training_mode(train):
 def test_batch_normalisation_moves_its_statistics_but_ignores_the_batch_s_own(train, monkeypatch):
     pairs, critic_loss = [], TwinCriticAgent.critic_loss
 
-    def compared(agent, batch, next_action, target):
-        result = critic_loss(agent, batch, next_action, target)
-        values = agent.network.critic(**agent._both_steps(batch, next_action))
-        errors = [np.abs(q[: len(target)] - target) for q in values]
+    def compared(agent, batch, target):
+        result = critic_loss(agent, batch, target)
+        replayed = agent._replayed(batch)
+        errors = [np.abs(q - target) for q in agent.network.critic(*replayed, replayed=replayed)]
         pairs.append((result[1][TD_ERRORS].numpy(), np.mean(errors, 0)))
         assert agent.network.critic_encoder.non_trainable_weights[0].numpy().any()
         return result
@@ -378,6 +390,24 @@ def test_the_sizes_follow_the_budget(budget, expected):
     settings = plan(max_timesteps=budget).settings
     names = ("warmup_steps", "replay_size", "replay_ratio", "n_step")
     assert tuple(vars(settings)[name] for name in names) == expected
+
+
+@pytest.mark.parametrize(
+    ("numbers", "given", "expected"),
+    [
+        (64, {}, 128),
+        (65, {}, 96),
+        (257, {}, 64),
+        (3, {"memory": "gru"}, 64),
+        (300, {"batch_size": 256}, 256),
+    ],
+)
+def test_batches_are_smaller_where_a_row_costs_more(numbers, given, expected):
+    space = spaces.Box(0, 1, (numbers,))
+    made = planning.make_plan(
+        planning.gather({"algo": "sac"} | given), lambda: Quiz(space, lambda _: space.low)
+    )
+    assert made.settings.batch_size == expected
 
 
 @pytest.mark.parametrize(

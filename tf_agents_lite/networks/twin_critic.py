@@ -47,17 +47,28 @@ class QFunction(Block):
             self.cost_value, self.cost_effects = _new_head(choices, sizes)
         self.activation = keras.activations.get(settings.activation)
 
-    def call(self, features: tf.Tensor, choices: list[tf.Tensor], training: bool) -> tf.Tensor:
+    def call(
+        self,
+        features: tf.Tensor,
+        choices: list[tf.Tensor],
+        training: bool,
+        replayed: tf.Tensor | None = None,
+    ) -> tf.Tensor:
         """`features` `[B, F]` and `choices`, in the order of their names, to `[B]`.
 
-        With a value of the costs, it is `[B, 2]`, and that comes second.
+        With a value of the costs, it is `[B, 2]`, and that comes second. Given `replayed` features
+        `[B, F]`, each layer is normalised by their statistics.
         """
         for index, layer in enumerate(self.dense):
             features = layer(features)
-            if self.norms:
+            if not self.norms:
+                features *= ops.rsqrt(ops.mean(ops.square(features), -1, keepdims=True) + 1e-6)
+            elif replayed is None:
                 features = self.norms[index](features, training=training)
             else:
-                features *= ops.rsqrt(ops.mean(ops.square(features), -1, keepdims=True) + 1e-6)
+                replayed = layer(replayed)
+                features = _normalized(features, self.norms[index], like=replayed)
+                replayed = self.activation(_normalized(replayed, self.norms[index], like=replayed))
             features = self.activation(features)
         value = _head(self.value, self.effects, features, choices)
         if self.cost_value is None:
@@ -68,6 +79,14 @@ class QFunction(Block):
         """Normalisation hides their size, but as they grew, each step would change them less."""
         for layer in self.dense if self.norms else ():
             layer.kernel.assign(tf.math.l2_normalize(layer.kernel, 0))
+
+
+def _normalized(features: tf.Tensor, norm: keras.Layer, like: tf.Tensor) -> tf.Tensor:
+    """Apply a batch normalisation to `features` `[B, F]` with the statistics of another batch."""
+    mean, variance = ops.moments(like, axes=[0])
+    return ops.batch_normalization(
+        features, mean, variance, -1, norm.beta, norm.gamma, norm.epsilon
+    )
 
 
 def _new_head(
@@ -111,28 +130,25 @@ class TwinCritic(Block):
         self,
         prepared: Tensors,
         action: Tensors,
-        following: tuple[Tensors, Tensors] | None = None,
+        replayed: tuple[Tensors, Tensors] | None = None,
         training: bool = False,
     ) -> list[tf.Tensor]:
         """Return both values `[B]` of `action`, given the network's `prepare`d inputs.
 
-        With the `following` step's inputs and action, the values are `[2 * B]`, and those come
-        second. Both halves are normalised by their joint statistics: the policy's next actions
-        differ from the replay's, and under the replay's statistics their values diverge (Bhatt et
-        al. 2024).
+        A target gives the `replayed` inputs and action whose values it is for, and is normalised
+        by their statistics, as those values are. Its own would hide how much better than the
+        replay's the policy's actions are, and moving ones would lack the batch's noise.
         """
-        parts = self._parts(prepared, action, training)
-        if following is not None:
-            pairs = zip(parts, self._parts(*following, False), strict=True)
-            parts = [tf.concat([now, tf.stop_gradient(later)], 0) for now, later in pairs]
-        is_joint = following is not None
-        return [q(parts[0], parts[1:], training=is_joint) for q in self.q_functions]
+        features = self._features(prepared, action, training)
+        like = None if replayed is None else self._features(*replayed, training=False)
+        choices = [action[name] for name in self._choices]
+        return [q(features, choices, training=training, replayed=like) for q in self.q_functions]
 
-    def _parts(self, prepared: Tensors, action: Tensors, training: bool) -> list[tf.Tensor]:
-        """The first layer's input, then the discrete choices."""
+    def _features(self, prepared: Tensors, action: Tensors, training: bool) -> tf.Tensor:
+        """The first layer's input, `[B, F]`."""
         parts = [self._encoder(prepared, training=training), *(action[x] for x in self._boxes)]
         parts += [prepared[CONDITIONING]] if CONDITIONING in prepared else []
-        return [concatenate(parts), *(action[name] for name in self._choices)]
+        return concatenate(parts)
 
 
 class TwinCriticNetwork(Network):

@@ -8,7 +8,7 @@ from tf_agents_lite.algorithms.off_policy.agent import TD_ERRORS, OffPolicyAgent
 from tf_agents_lite.algorithms.off_policy.continuous import TwinCriticAlgorithm
 from tf_agents_lite.algorithms.off_policy.novelty import with_novelty
 from tf_agents_lite.algorithms.off_policy.objectives import Lagrangian, Objective
-from tf_agents_lite.data import Nest, Tensors, Trajectory, Transitions, Variables
+from tf_agents_lite.data import Tensors, Trajectory, Transitions, Variables
 from tf_agents_lite.networks.blocks import named_weights
 from tf_agents_lite.networks.normalizers import ReturnScale, RewardScale
 from tf_agents_lite.networks.twin_critic import MEMORY, TwinCriticNetwork
@@ -66,7 +66,7 @@ class TwinCriticAgent(OffPolicyAgent):
         # In an encoder, a batch's own statistics would shift its values more than an action does.
         with self.network.on_moving_statistics():
             metrics = self.critic_updater.minimize(
-                lambda: self.critic_loss(batch, next_action, target), progress
+                lambda: self.critic_loss(batch, target), progress
             )
         self.network.normalize_weights()
 
@@ -83,16 +83,13 @@ class TwinCriticAgent(OffPolicyAgent):
 
     def td_target(self, batch: Transitions, next_action: Tensors, bonus: tf.Tensor) -> tf.Tensor:
         """`r + discount * (min Q'(s', a') + bonus)`, in the shape of a critic's values."""
-        values = self.target_critic(**self._both_steps(batch, next_action))
-        first, second = (tf.split(both, 2)[1] for both in values)
+        prepared = self.network.prepare(batch.next_inputs)
+        first, second = self.target_critic(prepared, next_action, replayed=self._replayed(batch))
         return self._objective.target(batch, first, second, bonus)
 
-    def critic_loss(
-        self, batch: Transitions, next_action: Tensors, target: tf.Tensor
-    ) -> tuple[tf.Tensor, Tensors]:
+    def critic_loss(self, batch: Transitions, target: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
         batch = self._with_memory(batch, training=True)  # again, for its gradient
-        values = self.network.critic(**self._both_steps(batch, next_action), training=True)
-        first, second = (tf.split(both, 2)[0] for both in values)
+        first, second = self.network.critic(*self._replayed(batch), training=True)
         objective, errors = self._objective, (first - target, second - target)
         squared = objective.squared(errors[0]) + objective.squared(errors[1])
         q_value = weighted_mean(objective.of_reward(first), batch.weight)
@@ -107,14 +104,9 @@ class TwinCriticAgent(OffPolicyAgent):
         """Return both critics' values, each `[B]`. With `cost_limit`, costs count against them."""
         return list(map(self._objective, self.network.critic(self.network.prepare(inputs), action)))
 
-    def _both_steps(self, batch: Transitions, next_action: Tensors) -> Nest:
-        """The critic's arguments for the transitions' own steps and those that follow."""
-        network = self.network
-        return {
-            "prepared": network.prepare(batch.inputs),
-            "action": network.heads.for_critic(batch.action),
-            "following": (network.prepare(batch.next_inputs), next_action),
-        }
+    def _replayed(self, batch: Transitions) -> tuple[Tensors, Tensors]:
+        """The critic's arguments for the transitions' own steps."""
+        return self.network.prepare(batch.inputs), self.network.heads.for_critic(batch.action)
 
     def _with_memory(self, batch: Transitions, training: bool = False) -> Transitions:
         """Add the memory's outputs to the inputs, so that all else can treat steps singly."""

@@ -19,6 +19,7 @@ from tf_agents_lite.spaces import EnvSpec
 _WIDEST_FLOATS, _WIDEST_INTEGERS = 1e12, 2**30
 _DEFAULT_REPLAY_BYTES = 2**30
 _SHORT_BUDGET, _HIGHEST_RATIO = 30_000, 4
+_FEW_NUMBERS, _MANY_NUMBERS = 64, 256  # in an observation
 
 
 @dataclass(frozen=True)
@@ -68,10 +69,17 @@ class TwinCriticAlgorithm(TwinCriticSettings, ActorSettings, ReplayAlgorithm):
         arrays = env_def.spec.observed.values()
         row_bytes = sum(np.prod(shape) * np.dtype(kind).itemsize for shape, kind in arrays)
         rows = min(max(self.max_timesteps, 100_000), 10**6, _DEFAULT_REPLAY_BYTES // row_bytes)
-        return super().derived_defaults(env_def, given) | {
+        values = {
             "replay_size": int(rows),
             "warmup_steps": min(self.max_timesteps // 20, 3000, int(rows), self.replay_size),
         }
+        # Larger batches learn more from each step, but these make each row cost more.
+        numbers = sum(np.prod(shape) for shape, _ in arrays)
+        if numbers > _MANY_NUMBERS or self.memory != "none":
+            values["batch_size"] = 64
+        elif numbers > _FEW_NUMBERS:
+            values["batch_size"] = 96
+        return super().derived_defaults(env_def, given) | values
 
     def check_settings(self, env_def: EnvDefinition) -> None:
         for leaf in (leaf for leaf in env_def.spec.action.leaves if leaf.is_box):
