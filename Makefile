@@ -27,8 +27,10 @@ lint: .venv/installed-dev
 check: lint
 	$(BIN)/python -m pytest -q $(QUICK_TESTS)
 
-test: lint
-	$(BIN)/python -m pytest -q --numprocesses=2 --dist=worksteal
+# Each of the two processes has one core, so NumPy's further threads would only wait for each other.
+test: .venv/installed-dev
+	$(MAKE) --jobs=2 --no-print-directory lint .venv/imported
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q --numprocesses=2 --dist=worksteal
 
 format: .venv/installed-dev
 	$(BIN)/ruff check --fix-only .
@@ -47,3 +49,8 @@ format: .venv/installed-dev
 	$(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python \
 		--constraint constraints.txt --editable ".[dev]"
 	touch $@ .venv/installed
+
+# The first import writes the bytecode. That takes as long as mypy, which leaves a core free for it.
+.venv/imported: .venv/installed-dev
+	$(BIN)/python -m pytest -qqq --collect-only
+	touch $@

@@ -1,17 +1,21 @@
+import dataclasses
+import functools
 import gc
+import inspect
 import itertools
 import math
 import os
 import subprocess
 import sys
 import types
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import tf_agents_lite as tal
 from tests.support import SMALL
-from tf_agents_lite.backend import runtime
+from tf_agents_lite.backend import cache, runtime
 
 gc.set_threshold(200_000)  # tracing is much quicker without constant collections
 
@@ -24,12 +28,15 @@ def _prepare_tensorflow():
     import tensorflow as tf
     from tensorflow.python import pywrap_tfe
     from tensorflow.python.eager.context import context
+    from tensorflow.python.framework import ops
 
     tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
     tf.debugging.disable_traceback_filtering()
     keras.config.disable_traceback_filtering()
     context().ensure_initialized()
     pywrap_tfe.TFE_ContextSetRunEagerOpAsFunction(context()._handle, False)
+    # Noting the Python stack of each operation takes an eighth of a trace's time.
+    ops._create_c_op = functools.partial(ops._create_c_op, extract_traceback=False)
 
 
 _prepare_tensorflow()
@@ -129,6 +136,35 @@ def act_without_converting(request, monkeypatch):
     """A conversion to LiteRT for each loaded policy would add minutes."""
     if "acts_in_litert" not in request.keywords:
         monkeypatch.setattr("tf_agents_lite.policies.step_function._suits_litert", lambda _: False)
+
+
+ONLY_THE_LOOP_READS = (
+    *("log_interval", "save_interval", "keep_checkpoints", "resume_replay_steps", "num_workers"),
+    *("eval_interval", "eval_episodes", "max_episodes", "max_seconds", "target_return"),
+)
+
+
+@pytest.fixture(autouse=True)
+def share_graphs(request, monkeypatch):
+    """Runs of equal settings and spaces trace once, as in a worker of `--seeds`. A test that takes
+    `monkeypatch` may change what is traced, so it traces anew."""
+    from tf_agents_lite.experiment import building, trace_keys
+
+    def trace_key(plan, *rest):
+        if vars(plan.settings).get("her"):  # its graphs follow the environment's rules
+            return trace_keys.trace_key(plan, *rest)
+        with (
+            mock.patch.object(runtime, "runs_only_installed_code", lambda: True),
+            mock.patch.object(trace_keys, "_code", lambda: "this version"),
+        ):
+            as_if_installed = dataclasses.replace(plan.env_def, source=None)
+            return trace_keys.trace_key(plan._replace(env_def=as_if_installed), *rest)
+
+    monkeypatch.setattr(cache, "_MOST_IN_MEMORY", 1000)
+    patches = "monkeypatch" in inspect.signature(request.function).parameters
+    if not patches and "traces_anew" not in request.keywords:
+        monkeypatch.setattr(building, "trace_key", trace_key)
+        monkeypatch.setattr(trace_keys, "_NOT_TRACED", trace_keys._NOT_TRACED + ONLY_THE_LOOP_READS)
 
 
 @pytest.fixture

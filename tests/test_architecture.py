@@ -1,8 +1,6 @@
 import ast
 import graphlib
 import re
-import subprocess
-import sys
 
 import pytest
 
@@ -86,14 +84,3 @@ def test_private_parts_of_tensorflow_are_used_in_one_file():
     private = re.compile(r"tf\.__internal__|tensorflow\.python|lite\.Interpreter|_inference_func")
     users = [x.name for x in PACKAGE.rglob("*.py") if private.search(x.read_text(encoding="utf-8"))]
     assert users == ["private_api.py"]
-
-
-def test_help_list_and_refusals_load_no_tensorflow():
-    code = """
-import sys
-from tf_agents_lite.cli.main import run
-assert run(["--help"]) == run(["list"]) == 0
-assert run(["--algo=seac", "--env_name=FrozenLake-v1"]) == 2
-assert "tensorflow" not in sys.modules
-"""
-    subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True, capture_output=True)

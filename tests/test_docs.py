@@ -37,6 +37,8 @@ def runs(tmp_path, monkeypatch):
             sizes |= {"num_processes": 1, "num_steps": 8}
         if settings.get("algo", "ppo") == "ppo" and "config" not in settings:
             sizes |= {"num_epochs": 1, "num_minibatches": 1}
+        if settings.get("algo") in ("sac", "td3", "dqn"):
+            sizes["replay_ratio"] = 0.25
         return settings | sizes
 
     def train_briefly(**settings):
@@ -126,6 +128,7 @@ def shrunk(command):
         "--seeds": {"seeds": 0},
         "self_play": {"num_steps": 8},
         "a3c": {"num_workers": 1},
+        "algo=(sac|td3|dqn)|bit_flipping": {"replay_ratio": 0.25},
         "rnd": {"rnd_warmup_steps": 0},
         "test_env": {"test_env_kwargs": {"pulls": 4}},
     }

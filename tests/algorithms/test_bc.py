@@ -7,7 +7,7 @@ from gymnasium import spaces
 import tf_agents_lite as tal
 from tests.algorithms.test_dqn import Chain
 from tests.algorithms.test_probes import Recall
-from tests.support import Counter, Quiz, assert_same_run, episodes, scalars, stopped
+from tests.support import Counter, Quiz, assert_same_run, episodes, scalars, whole_and_stopped
 from tf_agents_lite.cli import main
 
 QUICK = {
@@ -34,7 +34,9 @@ def test_a_rule_with_memory_is_cloned_with_its_values_and_handed_on(train, tmp_p
     assert [(row["step"], row["return"]) for row in episodes(run.directory)][10:] == [
         (96 * 80, 2)
     ] * 10
-    tuned = train(env=Recall, algo="ppo", num_minibatches=1, init_from=run.directory, debug=True)
+    tuned = train(
+        env=Recall, algo="ppo", num_epochs=1, num_minibatches=1, init_from=run.directory, debug=True
+    )
     assert tuned.summary["mean_return"] == 2
     again = tal.record(run.directory, env=Recall, output=tmp_path / "again.npz", num_episodes=9)
     assert again["mean_return"] == 2
@@ -79,11 +81,11 @@ def test_the_commands_record_a_function_and_a_run_of_it_resumes_exactly(train, t
         "max_episode_steps": 9,
         "debug": True,
     }
-    folder = stopped(train, tmp_path / "run", **settings)
+    whole, folder = whole_and_stopped(train, tmp_path / "run", **settings)
     assert main.run([f"--save_dir={folder}", "--resume"]) == 0
     assert "on held-out episodes" in capfd.readouterr().out
-    assert_same_run(train(**settings).directory, folder)
-    assert "action" in tal.export(folder)["outputs"]
+    assert_same_run(whole, folder)
+    assert "action" in tal.export(folder, format="keras")["outputs"]
 
 
 GOOD = {

@@ -9,7 +9,8 @@ import tensorflow as tf
 from gymnasium import spaces
 
 import tf_agents_lite as tal
-from tests.support import Counter, Faulty, assert_same_run, episodes, learner_for, scalars, stopped
+from tests.replay.rewinding import KEEP_ALL, rewound
+from tests.support import Counter, Faulty, assert_same_run, episodes, learner_for, scalars
 from tf_agents_lite.algorithms.a2c import A2C
 from tf_agents_lite.algorithms.off_policy.objectives import Lagrangian
 from tf_agents_lite.algorithms.sac import SAC
@@ -184,8 +185,9 @@ def test_a_run_with_memory_resumes_exactly_with_its_multiplier(train, tmp_path, 
     settings |= {"memory": "gru", "memory_size": 2, "num_steps": 2, "max_timesteps": 12}
     if algo == "sac":
         settings |= {"burn_in": 2, "batch_size": 4, "replay_ratio": 0.25, "n_step": 2}
-    whole, folder = train(**settings).directory, stopped(train, tmp_path / "stopped", **settings)
-    train(**settings, save_dir=folder, resume=True)
+    whole = train(**settings | KEEP_ALL).directory
+    folder = rewound(whole, tmp_path / "stopped", 8)
+    tal.train(save_dir=folder, resume=True)
     assert_same_run(whole, folder)
     assert scalars(whole)["cost/multiplier"][-1][1] > 0
     assert {row["cost"] for row in episodes(whole)} <= {2, 3, 4}

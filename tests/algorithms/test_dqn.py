@@ -9,10 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tf_agents_lite as tal
-from tests.support import Counter, Quiz, cli, learner_for, scalars
+from tests.support import Counter, Quiz, learner_for, scalars
 from tf_agents_lite.algorithms.dqn import DQN
 from tf_agents_lite.algorithms.dqn.agent import DQNAgent
 from tf_agents_lite.analysis.certification import possible_actions
+from tf_agents_lite.cli import main
 from tf_agents_lite.data import Transitions
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.networks.actor_critic import dueling_q
@@ -307,7 +308,7 @@ def sign_quiz():
 gym.register("SignQuiz-v0", sign_quiz)
 
 
-def test_robust_training_certifies_what_plain_training_does_not(train):
+def test_robust_training_certifies_what_plain_training_does_not(train, capfd):
     quick = {**QUICK, "env_name": "SignQuiz-v0", "hidden_sizes": [32, 32, 32]}
     plain, robust = (train(**quick, robust_epsilon=size).directory for size in (None, 0.8))
     figures = ("certified_share", "mean_return", "mean_worst_return")
@@ -317,8 +318,8 @@ def test_robust_training_certifies_what_plain_training_does_not(train):
         return [result[name] for name in figures]
 
     assert certified(plain, 0.8) == certified(robust, 2) == [0, 1, 0]
-    named = "--env_name=tests.algorithms.test_dqn:SignQuiz-v0"
-    result = json.loads(cli("certify", robust, "--epsilon=0.8", "--json", named).stdout)
+    assert main.run(["certify", str(robust), "--epsilon=0.8", "--json"]) == 0
+    result = json.loads(capfd.readouterr().out)
     assert [result[name] for name in figures] == [1, 1, 1] and result["states"] == 100
     with pytest.raises(tal.InputError, match="needs a run of dqn"):
-        tal.certify(train(env=Counter, debug=True).directory, epsilon=1)
+        tal.certify(train(env=Counter).directory, epsilon=1)

@@ -89,7 +89,12 @@ class Doubles(Secrets):
 
 def test_a_team_s_win_is_a_win_of_each_of_its_seats(train):
     env = lambda: Doubles(4)  # noqa: E731
-    result = tal.evaluate(train(env=env, debug=True), env=env, num_episodes=8, opponent="random")
+    result = tal.evaluate(
+        train(env=env, num_steps=1, max_timesteps=2, debug=True),
+        env=env,
+        num_episodes=8,
+        opponent="random",
+    )
     assert [seat["wins"] for seat in result["seats"].values()] == [2, 0, 2, 0]
     assert (result["wins"], result["draws"], result["losses"]) == (4, 0, 4)
 
@@ -235,8 +240,9 @@ def test_every_seat_starts_from_a_lone_agent_s_network(train):
     def alone():
         return Quiz(Secrets().observation_space[0], lambda secret: secret)
 
-    lone = train(env=alone, hidden_sizes=[5], activation="elu", debug=True)
+    lone = train(env=alone, hidden_sizes=[5], activation="elu", max_timesteps=8, debug=True)
     sizes = {"num_processes": 2, "num_steps": 4, "max_timesteps": 8, "learning_rate": 0}
+    sizes |= {"num_epochs": 1, "num_minibatches": 1}
     save_dir = lone.directory.with_name("team")
     team = tal.train(
         env=Secrets, self_play=True, init_from=lone, save_dir=save_dir, debug=True, **sizes

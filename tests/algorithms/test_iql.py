@@ -115,7 +115,9 @@ def test_it_plays_in_an_environment_and_sac_begins_with_its_very_actions(run, tr
     water = [tal.load(run.directory).act(row)[0]["water"] for row in (FIRST, SECOND)]
     played = tal.evaluate(run.directory, env=Garden, num_episodes=1)
     assert played["mean_return"] == pytest.approx(sum(water), abs=1e-3)
-    online = train(algo="sac", env=Garden, init_from=run.directory, debug=True, batch_size=4)
+    online = train(
+        algo="sac", env=Garden, init_from=run.directory, debug=True, batch_size=4, replay_ratio=0.25
+    )
     action, _ = tal.load(online.directory).act(Garden().reset()[0])
     assert action == {"job": 5, "water": pytest.approx([water[0]], abs=0.01)}
     with pytest.raises(tal.InputError, match="To go on in an environment"):
@@ -175,6 +177,7 @@ def test_a_memory_or_a_stack_recalls_a_cue_and_sac_keeps_that(past, tmp_path, tr
     assert run.summary["fqe"]["low"] - 0.02 <= 1 <= run.summary["fqe"]["high"] + 0.02
     space = spaces.Box(-9, 9, (2,))
     quiz = {"env": lambda: Quiz(space, lambda _: np.zeros(2, np.float32)), "batch_size": 4}
+    quiz["replay_ratio"] = 0.25
     online = train(algo="sac", init_from=run.directory, debug=True, max_timesteps=8, **quiz)
     for folder in (run.directory, online.directory):
         policy, state = tal.load(folder), None

@@ -86,6 +86,7 @@ def test_agents_that_come_and_go_are_normalised_played_recorded_and_exported(tra
 
 def test_without_sharing_seac_is_independent_a2c(train):
     values = {"env": Secrets, "optimizer": "adam", "learning_rate": 0.01, "debug": True, **MEMORY}
+    values["num_steps"], values["max_timesteps"] = 2, 8
     a2c = learner_state(train(**values, critic_learning_rate=None).directory)
     for weight, is_same in ((0, True), (1, False)):
         seac = learner_state(train(**values, algo="seac", sharing_weight=weight).directory)
@@ -263,11 +264,11 @@ def test_agents_learn_to_remember_their_own_secrets(train, values):
     ids=["foraging", "pettingzoo"],
 )
 def test_a_resumed_run_equals_a_whole_one(train, tmp_path, values):
-    values = {**values, "algo": "seac", "debug": True, "log_interval": 1, "max_timesteps": 24}
-    whole, folder = whole_and_stopped(train, tmp_path / "stopped", **values)
+    values = {**values, "algo": "seac", "debug": True, "log_interval": 1}
+    whole, folder = whole_and_stopped(train, tmp_path / "stopped", at=1, **values)
     tal.train(save_dir=folder, resume=True, env_name=values["env_name"])
     assert_same_run(whole, folder)
-    tal.evaluate(folder, env_name=values["env_name"], record=tmp_path / "a.gif")
+    tal.evaluate(folder, env_name=values["env_name"], num_episodes=1, record=tmp_path / "a.gif")
     assert len(np.unique(Image.open(tmp_path / "a.gif"))) > 2
 
 
@@ -283,7 +284,12 @@ def test_the_commands_run_rware(tmp_path, capfd):
         main.run(["--algo=seac", "--env_name=rware-tiny-4ag-v2", f"--save_dir={tmp_path}", *sizes])
         == 0
     )
-    assert main.run(["eval", str(tmp_path), "--json", f"--record={tmp_path}/a.gif"]) == 0
+    assert (
+        main.run(
+            ["eval", str(tmp_path), "--json", "--num_episodes=1", f"--record={tmp_path}/a.gif"]
+        )
+        == 0
+    )
     result = json.loads(capfd.readouterr().out.splitlines()[-1])
     assert result["mean_return"] == result["mean_return_3"] == 0
     assert Image.open(tmp_path / "a.gif").size == (320, 352)
@@ -310,7 +316,7 @@ def test_agents_may_differ_and_end_apart_in_a_tuple(train):
                 {"action_mask": (None, [0, 0, 0])},
             )
 
-    first = episodes(train(env=Mixed, debug=True).directory)[0]
+    first = episodes(train(env=Mixed, max_timesteps=8, debug=True).directory)[0]
     assert (first["length"], first["return_0"], first["return_1"]) == (2, 2, 1)
     with pytest.raises(tal.InputError, match="same spaces"):
         train(env=Mixed, share_parameters=True)

@@ -11,7 +11,8 @@ from gymnasium import spaces
 import tf_agents_lite as tal
 from tests.algorithms import ddpg
 from tests.experiment.test_transfer import arrays_of
-from tests.support import Counter, Quiz, assert_same_run, stopped
+from tests.replay.rewinding import KEEP_ALL, rewound
+from tests.support import Counter, Quiz, assert_same_run
 from tf_agents_lite.runs.folder import RunFolder
 
 
@@ -78,9 +79,10 @@ def test_an_off_policy_algorithm_with_two_optimizers_trains_resumes_and_exports(
 
     values = {"algo": ddpg.DDPG, "env": env, "num_processes": 16, "max_timesteps": 64 * 30}
     values |= {"warmup_steps": 64, "replay_ratio": 0.5, "learning_rate": 0.01, "log_interval": 1}
-    folder = stopped(train, tmp_path / "run", **values)
+    whole = train(**values | KEEP_ALL | {"save_interval": 15}).directory
+    folder = rewound(whole, tmp_path / "run", 64 * 15)
     tal.train(algo=ddpg.DDPG, env=env, save_dir=folder, resume=True)
-    assert_same_run(train(**values).directory, folder)
+    assert_same_run(whole, folder)
     model = keras.saving.load_model(tal.export(folder, format="keras")["output"])
     assert model(np.array([0, 1]))["action"].numpy().ravel() == pytest.approx([-1, 3], abs=0.4)
     with pytest.raises(tal.InputError, match="needs Box actions"):
@@ -111,7 +113,7 @@ class Copying(Aiming):
 
 
 def test_an_agent_is_built_on_the_weights_of_init_from(train):
-    values = {"algo": f"{__name__}:Copying", "env": Counter, "debug": True}
+    values = {"algo": f"{__name__}:Copying", "env": Counter, "max_timesteps": 8, "debug": True}
     source = train(**values).directory
     copied = arrays_of(train(**values, init_from=source, seed=1))["agent/first"]
     assert any(np.array_equal(copied, x) for x in arrays_of(source).values())
@@ -160,7 +162,7 @@ def test_an_extra_loss_trains_the_network_and_is_logged(train, parent):
     steps = (
         {"num_epochs": 1, "num_minibatches": 1}
         if parent is tal.PPOAgent
-        else {"warmup_steps": 0, "batch_size": 4, "replay_ratio": 0.5}
+        else {"warmup_steps": 0, "batch_size": 4, "replay_ratio": 0.25}
     )
     fixed = {"learning_rate": 0.01, "max_timesteps": 32, "log_interval": 1, "debug": True}
     train(algo=kind, env=Counter, callbacks=[seen.append], **steps, **fixed)

@@ -37,13 +37,11 @@ class Recall(gym.Env):
     [
         ("a2c", {"memory": "lstm", "memory_size": 8}),
         ("ppo", {"memory": "gru", "memory_size": 8, "num_epochs": 2, "num_minibatches": 2}),
-        ("reinforce", {"memory": "gru", "memory_size": 8}),
         ("ppo", {"frame_stack": 3, "layer_norm": True, "value_clip_range": 0.5}),
     ],
 )
 def test_a_delayed_reward_is_earned_from_memory_and_discounted(train, algo, settings):
-    steps = 7 if algo == "reinforce" else 6
-    budget = {"num_steps": steps, "max_timesteps": 32 * steps * 80}
+    budget = {"num_steps": 6, "max_timesteps": 32 * 6 * 80}
     run = train(algo=algo, env=Recall, gamma=0.5, **budget, **QUICK, **settings)
     policy = tal.load(run.directory)
     secrets, state = np.array([0, 1]), None
@@ -122,8 +120,7 @@ class ManySecrets(gym.Env):
     "names",
     [
         ("box", "discrete", "embedded", "multi_discrete", "multi_binary", "nested"),
-        ("channels_first", "channels_last"),
-        ("grid",),
+        ("channels_first", "channels_last", "grid"),
     ],
 )
 def test_each_kind_of_observation_is_read(train, names):

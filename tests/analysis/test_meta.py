@@ -389,7 +389,7 @@ def test_an_id_that_the_user_registered_first_stays_theirs(monkeypatch):
 @pytest.mark.parametrize("name", ["plot", "plot_memory"])
 def test_a_plain_policy_has_neither_plot(train, tmp_path, name):
     with pytest.raises(tal.InputError, match=f"{name}.* needs"):
-        tal.evaluate(train(env=Counter, debug=True), env=Counter, **{name: tmp_path / "a.png"})
+        tal.evaluate(train(env=Counter), env=Counter, **{name: tmp_path / "a.png"})
 
 
 def test_a_subclass_of_a_space_fits_the_space_itself():

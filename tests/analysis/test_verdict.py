@@ -6,7 +6,7 @@ import pytest
 
 import tf_agents_lite as tal
 from tf_agents_lite.analysis.verdict import judge, recognised
-from tf_agents_lite.cli.reports import evaluation_report
+from tf_agents_lite.cli.scores import evaluation_report
 from tf_agents_lite.config.logs import EpisodeSettings
 from tf_agents_lite.logs.episode_tables import open_table, read_episodes
 

@@ -78,7 +78,8 @@ class Crashing(Formula):
 
     def score(self, *_):
         name, deadline = self.folder.name, time.monotonic() + 60
-        while name in ("0", "seed0") and time.monotonic() < deadline:
+        is_first = name in ("0", "seed0") and self.folder.parent.name != "defaults"
+        while is_first and time.monotonic() < deadline:
             if self.folder.with_name(name.replace("0", "1")).exists():
                 os._exit(7)
             time.sleep(0.01)

@@ -64,7 +64,7 @@ def test_an_interrupt_leaves_it_usable_and_closing_does_not(train, trainer):
         if progress.updates == 3 and interrupts:
             interrupts.pop()(progress)
 
-    values = {"env": Counter, "log_interval": 1, "debug": True}
+    values = {"env": Counter, "log_interval": 1}
     pieces = trainer(**values, callbacks=[once])
     with pytest.raises(KeyboardInterrupt):
         pieces.learn()
@@ -77,7 +77,7 @@ def test_an_interrupt_leaves_it_usable_and_closing_does_not(train, trainer):
 
 @pytest.mark.parametrize("workers", [1, 2])
 def test_envs_reach_every_copy_and_evaluation_has_its_own(workers, trainer):
-    pieces = trainer(env=Counter, num_workers=workers, debug=True)
+    pieces = trainer(env=Counter, num_workers=workers)
     pieces.envs.set_attr("reward", [2.0, 5.0])
     assert pieces.envs.get_attr("reward") == (2, 5) and pieces.envs.call("render_mode") == (
         None,
@@ -102,7 +102,7 @@ def test_evaluating_on_the_only_copy_puts_it_back_in_mid_episode(trainer):
 
 
 def test_what_was_set_outlasts_a_resume(trainer):
-    first = trainer(env=Counter, debug=True)
+    first = trainer(env=Counter)
     first.learn(8)
     first.envs.set_attr("reward", 5.0)
     first.eval_envs.set_attr("reward", 7.0)
@@ -128,13 +128,13 @@ def test_an_interrupt_leaves_no_worker_s_reply_behind(train, trainer):
                 time.sleep(0.2)
             return super().step(action)
 
-    pieces = trainer(env=Interrupting, num_workers=2, debug=True)
+    pieces = trainer(env=Interrupting, num_workers=2)
     pieces.envs.set_attr("fuses", [(1,), ()])
     with pytest.raises(KeyboardInterrupt):
         pieces.learn()
     assert pieces.envs.get_attr("fuses") == ((), ())
     pieces.learn()
-    whole = train(env=Counter, max_timesteps=32, debug=True)
+    whole = train(env=Counter, max_timesteps=32)
     assert pieces.run.summary["weights"] == whole.summary["weights"]
 
 
@@ -167,7 +167,7 @@ def test_a_callback_logs_sees_evaluations_and_reaches_the_trainer(train):
         seen.append(progress.metrics.get("eval/return"))
 
     values = {"log_interval": 1, "eval_interval": 1, "eval_episodes": 2, "max_timesteps": 24}
-    run = train(env=Counter, callbacks=[curriculum], debug=True, **values)
+    run = train(env=Counter, callbacks=[curriculum], **values)
     assert scalars(run)["level"] == [(8, 1), (16, 2), (24, 3)]
     assert seen[-1] == 3 and episodes(run)[-1]["return"] == 6
 
@@ -202,6 +202,7 @@ def test_flags_become_keywords(flags, keywords):
     assert as_keywords(flags) == keywords
 
 
+@pytest.mark.traces_anew
 def test_runs_in_two_threads_equal_one_run_alone(train):
     found = []
 
@@ -217,6 +218,7 @@ def test_runs_in_two_threads_equal_one_run_alone(train):
     assert len(found) == 3 and len(set(found)) == 1
 
 
+@pytest.mark.traces_anew
 def test_a_finished_run_keeps_no_network_alive(train):
     seen = []
 

@@ -69,7 +69,7 @@ def gpu_settings(monkeypatch):
 
 
 def test_auto_leaves_the_gpu_alone_for_a_small_network_stepped_from_python(train, gpu_settings):
-    assert train(env=Counter, debug=True).summary["device"] == "/CPU:0"
+    assert train(env=Counter).summary["device"] == "/CPU:0"
     assert device_for("auto", suits_gpu=True) == device_for("gpu", suits_gpu=False) == "/GPU:0"
 
 

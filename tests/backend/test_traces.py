@@ -14,6 +14,8 @@ from tf_agents_lite.config.fields import fields_of
 from tf_agents_lite.envs import registry
 from tf_agents_lite.experiment import trace_keys
 
+pytestmark = pytest.mark.traces_anew
+
 REPLAY = {"warmup_steps": 4, "batch_size": 4, "replay_ratio": 0.25}
 SET_UPS = {
     "ppo": {"env_name": "CartPole-v1", "intrinsic": "rnd", "num_minibatches": 1},

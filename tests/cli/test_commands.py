@@ -93,17 +93,18 @@ def test_bad_input_exits_2_with_one_line(tmp_path, command, arguments, message):
     assert not list(tmp_path.iterdir())
 
 
-def test_help_list_and_bad_flags_load_no_tensorflow():
+def test_help_list_bad_flags_and_refusals_load_no_tensorflow():
     program = """
 import sys
 from tf_agents_lite.cli.main import main, run
 assert [run(a) for a in (["--help"], ["eval", "--help"], ["list"], ["--nope"])] == [0, 0, 0, 2]
+assert run(["--algo=seac", "--env_name=FrozenLake-v1"]) == 2
 assert "tensorflow" not in sys.modules
 main()
 """
     command = [sys.executable, "-c", program, "--nope"]
     done = subprocess.run(command, cwd=ROOT, text=True, capture_output=True)
-    assert done.returncode == 2 and done.stderr.count("\n") == 2
+    assert done.returncode == 2 and done.stderr.count("\n") == 3
     assert all(word in done.stdout for word in ("--gae_lambda", "--num_episodes", "TwoStep-v0"))
 
 

@@ -40,7 +40,7 @@ def test_a_mask_method_is_obeyed_in_training_evaluation_and_recording(train, tmp
 
 
 def test_a_run_begun_without_the_mask_method_goes_on_without_it(train, capfd):
-    folder = train(env=Counter, debug=True).directory
+    folder = train(env=Counter).directory
     run = tal.train(env=OneAllowed, save_dir=folder, resume=True, max_timesteps=24)
     assert run.summary["timesteps"] == 24 and "goes on without it" in capfd.readouterr().err
 

@@ -74,7 +74,7 @@ def test_a_simulator_s_own_process_goes_with_its_worker(train, tmp_path):
         (tmp_path / f"{subprocess.Popen(['sleep', '60']).pid}.pid").touch()
         return result
 
-    train(env=lambda: Faulty(start_simulator, after=8), num_workers=2, debug=True)
+    train(env=lambda: Faulty(start_simulator, after=8), num_workers=2)
     pids = [int(path.stem) for path in tmp_path.glob("*.pid")]
     left = [psutil.Process(pid) for pid in pids if psutil.pid_exists(pid)]
     alive = psutil.wait_procs(left, timeout=1)[1]

@@ -161,7 +161,7 @@ def test_a_missing_extra_is_named(monkeypatch):
 
 
 def test_a_folder_in_use_is_left_alone(train, tmp_path):
-    run = train(env=Counter, debug=True)
+    run = train(env=Counter)
     (tmp_path / "mine/checkpoints").mkdir(parents=True)
     (tmp_path / "mine/config.yaml").write_text("precious")
     before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}

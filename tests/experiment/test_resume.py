@@ -53,9 +53,10 @@ gym.register("ChangingArms-v0", lambda: ChangingArms(length=1))
 )
 def test_a_resumed_run_equals_one_never_stopped(train, tmp_path, capfd, algo, place):
     settings = {**EAGER, **PLACES[place], "algo": algo, "entropy_schedule": "linear"}
+    settings["max_timesteps"] = 28
     settings |= {"num_epochs": 1, "num_minibatches": 2} if algo == "ppo" else {}
-    whole, folder = whole_and_stopped(train, tmp_path / "first", **settings)
-    before = checkpoints.read(folder / "checkpoints/step_28.npz").header.clock["seconds"]
+    whole, folder = whole_and_stopped(train, tmp_path / "first", at=1, **settings)
+    before = checkpoints.read(folder / "checkpoints/step_14.npz").header.clock["seconds"]
     moved = folder.rename(tmp_path / "moved")
     resumed = tal.train(save_dir=moved, resume=True)
     assert_same_run(whole, moved)
@@ -83,15 +84,15 @@ def test_each_fast_path_resumes_exactly(train, tmp_path, path, place):
 
 
 def test_another_machine_or_way_to_compute_only_gives_a_notice(train, tmp_path, capfd, monkeypatch):
-    folder = stopped(train, tmp_path / "run", env=Counter, **EAGER)
+    folder = stopped(train, tmp_path / "run", at=1, env=Counter, debug=True)
     monkeypatch.setattr("os.cpu_count", lambda: 999)
     run = tal.train(env=Counter, save_dir=folder, resume=True, xla=None)
     said = capfd.readouterr().err
-    assert run.summary["timesteps"] == 56 and "to 999" in said and "xla False to None" in said
+    assert run.summary["timesteps"] == 16 and "to 999" in said and "xla False to None" in said
 
 
 def test_a_damaged_checkpoint_gives_way_to_the_one_before_and_logs_follow(train, tmp_path, capfd):
-    settings = {**EAGER, "env": Counter, "eval_interval": 1, "eval_episodes": 1}
+    settings = {**FOUR_UPDATES, "env": Counter, "eval_interval": 1, "eval_episodes": 1}
     folder = stopped(train, tmp_path / "run", at=3, **settings)
     newest = folder / "checkpoints/step_42.npz"
     newest.write_bytes(newest.read_bytes()[:2000] + b"damage" + newest.read_bytes()[2006:])
@@ -101,20 +102,19 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before_and_logs_follow(train,
     assert len(list(folder.glob("checkpoints/*.npz"))) == 3
 
 
-def test_a_full_disk_leaves_the_last_good_checkpoint(train, tmp_path, monkeypatch):
+def test_a_full_disk_leaves_the_last_good_checkpoint(train, tmp_path):
     def fill_disk(progress):
         def savez(file, **_):
             file.write(b"half a file")
             raise OSError(errno.ENOSPC, "No space left on device")
 
         if progress.updates == 3:
-            monkeypatch.setattr(np, "savez", savez)
+            patch.setattr(np, "savez", savez)
 
-    with pytest.raises(OSError, match="No space"):
-        train(env=Counter, **EAGER, save_dir=tmp_path / "run", callbacks=[fill_disk])
-    monkeypatch.undo()
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(OSError, match="No space"):
+        train(env=Counter, **FOUR_UPDATES, save_dir=tmp_path / "run", callbacks=[fill_disk])
     tal.train(env=Counter, save_dir=tmp_path / "run", resume=True)
-    assert_same_run(train(env=Counter, **EAGER).directory, tmp_path / "run")
+    assert_same_run(train(env=Counter, **FOUR_UPDATES).directory, tmp_path / "run")
 
 
 class Drifting(Counter):
@@ -152,7 +152,7 @@ def test_an_environment_s_own_state_is_used(train, tmp_path):
     ],
 )
 def test_episodes_that_cannot_be_rebuilt_restart(train, tmp_path, capfd, env, settings, reason):
-    folder = stopped(train, tmp_path / "run", env=env, **EAGER, **settings)
+    folder = stopped(train, tmp_path / "run", env=env, **FOUR_UPDATES, **settings)
     assert tal.train(env=env, save_dir=folder, resume=True).summary["timesteps"] == 56
     message = capfd.readouterr().err
     assert "episodes restart" in message and reason in message
@@ -168,7 +168,7 @@ def test_replay_can_be_turned_off_later_and_its_errors_do_not_strand_a_run(train
         ({}, "raised ZeroDivisionError"),
         ({"resume_replay_steps": 0}, "actions were not kept"),
     ):
-        folder = stopped(train, tmp_path / reason, env=once_fails, **EAGER)
+        folder = stopped(train, tmp_path / reason, env=once_fails, **FOUR_UPDATES)
         failures = [] if changes else [True]
         tal.train(env=once_fails, save_dir=folder, resume=True, **changes)
         assert reason in capfd.readouterr().err
@@ -193,7 +193,7 @@ def test_a_refused_resume_leaves_the_run_as_it_was(train):
 
 
 def test_one_command_starts_continues_and_then_does_nothing(train, tmp_path, capfd):
-    command = {"env": Counter, **EAGER, "save_dir": tmp_path / "run", "resume": True}
+    command = {"env": Counter, **FOUR_UPDATES, "save_dir": tmp_path / "run", "resume": True}
     first = train(**command)
     assert train(**command).summary == json.loads(json.dumps(first.summary))
     with pytest.raises(tal.InputError, match=r"gamma is 0\.99 in .* cannot become 0\.5"):
@@ -215,7 +215,7 @@ def test_a_live_run_can_be_evaluated_but_not_trained_twice(train, tmp_path):
             with pytest.raises(tal.InputError, match="Another process is training"):
                 tal.train(env=Counter, save_dir=tmp_path / "run", resume=True)
 
-    train(env=Counter, **EAGER, save_dir=tmp_path / "run", callbacks=[meddle])
+    train(env=Counter, **FOUR_UPDATES, save_dir=tmp_path / "run", callbacks=[meddle])
     assert seen == [14]
 
 

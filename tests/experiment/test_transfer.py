@@ -40,7 +40,8 @@ def arrays_of(folder):
 
 
 def test_init_from_takes_the_network_and_normalisers_but_not_the_optimizer(train, capfd):
-    source = train(env=Counter, algo="ppo", hidden_sizes=[5], memory="gru", debug=True).directory
+    ppo = {"algo": "ppo", "num_epochs": 1, "num_minibatches": 1, "debug": True}
+    source = train(env=Counter, hidden_sizes=[5], memory="gru", **ppo).directory
     small = {
         "num_processes": 2,
         "num_steps": 4,
@@ -67,7 +68,13 @@ def test_init_from_takes_the_network_and_normalisers_but_not_the_optimizer(train
 
 
 def test_a_dqn_s_target_starts_from_the_weights_it_was_given(train):
-    values = {"env": Counter, "algo": "dqn", "debug": True, "warmup_steps": 0}
+    values = {
+        "env": Counter,
+        "algo": "dqn",
+        "debug": True,
+        "warmup_steps": 0,
+        "replay_ratio": 0.125,
+    }
     source = train(**values).directory
     after = arrays_of(train(**values, init_from=source, seed=1).directory)
     assert (
@@ -86,7 +93,7 @@ def test_init_from_imports_no_encoder_that_the_run_names(train, tmp_path, monkey
 
 
 def test_init_from_takes_no_other_setting_from_the_run(train):
-    source = train(env=Counter, debug=True).directory
+    source = train(env=Counter).directory
     path = RunFolder(source).latest_checkpoint().path
     rewrite_checkpoint(
         path, lambda x: x["architecture"]["settings"].update(test_env="planted:Env-v0")
@@ -96,7 +103,7 @@ def test_init_from_takes_no_other_setting_from_the_run(train):
 
 
 def test_a_spread_that_the_user_gives_replaces_the_one_learned(train):
-    values = {"env_name": "Task1-v0", "encoder": "flat", "debug": True}
+    values = {"env_name": "Task1-v0", "encoder": "flat", "max_timesteps": 8, "debug": True}
     source = train(**values).directory
     new = train(**values, init_from=source, initial_log_std=-3, learning_rate=0).directory
     assert arrays_of(new)["network/heads/leaves/action/log_std"].tolist() == [-3] * 3
@@ -109,16 +116,19 @@ def answers(policy):
 
 def test_three_tasks_stay_playable_bit_for_bit_after_their_folders_are_gone(train, tmp_path):
     network = {"memory": "lstm", "memory_size": 4, "meta": True}
-    first = train(env_name="Task0-v0", debug=True, shared_network=False, **network).directory
-    ppo = {"algo": "ppo", "num_epochs": 1, "num_minibatches": 1, "debug": True, "log_interval": 1}
-    ppo |= {"env_name": "Task1-v0", "progressive_from": first, "max_timesteps": 24}
-    whole, second = whole_and_stopped(train, tmp_path / "second", **ppo)
+    brief = {"num_steps": 2, "max_timesteps": 4, "debug": True}
+    first = train(env_name="Task0-v0", shared_network=False, **brief, **network).directory
+    ppo = {"algo": "ppo", "num_epochs": 1, "num_minibatches": 1, "log_interval": 1, **brief}
+    ppo |= {"env_name": "Task1-v0", "progressive_from": first, "max_timesteps": 8}
+    whole, second = whole_and_stopped(train, tmp_path / "second", at=1, **ppo)
     expected = [answers(tal.load(first))]
     shutil.rmtree(first)
     tal.train(save_dir=second, resume=True)
     assert_same_run(whole, second)
     expected.append(answers(tal.load(second)))
-    third = train(env_name="Task2-v0", debug=True, progressive_from=second).directory
+    third = train(
+        env_name="Task2-v0", progressive_from=second, **brief | {"max_timesteps": 8}
+    ).directory
     shutil.rmtree(second)
     assert [answers(tal.load(third, column=column)) for column in (0, 1)] == expected
     scales = [
@@ -132,7 +142,7 @@ def test_three_tasks_stay_playable_bit_for_bit_after_their_folders_are_gone(trai
 
 
 def test_a_new_column_reads_the_frozen_one(train):
-    first = train(env=Counter, debug=True).directory
+    first = train(env=Counter).directory
     second = train(env=Counter, progressive_from=first, debug=True).directory
     before = tal.load(second).value([2])
     path, header, arrays, _ = RunFolder(second).latest_checkpoint()
@@ -142,7 +152,7 @@ def test_a_new_column_reads_the_frozen_one(train):
 
 
 def test_refusals(train):
-    source = train(env=Counter, debug=True).directory
+    source = train(env=Counter).directory
     for values, message in [
         ({"progressive_from": source, "hidden_sizes": [9]}, r"hidden_sizes must stay \(8,\)"),
         ({"progressive_from": source, "env": None, "env_name": "Task0-v0"}, "Only the actions may"),
@@ -159,7 +169,7 @@ def test_refusals(train):
 @pytest.mark.skipif("schedulefreeadamw" not in OPTIMIZERS, reason="new in Keras 3.14")
 @pytest.mark.parametrize(
     "more",
-    [{"intrinsic": "rnd"}, {"algo": "sac", "warmup_steps": 0, "replay_ratio": 1, "n_step": 1}],
+    [{"intrinsic": "rnd"}, {"algo": "sac", "warmup_steps": 0, "replay_ratio": 0.375, "n_step": 1}],
 )
 def test_an_optimizer_that_copies_the_weights_copies_those_of_the_origin(train, more):
     values = {"env": lambda: Counter(action_space=spaces.Box(0, 1)), "debug": True, **more}
@@ -172,7 +182,7 @@ def test_an_optimizer_that_copies_the_weights_copies_those_of_the_origin(train, 
 
 def test_actions_never_change_their_meaning_unnoticed(train, capfd):
     def acting_in(space, **more):
-        return train(env=lambda: Counter(action_space=space), debug=True, **more)
+        return train(env=lambda: Counter(action_space=space), max_timesteps=8, debug=True, **more)
 
     source = acting_in(spaces.Box(0, 1, (2,)))
     with pytest.raises(tal.InputError, match=r"acts in Box\(0.0, 1.0.*rescaled"):

@@ -167,12 +167,12 @@ def test_each_resumes_exactly_with_memory_and_exports(train, tmp_path, values):
         "memory": "gru",
         "memory_size": 4,
     }
-    settings |= {"num_steps": 7, "max_timesteps": 42, "log_interval": 1, "debug": True, **values}
-    whole, folder = whole_and_stopped(train, tmp_path / "run", **settings)
+    settings |= {"num_steps": 7, "max_timesteps": 28, "log_interval": 1, "debug": True, **values}
+    whole, folder = whole_and_stopped(train, tmp_path / "run", at=1, **settings)
     tal.train(save_dir=folder, resume=True)
     assert_same_run(whole, folder)
     assert "intrinsic/reward" in scalars(folder)
-    assert "action" in tal.export(folder)["outputs"]
+    assert "action" in tal.export(folder, format="keras")["outputs"]
 
 
 class Fork(gym.Env):
@@ -240,6 +240,7 @@ def test_sac_learns_skills_and_fine_tunes_one_with_loose_statistics(train, monke
     low, high = sorted(row["mean_return"] for row in result["skills"])
     assert low < -1 and high > 1 and scalars(folder)["intrinsic/accuracy"][-1][1] > 0.8
     monkeypatch.setattr("tf_agents_lite.experiment.transfer._KEPT_COUNT", 100)
+    sizes["replay_ratio"] = 0.125
     tuned = train(init_from=folder, skill="best", max_timesteps=32, debug=True, **sizes).directory
     arrays = RunFolder(tuned).latest_checkpoint().arrays
     assert arrays["network/preprocessor/moments/observation/2_count"] == 132
@@ -261,6 +262,7 @@ def test_only_skills_that_seek_termination_are_not_bootstrapped_there(
     )
     monkeypatch.setattr(DIAYN, "skill_log_probs", lambda *x: 0 * log_probs(*x) - math.log(2))
     values = {"algo": "sac", "intrinsic": "diayn", "num_skills": 2, "gamma": 0.5, "debug": True}
+    values["replay_ratio"] = 0.125
     one_step = {"length": 1, "action_space": spaces.Box(-1, 1, (1,))}
     train(env=lambda: Counter(**one_step), seek_termination=seeks, **values)
     np.testing.assert_allclose(batches[-1].reward, reward, atol=1e-6)
@@ -269,7 +271,7 @@ def test_only_skills_that_seek_termination_are_not_bootstrapped_there(
 
 def test_rnd_counts_montezuma_s_rooms(train):
     game = {"env_name": "ALE/MontezumaRevenge-v5", "max_episode_steps": 3, "screen_size": 36}
-    run = train(intrinsic="rnd", rnd_warmup_steps=0, debug=True, **game)
+    run = train(intrinsic="rnd", rnd_warmup_steps=0, max_timesteps=8, debug=True, **game)
     assert {row["rooms"] for row in episodes(run.directory)} == {1}
     assert "episode/rooms" in scalars(run.directory)
 

@@ -14,7 +14,7 @@ ENCODER = "network/torsos/actor/encoder/joined/"
 ALGORITHMS = {
     "a2c": {},
     "ppo": {"num_epochs": 1, "num_minibatches": 2},
-    "dqn": {"warmup_steps": 0, "batch_size": 8},
+    "dqn": {"warmup_steps": 0, "batch_size": 8, "replay_ratio": 0.25},
 }
 
 
@@ -97,7 +97,11 @@ def test_batch_statistics_move_once_a_gradient_step(fit, algo, steps):
 def test_dropout_is_on_unless_a_ratio_forbids_it(fit, algo, capfd):
     light, heavy = (
         weights_of(
-            fit(stack(lambda: layers.Dense(8), lambda rate=rate: layers.Dropout(rate)), algo)
+            fit(
+                stack(lambda: layers.Dense(8), lambda rate=rate: layers.Dropout(rate)),
+                algo,
+                max_timesteps=8,
+            )
         )
         for rate in (0.01, 0.9)
     )
@@ -185,7 +189,9 @@ def test_what_trains_can_be_loaded(fit):
         x = ops.stop_gradient(ops.cast(Bare(3)(inputs), "float32"))
         return keras.Model(inputs, x * ops.rsqrt(1 + ops.norm(x, axis=1, keepdims=True)))
 
-    assert np.isfinite(tal.load(fit(encoder), custom_objects={"Bare": Bare}).value([1.0]))
+    assert np.isfinite(
+        tal.load(fit(encoder, max_timesteps=8), custom_objects={"Bare": Bare}).value([1.0])
+    )
 
 
 def built_optimizer():
@@ -271,7 +277,7 @@ def test_a_window_keeps_its_shape_for_a_convolution_and_is_flat_for_others(fit):
         (lambda: layers.Conv1D(3, 2), (2, 2, 3)),
         (lambda: layers.Dense(3), (12, 3)),
     ):
-        policy = tal.load(fit(stack(part), env=env))
+        policy = tal.load(fit(stack(part), env=env, max_timesteps=8))
         assert kernel in [weight.shape for weight in policy.get_weights()]
         assert policy.act(np.ones((6, 2)))[0] in (0, 1)
 
@@ -297,11 +303,16 @@ def pictures():
 
 
 def test_batch_norm_reaches_the_built_in_encoders(train):
-    arrays = RunFolder(train(env=pictures, batch_norm=True, debug=True)).latest_checkpoint().arrays
+    arrays = (
+        RunFolder(train(env=pictures, batch_norm=True, max_timesteps=8, debug=True))
+        .latest_checkpoint()
+        .arrays
+    )
     means = [array for name, array in arrays.items() if name.endswith("moving_mean")]
     assert len(means) == 4 and all(mean.any() for mean in means)
 
 
+@pytest.mark.traces_anew
 def test_the_host_s_keras_settings_neither_change_a_run_nor_are_changed(train):
     values = {"env": pictures, "memory": "gru", "memory_size": 2, "meta": True, "max_timesteps": 8}
     clean = train(**values)

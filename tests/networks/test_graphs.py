@@ -7,7 +7,8 @@ import tensorflow as tf
 from gymnasium import spaces
 
 import tf_agents_lite as tal
-from tests.support import Counter, Faulty, Quiz, assert_same_run, stopped
+from tests.replay.rewinding import KEEP_ALL, rewound
+from tests.support import Counter, Faulty, Quiz, assert_same_run
 from tf_agents_lite.config import yaml_files
 from tf_agents_lite.networks.message_passing import MessagePassing
 from tf_agents_lite.runs import checkpoints
@@ -99,21 +100,17 @@ def nested():
 
 @pytest.mark.parametrize(
     "values",
-    [{"algo": "dqn", "warmup_steps": 0, "batch_size": 4}, {"memory": "lstm", "intrinsic": "icm"}],
+    [
+        {"algo": "dqn", "warmup_steps": 0, "batch_size": 4, "replay_ratio": 0.125},
+        {"memory": "lstm", "intrinsic": "icm"},
+    ],
     ids=str,
 )
 def test_a_graph_within_a_dict_trains_and_resumes(train, tmp_path, values):
-    values = {
-        **values,
-        "env": nested,
-        "debug": True,
-        "log_interval": 1,
-        "max_timesteps": 24,
-        "graph_rounds": 1,
-    }
-    folder = stopped(train, tmp_path / "stopped", **values)
+    whole = train(env=nested, graph_rounds=1, debug=True, **values, **KEEP_ALL).directory
+    folder = rewound(whole, tmp_path / "stopped", 8)
     tal.train(env=nested, save_dir=folder, resume=True)
-    assert_same_run(train(**values).directory, folder)
+    assert_same_run(whole, folder)
 
 
 def test_a_run_saved_without_room_for_graphs_still_leaves_them_out(train):

@@ -7,7 +7,7 @@ import tensorflow as tf
 from gymnasium import spaces
 
 import tf_agents_lite as tal
-from tests.support import Counter, actor_for, assert_same_run, stopped
+from tests.support import Counter, actor_for, assert_same_run, whole_and_stopped
 from tf_agents_lite.backend.strategy import SINGLE
 from tf_agents_lite.config.network import NetworkSettings
 from tf_agents_lite.data import PolicyInput
@@ -131,10 +131,10 @@ class Tally(memory.Memory):
 
 def test_a_memory_s_state_may_be_any_nest(train, tmp_path, monkeypatch):
     monkeypatch.setitem(memory.CELLS, "gru", Tally)
-    values = {"env": lambda: Counter(5), "memory": "gru", "max_timesteps": 32, "debug": True}
-    folder = stopped(train, tmp_path / "run", **values)
+    values = {"env": lambda: Counter(5), "memory": "gru", "log_interval": 1, "debug": True}
+    whole, folder = whole_and_stopped(train, tmp_path / "run", at=1, **values)
     policy = tal.load(tal.train(env=values["env"], save_dir=folder, resume=True))
-    assert_same_run(train(**values).directory, folder)
+    assert_same_run(whole, folder)
     _, state = policy.act([1.0], policy.act([0.0])[1])
     assert state["actor_count"] == 2 and state["actor_sums_0"].shape == (1, 2, 4)
 

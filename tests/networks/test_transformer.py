@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 import tf_agents_lite as tal
 from tests.algorithms.worlds import Secrets
-from tests.support import Counter, actor_for, assert_same_run, stopped
+from tests.support import Counter, actor_for, assert_same_run, whole_and_stopped
 from tf_agents_lite.backend import litert, onnx_models
 from tf_agents_lite.config.network import NetworkSettings
 from tf_agents_lite.data import PolicyInput
@@ -160,9 +160,9 @@ def test_litert_acts_as_tensorflow_does(kind):
 @each_kind
 def test_a_run_resumes_exactly_and_is_traced_and_exported(kind, train, tmp_path):
     values = {"env": lambda: Counter(5), "shared_network": True, "debug": True} | SETTINGS[kind]
-    folder = stopped(train, tmp_path / "run", at=1, **values)
+    whole, folder = whole_and_stopped(train, tmp_path / "run", at=1, log_interval=1, **values)
     run = tal.train(env=values["env"], save_dir=folder, resume=True)
-    assert_same_run(train(**values).directory, folder)
+    assert_same_run(whole, folder)
 
     tal.evaluate(run, env=values["env"], num_episodes=1, trace=tmp_path / "trace.npz")
     trace = np.load(tmp_path / "trace.npz")

@@ -86,9 +86,11 @@ def test_both_formats_act_as_the_live_policy_does(train, tmp_path):
             frame_stack=2,
             layer_norm=True,
             box_policy="angular",
+            num_steps=2,
+            max_timesteps=4,
             debug=True,
         ),
-        bandit_step: train(env_name="InformativeBandit-v0", **meta, debug=True),
+        bandit_step: train(env_name="InformativeBandit-v0", **meta, max_timesteps=8, debug=True),
     }
     jobs, expected = [], []
     for make_step, run in runs.items():

@@ -108,7 +108,7 @@ def test_a_conversion_that_changes_the_policy_writes_nothing(tmp_path, monkeypat
 
 
 def test_a_name_that_stands_for_another_format_is_refused(train, tmp_path):
-    run = train(env=Counter, debug=True)
+    run = train(env=Counter)
     for name in ("p.h5", "p.PB", "p.weights.h5"):
         with pytest.raises(tal.InputError, match=r"no export to .* files"):
             tal.export(run, output=tmp_path / name)

@@ -44,7 +44,13 @@ MEMORY = {"memory_size": 4, "meta": True}
 CASES = {
     "rich": {"env": rich, "memory": "lstm", "frame_stack": 2, "episodes_per_trial": 2, **MEMORY},
     "angular": {"env": aiming, "box_policy": "angular", "layer_norm": True, "activation": "relu"},
-    "dqn": {"env": Counter, "algo": "dqn", "warmup_steps": 0, "allowed_actions": [1]},
+    "dqn": {
+        "env": Counter,
+        "algo": "dqn",
+        "warmup_steps": 0,
+        "replay_ratio": 0.25,
+        "allowed_actions": [1],
+    },
     "armwise": {"env_name": "TwoStep-v0", "network": "armwise", "memory": "gru", **MEMORY},
     "agents": {"env": Secrets, "share_parameters": True, "memory": "gru", "memory_size": 4},
     "skills": {"env": Counter, "intrinsic": "diayn", "activation": "silu", "batch_norm": True},
@@ -78,7 +84,7 @@ def test_the_file_holds_only_keras_s_classes_and_computes_what_the_policy_does(
 def test_the_model_answers_as_act_and_value_do_and_a_format_wins_over_a_name(
     train, tmp_path, capsys
 ):
-    run = train(env=Counter, debug=True)
+    run = train(env=Counter)
     policy, batch = tal.load(run), np.float32([[0], [1], [7]])
     policy.model.summary()
     assert "dense" in capsys.readouterr().out
@@ -92,7 +98,7 @@ def test_the_model_answers_as_act_and_value_do_and_a_format_wins_over_a_name(
 
 @pytest.mark.parametrize("endpoint", ["serve", "serving_default"])
 def test_a_saved_model_of_several_inputs_works_as_a_keras_layer(train, endpoint):
-    run = train(env=Counter, frame_stack=2, debug=True)
+    run = train(env=Counter, frame_stack=2, max_timesteps=8, debug=True)
     signature, policy = tal.export(run), tal.load(run)
     inputs = {k: np.ones((1, *x["shape"][1:]), x["dtype"]) for k, x in signature["inputs"].items()}
     outputs = keras.layers.TFSMLayer(signature["output"], call_endpoint=endpoint)(inputs)
@@ -100,7 +106,9 @@ def test_a_saved_model_of_several_inputs_works_as_a_keras_layer(train, endpoint)
 
 
 def test_a_graph_network_is_refused_with_a_format_that_holds_it(train, tmp_path):
-    run = train(env=Follow, pick_node=True, graph_rounds=0, graph_width=2, debug=True)
+    run = train(
+        env=Follow, pick_node=True, graph_rounds=0, graph_width=2, max_timesteps=8, debug=True
+    )
     with pytest.raises(tal.InputError, match="saved_model"):
         tal.export(run, output=tmp_path / "out" / "p.keras")
     assert not (tmp_path / "out").exists()

@@ -45,7 +45,15 @@ def served(path, steps):
 
 
 def test_memory_masks_and_nested_actions_are_served_as_act_gives_them(train, tmp_path):
-    run = train(env=mixed_env, memory="lstm", memory_size=4, frame_stack=2, debug=True)
+    run = train(
+        env=mixed_env,
+        memory="lstm",
+        memory_size=4,
+        frame_stack=2,
+        num_steps=2,
+        max_timesteps=4,
+        debug=True,
+    )
     assert tal.export(run, output=tmp_path / "p.onnx", stochastic=False)["format"] == "onnx"
     policy, random = tal.load(run), np.random.default_rng(0)
     state, steps, expected = None, [], []

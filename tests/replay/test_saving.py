@@ -16,12 +16,12 @@ DQN = {
     **{"replay_size": 30, "warmup_steps": 20, "batch_size": 4, "replay_ratio": 0.1},
     **{"target_interval": 31, "prioritized_replay": True},
 }
-EAGER = {**DQN, "debug": True}
+ON_HOST = {**DQN, "env_backend": "gymnasium", "tau": 0.5}
 
 
 @pytest.fixture(scope="module")
 def whole(tmp_path_factory):
-    values = SMALL | EAGER | {"env_backend": "gymnasium", "tau": 0.5}
+    values = SMALL | ON_HOST
     return tal.train(save_dir=tmp_path_factory.mktemp("dqn") / "run", **values).directory
 
 
@@ -38,7 +38,7 @@ def spans(folder):
 
 
 def test_each_row_is_written_once_and_kept_while_a_checkpoint_needs_it(train):
-    folder = train(**EAGER | {"keep_checkpoints": 2}).directory
+    folder = train(**ON_HOST | {"keep_checkpoints": 2}).directory
     needed = sorted(checkpoints.read(x).header.replay for x in (folder / "checkpoints").iterdir())
     starts, stops = zip(*spans(folder), strict=True)
     assert starts[1:] == stops[:-1]
@@ -58,7 +58,7 @@ def test_a_kill_while_the_replay_is_saved_falls_back_and_stays_exact(whole, tmp_
 @pytest.mark.parametrize("loss", ["unsaved", "deleted", "damaged"])
 def test_without_its_replay_a_run_says_so_and_warms_up_again(train, whole, tmp_path, capfd, loss):
     if loss == "unsaved":
-        folder = stopped(train, tmp_path / "run", at=3, **EAGER, save_replay=False)
+        folder = stopped(train, tmp_path / "run", at=3, **ON_HOST, save_replay=False)
     else:
         folder = rewound(whole, tmp_path / "run", 42)
     assert (folder / "replay").exists() == (loss != "unsaved")

@@ -34,7 +34,7 @@ from tf_agents_lite.runs.migrations import migrated
 from tf_agents_lite.runs.summary_writer import SummaryWriter, read_scalars
 from tf_agents_lite.spaces import MultiAgentSpec, spec_to_json
 
-QUICK = {"env": Counter, "debug": True, "max_timesteps": 32}
+QUICK = {"env": Counter, "max_timesteps": 32}
 
 
 @pytest.fixture(scope="module")
@@ -172,7 +172,7 @@ def test_a_worker_s_answer_is_that_of_its_last_call():
         close_all([worker])
 
 
-def test_a_disk_that_fills_while_the_replay_is_saved_loses_nothing(train, tmp_path, monkeypatch):
+def test_a_disk_that_fills_while_the_replay_is_saved_loses_nothing(train, tmp_path):
     settings = {**QUICK, "algo": "dqn", "warmup_steps": 8, "batch_size": 4, "max_timesteps": 48}
     settings |= {"save_interval": 1, "keep_checkpoints": 2}
     write = checkpoints.write_arrays
@@ -183,7 +183,7 @@ def test_a_disk_that_fills_while_the_replay_is_saved_loses_nothing(train, tmp_pa
             raise OSError(errno.ENOSPC, "No space left on device")
         write(path, header, arrays)
 
-    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(OSError, match="No space"):
         patch.setattr(checkpoints, "write_arrays", fill_disk)
         train(**settings, save_dir=tmp_path / "full")
     tal.train(env=Counter, save_dir=tmp_path / "full", resume=True)
@@ -191,7 +191,8 @@ def test_a_disk_that_fills_while_the_replay_is_saved_loses_nothing(train, tmp_pa
 
 
 def test_a_replay_file_that_is_cut_short_costs_one_checkpoint(train, tmp_path):
-    settings = {**QUICK, "algo": "dqn", "warmup_steps": 8, "batch_size": 4, "save_interval": 1}
+    settings = {**QUICK, "algo": "dqn", "warmup_steps": 8, "batch_size": 4, "max_timesteps": 48}
+    settings |= {"save_interval": 1}
     folder = stopped(train, tmp_path / "cut", at=4, **settings)
     newest = max(folder.glob("replay/*"), key=lambda path: int(path.stem.split("_")[-1]))
     os.truncate(newest, newest.stat().st_size // 2)
@@ -240,7 +241,7 @@ def test_demonstrations_may_move_and_other_units_are_named(train, tmp_path, capf
     tal.record(lambda _: 0, env=Counter, num_episodes=4, output=first)
     with np.load(first) as arrays:
         np.savez(other, **{**arrays, "observation": arrays["observation"] - 255})
-    folder = stopped(train, tmp_path / "run", **QUICK, algo="bc", demonstrations=first)
+    folder = stopped(train, tmp_path / "run", **QUICK, algo="bc", debug=True, demonstrations=first)
     first.rename(moved)
     with pytest.raises(tal.InputError, match=r"other\.npz does not hold what .*first\.npz did"):
         tal.train(env=Counter, save_dir=folder, resume=True, demonstrations=other)

@@ -65,7 +65,7 @@ def test_the_best_policy_is_kept_and_evaluating_changes_no_weight(train, tmp_pat
     def pay(progress):
         paid[0] = {1: 1, 2: 5, 3: 2}[progress.updates]
 
-    settings = {"env": Paid, "max_timesteps": 24, "callbacks": [pay], "debug": True}
+    settings = {"env": Paid, "max_timesteps": 24, "callbacks": [pay]}
     run = train(**settings, eval_interval=1, eval_episodes=2)
     assert scalars(run.directory)["eval/return"] == [(8, 3), (16, 15), (24, 6)]
     assert tal.evaluate(run.directory, env=Paid, checkpoint="best", num_episodes=1)["step"] == 16

@@ -44,7 +44,10 @@ def levers():
     [
         (lambda: gym.make("CartPole-v1"), {"algo": "ppo", "max_timesteps": 1024}),
         (lambda: gym.make("CartPole-v1"), {"max_timesteps": 20_000}),
-        (lambda: gym.make("Pendulum-v1"), {"algo": "ppo", "max_timesteps": 5000, "meta": True}),
+        (
+            lambda: gym.make("Pendulum-v1"),
+            {"algo": "ppo", "max_timesteps": 5000, "meta": True, "num_epochs": 1},
+        ),
         (levers, {"max_timesteps": 6000, "intrinsic": "rnd"}),
         (levers, {"algo": "td3", "max_timesteps": 3000, "replay_ratio": 0.05}),
     ],
@@ -70,7 +73,6 @@ def test_steps_that_were_asked_for_are_counted_across_a_resume(train, tmp_path):
         "max_timesteps": 64,
         "eval_interval": 2,
         "eval_episodes": 2,
-        "debug": True,
     }
     folder = stopped(train, tmp_path / "run", at=4, log_interval=1, **settings)
     summary = train(save_dir=folder, resume=True, log_interval=1, **settings).summary

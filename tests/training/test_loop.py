@@ -88,8 +88,7 @@ def test_litert_and_a_bootstrap_compiled_early_compute_what_eager_does(train, mo
 
 def test_a_seed_changes_the_first_weights(train):
     starts = [
-        learner_state(train(env=Counter, seed=seed, learning_rate=0, debug=True).directory)
-        for seed in (0, 1)
+        learner_state(train(env=Counter, seed=seed, learning_rate=0).directory) for seed in (0, 1)
     ]
     assert starts[0]["network/policy/0_kernel"] != starts[1]["network/policy/0_kernel"]
 

@@ -74,7 +74,7 @@ def recognised(log: Episodes, trained: np.ndarray) -> np.ndarray:
     from tf_agents_lite.logs.overlap import Hashes, overlap  # which needs pandas
 
     # Short episodes among few states come again by chance.
-    found = overlap(Hashes(hashes, None), Hashes(trained, None), log.totals())
+    found = overlap(Hashes(hashes), Hashes(trained), log.totals())
     return np.zeros(log.count, bool) if found is None else found.is_seen
 
 

@@ -27,6 +27,7 @@ from tf_agents_lite.logs import episode_tables
 from tf_agents_lite.logs.files import read_table
 from tf_agents_lite.logs.items import Items, item_table, items_of
 from tf_agents_lite.logs.overlap import Hashes
+from tf_agents_lite.logs.steps import holds_episodes
 from tf_agents_lite.logs.table import Table
 from tf_agents_lite.networks.architecture import RewardModel
 from tf_agents_lite.runs import checkpoints
@@ -107,7 +108,7 @@ def evaluate_on_log(
     name = getattr(judged, "__name__", "bandit") if folder is None else str(folder.path)
     if callable(judged):
         sources["logged_data"] = table = episode_tables.open_table(source, wanted)
-        if episode_tables.holds_episodes(table, wanted):
+        if holds_episodes(table, wanted):
             _refuse_others(vars(wanted), {"plot", *fields_of(EpisodeSettings)}, EvalSettings)
             plot, found = _plot_path(None, wanted), judge_function(judged, table, wanted)
             return report(found, name, wanted, plot)
@@ -189,8 +190,8 @@ def _log_and_policy(
     columns, features = campaign.contexts.columns, campaign.contexts.features
     if campaign.folder and (path := campaign.folder.path / _ROW_HASHES).exists():
         header, arrays = checkpoints.read_arrays(path)
-        usual, trained = Names(*header["names"]), Hashes(arrays["rows"], arrays.get("pulls"))
-        unit = header.get("reward_unit", "")
+        usual, trained = Names(*header["names"]), Hashes(**arrays)
+        unit = header["reward_unit"]
     names = _names(wanted, usual)
     if wanted.feature_columns and columns is not None:
         raise InputError("feature_columns cannot apply: it reads those that it learned from.")

@@ -17,6 +17,7 @@ from tf_agents_lite.experiment.loading import CustomObjects
 from tf_agents_lite.logs import demonstrations, episode_tables
 from tf_agents_lite.logs.episodes import Episodes
 from tf_agents_lite.logs.labels import Labels, column_key
+from tf_agents_lite.logs.steps import roles_in
 from tf_agents_lite.logs.table import Table
 from tf_agents_lite.networks.architecture import SKILL
 from tf_agents_lite.runs.checkpoints import Checkpoint
@@ -67,10 +68,7 @@ def judge_function(
         notice(text)
     columns = log.spec.columns
     assert columns
-    taken, features = (
-        episode_tables.roles_in(table, wanted).keys,
-        {x.name: x for x in columns.features},
-    )
+    taken, features = roles_in(table, wanted).keys, {x.name: x for x in columns.features}
     cells = {}
     for name in (name for name in table.names if column_key(name) not in taken):
         if name in features and features[name].categories is None:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import sys
 from collections.abc import Callable
 
 import numpy as np
@@ -124,7 +123,7 @@ class Learned(_WithLayers, PriorRule):
 class Posterior(_WithLayers, FiniteHorizon):
     """The posterior network of `preprocessing_version` 1 or 2. It knows only each arm's totals."""
 
-    batch: int = sys.maxsize  # unless its file says how many it was trained for
+    batch: int = 1  # that it was trained for
 
     @functools.cached_property
     def _problem(self) -> BanditProblem:

@@ -1,5 +1,6 @@
 """Brings what an earlier release saved of a `Bandit` up to date. Nothing else knows old formats."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,8 @@ def upgraded(state: State) -> State:
     if "encoder" in header["options"]:  # its pulls weighed alike, and its inputs were clipped
         arrays.setdefault("weights", np.tile([1.0, 0.0], (len(arrays["pulls"]), 1)))
         arrays.setdefault("limit", np.array(10.0))
+    if header["rule"] == "posterior":  # it split a batch of any size as one
+        header["options"].setdefault("batch", sys.maxsize)
     if header["format"] < 3 and header["rule"] == "learned":
         as_it_played = {"planned_scale": 1.1, "planned_bonus": 0, "spread_power": 0}
         header["options"] = as_it_played | header["options"]

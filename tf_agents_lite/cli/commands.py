@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import tf_agents_lite as tal
-from tf_agents_lite.cli import reports
+from tf_agents_lite.cli import reports, scores
 from tf_agents_lite.config import commands
 
 
@@ -34,7 +34,7 @@ COMMANDS = {
         tal.tune, reports.tuning_report, commands.TuneSettings, runs=_NO_RUNS, trains=True),
     "eval": Command(
         "play the policy of the run in the folder RUN", "eval logs/my_run --num_episodes=20",
-        tal.evaluate, reports.evaluation_report, commands.EvalSettings),
+        tal.evaluate, scores.evaluation_report, commands.EvalSettings),
     "export": Command(
         "write the policy of RUN as Keras, SavedModel, LiteRT or ONNX",
         "export logs/my_run --output=policy.tflite",
@@ -46,7 +46,7 @@ COMMANDS = {
     "certify": Command(
         "find which actions of the DQN in RUN no small change of the observation can alter",
         "certify logs/my_run --epsilon=0.01",
-        tal.certify, reports.certification_report, commands.CertifySettings),
+        tal.certify, scores.certification_report, commands.CertifySettings),
     "record": Command(
         "write demonstrations, from the policy of RUN or from a module:function",
         "record logs/my_run --num_episodes=20 --output=demonstrations.npz",

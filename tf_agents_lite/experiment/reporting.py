@@ -16,7 +16,7 @@ from tf_agents_lite.config.settings import BaseSettings
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import counted, notice, say
 from tf_agents_lite.experiment.planning import Plan
-from tf_agents_lite.networks.architecture import SKILL, Architecture, OneHot
+from tf_agents_lite.networks.architecture import SKILL, ActorCritic, Architecture, OneHot, QValues
 from tf_agents_lite.networks.reading import describe_reading
 from tf_agents_lite.runs.checkpoints import Checkpoint, Header
 from tf_agents_lite.runs.folder import RunFolder
@@ -187,10 +187,12 @@ def _describe_network(
         f"{memory} {network.memory_size}{shared}": network.memory != "none",
         f"window of {network.memory_window} steps": network.memory_window,
         "meta inputs": network.meta and kind != "posterior",
-        "dueling Q-values" if settings.get("dueling") else "Q-values": outputs.has_q_values,
+        "dueling Q-values"
+        if outputs == QValues(dueling=True)
+        else "Q-values": outputs.has_q_values,
         "message passing": architecture.spec.graph_size,
         "shared by the agents": network.share_parameters,
-        "central critic": settings.get("central_critic"),
+        "central critic": isinstance(outputs, ActorCritic) and outputs.state_size,
         "on frozen columns": architecture.previous,
         f"{intrinsic} reward": intrinsic != "none",
     }

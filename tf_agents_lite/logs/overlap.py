@@ -16,7 +16,7 @@ class Hashes(NamedTuple):
     """Of a log's rows, each `[N]`."""
 
     rows: np.ndarray  # of the context, the action and the reward
-    pulls: np.ndarray | None  # of the context and the action, if the run stored them
+    pulls: np.ndarray | None = None  # of the context and the action, where those are known
 
 
 class Overlap(NamedTuple):

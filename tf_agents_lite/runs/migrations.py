@@ -1,6 +1,7 @@
 """Brings files of earlier formats up to the present one, as they are read."""
 
 import dataclasses
+import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -123,7 +124,9 @@ def migrated(header: Json, arrays: Arrays) -> tuple[Json, Arrays]:
     if header["format"] <= 4 and "architecture" in header:
         _split_head_spec(header["architecture"])
         arrays = _with_first_critics(header, arrays)
-    arrays = _without_collector(_without_bounds(arrays))
+    if "names" in header:  # the hashes of a log's rows
+        header = {"reward_unit": ""} | header
+    arrays = _with_attributes(_without_collector(_without_bounds(arrays)))
     return header, _with_goal_endings(header, _without_statistics_of_sums(arrays))
 
 
@@ -170,6 +173,23 @@ def _without_collector(arrays: Arrays) -> Arrays:
         return arrays
     renamed = {re.sub("^collector/policy/", "log/state/", k): v for k, v in arrays.items()}
     return renamed | {"log/checksum": arrays["env/checksum"]}
+
+
+def _with_attributes(arrays: Arrays) -> Arrays:
+    """Nothing was kept of the environments' attributes, or of what `set_attr` had set."""
+    nothing = {
+        "first_numbers": {},
+        "changes": [],
+        "numbers": {},
+        "checksums": {},
+        "first_reset": {},
+    }
+    for name in [name for name in arrays if name.endswith("env/header")]:
+        copies = json.loads(str(arrays[name]))
+        copies = {key: [empty] * len(copies["seeds"]) for key, empty in nothing.items()} | copies
+        assigned = {name.removesuffix("header") + "assigned": np.array("{}")}
+        arrays = assigned | arrays | {name: np.array(json.dumps(copies))}
+    return arrays
 
 
 def _with_goal_endings(header: Json, arrays: Arrays) -> Arrays:

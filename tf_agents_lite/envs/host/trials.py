@@ -29,12 +29,12 @@ class CopyState(NamedTuple):
     rng_state: RngState | None  # before this trial's first reset; None for the first trial
     steps: int  # of this trial
     ended: int  # episodes that those steps finished
-    own_state: Arrays | None = None  # from `save_state()`; if given, no action is repeated
-    first_numbers: Numbers = {}  # noqa: RUF012  # before this trial's first reset
-    changes: list[tuple[int, Numbers]] = []  # noqa: RUF012  # made by requests, after so many steps
-    numbers: Numbers = {}  # noqa: RUF012
-    checksums: dict[str, int] = {}  # noqa: RUF012  # of the first copy's attributes
-    first_reset: Changes = {}  # noqa: RUF012  # what the copy's very first reset changed
+    own_state: Arrays | None  # from `save_state()`; if given, no action is repeated
+    first_numbers: Numbers  # before this trial's first reset
+    changes: list[tuple[int, Numbers]]  # made by requests, after so many steps
+    numbers: Numbers
+    checksums: dict[str, int]  # of the first copy's attributes
+    first_reset: Changes  # what the copy's very first reset changed
 
 
 # The header's name for each field of `CopyState`.
@@ -92,7 +92,7 @@ class ActionLog:
             self.add({name: array[step] for name, array in actions.items()}, reward)
         trials = []
         for row in range(len(header["seeds"])):
-            fields = {name: header[key][row] for name, key in _KEYS.items() if key in header}
+            fields = {name: header[key][row] for name, key in _KEYS.items()}
             state = CopyState(**fields, own_state=under(f"state/{row}", saved) or None)
             if rewards is None:
                 trials.append(Trial(state, {}, None))
