@@ -45,7 +45,7 @@ INTERNAL = {
     "A2CAgent": "prepare loss",
     "Agent": "expect_peers with_peers",
     "OffPolicyAgent": "after_rollout is_warm learn python_step fill_replay close variables "
-    "weights_loaded learn_while_collecting",
+    "weights_loaded",
     "SACAgent": "build variables learn update next_action improve_policy policy_loss "
     "target_entropies",
     "DQNAgent": "build update td_target loss after_rollout",

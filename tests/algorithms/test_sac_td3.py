@@ -1,7 +1,6 @@
 """SAC's and TD3's maths against NumPy, what they learn on a probe, and what they refuse."""
 
 import itertools
-import threading
 
 import gymnasium as gym
 import keras
@@ -11,13 +10,11 @@ import tensorflow as tf
 from gymnasium import spaces
 
 import tf_agents_lite as tal
-from tests.support import SMALL, Counter, Quiz, learner_for, learner_state
+from tests.support import SMALL, Counter, Quiz, learner_for
 from tf_agents_lite.algorithms.off_policy.actor_critic import TwinCriticAgent
 from tf_agents_lite.algorithms.off_policy.agent import TD_ERRORS
 from tf_agents_lite.algorithms.sac import SAC
-from tf_agents_lite.algorithms.sac.agent import SACAgent
 from tf_agents_lite.algorithms.td3 import TD3
-from tf_agents_lite.backend.compute import Compute
 from tf_agents_lite.data import PolicyInput, Transitions
 from tf_agents_lite.experiment import planning
 from tf_agents_lite.networks.normalizers import Damping, ReturnScale
@@ -289,33 +286,6 @@ def test_sac_learns_a_nest_whose_choices_pay_only_together(train):
     assert min(mark_pair(x, policy.act(x)[0]) for x in secrets) > 0.95
     assert policy.value(secrets) == pytest.approx([1, 1], abs=0.15)
     assert policy.model(secrets)["value"].numpy() == pytest.approx(policy.value(secrets), 1e-4)
-
-
-class Waits(Counter):
-    """In its second rollout, it cannot step until the learner has begun an update."""
-
-    has_begun = threading.Event()
-
-    def step(self, action):
-        assert len(self.actions) != 5 or self.has_begun.wait(20)
-        return super().step(action)
-
-
-def test_the_learner_works_while_an_environment_steps_and_the_policy_cannot_tell(
-    train, monkeypatch
-):
-    def announced(agent, update, total):
-        begun = tf.numpy_function(lambda x: x == 1 and not Waits.has_begun.set(), [update], tf.bool)
-        return learn(agent, update, total) | {"begun": tf.cast(tf.reshape(begun, []), tf.float32)}
-
-    learn, weights = SACAgent.learn_while_collecting, []
-    monkeypatch.setattr(SACAgent, "learn_while_collecting", announced)
-    for env, litert in ((Waits, True), (Counter, False)):
-        compute = Compute(xla=False, litert=litert)
-        monkeypatch.setattr(Compute, "choose", lambda *_, compute=compute, **__: compute)
-        run = train(algo="sac", env=env, max_timesteps=32, learning_rate=0.3, replay_ratio=0.25)
-        weights.append(learner_state(run.directory))
-    assert weights[0] == weights[1]
 
 
 class Watchful(keras.layers.Layer):

@@ -11,7 +11,7 @@ from tf_agents_lite.config.network import NetworkSettings
 from tf_agents_lite.data import PolicyInput
 from tf_agents_lite.policies.collect_policy import ActorPolicy
 from tf_agents_lite.spaces import EnvSpec
-from tf_agents_lite.training.drivers import HostDriver, as_arrays
+from tf_agents_lite.training.drivers import GraphDriver, HostDriver, as_arrays
 
 
 @pytest.mark.parametrize("has_private_parts", [True, False])
@@ -47,3 +47,16 @@ def test_an_lstm_acts_through_litert_as_it_does_eagerly():
         optree.tree_map(lambda *x: np.testing.assert_allclose(*x, atol=1e-5), found, expected)
         state = found[0]
     assert driver.uses_litert
+
+
+@pytest.mark.parametrize("kind", [HostDriver, GraphDriver])
+def test_an_episode_s_sums_begin_anew_after_it_ends(kind):
+    driver = kind(Compute(eager=True))
+    done = np.array([[0, 1], [1, 1], [0, 0], [0, 1]], bool)
+    gains = {"return": np.float32([[1, 2], [np.nan, 4], [1e30, 6], [7, 8]]), "other": done}
+    start = {"return": np.array([0.5, 10.0])}
+    carried, sums = as_arrays(driver.episode_sums(*driver.native((start, gains, done))))
+    large = float(np.float32(1e30))
+    expected = [[1.5, 12], [np.nan, 4], [large, 6], [large, 14]]
+    np.testing.assert_array_equal(sums["return"], expected)
+    assert carried["return"].tolist() == [large, 0]

@@ -89,7 +89,8 @@ class Trainer:
             return self._policy
         if not self._is_closed:
             self._loop.rewind()  # after an interrupt, to what the checkpoint holds
-        self._policy = self._policy or Policy(self._loop.runner.actor, is_training=True)
+        runner = self._loop.runner
+        self._policy = self._policy or Policy(runner.actor, None, runner.compute.wait_for_queued)
         return self._policy
 
     @property

@@ -7,14 +7,14 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
 import tensorflow as tf
 
-from tf_agents_lite.backend import runtime, traces
+from tf_agents_lite.backend import private_api, runtime, traces
 from tf_agents_lite.backend.keras_state import keras_defaults
 from tf_agents_lite.backend.traces import TraceKey, traced
 from tf_agents_lite.data import Nest
@@ -123,11 +123,39 @@ class Compute:
     def interruptible(self, function: Function) -> Function:
         """Like `compiled`, for calls that may be long. Python handles no signal while its thread is
         inside TensorFlow, so they run on another, which an interrupt abandons."""
+        run, run_on_thread = self._compiled_for_both_threads(function)
+        return run if self.eager else _on_thread_unless_brief(run, run_on_thread)
+
+    def queued(self, function: Function) -> tuple[Function, Callable[[], None]]:
+        """Like `interruptible`, but after the first, a call returns before its graph has run.
+
+        The second function waits for that. Call it before reading a result or a variable.
+        """
+        run, run_on_thread = self._compiled_for_both_threads(function)
+        graphs, queue = self._graphs[-1], self._queue
+        if queue is None:
+            return _on_thread_unless_brief(run, run_on_thread), lambda: None
+
+        def call(*args: Nest) -> Nest:
+            return queue.submit(graphs[0], args) if graphs else run_on_thread(*args)
+
+        wait = _on_thread_unless_brief(queue.wait, lambda: self._thread.submit(queue.wait).result())
+        return call, wait
+
+    def wait(self) -> None:
+        """Return once any call that an interrupt abandoned has ended."""
+        self._thread.submit(int).result()
+        self.wait_for_queued()
+
+    def wait_for_queued(self) -> None:
+        if (queue := vars(self).get("_queue")) is not None:
+            with contextlib.suppress(tf.errors.OpError):  # reading the call's result raises it too
+                queue.wait()
+
+    def _compiled_for_both_threads(self, function: Function) -> tuple[Function, Function]:
+        """Return it as run by the caller's thread, and by the other."""
         is_traced = threading.Event()
         run = self.compiled(function, is_traced.set)
-        if self.eager:
-            return run
-        seconds = math.inf
 
         def run_on_thread(*args: Nest) -> Nest:
             future = self._thread.submit(run, *args)
@@ -137,22 +165,7 @@ class Compute:
                 self.while_compiling.pop()()
             return future.result()
 
-        def call(*args: Nest) -> Nest:
-            nonlocal seconds
-            started = time.perf_counter()
-            result = run(*args) if seconds < _BRIEF_SECONDS else run_on_thread(*args)
-            seconds = time.perf_counter() - started
-            return result
-
-        return call
-
-    def in_background(self, function: Function, *args: Nest) -> Future[Nest]:
-        """Start a `compiled` function on the thread that `wait` waits for."""
-        return self._thread.submit(function, *args)
-
-    def wait(self) -> None:
-        """Return once any call that an interrupt abandoned has ended."""
-        self._thread.submit(int).result()
+        return run, run_on_thread
 
     @functools.cached_property
     def while_compiling(self) -> list[Function]:
@@ -169,3 +182,20 @@ class Compute:
     @functools.cached_property
     def _thread(self) -> ThreadPoolExecutor:
         return ThreadPoolExecutor(1, "tf_agents_lite")
+
+    @functools.cached_property
+    def _queue(self) -> private_api.Queue | None:
+        return private_api.new_queue()
+
+
+def _on_thread_unless_brief(run: Function, run_on_thread: Function) -> Function:
+    seconds = math.inf
+
+    def call(*args: Nest) -> Nest:
+        nonlocal seconds
+        started = time.perf_counter()
+        result = run(*args) if seconds < _BRIEF_SECONDS else run_on_thread(*args)
+        seconds = time.perf_counter() - started
+        return result
+
+    return call

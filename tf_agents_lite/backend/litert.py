@@ -80,12 +80,16 @@ def convert(make_converter: Callable[[], tf.lite.TFLiteConverter]) -> bytes:
 class _Converted(NamedTuple):
     model: bytes
     outputs: optree.PyTreeSpec
-    output_shapes: list[list[int]]
+    output_shapes: list[list[int]]  # of those that the graph computes
+    sources: list[int]  # of each output: its position among the arguments, then those computed
     read_arguments: list[int]  # the positions of those that the graph uses
 
 
 class LiteFunction:
-    """Takes nests of arrays shaped like `example`. Call `refresh` when the weights change."""
+    """Takes nests of arrays shaped like `example`. Call `refresh` when the weights change.
+
+    Its results may be those very arrays, or one array twice.
+    """
 
     def __init__(
         self,
@@ -96,7 +100,7 @@ class LiteFunction:
     ) -> None:
         self._weights = weights = [weight for weight in weights if weight.dtype == "float32"]
         arrays, inputs = optree.tree_flatten(example)
-        shapes = [x.shape[::-1] if len(x.shape) == 2 else x.shape for x in weights]
+        shapes = [tuple(x.shape[::-1] if len(x.shape) == 2 else x.shape) for x in weights]
         specs = [tf.TensorSpec(x.shape, x.dtype) for x in arrays] + list(map(tf.TensorSpec, shapes))
         make = functools.partial(_converted, function, inputs, specs, weights)
         key = key or TraceKey()
@@ -115,6 +119,7 @@ class LiteFunction:
         ends = itertools.accumulate(map(math.prod, shapes), initial=0)
         places = itertools.starmap(slice, itertools.pairwise(ends))
         self._weight_slots = list(zip(slots[len(arrays) :], places, shapes, strict=True))
+        self._sources = converted.sources
         self._output_slots = _slots(self._model.get_output_details(), converted.output_shapes)
         self.refresh()
 
@@ -122,17 +127,21 @@ class LiteFunction:
         """As one vector, since each tensor handed back costs time."""
         return tf.concat([[], *(tf.reshape(_flipped(w), [-1]) for w in self._weights)], 0)
 
+    def read_weights(self) -> np.ndarray:
+        return self._read().numpy()
+
     def refresh(self, flat_weights: np.ndarray | None = None) -> None:
-        vector = self._read().numpy() if flat_weights is None else flat_weights
+        vector = self.read_weights() if flat_weights is None else flat_weights
         for slot, place, shape in self._weight_slots:
             self._model.set_tensor(slot, vector[place].reshape(shape))
 
     def __call__(self, *args: Nest) -> Nest:
         model, arrays = self._model, self._leaves_of(args)
         for index, slot in self._input_slots:
-            model.set_tensor(slot, np.ascontiguousarray(arrays[index]))
+            model.set_tensor(slot, arrays[index])
         model.invoke()
-        return self._structure.unflatten(map(model.get_tensor, self._output_slots))
+        arrays += map(model.get_tensor, self._output_slots)
+        return self._structure.unflatten([arrays[index] for index in self._sources])
 
 
 def _converted(
@@ -142,14 +151,17 @@ def _converted(
     weights: list[keras.Variable],
 ) -> _Converted:
     """`specs` are those of the leaves of `inputs`, then those of the flipped `weights`."""
-    count, structures = inputs.num_leaves, []
+    count, layouts = inputs.num_leaves, []
 
     def flat(*parts: tf.Tensor) -> list[tf.Tensor]:
         values = map(_flipped, parts[count:])
         with keras_defaults(), keras.StatelessScope(list(zip(weights, values, strict=True))):
             outputs, structure = optree.tree_flatten(function(*inputs.unflatten(parts[:count])))
-        structures.append(structure)
-        return outputs
+        # An argument that is passed on, or a result that is given twice, is not fetched again.
+        distinct = {id(x): x for x in (*parts[:count], *outputs)}
+        places = {key: place for place, key in enumerate(distinct)}
+        layouts.append((structure, [places[id(x)] for x in outputs]))
+        return list(distinct.values())[count:]
 
     traced = tf.function(without_overflow(flat), autograph=False).get_concrete_function(*specs)
     if traced.variables:
@@ -162,7 +174,8 @@ def _converted(
     graph = graph_of(traced)
     model = cache.recall(cache.key_of("LiteRT", graph.name, *constants), make) if graph else make()
     read = [index for index in range(count) if traced.inputs[index].consumers()]
-    return _Converted(model, structures[-1], [x.shape.as_list() for x in traced.outputs], read)
+    structure, sources = layouts[-1]
+    return _Converted(model, structure, [x.shape.as_list() for x in traced.outputs], sources, read)
 
 
 def _flipped(weight: keras.Variable) -> tf.Tensor:

@@ -9,7 +9,7 @@ import itertools
 import threading
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import tensorflow as tf
 
@@ -55,6 +55,45 @@ def call_by_name(
             raise as_error(status) from None
 
     return run
+
+
+class Queue(NamedTuple):
+    """A thread of TensorFlow's own. Unlike one of Python's, it never waits for the GIL."""
+
+    submit: Callable[..., Any]  # calls a function, whose operations return before they have run
+    wait: Callable[[], None]  # until all have, and raises the error of any
+
+
+def new_queue() -> Queue | None:
+    try:
+        from tensorflow.python import pywrap_tfe
+        from tensorflow.python.eager.context import context
+        from tensorflow.python.eager.executor import new_executor
+
+        context().ensure_initialized()
+        handle, executor = context()._handle, new_executor(enable_async=True)
+        use = pywrap_tfe.TFE_ContextSetExecutorForThread
+        in_use, release = pywrap_tfe.TFE_ContextGetExecutorForThread, pywrap_tfe.TFE_DeleteExecutor
+    except (AttributeError, ImportError):
+        return None
+
+    def submit(function: Callable[..., Result], *args: object) -> Result:
+        usual = in_use(handle)
+        try:
+            use(handle, executor.handle())
+            return function(*args)
+        finally:
+            use(handle, usual)
+            release(usual)
+
+    def wait() -> None:
+        try:
+            executor.wait()
+        except tf.errors.OpError:
+            executor.clear_error()  # or it would refuse all further work
+            raise
+
+    return Queue(submit, wait)
 
 
 def may_be_stateful(operation: str) -> bool:

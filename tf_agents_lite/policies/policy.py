@@ -1,6 +1,6 @@
 """A trained policy, for use in the caller's own loop."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -39,8 +39,15 @@ class Policy:
             the order of `action_probabilities`.
     """
 
-    def __init__(self, actor: Actor, seed: int | None = None, is_training: bool = False) -> None:
+    def __init__(
+        self,
+        actor: Actor,
+        seed: int | None = None,
+        wait_for_update: Callable[[], None] | None = None,
+    ) -> None:
+        """`wait_for_update` is given in training, where an environment may ask it meanwhile."""
         self._actor = actor
+        self._wait_for_update = wait_for_update
         self._spec = actor.spec
         self.observation_space = actor.spec.observation.space
         self.action_space = actor.spec.action.space
@@ -52,7 +59,7 @@ class Policy:
         self._named = NamedValues(actor.spec, columns) if columns else None
         self._mentioned: set[str] = set()
         self._specs = input_specs(actor)
-        self._step = StepFunction(actor, has_fixed_weights=not is_training)
+        self._step = StepFunction(actor, has_fixed_weights=wait_for_update is None)
 
     @property
     def model(self) -> keras.Model:
@@ -223,6 +230,8 @@ class Policy:
         inputs |= {f"state_{name}": part for name, part in state.items()}
         if recorded and any(len(part) != size for part in recorded.values()):
             raise InputError(f"Each action needs one observation, not a batch of {size}.")
+        if self._wait_for_update:
+            self._wait_for_update()
         outputs = self._step(inputs | (recorded or {}), noise)
         self._mention_horizon(self._next_state(outputs))
         return outputs | {"is_masked": MASK in arrays}, bool(batch)

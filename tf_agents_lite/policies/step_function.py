@@ -52,7 +52,8 @@ class StepFunction:
 
             def run(inputs: Arrays, noise: np.ndarray) -> Arrays:
                 with lock:
-                    return dict(function(inputs, noise))
+                    outputs = function(inputs, noise)
+                return {name: part.copy() for name, part in outputs.items()}  # none is the caller's
 
             return run
         return self._in_tensorflow(inputs, noise)

@@ -21,6 +21,9 @@ class CollectorState(NamedTuple):
     totals: Tensors
 
 
+_Position = tuple[Nest, Nest, PolicyInput]  # the same without the totals
+
+
 class Collector:
     """Works on tensors or on NumPy arrays, as its driver does."""
 
@@ -48,7 +51,7 @@ class Collector:
         self._action_noise = Stream(seed, "actions")
         self._env_noise = Stream(seed, "steps")
         self._zeros = np.zeros(env.size, np.float32)
-        self._ones = np.ones(env.size)
+        self._ones = np.ones((num_steps, env.size), np.float32)
         values = (len(env.spec.agents),) if env.spec.agents else bootstrap_shape
         self._no_bootstrap = np.zeros((env.size, *values), np.float32)
         self._first_state = as_arrays(policy.initial_state(env.size))
@@ -74,31 +77,29 @@ class Collector:
             )
         )
         ones, no_bootstrap = driver.native((self._ones, self._no_bootstrap))
+        first_clock = driver.int64(index) * self._num_steps
 
-        def step(now: CollectorState, t: tf.Tensor) -> tuple[CollectorState, Trajectory]:
-            state, action, policy_info = self._act(
-                now.policy, now.policy_input, driver.at(action_noise, t)
-            )
-            clock = index * self._num_steps + driver.int64(t)
-            env_state, result = env.step(now.env, action, driver.at(env_noise, t), clock)
+        def step(now: _Position, t: tf.Tensor) -> tuple[_Position, Nest]:
+            env_state, state, policy_input = now
+            state, action, policy_info = self._act(state, policy_input, driver.at(action_noise, t))
+            clock = first_clock + driver.int64(t)
+            env_state, result = env.step(env_state, action, driver.at(env_noise, t), clock)
             done = result.terminated | result.truncated
-            gains = {**result.info, "return": result.reward, "length": ones}
-            totals = {name: driver.add(total, gains[name]) for name, total in now.totals.items()}
             bootstrap_value = no_bootstrap
             if (value := self._bootstrap) is not None:
                 bootstrap_value = driver.if_any(
                     result.truncated, lambda: value(state, _going_on(result)), no_bootstrap
                 )
-            policy_input = PolicyInput(result.observation, result.reward, done)
-            carried = driver.cleared(done, totals)
             kept = result.final_observation if self._keeps_final else {}
-            outcome = (result.reward, done, result.terminated, bootstrap_value, kept)
-            return (
-                CollectorState(env_state, state, policy_input, carried),
-                Trajectory(policy_info, *outcome, totals, result.info),
-            )
+            outcome = (policy_info, result.reward, done, result.terminated, bootstrap_value, kept)
+            policy_input = PolicyInput(result.observation, result.reward, done)
+            return (env_state, state, policy_input), (outcome, result.info)
 
-        return driver.scan(step, start, self._num_steps)
+        end, (outcomes, info) = driver.scan(step, start[:3], self._num_steps)
+        steps = Trajectory(*outcomes, totals={}, info=info)
+        gains = {**info, "return": steps.reward, "length": ones}
+        carried, totals = driver.episode_sums(start.totals, gains, steps.done)
+        return CollectorState(*end, carried), Trajectory(*outcomes, totals, info)
 
     def warm_up(self, state: CollectorState) -> None:
         """Compile `bootstrap` now, so that training does not stall at the first truncation."""

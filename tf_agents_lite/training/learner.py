@@ -31,7 +31,7 @@ class Learner(abc.ABC):
     replay: UniformReplay | None = None
     saves_replay = False  # with each checkpoint
     observation_steps = 0  # to `observe` before the first update, beside the budget
-    learns_while_collecting = False  # `learn_while_collecting` precedes each call of `learn`
+    learns_while_collecting = False  # a rollout may act with the weights before the last update
     steps_per_call = 2**15  # the most that one compiled call may take
 
     def __init__(
@@ -52,13 +52,6 @@ class Learner(abc.ABC):
     @abc.abstractmethod
     def variables(self) -> Variables:
         """Return what a checkpoint holds, by name."""
-
-    def learn_while_collecting(self, update: tf.Tensor, total: tf.Tensor) -> Tensors:
-        """Do the part of an update that does not need its trajectory, and return scalars to log.
-
-        The policy that collects that trajectory has the weights from before this call.
-        """
-        return {}
 
     def make_env(self) -> VectorEnv:
         """Return the environments that the collector steps."""

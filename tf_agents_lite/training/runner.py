@@ -19,6 +19,7 @@ from tf_agents_lite.spaces import Arrays, under
 from tf_agents_lite.training.base_runner import BaseRunner, Results, check_finite
 from tf_agents_lite.training.collector import Collector, CollectorState
 from tf_agents_lite.training.drivers import as_arrays, driver_for
+from tf_agents_lite.training.lagging import LaggingDriver
 from tf_agents_lite.training.learner import GRADIENT_STEPS, Learner
 from tf_agents_lite.training.profile import rollout_seconds
 
@@ -47,7 +48,11 @@ class Runner(BaseRunner):
         # Run eagerly, an update that takes no gradient step has fewer metrics than others.
         self.capacity = 1 if compute.eager else min(capacity, fitting)
         self.env = env = learner.make_env()
-        self._driver = driver = driver_for(env.in_graph, compute)
+        driver = driver_for(env.in_graph, compute)
+        if learner.learns_while_collecting and compute.litert and not env.in_graph:
+            # Under a limit, each update must tell how many episodes have ended.
+            driver = LaggingDriver(compute, is_waited_for=settings.max_episodes is not None)
+        self._driver = driver
         self._collector = Collector(
             env,
             learner.collect_policy,
@@ -61,7 +66,6 @@ class Runner(BaseRunner):
         )
         self._python_step = learner.python_step(driver.part)
         self._learn = driver.update(self._learn_packed)
-        self._begin_learning = driver.beside(lambda x: learner.learn_while_collecting(x[0], x[1]))
         self._read = driver.part(self._read_variables)
         self._run = driver.whole(self._run_updates)
         self._state: CollectorState
@@ -94,7 +98,7 @@ class Runner(BaseRunner):
         self._has_compiled, self.uses_litert = True, self._driver.uses_litert
         results = tf.nest.map_structure(lambda rows: rows[:made], as_arrays(results))
         ((names, columns),) = results.metrics.items()
-        metrics = dict(zip(names, columns.T, strict=True))
+        metrics = dict(zip(names, columns.T[2:], strict=True))
         self.env.report_faults(results.info, self.steps)
         check_finite(metrics, self.steps, self.rollout_size)
         self.updates += made
@@ -113,7 +117,8 @@ class Runner(BaseRunner):
         return dict(zip(("environment", "acting", "update"), parts.tolist(), strict=True))
 
     def snapshot(self) -> Callable[[], Arrays]:
-        values, current, env_arrays = self._values, self._state, self.env.snapshot()
+        values, current = self._values | self._driver.state(), self._state
+        env_arrays = self.env.snapshot()
         return lambda: (
             as_arrays(values | named_parts(current, "collector"))
             | {f"env/{name}": array for name, array in env_arrays().items()}
@@ -121,6 +126,7 @@ class Runner(BaseRunner):
 
     def restore(self, arrays: Arrays, updates: int) -> str | None:
         self._assign(arrays, updates)
+        self._driver.restore(arrays)
         self._begin_episodes()
         problem = self.env.restore(under("env", arrays))
         self.restored_requests = as_requests(self.env.assigned)
@@ -195,20 +201,17 @@ class Runner(BaseRunner):
     ) -> tuple[CollectorState, Results, tf.Tensor, tf.Tensor]:
         if self.settings.whole_episodes:
             before = self._collector.reset(update)
-        clock = self._driver.vector([update, total])
-        end_learning = self._begin_learning(clock) if self.learner.learns_while_collecting else dict
         started = time.perf_counter()
         after, steps = self._collect(before, update)
         self._collect_seconds += time.perf_counter() - started
-        learned: Tensors = end_learning()
         steps = self._python_step(steps, update, total)._replace(
             first_state=before.policy, last_state=after.policy, next_input=after.policy_input
         )
-        ((names, vector),) = self._learn(steps, clock, learned).items()
+        ((names, vector),) = self._learn(steps, self._driver.vector([update, total])).items()
         info = {k: v for k, v in steps.info.items() if k == FAULT or k in self.settings.log_info}
-        faults, ended = (self._driver.int64(vector[index]) for index in (0, 1))
-        results = Results({names: vector[2:]}, steps.ends_episode, steps.totals, info)
-        return after, results, faults, ended
+        results = Results({names: vector}, steps.ends_episode, steps.totals, info)
+        counts = self._driver.latest(vector)
+        return after, results, self._driver.int64(counts[0]), self._driver.int64(counts[1])
 
     def _collect(
         self, before: CollectorState, update: tf.Tensor
@@ -216,14 +219,14 @@ class Runner(BaseRunner):
         return self._collector.collect(before, update)
 
     def _learn_packed(
-        self, trajectory: Trajectory, clock: tf.Tensor, learned: Tensors
+        self, trajectory: Trajectory, clock: tf.Tensor
     ) -> dict[tuple[str, ...], tf.Tensor]:
         """Return all workers' number of faults and of finished episodes, then the metrics.
 
         They are one vector, as is the `clock`, since each tensor that crosses a call costs time.
         Its key is the metrics' names.
         """
-        metrics = learned | self.learner.learn(trajectory, clock[0], clock[1])
+        metrics = self.learner.learn(trajectory, clock[0], clock[1])
         values = tf.stack([tf.cast(value, tf.float32) for value in metrics.values()])
         faults = self.env.count_fatal(trajectory.info)
         faults += tf.math.count_nonzero(~tf.math.is_finite(values))

@@ -51,6 +51,10 @@ class DQN(ReplayAlgorithm):
     def outputs(self) -> Outputs:
         return QValues(dueling=self.dueling)
 
+    @property
+    def learns_while_collecting(self) -> bool:
+        return not self.her  # which samples the replay from Python, between rollout and update
+
     def derived_defaults(self, env_def: EnvDefinition, given: Container[str]) -> Values:
         # Exploratory actions bias an n-step return. With numbered states it is not needed, since
         # each state has a value of its own to bootstrap from.

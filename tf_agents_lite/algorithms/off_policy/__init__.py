@@ -72,7 +72,7 @@ class ReplayAlgorithm(NeuralAlgorithm):
 
     @property
     def learns_while_collecting(self) -> bool:
-        """Whether a rollout's gradient steps sample only from those before it."""
+        """Whether a rollout may act with the weights from before the last update."""
         return False
 
     @property
@@ -145,17 +145,13 @@ class ReplayAlgorithm(NeuralAlgorithm):
         if self._ends_in_warmup():
             raise InputError(
                 f"The budget of {self.max_timesteps:,} steps ends within the warm-up of "
-                f"{self._first_learning_step:,}, so nothing would be learned. Raise "
+                f"{self.warmup_steps:,}, so nothing would be learned. Raise "
                 "--max_timesteps, or lower --warmup_steps."
             )
 
     def _ends_in_warmup(self) -> bool:
         steps = self.total_updates * self.rollout_size
-        return not self.demonstrations and steps < self._first_learning_step
-
-    @property
-    def _first_learning_step(self) -> int:
-        return max(self.warmup_steps, 1) + self.learns_while_collecting * self.rollout_size
+        return not self.demonstrations and steps < self.warmup_steps
 
     @property
     def history(self) -> int:

@@ -177,13 +177,9 @@ class OffPolicyAgent(Learner):
             ends = relabelling.discount == 0
             scale = self._reward_scale.update(relabelling.reward, ends, relabelling.is_relabelled)
             self.network.value_scale.assign(scale)
-        metrics, size = {}, self.settings.rollout_size
-        if not self.learns_while_collecting:
-            metrics = self._gradient_steps(update, total, had_rows, relabelling)
+        metrics = self._gradient_steps(update, total, had_rows, relabelling)
+        size = self.settings.rollout_size
         return metrics | self.after_rollout(update * size, (update + 1) * size, total * size)
-
-    def learn_while_collecting(self, update: tf.Tensor, total: tf.Tensor) -> Tensors:
-        return self._gradient_steps(update, total, self._has_rows(), None)
 
     def make_env(self) -> VectorEnv:
         env = super().make_env()

@@ -29,8 +29,11 @@ class TimeLimit(gym.wrappers.TimeLimit):
     _elapsed_steps: int  # type: ignore[assignment]
 
     def step(self, action: object) -> Step:
-        observation, reward, terminated, truncated, info = _five_values(self.env.step(action))
+        result: Any = self.env.step(action)
         self._elapsed_steps += 1
+        if self._elapsed_steps < self._max_episode_steps and len(result) == 5:
+            return result
+        observation, reward, terminated, truncated, info = _five_values(result)
         is_cut = self._elapsed_steps >= self._max_episode_steps or truncated
         return observation, reward, terminated, is_cut, info
 

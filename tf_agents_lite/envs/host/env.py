@@ -20,6 +20,7 @@ from tf_agents_lite.envs.host.trials import ActionLog, to_json_array
 from tf_agents_lite.envs.requests import Request, T
 from tf_agents_lite.envs.vector_env import COST_FIELD, Check, VectorEnv, checks_for
 from tf_agents_lite.errors import InputError, RunError
+from tf_agents_lite.ops.flags import all_set
 from tf_agents_lite.spaces import MASK, Arrays, EnvSpec, under
 
 
@@ -156,8 +157,9 @@ class HostVectorEnv(VectorEnv):
             left = np.add.reduceat(fields[MASK], self.spec.component_starts, 1, dtype=np.float32)
             fields = {**fields, MASK: left}
         for check in self._quick_checks:
-            values = fields.get(check.field)
-            if values is not None and np.count_nonzero(check.passed(values)) < values.size:
+            if (values := fields.get(check.field)) is None:
+                continue
+            if not (all_set(values >= check.low) and all_set(values <= check.high)):
                 return self._report(fields, "At a reset" if step is None else f"At step {step:,}")
 
     def _report(self, fields: Arrays, when: str) -> None:

@@ -83,6 +83,9 @@ class GymnasiumGroup(EnvGroup):
                 "be only one, pass that itself as env."
             )
         self._clock = 0
+        # Of an observation that is one array, with nothing beside it.
+        (self._only, *others), leaf = self.spec.observed, self.spec.observation.leaves[0]
+        self._plain = None if others or leaf.path else (leaf.shape, np.dtype(leaf.dtype))
         self._trackers = [
             TrialTracker(env, self.episodes_per_trial, is_first=number == 0)
             for env, number in zip(self.envs, self.numbers, strict=True)
@@ -103,15 +106,20 @@ class GymnasiumGroup(EnvGroup):
         terminated, truncated = np.zeros(size, bool), np.zeros(size, bool)
         infos = {key: self._empty_column(key) for key in self.info_keys}
         ended, chosen = [], self.spec.each_action(exact)
+        plain = None if self._precision else self._plain
         for row, env in enumerate(self.envs):
             seen, reward, is_over, is_cut, info = calls.step(env, chosen[row])
             if is_over or is_cut:
                 terminated[row], truncated[row] = is_over, is_cut
                 ended.append(row)
-            self._write(final, row, seen, info, is_over or is_cut)
-            self._write_number(rewards, row, reward, "a reward")
-            if _REWARD in self._precision:
-                self._watch(_REWARD, np.asarray(reward).reshape(()))
+            is_plain = type(seen) is np.ndarray and (seen.shape, seen.dtype) == plain
+            if is_plain and type(reward) is float and MASK not in info:  # nothing to convert
+                final[self._only][row], rewards[row] = seen, reward
+            else:
+                self._write(final, row, seen, info, is_over or is_cut)
+                self._write_number(rewards, row, reward, "a reward")
+                if _REWARD in self._precision:
+                    self._watch(_REWARD, np.asarray(reward).reshape(()))
             for key, column in infos.items():
                 if key in self.per_arm_keys:
                     column[row] = info[key]
