@@ -72,7 +72,7 @@ WORK: dict[str, tuple[dict[str, Any], dict[str, int]]] = {
         | {"num_epochs": 10, "num_minibatches": 32},
         {"sb3": 30_720, "envpool": 30_720},
     ),
-    "PPO, Pong": ({**PPO, **PONG, "num_processes": 8}, {"sb3": 2048, "atari": 4096}),
+    "PPO, Pong": ({**PPO, **PONG, "num_processes": 8}, {"sb3": 4096, "atari": 12_288}),
     "A2C, Pong": (
         {**PONG, "algo": "a2c", "num_processes": 16, "num_steps": 5},
         {"sb3": 4000, "atari": 24_000},
@@ -125,7 +125,7 @@ def peers(*works: str) -> None:
             runs[player].append(play(f"speed {work} {player} {round}", player, settings))
         speeds = {player: median(found, "steps_per_second") for player, found in runs.items()}
         for player, found in runs.items():
-            label = "sb3 ({}, {})".format(*layout) if player == "sb3" else player
+            label = "sb3 ({}, {}, {})".format(*layout) if player == "sb3" else player
             rounds = "; ".join(f"{run['steps_per_second']:,.0f}" for run in found)
             ratios = f"{speeds[player] / speeds['sb3']:.2f}"
             if "rejax" in speeds and player == "graph":

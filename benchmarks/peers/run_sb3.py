@@ -1,6 +1,7 @@
 """Times Stable-Baselines3 on the settings given as JSON, under this project's names.
 
-Without `layout` among them, it tries thread counts and vector environments, and prints the best.
+Without `layout` among them, it tries thread counts, vector environments and precisions, and prints
+the best.
 """
 
 import itertools
@@ -95,9 +96,22 @@ def make_model(vector: str) -> Any:
     return RecurrentPPO("MlpLstmPolicy", envs, seed=0, **shared)
 
 
-def speed(vector: str, threads: int, steps: int) -> float:
+def use_bfloat16(extractor: torch.nn.Module) -> None:
+    """Autocast, with channels last, which its convolutions run fastest on."""
+    forward = extractor.to(memory_format=torch.channels_last).forward
+
+    def rounded(images: torch.Tensor) -> torch.Tensor:
+        with torch.autocast("cpu", torch.bfloat16):
+            return forward(images.contiguous(memory_format=torch.channels_last)).float()
+
+    extractor.forward = rounded
+
+
+def speed(vector: str, threads: int, dtype: str, steps: int) -> float:
     torch.set_num_threads(threads)
     model = make_model(vector)
+    if dtype == "bfloat16":
+        use_bfloat16(model.policy.features_extractor)
     model.learn(rollout)  # untimed, like our own first update
     started = time.perf_counter()
     model.learn(steps, reset_num_timesteps=False)
@@ -112,6 +126,7 @@ if __name__ == "__main__":
         print(json.dumps({"steps_per_second": found, "compile_seconds": 0}))
     else:
         vectors = ["EnvPool"] if settings["envpool"] else ["DummyVecEnv", "SubprocVecEnv"]
-        layouts = itertools.product(vectors, {1, settings["cores"]})
+        dtypes = ["float32", "bfloat16"] if is_atari else ["float32"]
+        layouts = itertools.product(vectors, {1, settings["cores"]}, dtypes)
         tried = [(speed(*layout, settings["max_timesteps"] // 5), layout) for layout in layouts]
         print(json.dumps({"layout": max(tried)[1], "tried": tried}))

@@ -268,8 +268,8 @@ class Trainer:
             folder.check_can_train(resume=False)  # another job may have been quicker
         config = yaml_files.dump(plan.saved_settings(), plan.sources)
         folder.begin(config, checkpoint.header.step if checkpoint else 0)
-        reporting.announce(plan, folder, checkpoint, runner.actor)
-        header = reporting.new_header(plan, runner.actor.architecture, checkpoint)
+        reporting.announce(plan, folder, checkpoint, runner)
+        header = reporting.new_header(plan, runner, checkpoint)
         header = dataclasses.replace(header, changed=changed)
         self._loop = TrainingLoop(
             runner, folder, header, checkpoint, self._signals, callbacks, self

@@ -23,15 +23,20 @@ from tf_agents_lite.errors import InputError
 Function = Callable[..., Any]
 
 _BRIEF_SECONDS = 0.01  # after a call as short as this, the next is not worth another thread
-_is_fusing = ContextVar("is_fusing", default=False)
+_tracing: ContextVar["Compute | None"] = ContextVar("tracing", default=None)
 
 
 def fused(function: Function) -> Function:
     """Mark work that XLA compiles by itself where what surrounds it is kept from XLA: element-wise
     work between convolutions, or the loop over many agents."""
-    if not _is_fusing.get():
+    if (compute := _tracing.get()) is None or not compute.fuses:
         return function
     return tf.function(function, jit_compile=True, autograph=False)
+
+
+def convolves_in_bfloat16() -> bool:
+    """Whether the graph that is being traced should. Outside training, none does."""
+    return (compute := _tracing.get()) is not None and compute.bfloat16
 
 
 @functools.cache
@@ -67,11 +72,18 @@ class Compute:
     eager: bool = False
     litert: bool = False  # act through LiteRT where Python steps the environments
     fuses: bool = False  # without `xla`, still use it for what is marked `fused`
+    bfloat16: bool = False  # for the products of the built-in image encoders
     key: TraceKey = field(default_factory=TraceKey, repr=False, compare=False)  # of the run
 
     @classmethod
     def choose(
-        cls, device: str, xla: bool | None, eager: bool, convolves: bool, many_agents: bool = False
+        cls,
+        device: str,
+        xla: bool | None,
+        eager: bool,
+        convolves: bool,
+        many_agents: bool = False,
+        bfloat16: bool = False,
     ) -> "Compute":
         place = device_for(device)
         is_cpu = "CPU" in place
@@ -81,7 +93,10 @@ class Compute:
         # XLA halves the speed of convolutions on a CPU. It is slow to compile many weights.
         fuses = may_compile and xla is None and ((convolves and is_cpu) or many_agents)
         litert = may_compile and is_cpu and not convolves
-        return cls(place, may_compile and not fuses, eager, litert, fuses)
+        # It is oneDNN that is faster in bfloat16, and XLA does not call that.
+        uses_onednn = convolves and is_cpu and not xla and not eager
+        bfloat16 = bfloat16 and uses_onednn and private_api.has_fast_bfloat16()
+        return cls(place, may_compile and not fuses, eager, litert, fuses, bfloat16)
 
     @contextlib.contextmanager
     def building(self, key: TraceKey) -> Iterator[None]:
@@ -106,7 +121,7 @@ class Compute:
         def run(*args: Nest) -> Nest:
             if graphs:
                 return graphs[0](args)
-            token = _is_fusing.set(self.fuses)
+            token = _tracing.set(self)
             try:
                 with tf.device(self.device), keras_defaults():
                     tensors = tf.nest.map_structure(tf.convert_to_tensor, args)
@@ -114,7 +129,7 @@ class Compute:
                         return function(*tensors)
                     graphs.append(traced(function, tensors, self.device, self.xla, key))
             finally:
-                _is_fusing.reset(token)
+                _tracing.reset(token)
             on_traced()
             return graphs[0](args)
 

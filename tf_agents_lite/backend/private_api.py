@@ -96,6 +96,16 @@ def new_queue() -> Queue | None:
     return Queue(submit, wait)
 
 
+def has_fast_bfloat16() -> bool:
+    """Whether TensorFlow uses oneDNN, on a processor with instructions for bfloat16 products."""
+    try:
+        from numpy._core._multiarray_umath import __cpu_features__ as features
+        from tensorflow.python.util._pywrap_util_port import IsMklEnabled
+    except ImportError:
+        return False
+    return IsMklEnabled() and any(features.get(name) for name in ("AVX512BF16", "AVX512_SPR"))
+
+
 def may_be_stateful(operation: str) -> bool:
     with contextlib.suppress(AttributeError, ImportError):
         from tensorflow.python.framework import op_def_registry

@@ -35,4 +35,5 @@ def choice(name: str, *values: str) -> Need:
 ATARI = Need("an Atari game", lambda _, task: task.is_atari)
 GRAPH = Need("Graph observations", lambda _, task: task.spec.observation.graphs)
 ONE_AGENT = Need("an environment with one agent", lambda _, task: not task.spec.agents)
+IMAGES = Need("images", lambda _, task: task.has_images)
 ONLINE = Need("an algorithm that plays as it learns", lambda settings, _: not settings.is_offline)

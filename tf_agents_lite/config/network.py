@@ -6,7 +6,7 @@ from typing import Any
 from gymnasium import spaces
 
 from tf_agents_lite.config.fields import setting
-from tf_agents_lite.config.needs import GRAPH, ONE_AGENT, ONLINE, Need, choice, flag
+from tf_agents_lite.config.needs import GRAPH, IMAGES, ONE_AGENT, ONLINE, Need, choice, flag
 from tf_agents_lite.spaces import EnvSpec, MultiAgentSpec
 
 
@@ -26,7 +26,6 @@ PLAIN = Need("--network=plain", lambda settings, _: settings.network_settings.ne
 _BOX_ACTIONS = Need("Box actions", lambda _, task: any(x.is_box for x in task.spec.action.leaves))
 _CENTRED_PIXELS = Need("a newer run", lambda settings, _: settings.preprocessing_version > 1)
 _CHOICES = Need("discrete actions", lambda _, task: task.spec.choices)
-_IMAGES = Need("images", lambda _, task: task.has_images)
 _LIKE_AGENTS = Need(
     "several agents with the same spaces", lambda _, task: task.spec.has_homogeneous_agents
 )
@@ -99,7 +98,7 @@ class SpaceSettings:
     standardize_pixels: bool = setting(
         False, "Also divide each pixel by its own spread, so that a small moving thing outweighs "
         "a large one that is often there.",
-        needs=[_IMAGES, flag("normalize_observations"), _CENTRED_PIXELS])
+        needs=[IMAGES, flag("normalize_observations"), _CENTRED_PIXELS])
     preprocessing_version: int = setting(
         3, "The rules that rescale observations and rewards. A run keeps those that it began with.",
         low=1, high=3, recorded=True)

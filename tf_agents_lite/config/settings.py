@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tf_agents_lite.config import cluster
 from tf_agents_lite.config.fields import setting
-from tf_agents_lite.config.needs import ATARI, GRAPH, ONLINE, Need, choice, flag
+from tf_agents_lite.config.needs import ATARI, GRAPH, IMAGES, ONLINE, Need, choice, flag
 from tf_agents_lite.config.network import NetworkSettings
 
 PLOT_FORMATS = ("png", "pdf", "svg")
@@ -151,6 +151,9 @@ class ComputeSettings:
         None, "Compile with XLA. Default: all but convolutions on a CPU, which it slows. "
         "--noxla also stops acting through LiteRT.",
         learning=False, unset="auto")
+    bfloat16: bool = setting(
+        True, "Convolve in bfloat16 while training, on a processor that has it. Weights, losses "
+        "and exports stay float32.", learning=False, needs=[IMAGES])
     threads: int | None = setting(
         None, "Threads of TensorFlow and of Atari's emulator or EnvPool. Default: all usable cores "
         "for those two or a large network, else 1.",

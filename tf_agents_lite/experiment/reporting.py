@@ -10,6 +10,7 @@ from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
 from tf_agents_lite.backend import runtime
+from tf_agents_lite.backend.compute import Compute
 from tf_agents_lite.config import yaml_files
 from tf_agents_lite.config.commands import PlaySettings
 from tf_agents_lite.config.settings import BaseSettings
@@ -22,7 +23,6 @@ from tf_agents_lite.runs.checkpoints import Checkpoint, Header
 from tf_agents_lite.runs.folder import RunFolder
 
 if TYPE_CHECKING:
-    from tf_agents_lite.policies.actor import Actor
     from tf_agents_lite.training.base_runner import BaseRunner
 
 _PACKAGES = (
@@ -36,9 +36,11 @@ _PACKAGES = (
 )
 
 
-def announce(plan: Plan, folder: RunFolder, checkpoint: Checkpoint | None, actor: Actor) -> None:
+def announce(
+    plan: Plan, folder: RunFolder, checkpoint: Checkpoint | None, runner: BaseRunner
+) -> None:
     """Show the banner, and any notes on the settings and the environment."""
-    settings, env_def = plan.settings, plan.env_def
+    settings, env_def, actor = plan.settings, plan.env_def, runner.actor
     rollout = settings.rollout_size
     source = "sequence" if settings.is_offline else "environment"
     if not settings.quiet:
@@ -57,7 +59,7 @@ def announce(plan: Plan, folder: RunFolder, checkpoint: Checkpoint | None, actor
         resumed = f", resumed at step {checkpoint.header.step:,}" if checkpoint else ""
         say(f"Run: {folder.path}{resumed}")
     if checkpoint is not None:
-        _mention_changes(checkpoint, settings)
+        _mention_changes(checkpoint, settings, runner.compute)
     if settings.max_timesteps < rollout:
         notice(f"max_timesteps is below one rollout, so the run takes {rollout:,} steps.")
     for text in settings.startup_notices(env_def):
@@ -83,8 +85,9 @@ def _mention_env(settings: BaseSettings, env_def: EnvDefinition) -> None:
         )
 
 
-def new_header(plan: Plan, architecture: Architecture, checkpoint: Checkpoint | None) -> Header:
+def new_header(plan: Plan, runner: BaseRunner, checkpoint: Checkpoint | None) -> Header:
     """Return what every checkpoint and saved policy of the run begins with."""
+    architecture = runner.actor.architecture
     earlier = checkpoint.header.earlier if checkpoint else ()
     if plan.origin is not None and architecture.previous is not None:
         frozen = plan.origin.header
@@ -98,12 +101,12 @@ def new_header(plan: Plan, architecture: Architecture, checkpoint: Checkpoint | 
         sources=plan.sources,
         total_updates=plan.settings.total_updates,
         workers=plan.learners,
-        machine=_machine(),
+        machine=_machine(runner.compute),
         versions=_versions(),
     )
 
 
-def _mention_changes(checkpoint: Checkpoint, settings: BaseSettings) -> None:
+def _mention_changes(checkpoint: Checkpoint, settings: BaseSettings, compute: Compute) -> None:
     header = checkpoint.header
     if header.total_updates != settings.total_updates:
         verb = "extended" if settings.total_updates > header.total_updates else "cut"
@@ -111,16 +114,17 @@ def _mention_changes(checkpoint: Checkpoint, settings: BaseSettings) -> None:
         if settings.has_keras_schedule:
             schedules = "your learning rate's schedule goes on as it was written"
         notice(f"The budget is {verb} to {settings.max_timesteps:,} steps, and {schedules}.")
-    before, now = {**header.machine, **header.versions}, _machine() | _versions()
+    before, now = {**header.machine, **header.versions}, _machine(compute) | _versions()
     for name in ("threads", "xla", "device", "debug"):  # each may round sums another way
         before[name], now[name] = checkpoint.settings[name], vars(settings)[name]
     if changed := [f"{k} {before.get(k)} to {v}" for k, v in now.items() if before.get(k) != v]:
         notice(f"Changed since the checkpoint: {', '.join(changed)}. Results may differ slightly.")
 
 
-def _machine() -> dict[str, object]:
+def _machine(compute: Compute) -> dict[str, object]:
     cores = {"cores": runtime.usable_cores(), "installed cores": os.cpu_count()}
-    return {"system": platform.system(), "processor": platform.machine(), **cores}
+    kind = {"system": platform.system(), "processor": platform.machine()}
+    return kind | cores | {"convolutions": "bfloat16" if compute.bfloat16 else "float32"}
 
 
 def _versions() -> dict[str, str]:
@@ -145,6 +149,7 @@ def run_facts(plan: Plan, runner: BaseRunner, threads: int) -> dict[str, Any]:
         "device": compute.device,
         "xla": compute.xla,
         "xla_around_convolutions": compute.fuses and runner.actor.convolves,
+        "bfloat16": compute.bfloat16,
         "threads": threads,
         "num_workers": plan.settings.num_workers,
         "learners": plan.learners,

@@ -68,7 +68,8 @@ class IntrinsicReward(AuxiliaryLoss, abc.ABC):
         self.preprocessor.update(inputs, self._strategy)
 
     def new_embedding(self, size: int, depth: int) -> "Embedding":
-        encoder = Encoder(self.preprocessor, self._reading, CustomEncoders())
+        # A bonus is a small difference between outputs, which rounding would blur.
+        encoder = Encoder(self.preprocessor, self._reading, CustomEncoders(), may_round=False)
         embedding = Embedding(encoder, Perceptron(size, depth))
         embedding(self.preprocessor(self.preprocessor.example_inputs()))
         return embedding

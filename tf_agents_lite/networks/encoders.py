@@ -4,7 +4,9 @@ import math
 
 import keras
 import tensorflow as tf
+from keras import ops
 
+from tf_agents_lite.backend.compute import convolves_in_bfloat16
 from tf_agents_lite.config.network import NetworkSettings
 from tf_agents_lite.data import Tensors
 from tf_agents_lite.networks.blocks import Block, Hook, dense, no_hook
@@ -32,9 +34,15 @@ class Encoder(Block):
     """
 
     def __init__(
-        self, preprocessor: Preprocessor, settings: NetworkSettings, custom: CustomEncoders
+        self,
+        preprocessor: Preprocessor,
+        settings: NetworkSettings,
+        custom: CustomEncoders,
+        may_round: bool = True,
     ) -> None:
+        """`may_round`: its images are encoded in bfloat16 where the run's are."""
         super().__init__()
+        self._may_round = may_round
         prepared = preprocessor(preprocessor.example_inputs())
         self._shaped = tuple(x for x in preprocessor.leaves if x.name in preprocessor.readings)
         leaves = [leaf for leaf in preprocessor.leaves if leaf not in self._shaped]
@@ -90,12 +98,14 @@ class Encoder(Block):
             return pooled(hook(NODES, nodes), hook(PRESENT, present))
         if not isinstance(encoder, CNN):
             return hook(name, flatten(encoder(values, training=training)))
+        is_rounded = self._may_round and convolves_in_bfloat16()
         for index, layer in enumerate(encoder.layers):
-            values = layer(flatten(values) if layer is encoder.layers[-1] else values)
+            values = flatten(values) if layer is encoder.layers[-1] else values
+            values = _in_bfloat16(layer, values) if is_rounded else layer(values)
             if norm := self.norms.get(f"{name}{index}"):
                 values = norm(values, training=training)
             values = hook(f"{name}{index}", values)
-        return values
+        return ops.cast(values, "float32")
 
 
 class CNN(keras.layers.Layer):
@@ -112,3 +122,10 @@ class CNN(keras.layers.Layer):
             options = {"padding": padding, "activation": "relu", "kernel_initializer": initializer}
             self.layers.append(keras.layers.Conv2D(*sizes, **options))
         self.layers.append(dense(width, activation="relu"))
+
+
+def _in_bfloat16(layer: keras.layers.Conv2D | keras.layers.Dense, values: tf.Tensor) -> tf.Tensor:
+    """Keras's own mixed precision is fixed when a layer is made, so exports would have it too."""
+    values, kernel, bias = (tf.cast(x, tf.bfloat16) for x in (values, layer.kernel, layer.bias))
+    product = layer.convolution_op if isinstance(layer, keras.layers.Conv2D) else tf.matmul
+    return layer.activation(tf.nn.bias_add(product(values, kernel), bias))

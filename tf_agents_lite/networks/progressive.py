@@ -46,6 +46,7 @@ class Laterals(Block):
                 return features
             if name not in self.adapters:
                 self.adapters[name] = Adapter(len(earlier), features, self._activation)
-            return concatenate([features, self.adapters[name]([x[name] for x in earlier])])
+            lateral = self.adapters[name]([x[name] for x in earlier])
+            return concatenate([ops.cast(features, lateral.dtype), lateral])
 
         return connect

@@ -56,6 +56,7 @@ def migrated_settings(entries: Mapping[str, Given]) -> dict[str, Given]:
 def _implied(saved: Json) -> Json:
     """What a config.yaml left unsaid."""
     implied: Json = {"standardize_pixels": False, "max_nodes": 0}  # at first, no Graph was read
+    implied["bfloat16"] = False
     if "preprocessing_version" not in saved:  # only DQN lacked normalize_rewards
         implied |= {"preprocessing_version": 1, "normalize_rewards": False}
     if saved.get("intrinsic") in ("rnd", "icm"):
@@ -124,6 +125,8 @@ def migrated(header: Json, arrays: Arrays) -> tuple[Json, Arrays]:
     if header["format"] <= 4 and "architecture" in header:
         _split_head_spec(header["architecture"])
         arrays = _with_first_critics(header, arrays)
+    if "machine" in header:
+        header["machine"].setdefault("convolutions", "float32")
     if "names" in header:  # the hashes of a log's rows
         header = {"reward_unit": ""} | header
     arrays = _with_attributes(_without_collector(_without_bounds(arrays)))

@@ -199,7 +199,9 @@ class _Contributor(Strategy):
             actor = SingleAgentActor(
                 architecture, CustomEncoders(None, architecture.encoders, objects), seed
             )
-            compute = Compute.choose("cpu", settings.xla, settings.debug, actor.convolves)
+            compute = Compute.choose(
+                "cpu", settings.xla, settings.debug, actor.convolves, bfloat16=settings.bfloat16
+            )
             learner = OnPolicyLearner(actor, settings, self, env_def, A2CAgent)
             self._gradient = tf.Variable(tf.zeros([learner.updater.size]))
             self._runner = Runner(learner, compute, capacity=1)
