@@ -1,5 +1,5 @@
-"""Every algorithm learns as it ships, compiled by XLA, and learns the same without XLA in other
-units of observations, rewards and actions."""
+"""Every algorithm learns as it ships, compiled by XLA, and learns the same in other units of
+observations, rewards and actions."""
 
 import numpy as np
 import pytest
@@ -25,7 +25,9 @@ def test_the_defaults_learn_the_same_policy_in_any_units(algo, tmp_path):
     usual, odd = Units(reward_shift=20), Units.drawn(REPEATABLE.index(algo) % 2)
     own = {"max_timesteps": 2048} | CHEAPER.get(algo, {})
     plain = learned_actions(algo, usual, tmp_path / "plain", **own)
-    scaled = learned_actions(algo, odd, tmp_path / "scaled", xla=False, **own)
+    # Without XLA, an update does not run beside the next rollout, so those would act otherwise.
+    xla = None if algo in ("dqn", "sac", "td3") else False
+    scaled = learned_actions(algo, odd, tmp_path / "scaled", xla=xla, **own)
     assert np.corrcoef(plain, best_action(STATES))[0, 1] > 0.6
     # A shift of 1e4 costs float32 three digits, so the two runs differ a little.
     assert np.abs(scaled - plain).mean() < 0.1 * plain.std()

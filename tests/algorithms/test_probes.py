@@ -120,7 +120,8 @@ class ManySecrets(gym.Env):
     "names",
     [
         ("box", "discrete", "embedded", "multi_discrete", "multi_binary", "nested"),
-        ("channels_first", "channels_last", "grid"),
+        ("channels_first", "channels_last"),
+        ("grid",),
     ],
 )
 def test_each_kind_of_observation_is_read(train, names):

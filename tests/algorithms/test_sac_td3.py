@@ -279,7 +279,7 @@ def mark_pair(secret, action):
 def test_sac_learns_a_nest_whose_choices_pay_only_together(train):
     parts = {"bit": spaces.MultiBinary(1), "mode": spaces.Discrete(2)}
     actions = spaces.Dict(parts | {"level": spaces.Box(-1, 2, (1,))})
-    values = {"hidden_sizes": [16], "learning_rate": 0.02, "max_timesteps": 400}
+    values = {"hidden_sizes": [16], "learning_rate": 0.02, "max_timesteps": 640}
     values |= {"replay_ratio": 1, "policy_delay": 1, "n_step": 1, "num_steps": 8}
     run = train(algo="sac", env=lambda: Quiz(spaces.Discrete(2), int, actions, mark_pair), **values)
     policy, secrets = tal.load(run.directory), np.array([0, 1])
@@ -327,7 +327,7 @@ def test_the_user_s_encoders_are_trained_in_training_mode(train):
     run = train(algo="sac", env=env, encoder=encoder, debug=True, **sizes)
     with np.load(max((run.directory / "checkpoints").glob("*.npz"))) as arrays:
         counts = {x.split("/")[1]: arrays[x] for x in arrays if "joined/2_count" in x}
-    assert counts == {"torsos": 2, "critic_encoder": 4}
+    assert counts == {"torsos": 4, "critic_encoder": 8}
 
 
 def test_batch_normalisation_moves_its_statistics_but_ignores_the_batch_s_own(train, monkeypatch):

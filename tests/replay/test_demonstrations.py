@@ -55,7 +55,7 @@ def test_they_are_sampled_as_the_transitions_that_they_were(train, shown, monkey
     kept = []
     monkeypatch.setattr(TD3Agent, "update", lambda _, batch, *rest: kept.append(batch) or {})
     values = {"n_step": 2, "gamma": 0.5, "frame_stack": 2, "normalize_rewards": False}
-    values |= {"max_timesteps": 16, "warmup_steps": 13, "replay_ratio": 0.125, "batch_size": 200}
+    values |= {"max_timesteps": 8, "warmup_steps": 13, "replay_ratio": 0.125, "batch_size": 200}
     train(demonstrations=shown, prioritized_replay=prioritized, **TD3, **values)
     (batch,) = kept  # the run's own 8 steps would not have ended the warm-up
     later = batch.next_inputs["observation"][:, 1, 0] * np.sign(batch.discount)

@@ -37,7 +37,7 @@ class Cue(gym.Env):
     ("actions", "settings"),
     [
         (spaces.Discrete(3, start=-1), {"algo": "sac", "memory": "lstm", "tau": 0.2}),
-        (spaces.Box(-1, 1, (1,)), {"algo": "td3", "memory": "gru", "tau": 0.2, "replay_ratio": 2}),
+        (spaces.Box(-1, 1, (1,)), {"algo": "td3", "memory": "gru", "tau": 0.2, "replay_ratio": 3}),
         (spaces.Discrete(3, start=-1), {"algo": "dqn", "memory": "gru", "target_interval": 32}),
     ],
     ids=["sac", "td3", "dqn"],
