@@ -124,7 +124,7 @@ def peers() -> None:
     """Each at its own defaults, until it scores 2,000 on Walker2d or its time is up."""
 
     def measure(library: str, algo: str, check: int) -> Callable[[Path], Result]:
-        task = WALKER | {"steps": 10**6, "cpu_limit": 420, "check": check, "episodes": 5}
+        task = WALKER | {"steps": 10**6, "cpu_limit": 240, "check": check, "episodes": 5}
         given = json.dumps(task | {"library": library, "algo": algo, "seed": 0})
         command = [peer_python("sac"), ROOT / "benchmarks" / "peers" / "run_sac.py", given]
         return lambda _: json.loads(measured(command)[0].splitlines()[-1])

@@ -121,38 +121,39 @@ def pairs() -> None:
 
 def point_mass() -> None:
     rows = []
-    for algo, steps in (("ppo", 1_500_000), ("sac", 30_000)):
+    for algo, steps in (("ppo", 1_500_000), ("sac", 100_000)):
         task = {"env_name": "PointMass-v0", "meta": True, "max_timesteps": steps}
-        name, scoring = f"point_mass_{algo}", {"num_episodes": 2000}
+        name, scoring = f"point_mass_{algo}_{steps}", {"num_episodes": 2000}
         runs = [measured(f"{name}_seed{x}", scoring, algo=algo, seed=x, **task) for x in SEEDS]
         rows.append([algo, f"{steps:,}", returns(runs), seconds(runs)])
     print_table(["Algorithm", "Steps", "Return", "CPU, s"], rows)
 
 
-def popgym() -> None:
-    """Needs `pip install popgym`. Only RepeatPreviousMedium was seen in tuning.
+def on_popgym(task: str, memory: str, seed: int) -> Result:
+    """Schedules follow a budget in steps, so a short run first finds how many fit the time."""
+    env = {"env_name": f"popgym:popgym-{task}-v0"}
+    settings = env | {"meta": True, "memory": memory, "max_episode_steps": POPGYM_STEPS[task]}
+    rate = timed(f"{task}_{memory}_rate", 3, max_timesteps=1e7, **settings)["rate"]
+    settings["max_timesteps"] = round(0.9 * rate * POPGYM_SECONDS, -4)
+    name, scoring = f"{task}_{memory}_{POPGYM_SECONDS}_seed{seed}", env | {"num_episodes": 100}
+    return timed(name, POPGYM_SECONDS, scoring, seed=seed, **settings)
 
-    Schedules follow a budget in steps, so each memory is given about as many as fit the time.
-    """
-    rows, gains = [], []
+
+def popgym(memory: str) -> None:
+    """Needs `pip install popgym`. The three Medium tasks were seen in tuning."""
+    rows = []
     for task in os.getenv("POPGYM_TASKS", ",".join(POPGYM_STEPS)).split(","):
-        length = POPGYM_STEPS[task]
-        env, runs = {"env_name": f"popgym:popgym-{task}-v0"}, {}
-        microseconds = {"transformer": 40 + min(length, 256) / 4, "lstm": 40}
-        for memory, cost in microseconds.items():
-            settings = env | {"meta": True, "memory": memory, "max_episode_steps": length}
-            settings["max_timesteps"] = round(1e6 * POPGYM_SECONDS / cost, -4)
-            name, scoring = f"{task}_{memory}_{POPGYM_SECONDS}", env | {"num_episodes": 100}
-            runs[memory] = [
-                timed(f"{name}_seed{seed}", POPGYM_SECONDS, scoring, seed=seed, **settings)
-                for seed in SEEDS
-            ]
-        cells = [(returns(x), f"{x[0]['timesteps']:,}", seconds(x)) for x in runs.values()]
-        rows.append([task, *cells[0], *cells[1]])
-        ours, lstm = (np.mean([run["eval"]["mean_return"] for run in x]) for x in runs.values())
-        gains.append(ours - lstm)
-    print_table(["Task", "Transformer", "Steps", "CPU, s", "LSTM", "Steps", "CPU, s"], rows)
-    print(f"The transformer's mean gain is {np.mean(gains):.2f}.")
+        runs = [on_popgym(task, memory, seed) for seed in SEEDS]
+        rows.append([task, returns(runs), f"{runs[0]['timesteps']:,}", seconds(runs)])
+    print_table(["Task", f"Return with the {memory}", "Steps", "CPU, s"], rows)
+
+
+def popgym_transformer() -> None:
+    popgym("transformer")
+
+
+def popgym_lstm() -> None:
+    popgym("lstm")
 
 
 def unseen() -> None:
@@ -165,4 +166,4 @@ def unseen() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(speed, dark_room, pairs, point_mass, popgym, unseen)
+    run_parts(speed, dark_room, pairs, point_mass, popgym_transformer, popgym_lstm, unseen)

@@ -87,93 +87,96 @@ class Pairs(Task):
         return tf.stack([at(state[name], state["time"]) for name in ("keys", "values")], 1)
 
 
-class Cues(Task):
-    """Each of 8 cues has its own right arm among 3, which pays with chance 0.9, the rest 0.1."""
+class ScrambledRing(Task):
+    """Reaching a visible goal on a ring of 9 pays 1, and a new goal is drawn. Which button moves
+    by -2, -1, 1 or 2 is hidden. The observation is how far ahead the goal lies."""
 
-    observation_space, action_space = spaces.Discrete(8), spaces.Discrete(3)
-    steps, reset_noise, step_noise = 60, 9, 2
+    observation_space, action_space = spaces.Discrete(9), spaces.Discrete(4)
+    steps, reset_noise, step_noise = 40, 5, 1
 
     def draw(self, noise: tf.Tensor) -> Tensors:
-        return {"arms": choices(noise[:, 1:], 3), "seen": choices(noise[:, 0], 8)}
+        moves = tf.gather([-2, -1, 1, 2], tf.argsort(noise[:, 1:]))
+        return {"moves": moves, "seen": 1 + choices(noise[:, 0], 8)}
 
     def play(
         self, state: Tensors, action: tf.Tensor, noise: tf.Tensor
     ) -> tuple[Tensors, tf.Tensor]:
-        chance = tf.where(at(state["arms"], state["seen"]) == action, 0.9, 0.1)
-        return {"seen": choices(noise[:, 0], 8)}, noise[:, 1] < chance
+        ahead = (state["seen"] - at(state["moves"], action)) % 9
+        return {"seen": tf.where(ahead == 0, 1 + choices(noise[:, 0], 8), ahead)}, ahead == 0
 
 
-class CardSorting(Task):
-    """A card has 3 features of 4 values. Naming the value of one hidden feature pays, and that
-    feature is drawn again with chance 0.1 at each step."""
+class DriftingArms(Task):
+    """The means of 4 arms wander, and a pull pays its arm's mean with noise. Nothing is seen."""
 
-    observation_space, action_space = spaces.MultiDiscrete([4] * 3), spaces.Discrete(4)
-    steps, reset_noise, step_noise = 80, 4, 5
+    observation_space, action_space = spaces.Discrete(1), spaces.Discrete(4)
+    steps, reset_noise, step_noise = 60, 4, 5
 
     def draw(self, noise: tf.Tensor) -> Tensors:
-        return {"seen": choices(noise[:, :3], 4), "feature": choices(noise[:, 3], 3)}
+        return {"means": 0.5 * tf.math.ndtri(noise), "seen": tf.zeros(noise.shape[:1], tf.int32)}
 
     def play(
         self, state: Tensors, action: tf.Tensor, noise: tf.Tensor
     ) -> tuple[Tensors, tf.Tensor]:
-        new = self.draw(noise)
-        new["feature"] = tf.where(noise[:, 4] < 0.1, new["feature"], state["feature"])
-        return new, at(state["seen"], state["feature"]) == action
+        normal = tf.math.ndtri(noise)
+        means = 0.98 * state["means"] + 0.1 * normal[:, 1:]
+        return {"means": means}, at(state["means"], action) + 0.2 * normal[:, 0]
 
 
-class Lock(Task):
-    """A code of 4 presses among 3 buttons pays 1. The agent sees how many it has right so far, and
-    a wrong press or the payment puts that back to 0."""
+class HiddenLag(Task):
+    """Naming the symbol, of 4, that was shown a hidden 1 to 4 steps ago pays 1."""
 
-    observation_space, action_space = spaces.Discrete(4), spaces.Discrete(3)
-    steps, reset_noise = 50, 4
+    observation_space, action_space = spaces.Discrete(4), spaces.Discrete(4)
+    steps, reset_noise, step_noise = 40, 6, 1
 
     def draw(self, noise: tf.Tensor) -> Tensors:
-        return {"code": choices(noise, 3), "seen": tf.zeros(noise.shape[:1], tf.int32)}
+        symbols = choices(noise, 4)
+        return {"lag": symbols[:, 0], "seen": symbols[:, 1], "past": symbols[:, 2:]}
 
     def play(
         self, state: Tensors, action: tf.Tensor, noise: tf.Tensor
     ) -> tuple[Tensors, tf.Tensor]:
-        right = tf.where(at(state["code"], state["seen"]) == action, state["seen"] + 1, 0)
-        return {"seen": right % 4}, right == 4
+        past = tf.concat([state["seen"][:, None], state["past"][:, :-1]], 1)
+        reward = at(state["past"], state["lag"]) == action
+        return {"seen": choices(noise[:, 0], 4), "past": past}, reward
 
 
-class Hyperplane(Task):
-    """Naming the side of a hidden plane on which a point in 4 dimensions lies pays 1."""
+class Pricing(Task):
+    """Set a price, and earn it times the sales. These fall to 0 at a hidden price, are noisy, and
+    are the next observation."""
 
-    observation_space, action_space = spaces.Box(-1, 1, (4,)), spaces.Discrete(2)
-    steps, reset_noise, step_noise = 25, 8, 4
+    observation_space, action_space = spaces.Box(0, np.inf, (1,)), spaces.Box(0, 2, (1,))
+    steps, reset_noise, step_noise = 20, 2, 1
 
     def draw(self, noise: tf.Tensor) -> Tensors:
-        return {"normal": tf.math.ndtri(noise[:, :4]), "seen": 2 * noise[:, 4:] - 1}
+        market, limit = tf.split(noise, 2, 1)
+        return {"market": 1 + 2 * market, "limit": 0.5 + 3 * limit, "seen": 0 * market}
 
     def play(
         self, state: Tensors, action: tf.Tensor, noise: tf.Tensor
     ) -> tuple[Tensors, tf.Tensor]:
-        side = tf.reduce_sum(state["normal"] * state["seen"], 1) > 0
-        return {"seen": 2 * noise - 1}, side == (action == 1)
+        sales = state["market"] * tf.nn.relu(1 - action / state["limit"]) * (0.8 + 0.4 * noise)
+        return {"seen": sales}, (action * sales)[:, 0]
 
 
-class Thermostat(Task):
-    """A step costs the distance of a noisy temperature from 0. A hidden drift moves it, and so does
-    the action, by a hidden gain of either sign."""
+class Habits(Task):
+    """Rock, paper, scissors. After each of its own moves, the opponent has a hidden favourite,
+    which it plays with chance 0.7, or else any. Its last move is seen."""
 
-    observation_space, action_space = spaces.Box(-np.inf, np.inf, (1,)), spaces.Box(-1, 1, (1,))
-    steps, reset_noise, step_noise = 40, 4, 1
+    observation_space, action_space = spaces.Discrete(3), spaces.Discrete(3)
+    steps, reset_noise, step_noise = 50, 4, 2
 
     def draw(self, noise: tf.Tensor) -> Tensors:
-        size, sign, drift, first = tf.split(2 * noise - 1, 4, 1)
-        return {"gain": (0.5 + 0.2 * size) * tf.sign(sign), "drift": 0.2 * drift, "seen": first}
+        return {"seen": choices(noise[:, 0], 3), "favourites": choices(noise[:, 1:], 3)}
 
     def play(
         self, state: Tensors, action: tf.Tensor, noise: tf.Tensor
     ) -> tuple[Tensors, tf.Tensor]:
-        change = state["gain"] * action + state["drift"] + 0.05 * tf.math.ndtri(noise)
-        seen = 0.95 * state["seen"] + change
-        return {"seen": seen}, -tf.abs(seen[:, 0])
+        favourite = at(state["favourites"], state["seen"])
+        move = tf.where(noise[:, 0] < 0.7, favourite, choices(noise[:, 1], 3))
+        return {"seen": move}, (action - move + 1) % 3 - 1
 
 
-UNSEEN = (Cues, CardSorting, Lock, Hyperplane, Thermostat)
+UNSEEN = (ScrambledRing, DriftingArms, HiddenLag, Pricing, Habits)
 
 
 def mean_return(folder: Path, env: tal.GraphEnv, steps: int, first_noise: np.ndarray) -> float:

@@ -50,12 +50,9 @@ def test_a_run_that_builds_on_an_lstm_gets_an_lstm_s_budget_and_keeps_its_inputs
 
 def test_the_other_choices_follow_a_memory_that_is_given():
     cell, attention = plan(100, memory="gru"), plan(100)
-    assert (cell.meta_products, cell.meta_clock, cell.max_timesteps) == (True, 10, 12e6)
-    assert (attention.meta_products, attention.meta_clock, attention.max_timesteps) == (
-        False,
-        0,
-        3e6,
-    )
+    assert (cell.learning_rate, cell.meta_clock, cell.max_timesteps) == (6e-3, 10, 12e6)
+    assert (attention.learning_rate, attention.meta_clock) == (3e-3, 0)
+    assert attention.max_timesteps == 3e6
 
 
 @pytest.mark.parametrize("algo", ["ppo", "a2c"])

@@ -280,7 +280,8 @@ def test_harlow_s_paying_object_changes_sides():
 
 def test_products_are_of_the_observation_that_was_acted_on():
     spec = EnvSpec(spaces.Box(0, 9, (2,)), spaces.Discrete(2))
-    products = FeedbackProducts(Preprocessor(spec.observation.leaves, NetworkSettings()), 2, "a")
+    settings = NetworkSettings()
+    products = FeedbackProducts(Preprocessor(spec.observation.leaves, settings), settings, 2, "a")
     inputs = {"last_action": np.eye(3, 2, dtype="f"), "last_reward": np.float32([2, -1, 0])}
     inputs["starts"] = np.array([False, False, True])
     seen, carry = np.float32([[3, 4], [5, 6], [7, 8]]), {"a_last_observation": np.float32([[1, 2]])}

@@ -39,15 +39,14 @@ def on_policy(
     attends &= settings.network_settings.network == "plain" and not (is_blind or has_box_actions)
     memory = settings.memory if "memory" in given else "transformer" if attends else "lstm"
     values: Values = {"memory": memory, "gamma": round(1 - 1 / _horizon(steps), 3)}
+    values["meta_products"] = True
     values["eval_episodes"] = min(max(_EVALUATED_STEPS // steps, 20), 200)
     if steps > _SHORT_TRIAL:  # a way of exploring that is lost early is never found again
         values["entropy_coef"] = 0.05
     if is_blind:
         values |= {"hidden_sizes": [32], "memory_size": 32, "learning_rate": 6e-3}
-    # A transformer has positions and the last step already. More inputs slow its lookups.
-    if memory != "transformer":
-        has_clock = steps > _SHORT_TRIAL and not is_blind
-        values |= {"meta_products": True, "meta_clock": 10 if has_clock else 0}
+    if memory != "transformer" and steps > _SHORT_TRIAL:  # a transformer has its positions
+        values |= {"meta_clock": 0 if is_blind else 10, "learning_rate": 6e-3}
 
     trials = 30_000 if is_blind or memory == "transformer" else 120_000
     least = _LEAST_BUDGET // 2 if memory == "transformer" else _LEAST_BUDGET  # its steps cost more

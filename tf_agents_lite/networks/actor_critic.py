@@ -41,8 +41,9 @@ class ColumnNetwork(Network, abc.ABC):
         settings, size = architecture.settings, self.heads.size
 
         def torso(role: str) -> Torso:
-            has_products = settings.meta_products
-            products = FeedbackProducts(self.preprocessor, size, role) if has_products else None
+            products = None
+            if settings.meta_products:
+                products = FeedbackProducts(self.preprocessor, settings, size, role)
             return Torso(role, Encoder(self.preprocessor, settings, custom), settings, products)
 
         self.torsos = {role: torso(role) for role in roles}

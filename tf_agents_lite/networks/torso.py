@@ -35,7 +35,11 @@ class FeedbackProducts:
     Dense layers are slow to learn a product, and what a task teaches is often one.
     """
 
-    def __init__(self, preprocessor: Preprocessor, actions: int, role: str) -> None:
+    def __init__(
+        self, preprocessor: Preprocessor, settings: NetworkSettings, actions: int, role: str
+    ) -> None:
+        # A transformer has the last step already, and more of it would blur what a step matches.
+        self._feeds_last_observation = settings.memory != "transformer"
         example = preprocessor(preprocessor.example_inputs())
         vectors = {k: x for k, x in example.items() if len(x.shape) == 2 and x.dtype.is_floating}
         width = sum(x.shape[1] for x in vectors.values())
@@ -56,7 +60,8 @@ class FeedbackProducts:
             seen, before = steps[-1], ops.concatenate([before, merge_time(steps[:-1])], 0)
         before = before * (1 - ops.cast(inputs[STARTS], "float32"))[:, None]
         products = flatten(ops.expand_dims(before, 1) * ops.expand_dims(earned, 2))
-        return [earned, before, products], {self._key: seen}
+        parts = [earned, before, products] if self._feeds_last_observation else [earned, products]
+        return parts, {self._key: seen}
 
 
 def new_memory(settings: NetworkSettings) -> Memory:

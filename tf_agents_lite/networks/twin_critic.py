@@ -178,7 +178,7 @@ class TwinCriticNetwork(Network):
             own_encoder = Encoder(self.preprocessor, settings, custom)
             products = None
             if settings.meta_products:
-                products = FeedbackProducts(self.preprocessor, self.heads.size, MEMORY)
+                products = FeedbackProducts(self.preprocessor, settings, self.heads.size, MEMORY)
             self.memory = Torso(MEMORY, own_encoder, shallow, products)
         self.carry_spec = self.memory.carry_spec if self.memory else {}
         inputs = self.example_inputs()
