@@ -56,7 +56,8 @@ def last_layers(critics, now, following):
     """Each critic's features of the `following` inputs, normalised as those `now` are."""
     for kernel, bias, gamma, beta, *_ in critics:
         x, replayed = following @ kernel + bias, now @ kernel + bias
-        yield np.tanh(gamma * (x - replayed.mean(0)) / np.sqrt(replayed.var(0) + 1e-3) + beta)
+        standardized = (x - replayed.mean(0)) / np.sqrt(replayed.var(0) + 1e-3)
+        yield np.tanh(gamma * standardized.clip(-np.sqrt(5), np.sqrt(5)) + beta)
 
 
 def lower_q(critics, next_action):
@@ -102,6 +103,17 @@ def test_sac_s_target_is_the_lower_target_value_plus_the_entropy_bonus():
     action, log_density = squashed(policy(actor, NEXT))
     value = lower_q(critics, action) - 0.3 * log_density
     assert td_target(agent) == pytest.approx(REWARD + DISCOUNT * value, 1e-3)
+
+
+def test_an_outlier_s_target_is_one_that_a_replayed_row_could_reach():
+    agent, (_, *critics), _ = agent_for(SAC, initial_temperature=1e-9)
+    outliers = BATCH._replace(next_inputs={"observation": 1e4 * NEXT})
+    values = []
+    for kernel, _, gamma, beta, last, bias in critics:
+        # One row of six, with the others all equal, is sqrt(5) standard deviations from the mean.
+        farthest = np.sqrt(5) * np.sign(NEXT @ kernel[:3])
+        values.append((np.tanh(gamma * farthest + beta) @ last + bias)[:, 0])
+    assert td_target(agent, outliers) == pytest.approx(REWARD + DISCOUNT * np.min(values, 0), 1e-3)
 
 
 def test_a_discrete_target_is_the_mean_over_the_allowed_actions_with_no_entropy():

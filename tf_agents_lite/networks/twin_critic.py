@@ -1,6 +1,7 @@
 """The network of SAC and TD3: a policy, and two critics of an observation and an action."""
 
 import dataclasses
+import math
 
 import keras
 import tensorflow as tf
@@ -82,11 +83,15 @@ class QFunction(Block):
 
 
 def _normalized(features: tf.Tensor, norm: keras.Layer, like: tf.Tensor) -> tf.Tensor:
-    """Apply a batch normalisation to `features` `[B, F]` with the statistics of another batch."""
+    """Apply a batch normalisation to `features` `[B, F]` with the statistics of another batch.
+
+    No row of a batch is over `sqrt(B - 1)` standard deviations from its mean, so these are held to
+    that too. Otherwise an unusual row gets a target that the critic cannot reach, and it diverges.
+    """
     mean, variance = ops.moments(like, axes=[0])
-    return ops.batch_normalization(
-        features, mean, variance, -1, norm.beta, norm.gamma, norm.epsilon
-    )
+    limit = math.sqrt(like.shape[0] - 1)
+    standardized = (features - mean) * ops.rsqrt(variance + norm.epsilon)
+    return ops.clip(standardized, -limit, limit) * norm.gamma + norm.beta
 
 
 def _new_head(
