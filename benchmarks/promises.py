@@ -19,6 +19,9 @@ RUNS = {
     "ppo_lstm": {"algo": "ppo", "env_name": "Pendulum-v1", "memory": "lstm"},
     "ppo_gru": {"algo": "ppo", "env_name": "FrozenLake-v1", "memory": "gru"},
     "dqn": {"algo": "dqn", "warmup_steps": 100, "prioritized_replay": True, **CARTPOLE},
+    "sac": {"algo": "sac", "env_name": "Pendulum-v1", "warmup_steps": 500},
+    "td3": {"algo": "td3", "env_name": "Pendulum-v1", "warmup_steps": 500},
+    "meta": {"algo": "ppo", "env_name": "Harlow-v0", "meta": True},
     "rnd": {"algo": "ppo", "intrinsic": "rnd", "rnd_warmup_steps": 64, **CARTPOLE},
     "bandit": {"algo": "a2c", "env_name": "IndependentBandit-v0"},
     "pong": {"algo": "ppo", "env_name": "PongNoFrameskip-v4"},
@@ -27,7 +30,7 @@ RUNS = {
 
 
 def write() -> None:
-    assert not hasattr(tal, "Trainer"), "This is not the release."
+    assert ".peers" in Path(tal.__file__).parts, "This is not the release."
     tal.record(lambda seen: int(seen[2] > 0), env_name="CartPole-v1", output="shown.npz")
     for name, settings in RUNS.items():
         tal.train(**SMALL | settings, save_dir=name)

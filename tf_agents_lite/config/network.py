@@ -126,7 +126,7 @@ class MemorySettings:
         "presets then add memory.", needs=[_TRIALS, ONE_AGENT], main=True)
     meta_products: bool = setting(
         False, "Also feed the last action times its reward and, if the observation is a short "
-        "vector, the last one and its products with those.", needs=[flag("meta"), _MEMORY, PLAIN],
+        "vector, the last one's products with those.", needs=[flag("meta"), _MEMORY, PLAIN],
         recorded=True)
     meta_clock: int = setting(
         0, "Also feed the time as so many cosines of rising frequency, which set the parts of a "
