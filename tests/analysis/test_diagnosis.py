@@ -121,6 +121,13 @@ RISING = np.linspace(0.5, 2, 1000)
 UNIT = spaces.Box(0, 1, (1,))
 
 
+def test_beside_two_random_episodes_a_run_s_own_rise_shows_that_it_has_learned():
+    two, flat = played([-100, -30]), [-21, -19] * 50
+    assert not made_up([-70, -60] * 5 + flat, random=two).is_at_chance
+    assert made_up(flat, random=two).is_at_chance
+    assert made_up([-70, -60] * 5 + flat, random=played([-100, -10])).is_at_chance
+
+
 @pytest.mark.parametrize(
     ("returns", "changes", "expected"),
     [

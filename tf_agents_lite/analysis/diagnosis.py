@@ -68,6 +68,11 @@ class Evidence:
         random = self.random.totals["return"]
         if _beats(self.recent, random):
             return False
+        # Too few random episodes have a wide error, so the run's own rise counts beside them.
+        first = Mean.of(self.episodes["return"][:_LEAST_ROWS])
+        has_risen = Mean.of(self.recent).is_clearly_above(first)
+        if len(random) < _FEW and has_risen and self.recent.mean() > random.max():
+            return False
         final = self.final()
         return final is None or not _beats(final.totals["return"], random)
 
