@@ -402,6 +402,7 @@ def test_batches_are_smaller_where_a_row_costs_more(numbers, given, expected):
         (spaces.Box(0, np.inf, (1,)), {}, "needs bounded actions.*finite low and high"),
         (spaces.Box(-3e38, 3e38, (1,)), {}, "needs bounded actions"),
         (spaces.Box(0, 1, (1,)), {"initial_log_std": -1}, "initial_log_std cannot apply"),
+        (spaces.Box(0, 1, (1,)), {"batch_size": 1}, "batch_size of at least 2"),
         (spaces.Box(0, 1, (1,)), {"hidden_sizes": []}, "needs hidden_sizes"),
         (spaces.Box(0, 1, (9999,)), {"replay_size": 10**9}, "GiB.*Lower replay_size"),
     ],

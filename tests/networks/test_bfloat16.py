@@ -88,6 +88,10 @@ def test_batch_norm_and_a_frozen_column_work_between_rounded_layers(train, proce
     assert tal.load(second, column=0).value(PICTURES[0]) == tal.load(first).value(PICTURES[0])
 
 
-def test_it_is_refused_without_images(train):
+def test_it_is_refused_and_not_reported_where_no_built_in_encoder_convolves(train, processor):
+    own = TASK | {"encoder": keras.Sequential([keras.layers.Conv2D(2, 8, 8)])}
+    assert not train(**own).summary["bfloat16"]
+    with pytest.raises(tal.InputError, match=r"bfloat16.* built-in encoder"):
+        train(**own, bfloat16=False)
     with pytest.raises(tal.InputError, match=r"bfloat16.* images"):
         train(env=Counter, bfloat16=False)

@@ -2,6 +2,7 @@
 
 import threading
 
+import gymnasium as gym
 import keras
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from tensorflow.python.eager import executor
 import tf_agents_lite as tal
 from tests.support import SMALL, assert_same_run, episodes
 from tf_agents_lite.backend.compute import Compute
-from tf_agents_lite.training.lagging import LaggingDriver
+from tf_agents_lite.training.overlap import OverlappedDriver
 
 ONE = np.float32([1])
 
@@ -19,7 +20,7 @@ ONE = np.float32([1])
 def adder(before_adding=lambda change: change):
     """A policy that gives its one weight, and an update that adds to that."""
     compute, weight = Compute(xla=False, litert=True), keras.Variable(np.float32([0]))
-    driver = LaggingDriver(compute)
+    driver = OverlappedDriver(compute)
     act = driver.per_step(lambda x: x * weight, [weight])
     learn = driver.update(lambda change: {"sum": weight.assign_add(before_adding(change)) + 0})
     return driver, lambda: act(ONE).item(), lambda change: learn(change * ONE)["sum"], compute
@@ -90,3 +91,37 @@ def test_a_run_is_the_same_however_it_is_cut(train, tmp_path, monkeypatch, own):
     assert_same_run(
         whole.directory, train(**task, save_dir=tmp_path / "cut", resume=True).directory
     )
+
+
+def test_an_older_run_s_updates_take_turns_with_its_rollouts(train, tmp_path, monkeypatch):
+    task = {"algo": "dqn", "env_name": "CartPole-v1", "env_backend": "gymnasium"}
+    task |= {"max_timesteps": 200, "learning_rate": 0.3, "warmup_steps": 8, "batch_size": 8}
+    in_turn = train(**task)  # without LiteRT
+    lines = (in_turn.directory / "config.yaml").read_text().splitlines(True)
+    older = tmp_path / "older.yaml"
+    older.write_text("".join(x for x in lines if not x.startswith("overlap_updates")))
+    monkeypatch.setattr(Compute, "choose", lambda *_, **__: Compute(xla=False, litert=True))
+    repeated = tal.train(config=older, save_dir=tmp_path / "again")
+    assert repeated.summary["litert"]
+    assert repeated.summary["weights"] == in_turn.summary["weights"]
+    assert train(**task).summary["weights"] != in_turn.summary["weights"]
+
+
+def test_an_environment_may_read_the_policy_but_not_change_the_trainer(tmp_path):
+    def weights(name, in_each_step):
+        class Asking(gym.Wrapper):
+            def step(self, action):
+                for trainer in trainers:
+                    in_each_step(trainer)
+                return super().step(action)
+
+        trainers, task = [], {"algo": "dqn", "max_timesteps": 64, "warmup_steps": 8}
+        task |= {"env": Asking(gym.make("CartPole-v1")), "num_processes": 1}
+        with tal.Trainer(**SMALL | task, save_dir=tmp_path / name) as trainer:
+            trainers.append(trainer)
+            trainer.learn()
+            return trainer.run.summary["weights"]
+
+    assert weights("reading", lambda x: x.policy.get_weights()) == weights("plain", lambda _: None)
+    with pytest.raises(tal.InputError, match="within an environment's step"):
+        weights("changing", lambda x: x.set(learning_rate=0.1))

@@ -34,9 +34,10 @@ def on_policy(
     steps = trial.steps
     is_blind = spec.observation.space == spaces.Discrete(1)  # it sees only its actions' rewards
     # Attention looks things up. A cell is better at a running estimate, and has no window.
-    has_box_actions = any(leaf.is_box for leaf in spec.action.leaves)
     attends = trial.is_bounded and steps <= settings.longest_window
-    attends &= settings.network_settings.network == "plain" and not (is_blind or has_box_actions)
+    attends &= settings.network_settings.network == "plain" and not (
+        is_blind or spec.action.has_box
+    )
     memory = settings.memory if "memory" in given else "transformer" if attends else "lstm"
     values: Values = {"memory": memory, "gamma": round(1 - 1 / _horizon(steps), 3)}
     values["meta_products"] = True

@@ -47,8 +47,8 @@ def judge(log: Episodes, act: Callable[[Episodes], Arrays], is_fresh: np.ndarray
         "logged_return": float(returns.mean()),
     }
     if not (reason := _why_no_estimate(log, is_fresh)):
-        leaves = log.spec.observation.leaves + log.spec.action.leaves
-        most = _MOST_ROWS if any(leaf.is_box for leaf in leaves) else _MOST_CHOICE_ROWS
+        has_box = log.spec.observation.has_box or log.spec.action.has_box
+        most = _MOST_ROWS if has_box else _MOST_CHOICE_ROWS
         is_kept = ~is_fresh & log.sample(most, ~is_fresh)
         is_kept |= is_fresh & log.sample(most if is_fresh.all() else most // 2, is_fresh)
         used = log.take(is_kept)

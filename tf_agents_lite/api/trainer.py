@@ -87,7 +87,7 @@ class Trainer:
         if self._loop is None:
             self._policy = self._policy or load(self.directory, custom_objects=self._objects())
             return self._policy
-        if not self._is_closed:
+        if not (self._is_closed or self._is_learning):
             self._loop.rewind()  # after an interrupt, to what the checkpoint holds
         runner = self._loop.runner
         self._policy = self._policy or Policy(runner.actor, None, runner.compute.wait_for_queued)

@@ -168,7 +168,7 @@ class Compute:
                 queue.wait()
 
     def _compiled_for_both_threads(self, function: Function) -> tuple[Function, Function]:
-        """Return it as run by the caller's thread, and by the other."""
+        """Compile `function`, and return one callable for this thread and one for the other."""
         is_traced = threading.Event()
         run = self.compiled(function, is_traced.set)
 

@@ -88,7 +88,7 @@ class _Converted(NamedTuple):
 class LiteFunction:
     """Takes nests of arrays shaped like `example`. Call `refresh` when the weights change.
 
-    Its results may be those very arrays, or one array twice.
+    Outputs may alias the inputs or each other, so copy one before changing it.
     """
 
     def __init__(

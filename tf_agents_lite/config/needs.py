@@ -33,6 +33,7 @@ def choice(name: str, *values: str) -> Need:
 
 
 ATARI = Need("an Atari game", lambda _, task: task.is_atari)
+BOX_ACTIONS = Need("Box actions", lambda _, task: task.spec.action.has_box)
 GRAPH = Need("Graph observations", lambda _, task: task.spec.observation.graphs)
 ONE_AGENT = Need("an environment with one agent", lambda _, task: not task.spec.agents)
 IMAGES = Need("images", lambda _, task: task.has_images)

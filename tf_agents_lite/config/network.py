@@ -6,7 +6,16 @@ from typing import Any
 from gymnasium import spaces
 
 from tf_agents_lite.config.fields import setting
-from tf_agents_lite.config.needs import GRAPH, IMAGES, ONE_AGENT, ONLINE, Need, choice, flag
+from tf_agents_lite.config.needs import (
+    BOX_ACTIONS,
+    GRAPH,
+    IMAGES,
+    ONE_AGENT,
+    ONLINE,
+    Need,
+    choice,
+    flag,
+)
 from tf_agents_lite.spaces import EnvSpec, MultiAgentSpec
 
 
@@ -23,7 +32,6 @@ def _can_pick_nodes(spec: EnvSpec) -> bool:
 
 GATED_CELLS = ("lstm", "gru")  # the memories that an armwise network can have
 PLAIN = Need("--network=plain", lambda settings, _: settings.network_settings.network == "plain")
-_BOX_ACTIONS = Need("Box actions", lambda _, task: any(x.is_box for x in task.spec.action.leaves))
 _CENTRED_PIXELS = Need("a newer run", lambda settings, _: settings.preprocessing_version > 1)
 _CHOICES = Need("discrete actions", lambda _, task: task.spec.choices)
 _LIKE_AGENTS = Need(
@@ -170,10 +178,10 @@ class GaussianSettings:
 
     box_policy: str = setting(
         "gaussian", "'angular' is for Box actions that are directions: it gives unit vectors.",
-        choices=("gaussian", "angular"), needs=[_BOX_ACTIONS])
+        choices=("gaussian", "angular"), needs=[BOX_ACTIONS])
     initial_log_std: float = setting(
         0.0, "Log of the first standard deviation of Box actions; 0 is half their range.",
-        low=-10, high=5, needs=[_BOX_ACTIONS])
+        low=-10, high=5, needs=[BOX_ACTIONS])
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,9 @@ from tf_agents_lite.config.needs import ATARI, GRAPH, IMAGES, ONLINE, Need, choi
 from tf_agents_lite.config.network import NetworkSettings
 
 PLOT_FORMATS = ("png", "pdf", "svg")
+_BUILT_IN_ENCODER = Need(
+    "a built-in encoder", lambda settings, _: not settings.network_settings.has_own_encoder
+)
 MAX_SEED = 2**63 - 1
 MAX_NODES, MAX_EDGES = 4096, 65_536
 
@@ -153,7 +156,7 @@ class ComputeSettings:
         learning=False, unset="auto")
     bfloat16: bool = setting(
         True, "Convolve in bfloat16 while training, on a processor that has it. Weights, losses "
-        "and exports stay float32.", learning=False, needs=[IMAGES])
+        "and exports stay float32.", learning=False, needs=[IMAGES, _BUILT_IN_ENCODER])
     threads: int | None = setting(
         None, "Threads of TensorFlow and of Atari's emulator or EnvPool. Default: all usable cores "
         "for those two or a large network, else 1.",

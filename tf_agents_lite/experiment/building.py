@@ -49,7 +49,8 @@ def build_runner(
     has_images = convolves(env_def.spec, settings.network_settings)
     is_batched = settings.env_backend == "graph" or settings.num_devices > 1
     device = device_for(settings.device, is_batched or has_large_network(settings, env_def))
-    traits = (has_images, env_def.spec.has_many_agents, settings.bfloat16)
+    bfloat16 = settings.bfloat16 and not settings.network_settings.has_own_encoder
+    traits = (has_images, env_def.spec.has_many_agents, bfloat16)
     compute = strategy.compute(Compute.choose(device, settings.xla, settings.debug, *traits))
     is_alone = strategy is SINGLE and not settings.support.asynchronous
     as_variables = is_alone and settings.algo in ALGORITHMS and not compute.eager

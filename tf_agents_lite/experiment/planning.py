@@ -245,7 +245,7 @@ def _profile_of(
         "games": spec.takes_turns or settings.plays_against_itself,
         "images": images,
         "mujoco": env_def.traits.is_on_mujoco and isinstance(spec.action_space, spaces.Box),
-        "continuous": any(leaf.is_box for leaf in spec.action.leaves),
+        "continuous": spec.action.has_box,
         "memory": memory != "none" and has_many_copies and not spec.agents,
         "known prior": _wants_posterior(env_def, given, origin),
         "bandit": is_judged_by_regret and seen == spaces.Discrete(1),

@@ -69,7 +69,7 @@ class IntrinsicReward(AuxiliaryLoss, abc.ABC):
 
     def new_embedding(self, size: int, depth: int) -> "Embedding":
         # A bonus is a small difference between outputs, which rounding would blur.
-        encoder = Encoder(self.preprocessor, self._reading, CustomEncoders(), may_round=False)
+        encoder = Encoder(self.preprocessor, self._reading, CustomEncoders(), allow_bfloat16=False)
         embedding = Embedding(encoder, Perceptron(size, depth))
         embedding(self.preprocessor(self.preprocessor.example_inputs()))
         return embedding

@@ -38,11 +38,11 @@ class Encoder(Block):
         preprocessor: Preprocessor,
         settings: NetworkSettings,
         custom: CustomEncoders,
-        may_round: bool = True,
+        allow_bfloat16: bool = True,
     ) -> None:
-        """`may_round`: its images are encoded in bfloat16 where the run's are."""
+        """Without `allow_bfloat16`, it stays in float32 even where the run does not."""
         super().__init__()
-        self._may_round = may_round
+        self._allow_bfloat16 = allow_bfloat16
         prepared = preprocessor(preprocessor.example_inputs())
         self._shaped = tuple(x for x in preprocessor.leaves if x.name in preprocessor.readings)
         leaves = [leaf for leaf in preprocessor.leaves if leaf not in self._shaped]
@@ -98,7 +98,7 @@ class Encoder(Block):
             return pooled(hook(NODES, nodes), hook(PRESENT, present))
         if not isinstance(encoder, CNN):
             return hook(name, flatten(encoder(values, training=training)))
-        is_rounded = self._may_round and convolves_in_bfloat16()
+        is_rounded = self._allow_bfloat16 and convolves_in_bfloat16()
         for index, layer in enumerate(encoder.layers):
             values = flatten(values) if layer is encoder.layers[-1] else values
             values = _in_bfloat16(layer, values) if is_rounded else layer(values)

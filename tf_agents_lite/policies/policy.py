@@ -45,9 +45,9 @@ class Policy:
         seed: int | None = None,
         wait_for_update: Callable[[], None] | None = None,
     ) -> None:
-        """`wait_for_update` is given in training, where an environment may ask it meanwhile."""
+        """In training, an environment may call it while an update runs; hence `wait_for_update`."""
         self._actor = actor
-        self._wait_for_update = wait_for_update
+        self._wait_for_update = wait_for_update or (lambda: None)
         self._spec = actor.spec
         self.observation_space = actor.spec.observation.space
         self.action_space = actor.spec.action.space
@@ -68,6 +68,7 @@ class Policy:
         Its inputs and outputs are named as an export's are. While a `Trainer` trains on, take it
         again for each look: it holds the normalisers' statistics as they are now.
         """
+        self._wait_for_update()
         self._step.may_use_litert = False  # the weights can be changed through the model
         return functional_model(self._actor)
 
@@ -202,6 +203,7 @@ class Policy:
 
     def get_weights(self) -> list[np.ndarray]:
         """Return the network's weights and the normalisers' statistics."""
+        self._wait_for_update()
         return [weight.numpy() for _, weight in sorted(self._actor.weights.items())]
 
     def _run(
@@ -230,8 +232,7 @@ class Policy:
         inputs |= {f"state_{name}": part for name, part in state.items()}
         if recorded and any(len(part) != size for part in recorded.values()):
             raise InputError(f"Each action needs one observation, not a batch of {size}.")
-        if self._wait_for_update:
-            self._wait_for_update()
+        self._wait_for_update()
         outputs = self._step(inputs | (recorded or {}), noise)
         self._mention_horizon(self._next_state(outputs))
         return outputs | {"is_masked": MASK in arrays}, bool(batch)

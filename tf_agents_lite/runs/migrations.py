@@ -61,6 +61,8 @@ def _implied(saved: Json) -> Json:
         implied |= {"preprocessing_version": 1, "normalize_rewards": False}
     if saved.get("intrinsic") in ("rnd", "icm"):
         implied |= {"intrinsic_schedule": "constant", "episodic_novelty": False}
+    if "replay_ratio" in saved:
+        implied["overlap_updates"] = False
     if "policy_delay" in saved:  # SAC or TD3
         implied["critic_version"] = 1
     if "sharing_weight" in saved and str(saved["share_parameters"]).lower() == "false":
@@ -180,7 +182,7 @@ def _without_collector(arrays: Arrays) -> Arrays:
 
 def _with_attributes(arrays: Arrays) -> Arrays:
     """Nothing was kept of the environments' attributes, or of what `set_attr` had set."""
-    nothing = {
+    nothing: Json = {
         "first_numbers": {},
         "changes": [],
         "numbers": {},

@@ -43,6 +43,10 @@ class Layout:
             else:
                 self.unsupported.append(f"{label} ({type(part).__name__})")
 
+    @property
+    def has_box(self) -> bool:
+        return any(leaf.is_box for leaf in self.leaves)
+
     def outline(self, bounds: bool = False) -> list[tuple[object, ...]]:
         """What must match for a network to fit both spaces. A Box's bounds count if `bounds`."""
         return [leaf.outline(bounds) for leaf in self.leaves]

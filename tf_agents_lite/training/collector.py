@@ -96,10 +96,12 @@ class Collector:
             return (env_state, state, policy_input), (outcome, result.info)
 
         end, (outcomes, info) = driver.scan(step, start[:3], self._num_steps)
-        steps = Trajectory(*outcomes, totals={}, info=info)
-        gains = {**info, "return": steps.reward, "length": ones}
-        carried, totals = driver.episode_sums(start.totals, gains, steps.done)
-        return CollectorState(*end, carried), Trajectory(*outcomes, totals, info)
+        env_state, state, policy_input = end
+        policy_info, reward, done, terminated, values, kept = outcomes
+        gains = {**info, "return": reward, "length": ones}
+        carried, totals = driver.episode_sums(start.totals, gains, done)
+        steps = Trajectory(policy_info, reward, done, terminated, values, kept, totals, info)
+        return CollectorState(env_state, state, policy_input, carried), steps
 
     def warm_up(self, state: CollectorState) -> None:
         """Compile `bootstrap` now, so that training does not stall at the first truncation."""

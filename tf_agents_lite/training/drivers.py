@@ -39,15 +39,15 @@ class GraphDriver:
         return self._compute.interruptible(function)
 
     def part(self, function: Function) -> Function:
-        """Prepare a tensor function that such a whole calls now and then."""
+        """Prepare a tensor function that the collection loop calls now and then."""
         return function
 
     def brief_part(self, function: Function) -> Function:
-        """Prepare such a part that is too quick to need interrupting."""
+        """Like `part`, for a function that is too quick to need interrupting."""
         return function
 
     def update(self, function: Function) -> Function:
-        """Prepare such a part that changes the weights."""
+        """Like `part`, for the learner's update."""
         return function
 
     def latest(self, result: tf.Tensor) -> tf.Tensor:
@@ -66,7 +66,7 @@ class GraphDriver:
         return {}
 
     def restore(self, arrays: Arrays) -> None:
-        """Take that from among a snapshot's arrays."""
+        """Restore the driver's state from a snapshot's arrays."""
 
     def uniform(self, stream: Stream, index: tf.Tensor, shape: Sequence[int]) -> tf.Tensor:
         return stream.uniform(index, shape)
@@ -197,7 +197,7 @@ class HostDriver:
         return self._packer.pack(args), [()] * self.uses_litert
 
     def _giving_weights(self, function: Function) -> Function:
-        """Have it take what `_pack` gives, and also return a list of any weights for LiteRT."""
+        """Wrap `function` to take packed arguments, and also return any weights for LiteRT."""
 
         def run(packed: Nest, _: Nest) -> tuple[Nest, list[tf.Tensor]]:
             result = function(*self._packer.unpack(packed))

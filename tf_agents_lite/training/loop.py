@@ -11,7 +11,7 @@ import numpy as np
 
 from tf_agents_lite.data import COST
 from tf_agents_lite.envs.requests import Request
-from tf_agents_lite.errors import decimals, notice
+from tf_agents_lite.errors import InputError, decimals, notice
 from tf_agents_lite.runs.checkpoints import Checkpoint, Header
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.runs.logger import Logger
@@ -45,7 +45,7 @@ class TrainingLoop:
         self._folder, self._signals = folder, signals
         self._callbacks, self._trainer = callbacks, trainer
         self._total = settings.total_updates
-        self._is_schedule_spent = self._is_finished = False
+        self._is_schedule_spent = self._is_finished = self._is_advancing = False
         self.logger = Logger(folder, env_def.episode_sums, saved.logger)
         self.evaluator = PeriodicEvaluator(runner, folder, EvaluationState(**saved.evaluation))
         # With what the user has asked of the training environments.
@@ -63,7 +63,6 @@ class TrainingLoop:
         self._stopped_by: str | None = None
         self._unreported: dict[str, float] = {}  # metrics that the callbacks have yet to see
         self._snapshots = Snapshots(runner, folder, self._clock)
-        self.rewind = self._snapshots.rewind
         self._take_snapshot()
 
     @property
@@ -121,6 +120,14 @@ class TrainingLoop:
             with self._signals.allowed():
                 figures["profile"] = self._clock.breakdown(self.runner.profile())
         return figures
+
+    def rewind(self, force: bool = False) -> None:
+        """Restore the last snapshot, if an interrupt left the runner beyond it or if `force`."""
+        if self._is_advancing:
+            raise InputError(
+                "A Trainer cannot be changed from within an environment's step. Use a callback."
+            )
+        self._snapshots.rewind(force)
 
     def checkpoint(self) -> Checkpoint:
         """Return the last snapshot as it would be saved."""
@@ -184,8 +191,11 @@ class TrainingLoop:
             else clock.timing("learner"),
             self._signals.allowed() if runner.is_interruptible else contextlib.nullcontext(),
         ):
-            self._snapshots.is_behind = True
-            results = runner.advance(self._call_size(until), self._total, episodes_left)
+            try:
+                self._snapshots.is_behind = self._is_advancing = True
+                results = runner.advance(self._call_size(until), self._total, episodes_left)
+            finally:
+                self._is_advancing = False
         now = clock.seconds
         self._update_seconds = (now - started) / (runner.updates - updates_before)
         self._log(results, steps_before, (started, now))

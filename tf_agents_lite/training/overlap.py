@@ -16,7 +16,7 @@ _ACTING_WEIGHTS = "collector/acting_weights"
 
 @dataclass
 class _Update:
-    """One that may still be running. NumPy reads it as its result."""
+    """An update that may still be running. `np.asarray` waits for it, and gives its metrics."""
 
     result: tf.Tensor
     weights: tf.Tensor | None  # as it leaves them; None once they are read
@@ -30,7 +30,7 @@ class _Update:
         return self._array
 
 
-class LaggingDriver(HostDriver):
+class OverlappedDriver(HostDriver):
     """An update returns at once, and the next rollout acts with the weights from before it.
 
     That takes LiteRT, which acts with its own copy of them. The copy is part of a snapshot, so no
@@ -38,7 +38,7 @@ class LaggingDriver(HostDriver):
     """
 
     def __init__(self, compute: Compute, is_waited_for: bool = False) -> None:
-        """`is_waited_for`: `latest` gives an update's own result, though acting still lags."""
+        """With `is_waited_for`, `latest` waits for the newest update, so its counts are exact."""
         super().__init__(compute)
         self._is_waited_for = is_waited_for
         self._acting: np.ndarray | None = None  # None stands for the network's own
@@ -52,6 +52,7 @@ class LaggingDriver(HostDriver):
 
         def run(*args: Nest) -> Nest:
             if self._lite is None:
+                self._acting = None
                 return in_turn(*args)
             packed = self._pack(args)
             self._before = self._running
@@ -83,6 +84,7 @@ class LaggingDriver(HostDriver):
         assert self._lite is not None
         if update is None:
             return self._lite.read_weights()
+        assert update.weights is not None
         np.asarray(update)
-        weights, update.weights = update.weights, None  # a call keeps all its results
+        weights, update.weights = update.weights, None  # freed, since a call keeps every update
         return weights.numpy()

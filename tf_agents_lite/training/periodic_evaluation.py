@@ -60,8 +60,9 @@ class PeriodicEvaluator:
         # With the requests so far, for any further copies.
         self.env_def = dataclasses.replace(env_def, requests=requests)
         self._runner, self._settings, self._actor = runner, settings, runner.actor
-        # XLA would take longer to compile these few steps than it could save.
-        self._compute = dataclasses.replace(runner.compute, xla=False)
+        # XLA would take longer to compile these few steps than it could save. Scores are those of
+        # float32, which `eval` and exports use.
+        self._compute = dataclasses.replace(runner.compute, xla=False, bfloat16=False)
         self._folder = folder
         self._evaluator: Evaluator | None = None
         self._sampler: Evaluator | None = None  # in the same copies

@@ -19,8 +19,8 @@ from tf_agents_lite.spaces import Arrays, under
 from tf_agents_lite.training.base_runner import BaseRunner, Results, check_finite
 from tf_agents_lite.training.collector import Collector, CollectorState
 from tf_agents_lite.training.drivers import as_arrays, driver_for
-from tf_agents_lite.training.lagging import LaggingDriver
 from tf_agents_lite.training.learner import GRADIENT_STEPS, Learner
+from tf_agents_lite.training.overlap import OverlappedDriver
 from tf_agents_lite.training.profile import rollout_seconds
 
 _WARMUP_INDEX = 2**40  # numbers its noise apart from that of any update
@@ -51,7 +51,7 @@ class Runner(BaseRunner):
         driver = driver_for(env.in_graph, compute)
         if learner.learns_while_collecting and compute.litert and not env.in_graph:
             # Under a limit, each update must tell how many episodes have ended.
-            driver = LaggingDriver(compute, is_waited_for=settings.max_episodes is not None)
+            driver = OverlappedDriver(compute, is_waited_for=settings.max_episodes is not None)
         self._driver = driver
         self._collector = Collector(
             env,

@@ -13,6 +13,6 @@ class A2C(ExploringAlgorithm):
     def short_run_settings(self, spec: EnvSpec) -> dict[str, float]:
         # It takes one gradient step for each rollout, so a short run needs small ones.
         values = {"num_processes": 2, "num_steps": 8, "critic_learning_rate": 4e-3}
-        if any(leaf.is_box for leaf in spec.action.leaves):  # a mean may stick beyond a bound
+        if spec.action.has_box:  # a mean may stick beyond a bound
             return values
         return values | {"learning_rate": 2e-3}

@@ -53,13 +53,16 @@ class DQN(ReplayAlgorithm):
 
     @property
     def learns_while_collecting(self) -> bool:
-        return not self.her  # which samples the replay from Python, between rollout and update
+        # Hindsight samples the replay from Python, between a rollout and its update.
+        return self.overlap_updates and not self.her
 
     def derived_defaults(self, env_def: EnvDefinition, given: Container[str]) -> Values:
         # Exploratory actions bias an n-step return. With numbered states it is not needed, since
         # each state has a value of its own to bootstrap from.
         is_tabular = isinstance(env_def.spec.observation_space, spaces.Discrete)
-        own = {"n_step": 1} if is_tabular and self.memory == "none" else {}
+        own: Values = {"n_step": 1} if is_tabular and self.memory == "none" else {}
+        if self.robust_epsilon:  # its bounds need not hold rounded values
+            own["bfloat16"] = False
         return super().derived_defaults(env_def, given) | own
 
     def check_settings(self, env_def: EnvDefinition) -> None:

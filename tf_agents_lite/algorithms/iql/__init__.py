@@ -7,13 +7,12 @@ from tf_agents_lite.algorithms.base import MemoryNeed, Support
 from tf_agents_lite.algorithms.offline import OfflineAlgorithm, episodes_of
 from tf_agents_lite.config.costs import CostSettings
 from tf_agents_lite.config.fields import Values, setting
-from tf_agents_lite.config.needs import Need
+from tf_agents_lite.config.needs import BOX_ACTIONS, Need
 from tf_agents_lite.data import COST
 from tf_agents_lite.envs.costs import check_reports_cost, with_costs
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import InputError
 
-_BOX_ACTIONS = Need("Box actions", lambda _, task: any(x.is_box for x in task.spec.action.leaves))
 # Preference and the slope of Q push numbers the same way. With both in full, a policy soon leaves
 # the states that a narrow log has.
 _WEIGHT_BESIDE_ASCENT = 0.5
@@ -46,7 +45,7 @@ class IQL(CostSettings, OfflineAlgorithm):
     q_weight: float = setting(
         1.75, "How strongly numbers among the actions also move up the slope of Q, as in TD3+BC. "
         "They go at most about one deviation of the logged ones. 0 is plain IQL.",
-        low=0, high=100, needs=[_BOX_ACTIONS], variable=True)
+        low=0, high=100, needs=[BOX_ACTIONS], variable=True)
     tau: float = setting(
         0.03, "How far the target network moves to the trained one at each step.", above=0, high=1,
         variable=True)

@@ -64,6 +64,9 @@ class ReplayAlgorithm(NeuralAlgorithm):
         choices=("future", "final"), needs=[flag("her")])
     her_share: float = setting(
         0.8, "The share of each batch that gets one.", above=0, high=1, needs=[flag("her")])
+    overlap_updates: bool = setting(
+        True, "Where that is possible, collect the next rollout while an update runs.",
+        recorded=True)
     # fmt: on
 
     @property

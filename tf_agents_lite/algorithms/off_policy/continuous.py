@@ -46,7 +46,7 @@ class TwinCriticAlgorithm(TwinCriticSettings, ActorSettings, ReplayAlgorithm):
     @property
     def learns_while_collecting(self) -> bool:
         # Hindsight asks an environment for rewards, which it cannot do while that is stepping.
-        return self.critic_version > 1 and not self.her
+        return self.overlap_updates and not self.her
 
     @property
     def favors_recent_steps(self) -> bool:
@@ -92,6 +92,10 @@ class TwinCriticAlgorithm(TwinCriticSettings, ActorSettings, ReplayAlgorithm):
                 )
         if not self.hidden_sizes:
             raise InputError(f"{self.algo} needs hidden_sizes: its critics cannot be linear.")
+        if self.batch_size == 1 and self.critic_version > 1:
+            raise InputError(
+                f"{self.algo} needs a batch_size of at least 2: its critics normalise each batch."
+            )
         if self.pick_node:
             raise InputError(f"pick_node cannot apply to {self.algo}. Use --algo=ppo.")
         super().check_settings(env_def)

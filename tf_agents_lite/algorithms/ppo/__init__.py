@@ -38,7 +38,7 @@ class PPO(MinibatchAlgorithm, ExploringAlgorithm):
         values = {"num_steps": 32, "num_epochs": 10, "num_minibatches": 4, **rates}
         if convolves(spec, self.network_settings):  # each pass costs much more
             return values | {"num_epochs": 4, "learning_rate": 2e-3}
-        if any(leaf.is_box for leaf in spec.action.leaves):
+        if spec.action.has_box:
             # Copies that end at a time limit are all in the same phase of their episodes. Where a
             # rollout can span several phases it should, or learning one undoes another.
             if 32 < (spec.time_limit or 0) <= 256:

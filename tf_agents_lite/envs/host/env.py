@@ -104,7 +104,7 @@ class HostVectorEnv(VectorEnv):
         return lambda: action_log() | observation | {"assigned": to_json_array(assigned)}
 
     def restore(self, arrays: Arrays) -> str | None:
-        differing = self._assign_again(json.loads(str(arrays.get("assigned", "{}"))))
+        differing = self._assign_again(json.loads(str(arrays["assigned"])))
         if self.group.owner:
             self._mention(differing)
             return self.group.rebuild([], {})
