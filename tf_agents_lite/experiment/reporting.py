@@ -10,7 +10,6 @@ from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
 from tf_agents_lite.backend import runtime
-from tf_agents_lite.backend.compute import Compute
 from tf_agents_lite.config import yaml_files
 from tf_agents_lite.config.commands import PlaySettings
 from tf_agents_lite.config.settings import BaseSettings
@@ -23,6 +22,7 @@ from tf_agents_lite.runs.checkpoints import Checkpoint, Header
 from tf_agents_lite.runs.folder import RunFolder
 
 if TYPE_CHECKING:
+    from tf_agents_lite.backend.compute import Compute
     from tf_agents_lite.training.base_runner import BaseRunner
 
 _PACKAGES = (
