@@ -152,6 +152,15 @@ def test_a_loop_over_minibatches_is_not_unrolled_unless_it_must_be(train):
         np.testing.assert_allclose(runs[0][name], runs[1][name], atol=1e-6, err_msg=name)
 
 
+@pytest.mark.parametrize("parent", [tal.PPOAgent, tal.DQNAgent])
+@pytest.mark.parametrize("result", [lambda: tf.ones(()), lambda: (tf.ones(3), {})])
+def test_an_extra_loss_of_the_wrong_form_is_named(train, parent, result):
+    kind = type("Wrong", (parent,), {"extra_loss": lambda *_: result()})
+    own = {} if parent is tal.PPOAgent else {"warmup_steps": 0}
+    with pytest.raises(tal.InputError, match="extra_loss must return one number and a dict"):
+        train(algo=kind, env=Counter, **own)
+
+
 @pytest.mark.parametrize("parent", [tal.PPOAgent, tal.DQNAgent, tal.SACAgent])
 def test_an_extra_loss_trains_the_network_and_is_logged(train, parent):
     def extra_loss(self, batch, *outputs):

@@ -32,6 +32,14 @@ def test_fitted_settings_keep_their_types(algo, env, budget):
     assert {k: type(v) for k, v in short.items()} == {k: type(v) for k, v in long.items()}
 
 
+@pytest.mark.parametrize("env", ["MountainCarContinuous-v0", "Blackjack-v1"])
+def test_with_memory_a_small_budget_gets_many_updates_of_long_sequences(env):
+    task = {"env_name": env, "memory": "lru"} | ({"preset": "none"} if "Car" in env else {})
+    short, long = (plan(**task, max_timesteps=budget) for budget in (8000, 1e6))
+    assert (short.num_processes, short.num_steps, short.total_updates) == (4, 32, 63)
+    assert (short.gamma, short.learning_rate) == (long.gamma, long.learning_rate)
+
+
 def test_settings_move_with_the_budget_and_the_time_limit():
     assert main_settings(plan(**PENDULUM, max_timesteps=30_000)) == (128, 10, 0.951, 0.804)
     assert plan(**PENDULUM, max_timesteps=30_000, max_episode_steps=1000).num_steps == 32

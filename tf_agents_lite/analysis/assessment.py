@@ -33,7 +33,8 @@ def assess(loop: TrainingLoop, folder: RunFolder, seconds: float, stopped_by: st
     """Settle how the final policy acts, print any warnings, and return entries of the summary."""
     warnings: list[str] = []
     of_limit: Values = {}
-    random_return = cost = None
+    cost = None
+    of_random: Values = {"random_return": None}
     settings, stochastic = loop.settings, loop.evaluator.state.stochastic
     episodes, steps = _episodes_of_last_task(loop, folder)
     play = _comparison_play(loop, seconds)
@@ -52,7 +53,9 @@ def assess(loop: TrainingLoop, folder: RunFolder, seconds: float, stopped_by: st
         played = functools.partial(final.played, stochastic)
         evidence = _evidence(loop, stopped_by, episodes, steps, play, played)
         warnings += warnings_for(evidence) if is_judged else []
-        random_return = None if evidence.random is None else evidence.start.value
+        if evidence.random is not None:
+            count = len(evidence.random.totals["return"])
+            of_random = {"random_return": evidence.start.value, "random_episodes": count}
     if loop.steps >= LEAST_STEPS:
         by_log = judge_by_log(loop, folder, stochastic)
         of_limit, cost = of_limit | by_log.summary, cost or by_log.cost
@@ -63,7 +66,7 @@ def assess(loop: TrainingLoop, folder: RunFolder, seconds: float, stopped_by: st
     for text in warnings:
         say(f"{label}: {text}")
     mode = "stochastic" if stochastic else "deterministic"
-    return {"random_return": random_return, "warnings": warnings, "action_mode": mode} | of_limit
+    return of_random | {"warnings": warnings, "action_mode": mode} | of_limit
 
 
 class FinalPolicy:

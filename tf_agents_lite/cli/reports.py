@@ -21,6 +21,8 @@ from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.runs.results import Run
 from tf_agents_lite.tuning.search_space import shown
 
+_MANY_EPISODES = 10
+
 
 def program() -> str:
     """How the program was started, for commands that they can paste."""
@@ -61,6 +63,8 @@ def training_report(run: Run) -> str:
         lines[-1] = f"Elo rating against its past selves, from 0 at the start: {rating:,.0f}"
     elif summary.get("random_return") is not None:
         lines.append(f"Mean return of random actions: {number(summary['random_return'])}")
+        if (count := summary.get("random_episodes", _MANY_EPISODES)) < _MANY_EPISODES:
+            lines[-1] += f" (rough: from only {counted(count, 'episode')})"
     lines += costs.training_lines(summary)
     if summary.get("action_mode") == "stochastic" and "cost_limit" in summary:
         lines.append("The policy samples its actions. Its most likely ones may break the limit.")

@@ -33,7 +33,7 @@ class Preset:
     @property
     def is_general(self) -> bool:
         """Whether it is for a kind of space or simulator, and not tuned for named environments."""
-        return set(self.envs) <= {"images", "continuous", "mujoco"}
+        return set(self.envs) <= {"images", "continuous", "mujoco", "memory"}
 
     def suits(self, names: list[str], size: dict[str, int]) -> bool:
         named = any(fnmatch.fnmatchcase(name, pattern) for name in names for pattern in self.envs)

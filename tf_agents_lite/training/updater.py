@@ -18,6 +18,17 @@ from tf_agents_lite.training.optimizers import DEFAULTS, make_optimizer, make_sc
 Loss = Callable[[], tuple[tf.Tensor, Tensors]]
 
 
+def checked_extra_loss(result: object) -> tuple[tf.Tensor, Tensors]:
+    """Return what a user's `extra_loss` gave, if it is a scalar and a dict."""
+    match result:
+        case (loss, dict() as metrics) if tf.convert_to_tensor(loss).shape.rank == 0:
+            return loss, metrics
+    raise InputError(
+        "extra_loss must return one number and a dict of those to log, as in "
+        "`return tf.reduce_mean(losses), {}`."
+    )
+
+
 class Updater:
     """Trains some layers on a loss, to which it adds the layers' own `losses`, as `fit` does.
 

@@ -42,7 +42,7 @@ from tf_agents_lite.policies.collect_policy import ActorPolicy
 from tf_agents_lite.replay.buffer import ReplayBuffer, Stacking
 from tf_agents_lite.replay.sampling import PrioritizedReplay, RecentReplay, UniformReplay
 from tf_agents_lite.training.learner import GRADIENT_STEPS, Learner
-from tf_agents_lite.training.updater import Updater
+from tf_agents_lite.training.updater import Updater, checked_extra_loss
 
 TD_ERRORS = "td_errors"  # `[B]`; if `update` returns them, they become the priorities
 _RELABELLING = "relabelling"  # in a trajectory's `policy_info`
@@ -237,7 +237,7 @@ class OffPolicyAgent(Learner):
     def _with_extra_loss(
         self, batch: Transitions, loss: tf.Tensor, metrics: Tensors
     ) -> tuple[tf.Tensor, Tensors]:
-        extra, more = self.extra_loss(batch)
+        extra, more = checked_extra_loss(self.extra_loss(batch))
         return loss + extra, metrics | more
 
     def _measure_rewards(

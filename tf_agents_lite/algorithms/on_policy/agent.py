@@ -14,7 +14,7 @@ from tf_agents_lite.ops.minibatches import Minibatches
 from tf_agents_lite.ops.random import Stream
 from tf_agents_lite.ops.returns import generalized_advantages
 from tf_agents_lite.ops.schedules import scheduled
-from tf_agents_lite.training.updater import Updater
+from tf_agents_lite.training.updater import Updater, checked_extra_loss
 
 
 class Agent(abc.ABC):
@@ -140,7 +140,7 @@ class Agent(abc.ABC):
             "losses/entropy_loss": -entropy,
             "schedules/entropy_coef": bonus,
         }
-        for auxiliary_loss in (*self.auxiliary_losses, self.extra_loss):
-            term, more = auxiliary_loss(batch, outputs)
+        terms = [auxiliary_loss(batch, outputs) for auxiliary_loss in self.auxiliary_losses]
+        for term, more in (*terms, checked_extra_loss(self.extra_loss(batch, outputs))):
             loss, metrics = loss + term, metrics | more
         return loss, metrics

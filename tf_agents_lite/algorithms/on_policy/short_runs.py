@@ -9,6 +9,7 @@ from tf_agents_lite.spaces import EnvSpec
 
 _SHORT, _LONG = 30_000, 1_000_000  # budgets, in steps
 _FEWEST_UPDATES, _FEWEST_STEPS = 60, 4
+_SEQUENCE_STEPS, _FEWEST_SEQUENCES = 32, 4
 _SHORTEST_HORIZON = 20
 _USUAL_TIME_LIMIT = 1000  # where none is declared
 
@@ -20,11 +21,13 @@ def fitted(
 
     Each moves from its default to its value in `short` as the budget falls from
     `_LONG` to `_SHORT`. They were tuned together, for one agent that starts from nothing and has
-    no memory, so they apply only there, and only if the length of a rollout is left open.
+    no memory, so they apply only there, and only if the length of a rollout is left open. With
+    memory, the rollout alone shrinks.
     """
-    is_other_case = settings.origin or spec.agents or settings.memory != "none"
-    if is_other_case or "num_steps" in given or settings.max_timesteps >= _LONG:
+    if settings.origin or spec.agents or "num_steps" in given or settings.max_timesteps >= _LONG:
         return {}
+    if settings.memory != "none":
+        return _rollout_with_memory(settings)
     share = min(1.0, math.log(_LONG / settings.max_timesteps) / math.log(_LONG / _SHORT))
     values = {
         name: _between(default, value, share)
@@ -35,6 +38,14 @@ def fitted(
     most_steps = max(settings.max_timesteps // (_FEWEST_UPDATES * envs), _FEWEST_STEPS)
     values["num_steps"] = min(values.get("num_steps", settings.num_steps), most_steps)
     return {**values, **_discounts(settings, spec)}
+
+
+def _rollout_with_memory(settings: GAESettings) -> Values:
+    """Gradients run back no further than the rollout, so it stays long and has fewer copies."""
+    size = settings.max_timesteps // _FEWEST_UPDATES
+    steps = min(settings.num_steps, max(size // settings.num_processes, _SEQUENCE_STEPS))
+    copies = min(settings.num_processes, max(size // steps, _FEWEST_SEQUENCES))
+    return {"num_steps": steps, "num_processes": copies}
 
 
 def _between(default: float, short: float, share: float) -> float:
