@@ -7,7 +7,7 @@ from tf_agents_lite.algorithms.base import MemoryNeed, Support
 from tf_agents_lite.algorithms.offline import OfflineAlgorithm, episodes_of
 from tf_agents_lite.config.costs import CostSettings
 from tf_agents_lite.config.fields import Values, setting
-from tf_agents_lite.config.needs import BOX_ACTIONS, Need
+from tf_agents_lite.config.needs import BOX_ACTIONS
 from tf_agents_lite.data import COST
 from tf_agents_lite.envs.costs import check_reports_cost, with_costs
 from tf_agents_lite.envs.definition import EnvDefinition
