@@ -124,7 +124,7 @@ def test_help_fits_two_screens_and_helpfull_has_the_rest(capfd, algo):
     full, _ = help_values(capfd, "--helpfull", f"--algo={algo}")
     assert lines <= 70 and short.items() < full.items()
     only_recorded = {"preprocessing_version", "critic_version"}
-    only_recorded |= {"initial_target_entropy", "initial_action_noise"}
+    only_recorded |= {"initial_target_entropy", "initial_action_noise", "overlap_updates"}
     only_recorded |= {"memory_norm", "meta_products", "meta_clock"}
     assert full.keys() - {"config"} == fields_of(ALGORITHMS[algo]).keys() - only_recorded
 

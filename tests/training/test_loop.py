@@ -65,7 +65,7 @@ def test_fusing_around_convolutions_computes_what_eager_does(train, monkeypatch)
     settings["optimizer"] = "rmsprop"
     plain = train(**settings, debug=True)
     assert not compiled
-    fast = train(**settings, xla=None)
+    fast = train(**settings, xla=None, bfloat16=False)
     assert fast.summary["xla_around_convolutions"]
     for tag in ("optimizer/gradient_norm", "losses/total"):  # the later ones follow from updates
         np.testing.assert_allclose(*(scalars(run.directory)[tag] for run in (fast, plain)), 1e-2)
