@@ -105,11 +105,14 @@ def control() -> None:
 
 def discrete() -> None:
     budgets = {"CartPole-v1": 15_000, "Acrobot-v1": 15_000, "LunarLander-v3": 30_000}
-    table({x: {"env_name": x, "steps": steps, "episodes": 50} for x, steps in budgets.items()})
+    tasks = {x: {"env_name": x, "steps": steps, "episodes": 50} for x, steps in budgets.items()}
+    for name in ("CartPole-v1", "LunarLander-v3"):
+        tasks[f"{name}_longer"] = tasks[name] | {"steps": 2 * budgets[name]}
+    table(tasks)
 
 
 def memory() -> None:
-    budgets = {"PendulumNoVelocity-v0": 20_000, "CartPoleNoVelocity-v0": 15_000}
+    budgets = {"PendulumNoVelocity-v0": 30_000, "CartPoleNoVelocity-v0": 15_000}
     tasks = {x: {"env_name": x, "steps": steps, "episodes": 100} for x, steps in budgets.items()}
     table(tasks, memory="lstm")
 
