@@ -115,8 +115,9 @@ def dark_room() -> None:
 def pairs() -> None:
     from meta_tasks import Pairs, learned
 
-    row = learned(Pairs, "pairs", len(SEEDS), 500_000)
-    print_table(["Task", "Memory", "Share recalled", "CPU, s"], [row])
+    budgets = {"pairs": 500_000, "pairs_default": 30_000 * Pairs.steps}
+    rows = [[steps, *learned(Pairs, name, len(SEEDS), steps)] for name, steps in budgets.items()]
+    print_table(["Steps", "Task", "Memory", "Share recalled", "CPU, s"], rows)
 
 
 def point_mass() -> None:
