@@ -101,6 +101,7 @@ def control() -> None:
     lander = {"env_name": "LunarLanderContinuous-v3", "steps": 20_000, "episodes": 50}
     for algo in ("sac", "td3"):
         table({f"pendulum_{algo}": pendulum, f"lander_{algo}": lander}, algo=algo)
+    table({"pendulum_2000": pendulum | {"steps": 2000}})
 
 
 def discrete() -> None:

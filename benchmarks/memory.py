@@ -130,6 +130,13 @@ def point_mass() -> None:
     print_table(["Algorithm", "Steps", "Return", "CPU, s"], rows)
 
 
+def cheetah() -> None:
+    """Needs MuJoCo. Standing still earns -300, and the best speed that ignores the target -150."""
+    task = {"env_name": "HalfCheetahVel-v0", "algo": "sac", "meta": True, "max_timesteps": 100_000}
+    runs = [measured(f"cheetah_seed{x}", {"num_episodes": 100}, seed=x, **task) for x in SEEDS]
+    print_table(["Return", "CPU, s"], [[returns(runs), seconds(runs)]])
+
+
 def on_popgym(task: str, memory: str, seed: int) -> Result:
     """Schedules follow a budget in steps, so a short run first finds how many fit the time."""
     env = {"env_name": f"popgym:popgym-{task}-v0"}
@@ -167,4 +174,4 @@ def unseen() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(speed, dark_room, pairs, point_mass, popgym_transformer, popgym_lstm, unseen)
+    run_parts(speed, dark_room, pairs, point_mass, cheetah, popgym_transformer, popgym_lstm, unseen)
