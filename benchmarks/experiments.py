@@ -75,7 +75,7 @@ def rejax() -> None:
 def calls() -> None:
     """Repeated calls of `tal.train` in this process."""
     rows = []
-    for seed in range(45):
+    for seed in range(30):
         shutil.rmtree(FOLDER / "run", ignore_errors=True)
         started = time.process_time()
         tal.train(**FIRST, seed=seed, learning_rate=1e-3 + seed * 1e-4, save_dir=FOLDER / "run")

@@ -1,14 +1,17 @@
+import gc
 import os
 import subprocess
 import sys
 import threading
 import time
+import weakref
 from types import SimpleNamespace
 
 import psutil
 import pytest
 
-from tests.support import ROOT
+import tf_agents_lite as tal
+from tests.support import ROOT, SMALL, Counter
 from tf_agents_lite.backend import cgroups, litert, runtime
 
 V1_CPU = {"cpu/job/cpu.cfs_period_us": 100000, "cpu/job/cpu.cfs_quota_us": 300000}
@@ -121,3 +124,16 @@ def test_a_simulator_s_threads_are_pinned_only_with_one_for_every_core(
     monkeypatch.setattr(os, "cpu_count", lambda: machine)
     found = runtime.simulator_threads(envs)
     assert (found["num_threads"], found["thread_affinity_offset"]) == expected
+
+
+def test_finished_runs_are_freed_though_python_collects_nothing(tmp_path):
+    def begin(name):
+        with tal.Trainer(**SMALL, env=Counter, debug=True, save_dir=tmp_path / name) as trainer:
+            return weakref.ref(trainer)
+
+    gc.disable()
+    try:
+        first, *_ = (begin(name) for name in "abcde")
+    finally:
+        gc.enable()
+    assert first() is None

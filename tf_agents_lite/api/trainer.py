@@ -220,6 +220,7 @@ class Trainer:
         env: GivenEnv | None,
         encoder: object,
     ) -> None:
+        runtime.free_earlier_runs()
         self._env = None if env is None else EnvSource(env)
         self._encoder = encoder
         self._signals = Signals()

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import gc
 import importlib
+import itertools
 import os
 import site
 import sys
@@ -36,6 +37,9 @@ _UNUSED = {
     "tf_keras": ("pandas", "scipy.ndimage"),
 }
 
+_RUNS_PER_COLLECTION = 4
+
+_runs_begun = itertools.count(1)
 _owns_process = False
 _was_first_to_load = False
 _redirecting = threading.RLock()
@@ -92,6 +96,13 @@ class _QuickImport(SourceFileLoader):
             gc.enable()
             for name in hidden:
                 del sys.modules[name]
+
+
+def free_earlier_runs() -> None:
+    """Call before a run. Finished runs hold cycles that only a full collection frees, and beside
+    TensorFlow's many objects Python seldom makes one. It takes up to half a second."""
+    if next(_runs_begun) % _RUNS_PER_COLLECTION == 0:
+        gc.collect()
 
 
 def runs_only_installed_code() -> bool:
