@@ -203,8 +203,8 @@
 - name: football
   envs: [football]
   settings:
-    {max_timesteps: 40_000, num_processes: 8, num_steps: 64, num_epochs: 3, num_minibatches: 4,
-     encoder: small, hidden_sizes: [], gamma: 0.97, learning_rate: 5e-4, critic_learning_rate: null,
+    {env_kwargs: {vector: true, shaping: true}, max_timesteps: 200_000, num_processes: 8,
+     num_steps: 128, num_epochs: 10, num_minibatches: 4, gamma: 0.98, gae_lambda: 0.9,
      entropy_coef: 0.003, eval_episodes: 8}
 - name: minigrid
   envs: [minigrid]

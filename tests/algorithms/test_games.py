@@ -4,6 +4,7 @@ import json
 
 import keras
 import numpy as np
+import pettingzoo
 import pytest
 import tensorflow as tf
 from pettingzoo.classic.rps import rps
@@ -251,6 +252,47 @@ def test_every_seat_starts_from_a_lone_agent_s_network(train):
     np.testing.assert_allclose(tal.load(team).action_probabilities((1, 1)), [expected] * 2)
 
 
+def first_free(observation, action_mask):
+    assert np.array_equal(observation["action_mask"], action_mask)
+    return int(np.argmax(action_mask))
+
+
+def test_a_function_plays_the_other_seats(train, capfd):
+    folder = train(env_name=TICTACTOE, num_steps=8, max_timesteps=16, debug=True).directory
+    policy, expected = tal.load(folder), {}
+    for seat in policy.agents:
+        game = pettingzoo.make("aec", TICTACTOE)
+        game.reset()
+        while not any(game.terminations.values()):
+            seen = game.observe(mover := game.agent_selection)
+            own = policy.act({mover: seen}, deterministic=True)[0][mover]
+            game.step(own if mover == seat else first_free(seen, seen["action_mask"]))
+        expected[seat] = game.rewards[seat]
+    result = tal.evaluate(folder, opponent=first_free, num_episodes=4, stochastic=False)
+    assert {seat: x["mean_return"] for seat, x in result["seats"].items()} == expected
+    assert result["opponent"] == "first_free"
+    play = ["eval", str(folder), "--num_episodes=2", f"--opponent={__name__}:first_free"]
+    assert main.run(play) == 0 and "against tests" in capfd.readouterr().out
+    with pytest.raises(tal.RunError, match="The opponent gave 9"):
+        tal.evaluate(folder, opponent=lambda observation: 9, num_episodes=2)
+
+
+def test_a_shared_network_s_minibatches_hold_each_move_once_and_leave_out_padding(train):
+    learned = []
+
+    class Watching(tal.PPOAgent):
+        def learn(self, batch, progress, update):
+            parts = list(self.minibatches(batch, 1, 2, update))
+            learned.append((counted(batch, "target"), parts))
+            return {}
+
+    sizes = {"num_processes": 2, "num_steps": 16, "max_timesteps": 32}
+    train(algo=Watching, env=Nim, share_parameters=True, debug=True, **sizes)
+    ((moves, parts),) = learned
+    assert sorted(x for part in parts for x in counted(part, "target")) == sorted(moves)
+    assert [part.weight.shape for part in parts] == [(1, 16)] * 2
+
+
 def test_the_commands_play_a_game_by_its_function(tmp_path, capfd):
     name = "--env_name=pettingzoo.classic.tictactoe_v3:env"
     sizes = ["--max_timesteps=16", "--num_processes=2", "--num_steps=8", "--debug"]
@@ -261,7 +303,7 @@ def test_the_commands_play_a_game_by_its_function(tmp_path, capfd):
     result = json.loads(capfd.readouterr().out)
     assert result["wins"] + result["draws"] + result["losses"] == 4
     assert main.run([*play, "--opponent=nowhere"]) == 2
-    assert "random, self, or a run" in capfd.readouterr().err
+    assert "random, self, a run" in capfd.readouterr().err
     policy, seen = tal.load(tmp_path), {"player_2": {"observation": np.zeros((3, 3, 2))}}
     policy.act(seen)
     assert "any action may come" in capfd.readouterr().err

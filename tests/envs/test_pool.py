@@ -84,6 +84,7 @@ def test_a_pool_may_be_passed_as_a_vector():
     [
         ({"env_name": None, "env": Counter}, "no environment of that id"),
         ({"env_kwargs": {"sutton_barto_reward": True}}, "no argument 'sutton_barto_reward'"),
+        ({"env_name": "MiniGrid-MultiRoom-N6-v0"}, "walls behind doors"),
         ({"num_workers": 2}, "num_workers cannot apply"),
     ],
 )

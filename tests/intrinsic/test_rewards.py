@@ -247,12 +247,7 @@ def test_sac_learns_skills_and_fine_tunes_one_with_loose_statistics(train, monke
     assert tal.evaluate(tuned, env=Slope, num_episodes=1)["mean_return"] > 1
 
 
-@pytest.mark.parametrize(
-    ("seeks", "reward", "discount"), [(False, 0, 0.5), (True, -math.log(2), 0)]
-)
-def test_only_skills_that_seek_termination_are_not_bootstrapped_there(
-    train, monkeypatch, seeks, reward, discount
-):
+def test_odd_skills_are_paid_to_seek_termination(train, monkeypatch):
     from tf_agents_lite.algorithms.off_policy.actor_critic import TwinCriticAgent
     from tf_agents_lite.intrinsic.diayn import DIAYN
 
@@ -264,9 +259,11 @@ def test_only_skills_that_seek_termination_are_not_bootstrapped_there(
     values = {"algo": "sac", "intrinsic": "diayn", "num_skills": 2, "gamma": 0.5, "debug": True}
     values["replay_ratio"] = 0.125
     one_step = {"length": 1, "action_space": spaces.Box(-1, 1, (1,))}
-    train(env=lambda: Counter(**one_step), seek_termination=seeks, **values)
-    np.testing.assert_allclose(batches[-1].reward, reward, atol=1e-6)
-    np.testing.assert_allclose(batches[-1].discount, discount)
+    train(env=lambda: Counter(**one_step), **values)
+    skills = np.argmax(batches[-1].inputs["skill"], 1)
+    assert set(skills) == {0, 1}
+    np.testing.assert_allclose(batches[-1].reward, -math.log(2) * skills, atol=1e-6)
+    np.testing.assert_allclose(batches[-1].discount, 0)
 
 
 def test_rnd_counts_montezuma_s_rooms(train):

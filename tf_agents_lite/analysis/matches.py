@@ -3,7 +3,9 @@
 import numpy as np
 
 from tf_agents_lite.analysis.scoring import EvaluationSuite
+from tf_agents_lite.analysis.scripted import with_scripted_seats
 from tf_agents_lite.analysis.statistics import half_interval
+from tf_agents_lite.analysis.teachers import Teacher
 from tf_agents_lite.config.commands import EvalSettings
 from tf_agents_lite.config.fields import Values
 from tf_agents_lite.envs.definition import EnvDefinition
@@ -16,15 +18,18 @@ from tf_agents_lite.spaces.multi_agent import return_keys_of
 
 
 def score_match(
-    actor: Actor, opponent: Actor | None, env_def: EnvDefinition, wanted: EvalSettings
+    actor: Actor, opponent: Actor | Teacher | None, env_def: EnvDefinition, wanted: EvalSettings
 ) -> Values:
     """Like `score`, but the returns are those of the policy's own seat.
 
-    The `opponent` samples its actions, or else one game would repeat. None plays at random.
+    An actor as `opponent` samples its actions, or else one game would repeat. None plays at random.
     """
     spec = env_def.spec
-    theirs = ActorPolicy(opponent) if opponent else RandomPolicy(spec, actor.settings)
+    is_actor = isinstance(opponent, Actor)
+    theirs = ActorPolicy(opponent) if is_actor else RandomPolicy(spec, actor.settings)
     suite = EvaluationSuite(actor, env_def, wanted, len(spec.agents))
+    if opponent and not is_actor:
+        suite.env_def = with_scripted_seats(suite.env_def, opponent)
     scores = suite.play(Match(spec, ActorPolicy(actor, actor.stochastic), theirs))
     copies = scores.trials % suite.settings.num_processes
     seats, own, others = returns_by_side(spec, scores.totals, copies)

@@ -1,16 +1,27 @@
 """A user's own function that chooses actions."""
 
 import inspect
+import os
 from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
 
+from tf_agents_lite.backend import runtime
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.spaces import MASK
 
 # From the environment, observation, last reward, mask and "an episode starts", to an action.
 Teacher = Callable[[gym.Env, object, Any, object, bool], object]
+
+
+def named_function(given: object) -> Callable[..., object] | None:
+    """Return the function that `given` is or names as `module:name`. A path names none."""
+    if isinstance(given, str) and ":" in given and not os.path.exists(given):
+        if not callable(found := runtime.import_object(given)):
+            raise InputError(f"{given} must be a function, not a {type(found).__name__}.")
+        given = found
+    return given if callable(given) else None
 
 
 def teacher_from(function: Callable[..., object]) -> Teacher:

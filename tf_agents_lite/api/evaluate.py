@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tf_agents_lite.analysis.statistics import half_interval, interval_around
-from tf_agents_lite.analysis.teachers import teacher_from
+from tf_agents_lite.analysis.teachers import Teacher, named_function, teacher_from
 from tf_agents_lite.api.keywords import keyword_errors
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.bandits.bandit import Bandit
@@ -179,7 +179,7 @@ def play_policy(
         like.extra_steps.add(env_def.extra_steps.total)
         env_def = dataclasses.replace(env_def, requests=like.requests, extra_steps=like.extra_steps)
     opponent = wanted.opponent or ("random" if saved.settings.get("self_play") else "self")
-    rival = _saved_opponent(opponent, wanted, env_def)
+    rival = _rival(opponent, wanted, env_def)
     if (limit := saved.settings.get("cost_limit")) is not None:
         wanted = dataclasses.replace(wanted, log_info=(*wanted.log_info, COST))
     files = _files(folder, wanted, env_def, saved)
@@ -202,8 +202,10 @@ def play_policy(
     if saved.architecture.input_size(SKILL):
         result |= skills.score_skills(actor, saved, env_def, wanted, files)
     elif opponent != "self":
-        other = loading.actor_of(rival, wanted, objects, wanted.device) if rival else None
-        result |= {"opponent": opponent} | matches.score_match(actor, other, env_def, wanted)
+        is_run = isinstance(rival, Checkpoint)
+        other = loading.actor_of(rival, wanted, objects, wanted.device) if is_run else rival
+        name = opponent if isinstance(opponent, str) else getattr(opponent, "__name__", "function")
+        result |= {"opponent": name} | matches.score_match(actor, other, env_def, wanted)
     else:
         result |= scoring.score(actor, env_def, wanted, files)
     if limit is not None and "mean_cost" in result:
@@ -211,21 +213,24 @@ def play_policy(
     return result | {"files": {name: str(path) for name, path in files.items()}}
 
 
-def _saved_opponent(
-    opponent: str, wanted: EvalSettings, env_def: EnvDefinition
-) -> Checkpoint | None:
-    """The policy of the run that `opponent` names, if it names one."""
+def _rival(
+    opponent: str | Callable[..., object], wanted: EvalSettings, env_def: EnvDefinition
+) -> Checkpoint | Teacher | None:
+    """The run's policy or the function that `opponent` stands for, if it is one of those."""
     if wanted.opponent is not None:
         refuse_obstacles("opponent", {"two or more agents": len(env_def.spec.agents) < 2})
     if opponent != "self" and (wanted.trace or wanted.plot_memory):
         raise InputError("trace and plot_memory cannot apply: they need --opponent=self.")
     if opponent in ("random", "self"):
         return None
+    if function := named_function(opponent):
+        return teacher_from(function)
     try:
         saved = RunFolder(opponent).read_policy("final")
         return loading.with_spec(saved, loading.fitted_spec(saved.spec, saved.network, env_def))
     except InputError as error:
-        raise InputError(f"opponent takes random, self, or a run of this game. {error}") from error
+        choices = "random, self, a run of this game, or module:function"
+        raise InputError(f"opponent takes {choices}. {error}") from error
 
 
 def _files(

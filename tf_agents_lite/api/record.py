@@ -1,7 +1,6 @@
 """`record`: demonstrations, from a run's policy or from any function."""
 
 import contextlib
-import os
 from collections.abc import Callable
 from numbers import Real
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 import numpy as np
 
-from tf_agents_lite.analysis.teachers import Teacher, teacher_from
+from tf_agents_lite.analysis.teachers import Teacher, named_function, teacher_from
 from tf_agents_lite.api.keywords import keyword_errors
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.backend.seeds import derive_seed
@@ -51,10 +50,7 @@ def record(
         raise InputError("record needs a file to write, as in --output=demonstrations.npz.")
     output = Path(wanted.output or "").expanduser()
     check_new_file(output)
-    if isinstance(teacher, str) and ":" in teacher and not os.path.exists(teacher):
-        teacher = runtime.import_object(teacher)
-        if not callable(teacher):
-            raise InputError(f"A teacher must be a function, not a {type(teacher).__name__}.")
+    teacher = named_function(teacher) or teacher
     if callable(teacher):
         if unused := sorted(settings.keys() & {"stochastic", *fields_of(PolicySettings)}):
             raise InputError(f"{unused[0]} cannot apply: it needs a run, not a function.")

@@ -47,7 +47,7 @@ def rules_for(env_def: EnvDefinition, episodes_per_trial: int = 1) -> dict[str, 
         return {}
     if env_def.problem and env_def.problem.batch > 1 and not env_def.decisions:
         return {}  # through Gymnasium, they could not split a batch
-    task = registry.build_rules(registry.GRAPH_ENVS[env_def.name], env_def.rule_kwargs)
+    task = registry.rules_of(env_def)
     if task.problem or isinstance(task, bandits.Bandit):
         rules |= learning
     if isinstance(task, bandits.IndependentBandit):

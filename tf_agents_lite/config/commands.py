@@ -68,8 +68,9 @@ class EvalSettings(EpisodeSettings, LogSettings, ActingSettings, PlaySettings):
     """Evaluating"""
 
     opponent: str | None = setting(
-        None, "With several agents, who has the other seats: random, another run's folder, or "
-        "self. Default: random after self_play, else self.", unset="auto")
+        None, "With several agents, who has the other seats: random, another run's folder, a "
+        "function as module:name, or self. Default: random after self_play, else self.",
+        unset="auto", callable=True)
     log_info: tuple[str, ...] = setting(
         (), "Keys of the environment's info whose numbers are reported too, such as cost.")
     baselines: bool = setting(True, "On a bandit, also play the classical rules.")

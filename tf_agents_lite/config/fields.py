@@ -34,6 +34,7 @@ class FieldInfo:
     above: float | None = None
     choices: tuple[str, ...] = ()
     importable: bool = False  # `module:Name` is accepted beside the choices
+    callable: bool = False  # from Python, a function is accepted in place of text
     any_case: bool = False  # a name, which is read in lower case although it has no choices
     unset: str = "none"  # the word for no value: "auto" where one is then chosen
     needs: Sequence[Need] = ()
@@ -100,7 +101,7 @@ class Field(NamedTuple):
         if kind is bool:
             return _boolean(value)
         if kind is str:
-            return self._text(value)
+            return value if self.info.callable and callable(value) else self._text(value)
         number, info = _number(value, kind), self.info
         if info.above is not None and number <= info.above:
             raise ValueError(f"must be above {info.above:g}, not {value}.")

@@ -25,6 +25,7 @@ INTRINSIC = "intrinsic"  # the name of RND's stream
 # 0 at steps that do not count: one of several agents was not in play, or a VectorEnv only reset.
 ACTIVE = "active"  # in `extras`
 ACTIVE_INFO = "tal/active"  # in `info`, apart from the environment's own keys
+SHAPING = "shaping"  # in `info`: a reward that is learned from, but never logged or scored
 COST = "cost"  # in `info`, an episode's totals and a replay: what `cost_limit` bounds
 # Where a step splits many pulls among a bandit's arms, these stand beside the observation: each
 # arm's pulls and summed rewards so far, and how many to split. The shares go with the action.

@@ -68,6 +68,13 @@ class EnvFamily:
     learner_info: tuple[str, ...] = ()  # other keys of info that training needs
 
 
+class Twin(NamedTuple):
+    """The in-graph rules of an environment."""
+
+    rules: Callable[..., Any] | str  # a `GraphEnv` class, or its `module:Name`
+    arguments: tuple[object, ...] = ()  # that its id stands for
+
+
 class Traits(NamedTuple):
     """What inspection found out for the adapters."""
 
@@ -101,7 +108,7 @@ class EnvDefinition:
     family: EnvFamily
     is_registered: bool = False
     can_be_made: bool = True  # or else a log stands in its place
-    has_graph_rules: bool = False  # a `GraphEnv` is registered for it
+    twin: Twin | None = None
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     wrappers: tuple[str, ...] = ()  # that change what the policy sees or does, outermost first
     masks_by_method: bool = False  # its action mask comes from `action_masks()`

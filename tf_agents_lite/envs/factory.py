@@ -10,6 +10,7 @@ from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.backends import backend_for, open_group
 from tf_agents_lite.envs.builtin.splits import SplitVectorEnv, in_splits
 from tf_agents_lite.envs.compiled.env import GraphVectorEnv
+from tf_agents_lite.envs.compiled.multi_agent import MultiAgentVectorEnv
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.envs.host.env import HostVectorEnv
 from tf_agents_lite.envs.host.trials import ActionLog
@@ -29,11 +30,12 @@ def make_vector_env(
     info_keys = list(dict.fromkeys([*env_def.learner_info, *info_keys]))
     has_cost = COST in env_def.episode_sums
     if backend == "graph":
-        rules = registry.build_rules(registry.GRAPH_ENVS[env_def.name], env_def.rule_kwargs)
+        rules = registry.rules_of(env_def)
         if env_def.decisions:
             rules = in_splits(rules, env_def.decisions)
             return SplitVectorEnv(rules, spec, size, seed, info_keys, shard)
-        return GraphVectorEnv(rules, spec, size, seed, info_keys, shard, has_cost)
+        kind = MultiAgentVectorEnv if spec.agents else GraphVectorEnv
+        return kind(rules, spec, size, seed, info_keys, shard, has_cost)
     group = open_group(env_def, size, info_keys, settings, episodes_per_trial)
     is_replayed = not (group.owner or env_def.traits.offers_own_state)
     action_log = ActionLog(settings.resume_replay_steps if is_replayed else 0)

@@ -7,10 +7,11 @@ from dataclasses import replace
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec as GymSpec
 
+from tf_agents_lite.data import SHAPING
 from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.definition import REGRET_SUMS, EnvFamily
 from tf_agents_lite.envs.multi_agent.grid_worlds import GridWorld
-from tf_agents_lite.envs.simulators import atari, places, pool
+from tf_agents_lite.envs.simulators import atari, football, places
 from tf_agents_lite.errors import missing_extra
 
 CLASSIC_CONTROL = EnvFamily(
@@ -62,7 +63,7 @@ FAMILIES = (
     replace(BANDITS, name="meta", rules={"ReversalBandit-v0": "bandits:ReversalBandit"}),
     atari.ATARI,
     EnvFamily("doom", places.__name__, episode_sums=(places.CELLS,)),
-    EnvFamily("football", pool.__name__, best_backend="envpool"),
+    EnvFamily("football", football.__name__, best_backend="envpool"),
     EnvFamily("lbforaging", "lbforaging", "multiagent", ("foraging",), adapter=GridWorld),
     EnvFamily("rware", "rware", "multiagent", ("rware",), adapter=GridWorld),
     EnvFamily("box2d", "box2d", "box2d"),
@@ -102,7 +103,8 @@ def family_of(gym_spec: GymSpec, kwargs: Mapping[str, object]) -> EnvFamily:
         is_built_in = gym_spec.id in family.rules and registry.has_rules(gym_spec.id)
         is_in_package = family.package and f".{family.package}." in f".{module}."
         if is_built_in or (is_in_package and not (family.is_atari and is_ram)):
-            return family
+            is_shaped = family.package == football.__name__ and kwargs.get("shaping")
+            return replace(family, learner_info=(SHAPING,)) if is_shaped else family
     return EnvFamily()
 
 

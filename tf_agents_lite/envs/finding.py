@@ -15,7 +15,7 @@ from tf_agents_lite.envs.host.calls import made_by_id
 from tf_agents_lite.envs.host.given import EnvSource, make_with_limit
 from tf_agents_lite.envs.inspection import inspect_env
 from tf_agents_lite.envs.multi_agent import petting_zoo
-from tf_agents_lite.envs.simulators import atari, pool
+from tf_agents_lite.envs.simulators import atari, football
 from tf_agents_lite.errors import InputError, suggest
 from tf_agents_lite.spaces import GraphSize
 
@@ -85,7 +85,7 @@ def _find_gym_spec(module: str, id: str) -> GymSpec:
         if id not in gym.registry and id.lower().startswith(family.id_prefixes):
             families.load_package(family, id)
     if id not in gym.registry:
-        pool.register_football(id)
+        football.register_football(id)
     if id not in gym.registry:
         atari.load_ale()
     if id not in gym.registry:

@@ -23,6 +23,7 @@ from tf_agents_lite.envs.host.regret import with_regret
 from tf_agents_lite.envs.host.running_statistics import may_keep_statistics
 from tf_agents_lite.envs.host.trials import offers_own_state
 from tf_agents_lite.envs.multi_agent import env as multi_agent
+from tf_agents_lite.envs.multi_agent import twins
 from tf_agents_lite.envs.multi_agent.petting_zoo import TurnTakingAgents
 from tf_agents_lite.errors import InputError, missing_extra
 from tf_agents_lite.spaces import MASK, EnvSpec, GraphPart, MultiAgentSpec, graph_size_for
@@ -111,13 +112,14 @@ def _described(
     loses_finals = given.loses_final_observations(given.vector_of(env)) if vector.size else None
     if loses_finals:
         raise InputError(_LOST_FINALS)
+    is_stock = has_agents and not options.kwargs
     env_def = EnvDefinition(
         name or type(given.innermost(env)).__name__,
         make,
         dataclasses.replace(spec, masked=True) if masks_by_method else spec,
         family,
         is_registered=name is not None,
-        has_graph_rules=name is not None and registry.has_rules(name),
+        twin=registry.twin_of(name) or (twins.twin_of(name) if is_stock else None),
         kwargs=options.kwargs,
         wrappers=tuple(k for x in wrappers if (k := type(x).__name__) not in _NEUTRAL_WRAPPERS),
         masks_by_method=masks_by_method,

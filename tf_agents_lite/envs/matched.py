@@ -28,7 +28,7 @@ def for_columns(env_def: EnvDefinition, logged: EnvSpec) -> EnvDefinition:
         env_def,
         make=wrapping(env_def.make, ThroughColumns, matching, own, logged),
         spec=dataclasses.replace(logged, time_limit=own.time_limit),
-        has_graph_rules=False,
+        twin=None,
     )
 
 

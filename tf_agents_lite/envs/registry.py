@@ -9,7 +9,7 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec as GymSpec
 
 from tf_agents_lite.backend import runtime
-from tf_agents_lite.envs.definition import EnvDefinition
+from tf_agents_lite.envs.definition import EnvDefinition, Twin
 from tf_agents_lite.errors import InputError, suggest
 
 if TYPE_CHECKING:
@@ -51,6 +51,10 @@ def has_rules(id: str) -> bool:
     return id in GRAPH_ENVS and gym.registry.get(id) is _SPECS[id]
 
 
+def twin_of(id: str | None) -> Twin | None:
+    return Twin(GRAPH_ENVS[id]) if id and has_rules(id) else None
+
+
 def has_users_rules(id: str) -> bool:
     """Whether the user registered them, perhaps in place of built-in ones."""
     return id in GRAPH_ENVS and not str(GRAPH_ENVS[id]).startswith("tf_agents_lite.")
@@ -58,9 +62,16 @@ def has_users_rules(id: str) -> bool:
 
 def obstacle(env_def: EnvDefinition) -> str | None:
     """Say why `env_def` cannot run in-graph, if it cannot."""
-    if not env_def.has_graph_rules:
+    if env_def.twin is None:
         return "it has no in-graph twin."
-    return _unknown_arguments(GRAPH_ENVS[env_def.name], env_def.rule_kwargs)
+    kwargs = env_def.rule_kwargs
+    return _unknown_arguments(env_def.twin.rules, kwargs) if kwargs else None
+
+
+def rules_of(env_def: EnvDefinition) -> Any:
+    """Build the `GraphEnv` of an environment that has no `obstacle`."""
+    assert env_def.twin is not None
+    return _class_of(env_def.twin.rules)(*env_def.twin.arguments, **env_def.rule_kwargs)
 
 
 def _unknown_arguments(rules: Rules, kwargs: Mapping[str, object]) -> str | None:

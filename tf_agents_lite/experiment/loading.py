@@ -162,7 +162,7 @@ def env_for(
         raise InputError("max_nodes and max_edges cannot apply: they need Graph observations.")
     limits = (wanted.max_nodes if least else 0, wanted.max_edges)
     env_def = find_env(name, kwargs, factory, limit, trained["screen_size"], limits, least)
-    if trained["env_backend"] != "graph" or not env_def.has_graph_rules:  # twins are small
+    if trained["env_backend"] != "graph" or env_def.twin is None:  # twins are small
         env_def = dataclasses.replace(env_def, most_copies=trained["num_processes"])
     # A policy trained through Gymnasium's preprocessing is played through it too.
     keeps_adapter = trained["env_backend"] == "gymnasium"

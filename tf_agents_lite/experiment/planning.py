@@ -126,7 +126,9 @@ def make_plan(
     preset = presets.choose(built_in_parent(type(settings)), settings.preset, kinds, size)
 
     layers.add_defaults(_ENVIRONMENT, implied)
-    layers.add_defaults(f"preset {preset.name}", preset.values(size))
+    kwargs = layers.add_defaults(f"preset {preset.name}", preset.values(size)).env_kwargs
+    if kwargs != settings.env_kwargs:
+        env_def = _env_of(layers.settings, factory, logged_data)
     if env_def.family.is_atari:
         inherited = {"screen_size": origin.settings["screen_size"]} if origin else {}
         screened = layers.add_defaults("the run that it builds on", inherited)

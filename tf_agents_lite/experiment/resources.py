@@ -64,7 +64,7 @@ def workers_for(env_def: EnvDefinition, settings: Algorithm) -> int:
     workers = min(runtime.usable_cores(), settings.num_processes // (place.workers if place else 1))
     # Where only some actions are allowed, random ones may harm.
     is_restricted = env_def.spec.masked or settings.network_settings.allowed_actions
-    stays_here = env_def.vector.size or env_def.has_graph_rules or not env_def.is_registered
+    stays_here = env_def.vector.size or env_def.twin or not env_def.is_registered
     if workers <= 1 or stays_here or is_restricted:
         return 1
     timed = min(25, 3 + settings.max_timesteps // 1000)

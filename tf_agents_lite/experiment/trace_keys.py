@@ -19,7 +19,7 @@ from tf_agents_lite.backend import cache, runtime
 from tf_agents_lite.backend.compute import Compute
 from tf_agents_lite.backend.traces import TraceKey
 from tf_agents_lite.config.fields import variable_settings
-from tf_agents_lite.envs.registry import GRAPH_ENVS, has_users_rules
+from tf_agents_lite.envs.registry import has_users_rules
 from tf_agents_lite.experiment.planning import Plan
 from tf_agents_lite.runs.checkpoints import Checkpoint
 from tf_agents_lite.spaces.saving import spec_to_json
@@ -47,7 +47,7 @@ def trace_key(plan: Plan, compute: Compute, checkpoint: Checkpoint | None) -> Tr
         env_def.learner_info,
         env_def.round_steps,
     )
-    problem = pickle.dumps((env_def.problem, GRAPH_ENVS.get(env_def.name)))
+    problem = pickle.dumps((env_def.problem, env_def.twin))
     return TraceKey(cache.key_of(code, values, architecture, task, problem, compute))
 
 

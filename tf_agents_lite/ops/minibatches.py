@@ -11,13 +11,24 @@ from tf_agents_lite.ops.shapes import merge_time
 
 
 class Minibatches:
-    """With memory, the unit of shuffling is an environment's whole sequence; without, a step."""
+    """With memory, the unit of shuffling is an environment's whole sequence; without, a step.
+
+    If at most `most_steps` have a weight, that many are kept of steps that are shuffled.
+    """
 
     def __init__(
-        self, batch: Batch, epochs: int, per_epoch: int, random: Stream, index: tf.Tensor
+        self,
+        batch: Batch,
+        epochs: int,
+        per_epoch: int,
+        random: Stream,
+        index: tf.Tensor,
+        most_steps: int | None = None,
     ) -> None:
         if not batch.carry:
             batch = tf.nest.map_structure(lambda part: merge_time(part)[None], batch)
+            if most_steps is not None:
+                batch = take(batch, tf.argsort(-batch.weight[0], stable=True)[:most_steps])
         self._batch = batch
         units = batch.weight.shape[1]
         size = math.ceil(units / per_epoch)

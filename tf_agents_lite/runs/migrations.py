@@ -40,6 +40,8 @@ _CONTEXTUAL = {
 
 def migrated_settings(entries: Mapping[str, Given]) -> dict[str, Given]:
     """If these are an older run's config.yaml, return those that mean the same today."""
+    # Half of DIAYN's skills now seek termination.
+    entries = {name: entry for name, entry in entries.items() if name != "seek_termination"}
     if not _IN_EVERY_RUN.issubset(entries):
         return dict(entries)
     saved = {name: entry.value for name, entry in entries.items()}
@@ -66,7 +68,7 @@ def _implied(saved: Json) -> Json:
     if "policy_delay" in saved:  # SAC or TD3
         implied["critic_version"] = 1
     if "sharing_weight" in saved and str(saved["share_parameters"]).lower() == "false":
-        implied["max_importance_weight"] = None
+        implied |= {"max_importance_weight": None, "sharing_schedule": "constant"}
     return {name: value for name, value in implied.items() if name not in saved}
 
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 from tf_agents_lite.backend.compute import Function
 from tf_agents_lite.backend.strategy import Strategy
 from tf_agents_lite.config.learning import NeuralSettings
-from tf_agents_lite.data import CollectPolicy, Tensors, Trajectory, Variables
+from tf_agents_lite.data import SHAPING, CollectPolicy, Tensors, Trajectory, Variables
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.envs.factory import training_env
 from tf_agents_lite.envs.simulators.atari import LIFE_LOST
@@ -82,6 +82,8 @@ class Learner(abc.ABC):
     def transform_rewards(self, trajectory: Trajectory) -> Trajectory:
         """Return the rewards and endings to learn from. Logs and the policy keep the true ones."""
         reward, done, terminated = trajectory.reward, trajectory.done, trajectory.terminated
+        if SHAPING in self.env_def.learner_info:
+            reward += trajectory.info[SHAPING]
         if self.settings.clip_rewards:
             reward = tf.clip_by_value(reward, -1.0, 1.0)
         if self.settings.end_on_life_loss:

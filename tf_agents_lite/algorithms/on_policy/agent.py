@@ -38,6 +38,7 @@ class Agent(abc.ABC):
     # stay in inference mode, since dropout or batch statistics alone would move that ratio from 1.
     uses_probability_ratio = False
     auxiliary_losses: tuple[Callable[[Batch, NetworkOutput], tuple[tf.Tensor, Tensors]], ...] = ()
+    most_steps: int | None = None  # of a batch that have a weight, where the rest must be padding
 
     def __init__(self, network: Network, updater: Updater, settings: Any) -> None:
         self.network = network
@@ -82,7 +83,7 @@ class Agent(abc.ABC):
         self, batch: Batch, epochs: int, per_epoch: int, update: tf.Tensor
     ) -> Minibatches:
         """Return `epochs` passes over the batch, each shuffled anew and cut into `per_epoch`."""
-        return Minibatches(batch, epochs, per_epoch, self.random, update)
+        return Minibatches(batch, epochs, per_epoch, self.random, update, self.most_steps)
 
     def make_batch(
         self, rollout: Rollout, advantage: tf.Tensor, weight: tf.Tensor | None = None

@@ -57,6 +57,8 @@ class MultiAgentLearner(Learner):
             rows = settings.num_processes * actor.owners.count(owner)
             own = dataclasses.replace(settings, num_processes=rows)
             self._learners[owner] = OnPolicyLearner(member, own, strategy, env_def, agent_class)
+            if actor.spec.takes_turns and rows > settings.num_processes:  # one moves at each step
+                self._learners[owner].agent.most_steps = settings.rollout_size
         for owners in self._kinds:
             for owner in owners:
                 self._learners[owner].agent.expect_peers(len(owners) - 1)

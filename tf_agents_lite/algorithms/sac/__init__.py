@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tf_agents_lite.algorithms.costs import ConstrainedAlgorithm
 from tf_agents_lite.algorithms.off_policy.continuous import TwinCriticAlgorithm
 from tf_agents_lite.config.fields import Values, setting
-from tf_agents_lite.config.needs import choice, flag
+from tf_agents_lite.config.needs import flag
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import refuse_obstacles
 from tf_agents_lite.intrinsic.settings import SkillSettings
@@ -34,10 +34,6 @@ class SAC(SkillSettings, ConstrainedAlgorithm, TwinCriticAlgorithm):
     initial_target_entropy: float = setting(
         0.2, "If this is higher, the target falls from it to target_entropy over the budget.",
         low=-3.5, high=0.68, needs=[flag("learn_temperature")], recorded=True)
-    seek_termination: bool = setting(
-        False, "Leave -log p(z) out of DIAYN's reward, which is then never positive, so that "
-        "ending an episode pays. For tasks that terminate at a goal.",
-        needs=[choice("intrinsic", "diayn")])
     # fmt: on
 
     @property

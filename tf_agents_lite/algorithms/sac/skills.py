@@ -56,12 +56,11 @@ class Skills:
             return -mean, metrics | {"rewards": reward}
 
         metrics = self._updater.minimize(loss, progress)
-        reward, discount = metrics.pop("rewards"), batch.discount
-        if settings.seek_termination:
-            reward -= math.log(settings.num_skills)
-        else:  # a termination is bootstrapped too, or a skill that is paid would never finish
-            discount = tf.fill(discount.shape, tf.convert_to_tensor(settings.gamma, tf.float32))
-        return batch._replace(reward=reward, discount=discount), metrics
+        # A termination may be a fall or a goal. Even skills have the paper's reward, and so avoid
+        # one. Odd skills are paid `log q` alone, which is never positive, and so seek one.
+        is_odd = tf.reduce_sum(skill[SKILL][:, 1::2], 1)
+        reward = metrics.pop("rewards") - is_odd * math.log(settings.num_skills)
+        return batch._replace(reward=reward), metrics
 
 
 def _record_step(actor: SkillActor, policy_input: PolicyInput, step: PolicyStep) -> Nest:

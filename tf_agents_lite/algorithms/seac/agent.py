@@ -7,6 +7,7 @@ import tensorflow as tf
 from tf_agents_lite.algorithms.a2c.agent import A2CAgent
 from tf_agents_lite.data import Batch, Tensors
 from tf_agents_lite.ops import losses
+from tf_agents_lite.ops.schedules import scheduled
 
 _PEERS = "peers"  # in the extras: their batches, side by side
 
@@ -45,7 +46,8 @@ class SEACAgent(A2CAgent):
             ratio * tf.square(outputs.value - theirs.target), theirs.weight
         )
         shared = self._peers * (action_loss + settings.value_loss_coef * value_loss)
-        return loss + settings.sharing_weight * shared, metrics | {
+        weight = scheduled(settings.sharing_weight, settings.sharing_schedule, progress)
+        return loss + weight * shared, metrics | {
             "losses/shared_action_loss": action_loss,
             "losses/shared_value_loss": value_loss,
             "diagnostics/importance_weight": losses.weighted_mean(ratio, theirs.weight),

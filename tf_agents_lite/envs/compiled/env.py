@@ -115,7 +115,7 @@ class GraphVectorEnv(VectorEnv):
         self, state: Nest, action: Tensors, noise: tf.Tensor, clock: tf.Tensor
     ) -> tuple[Nest, TimeStep]:
         # "task" holds the rules' own state; checkpoints store it under that name.
-        result = self.env.step(state["task"], self._action(action), noise)
+        result = self._transition(state["task"], action, noise)
         reward = self._typed(result.reward, "reward", tf.float32)
         terminated = self._typed(result.terminated, "terminated", tf.bool)
         given = self._with_regret(result.info, state, action)
@@ -175,13 +175,19 @@ class GraphVectorEnv(VectorEnv):
     def _action(self, action: Tensors) -> Nest:
         return self.spec.action.nest(action)
 
-    def _observe(self, state: Nest) -> Tensors:
-        nested = self.env.observe(state["task"])
+    def _transition(self, task: Nest, action: Tensors, noise: tf.Tensor) -> Transition:
+        return self.env.step(task, self._action(action), noise)
+
+    def _flat_observation(self, task: Nest) -> Tensors:
+        nested = self.env.observe(task)
         flat = {leaf.name: leaf.pick(nested) for leaf in self.spec.observation.leaves}
         if self.spec.masked:
             is_observed = self.spec.mask_in_observation
-            flat[MASK] = nested[MASK] if is_observed else self.env.action_mask(state["task"])
-        observed = self.spec.observed.items()
+            flat[MASK] = nested[MASK] if is_observed else self.env.action_mask(task)
+        return flat
+
+    def _observe(self, state: Nest) -> Tensors:
+        flat, observed = self._flat_observation(state["task"]), self.spec.observed.items()
         return {key: self._typed(flat[key], key, dtype, shape) for key, (shape, dtype) in observed}
 
     def _typed(

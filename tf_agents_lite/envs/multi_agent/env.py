@@ -32,6 +32,11 @@ class MultiAgentEnv(gym.Env):
 
     _playing: list[Agent]
 
+    @property
+    def to_act(self) -> list[Agent]:
+        """The agents whose actions the next step uses."""
+        return self._playing
+
     def _set_up(self, own_attribute: Callable[[str], Any]) -> None:
         """`own_attribute` gives one of the adapted environment's, or None."""
         self._save, self._load = own_attribute("save_state"), own_attribute("load_state")

@@ -108,6 +108,10 @@ class TurnTakingAgents(PettingZooEnv):
         whole, info = self._next_turn(own, infos | game.infos)
         return whole, reward, is_over, is_cut, info
 
+    @property
+    def to_act(self) -> list[Agent]:
+        return [self.game.agent_selection] if self._playing else []
+
     def all_observations(self) -> object:
         """Return what each agent would see now, whoever's turn it is."""
         return self._spec.completed({agent: self.game.observe(agent) for agent in self._playing})
@@ -116,7 +120,7 @@ class TurnTakingAgents(PettingZooEnv):
         return bool(self.game.terminations[agent] or self.game.truncations[agent])
 
     def _next_turn(self, own: Info, infos: Mapping) -> Reset:
-        to_act = [self.game.agent_selection] if self._playing else []
+        to_act = self.to_act
         seen = {agent: self.game.observe(agent) for agent in to_act}
         turn = np.array([agent in to_act for agent in self._spec.agents])
         return self._observed(seen, own | {TURN: turn}, infos, to_act)

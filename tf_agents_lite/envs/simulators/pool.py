@@ -1,7 +1,4 @@
-"""EnvPool, which steps its own C++ versions of well-known environments on threads.
-
-It also brings the engine of Google Research Football (Kurach et al. 2020).
-"""
+"""EnvPool, which steps its own C++ versions of well-known environments on threads."""
 
 import importlib.util
 import warnings
@@ -14,7 +11,7 @@ import numpy as np
 
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.data import TimeStep
-from tf_agents_lite.envs.definition import EnvDefinition, Info, Reset, Step
+from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.envs.host.group import EnvGroup
 from tf_agents_lite.envs.host.infos import WHOLE_INFO
 from tf_agents_lite.envs.requests import T
@@ -31,10 +28,6 @@ _OF_THE_POOL = {
     "env_seed",
     "max_episode_steps",
 }
-_FOOTBALL = "gfootball/"
-# For football's four maps: our team, theirs, the ball, and the player in control.
-_COLOURS = np.array([[0, 114, 178], [213, 94, 0], [255, 255, 255], [240, 228, 66]], np.uint8)
-_GRASS, _ZOOM = (30, 100, 50), 6
 
 
 def load_envpool(needed_by: str = "env_backend=envpool") -> ModuleType:
@@ -56,6 +49,8 @@ def obstacle(env_def: EnvDefinition) -> str | None:
     envpool, spec = load_envpool(), env_def.spec
     if not env_def.is_registered or env_def.name not in envpool.list_all_envs():
         return "EnvPool has no environment of that id."
+    if "-MultiRoom-" in env_def.name:  # as of 1.2.5
+        return "EnvPool's version builds walls behind doors, so that most mazes cannot be solved."
     if env_def.wrappers or spec.masked:
         return "EnvPool's version lacks its wrappers or its action mask."
     theirs = envpool.make_spec(env_def.name)
@@ -139,46 +134,3 @@ class PoolGroup(EnvGroup):
             seen = seen.T if isinstance(seen, np.ndarray) else seen
         leaves = self._spec.observation.leaves
         return {leaf.name: np.asarray(leaf.pick(seen), leaf.dtype) for leaf in leaves}
-
-
-def register_football(wanted: str) -> None:
-    """Register all of the scenarios with Gymnasium, if the id `wanted` may be one."""
-    for id in load_envpool(wanted).list_all_envs() if wanted.lower().startswith(_FOOTBALL) else ():
-        if id.startswith(_FOOTBALL) and id not in gym.registry:
-            gym.register(id, f"{__name__}:Football", kwargs={"id_in_pool": id})
-
-
-class Football(gym.Env):
-    """One game, for evaluating and recording. It is drawn from above, as the policy sees it."""
-
-    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
-
-    def __init__(self, id_in_pool: str, render_mode: str | None = None, **kwargs: object) -> None:
-        self._id, self._kwargs, self.render_mode = id_in_pool, kwargs, render_mode
-        spec = load_envpool().make_spec(id_in_pool, **kwargs)
-        self.observation_space, self.action_space = spec.observation_space, spec.action_space
-        self._pool: Any = None
-
-    def reset(self, *, seed: int | None = None, options: Info | None = None) -> Reset:
-        super().reset(seed=seed)
-        if seed is not None or self._pool is None:
-            self.close()
-            self._pool = make_pool(self._id, [int(self.np_random.integers(2**31))], self._kwargs)
-        self._maps = self._pool.reset()[0][0]
-        return self._maps, {}
-
-    def step(self, action: object) -> Step:
-        maps, reward, terminated, truncated, _ = self._pool.step(np.array([action]))
-        self._maps = maps[0]
-        return self._maps, float(reward[0]), bool(terminated[0]), bool(truncated[0]), {}
-
-    def render(self) -> np.ndarray:
-        picture = np.full((*self._maps.shape[:2], 3), _GRASS, np.uint8)
-        for layer in (0, 1, 3, 2):  # the ball on top
-            picture[self._maps[..., layer] > 0] = _COLOURS[layer]
-        return picture.repeat(_ZOOM, 0).repeat(_ZOOM, 1)
-
-    def close(self) -> None:
-        if self._pool is not None:
-            self._pool.close()
-        self._pool = None
