@@ -1,13 +1,12 @@
 """Intrinsic rewards against plain PPO, at equal steps. Each comparison also draws its curves."""
 
 import contextlib
-from pathlib import Path
+import itertools
 from typing import Any
 
-import gymnasium as gym
-import numpy as np
-from common import RESULTS, Result, drawn, once, print_table, run_parts, seeds_scored, summed_up
+from common import RESULTS, drawn, print_table, run_parts, seeds_scored, summed_up
 
+import tf_agents_lite as tal
 from tf_agents_lite.runs.episode_reader import read_episodes
 
 ONE_CORE = {"threads": 1, "num_workers": 1}
@@ -43,6 +42,16 @@ def unlock_with_memory() -> None:
     compared("unlock_with_memory", 2, 50, env_backend="envpool", **task)
 
 
+def multi_room() -> None:
+    """With no flag but the bonus."""
+    rows = []
+    for intrinsic in ("none", "rnd"):
+        task = {"env_name": "MiniGrid-MultiRoom-N4-S5-v1", "intrinsic": intrinsic, **ONE_CORE}
+        runs = seeds_scored(f"multi_room/{intrinsic}", 5, 50, **task)
+        rows.append([intrinsic, *summed_up(f"multi_room/{intrinsic}", runs)])
+    print_table(["Bonus", "Return, by seed", "Area under the curve"], rows)
+
+
 def deep_sea() -> None:
     compared("deep_sea", 3, 1, env_name="tasks:DeepSea-v0", max_timesteps=160_000)
 
@@ -54,30 +63,17 @@ def no_harm() -> None:
 
 
 def doom() -> None:
-    """Cells of the map that an episode enters; ICM never sees the task's reward."""
-
-    def at_random(_: Path) -> Result:
-        cells = np.zeros(30)
-        with contextlib.closing(gym.make("DoomMyWayHome-v0")) as env:
-            env.action_space.seed(0)
-            for episode in range(len(cells)):
-                env.reset(seed=episode)
-                ends = [False]
-                while not any(ends):
-                    _, _, *ends, info = env.step(env.action_space.sample())
-                    cells[episode] += info["cells"]
-        return {"mean_cells": cells.mean(), "cells_ci95": 2.045 * cells.std(ddof=1) / 30**0.5}
-
-    task = {"algo": "ppo", "env_name": "DoomMyWayHome-v0", "intrinsic": "icm", "extrinsic_coef": 0}
-    task |= ONE_CORE
-    players = {"random": once("doom_random", at_random)}
-    for run in seeds_scored("doom", 3, 30, {"stochastic": True}, **task):
-        players[f"icm, seed {run['seed']}"] = run["eval"]
-    rows = [
-        [who, f"{x['mean_cells']:.1f} ± {x['cells_ci95']:.1f}"] for who, x in players.items() if x
-    ]
-    print_table(["Player", "Cells in an episode"], rows)
-    drawn("doom", metric="cells")
+    """An episode pays 1 at the goal, and costs 0.0004 a step."""
+    task, runs = {"env_name": "DoomMyWayHome-v0", **ONE_CORE}, {}
+    for seeds, intrinsic in itertools.product(range(1, 6), ("icm", "none")):  # in turns
+        runs[intrinsic] = seeds_scored(f"doom/{intrinsic}", seeds, 50, intrinsic=intrinsic, **task)
+    rows = []
+    for intrinsic, own in runs.items():
+        shares = (x["eval"]["mean_return"] + 0.0004 * x["eval"]["mean_length"] for x in own)
+        area = summed_up(f"doom/{intrinsic}", own)[1]
+        rows.append([intrinsic, ", ".join(f"{x:.0%}" for x in shares), area])
+    print_table(["Bonus", "Episodes that reach the goal, by seed", "Area under the curve"], rows)
+    drawn("doom")
 
 
 def montezuma() -> None:
@@ -88,31 +84,30 @@ def montezuma() -> None:
         print_table(["Steps", "Games", "Best score", "Most rooms in a game"], [row])
 
 
-CAR = {"algo": "sac", "env_name": "MountainCarContinuous-v0", **ONE_CORE}
-
-
 def skills() -> None:
-    rows = []
-    for run in seeds_scored("skills", 5, 16, intrinsic="diayn", **CAR):
-        accuracies = sorted((skill["accuracy"] for skill in run["eval"]["skills"]), reverse=True)
-        best = max(skill["mean_return"] for skill in run["eval"]["skills"])
-        rows.append([run["seed"], ", ".join(f"{x:.2f}" for x in accuracies), f"{best:.0f}"])
-    print_table(["Seed", "Accuracy, by skill", "Best skill's return"], rows)
+    """Draws skills.png among the results."""
+    task = {"algo": "sac", "env_name": "HalfCheetah-v5", "max_timesteps": 50_000, **ONE_CORE}
+    (RESULTS / "skills.png").unlink(missing_ok=True)
+    seeds_scored("skills", 1, 0, intrinsic="diayn", **task)
+    found = tal.evaluate(RESULTS / "skills/seed0", num_episodes=16, plot=RESULTS / "skills.png")
+    rows = [[f"{x['accuracy']:.2f}", f"{x['mean_return']:.0f}"] for x in found["skills"]]
+    print_table(["Accuracy", "Return"], rows)
 
 
 def fine_tuning() -> None:
-    """The baseline has the better of two ways of exploring, on seeds 100 and 101."""
-    seeking = {"intrinsic": "diayn", "seek_termination": True, "max_timesteps": 50_000}
-    seeds_scored("seeking", 5, 0, **CAR | seeking)
-    bold = {"target_entropy": 0.45, "n_step": 8}
-    starts = {"scratch": bold, "pretrained": bold | {"init_from": "seeking", "skill": "best"}}
+    """10,000 steps from the best of the skills that 30,000 taught, and from scratch."""
     rows = []
-    with contextlib.chdir(RESULTS):  # for a short label
-        for name, start in starts.items():
-            runs = seeds_scored(f"fine_tuning/{name}", 5, 20, max_timesteps=20_000, **CAR | start)
-            rows.append([name, *summed_up(f"fine_tuning/{name}", runs)])
-    print_table(["Start", "Return, by seed", "Area under the curve"], rows)
-    drawn("fine_tuning")
+    for env in ("Hopper-v5", "MountainCarContinuous-v0"):
+        task = {"algo": "sac", "env_name": env, **ONE_CORE}
+        seeds_scored(f"{env}_skills", 5, 0, intrinsic="diayn", max_timesteps=30_000, **task)
+        starts = {"scratch": {}, "skill": {"init_from": f"{env}_skills", "skill": "best"}}
+        with contextlib.chdir(RESULTS):  # for a short label
+            for start, flags in starts.items():
+                name = f"{env}_tuned/{start}"
+                runs = seeds_scored(name, 5, 10, max_timesteps=10_000, **task | flags)
+                rows.append([env, start, *summed_up(name, runs)])
+        drawn(f"{env}_tuned")
+    print_table(["Task", "Start", "Return, by seed", "Area under the curve"], rows)
 
 
 if __name__ == "__main__":
@@ -120,6 +115,7 @@ if __name__ == "__main__":
         door_key,
         unlock,
         unlock_with_memory,
+        multi_room,
         deep_sea,
         no_harm,
         doom,

@@ -4,6 +4,7 @@
 """
 
 import functools
+import itertools
 import sys
 from pathlib import Path
 
@@ -38,8 +39,8 @@ def board_game(name: str, seeds: int, id: str) -> None:
 
 
 def tictactoe() -> None:
-    board_game("tictactoe", 3, "classic/tictactoe-v3")
-    policies = [tal.load(RESULTS / f"tictactoe/seed{seed}") for seed in range(3)]
+    board_game("tictactoe", 5, "classic/tictactoe-v3")
+    policies = [tal.load(RESULTS / f"tictactoe/seed{seed}") for seed in range(5)]
     rows = [[k, *(can_lose(x, (0,) * 9, seat) for seat in (0, 1))] for k, x in enumerate(policies)]
     print_table(["Seed", "Can be beaten as the first", "As the second"], rows)
 
@@ -59,7 +60,14 @@ def can_lose(policy: tal.Policy, board: tuple[int, ...], seat: int) -> bool:
 
 
 def connect_four() -> None:
-    board_game("connect_four", 2, "classic/connect_four-v3")
+    board_game("connect_four", 5, "classic/connect_four-v3")
+    rows = []
+    for seed, depth in itertools.product(range(5), (2, 4)):
+        against = {"opponent": f"minimax:depth_{depth}", "num_episodes": 200}
+        run = RESULTS / f"connect_four/seed{seed}"
+        if x := once(f"minimax/{seed}_{depth}", lambda _, r=run, a=against: tal.evaluate(r, **a)):
+            rows.append([seed, depth, x["wins"], x["draws"], x["losses"]])
+    print_table(["Seed", "Minimax's depth", "Won", "Drawn", "Lost"], rows)
 
 
 def football_row(scenario: str, seeds: int, **settings: object) -> None:
@@ -73,14 +81,15 @@ def football_row(scenario: str, seeds: int, **settings: object) -> None:
 
 
 def football() -> None:
-    football_row("academy_empty_goal_close", 3)
+    football_row("academy_empty_goal_close", 3, max_timesteps=20_000)
 
 
 def harder_football() -> None:
-    football_row("academy_3_vs_1_with_keeper", 1, max_timesteps=60_000)
+    football_row("academy_3_vs_1_with_keeper", 3)
 
 
 def no_press() -> None:
+    """One power among six rivals. The clones sample their orders, so that the games differ."""
     from examples.no_press import nearest_centre
 
     one, seven = "examples.no_press:OnePower-v0", "examples.no_press:NoPress"
@@ -91,22 +100,22 @@ def no_press() -> None:
         tal.record(nearest_centre, env_name=one, num_episodes=300, seed=seed, output=shown, **size)
         clone, examples, own = folder / "clone", ROOT / "examples", ONE_CORE | {"seed": seed}
         train(clone, config=examples / "no_press_clone.yaml", demonstrations=shown, **own)
-        train(folder / "self", config=examples / "no_press.yaml", init_from=clone, **own)
-        return {
-            "script": tal.evaluate(nearest_centre, env_name=one, num_episodes=56),
-            "clone": tal.evaluate(clone, env_name=one, num_episodes=56),
-            "self-play": tal.evaluate(folder / "self", env_name=seven, num_episodes=56),
+        run = train(folder / "self", config=examples / "no_press.yaml", init_from=clone, **own)
+        play = functools.partial(tal.evaluate, folder / "self", env_name=seven)
+        return run | {
+            "clones": play(opponent=clone, num_episodes=140),
+            "scripts": play(opponent=nearest_centre, num_episodes=70, stochastic=True),
         }
 
-    def held(result: Result, name: str = "return") -> str:
-        return f"{result[f'mean_{name}']:.1f} ± {result[f'{name}_ci95']:.1f}"
+    def held(result: Result, name: str) -> str:
+        return f"{result[f'mean_{name}']:.2f} ± {result[f'{name}_ci95']:.2f}"
 
     rows = []
-    for seed in range(2):
+    for seed in range(5):
         if found := once(f"no_press/seed{seed}", functools.partial(measure, seed)):
-            theirs = held(found["self-play"], "opponent_return")
-            rows.append([seed, *map(held, found.values()), theirs])
-    print_table(["Seed", "Scripted", "Its clone", "After self-play", "Its random rivals"], rows)
+            sides = itertools.product(("clones", "scripts"), ("return", "opponent_return"))
+            rows.append([seed, *(held(found[k], x) for k, x in sides), found["cpu_seconds"]])
+    print_table(["Seed", "Among clones", "Each clone", "Among scripts", "Each script", "s"], rows)
 
 
 if __name__ == "__main__":

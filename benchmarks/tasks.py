@@ -7,7 +7,6 @@ import numpy as np
 import tensorflow as tf
 
 import tf_agents_lite as tal
-from tf_agents_lite.envs.builtin.classic import Acrobot
 
 
 class DeepSea(tal.GraphEnv):
@@ -36,24 +35,6 @@ class DeepSea(tal.GraphEnv):
         return state[:, 0] * (self.size + 1) + state[:, 1]
 
 
-class RewiredAcrobot(Acrobot):
-    """The motor is wired backwards, and there is no action that turns it off."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.action_space = gym.spaces.Discrete(2)
-
-    def step(self, state: Any, action: Any, noise: tf.Tensor) -> tal.Transition:
-        return super().step(state, 2 - 2 * action, noise)
-
-
-class MirroredAcrobot(Acrobot):
-    """Its velocities are shown with the wrong sign."""
-
-    def observe(self, state: Any) -> Any:
-        return super().observe(state) * [1, 1, 1, 1, -1, -1]
-
-
 def flipped_pong() -> gym.Env:
     """Left and right change places."""
     game = tal.make_atari("PongNoFrameskip-v4", 64)
@@ -61,6 +42,4 @@ def flipped_pong() -> gym.Env:
 
 
 tal.register_graph_env("DeepSea-v0", DeepSea, max_episode_steps=100)
-tal.register_graph_env("RewiredAcrobot-v0", RewiredAcrobot, max_episode_steps=500)
-tal.register_graph_env("MirroredAcrobot-v0", MirroredAcrobot, max_episode_steps=500)
 gym.register("FlippedPong-v0", flipped_pong)

@@ -1,15 +1,12 @@
 """Progressive networks beside fine-tuning, and warm starts from demonstrations."""
 
 import contextlib
-from pathlib import Path
 
-import numpy as np
-from common import RESULTS, Result, drawn, once, print_table, run_parts, seeds_scored, summed_up
+from common import RESULTS, drawn, once, print_table, run_parts, seeds_scored, summed_up
 from gymnasium.envs.box2d.lunar_lander import heuristic
 
 import tf_agents_lite as tal
 
-ACROBOTS = ("Acrobot-v1", "tasks:MirroredAcrobot-v0", "tasks:RewiredAcrobot-v0")
 ORIGINS = {"scratch": None, "fine_tuned": "init_from", "progressive": "progressive_from"}
 
 
@@ -17,43 +14,27 @@ def area(name: str) -> float:
     return tal.compare(RESULTS / name)["groups"][0]["area"]
 
 
-def acrobots() -> None:
-    """A transfer score is the curve's area above the worst return, over that from scratch."""
-    common = {"algo": "ppo", "preset": "acrobot", "max_timesteps": 150_000}
-    seeds_scored("acrobot0", 5, 50, env_name=ACROBOTS[0], **common)
+def crossings() -> None:
+    """From one river to cross to three. A transfer score is the area over that from scratch."""
+    common = {"env_backend": "envpool", "encoder": "flat", "hidden_sizes": "64,64", "threads": 1}
     rows = []
-    for number, env in list(enumerate(ACROBOTS))[1:]:
+    for kind in ("Simple", "Lava"):
+        first, second = (f"MiniGrid-{kind}CrossingS9N{rivers}-v0" for rivers in (1, 3))
+        runs = seeds_scored(kind, 5, 50, env_name=first, max_timesteps=400_000, **common)
+        rows.append([first, "scratch", *summed_up(kind, runs), ""])
         for way, flag in ORIGINS.items():
-            name = f"acrobot{number}/{way}"
-            before = "acrobot0" if number == 1 else f"acrobot1/{way}"
+            name, start = f"{kind}3/{way}", {flag: kind} if flag else {}
             runs = seeds_scored(
-                name, 5, 50, env_name=env, **common, **{flag: before} if flag else {}
+                name, 5, 50, env_name=second, max_timesteps=300_000, **common, **start
             )
-            score = (area(name) + 500) / (area(f"acrobot{number}/scratch") + 500)
-            rows.append([env.partition(":")[2], way, summed_up(name, runs)[0], f"{score:.0%}"])
-        drawn(f"acrobot{number}")
-    print_table(["Task", "Start", "Return, by seed", "Transfer score"], rows)
-
-    def first_task(_: Path) -> Result:
-        scores, seen = {}, np.random.default_rng(0).uniform(-1, 1, (1000, 6))
-        for name in ("acrobot0", "acrobot1/fine_tuned", "acrobot2/progressive"):
-            runs = tal.evaluate(name, env_name=ACROBOTS[0], num_episodes=50)["seeds"].values()
-            scores[name] = ", ".join(f"{run['mean_return']:.3g}" for run in runs)
-        pairs = [
-            (
-                tal.load(f"{own}/seed{seed}"),
-                tal.load(f"acrobot2/progressive/seed{seed}", column=column),
-            )
-            for seed in range(5)
-            for column, own in enumerate(("acrobot0", "acrobot1/progressive"))
-        ]
-        outputs = [
-            [(x.action_probabilities(seen).tobytes(), x.value(seen).tobytes()) for x in pair]
-            for pair in pairs
-        ]
-        return scores | {"columns unchanged": f"{sum(a == b for a, b in outputs)} of {len(pairs)}"}
-
-    print_table(["Runs", "On the first task"], (once("acrobot_again", first_task) or {}).items())
+            score = area(name) / area(f"{kind}3/scratch")
+            rows.append([second, way, *summed_up(name, runs), f"{score:.0%}"])
+        for way in list(ORIGINS)[1:]:
+            again = tal.evaluate(f"{kind}3/{way}", env_name=first, num_episodes=50)["seeds"]
+            scores = ", ".join(f"{run['mean_return']:.3g}" for run in again.values())
+            rows.append([f"{first} again", way, scores, "", ""])
+        drawn(f"{kind}3")
+    print_table(["Task", "Start", "Return, by seed", "Area", "Transfer score"], rows)
 
 
 def pong() -> None:
@@ -111,4 +92,4 @@ def lander() -> None:
 if __name__ == "__main__":
     RESULTS.mkdir(parents=True, exist_ok=True)
     with contextlib.chdir(RESULTS):  # for short labels
-        run_parts(acrobots, pong, lander)
+        run_parts(crossings, pong, lander)

@@ -56,29 +56,28 @@ def example(name: str, episodes: int) -> list[Result]:
     return seeds_scored(name, 3, episodes, config=ROOT / f"examples/{name}.yaml")
 
 
-def foraging() -> None:
-    """Each has the better for it of the learning rates 2e-3 and 5e-3, on seed 100."""
-    ways = {"seac": {"learning_rate": 5e-3}, "independent": {"sharing_weight": 0}}
-    task = {"algo": "seac", "env_name": "Foraging-8x8-2p-2f-coop-v3", "max_timesteps": 300_000}
+def rivals(name: str, ways: dict[str, dict[str, Any]], **task: Any) -> None:
+    """Five seeds of each way to learn a task, scored in the original environment."""
     rows = []
     for way, flags in ways.items():
-        name = f"foraging/{way}"
-        runs = seeds_scored(name, 3, 200, threads=1, num_workers=1, **task, **flags)
-        greedy = tal.evaluate(RESULTS / name, num_episodes=200, stochastic=False)["seeds"].values()
-        scores = ", ".join(f"{run['mean_return']:.3g}" for run in greedy)
-        rows.append(
-            [
-                way,
-                scores,
-                *summed_up(name, runs),
-                f"{np.mean([x['train_seconds'] for x in runs]):.0f}",
-            ]
-        )
-    print_table(
-        ["Learners", "Most likely actions", "As the run chose", "Area under the curve", "Seconds"],
-        rows,
-    )
-    drawn("foraging")
+        runs = seeds_scored(f"{name}/{way}", 5, 200, threads=1, num_workers=1, **task, **flags)
+        seconds = f"{np.mean([run['train_seconds'] for run in runs]):.0f}"
+        rows.append([task["env_name"], way, *summed_up(f"{name}/{way}", runs), seconds])
+    print_table(["Task", "Learners", "Return, by seed", "Area under the curve", "Seconds"], rows)
+    drawn(name)
+
+
+def foraging() -> None:
+    """The preset was tuned on the first map alone."""
+    ways: dict[str, dict[str, Any]] = {"seac": {}, "independent": {"sharing_weight": 0}}
+    rivals("foraging", ways, algo="seac", env_name="Foraging-8x8-2p-2f-coop-v3")
+    rivals("larger_foraging", ways, algo="seac", env_name="Foraging-15x15-3p-4f-v3")
+
+
+def central_critic() -> None:
+    """Each player sees only two cells away."""
+    task = {"env_name": "Foraging-2s-8x8-2p-2f-coop-v3", "share_parameters": True}
+    rivals("central_critic", {"central": {"central_critic": True}, "own": {}}, **task)
 
 
 def other_teams() -> None:
@@ -156,4 +155,4 @@ def traffic() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(foraging, other_teams, games, cholesky, traffic)
+    run_parts(foraging, central_critic, other_teams, games, cholesky, traffic)

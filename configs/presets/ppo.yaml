@@ -167,7 +167,7 @@
 - name: doom
   envs: [DoomMyWayHome-v0]
   settings:
-    {max_timesteps: 80_000, num_epochs: 3, num_minibatches: 8, frame_stack: 3, hidden_sizes: [],
+    {max_timesteps: 200_000, num_epochs: 3, num_minibatches: 8, frame_stack: 3, hidden_sizes: [],
      critic_learning_rate: null, icm_forward_weight: 0.5, eval_episodes: 4}
 
 - name: atari
@@ -203,7 +203,7 @@
 - name: football
   envs: [football]
   settings:
-    {env_kwargs: {vector: true, shaping: true}, max_timesteps: 200_000, num_processes: 8,
+    {env_kwargs: {vector: true, shaping: true}, max_timesteps: 300_000, num_processes: 8,
      num_steps: 128, num_epochs: 10, num_minibatches: 4, gamma: 0.98, gae_lambda: 0.9,
      entropy_coef: 0.003, eval_episodes: 8}
 - name: minigrid
@@ -211,17 +211,39 @@
   settings:
     {max_timesteps: 100_000, num_processes: 16, hidden_sizes: [64], critic_learning_rate: null,
      num_minibatches: 8, normalize_rewards: false}
+- name: tictactoe
+  envs: [classic/tictactoe-v3]
+  settings: &boards
+    max_timesteps: 600_000
+    num_processes: 128
+    num_steps: 32
+    num_epochs: 3
+    num_minibatches: 6
+    encoder: flat  # learns as much from a step as convolutions do, in a third of the time
+    hidden_sizes: [128, 128]
+    activation: relu
+    gamma: 0.97
+    gae_lambda: 0.8
+    learning_rate: 3e-3
+    critic_learning_rate: null
+    entropy_coef: 0.25  # it must keep meeting the positions that its best play avoids
+    eval_episodes: 100
+- name: connect_four
+  envs: [classic/connect_four-v3]
+  base: *boards
+  settings:
+    {max_timesteps: 8e6, num_processes: 256, num_epochs: 2, num_minibatches: 8,
+     hidden_sizes: [256, 128], layer_norm: true, shared_network: true, learning_rate: 2e-3}
 - name: games  # turns are taken, or --self_play
   envs: [games]
-  up_to: {numbers: 40}
-  settings: &games
-    {max_timesteps: 300_000, num_processes: 64, num_steps: 48, num_epochs: 3, num_minibatches: 6,
-     hidden_sizes: [128, 128], activation: relu, gamma: 0.97, gae_lambda: 0.8, learning_rate: 3e-3,
-     critic_learning_rate: null, entropy_coef: 0.05, entropy_schedule: linear, eval_episodes: 100}
+  up_to: {numbers: 200}
+  settings: *boards
 - name: games
   envs: [games]
-  base: *games
-  settings: {max_timesteps: 700_000}
+  base: *boards
+  settings:
+    {max_timesteps: 700_000, num_processes: 64, num_steps: 48, encoder: auto, entropy_coef: 0.05,
+     entropy_schedule: linear}
 - name: images
   envs: [images]
   settings: {hidden_sizes: [128], activation: relu, learning_rate: 5e-4, critic_learning_rate: null}

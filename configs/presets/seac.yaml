@@ -3,9 +3,9 @@
 - name: foraging
   envs: [lbforaging]
   settings:
-    {max_timesteps: 600_000, num_processes: 32, num_steps: 8, hidden_sizes: [128, 128],
-     activation: relu, gamma: 0.9, learning_rate: 2e-3, critic_learning_rate: null,
-     entropy_schedule: linear}
+    {max_timesteps: 1.5e6, num_processes: 32, num_steps: 8, hidden_sizes: [128, 128],
+     activation: relu, gamma: 0.97, learning_rate: 2e-3, critic_learning_rate: null,
+     entropy_coef: 0.02, entropy_schedule: linear}
 - name: particles  # with a slow critic or a long horizon, the agents drift away for good
   envs: [mpe2.*]
   settings:

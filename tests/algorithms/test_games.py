@@ -26,6 +26,9 @@ from tf_agents_lite.algorithms.ppo import PPO
 from tf_agents_lite.cli import main
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.envs.requests import Request, answer
+from tf_agents_lite.experiment.loading import in_every_seat
+from tf_agents_lite.policies.factory import load_actor
+from tf_agents_lite.runs.folder import RunFolder
 
 MEMORY = {"memory": "gru", "memory_size": 4, "shared_network": True}
 TICTACTOE = "classic/tictactoe-v3"
@@ -250,6 +253,10 @@ def test_every_seat_starts_from_a_lone_agent_s_network(train):
     )
     expected = tal.load(lone).action_probabilities(1)
     np.testing.assert_allclose(tal.load(team).action_probabilities((1, 1)), [expected] * 2)
+    seated = in_every_seat(RunFolder(lone).read_policy("final"), find_env(None, {}, Secrets))
+    rivals = tal.Policy(load_actor(seated, None), 0)
+    np.testing.assert_allclose(rivals.action_probabilities((1, 1)), [expected] * 2)
+    assert tal.evaluate(team, env=Secrets, opponent=lone, num_episodes=2)["episodes"] == 2
 
 
 def first_free(observation, action_mask):

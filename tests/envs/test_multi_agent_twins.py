@@ -12,7 +12,6 @@ from tf_agents_lite.envs.backends import backend_for
 from tf_agents_lite.envs.factory import make_vector_env
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.envs.multi_agent.global_state import with_global_state
-
 from tf_agents_lite.spaces import STATE
 
 COPIES = 16

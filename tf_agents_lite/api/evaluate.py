@@ -226,8 +226,7 @@ def _rival(
     if function := named_function(opponent):
         return teacher_from(function)
     try:
-        saved = RunFolder(opponent).read_policy("final")
-        return loading.with_spec(saved, loading.fitted_spec(saved.spec, saved.network, env_def))
+        return loading.in_every_seat(RunFolder(opponent).read_policy("final"), env_def)
     except InputError as error:
         choices = "random, self, a run of this game, or module:function"
         raise InputError(f"opponent takes {choices}. {error}") from error

@@ -27,7 +27,8 @@ from tf_agents_lite.experiment.skills import following_skill
 from tf_agents_lite.runs.checkpoints import Checkpoint
 from tf_agents_lite.runs.folder import RunFolder
 from tf_agents_lite.runs.verdict import mention_limit
-from tf_agents_lite.spaces import EnvSpec, GraphSize
+from tf_agents_lite.spaces import EnvSpec, GraphSize, MultiAgentSpec
+from tf_agents_lite.spaces.multi_agent import by_agent
 
 if TYPE_CHECKING:
     from tf_agents_lite.policies.actor import Actor
@@ -68,6 +69,18 @@ def actor_of(
 
 def with_spec(saved: Checkpoint, spec: EnvSpec) -> Checkpoint:
     return saved.with_architecture(dataclasses.replace(saved.architecture, spec=spec))
+
+
+def in_every_seat(saved: Checkpoint, env_def: EnvDefinition) -> Checkpoint:
+    """Return the policy for all of a game's seats, even if it was trained as a lone agent."""
+    team, network = env_def.spec, saved.network
+    is_lone = not (saved.spec.agents or network.meta or saved.architecture.previous)
+    if not (is_lone and isinstance(team, MultiAgentSpec) and len(team.like_agents) == 1):
+        return with_spec(saved, fitted_spec(saved.spec, network, env_def))
+    fitted_spec(saved.spec, network, dataclasses.replace(env_def, spec=team.members[0]))
+    shared = dataclasses.replace(network, share_parameters=True)
+    architecture = dataclasses.replace(saved.architecture, spec=team, settings=shared)
+    return saved.with_architecture(architecture)._replace(arrays=by_agent({0: saved.arrays}))
 
 
 def _chosen(folder: RunFolder, saved: Checkpoint, wanted: PolicySettings) -> Checkpoint:

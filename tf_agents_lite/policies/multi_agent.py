@@ -12,13 +12,14 @@ from keras import ops
 
 from tf_agents_lite.backend.seeds import derive_seed
 from tf_agents_lite.backend.strategy import Strategy
-from tf_agents_lite.data import PolicyInput, PolicyStep, Tensors, Variables
+from tf_agents_lite.data import PolicyInput, PolicyStep, Tensors
 from tf_agents_lite.networks.architecture import AGENT, Architecture, OneHot
 from tf_agents_lite.networks.custom import CustomEncoders
 from tf_agents_lite.ops import stacks
 from tf_agents_lite.ops.shapes import flatten
 from tf_agents_lite.policies.actor import Actor, SingleAgentActor
 from tf_agents_lite.spaces import MASK, STATE, TURN, MultiAgentSpec
+from tf_agents_lite.spaces.multi_agent import by_agent
 
 _COMMON = ("step", "episode")  # of the state: all agents count them alike
 _HAS_MOVED = "has_moved"  # in this episode, where agents take turns
@@ -144,16 +145,6 @@ def own_state(number: int, state: Tensors) -> Tensors:
     prefix = f"agent{number}_"
     own = {name: part for name, part in state.items() if name.startswith(prefix) or name in _COMMON}
     return {name.removeprefix(prefix): part for name, part in own.items()}
-
-
-def by_agent(variables: dict[int, Variables]) -> Variables:
-    """Join the agents' variables: agent 1's `network/policy` becomes `network/agent1/policy`."""
-    named = {}
-    for number, own in variables.items():
-        for name, variable in own.items():
-            root, *rest = name.split("/")
-            named["/".join([root, f"agent{number}", *rest])] = variable
-    return named
 
 
 def _at_own_turn(state: Tensors, policy_input: PolicyInput) -> PolicyInput:

@@ -68,7 +68,7 @@ def _implied(saved: Json) -> Json:
     if "policy_delay" in saved:  # SAC or TD3
         implied["critic_version"] = 1
     if "sharing_weight" in saved and str(saved["share_parameters"]).lower() == "false":
-        implied |= {"max_importance_weight": None, "sharing_schedule": "constant"}
+        implied |= {"max_importance_weight": None, "sharing_until": None}
     return {name: value for name, value in implied.items() if name not in saved}
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from gymnasium import spaces
@@ -11,6 +11,8 @@ from gymnasium import spaces
 from tf_agents_lite.errors import InputError, listed
 from tf_agents_lite.spaces.env_spec import EnvSpec
 from tf_agents_lite.spaces.leaf import Path
+
+_Part = TypeVar("_Part")
 
 
 class MultiAgentSpec(EnvSpec):
@@ -107,6 +109,16 @@ def return_keys_of(agents: Sequence[object]) -> tuple[str, ...]:
     names = [re.sub(r"(?![\w.-])[\0-\x7f]", "_", str(agent)) for agent in agents]
     is_distinct = len({*names, "ci95"}) > len(names)
     return tuple(f"return_{name}" for name in (names if is_distinct else range(len(names))))
+
+
+def by_agent(variables: Mapping[int, Mapping[str, _Part]]) -> dict[str, _Part]:
+    """Join the agents' variables: agent 1's `network/policy` becomes `network/agent1/policy`."""
+    named = {}
+    for number, own in variables.items():
+        for name, variable in own.items():
+            root, *rest = name.split("/")
+            named["/".join([root, f"agent{number}", *rest])] = variable
+    return named
 
 
 def _blank_of(space: spaces.Space) -> object:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from tf_agents_lite.algorithms.on_policy.actor_critics import ExploringAlgorithm
+from tf_agents_lite.config.fields import Values
 from tf_agents_lite.spaces import EnvSpec
 
 
@@ -10,9 +11,12 @@ from tf_agents_lite.spaces import EnvSpec
 class A2C(ExploringAlgorithm):
     """A2C"""
 
-    def short_run_settings(self, spec: EnvSpec) -> dict[str, float]:
+    def short_run_settings(self, spec: EnvSpec) -> Values:
         # It takes one gradient step for each rollout, so a short run needs small ones.
-        values = {"num_processes": 2, "num_steps": 8, "critic_learning_rate": 4e-3}
-        if spec.action.has_box:  # a mean may stick beyond a bound
-            return values
-        return values | {"learning_rate": 2e-3}
+        if not spec.action.has_box:
+            rates = {"learning_rate": 2e-3, "critic_learning_rate": 4e-3}
+            return {"num_processes": 2, "num_steps": 8, **rates}
+        # With tanh layers, the critic is too slow to guide a mean before it sticks at a bound.
+        network = {"activation": "relu", "layer_norm": True, "optimizer": "adam"}
+        rates = {"learning_rate": 5e-4, "critic_learning_rate": 2e-3}
+        return {"num_processes": 4, "num_steps": 2, "entropy_coef": 0.0, **network, **rates}

@@ -103,7 +103,7 @@ class ExploringAlgorithm(IntrinsicSettings, ConstrainedAlgorithm, MultiAgentAlgo
         counts_places = self.intrinsic == "rnd" and self.env_backend != "atari"
         return counting_rooms(env_def) if counts_places else env_def
 
-    def short_run_settings(self, spec: EnvSpec) -> dict[str, float]:
+    def short_run_settings(self, spec: EnvSpec) -> Values:
         """Return the settings that suit a budget of 30,000 steps."""
         return {}
 

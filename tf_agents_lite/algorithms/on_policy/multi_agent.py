@@ -27,8 +27,9 @@ from tf_agents_lite.ops import stacks
 from tf_agents_lite.ops.minibatches import joined
 from tf_agents_lite.ops.shapes import merge_time
 from tf_agents_lite.policies.collect_policy import ActorPolicy
-from tf_agents_lite.policies.multi_agent import MultiAgentActor, by_agent, own_state
+from tf_agents_lite.policies.multi_agent import MultiAgentActor, own_state
 from tf_agents_lite.spaces import TURN
+from tf_agents_lite.spaces.multi_agent import by_agent
 from tf_agents_lite.training.learner import Learner
 
 IS_LEARNER = "is_learner"  # in an agent's `policy_info`, if another policy may have its seat

@@ -1,7 +1,8 @@
 """Fits the defaults, which suit a million steps, to a smaller budget."""
 
 import math
-from collections.abc import Container, Mapping
+from collections.abc import Container
+from typing import Any
 
 from tf_agents_lite.config.fields import Values
 from tf_agents_lite.config.learning import GAESettings
@@ -14,9 +15,7 @@ _SHORTEST_HORIZON = 20
 _USUAL_TIME_LIMIT = 1000  # where none is declared
 
 
-def fitted(
-    settings: GAESettings, short: Mapping[str, float], spec: EnvSpec, given: Container[str]
-) -> Values:
+def fitted(settings: GAESettings, short: Values, spec: EnvSpec, given: Container[str]) -> Values:
     """Return the settings that a small budget changes. `given` names what the user gave.
 
     Each moves from its default to its value in `short` as the budget falls from
@@ -48,10 +47,11 @@ def _rollout_with_memory(settings: GAESettings) -> Values:
     return {"num_steps": steps, "num_processes": copies}
 
 
-def _between(default: float, short: float, share: float) -> float:
-    """Go `share` of the way to `short`: by a factor where both are positive, else by a sum."""
-    if default == short:
-        return default
+def _between(default: Any, short: Any, share: float) -> Any:
+    """Go `share` of the way to `short`: by a factor where both are positive, else by a sum. A
+    choice or a switch changes half way."""
+    if default == short or isinstance(short, str | bool):
+        return short if share > 0.5 else default
     if min(default, short) <= 0:
         return round(default + share * (short - default), 6)
     value = default * (short / default) ** share

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from tf_agents_lite.algorithms.base import MemoryNeed
 from tf_agents_lite.algorithms.on_policy import MinibatchAlgorithm
 from tf_agents_lite.algorithms.on_policy.actor_critics import ExploringAlgorithm
-from tf_agents_lite.config.fields import setting
+from tf_agents_lite.config.fields import Values, setting
 from tf_agents_lite.config.learning import SCHEDULES
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.networks.reading import convolves
@@ -33,9 +33,9 @@ class PPO(MinibatchAlgorithm, ExploringAlgorithm):
         None, "End an update after the first minibatch whose KL divergence passes this.", above=0)
     # fmt: on
 
-    def short_run_settings(self, spec: EnvSpec) -> dict[str, float]:
+    def short_run_settings(self, spec: EnvSpec) -> Values:
         rates = {"learning_rate": 1e-3, "critic_learning_rate": 3e-3}
-        values = {"num_steps": 32, "num_epochs": 10, "num_minibatches": 4, **rates}
+        values: Values = {"num_steps": 32, "num_epochs": 10, "num_minibatches": 4, **rates}
         if convolves(spec, self.network_settings):  # each pass costs much more
             return values | {"num_epochs": 4, "learning_rate": 2e-3}
         if spec.action.has_box:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from tf_agents_lite.algorithms.base import Support
 from tf_agents_lite.algorithms.on_policy.actor_critics import MultiAgentAlgorithm
 from tf_agents_lite.config.fields import setting
-from tf_agents_lite.config.learning import SCHEDULES
 from tf_agents_lite.config.needs import Need
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import InputError
@@ -23,9 +22,10 @@ class SEAC(MultiAgentAlgorithm):
     sharing_weight: float = setting(
         1.0, "Weight of the losses on each other agent's experience; 0 is independent A2C.",
         low=0, high=1000, needs=[_PEERS], main=True)
-    sharing_schedule: str = setting(
-        "linear", "How that weight falls to 0 over the budget, so that agents can take different "
-        "roles. The paper's is constant.", choices=SCHEDULES, needs=[_PEERS])
+    sharing_until: float | None = setting(
+        0.3, "The share of the budget over which that weight falls to 0, so that agents can then "
+        "take different roles; 'none' keeps it, as the paper does.", above=0, high=1,
+        needs=[_PEERS])
     max_importance_weight: float | None = setting(
         1.0, "Truncate the weight of another agent's step at this; 'none' leaves it whole, as the "
         "paper does.", above=0, needs=[_PEERS])

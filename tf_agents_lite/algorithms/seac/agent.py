@@ -7,7 +7,6 @@ import tensorflow as tf
 from tf_agents_lite.algorithms.a2c.agent import A2CAgent
 from tf_agents_lite.data import Batch, Tensors
 from tf_agents_lite.ops import losses
-from tf_agents_lite.ops.schedules import scheduled
 
 _PEERS = "peers"  # in the extras: their batches, side by side
 
@@ -46,7 +45,9 @@ class SEACAgent(A2CAgent):
             ratio * tf.square(outputs.value - theirs.target), theirs.weight
         )
         shared = self._peers * (action_loss + settings.value_loss_coef * value_loss)
-        weight = scheduled(settings.sharing_weight, settings.sharing_schedule, progress)
+        weight = settings.sharing_weight
+        if settings.sharing_until is not None:
+            weight *= tf.maximum(1 - progress / settings.sharing_until, 0.0)
         return loss + weight * shared, metrics | {
             "losses/shared_action_loss": action_loss,
             "losses/shared_value_loss": value_loss,
