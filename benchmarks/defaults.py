@@ -11,17 +11,17 @@ import os
 import shutil
 import subprocess
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from common import ROOT, Result, once, print_table, run_parts, seeds_scored
-from travel_tasks import HELD_OUT, STEPS, is_discrete, make, score
+from scipy import stats
+from travel_tasks import HELD_OUT, STEPS, TASKS, is_discrete, make, score
 
 import tf_agents_lite as tal
 from tf_agents_lite.backend import runtime
-
-SEEDS = {"ppo": 3, "a2c": 1, "dqn": 1}
 
 
 def measure(algo: str, name: str, seed: int, folder: Path) -> Result:
@@ -60,39 +60,32 @@ def cells(runs: list[Result]) -> list[str]:
     return [f"{np.mean(scores):.3g}{each}", f"{np.mean([x['cpu_seconds'] for x in runs]):.0f}"]
 
 
-def compare(algo: str) -> None:
-    names = [name for name in HELD_OUT if algo != "dqn" or is_discrete(name)]
+def compare(algo: str, names: Iterable[str], seeds: int) -> None:
+    """The lead's interval is Welch's, at 95%."""
     rows = []
     for name in names:
-        ours, theirs = in_turns(algo, name, SEEDS[algo])
-        rows.append([algo, name, *cells(ours), *cells(theirs)])
-    print_table(["Algorithm", "Task", "Return", "CPU, s", "SB3's return", "SB3's CPU, s"], rows)
+        ours, theirs = sides = in_turns(algo, name, seeds)
+        scores = [[run["score"] for run in runs] for runs in sides]
+        low, high = stats.ttest_ind(*scores, equal_var=False).confidence_interval()
+        rows.append([algo, name, *cells(ours), *cells(theirs), f"{low:.3g} to {high:.3g}"])
+    print_table(["Algorithm", "Task", "Return", "CPU, s", "SB3's", "Its CPU, s", "Lead"], rows)
 
 
 def ppo() -> None:
-    compare("ppo")
+    compare("ppo", HELD_OUT, 3)
 
 
 def a2c() -> None:
-    compare("a2c")
+    compare("a2c", TASKS, 5)
 
 
 def dqn() -> None:
-    compare("dqn")
-
-
-def lake() -> None:
-    """Five seeds, since they differ so much."""
-    rows = []
-    for algo in ("a2c", "dqn"):
-        ours, theirs = in_turns(algo, "FrozenLake-v1", 5)
-        rows.append([algo, *cells(ours), *cells(theirs)])
-    print_table(["Algorithm", "Return", "CPU, s", "SB3's return", "SB3's CPU, s"], rows)
+    compare("dqn", filter(is_discrete, TASKS), 5)
 
 
 def pendulum() -> None:
     rows = []
-    for algo, steps, seeds in (("ppo", 30_000, 5), ("a2c", 30_000, 3), ("ppo", 150_000, 1)):
+    for algo, steps, seeds in (("ppo", 30_000, 5), ("ppo", 150_000, 1)):
         settings = {"env_name": "Pendulum-v1", "preset": "none", "max_timesteps": steps}
         runs = seeds_scored(f"defaults/pendulum_{algo}_{steps}", seeds, algo=algo, **settings)
         rows.append([algo, steps, ", ".join(f"{x['eval']['mean_return']:.0f}" for x in runs)])
@@ -100,4 +93,4 @@ def pendulum() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(ppo, pendulum, a2c, dqn, lake)
+    run_parts(ppo, pendulum, a2c, dqn)

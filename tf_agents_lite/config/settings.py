@@ -97,7 +97,7 @@ class EnvSettings:
     env_backend: str = setting(
         "auto", "How to step: a compiled twin (graph), ale-py's vector environment (atari) or "
         "Gymnasium itself. 'auto' takes the first that matches the id and its arguments, and "
-        "EnvPool's own version (envpool) only for football.",
+        "EnvPool's own version (envpool) only for football's maps.",
         choices=("auto", "graph", "atari", "gymnasium", "envpool"), unset="auto")
     max_episode_steps: int | None = setting(
         None, "Truncate episodes at this length. Default: the environment's own limit.",

@@ -16,7 +16,8 @@ class A2C(ExploringAlgorithm):
         if not spec.action.has_box:
             rates = {"learning_rate": 2e-3, "critic_learning_rate": 4e-3}
             return {"num_processes": 2, "num_steps": 8, **rates}
-        # With tanh layers, the critic is too slow to guide a mean before it sticks at a bound.
-        network = {"activation": "relu", "layer_norm": True, "optimizer": "adam"}
+        # Without normalised layers, it does not learn Pendulum's swing-up in so few steps.
+        optimizer = self.optimizer if self.optimizer_kwargs else "adam"
+        network = {"activation": "relu", "layer_norm": True, "optimizer": optimizer}
         rates = {"learning_rate": 5e-4, "critic_learning_rate": 2e-3}
         return {"num_processes": 4, "num_steps": 2, "entropy_coef": 0.0, **network, **rates}

@@ -31,10 +31,13 @@ def register_football(wanted: str) -> None:
             gym.register(id, f"{__name__}:make_football", kwargs={"id_in_pool": id})
 
 
-def make_football(vector: bool = False, shaping: bool = False, **kwargs: Any) -> gym.Env:
+def make_football(
+    vector: bool = False, shaping: bool = False, frameskip: int = 1, **kwargs: Any
+) -> gym.Env:
     env: gym.Env = Football(**kwargs)
     env = BallShaping(env) if shaping else env
-    return AsVector(env) if vector else env
+    env = AsVector(env) if vector else env
+    return Repeated(env, frameskip) if frameskip != 1 else env
 
 
 class Football(gym.Env):
@@ -50,8 +53,8 @@ class Football(gym.Env):
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> Reset:
         super().reset(seed=seed)
-        if seed is not None or self._pool is None:
-            self.close()
+        # Another seed would need another pool, and EnvPool never frees a game's 50 MB.
+        if self._pool is None:
             self._pool = make_pool(self._id, [int(self.np_random.integers(2**31))], self._kwargs)
         return self._seen(*self._pool.reset())
 
@@ -132,6 +135,25 @@ class AsVector(gym.Wrapper):
         owner = np.equal([-1, 0, 1], info["ball_owned_team"])
         parts += [owner, np.equal(_DIRECTIONS, self._direction), self._kicks, [self._sprints]]
         return np.concatenate(parts, dtype=np.float32)
+
+
+class Repeated(gym.Wrapper):
+    """Holds each action for some of the game's steps, and adds up what they pay."""
+
+    def __init__(self, env: gym.Env, steps: int) -> None:
+        super().__init__(env)
+        if not (isinstance(steps, int) and steps >= 1):
+            raise ValueError(f"frameskip must be a whole number from 1 up, not {steps!r}")
+        self._steps = steps
+
+    def step(self, action: object) -> Step:
+        total = shaping = 0.0
+        for _ in range(self._steps):
+            seen, reward, terminated, truncated, info = self.env.step(action)
+            total, shaping = total + float(reward), shaping + info.get(SHAPING, 0.0)
+            if terminated or truncated:
+                break
+        return seen, total, terminated, truncated, info | {SHAPING: shaping}
 
 
 def _places(maps: np.ndarray) -> list[np.ndarray]:
