@@ -70,9 +70,9 @@ def connect_four() -> None:
     print_table(["Seed", "Minimax's depth", "Won", "Drawn", "Lost"], rows)
 
 
-def football_row(scenario: str, seeds: int, **settings: object) -> None:
+def football_row(scenario: str, algo: str, seeds: int) -> None:
     """A game ends at its first goal, so the mean return is the share scored, less own goals."""
-    runs = played(scenario, seeds, 100, env_name=f"gfootball/{scenario}-v1", **settings)
+    runs = played(f"{scenario}_{algo}", seeds, 100, env_name=f"gfootball/{scenario}-v1", algo=algo)
     rows = [
         [scenario, x["timesteps"], f"{x['wall_seconds']:.0f}", x["eval"]["mean_return"]]
         for x in runs
@@ -81,11 +81,11 @@ def football_row(scenario: str, seeds: int, **settings: object) -> None:
 
 
 def football() -> None:
-    football_row("academy_empty_goal_close", 3, max_timesteps=20_000)
+    football_row("academy_3_vs_1_with_keeper", "sac", 3)
 
 
-def harder_football() -> None:
-    football_row("academy_3_vs_1_with_keeper", 3)
+def football_ppo() -> None:
+    football_row("academy_3_vs_1_with_keeper", "ppo", 1)
 
 
 def no_press() -> None:
@@ -119,4 +119,4 @@ def no_press() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(tictactoe, connect_four, football, harder_football, no_press)
+    run_parts(tictactoe, connect_four, football, football_ppo, no_press)

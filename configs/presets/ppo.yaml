@@ -205,7 +205,7 @@
   settings:
     {env_kwargs: {vector: true, shaping: true}, max_timesteps: 300_000, num_processes: 8,
      num_steps: 128, num_epochs: 10, num_minibatches: 4, gamma: 0.98, gae_lambda: 0.9,
-     entropy_coef: 0.003, eval_episodes: 8}
+     entropy_coef: 0.003, eval_episodes: 8, resume_replay_steps: 0}
 - name: minigrid
   envs: [minigrid]
   settings:

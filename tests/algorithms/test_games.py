@@ -240,6 +240,15 @@ def test_an_environment_s_own_info_does_not_make_it_a_game():
     assert not find_env(None, {}, Chatty).spec.takes_turns
 
 
+def test_a_lone_opponent_may_have_its_own_encoder(train):
+    encoder = keras.Sequential([keras.layers.Dense(3)])
+    alone = lambda: Quiz(Secrets().observation_space[0], lambda secret: secret)  # noqa: E731
+    lone = train(env=alone, encoder=encoder, debug=True)
+    seated = in_every_seat(RunFolder(lone).read_policy("final"), find_env(None, {}, Secrets))
+    found = tal.Policy(load_actor(seated, None), 0).action_probabilities((1, 1))
+    np.testing.assert_allclose(found, [tal.load(lone).action_probabilities(1)] * 2)
+
+
 def test_every_seat_starts_from_a_lone_agent_s_network(train):
     def alone():
         return Quiz(Secrets().observation_space[0], lambda secret: secret)
@@ -253,9 +262,6 @@ def test_every_seat_starts_from_a_lone_agent_s_network(train):
     )
     expected = tal.load(lone).action_probabilities(1)
     np.testing.assert_allclose(tal.load(team).action_probabilities((1, 1)), [expected] * 2)
-    seated = in_every_seat(RunFolder(lone).read_policy("final"), find_env(None, {}, Secrets))
-    rivals = tal.Policy(load_actor(seated, None), 0)
-    np.testing.assert_allclose(rivals.action_probabilities((1, 1)), [expected] * 2)
     assert tal.evaluate(team, env=Secrets, opponent=lone, num_episodes=2)["episodes"] == 2
 
 
@@ -282,6 +288,8 @@ def test_a_function_plays_the_other_seats(train, capfd):
     assert main.run(play) == 0 and "against tests" in capfd.readouterr().out
     with pytest.raises(tal.RunError, match="The opponent gave 9"):
         tal.evaluate(folder, opponent=lambda observation: 9, num_episodes=2)
+    with pytest.raises(tal.RunError, match="action_mask forbids"):
+        tal.evaluate(folder, opponent=lambda observation: 0, num_episodes=2)
 
 
 def test_a_shared_network_s_minibatches_hold_each_move_once_and_leave_out_padding(train):

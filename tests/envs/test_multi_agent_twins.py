@@ -1,7 +1,9 @@
 """The in-graph twins of games and of Foraging, against the originals as training sees those."""
 
 import contextlib
+import dataclasses
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -102,8 +104,12 @@ def test_foraging_begins_as_the_original(id):
     assert np.allclose(found.std(0), expected.std(0), atol=0.2)
 
 
-def test_only_the_stock_environments_have_twins():
+def test_only_the_stock_environments_have_twins(monkeypatch):
     stock = find_env("Foraging-5x5-2p-1f-v3", {})
+    spec, mine = gym.spec(stock.name), "Foraging-5x5-2p-5f-v3"
+    kwargs = spec.kwargs | {"max_player_level": 3}
+    monkeypatch.setitem(gym.registry, mine, dataclasses.replace(spec, id=mine, kwargs=kwargs))
+    assert backend_for(find_env(mine, {}), "auto") == "gymnasium"
     assert backend_for(stock, "auto") == "graph"
     assert backend_for(find_env(stock.name, {"penalty": 0.1}), "auto") == "gymnasium"
     assert backend_for(find_env("classic/rps-v2", {}), "auto") == "gymnasium"

@@ -25,10 +25,10 @@ def score_match(
     An actor as `opponent` samples its actions, or else one game would repeat. None plays at random.
     """
     spec = env_def.spec
-    is_actor = isinstance(opponent, Actor)
-    theirs = ActorPolicy(opponent) if is_actor else RandomPolicy(spec, actor.settings)
+    at_random = RandomPolicy(spec, actor.settings)
+    theirs = ActorPolicy(opponent) if isinstance(opponent, Actor) else at_random
     suite = EvaluationSuite(actor, env_def, wanted, len(spec.agents))
-    if opponent and not is_actor:
+    if opponent and not isinstance(opponent, Actor):  # its moves replace the random ones
         suite.env_def = with_scripted_seats(suite.env_def, opponent)
     scores = suite.play(Match(spec, ActorPolicy(actor, actor.stochastic), theirs))
     copies = scores.trials % suite.settings.num_processes

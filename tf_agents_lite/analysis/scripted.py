@@ -5,25 +5,30 @@ import itertools
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
-from tf_agents_lite.analysis.teachers import Teacher
+from tf_agents_lite.analysis.teachers import Teacher, checked_action
 from tf_agents_lite.envs.definition import EnvDefinition, Reset, Step
 from tf_agents_lite.errors import RunError
-from tf_agents_lite.spaces import MASK, EnvSpec
+from tf_agents_lite.spaces import MASK, MultiAgentSpec
 
 
 def with_scripted_seats(env_def: EnvDefinition, script: Teacher) -> EnvDefinition:
     """As in a `Match`, the policy keeps seat `n % agents` of the n-th copy that is made."""
-    seats = itertools.cycle(env_def.spec.agents)
+    spec = env_def.spec
+    assert isinstance(spec, MultiAgentSpec)
+    seats = itertools.cycle(spec.agents)
 
     def make() -> gym.Env:
-        return _ScriptedSeats(env_def.make(), script, env_def.spec, next(seats))
+        return _ScriptedSeats(env_def.make(), script, spec, next(seats))
 
     return dataclasses.replace(env_def, make=make)
 
 
 class _ScriptedSeats(gym.Wrapper):
-    def __init__(self, env: gym.Env, script: Teacher, spec: EnvSpec, seat: str | int) -> None:
+    def __init__(
+        self, env: gym.Env, script: Teacher, spec: MultiAgentSpec, seat: str | int
+    ) -> None:
         super().__init__(env)
         self._script, self._env_spec, self._seat = script, spec, seat
 
@@ -36,9 +41,16 @@ class _ScriptedSeats(gym.Wrapper):
         action = list(action) if isinstance(action, tuple) else dict(action)
         for agent in self.get_wrapper_attr("to_act"):
             if agent != self._seat:
-                mask = info.get(MASK, {}).get(agent)
-                action[agent] = chosen = self._script(self.env, seen[agent], 0.0, mask, False)
-                if chosen not in (space := self._env_spec.action_space[agent]):  # type: ignore[index]
-                    raise RunError(f"The opponent gave {chosen!r}, which is not in {space}.")
+                action[agent] = self._move(agent, seen[agent], info.get(MASK, {}).get(agent))
         self._last = self.env.step(tuple(action) if isinstance(action, list) else action)
         return self._last
+
+    def _move(self, agent: str | int, seen: object, mask: object) -> object:
+        spec = self._env_spec.members[self._env_spec.agents.index(agent)]
+        chosen = self._script(self.env, seen, 0.0, mask, False)
+        flat = checked_action(chosen, spec, "opponent")
+        if mask is not None:  # a game may end at a forbidden move, which would count as our win
+            picks = np.concatenate([np.ravel(flat[x.name] - x.bounds[0]) for x in spec.choices])
+            if not spec.flat_mask(mask)[spec.component_starts + picks.astype(int)].all():
+                raise RunError(f"The opponent gave {chosen!r}, which its {MASK} forbids.")
+        return spec.single_action(spec.exact_actions({k: x[None] for k, x in flat.items()}), 0)

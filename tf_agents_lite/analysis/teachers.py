@@ -6,10 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 from tf_agents_lite.backend import runtime
-from tf_agents_lite.errors import InputError
-from tf_agents_lite.spaces import MASK
+from tf_agents_lite.errors import InputError, RunError
+from tf_agents_lite.logs.demonstrations import is_inside
+from tf_agents_lite.spaces import MASK, Arrays, EnvSpec
 
 # From the environment, observation, last reward, mask and "an episode starts", to an action.
 Teacher = Callable[[gym.Env, object, Any, object, bool], object]
@@ -22,6 +24,18 @@ def named_function(given: object) -> Callable[..., object] | None:
             raise InputError(f"{given} must be a function, not a {type(found).__name__}.")
         given = found
     return given if callable(given) else None
+
+
+def checked_action(action: object, spec: EnvSpec, whose: str) -> Arrays:
+    """Return the leaves of what a function chose, as float64, or raise if it is no action."""
+    try:
+        leaves = spec.action.leaves
+        flat = {x.name: np.array(x.pick(action), np.float64).reshape(x.shape) for x in leaves}
+        if all(is_inside(flat[leaf.name], leaf).all() for leaf in leaves):
+            return flat
+    except (LookupError, TypeError, ValueError):
+        pass
+    raise RunError(f"The {whose} gave {action!r}, which is not in {spec.action_space}.")
 
 
 def teacher_from(function: Callable[..., object]) -> Teacher:

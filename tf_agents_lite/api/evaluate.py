@@ -202,8 +202,8 @@ def play_policy(
     if saved.architecture.input_size(SKILL):
         result |= skills.score_skills(actor, saved, env_def, wanted, files)
     elif opponent != "self":
-        is_run = isinstance(rival, Checkpoint)
-        other = loading.actor_of(rival, wanted, objects, wanted.device) if is_run else rival
+        as_actor = functools.partial(loading.actor_of, wanted=wanted, objects=objects)
+        other = as_actor(rival, device=wanted.device) if isinstance(rival, Checkpoint) else rival
         name = opponent if isinstance(opponent, str) else getattr(opponent, "__name__", "function")
         result |= {"opponent": name} | matches.score_match(actor, other, env_def, wanted)
     else:
@@ -226,7 +226,7 @@ def _rival(
     if function := named_function(opponent):
         return teacher_from(function)
     try:
-        return loading.in_every_seat(RunFolder(opponent).read_policy("final"), env_def)
+        return loading.in_every_seat(RunFolder(str(opponent)).read_policy("final"), env_def)
     except InputError as error:
         choices = "random, self, a run of this game, or module:function"
         raise InputError(f"opponent takes {choices}. {error}") from error

@@ -9,7 +9,7 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 import numpy as np
 
-from tf_agents_lite.analysis.teachers import Teacher, named_function, teacher_from
+from tf_agents_lite.analysis.teachers import Teacher, checked_action, named_function, teacher_from
 from tf_agents_lite.api.keywords import keyword_errors
 from tf_agents_lite.backend import runtime
 from tf_agents_lite.backend.seeds import derive_seed
@@ -124,15 +124,7 @@ def _episode(
     for step in range(cap):
         info = calls.with_method_mask(env, info) if spec.masked else info
         row, mask = _observed(spec, seen, info), spec.mask_of(seen, info)
-        action = act(env, seen, reward, mask, step == 0)
-        try:
-            for leaf in spec.action.leaves:
-                row[leaf.name] = np.array(leaf.pick(action), np.float64).reshape(leaf.shape)
-                if not demonstrations.is_inside(row[leaf.name], leaf).all():
-                    raise ValueError
-        except (LookupError, TypeError, ValueError):
-            message = f"The teacher gave {action!r}, which is not in {spec.action_space}."
-            raise RunError(message) from None
+        row |= checked_action(act(env, seen, reward, mask, step == 0), spec, "teacher")
         exact = spec.exact_actions({x.name: row[x.name][None] for x in spec.action.leaves})
         seen, reward, terminated, truncated, info = calls.step(env, spec.single_action(exact, 0))
         row["reward"] = np.array(reward, np.float32).reshape(())

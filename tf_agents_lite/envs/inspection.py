@@ -119,7 +119,7 @@ def _described(
         dataclasses.replace(spec, masked=True) if masks_by_method else spec,
         family,
         is_registered=name is not None,
-        twin=registry.twin_of(name) or (twins.twin_of(name) if is_stock else None),
+        twin=registry.twin_of(name) or (twins.twin_of(name) if name and is_stock else None),
         kwargs=options.kwargs,
         wrappers=tuple(k for x in wrappers if (k := type(x).__name__) not in _NEUTRAL_WRAPPERS),
         masks_by_method=masks_by_method,

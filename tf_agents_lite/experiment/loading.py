@@ -21,6 +21,7 @@ from tf_agents_lite.envs.definition import EnvDefinition, GivenEnv
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.envs.matched import for_columns
 from tf_agents_lite.envs.registry import bare_id
+from tf_agents_lite.envs.simulators.football import is_football, view_of
 from tf_agents_lite.errors import InputError, counted, listed, notice
 from tf_agents_lite.experiment.resuming import shown_env
 from tf_agents_lite.experiment.skills import following_skill
@@ -74,12 +75,14 @@ def with_spec(saved: Checkpoint, spec: EnvSpec) -> Checkpoint:
 def in_every_seat(saved: Checkpoint, env_def: EnvDefinition) -> Checkpoint:
     """Return the policy for all of a game's seats, even if it was trained as a lone agent."""
     team, network = env_def.spec, saved.network
-    is_lone = not (saved.spec.agents or network.meta or saved.architecture.previous)
+    own = saved.architecture
+    is_lone = not (saved.spec.agents or network.meta or own.previous or own.conditioning)
     if not (is_lone and isinstance(team, MultiAgentSpec) and len(team.like_agents) == 1):
         return with_spec(saved, fitted_spec(saved.spec, network, env_def))
     fitted_spec(saved.spec, network, dataclasses.replace(env_def, spec=team.members[0]))
     shared = dataclasses.replace(network, share_parameters=True)
-    architecture = dataclasses.replace(saved.architecture, spec=team, settings=shared)
+    encoders = {f"agent0/{name}": config for name, config in own.encoders.items()}
+    architecture = dataclasses.replace(own, spec=team, settings=shared, encoders=encoders)
     return saved.with_architecture(architecture)._replace(arrays=by_agent({0: saved.arrays}))
 
 
@@ -167,6 +170,8 @@ def env_for(
         own = {key: value for key, value in trained["env_kwargs"].items() if key not in kwargs}
         check_runs_nothing_unasked({"env_kwargs": own})
         kwargs, limit = {**trained["env_kwargs"], **kwargs}, limit or trained["max_episode_steps"]
+    elif is_football(name) and is_football(own_name):
+        kwargs = view_of(trained["env_kwargs"]) | kwargs
     if kwargs.get("render_mode") == "human":
         kwargs = {key: value for key, value in kwargs.items() if key != "render_mode"}
     nodes = trained["max_nodes"]

@@ -24,6 +24,7 @@ from tf_agents_lite.envs.definition import EnvDefinition, GivenEnv
 from tf_agents_lite.envs.finding import find_env
 from tf_agents_lite.envs.host.running_statistics import check_keeps_no_statistics
 from tf_agents_lite.envs.random_play import RandomPlay, play_at_random
+from tf_agents_lite.envs.simulators.football import is_football, view_of
 from tf_agents_lite.errors import OTHER_LIBRARIES, InputError, listed, suggest
 from tf_agents_lite.experiment import (
     resources,
@@ -126,8 +127,8 @@ def make_plan(
     preset = presets.choose(built_in_parent(type(settings)), settings.preset, kinds, size)
 
     layers.add_defaults(_ENVIRONMENT, implied)
-    kwargs = layers.add_defaults(f"preset {preset.name}", preset.values(size)).env_kwargs
-    if kwargs != settings.env_kwargs:
+    values = _with_fitting_kwargs(preset.values(size), env_def, origin)
+    if layers.add_defaults(f"preset {preset.name}", values).env_kwargs != settings.env_kwargs:
         env_def = _env_of(layers.settings, factory, logged_data)
     if env_def.family.is_atari:
         inherited = {"screen_size": origin.settings["screen_size"]} if origin else {}
@@ -174,6 +175,15 @@ def _env_of(settings: Algorithm, factory: GivenEnv | None, logged_data: object) 
     )
     find = functools.partial(find_env, settings.env_name, settings.env_kwargs, factory, *limits)
     return settings.task(find, bool(settings.env_name) or factory is not None, logged_data)
+
+
+def _with_fitting_kwargs(
+    values: Values, env_def: EnvDefinition, origin: Checkpoint | None
+) -> Values:
+    """A preset's `env_kwargs` are football's, and give way to those of the run that is built on."""
+    if not is_football(env_def.name):
+        return {name: value for name, value in values.items() if name != "env_kwargs"}
+    return values | ({"env_kwargs": view_of(origin.settings["env_kwargs"])} if origin else {})
 
 
 def _split(env_def: EnvDefinition, settings: Algorithm) -> EnvDefinition:

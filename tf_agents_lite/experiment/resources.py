@@ -15,6 +15,7 @@ from tf_agents_lite.backend.processes.worker import pickled
 from tf_agents_lite.config import cluster
 from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.envs.host.workers import pickled_spec
+from tf_agents_lite.envs.registry import has_rules
 from tf_agents_lite.errors import InputError
 from tf_agents_lite.networks.reading import convolves
 from tf_agents_lite.spaces import GraphPart
@@ -64,7 +65,7 @@ def workers_for(env_def: EnvDefinition, settings: Algorithm) -> int:
     workers = min(runtime.usable_cores(), settings.num_processes // (place.workers if place else 1))
     # Where only some actions are allowed, random ones may harm.
     is_restricted = env_def.spec.masked or settings.network_settings.allowed_actions
-    stays_here = env_def.vector.size or env_def.twin or not env_def.is_registered
+    stays_here = env_def.vector.size or has_rules(env_def.name) or not env_def.is_registered
     if workers <= 1 or stays_here or is_restricted:
         return 1
     timed = min(25, 3 + settings.max_timesteps // 1000)

@@ -40,8 +40,10 @@ _CONTEXTUAL = {
 
 def migrated_settings(entries: Mapping[str, Given]) -> dict[str, Given]:
     """If these are an older run's config.yaml, return those that mean the same today."""
-    # Half of DIAYN's skills now seek termination.
-    entries = {name: entry for name, entry in entries.items() if name != "seek_termination"}
+    if "seek_termination" in entries and "intrinsic" in entries:
+        if str(entries["intrinsic"].value).lower() == "diayn":
+            notice("seek_termination is no longer read: half of the skills seek termination.")
+        entries = {name: entry for name, entry in entries.items() if name != "seek_termination"}
     if not _IN_EVERY_RUN.issubset(entries):
         return dict(entries)
     saved = {name: entry.value for name, entry in entries.items()}

@@ -10,6 +10,7 @@ from tf_agents_lite.envs.definition import EnvDefinition
 from tf_agents_lite.errors import InputError
 
 _PEERS = Need("a network for each agent", lambda settings, _: not settings.share_parameters)
+_SHARING = Need("a sharing_weight above 0", lambda settings, _: settings.sharing_weight)
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class SEAC(MultiAgentAlgorithm):
     sharing_until: float | None = setting(
         0.3, "The share of the budget over which that weight falls to 0, so that agents can then "
         "take different roles; 'none' keeps it, as the paper does.", above=0, high=1,
-        needs=[_PEERS])
+        needs=[_PEERS, _SHARING])
     max_importance_weight: float | None = setting(
         1.0, "Truncate the weight of another agent's step at this; 'none' leaves it whole, as the "
         "paper does.", above=0, needs=[_PEERS])

@@ -52,6 +52,6 @@ class MultiAgentVectorEnv(GraphVectorEnv):
 def _joined(views: Nest, space: spaces.Space) -> tf.Tensor:
     """Gymnasium's `flatten` for a nest of Boxes `[N, ...]`."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
-        keys = space.keys() if isinstance(space, spaces.Dict) else range(len(space))
-        return tf.concat([_joined(views[key], space[key]) for key in keys], 1)
+        parts = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
+        return tf.concat([_joined(views[key], part) for key, part in parts], 1)
     return tf.cast(flatten(views), tf.float32)

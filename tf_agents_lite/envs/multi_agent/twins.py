@@ -1,6 +1,9 @@
 """Which environments of several agents have in-graph rules. This loads no TensorFlow."""
 
-import re
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
 
 from tf_agents_lite.envs.definition import Twin
 
@@ -9,14 +12,27 @@ _GAMES = {
     "classic/tictactoe-v3": Twin(_LINE_GAME, (("player_1", "player_2"), 3, 3, 3, False)),
     "classic/connect_four-v3": Twin(_LINE_GAME, (("player_0", "player_1"), 6, 7, 4, True)),
 }
-_FORAGING = re.compile(r"Foraging(-2s)?-(\d+)x\2-(\d)p-(\d)f(-coop)?-v3")
+_FORAGING = "tf_agents_lite.envs.builtin.foraging:Foraging"
+# Of Foraging's arguments, those that the twin takes or its time limit stands for, and the rest.
+_FREE = ("field_size", "players", "max_num_food", "sight", "force_coop", "max_episode_steps")
+_FIXED: dict[str, Any] = {
+    "min_player_level": 1,
+    "max_player_level": 2,
+    "min_food_level": 1,
+    "max_food_level": None,
+    "grid_observation": False,
+    "penalty": 0,
+}
 
 
-def twin_of(id: str | None) -> Twin | None:
+def twin_of(id: str) -> Twin | None:
     """Return the rules of the environment that `id` makes without arguments, if we have them."""
-    if found := _FORAGING.fullmatch(id or ""):
-        is_near_sighted, side, players, food, is_coop = found.groups()
-        sight = 2 if is_near_sighted else int(side)
-        arguments = (int(side), int(players), int(food), sight, bool(is_coop))
-        return Twin("tf_agents_lite.envs.builtin.foraging:Foraging", arguments)
-    return _GAMES.get(id or "")
+    if (spec := gym.registry.get(id)) is None:
+        return _GAMES.get(id)
+    if spec.entry_point != "lbforaging.foraging:ForagingEnv" or spec.additional_wrappers:
+        return None
+    rest = {name: value for name, value in spec.kwargs.items() if name not in _FREE}
+    if rest.keys() != _FIXED.keys() or not all(np.array_equal(rest[k], _FIXED[k]) for k in rest):
+        return None
+    (rows, columns), *others, _ = (spec.kwargs[name] for name in _FREE)
+    return Twin(_FORAGING, (rows, *others)) if rows == columns else None

@@ -1,6 +1,7 @@
 """Google Research Football (Kurach et al. 2020), on the engine that EnvPool brings."""
 
 from collections import deque
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -23,11 +24,19 @@ _DIRECTIONS, _KICKS = range(1, 9), range(9, 13)
 _SPRINT, _STOP, _WALK = 13, 14, 15
 
 
+def is_football(env_name: str | None) -> bool:
+    return (env_name or "").strip().lower().startswith(_NAMESPACE)
+
+
+def view_of(kwargs: Mapping[str, object]) -> dict[str, object]:
+    """Return those of a run's arguments that its policy needs in any other scenario too."""
+    return {name: kwargs[name] for name in ("vector", "shaping", "frameskip") if name in kwargs}
+
+
 def register_football(wanted: str) -> None:
     """Register all of the scenarios with Gymnasium, if the id `wanted` may be one."""
-    is_wanted = wanted.lower().startswith(_NAMESPACE)
-    for id in load_envpool(wanted).list_all_envs() if is_wanted else ():
-        if id.startswith(_NAMESPACE) and id not in gym.registry:
+    for id in load_envpool(wanted).list_all_envs() if is_football(wanted) else ():
+        if is_football(id) and id not in gym.registry:
             gym.register(id, f"{__name__}:make_football", kwargs={"id_in_pool": id})
 
 
