@@ -77,7 +77,9 @@ def foraging() -> None:
 def central_critic() -> None:
     """Each player sees only two cells away."""
     task = {"env_name": "Foraging-2s-8x8-2p-2f-coop-v3", "share_parameters": True}
-    rivals("central_critic", {"central": {"central_critic": True}, "own": {}}, **task)
+    ways: dict[str, dict[str, Any]] = {"central": {"central_critic": True}, "own": {}}
+    rivals("central_critic", ways, **task)
+    rivals("central_critic_longer", ways, max_timesteps=3_000_000, **task)
 
 
 def other_teams() -> None:

@@ -12,12 +12,10 @@
     {max_timesteps: 100_000, hidden_sizes: [64, 64], n_step: 10, target_interval: 2000, td_loss: squared}
 - name: acrobot
   envs: [Acrobot-v*]
-  settings: {max_timesteps: 300_000, dueling: false, exploration_fraction: 0.02, epsilon_end: 0.02}
+  settings: {max_timesteps: 100_000}
 - name: mountaincar
   envs: [MountainCar-v*]
-  settings:
-    {max_timesteps: 400_000, gamma: 0.98, learning_rate: 3e-3, dueling: false, target_interval: 2000,
-     exploration_fraction: 0.02, epsilon_end: 0.02}
+  settings: {max_timesteps: 150_000}
 - name: lunarlander
   envs: [LunarLander-v*]
   settings:

@@ -1,4 +1,4 @@
-"""SAC's and TD3's exploration while every step has paid the same."""
+"""Off-policy exploration while every step has paid the same."""
 
 import numpy as np
 import pytest
@@ -24,7 +24,7 @@ def test_far_observations_pay_only_until_a_reward_or_an_ending_differs():
         seen = RewardOffset(SINGLE)
         steps = (np.float32([rewards]), np.ones((1, 2)), np.array([terminated]))
         seen.update(*steps, np.ones((1, 2), bool))
-        return with_novelty(batch, network, seen).reward.numpy()
+        return with_novelty(batch, network, seen, 3.0).reward.numpy()
 
     assert paid([-1, -1], [False, False]) == pytest.approx([-1 - 0.3, -1 + 0.3], 1e-3)
     assert paid([-1, 0], [False, False]).tolist() == [-1, -1]

@@ -93,6 +93,8 @@ def test_each_limit_makes_a_group_and_a_repeated_seed_is_named(tmp_path, capfd):
 
 
 def test_refusals(runs):
+    with pytest.raises(tal.InputError, match="each folder as an argument"):
+        tal.compare([runs])
     for values, message in [
         ({"output": runs / "a.jpg"}, "must end in"),
         ({"metric": "retrun"}, "Did you mean return"),

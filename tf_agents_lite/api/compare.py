@@ -66,6 +66,8 @@ def compare(*directories: str | os.PathLike[str], **settings: object) -> dict[st
     if output is not None:
         check_plot_name(output, "output")
         check_new_file(output)
+    if not all(isinstance(path, str | os.PathLike) for path in directories):
+        raise InputError("compare takes each folder as an argument, as in compare(*runs).")
     folders = {run.path.resolve(): run for path in directories for run in _runs_in(Path(path))}
     runs = [run for folder in folders.values() if (run := _read(folder, wanted))]
     groups: dict[str, list[_Run]] = {}

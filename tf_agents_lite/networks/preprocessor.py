@@ -63,6 +63,11 @@ class Preprocessor(Block):
         """Raw leaves `[B, ...]` to vectors, channels-last images, or indices to embed."""
         return {leaf.name: self._prepare(leaf, inputs[leaf.name]) for leaf in self.leaves}
 
+    def standardized_vectors(self) -> list[str]:
+        """Name the leaves that it turns into standardised vectors."""
+        leaves = (x for x in self.leaves if x.name in self.moments and not isinstance(x, GraphPart))
+        return [leaf.name for leaf in leaves if self.kinds[leaf.name] == "flat"]
+
     def example_inputs(self) -> Tensors:
         """Return raw leaves `[1, ...]` of the right shapes and types."""
         rows = (1, self._frames) if self._frames > 1 else (1,)

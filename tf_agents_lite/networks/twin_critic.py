@@ -167,8 +167,7 @@ class TwinCriticNetwork(Network):
         prepared = preprocessor(preprocessor.example_inputs())
         self.dampings = {
             name: Damping(prepared[name].shape[1])
-            for name in preprocessor.moments
-            if preprocessor.kinds[name] == "flat" and len(prepared[name].shape) == 2
+            for name in preprocessor.standardized_vectors()
             if settings.critic_version > 1 and not settings.has_own_encoder
         }
         encoder = Encoder(self.preprocessor, settings, custom)

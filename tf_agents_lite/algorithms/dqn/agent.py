@@ -4,6 +4,7 @@ import tensorflow as tf
 
 from tf_agents_lite.algorithms.dqn import DQN
 from tf_agents_lite.algorithms.off_policy.agent import TD_ERRORS, OffPolicyAgent
+from tf_agents_lite.algorithms.off_policy.novelty import with_novelty
 from tf_agents_lite.algorithms.off_policy.target import TargetNetwork
 from tf_agents_lite.data import Tensors, Transitions
 from tf_agents_lite.networks.bounds import q_bounds
@@ -13,6 +14,7 @@ from tf_agents_lite.ops import losses
 from tf_agents_lite.ops.returns import double_q_target
 
 _TD_LOSSES = {"huber": losses.huber, "squared": tf.square}
+_NOVELTY = 100.0  # what it is worth: about a typical value, where a step pays 1
 
 
 class DQNAgent(OffPolicyAgent):
@@ -28,7 +30,7 @@ class DQNAgent(OffPolicyAgent):
         self._epsilon.assign(self.settings.epsilon_start)
 
     def update(self, batch: Transitions, progress: tf.Tensor, step: tf.Tensor) -> Tensors:
-        target = self.td_target(batch)
+        target = self.td_target(with_novelty(batch, self.network, self._reward_offset, _NOVELTY))
         return self.optimizer.minimize(
             lambda: self._with_extra_loss(batch, *self.loss(batch, target, progress)), progress
         )

@@ -14,6 +14,8 @@ from tf_agents_lite.networks.normalizers import ReturnScale, RewardScale
 from tf_agents_lite.networks.twin_critic import MEMORY, TwinCriticNetwork
 from tf_agents_lite.ops.losses import weighted_mean
 
+_NOVELTY = 3.0  # what it is worth: about a typical value, in the critics' units
+
 
 class TwinCriticAgent(OffPolicyAgent):
     """Regresses both critics on one target. Every `policy_delay` steps, it also improves the
@@ -58,8 +60,8 @@ class TwinCriticAgent(OffPolicyAgent):
 
     def update(self, batch: Transitions, progress: tf.Tensor, step: tf.Tensor) -> Tensors:
         noise = self.random.uniform(step, [2, self.settings.batch_size, self.actor.noise_size])
-        if self._reward_offset is not None:
-            batch = with_novelty(batch, self.network, self._reward_offset)
+        if self.settings.critic_version > 1:
+            batch = with_novelty(batch, self.network, self._reward_offset, _NOVELTY)
         batch = self._with_memory(batch)
         next_action, bonus = self.next_action(batch, noise[0])
         target = self.td_target(batch, next_action, bonus)
