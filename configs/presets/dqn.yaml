@@ -15,7 +15,9 @@
   settings: {max_timesteps: 100_000}
 - name: mountaincar
   envs: [MountainCar-v*]
-  settings: {max_timesteps: 150_000}
+  settings:
+    {max_timesteps: 400_000, gamma: 0.98, learning_rate: 3e-3, dueling: false, target_interval: 2000,
+     exploration_fraction: 0.02, epsilon_end: 0.02}
 - name: lunarlander
   envs: [LunarLander-v*]
   settings:
