@@ -103,15 +103,15 @@ def no_press() -> None:
         run = train(folder / "self", config=examples / "no_press.yaml", init_from=clone, **own)
         play = functools.partial(tal.evaluate, folder / "self", env_name=seven)
         return run | {
-            "clones": play(opponent=clone, num_episodes=140),
-            "scripts": play(opponent=nearest_centre, num_episodes=70, stochastic=True),
+            "clones": play(opponent=clone, num_episodes=98),
+            "scripts": play(opponent=nearest_centre, num_episodes=49, stochastic=True),
         }
 
     def held(result: Result, name: str) -> str:
         return f"{result[f'mean_{name}']:.2f} ± {result[f'{name}_ci95']:.2f}"
 
     rows = []
-    for seed in range(5):
+    for seed in range(1, 6):  # seed 0's clone helped to choose the settings
         if found := once(f"no_press/seed{seed}", functools.partial(measure, seed)):
             sides = itertools.product(("clones", "scripts"), ("return", "opponent_return"))
             rows.append([seed, *(held(found[k], x) for k, x in sides), found["cpu_seconds"]])

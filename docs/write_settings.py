@@ -33,8 +33,8 @@ def page() -> str:
     lines = [INTRODUCTION]
     others = [command.settings for command in COMMANDS.values() if command.settings]
     for title, fields in flags.groups([*ALGORITHMS.values(), *others]).items():
-        lines += ["", f"## {title}", "", "| Setting | Default | Meaning |", "|---|---|---|"]
-        listed = (field for field in fields if not field.info.recorded)
+        if listed := [field for field in fields if not field.info.recorded]:
+            lines += ["", f"## {title}", "", "| Setting | Default | Meaning |", "|---|---|---|"]
         lines += [f"| `{x.name}` | {defaults(x, title)} | {flags.explain(x)} |" for x in listed]
     return "\n".join(lines) + "\n"
 

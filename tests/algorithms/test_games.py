@@ -265,8 +265,8 @@ def test_every_seat_starts_from_a_lone_agent_s_network(train):
     assert tal.evaluate(team, env=Secrets, opponent=lone, num_episodes=2)["episodes"] == 2
 
 
-def first_free(observation, action_mask):
-    assert np.array_equal(observation["action_mask"], action_mask)
+def first_free(game, observation, action_mask):
+    assert np.array_equal(game.observe(game.agent_selection)["action_mask"], action_mask)
     return int(np.argmax(action_mask))
 
 
@@ -279,7 +279,7 @@ def test_a_function_plays_the_other_seats(train, capfd):
         while not any(game.terminations.values()):
             seen = game.observe(mover := game.agent_selection)
             own = policy.act({mover: seen}, deterministic=True)[0][mover]
-            game.step(own if mover == seat else first_free(seen, seen["action_mask"]))
+            game.step(own if mover == seat else first_free(game, seen, seen["action_mask"]))
         expected[seat] = game.rewards[seat]
     result = tal.evaluate(folder, opponent=first_free, num_episodes=4, stochastic=False)
     assert {seat: x["mean_return"] for seat, x in result["seats"].items()} == expected

@@ -102,7 +102,7 @@ def warnings_for(run: Evidence) -> list[str]:
         return []
     if run.settings.plays_against_itself:  # its returns add up the seats', and show no strength
         if run.largest_return == 0:
-            return [f"{_NO_REWARD} Check the game's."]
+            return [f"{_NO_REWARD} Check that the game pays its players."]
         rules = [_level_with_random_play, _under_best, _values_diverging]
     elif never := _no_reward(run):
         return [never]

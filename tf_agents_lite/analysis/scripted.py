@@ -47,7 +47,8 @@ class _ScriptedSeats(gym.Wrapper):
 
     def _move(self, agent: str | int, seen: object, mask: object) -> object:
         spec = self._env_spec.members[self._env_spec.agents.index(agent)]
-        chosen = self._script(self.env, seen, 0.0, mask, False)
+        game = getattr(self.unwrapped, "game", self.env)  # PettingZoo's own, and not our adapter
+        chosen = self._script(game, seen, 0.0, mask, False)
         flat = checked_action(chosen, spec, "opponent")
         if mask is not None:  # a game may end at a forbidden move, which would count as our win
             picks = np.concatenate([np.ravel(flat[x.name] - x.bounds[0]) for x in spec.choices])

@@ -25,8 +25,8 @@ def train(*, env: GivenEnv | None = None, callbacks: Callbacks = (), **settings:
     """Train one run. On SIGINT or SIGTERM, it saves and raises `KeyboardInterrupt`.
 
     Args:
-        env: in place of `env_name`: a Gymnasium environment, a `VectorEnv`, or a function that
-            makes either. Only a function gives copies to train on in parallel and to evaluate in.
+        env: in place of `env_name`: an environment of Gymnasium or PettingZoo, a `VectorEnv`, or a
+            function that makes one. Only a function gives copies to train and evaluate in.
         callbacks: each is called with a `Progress` at every logging point.
         **settings: the command line's flags, and `config`, a YAML file. Some also take objects:
             `algo` a class, `encoder` a Keras model or a function from an input shape to one,

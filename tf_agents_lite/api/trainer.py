@@ -40,8 +40,8 @@ class Trainer:
     """Trains one run in as many calls of `learn` as you like. Use it in `with`, or `close` it.
 
     Args:
-        env: in place of `env_name`: a Gymnasium environment, a `VectorEnv`, or a function that
-            makes either. Only a function gives copies to train on in parallel and to evaluate in.
+        env: in place of `env_name`: an environment of Gymnasium or PettingZoo, a `VectorEnv`, or a
+            function that makes one. Only a function gives copies to train and evaluate in.
         callbacks: each is called with a `Progress` at every logging point.
         **settings: the keywords of `train`.
 

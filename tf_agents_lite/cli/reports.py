@@ -15,6 +15,7 @@ from tf_agents_lite.config import presets, trust
 from tf_agents_lite.config.layers import peek
 from tf_agents_lite.envs import registry
 from tf_agents_lite.envs.families import FAMILIES
+from tf_agents_lite.envs.multi_agent import twins
 from tf_agents_lite.errors import counted, decimals
 from tf_agents_lite.experiment import resuming
 from tf_agents_lite.runs.folder import RunFolder
@@ -215,9 +216,12 @@ def catalogue() -> str:
     meta = [id for family in FAMILIES if family.is_meta_task for id in family.rules]
     lines += ["", "Environments that compile with the learner:"]
     lines += [f"  {id}" for id in registry.GRAPH_ENVS if id not in meta]
+    lines += [f"  {id}" for id in (*twins.GAMES, "Foraging-*")]
     lines += ["", "Bandits and other meta-learning tasks, also compiled:"]
     lines += [f"  {id}" for id in meta]
-    return "\n".join([*lines, "", "Any other Gymnasium id trains too, Atari's included."])
+    return "\n".join(
+        [*lines, "", "Any other Gymnasium or PettingZoo id trains too, Atari's included."]
+    )
 
 
 def _score(summary: Mapping[str, Any]) -> str:

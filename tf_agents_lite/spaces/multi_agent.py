@@ -92,7 +92,8 @@ class MultiAgentSpec(EnvSpec):
 
     def _check_names(self, by_agent: Mapping) -> None:
         if unknown := [key for key in by_agent if key not in self.agents]:
-            raise InputError(f"there is no agent {unknown[0]!r}, only {listed(self.agents)}")
+            known = f"only {listed(self.agents)}; give a dict that is keyed by agent"
+            raise InputError(f"there is no agent {unknown[0]!r}, {known}")
 
     @cached_property
     def _blank(self) -> dict[str | int, object]:

@@ -8,7 +8,7 @@ import numpy as np
 from tf_agents_lite.envs.definition import Twin
 
 _LINE_GAME = "tf_agents_lite.envs.builtin.board_games:LineGame"
-_GAMES = {
+GAMES = {
     "classic/tictactoe-v3": Twin(_LINE_GAME, (("player_1", "player_2"), 3, 3, 3, False)),
     "classic/connect_four-v3": Twin(_LINE_GAME, (("player_0", "player_1"), 6, 7, 4, True)),
 }
@@ -28,7 +28,7 @@ _FIXED: dict[str, Any] = {
 def twin_of(id: str) -> Twin | None:
     """Return the rules of the environment that `id` makes without arguments, if we have them."""
     if (spec := gym.registry.get(id)) is None:
-        return _GAMES.get(id)
+        return GAMES.get(id)
     if spec.entry_point != "lbforaging.foraging:ForagingEnv" or spec.additional_wrappers:
         return None
     rest = {name: value for name, value in spec.kwargs.items() if name not in _FREE}
