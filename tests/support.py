@@ -112,7 +112,7 @@ def learner_for(spec, settings):
     from tf_agents_lite.algorithms.registry import built_in_parent
     from tf_agents_lite.backend.strategy import SINGLE
 
-    env_def = SimpleNamespace(spec=spec, family=SimpleNamespace(stacked_frames=1))
+    env_def = SimpleNamespace(spec=spec, family=SimpleNamespace(stacked_frames=1), learner_info=())
     settings = dataclasses.replace(settings, algo=built_in_parent(type(settings)))
     return make_learner(actor_for(spec, settings), settings, SINGLE, env_def)
 
