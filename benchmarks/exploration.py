@@ -97,7 +97,7 @@ def skills() -> None:
 def fine_tuning() -> None:
     """10,000 steps from the best of the skills that 30,000 taught, and from scratch."""
     rows = []
-    for env in ("Hopper-v5", "MountainCarContinuous-v0"):
+    for env in ("Hopper-v5", "MountainCarContinuous-v0", "InvertedPendulum-v5"):
         task = {"algo": "sac", "env_name": env, **ONE_CORE}
         seeds_scored(f"{env}_skills", 5, 0, intrinsic="diayn", max_timesteps=30_000, **task)
         starts = {"scratch": {}, "skill": {"init_from": f"{env}_skills", "skill": "best"}}

@@ -164,7 +164,7 @@ def test_each_command_runs_on_a_tiny_budget(chain, run_command, tmp_path):
 
 
 # Lines that only a whole budget brings about.
-NEEDS_BUDGET = r"\.\.\.$|Warning|Mean return of|return on fresh|tuned|defaults|The best was|buy$"
+NEEDS_BUDGET = r"\.\.\.$|Warning|Mean return of|return on fresh|tuned|defaults|buy$"
 NEEDS_BUDGET += r"|Estimated|Verdict|\{'mode'"
 
 
