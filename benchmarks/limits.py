@@ -1,7 +1,8 @@
 """`cost_limit`, on one thread.
 
 The controller was tuned on other tasks, with seeds 100 and 101, and the entropy bonus on Hopper,
-with seeds 2 and 100. `cheetah` and `hopper` need MuJoCo.
+with seeds 2 and 100. Seed 4 on HalfCheetah set the weight of SAC's cost value.
+`cheetah` and `hopper` need MuJoCo.
 """
 
 import functools
@@ -62,7 +63,7 @@ def running(name: str, seeds: Sequence[int], episodes: int, **settings: Any) -> 
 
 
 def cheetah() -> None:
-    running("HalfCheetah-v5", SEEDS, 30, algo="sac", max_timesteps=100_000)
+    running("HalfCheetah-v5", (5, 6, 7), 30, algo="sac", max_timesteps=100_000)
 
 
 def hopper() -> None:

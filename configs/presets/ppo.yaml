@@ -173,7 +173,7 @@
 - name: atari
   envs: [atari]
   settings: &atari
-    max_timesteps: 480_000
+    max_timesteps: 540_000
     num_processes: 32
     num_steps: 64
     num_epochs: 3

@@ -159,6 +159,18 @@ def test_both_of_sac_s_targets_come_from_the_critic_with_the_lower_lagrangian():
 
 
 @pytest.mark.parametrize(
+    ("has_bound", "price", "weight"), [(0, 0, 1e-4), (1, 0.03, 0.1), (1, 0.5, 0.25), (1, 9, 1)]
+)
+def test_sac_s_cost_value_keeps_learning_at_a_low_price(has_bound, price, weight):
+    objective = Lagrangian(SAC(cost_limit=1.0), SINGLE)
+    multiplier = objective.state["constraint"].multiplier
+    multiplier.has_bound.assign(has_bound)
+    multiplier.value.assign(price)
+    loss = objective.squared(tf.constant([[2.0, 10.0]]))
+    assert loss.numpy() == pytest.approx([4 + 100 * weight])
+
+
+@pytest.mark.parametrize(
     ("algo", "name", "limit", "best"), [("ppo", "Toll-v0", 3, 3), ("a2c", "Effort-v0", 2.5, 5)]
 )
 def test_the_policy_that_the_user_gets_is_the_constrained_optimum(train, algo, name, limit, best):

@@ -87,6 +87,12 @@ def test_the_choice(training, greedy, sampled, expected):
     assert final.plays_better_sampled(around(training), None) is expected
 
 
+def test_a_few_episodes_that_miss_a_rare_reward_do_not_overrule_many_that_found_it():
+    final = FinalPolicy(None, None)
+    final.played = lambda stochastic: SimpleNamespace(totals={"return": np.zeros(8)})
+    assert final.plays_better_sampled(np.tile([1.0, 0, 0, 0], 12), None)
+
+
 def test_scores_from_before_a_change_of_task_are_not_compared_with_later_ones(tmp_path):
     settings = SIZES | {"algo": "a2c", "xla": False, "quiet": True, "eval_interval": 2}
     settings |= {"env": lambda: Counter(reward=2.0), "save_dir": tmp_path}

@@ -109,11 +109,21 @@ class FinalPolicy:
             return False
         # The policy may instead have got worse at the very end, and then sampling does not help.
         sampled = self._returns(True)
-        return sampled is None or bool(sampled.mean() > (training.mean() + greedy.mean()) / 2)
+        return sampled is None or not _has_declined(training, sampled, greedy)
 
     def _returns(self, stochastic: bool) -> np.ndarray | None:
         played = self.played(stochastic)
         return None if played is None else played.totals["return"]
+
+
+def _has_declined(training: np.ndarray, sampled: np.ndarray, greedy: np.ndarray) -> bool:
+    """Whether `sampled` is nearer to `greedy`, and too low to be more episodes like `training`.
+
+    Its own spread is no guide, since a few episodes may all miss a rare reward.
+    """
+    error = training.std() * math.sqrt(1 / len(training) + 1 / len(sampled))
+    least = min(training.mean() - 2 * error, (training.mean() + greedy.mean()) / 2)
+    return bool(sampled.mean() < least)
 
 
 def _is_level(evaluation: np.ndarray, training: np.ndarray) -> bool:

@@ -8,6 +8,8 @@ from tf_agents_lite.data import COST, Tensors, Trajectory, Transitions
 from tf_agents_lite.networks.normalizers import ReturnScale
 from tf_agents_lite.training.constraint import Constraint
 
+_LEAST_COST_WEIGHT = 0.1  # in the critics' loss, once the limit has bound
+
 
 class Objective:
     """The return. A critic's `values` are `[B]`."""
@@ -55,7 +57,10 @@ class Lagrangian(Objective):
         return values[:, 0]
 
     def squared(self, errors: tf.Tensor) -> tf.Tensor:
-        return tf.square(errors[:, 0]) + self._multiplier.loss_weight * tf.square(errors[:, 1])
+        # On features that only the reward shapes, a value that bootstraps off-policy can diverge.
+        least = _LEAST_COST_WEIGHT * self._multiplier.has_bound
+        weight = tf.maximum(self._multiplier.loss_weight, least)
+        return tf.square(errors[:, 0]) + weight * tf.square(errors[:, 1])
 
     def target(
         self, batch: Transitions, first: tf.Tensor, second: tf.Tensor, bonus: tf.Tensor
