@@ -105,7 +105,11 @@ class FinalPolicy:
         if not len(training) or (evaluation is not None and _is_level(evaluation, training)):
             return False
         greedy = self._returns(False)
-        if greedy is None or not are_clearly_above(training, greedy):
+        if greedy is None:
+            return False
+        # A few episodes cannot be clearly behind on a rare reward, even if they never find it.
+        finds_nothing = greedy.max() <= training.min() < training.max()
+        if not (finds_nothing or are_clearly_above(training, greedy)):
             return False
         # The policy may instead have got worse at the very end, and then sampling does not help.
         sampled = self._returns(True)

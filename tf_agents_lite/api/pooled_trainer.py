@@ -1,5 +1,6 @@
 """The run in a worker of `--seeds` or `tune`."""
 
+import math
 import pickle
 from collections.abc import Mapping
 
@@ -13,11 +14,14 @@ from tf_agents_lite.envs.families import BUILT_IN_IDS
 from tf_agents_lite.envs.registry import has_users_rules
 from tf_agents_lite.training.progress import Progress
 
+_REPORT_SECONDS = 0.2
+
 
 class PooledTrainer(OneShotTrainer):
     """Lives in a worker of a `RunPool`. `objects` makes fresh copies of the env and the encoder."""
 
     _mean_return: float | None = None
+    _reported_at = -math.inf
 
     def __init__(self, objects: bytes, given: Mapping[str, Given]) -> None:
         self._make_objects = pickle.loads(objects)
@@ -53,4 +57,9 @@ class PooledTrainer(OneShotTrainer):
 
     def _report(self, progress: Progress) -> None:
         self._mean_return = progress.mean_return
-        report_progress((progress.timesteps, progress.budget, self._mean_return, progress.rating))
+        # Each report wakes the parent, which takes a core from the runs.
+        is_last = progress.timesteps >= progress.budget
+        if is_last or progress.seconds >= self._reported_at + _REPORT_SECONDS:
+            self._reported_at = progress.seconds
+            figures = (progress.mean_return, progress.rating)
+            report_progress((progress.timesteps, progress.budget, *figures))
