@@ -62,7 +62,7 @@ def counted(number: int, noun: str) -> str:
 
 def decimals(value: float, least: int = 2) -> str:
     """Write `value` with `least` decimals, or with three digits if those would hide it."""
-    return f"{value:.3g}" if 0 < abs(value) < 10 ** (1 - least) else f"{value:,.{least}f}"
+    return f"{value:.3g}" if 0 < abs(value) < 10 ** (1 - least) else f"{value:z,.{least}f}"
 
 
 def listed(words: Iterable[object]) -> str:

@@ -290,6 +290,10 @@ def test_a_function_plays_the_other_seats(train, capfd):
         tal.evaluate(folder, opponent=lambda observation: 9, num_episodes=2)
     with pytest.raises(tal.RunError, match="action_mask forbids"):
         tal.evaluate(folder, opponent=lambda observation: 0, num_episodes=2)
+    with pytest.raises(tal.InputError, match="a path or a function"):
+        tal.evaluate(folder, opponent=policy)
+    with pytest.raises(tal.InputError, match="each one's action, not 0"):
+        tal.evaluate(lambda observation: 0, env_name=TICTACTOE, num_episodes=2)
 
 
 def test_a_shared_network_s_minibatches_hold_each_move_once_and_leave_out_padding(train):

@@ -22,3 +22,12 @@ def test_only_letters_that_no_font_has_are_transliterated(monkeypatch):
     label = Text(text="Москва さくら")
     fonts._make_legible(label)
     assert label.get_text() == "Москва sakura"
+
+
+@pytest.mark.draws_curves
+def test_the_curve_of_a_zero_sum_game_is_the_first_seat_s(tmp_path):
+    rows = [f"{step},0,5,0.1,1,1,-1\n" for step in (5, 10)]
+    log = tmp_path / "episodes.csv"
+    log.write_text("step,return,length,seconds,episodes,return_x,return_o\n" + "".join(rows))
+    plots.draw_learning_curves(log, tmp_path / "curves.png", "game")
+    assert (tmp_path / "curves.csv").read_text().split() == ["step,return_x,length", "7.5,1,5"]

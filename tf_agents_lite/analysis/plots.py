@@ -36,7 +36,9 @@ def draw_learning_curves(
     figure, panels = new_figure(title, (10, 3.8), 2)
     figure.set_layout_engine(None)  # fixed margins are quicker, and every run waits for this
     figure.subplots_adjust(0.075, 0.14, 0.98, 0.9, wspace=0.22)
-    names = ("return", next(name for name in (COST, "regret", "length") if name in columns))
+    # Rivals' returns may always add up to 0, and then the first seat's says more.
+    paid = (name for name, x in columns.items() if name.startswith("return") and x.any())
+    names = (next(paid, "return"), next(x for x in (COST, "regret", "length") if x in columns))
     for axes, name in zip(panels, names, strict=True):
         axes.set(xlabel="steps", ylabel=f"episode {name}")
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))  # long numbers would overlap

@@ -1,6 +1,7 @@
 """Scores a hand-written rule on the episodes that `eval` gives a trained policy."""
 
 import dataclasses
+from collections.abc import Collection
 from typing import Any
 
 import gymnasium as gym
@@ -12,6 +13,7 @@ from tf_agents_lite.config.commands import PlaySettings
 from tf_agents_lite.data import PolicyInput, Tensors
 from tf_agents_lite.envs.definition import EnvDefinition, Reset, Step
 from tf_agents_lite.envs.host import calls
+from tf_agents_lite.errors import InputError
 from tf_agents_lite.spaces import EnvSpec
 
 
@@ -41,7 +43,13 @@ class _FollowRule(gym.Wrapper):
         mask = None
         if spec.masked:
             mask = spec.mask_of(self._seen, calls.with_method_mask(self.env, self._info))
-        result = self.env.step(self._rule(self.env, self._seen, 0.0, mask, False))
+        action = self._rule(self.env, self._seen, 0.0, mask, False)
+        if spec.agents and not isinstance(action, Collection):
+            raise InputError(
+                f"With several agents, the function must return each one's action, not {action!r}. "
+                "To have it play one side, give it as the opponent of a run."
+            )
+        result = self.env.step(action)
         self._seen, self._info = result[0], result[-1]
         return result
 

@@ -115,7 +115,8 @@ class Field(NamedTuple):
         if self.name in _NUMBER_OR_WORD and isinstance(value, numbers.Integral):
             return str(value)
         if not isinstance(value, str | os.PathLike) or "\0" in str(value):
-            wanted = f"one of {', '.join(self.info.choices)}" if self.info.choices else "text"
+            free = "text, a path or a function" if self.info.callable else "text"
+            wanted = f"one of {', '.join(self.info.choices)}" if self.info.choices else free
             raise ValueError(f"must be {wanted}, not {value!r}.")
         text, choices = os.fspath(value), self.info.choices
         if self.info.importable and ":" in text:
