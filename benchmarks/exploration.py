@@ -65,11 +65,8 @@ def no_harm() -> None:
 def doom() -> None:
     """An episode pays 1 at the goal, and costs 0.0004 a step."""
     task, runs = {"env_name": "DoomMyWayHome-v0", **ONE_CORE}, {}
-    sampled = {"stochastic": True}
     for seeds, intrinsic in itertools.product(range(1, 6), ("icm", "none")):  # in turns
-        runs[intrinsic] = seeds_scored(
-            f"doom/{intrinsic}", seeds, 50, sampled, intrinsic=intrinsic, **task
-        )
+        runs[intrinsic] = seeds_scored(f"doom/{intrinsic}", seeds, 50, intrinsic=intrinsic, **task)
     rows = []
     for intrinsic, own in runs.items():
         shares = (x["eval"]["mean_return"] + 0.0004 * x["eval"]["mean_length"] for x in own)

@@ -1,6 +1,7 @@
 """What `tune` gains over the defaults, on tasks that played no part in designing either.
 
-Some need the packages in peers/travel.txt. Each study begins with an empty cache. Then its
+The search was designed on FrozenLake, FlappyBird and the discrete LunarLander. These tasks need
+MuJoCo and the packages in peers/travel.txt. Each study begins with an empty cache. Then its
 `best.yaml` and the defaults both train on ten seeds that it never saw.
 """
 
@@ -69,28 +70,27 @@ def lander() -> None:
     report("lander", 15, algo="ppo", env_name="LunarLanderContinuous-v3")
 
 
-def lake() -> None:
-    report("lake", 100, algo="a2c", env_name="FrozenLake-v1")
-
-
 def forex() -> None:
     """Its one episode is always the same."""
     task = {"env_name": "gym_anytrading:forex-v0", "env_kwargs": "{frame_bound: [24, 524]}"}
     report("forex", 1, algo="ppo", **task)
 
 
-def bird() -> None:
-    task = {"env_name": "flappy_bird_gymnasium:FlappyBird-v0", "env_kwargs": "{use_lidar: false}"}
-    report("bird", 20, algo="a2c", max_episode_steps=2000, **task)
-
-
 def recall() -> None:
     report("recall", 50, algo="ppo", env_name="popgym:popgym-CountRecallEasy-v0")
 
 
-def discrete_lander() -> None:
-    report("discrete_lander", 15, algo="a2c", env_name="LunarLander-v3")
+def swimmer() -> None:
+    report("swimmer", 10, algo="ppo", env_name="Swimmer-v5")
+
+
+def reacher() -> None:
+    report("reacher", 50, algo="a2c", env_name="Reacher-v5")
+
+
+def double_pendulum() -> None:
+    report("double_pendulum", 20, algo="a2c", env_name="InvertedDoublePendulum-v5")
 
 
 if __name__ == "__main__":
-    run_parts(lander, lake, forex, bird, recall, discrete_lander)
+    run_parts(lander, forex, recall, swimmer, reacher, double_pendulum)

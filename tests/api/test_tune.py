@@ -249,6 +249,12 @@ def test_every_declared_space_holds_valid_values_of_the_algorithm_s_settings(alg
     assert space.keys() == kind.search_space.keys()
 
 
+@pytest.mark.parametrize("given", [{"hidden_sizes": Given([])}, {"batch_norm": Given(True)}])
+def test_layer_norm_is_searched_only_where_it_can_apply(given):
+    space = search_space.declared_space(planning.make_plan(given, Counter), given)
+    assert "layer_norm" not in space and "gamma" in space
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

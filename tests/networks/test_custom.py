@@ -220,7 +220,7 @@ def keyed(name, shape):
         (lambda: {"optimizer": "sgd", "optimizer_kwargs": {"momentom": 1}}, "momentom"),
         (lambda: {"optimizer": keras.optimizers.SGD(0.5), "learning_rate": 0.1}, "already given"),
         (lambda: {"learning_rate_schedule": "CosineDecay", "learning_rate": 0.1}, "cannot apply"),
-        (lambda: {"batch_norm": True, "layer_norm": True}, "layer_norm=False"),
+        (lambda: {"batch_norm": True, "layer_norm": True}, "batch_norm=False"),
     ],
 )
 def test_bad_input_is_named_before_any_work(train, tmp_path, values, message):

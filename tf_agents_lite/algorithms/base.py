@@ -140,7 +140,7 @@ class NeuralAlgorithm(NeuralSettings, Algorithm):
     }
 
     def derived_defaults(self, env_def: EnvDefinition, given: Container[str]) -> Values:
-        values: Values = {"layer_norm": False} if self.batch_norm or not self.hidden_sizes else {}
+        values: Values = {}
         if self.memory in ("lru", "transformer"):  # their outputs have no bound
             values["memory_norm"] = True
         if self.memory == "transformer" and self.memory_window is None:
@@ -157,14 +157,9 @@ class NeuralAlgorithm(NeuralSettings, Algorithm):
             raise InputError("hidden_sizes may have at most 32 layers.")
         if network.network == "armwise" and self.memory not in ("none", *GATED_CELLS):
             raise InputError("network=armwise needs --memory=lstm or gru.")
-        if self.layer_norm:
-            refuse_obstacles("layer_norm", {"hidden_sizes": not self.hidden_sizes})
         if self.batch_norm:
             has_layers = self.hidden_sizes or (has_images and not self.has_own_encoder)
-            obstacles = {
-                "hidden_sizes or a built-in image encoder": not has_layers,
-                "--nolayer_norm": self.layer_norm,
-            }
+            obstacles = {"hidden_sizes or a built-in image encoder": not has_layers}
             refuse_obstacles("batch_norm", obstacles)
         if self.encoder in ("nature", "small", "grid"):
             refuse_obstacles(f"encoder={self.encoder}", {"image observations": not has_images})

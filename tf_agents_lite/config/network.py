@@ -33,6 +33,8 @@ def _can_pick_nodes(spec: EnvSpec) -> bool:
 GATED_CELLS = ("lstm", "gru")  # the memories that an armwise network can have
 PLAIN = Need("--network=plain", lambda settings, _: settings.network_settings.network == "plain")
 _CENTRED_PIXELS = Need("a newer run", lambda settings, _: settings.preprocessing_version > 1)
+_DENSE = Need("hidden_sizes", lambda settings, _: settings.hidden_sizes)
+_NO_BATCH_NORM = Need("--nobatch_norm", lambda settings, _: not settings.batch_norm)
 _CHOICES = Need("discrete actions", lambda _, task: task.spec.choices)
 _LIKE_AGENTS = Need(
     "several agents with the same spaces", lambda _, task: task.spec.has_homogeneous_agents
@@ -72,7 +74,8 @@ class LayerSettings:
         (64, 64), "Widths of the dense layers.", low=1, high=16_384, main=True)
     activation: str = setting(
         "tanh", "Activation of the dense layers.", choices=("tanh", "relu", "elu", "silu"))
-    layer_norm: bool = setting(False, "Normalise each dense layer before its activation.")
+    layer_norm: bool = setting(
+        False, "Normalise each dense layer before its activation.", needs=[_DENSE, _NO_BATCH_NORM])
     batch_norm: bool = setting(
         False, "Batch normalisation in the dense layers and the built-in image encoders.")
     encoder: str = setting(

@@ -71,7 +71,8 @@ class GAEAlgorithm(GAESettings, OnPolicyAlgorithm):
     search_space = NeuralAlgorithm.search_space | {
         "gae_lambda": [0.8, 0.9, 0.95, 1.0],
         "entropy_coef": {"low": 1e-4, "high": 0.05, "log": True},
-        "num_steps": [8, 16, 32, 64],
+        "activation": ["tanh", "relu"],
+        "layer_norm": [False, True],
     }
 
 
