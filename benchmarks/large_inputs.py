@@ -17,6 +17,7 @@ import psutil
 from common import ROOT, print_table, run_parts
 
 import tf_agents_lite as tal
+from tf_agents_lite.config import yaml_files
 from tf_agents_lite.runs.folder import RunFolder
 
 sys.path.insert(0, str(ROOT))
@@ -37,7 +38,8 @@ def write_run(path: Path, rows: int = 100, numbers: int = 0) -> RunFolder:
     """A run with `rows` of episodes.csv, and an array of `numbers` in its env_kwargs."""
     path.mkdir()
     folder, kwargs = RunFolder(path), {"prices": np.linspace(0, 1, numbers)}
-    folder.begin({"algo": "ppo", "env_name": "CartPole-v1", "env_kwargs": kwargs}, 0)
+    settings = {"algo": "ppo", "env_name": "CartPole-v1", "env_kwargs": kwargs}
+    folder.begin(yaml_files.dump(settings), 0)
     lines = (f"{200 * row},{row % 500}.25,200,{row / 100:.3f},1\n" for row in range(1, rows + 1))
     folder.episodes.write_text("step,return,length,seconds,episodes\n" + "".join(lines))
     return folder

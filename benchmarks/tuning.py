@@ -1,8 +1,9 @@
-"""What `tune` gains over the defaults, on tasks that played no part in designing either.
+"""What `tune` gains over the defaults, on tasks that played no part in choosing those.
 
-The search was designed on FrozenLake, FlappyBird and the discrete LunarLander. These tasks need
-MuJoCo and the packages in peers/travel.txt. Each study begins with an empty cache. Then its
-`best.yaml` and the defaults both train on ten seeds that it never saw.
+The search was designed on FrozenLake, FlappyBird, the discrete LunarLander and the double pendulum.
+The tasks need MuJoCo and the packages in peers/travel.txt.
+Each study begins with an empty cache. Then its `best.yaml` and the defaults both train on ten seeds
+that it never saw.
 """
 
 import functools

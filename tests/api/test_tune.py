@@ -3,6 +3,7 @@ import math
 import time
 
 import keras
+import numpy as np
 import pytest
 from gymnasium import spaces
 
@@ -244,9 +245,16 @@ def test_it_takes_an_environment_and_an_encoder_as_objects(local, tmp_path, algo
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_every_declared_space_holds_valid_values_of_the_algorithm_s_settings(algo):
     kind = ALGORITHMS[algo]
-    env_def = planning.make_plan({"env_name": Given("FrozenLake-v1")}).env_def
+    name = "Pendulum-v1" if "initial_log_std" in kind.search_space else "FrozenLake-v1"
+    env_def = planning.make_plan({"env_name": Given(name)}).env_def
     space = search_space.declared_space(planning.Plan(kind(algo=algo), env_def, None, {}), {})
     assert space.keys() == kind.search_space.keys()
+
+
+def test_a_move_passes_over_the_value_that_a_default_all_but_equals():
+    random = np.random.default_rng(0)
+    moves = {search_space.neighbour([0.95, 0.98, 0.99], 0.978, random) for _ in range(50)}
+    assert moves == {0.95, 0.99}
 
 
 @pytest.mark.parametrize("given", [{"hidden_sizes": Given([])}, {"batch_norm": Given(True)}])

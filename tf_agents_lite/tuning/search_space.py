@@ -96,10 +96,13 @@ def contains(values: Range | list[object], value: object) -> bool:
 
 def neighbour(values: list[Any], value: Any, random: np.random.Generator) -> object:
     """Draw another of `values`. Among numbers, those next to `value` are the most likely."""
+    are_numbers = all(isinstance(x, int | float) for x in (value, *values))
+    if are_numbers:  # a default may lie so near one of them that the move would change nothing
+        value = min(values, key=lambda x: abs(x - value))
     others = [x for x in values if x != value] or values
     weights = np.ones(len(others))
-    if all(isinstance(x, int | float) for x in (value, *others)):
-        order = sorted({value, *others})
+    if are_numbers:
+        order = sorted(values)
         steps = np.array([order.index(x) - order.index(value) for x in others])
         weights = 1 / np.maximum(steps**2, 1)
     return others[random.choice(len(others), p=weights / weights.sum())]

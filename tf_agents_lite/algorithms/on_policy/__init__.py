@@ -70,7 +70,8 @@ class GAEAlgorithm(GAESettings, OnPolicyAlgorithm):
 
     search_space = NeuralAlgorithm.search_space | {
         "gae_lambda": [0.8, 0.9, 0.95, 1.0],
-        "entropy_coef": {"low": 1e-4, "high": 0.05, "log": True},
+        "entropy_coef": [0.0, 0.01, 0.03, 0.1],
+        "initial_log_std": [-2.0, -1.0, 0.0],
         "activation": ["tanh", "relu"],
         "layer_norm": [False, True],
     }
