@@ -1,4 +1,4 @@
-"""The CPU time of each feature on a small and a large made-up input, on one thread.
+"""The CPU time of each feature on a small and a large made-up input.
 
 The command starts with an empty cache. The same call is then made in this process, which has
 TensorFlow loaded.
@@ -23,7 +23,7 @@ import tf_agents_lite as tal
 from tf_agents_lite.backend import runtime
 
 FOLDER = RESULTS / "features"
-PLAIN = {"quiet": True, "threads": 1}
+ONE_CORE = {"threads": 1, "num_workers": 1}
 HEADER = ["Feature", "Size", "Command, s", "Its MiB", "Python, s"]
 
 
@@ -73,7 +73,7 @@ def row(name: str, size: str, command: str, paths: Sequence[Path], **settings: A
 
 
 def trained(name: str, size: str, **settings: Any) -> list[Any]:
-    return row(name, size, "train", [], save_dir=lambda folder: folder, **PLAIN | settings)
+    return row(name, size, "train", [], save_dir=lambda folder: folder, quiet=True, **settings)
 
 
 def run_of(name: str, size: str) -> list[Path]:
@@ -92,7 +92,7 @@ def online() -> None:
     }
     rows = []
     for size, (numbers, choices, steps) in sizes.items():
-        task = {"env_name": "features:Guess", "max_timesteps": 30_000, "num_workers": 1}
+        task = {"env_name": "features:Guess", "max_timesteps": 30_000, **ONE_CORE}
         task["env_kwargs"] = {"numbers": numbers, "choices": choices, "steps": steps}
         rows += [trained(name, size, **task | own) for name, own in features.items()]
         for kind in ("tflite", "onnx"):

@@ -77,9 +77,9 @@ def no_preset() -> None:
 
 
 def pong() -> None:
-    """Seeds 0 to 14 helped to choose the preset, so they do not judge it."""
+    """Seeds 0 to 9 helped to choose the preset, so they do not judge it."""
     print_table(
-        HEADER, [row("ppo", "PongNoFrameskip-v4", 18, 5, episodes=20, first_seed=15, threads=1)]
+        HEADER, [row("ppo", "PongNoFrameskip-v4", 18, 5, episodes=20, first_seed=10, threads=1)]
     )
 
 

@@ -180,8 +180,7 @@
     num_minibatches: 8
     gamma: 0.98
     gae_lambda: 0.98
-    entropy_coef: 0.035  # with less at first, some seeds settle into long rallies
-    entropy_schedule: linear  # with more at the end, their aim stays loose
+    entropy_coef: 0.025  # with less, some seeds settle into long rallies
     learning_rate_schedule: cooldown  # rare states, such as a serve after a loss, are learned late
     standardize_pixels: true
     screen_size: 64
@@ -200,7 +199,7 @@
     {max_timesteps: 1e7, num_processes: 8, num_steps: 128, num_epochs: 4, num_minibatches: 4,
      gamma: 0.99, gae_lambda: 0.95, screen_size: 84, encoder: nature, normalize_observations: false,
      learning_rate: 2.5e-4, learning_rate_schedule: linear, clip_range: 0.1, clip_schedule: linear,
-     entropy_coef: 0.01, entropy_schedule: constant}
+     entropy_coef: 0.01}
 - name: football
   envs: [football]
   settings:
