@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import ROOT, Result, measured, once, print_table, run_parts
+from common import ROOT, Result, measured, once, print_table, released, run_parts
 from scipy import stats
 
 import tf_agents_lite as tal
@@ -25,12 +25,12 @@ STUDY = {"trials": 16, "parallel_trials": 1}
 FRESH_SEEDS = range(500, 510)
 
 
-def study(settings: dict[str, Any], folder: Path) -> Result:
+def study(settings: dict[str, Any], folder: Path, code: Path = ROOT) -> Result:
     shutil.rmtree(folder, ignore_errors=True)
     os.environ["XDG_CACHE_HOME"] = f"{folder}_cache"
     shutil.rmtree(os.environ["XDG_CACHE_HOME"], ignore_errors=True)
     flags = [f"--{name}={value}" for name, value in (settings | {"save_dir": folder}).items()]
-    output, costs = measured([sys.executable, ROOT / "main.py", "tune", "--json", *flags])
+    output, costs = measured([sys.executable, code / "main.py", "tune", "--json", *flags])
     return json.loads(output) | costs
 
 
@@ -93,5 +93,18 @@ def double_pendulum() -> None:
     report("double_pendulum", 20, algo="a2c", env_name="InvertedDoublePendulum-v5")
 
 
+def cost() -> None:
+    """A study's CPU seconds, beside the last release's."""
+    rows = []
+    for env in ("CartPole-v1", "FrozenLake-v1"):  # in-graph, and through Gymnasium
+        flags = TASK | STUDY | {"algo": "a2c", "env_name": env, "num_episodes": 100}
+        row = [env]
+        for name, code in (("ours", ROOT), ("released", released())):
+            found = once(f"tuning/cost_{env}_{name}", functools.partial(study, flags, code=code))
+            row.append(f"{found['cpu_seconds']:.0f}" if found else "")
+        rows.append(row)
+    print_table(["Environment", "Ours", "Released"], rows)
+
+
 if __name__ == "__main__":
-    run_parts(lander, forex, recall, swimmer, reacher, double_pendulum)
+    run_parts(lander, forex, recall, swimmer, reacher, double_pendulum, cost)

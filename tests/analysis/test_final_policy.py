@@ -87,10 +87,13 @@ def test_the_choice(training, greedy, sampled, expected):
     assert final.plays_better_sampled(around(training), None) is expected
 
 
-def test_a_few_episodes_that_miss_a_rare_reward_do_not_overrule_many_that_found_it():
+@pytest.mark.parametrize(("sampled", "expected"), [(0, True), (-0.01, False)])
+def test_a_few_episodes_that_miss_a_rare_reward_do_not_overrule_many(sampled, expected):
     final = FinalPolicy(None, None)
-    final.played = lambda stochastic: SimpleNamespace(totals={"return": np.zeros(8)})
-    assert final.plays_better_sampled(np.tile([1.0, 0, 0, 0], 12), None)
+    final.played = lambda stochastic: SimpleNamespace(
+        totals={"return": np.full(8, sampled if stochastic else 0)}
+    )
+    assert final.plays_better_sampled(np.tile([1.0, 0, 0, 0], 12), None) is expected
 
 
 def test_scores_from_before_a_change_of_task_are_not_compared_with_later_ones(tmp_path):

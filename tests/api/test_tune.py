@@ -251,10 +251,18 @@ def test_every_declared_space_holds_valid_values_of_the_algorithm_s_settings(alg
     assert space.keys() == kind.search_space.keys()
 
 
-def test_a_move_passes_over_the_value_that_a_default_all_but_equals():
+@pytest.mark.parametrize(("start", "reached"), [(7.8, {4, 16}), (6, {4, 8, 16}), (1, {4, 8, 16})])
+def test_a_move_passes_over_only_a_value_that_the_start_all_but_equals(start, reached):
     random = np.random.default_rng(0)
-    moves = {search_space.neighbour([0.95, 0.98, 0.99], 0.978, random) for _ in range(50)}
-    assert moves == {0.95, 0.99}
+    assert {search_space.neighbour([4, 8, 16], start, random) for _ in range(99)} == reached
+
+
+@pytest.mark.parametrize("origin", ["init_from", "progressive_from"])
+def test_a_trained_network_is_not_searched(train, origin):
+    run = train(env=Counter, max_timesteps=8, debug=True)
+    given = {origin: Given(str(run.directory))}
+    space = search_space.declared_space(planning.make_plan(given, Counter), given)
+    assert "gamma" in space and not {"activation", "layer_norm"} & space.keys()
 
 
 @pytest.mark.parametrize("given", [{"hidden_sizes": Given([])}, {"batch_norm": Given(True)}])

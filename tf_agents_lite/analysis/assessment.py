@@ -121,13 +121,13 @@ class FinalPolicy:
 
 
 def _has_declined(training: np.ndarray, sampled: np.ndarray, greedy: np.ndarray) -> bool:
-    """Whether `sampled` is nearer to `greedy`, and too low to be more episodes like `training`.
+    """Whether `sampled` is under `greedy`, or is nearer to it and too low to be like `training`.
 
     Its own spread is no guide, since a few episodes may all miss a rare reward.
     """
     error = training.std() * math.sqrt(1 / len(training) + 1 / len(sampled))
     least = min(training.mean() - 2 * error, (training.mean() + greedy.mean()) / 2)
-    return bool(sampled.mean() < least)
+    return bool(sampled.mean() < max(least, greedy.mean()))
 
 
 def _is_level(evaluation: np.ndarray, training: np.ndarray) -> bool:

@@ -68,7 +68,8 @@ def names_code(search: object) -> bool:
 def declared_space(plan: planning.Plan, given: Mapping[str, Given]) -> SearchSpace:
     """Return the algorithm's space, less the settings that are `given` or cannot apply."""
     entries = {k: Given(v, "search_space: ") for k, v in plan.settings.search_space.items()}
-    space = _parsed({k: v for k, v in entries.items() if k not in given}, plan)
+    fixed = {*given, *_settled_by_network(plan)}
+    space = _parsed({k: v for k, v in entries.items() if k not in fixed}, plan)
     space = {name: values for name, values in space.items() if not _unmet_need(name, space, plan)}
     if not space:
         raise InputError("Nothing is left to search. Leave out some flags, or give --search.")
@@ -97,12 +98,14 @@ def contains(values: Range | list[object], value: object) -> bool:
 def neighbour(values: list[Any], value: Any, random: np.random.Generator) -> object:
     """Draw another of `values`. Among numbers, those next to `value` are the most likely."""
     are_numbers = all(isinstance(x, int | float) for x in (value, *values))
-    if are_numbers:  # a default may lie so near one of them that the move would change nothing
-        value = min(values, key=lambda x: abs(x - value))
+    if are_numbers and min(values) < value < max(values):
+        nearest, second = sorted(values, key=lambda x: abs(x - value))[:2]
+        if abs(nearest - value) <= abs(second - value) / 2:  # a move there would change little
+            value = nearest
     others = [x for x in values if x != value] or values
     weights = np.ones(len(others))
     if are_numbers:
-        order = sorted(values)
+        order = sorted({value, *others})
         steps = np.array([order.index(x) - order.index(value) for x in others])
         weights = 1 / np.maximum(steps**2, 1)
     return others[random.choice(len(others), p=weights / weights.sum())]
@@ -114,6 +117,14 @@ def shown(settings: Values) -> str:
         f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
         for name, value in settings.items()
     )
+
+
+def _settled_by_network(plan: planning.Plan) -> tuple[str, ...]:
+    """A network that starts from trained weights must stay as it is."""
+    network = plan.settings.network_settings
+    if plan.settings.origin or network.network == "posterior":
+        return ("hidden_sizes", "activation", "layer_norm", "initial_log_std")
+    return () if network.hidden_sizes else ("activation",)
 
 
 def _parsed(entries: Mapping[str, Given], plan: planning.Plan) -> SearchSpace:
