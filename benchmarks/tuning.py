@@ -89,6 +89,10 @@ def reacher() -> None:
     report("reacher", 50, algo="a2c", env_name="Reacher-v5")
 
 
+def pusher() -> None:
+    report("pusher", 30, algo="a2c", env_name="Pusher-v5")
+
+
 def double_pendulum() -> None:
     report("double_pendulum", 20, algo="a2c", env_name="InvertedDoublePendulum-v5")
 
@@ -107,4 +111,4 @@ def cost() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(lander, forex, recall, swimmer, reacher, double_pendulum, cost)
+    run_parts(lander, forex, recall, swimmer, reacher, pusher, double_pendulum, cost)
